@@ -1,0 +1,109 @@
+"""The six tasks, and what every benchmark shares."""
+
+import argparse
+import time
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import worstgroup as wg
+from worstgroup.data.store import open_store
+
+# name: store, attribute, split column
+SIX = {
+    "waterbirds": ("waterbirds", "place", "split"),
+    "wb-natural": ("waterbirds", "place", "split_natural"),
+    "hatexplain": ("hatexplain", "identity_any", "split"),
+    "adult": ("adult", "sex", "split"),
+    "gusto": ("gusto", "age_75plus", "split"),
+    "pacs": ("pacs", "domain", "split"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    features: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray
+    attributes: pl.DataFrame
+    split: np.ndarray
+
+    @property
+    def is_held_out(self):
+        return np.isin(self.split, ["adapt", "val"])
+
+    def repair(self, method="auto", attributes=None, **options):
+        """The result and the seconds that it took. The audit always sees every attribute."""
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=wg.WorstGroupWarning):
+            result = wg.repair(
+                self.features,
+                self.labels,
+                logits=self.logits,
+                score_kind="logits",
+                attributes=attributes,
+                audit_attributes=self.attributes,
+                split=self.split,
+                method=method,
+                **options,
+            )
+        return result, time.perf_counter() - start
+
+    def few_attributes(self, budget, seed):
+        """The attributes of `budget` held-out rows, drawn evenly by class, and blanks elsewhere."""
+        rng, classes = np.random.default_rng(seed), np.unique(self.labels)
+        is_kept = np.zeros(len(self.labels), dtype=bool)
+        for label in classes:
+            rows = np.flatnonzero(self.is_held_out & (self.labels == label))
+            is_kept[rng.permutation(rows)[: budget // len(classes)]] = True
+        return self.attributes.select(pl.when(pl.Series(is_kept)).then(pl.all()).name.keep())
+
+    def take(self, rows):
+        arrays = ("features", "logits", "labels", "attributes", "split")
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+
+def stored_case(data, name, attributes=None):
+    folder, attribute, split = SIX[name]
+    store = open_store(Path(data) / "tasks" / folder)
+    features = np.asarray(store.features, dtype=np.float32)
+    labels = np.unique(store.rows["label"].to_numpy(), return_inverse=True)[1]
+    columns = store.rows.select(attributes or attribute)
+    return Case(name, features, store.head(features), labels, columns, store.rows[split].to_numpy())
+
+
+def six_tasks(data):
+    return [stored_case(data, name) for name in SIX]
+
+
+def arguments(description, parts=()):
+    """Every benchmark takes the data folder and, if it has parts, the parts to run."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds tasks/ and tables/")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    return parser.parse_args()
+
+
+def figures(audit):
+    return 100 * np.array([audit.worst_group_accuracy, audit.accuracy])
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def print_figures(name, by_case, *more):
+    """One row of worst-group / plain accuracy: each case, then the mean."""
+    pairs = [*by_case, np.mean(by_case, axis=0)]
+    print_row(name, *(f"{worst:.1f} / {plain:.1f}" for worst, plain in pairs), *more)

@@ -1,0 +1,41 @@
+"""Find the groups a classifier fails on, repair it in seconds, and learn whether that helped."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from worstgroup.core.errors import InputError as InputError
+from worstgroup.core.errors import WorstGroupError as WorstGroupError
+from worstgroup.core.errors import WorstGroupWarning as WorstGroupWarning
+
+if TYPE_CHECKING:
+    from worstgroup import methods as methods
+    from worstgroup.evaluation.comparison import Verdict as Verdict
+    from worstgroup.workflow.audit import AuditResult as AuditResult
+    from worstgroup.workflow.audit import audit as audit
+    from worstgroup.workflow.repair import repair as repair
+    from worstgroup.workflow.result import RepairResult as RepairResult
+    from worstgroup.workflow.result import load as load
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line's help does not wait for NumPy.
+_HOMES = {
+    "AuditResult": "workflow.audit",
+    "RepairResult": "workflow.result",
+    "Verdict": "evaluation.comparison",
+    "audit": "workflow.audit",
+    "load": "workflow.result",
+    "repair": "workflow.repair",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "methods":
+        return import_module(f"{__name__}.methods")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "InputError", "WorstGroupError", "WorstGroupWarning", "methods"]

@@ -1,0 +1,17 @@
+"""The `worstgroup` program. Commands import the library late, so that `--help` is instant."""
+
+import typer
+
+from worstgroup.cli import audit, demo, predict, repair
+from worstgroup.cli.console import guarded
+
+app = typer.Typer(
+    help="Find the groups a classifier fails on, repair it, and learn whether that helped.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (demo.demo, audit.audit, repair.repair, predict.predict):
+    app.command()(guarded(command))

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, progress_bar, say
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="RUN", help="Also save the repair here.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train an income model on the Adult table, and repair it without showing it anyone's sex."""
+    import worstgroup as wg
+    from worstgroup.cli.terminal import show_repair
+    from worstgroup.data.demo import CREDIT, adult_table
+    from worstgroup.data.store import Dataset
+    from worstgroup.workflow.columns import Roles, repair_arguments
+
+    say(f"Predicting who earns over $50,000 (class 1). Sex is seen by the audit alone.\n{CREDIT}\n")
+    roles = Roles("income_gt_50k", audit_attributes=["sex"], ignore=["race"])
+    with progress_bar() as progress:
+        result = wg.repair(**repair_arguments(Dataset(adult_table()), roles), progress=progress)
+    if out is not None:
+        result.save(out)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show_repair(result)

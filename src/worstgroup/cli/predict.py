@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, progress_bar, say
+
+
+def predict(
+    run: options.Run,
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="FILE", help="The table to write: CSV, TSV or Parquet.")],
+    keep: Annotated[
+        list[str] | None, options.columns_option("Columns to copy to the output.")
+    ] = None,
+    scores: options.Scores = None,
+    model: options.Model = None,
+    allow_pickle: options.AllowPickle = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write the repaired model's prediction and probabilities for each row."""
+    import polars as pl
+
+    import worstgroup as wg
+    from worstgroup.data.store import open_data
+    from worstgroup.data.tables import write_table
+    from worstgroup.workflow.columns import prediction_arguments, select
+
+    if out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in (data, run)):
+        raise wg.InputError(f"Writing {out} would destroy the input. Name another file.")
+    with progress_bar():
+        result = wg.load(run, model=options.pickled_model(model, allow_pickle))
+        dataset = open_data(data)
+        kept = select(dataset, options.names(keep))
+        probabilities = result.predict_proba(
+            **prediction_arguments(result, dataset, options.names(scores))
+        )
+        table = pl.DataFrame(
+            probabilities, [f"p_{label}" for label in result.classes], orient="row"
+        )
+        labels = pl.Series("prediction", result.classes, strict=False)
+        table.insert_column(0, labels.gather(probabilities.argmax(axis=1)))
+        if kept is not None:
+            clashes = {name: f"{name}_input" for name in kept.columns if name in table.columns}
+            table = kept.rename(clashes).hstack(table)
+        write_table(table, out)
+    if as_json:
+        print_json({"out": str(out), "rows": len(table)})
+    else:
+        say(f"Wrote {len(table):,} rows to {out}.")

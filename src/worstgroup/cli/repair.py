@@ -1,0 +1,80 @@
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, progress_bar, say
+
+
+def repair(
+    data: options.Data,
+    label: options.Label,
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
+    attributes: options.Attributes = None,
+    audit_attributes: options.AuditAttributes = None,
+    method: Annotated[str, Option(help="auto, marla, ssa, group-dro, dfr, ...")] = "auto",
+    option: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="An option of the method, as in rank=5."),
+    ] = None,
+    selection: Annotated[
+        str | None, Option(help="worst-class or worst-group. Default: by what is known.")
+    ] = None,
+    max_accuracy_drop: Annotated[
+        float | None, Option(help="The plain accuracy that may be given up, as in 0.02.")
+    ] = None,
+    scores: options.Scores = None,
+    model: options.Model = None,
+    allow_pickle: options.AllowPickle = False,
+    features: options.Features = None,
+    ignore: options.Ignore = None,
+    grouping: options.Grouping = "crossed",
+    by_class: options.ByClass = True,
+    bin_: options.Bin = None,
+    split: options.Split = None,
+    classes: options.Classes = None,
+    score_kind: options.ScoreKind = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Repair a model, judge the result on test rows, and save it."""
+    import worstgroup as wg
+    from worstgroup.cli.terminal import show_repair
+    from worstgroup.data.files import require_replaceable
+    from worstgroup.data.store import open_data
+    from worstgroup.methods.registry import make_method
+    from worstgroup.workflow.columns import Roles, repair_arguments
+    from worstgroup.workflow.run import RUN_FILES
+
+    chosen = make_method(method, options.method_options(option))
+    require_replaceable(out, RUN_FILES)
+    roles = Roles(
+        label,
+        scores=options.names(scores),
+        attributes=options.names(attributes),
+        audit_attributes=options.names(audit_attributes),
+        split=split,
+        features=options.names(features),
+        ignore=options.names(ignore),
+    )
+    with progress_bar() as progress:
+        dataset = open_data(data)
+        arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
+        result = wg.repair(
+            **(arguments | options.stated(classes, score_kind)),
+            method=chosen,
+            selection=selection,
+            max_accuracy_drop=max_accuracy_drop,
+            grouping=cast(Any, grouping),
+            by_class=by_class,
+            bins=options.bins(bin_, dataset.rows),
+            random_state=seed,
+            progress=progress,
+        )
+    result.save(out)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show_repair(result)
+        say(f"\nSaved in {out}.")

@@ -1,0 +1,77 @@
+"""Results as terminal tables. Every cell is plain `Text`, so no name is ever read as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from worstgroup.cli.console import printable
+from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
+from worstgroup.report.record import RepairRecord
+from worstgroup.report.summary import Summary, percent, span, summarise_audit, summarise_repair
+from worstgroup.report.tables import SCORE_HEADINGS, overall_figures, score_cells, worst_first
+
+_SHOWN_ROWS = 30
+
+
+def show_audit(audit: AuditRecord) -> None:
+    rows = [
+        [group.name, f"{group.size:,}", *_accuracy(group)] for group in worst_first(audit.groups)
+    ]
+    show_table(["Group", "Rows", "Accuracy", "95% interval"], rows)
+    show_table(
+        ["Accuracy", "Model"], [[name, percent(v)] for name, v in overall_figures(audit).items()]
+    )
+    if audit.score_metrics:
+        show_table(
+            ["Rows", *SCORE_HEADINGS], [[m.name, *score_cells(m)] for m in audit.score_metrics]
+        )
+    notes = [f"{m.name}: no AUROC, as {m.undefined}." for m in audit.score_metrics if m.undefined]
+    show_summary(summarise_audit(audit), [*audit.notes, *notes[:5]])
+
+
+def show_repair(record: RepairRecord) -> None:
+    before, after, shifted = record.before, record.after, record.threshold_shift
+    if before and after and shifted:
+        later = dict(zip(map(id, before.groups), after.groups, strict=True))
+        rows = [
+            [group.name, f"{group.size:,}", _accuracy(group)[0], *_accuracy(later[id(group)])]
+            for group in worst_first(before.groups)
+        ]
+        show_table(["Group (test rows)", "Rows", "Before", "After", "95% interval"], rows)
+        figures = [overall_figures(audit) for audit in (before, shifted, after)]
+        rows = [[name, *(percent(column[name]) for column in figures)] for name in figures[0]]
+        show_table(["Accuracy", "Before", "Threshold shift", "After"], rows)
+    show_summary(summarise_repair(record), record.notes)
+
+
+def show_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], limit: int | None = _SHOWN_ROWS
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(headings):
+        table.add_column(
+            Text(printable(heading)), justify="right" if position else "left", overflow="fold"
+        )
+    for row in rows[:limit]:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    console.print(table)
+    if limit is not None and len(rows) > limit:
+        console.print(Text(f"... and {len(rows) - limit:,} more, which --json lists."))
+    console.print()
+
+
+def show_summary(summary: Summary, notes: Iterable[str]) -> None:
+    answers = Table.grid(padding=(0, 2))
+    answers.add_column(style="bold", no_wrap=True)
+    answers.add_column(overflow="fold")
+    for question, answer in [*summary.answers.items(), *(("Note", note) for note in notes)]:
+        answers.add_row(question, Text(printable(answer)))
+    Console().print(Text(printable(summary.headline), style="bold"), "", answers, sep="\n")
+
+
+def _accuracy(group: GroupAccuracy) -> list[str]:
+    return [percent(group.accuracy), span(group.interval)] if group.size else ["empty", ""]

@@ -1,0 +1,1 @@
+"""Groups, the linear correction, weighted moments, the solver and errors."""

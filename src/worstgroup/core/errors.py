@@ -1,0 +1,43 @@
+"""The errors and the warning that the package raises."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+
+
+class WorstGroupError(Exception):
+    """Base class of every error that the package raises on purpose."""
+
+
+class InputError(WorstGroupError, ValueError):
+    """Bad input. The message names the cause and the next step."""
+
+
+class WorstGroupWarning(UserWarning):
+    """The input was usable, but the result may not mean what the caller expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, WorstGroupWarning, stacklevel=3)
+
+
+def listing(values: Iterable[object], limit: int = 20) -> str:
+    """Quote the first few values for a message."""
+    shown = [repr(value) for value in islice(values, limit + 1)]
+    return ", ".join([*shown[:limit], "..."] if len(shown) > limit else shown)
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one as a suggestion."""
+    by_folded = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    hint = f" Did you mean {by_folded[close[0]]!r}?" if close else ""
+    choices = f" Choose from: {listing(by_folded.values())}." if by_folded else ""
+    return InputError(f"There is no {kind} {name!r}.{hint}{choices}")
+
+
+def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
+    options = list(known)
+    if name not in options:
+        raise unknown_name(kind, name, options)

@@ -1,0 +1,156 @@
+"""Groups of rows, disjoint or overlapping, and the ways to form them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from scipy import sparse
+
+from worstgroup.core.columns import UNKNOWN, Attributes, Column
+from worstgroup.core.errors import InputError, listing, require_choice
+from worstgroup.core.limits import MAX_GROUPS, require_at_most
+from worstgroup.core.types import Floats, Ints, Mask, Value
+
+GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
+
+_MEMBER = {"1", "1.0", "true", "yes"}
+_NOT_MEMBER = {"0", "0.0", "false", "no"}
+_TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 'separate'."
+
+
+@dataclass(frozen=True)
+class GroupKey:
+    """A class (None for all classes) and attribute values (None for a blank)."""
+
+    label: Value | None
+    attributes: tuple[tuple[str, Value | None], ...] = ()
+
+    @property
+    def known(self) -> bool:
+        return all(value is not None for _, value in self.attributes)
+
+    @property
+    def name(self) -> str:
+        parts = [] if self.label is None else [f"class {self.label}"]
+        parts += [f"{name} = {'(unknown)' if v is None else v}" for name, v in self.attributes]
+        return ", ".join(parts) or "all rows"
+
+
+@dataclass(frozen=True)
+class Groups:
+    """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1."""
+
+    keys: tuple[GroupKey, ...]
+    membership: Any  # sparse, groups × rows
+
+    @classmethod
+    def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
+        """Disjoint groups. A row whose code is negative is in none."""
+        inside = codes >= 0
+        starts = np.zeros(len(codes) + 1, dtype=np.int32)
+        np.cumsum(inside, out=starts[1:])
+        entries = (np.ones(starts[-1]), codes[inside].astype(np.int32, copy=False), starts)
+        return cls(tuple(keys), sparse.csc_array(entries, shape=(len(keys), len(codes))))
+
+    @classmethod
+    def union(cls, parts: Sequence["Groups"]) -> "Groups":
+        keys = tuple(key for part in parts for key in part.keys)
+        require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
+        return cls(keys, sparse.vstack([part.membership for part in parts], format="csr"))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return self.totals(np.ones(self.membership.shape[1]))
+
+    def totals(self, values: Floats | Mask) -> Floats:
+        """Sum `values` (..., rows) within each group, giving (..., groups)."""
+        return np.asarray(self.membership @ values.T).T
+
+    def means(self, values: Floats | Mask) -> Floats:
+        return self.totals(values) / self.sizes
+
+    def row_weights(self, group_weights: Floats | None = None) -> Floats:
+        """Row weights (..., rows) that give each group its weight; equal weights by default."""
+        shares = np.full(len(self), 1 / len(self)) if group_weights is None else group_weights
+        return np.asarray(self.membership.T @ (shares / self.sizes).T).T
+
+    def members(self) -> list[Ints]:
+        """The rows of each group."""
+        by_group = sparse.csr_array(self.membership)
+        return np.split(by_group.indices, by_group.indptr[1:-1])
+
+    def select(self, keep: Mask) -> "Groups":
+        keys = tuple(itertools.compress(self.keys, keep))
+        return self if keep.all() else Groups(keys, self.membership[np.flatnonzero(keep)])
+
+    def take(self, rows: Ints) -> "Groups":
+        return Groups(self.keys, self.membership[:, rows])
+
+    def usable(self) -> "Groups":
+        """The groups that can be judged: those that have rows and no blank in their key."""
+        return self.select((self.sizes > 0) & np.array([key.known for key in self.keys]))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How attributes, and optionally the class, define groups.
+
+    `crossed` gives every intersection. `separate` gives each attribute's values on their own, and
+    `membership` reads each column as a yes-or-no flag; in both, groups overlap.
+    """
+
+    kind: GroupingKind = "crossed"
+    by_class: bool = True
+
+    def __post_init__(self) -> None:
+        require_choice("grouping", self.kind, get_args(GroupingKind))
+
+    def form(self, labels: Column, attributes: Attributes) -> Groups:
+        """Every group, the empty ones included. With no attributes the groups are the classes."""
+        if not attributes:
+            return cross(labels, {})
+        classes = labels if self.by_class else None
+        if self.kind == "crossed":
+            return cross(classes, attributes)
+        parts = []
+        for name, column in attributes.items():
+            if self.kind == "membership":
+                part = cross(classes, {name: _as_flag(name, column)})
+                outside = np.array([key.attributes[0][1] is False for key in part.keys])
+                parts.append(part.select(~outside))
+            else:
+                parts.append(cross(classes, {name: column}))
+        return Groups.union(parts)
+
+
+def cross(labels: Column | None, attributes: Attributes) -> Groups:
+    """The intersections of the classes, when given, and the attributes' values."""
+    columns = [*([] if labels is None else [labels]), *attributes.values()]
+    levels = [column.values + (() if column.known.all() else (None,)) for column in columns]
+    require_at_most(math.prod(map(len, levels)), MAX_GROUPS, "groups", _TOO_MANY)
+    codes = np.zeros(len(columns[0]), dtype=np.int32)
+    for column, level in zip(columns, levels, strict=True):
+        codes *= len(level)
+        codes += np.where(column.known, column.codes, len(level) - 1)
+    cells = itertools.product(*([(None,)] if labels is None else []), *levels)
+    keys = [GroupKey(cell[0], tuple(zip(attributes, cell[1:], strict=True))) for cell in cells]
+    groups = Groups.from_codes(keys, codes)
+    return groups.select((groups.sizes > 0) | np.array([key.known for key in keys]))
+
+
+def _as_flag(name: str, column: Column) -> Column:
+    words = [str(value).casefold() for value in column.values]
+    if not set(words) <= _MEMBER | _NOT_MEMBER:
+        raise InputError(
+            f"The membership column {name!r} must hold 1/0, true/false or yes/no, but it holds "
+            f"{listing(column.values)}. For a group a value, set the grouping to 'separate'."
+        )
+    codes = [int(word in _MEMBER) for word in words]
+    return Column((False, True), np.array([*codes, UNKNOWN])[column.codes])

@@ -1,0 +1,118 @@
+"""The leading directions of a weighted, centred covariance."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import linalg
+from threadpoolctl import ThreadpoolController
+
+from worstgroup.core.moments import effective_sample_size, weighty_rows
+from worstgroup.core.types import Floats
+
+# Eigenvalues below this share of the largest are rounding error in single precision.
+_NUMERICAL_ZERO = 1e-6
+_EXACT_UP_TO = 512
+_POWER_STEPS = 3
+_FIRST_GUESS = 256
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Leading eigenvalues, descending, with orthonormal `directions` (width × rank)."""
+
+    values: Floats
+    directions: Floats
+    total: float
+
+    def rank_for(self, share: float) -> int:
+        """The fewest directions that hold `share` of the variance."""
+        needed = int(np.searchsorted(np.cumsum(self.values), share * self.total)) + 1
+        return min(needed, len(self.values))
+
+
+class Covariances:
+    """Decomposes Σ μᵢ (zᵢ − z̄)(zᵢ − z̄)ᵀ for many weights μ, by the smaller Gram matrix."""
+
+    def __init__(self, features: Floats) -> None:
+        self._centred = features - features.mean(axis=0)
+
+    def spectrum(self, weights: Floats, *, rank: int | None = None, share: float = 1.0) -> Spectrum:
+        """`rank` directions or, without a rank, enough for `share` of the variance and one more.
+
+        There are fewer when the covariance has no more, and none for constant features.
+        """
+        rows = weighty_rows(weights)
+        mass = (weights[rows] / weights[rows].sum()).astype(self._centred.dtype)
+        guess = min(int(2.5 * effective_sample_size(mass)), _FIRST_GUESS)
+        root = np.sqrt(mass)[:, None]
+        part = self._centred if len(rows) == len(weights) else self._centred[rows]
+        if len(weights) >= part.shape[1]:
+            scaled = part - mass @ part
+            scaled *= root
+            return leading_eigenvectors(scaled.T @ scaled, rank, share, guess)
+        kernel = self._kernel if len(rows) == len(weights) else self._kernel[rows][:, rows]
+        to_mean = kernel @ mass
+        gram = kernel - to_mean
+        gram -= (to_mean - mass @ to_mean)[:, None]
+        gram *= root
+        gram *= root.T
+        dual = leading_eigenvectors(gram, rank, share, guess)
+        mixing = dual.directions * root / np.sqrt(dual.values)
+        mixing -= np.outer(mass, mixing.sum(axis=0))
+        return Spectrum(dual.values, part.T @ mixing, dual.total)
+
+    @cached_property
+    def _kernel(self) -> Floats:
+        return self._centred @ self._centred.T
+
+
+def leading_eigenvectors(
+    matrix: Floats, rank: int | None, share: float = 1.0, guess: int = _FIRST_GUESS
+) -> Spectrum:
+    """Of a positive semi-definite matrix. The trace gives the total, so a part is enough."""
+    total, wanted = float(np.trace(matrix)), rank or guess
+    while True:
+        block = wanted + wanted // 8 + 8
+        is_whole = len(matrix) <= max(_EXACT_UP_TO, 4 * block)
+        values, vectors = _whole(matrix) if is_whole else _subspace_iteration(matrix, block)
+        values, vectors = values[::-1], vectors[:, ::-1]
+        found = Spectrum(values[values > _NUMERICAL_ZERO * max(values[0], 0)], vectors, total)
+        kept = rank or found.rank_for(share) + 1
+        if is_whole or kept <= wanted + 4 or len(found.values) < block:
+            values = found.values[:kept]
+            return Spectrum(values, np.ascontiguousarray(vectors[:, : len(values)]), total)
+        wanted = max(kept, wanted * 2)
+
+
+def _whole(matrix: Floats) -> tuple[Floats, Floats]:
+    # NumPy would work in double precision, at twice the cost.
+    # SciPy brings a BLAS of its own, whose idle threads would fight NumPy's for the cores.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    return values, vectors
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _subspace_iteration(matrix: Floats, block: int) -> tuple[Floats, Floats]:
+    """Close to the top `block` eigenpairs, ascending."""
+    start = np.random.default_rng(0).random((len(matrix), block), dtype=np.float32) - 0.5
+    image = matrix @ start
+    for _ in range(_POWER_STEPS):
+        basis = _orthonormal(image)
+        image = matrix @ basis
+    values, rotation = np.linalg.eigh(basis.T @ image)
+    return values, basis @ rotation
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    """By a Cholesky factor, which is several times faster than a QR decomposition."""
+    precise = columns.astype(np.float64)
+    products = precise.T @ precise
+    products += np.diag(1e-13 * products.diagonal() + 1e-300)
+    factor = np.linalg.cholesky(products)
+    return np.asarray(precise @ np.linalg.inv(factor).T, dtype=columns.dtype)

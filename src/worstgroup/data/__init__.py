@@ -1,0 +1,1 @@
+"""Users' input: validation, tables, feature stores and splits."""

@@ -1,0 +1,112 @@
+"""Turn a table's columns into standardised numbers, in a form that JSON can store."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from worstgroup.core.errors import InputError, unknown_name
+from worstgroup.core.types import Floats
+from worstgroup.data.inputs import (
+    as_array,
+    as_column,
+    as_frame,
+    as_numbers,
+    loose_key,
+    require_width,
+)
+
+_MAX_CATEGORIES = 100
+_MIN_CATEGORY_ROWS = 2
+_MAX_DEVIATIONS = 10.0
+_ID_NAME = re.compile(r"(.*[ _.])?id|index|row|unnamed: \d+|", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class EncodedColumn:
+    """One indicator for each of `categories` or, with none, a standardised number."""
+
+    name: str
+    categories: tuple[str | float, ...] = ()
+    mean: float = 0.0
+    deviation: float = 1.0
+    flags_blanks: bool = False
+
+    def encode(self, values: Any) -> Floats:
+        if self.categories:
+            column = as_column(values, self.name)
+            position = {category: j for j, category in enumerate(self.categories)}
+            found = [position.get(loose_key(value), -1) for value in column.values]
+            codes = np.array([*found, -1])[column.codes]
+            return np.asarray(codes[:, None] == np.arange(len(self.categories)), dtype=np.float32)
+        numbers = as_numbers(values, f"the column {self.name!r}")
+        is_blank = ~np.isfinite(numbers)
+        standard = np.where(is_blank, 0.0, (numbers - self.mean) / self.deviation)
+        standard = np.clip(standard, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+        return np.column_stack([standard, is_blank] if self.flags_blanks else [standard])
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """`left_out` names the columns that identify rows, are free text or never vary."""
+
+    columns: tuple[EncodedColumn, ...]
+    left_out: tuple[str, ...] = ()
+
+    @classmethod
+    def fit(cls, table: Any) -> "TableEncoder":
+        fitted = {name: _fit_column(name, values) for name, values in _columns(table).items()}
+        columns = tuple(column for column in fitted.values() if column is not None)
+        require_width(sum(len(column.categories) or 1 for column in columns))
+        return cls(columns, tuple(name for name, column in fitted.items() if column is None))
+
+    def transform(self, table: Any) -> Floats:
+        present = _columns(table)
+        if not self.columns:
+            return np.zeros((len(table), 1), dtype=np.float32)
+        for column in self.columns:
+            if column.name not in present:
+                raise unknown_name("feature column", column.name, present)
+        encoded = [column.encode(present[column.name]) for column in self.columns]
+        return np.hstack(encoded, dtype=np.float32)
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    """Numeric columns as float arrays; the others as they came."""
+    frame = as_frame(table)
+    if frame is None:
+        array = as_array(table, "features")
+        if array.ndim != 2:
+            raise InputError(f"features must be rows × columns, but its shape is {array.shape}.")
+        numeric = array.dtype.kind in "biuf"
+        return {str(j): c.astype(float) if numeric else c for j, c in enumerate(array.T)}
+    columns = {}
+    for series in frame.iter_columns():
+        if series.dtype in (nw.List, nw.Array, nw.Struct):
+            raise InputError(
+                f"The column {series.name!r} holds lists or records. Give each number its own "
+                "column, or save the vectors as a feature store."
+            )
+        is_numeric = series.dtype.is_numeric()
+        values = series.cast(nw.Float64).to_numpy() if is_numeric else series.to_native()
+        columns[str(series.name)] = values
+    return columns
+
+
+def _fit_column(name: str, values: Any) -> EncodedColumn | None:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        known = values[np.isfinite(values)]
+        is_id = _ID_NAME.fullmatch(name) and len(np.unique(known)) == len(values)
+        if is_id or not len(known) or (np.ptp(known) == 0 and len(known) == len(values)):
+            return None
+        deviation = float(known.std()) or 1.0
+        return EncodedColumn(name, (), float(known.mean()), deviation, len(known) < len(values))
+    column = as_column(values, name)
+    counts = column.counts()
+    common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
+    keys = {loose_key(column.values[j]) for j in common if counts[j] >= _MIN_CATEGORY_ROWS}
+    if not keys or len(counts) > max(len(column) / 2, 10) or counts.max() == len(column):
+        return None
+    return EncodedColumn(name, tuple(sorted(keys, key=str)))

@@ -1,0 +1,214 @@
+"""The one validator: from whatever containers users pass to checked columns and matrices."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from worstgroup.core.columns import UNKNOWN, Column
+from worstgroup.core.correction import Head
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.limits import MAX_CLASSES, MAX_FEATURES, require_at_most
+from worstgroup.core.types import Floats, Ints, Value
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def as_frame(data: Any) -> nw.DataFrame[Any] | None:
+    """`data` as a narwhals frame, or None if it is no frame."""
+    try:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"Give each column its own name. {error}") from error
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_array(data: Any, name: str) -> Any:
+    if hasattr(data, "detach"):  # a torch tensor, which NumPy cannot read from a GPU or in bfloat16
+        data = data.detach().cpu()
+        data = data.float() if data.is_floating_point() else data
+    try:
+        return data.toarray() if sparse.issparse(data) else np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"The rows of {name} differ in length. Pass a regular array.") from error
+
+
+def count_rows(data: Any, name: str) -> int:
+    try:
+        return int(data.shape[0]) if hasattr(data, "shape") else len(data)
+    except (TypeError, IndexError) as error:
+        raise InputError(
+            f"{name} must have one entry a row, but it is a single {type(data).__name__}."
+        ) from error
+
+
+def require_aligned(**inputs: Any) -> None:
+    """Refuse inputs that differ in length, or pandas objects that differ in index."""
+    parts: dict[str, Any] = {}
+    for name, data in inputs.items():
+        if isinstance(data, str):
+            raise InputError(f"Pass the values of {name}, one a row, not the name {data!r}.")
+        if isinstance(data, Mapping):
+            parts |= {f"{name}[{key!r}]": column for key, column in data.items()}
+        elif data is not None:
+            parts[name] = data
+    (first, size), *others = [(name, count_rows(data, name)) for name, data in parts.items()]
+    for name, other in others:
+        if other != size:
+            raise InputError(
+                f"{first} has {size} rows but {name} has {other}. Pass one entry a row in each."
+            )
+    if size == 0:
+        raise InputError(f"{first} has no rows. Pass the rows to be judged.")
+    indexes = {name: data.index for name, data in parts.items() if hasattr(data, "iloc")}
+    for name, index in indexes.items():
+        leader = next(iter(indexes))
+        if not index.equals(indexes[leader]):
+            raise InputError(
+                f"{leader} and {name} have different pandas indexes, so their rows may not match. "
+                f"Align them with .loc[{leader}.index], or pass .to_numpy() to match by position."
+            )
+
+
+def as_column(data: Any, name: str) -> Column:
+    """Code a column's values in sorted order. None, NaN, NA and empty text are all blanks."""
+    if isinstance(data, Column):
+        return data
+    series = nw.from_native(data, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        is_known = ~series.is_null().to_numpy()
+        known = _code_array(series.drop_nulls().to_numpy())
+        codes = np.full(len(series), UNKNOWN, dtype=np.int32)
+        codes[is_known] = known.codes
+        return Column(known.values, codes)
+    # A list stays as objects, or NumPy would turn a NaN among strings into the text "nan".
+    array = np.array(data, dtype=object) if isinstance(data, Sequence) else as_array(data, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one column, but its shape is {array.shape}.")
+    return _code_array(array)
+
+
+def as_labels(data: Any, name: str = "labels") -> Column:
+    column = as_column(data, name)
+    blanks = np.flatnonzero(~column.known)
+    if len(blanks):
+        raise InputError(
+            f"{name} is blank in {len(blanks):,} rows, first in row {blanks[0]} (counting from 0). "
+            "Fill in or drop those rows."
+        )
+    require_at_most(
+        len(column.values), MAX_CLASSES, f"classes in {name}", "Check that it is the class column."
+    )
+    return column
+
+
+def match_classes(column: Column, classes: Sequence[Value], name: str = "labels") -> Column:
+    """Recode `column` to the model's classes. 1, 1.0 and "1" name the same class."""
+    exact = {value: code for code, value in enumerate(classes)}
+    loose = {loose_key(value): code for code, value in enumerate(classes)}
+    codes = [exact.get(value, loose.get(loose_key(value), UNKNOWN)) for value in column.values]
+    strangers = [value for value, code in zip(column.values, codes, strict=True) if code < 0]
+    if strangers:
+        raise InputError(
+            f"{name} holds {listing(strangers)}, which the model lacks: its classes are "
+            f"{listing(classes)}. Drop those rows, or state the model's classes."
+        )
+    return column.recoded(tuple(classes), codes)
+
+
+def loose_key(value: Value) -> str | float:
+    """What two spellings of one value have in common."""
+    text = str(value).strip().casefold()
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return float(text) if _NUMBER.fullmatch(text) else text
+
+
+def as_matrix(data: Any, name: str = "features") -> Floats:
+    """Finite numbers, rows × columns, in single precision or better."""
+    array = as_numbers(data, name)
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise InputError(f"{name} must be rows × columns, but its shape is {array.shape}.")
+    require_width(array.shape[1])
+    if not np.isfinite(array).all():
+        column = int(np.flatnonzero(~np.isfinite(array).all(axis=0))[0])
+        raise InputError(
+            f"{name} holds NaN or infinity, first in column {column}. Fill in or drop those rows."
+        )
+    return array
+
+
+def as_numbers(data: Any, name: str) -> Floats:
+    array = as_array(data, name)
+    try:
+        precision = np.float32 if array.dtype in (np.float16, np.float32) else np.float64
+        return np.asarray(array, dtype=precision)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold only numbers: {error}.") from error
+
+
+def require_width(width: int) -> None:
+    require_at_most(width, MAX_FEATURES, "features", "Reduce them first, for example by an SVD.")
+
+
+def as_head(head: Any) -> Head:
+    """A (weight, bias) pair. One output is read as the second class's lead over the first."""
+    if not isinstance(head, Sequence) or len(head) != 2:
+        raise InputError("head must be a pair (weight, bias), with weight classes × features.")
+    weight = as_matrix(np.atleast_2d(as_array(head[0], "head")), "the head's weight")
+    bias = np.zeros(len(weight)) if head[1] is None else as_numbers(head[1], "head").ravel()
+    if len(bias) != len(weight) or not np.isfinite(bias).all():
+        raise InputError(
+            f"The head's weight is {weight.shape} and its bias has {len(bias)} entries. Pass a "
+            "classes × features weight and one finite bias a class."
+        )
+    if len(weight) == 1:
+        weight, bias = np.vstack([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+    return Head(weight.copy(), bias.copy())
+
+
+def take_rows(data: Any, rows: Ints) -> Any:
+    """Some rows of a frame, a series, an array or a list, in the same kind of container."""
+    wrapped = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[rows].to_native()
+    if isinstance(data, Sequence):
+        return [data[row] for row in rows]
+    return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
+
+
+def _code_array(array: Any) -> Column:
+    if array.dtype.kind in "biuf":
+        distinct, codes = np.unique(array, return_inverse=True)
+        raw = distinct.tolist()
+    else:
+        items = array.tolist()
+        positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(positions.__getitem__, items), dtype=np.int32, count=len(items))
+        raw = list(positions)
+    plain = [_plain(item) for item in raw]
+    values = _sorted({value for value in plain if value is not None})
+    order = {value: code for code, value in enumerate(values)}
+    table = np.array([UNKNOWN if v is None else order[v] for v in plain], dtype=np.int32)
+    return Column(values, table[codes])
+
+
+def _plain(item: Any) -> Value | None:
+    """A value that JSON can hold, or None for any kind of blank."""
+    item = item.item() if isinstance(item, np.generic) else item
+    if isinstance(item, str):
+        return item if item.strip() else None
+    if isinstance(item, float):
+        return None if math.isnan(item) else item if math.isfinite(item) else str(item)
+    if isinstance(item, int):
+        return item
+    return None if item is None or str(item) in ("<NA>", "NaT") else str(item)
+
+
+def _sorted(values: set[Value]) -> tuple[Value, ...]:
+    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))

@@ -1,0 +1,1 @@
+"""Group metrics, intervals and the paired comparison."""

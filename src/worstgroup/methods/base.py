@@ -1,0 +1,82 @@
+"""The contract between a method and the workflow: a method proposes, the workflow selects."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from worstgroup.core.correction import Correction
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
+from worstgroup.methods.details import Details
+from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.selection import Scorer, SelectionRule
+
+Settings: TypeAlias = dict[str, Value]
+Supervision: TypeAlias = Literal["classes", "any", "groups"]
+
+
+@dataclass(frozen=True)
+class Job:
+    rows: HeldOut
+    rule: SelectionRule
+    rng: np.random.Generator
+    progress: Progress = no_progress
+
+
+@dataclass(frozen=True)
+class Fitted:
+    correction: Correction
+    details: Details = field(default_factory=Details)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A batch of models, known by their `margins` (batch × selection rows) until one is built."""
+
+    margins: Floats
+    settings: Sequence[Settings]
+    build: Callable[[int], Fitted]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A method's candidates, and the held-out rows that fit and select them.
+
+    `scorer` replaces the job's rule when the method has worked out groups of its own.
+    """
+
+    candidates: Iterable[Candidates]
+    fitting_rows: Ints
+    selection_rows: Ints
+    scorer: Scorer | None = None
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    supervision: ClassVar[Supervision] = "classes"
+    """What fitting sees: class labels alone, attributes if there are any, or attributes always."""
+
+    @abstractmethod
+    def search(self, job: Job) -> Search: ...
+
+
+def require_option(is_valid: bool, message: str) -> None:
+    if not is_valid:
+        raise InputError(message)
+
+
+def as_grid(values: float | Sequence[float]) -> Floats:
+    """An option that is one value or several to search."""
+    return np.atleast_1d(np.asarray(values, dtype=np.float64))
+
+
+def require_grid(name: str, values: float | Sequence[float] | None, lowest: float) -> None:
+    if values is not None:
+        grid = as_grid(values)
+        require_option(
+            len(grid) > 0 and bool(np.all(np.isfinite(grid) & (grid >= lowest))),
+            f"{name} must be a finite number of at least {lowest:g}, or a list of such numbers.",
+        )

@@ -1,0 +1,130 @@
+"""Choose among a method's candidates, the threshold shift and the untouched model."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from worstgroup.core.correction import Correction
+from worstgroup.core.types import Floats, Ints
+from worstgroup.methods.base import Candidates, Fitted, Job, Method, Settings
+from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.selection import Scorer
+from worstgroup.methods.threshold import shifts
+
+Source: TypeAlias = Literal["original", "threshold", "method"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A candidate's selection score and plain accuracy, both on the selection rows."""
+
+    source: Source
+    score: float
+    accuracy: float
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How the choice was made. No candidate beats a point of `frontier` on both of its figures."""
+
+    rule: str
+    max_accuracy_drop: float | None
+    n_candidates: int
+    chosen: Point
+    original: Point
+    threshold: Point
+    frontier: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    fitted: Fitted
+    threshold: Correction
+    selection: Selection
+    scorer: Scorer
+    fitting_rows: Ints
+    selection_rows: Ints
+
+
+@dataclass(frozen=True)
+class _Entry:
+    point: Point
+    margins: Floats
+    build: Callable[[], Fitted]
+
+
+def choose(
+    method: Method,
+    job: Job,
+    max_accuracy_drop: float | None = None,
+    *,
+    shift_as_fallback: bool = True,
+) -> Choice:
+    """Run a method's search and build the best candidate within the accuracy budget."""
+    search = method.search(job)
+    rows = job.rows.take(search.selection_rows)
+    scorer = search.scorer or job.rule.scorer(rows)
+    contest = _Contest(rows, scorer, max_accuracy_drop)
+    shift = contest.best_of(shifts(rows), "threshold")
+    winner = contest.best_of(search.candidates, "method")
+    if shift_as_fallback and winner is contest.original:
+        winner = shift
+    selection = Selection(
+        scorer.name,
+        max_accuracy_drop,
+        len(contest.points),
+        winner.point,
+        contest.original.point,
+        shift.point,
+        _frontier(contest.points),
+    )
+    return Choice(
+        winner.build(),
+        shift.build().correction,
+        selection,
+        scorer,
+        search.fitting_rows,
+        search.selection_rows,
+    )
+
+
+class _Contest:
+    """Scores candidates on the selection rows, and remembers every score."""
+
+    def __init__(self, rows: HeldOut, scorer: Scorer, max_accuracy_drop: float | None) -> None:
+        self._classes, self._scorer = rows.class_groups, scorer
+        margins = rows.base_margins
+        point = Point("original", float(scorer(margins)), float(np.mean(margins > 0)), {})
+        unchanged = Correction.zero(rows.n_classes, rows.features.shape[1])
+        self.original = _Entry(point, margins, lambda: Fitted(unchanged))
+        self.points = [point]
+        self._floor = -np.inf if max_accuracy_drop is None else point.accuracy - max_accuracy_drop
+
+    def best_of(self, batches: Iterable[Candidates], source: Source) -> _Entry:
+        """The best candidate, or the original if none scores higher. Accuracy breaks ties."""
+        best, to_beat = self.original, (self.original.point.score, np.inf)
+        for batch in batches:
+            scores, hits = self._scorer(batch.margins), self._classes.totals(batch.margins > 0)
+            accuracies = hits.sum(axis=1) / batch.margins.shape[1]
+            # A model that only ever gets one class right can look even across groups.
+            for index in np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist():
+                point = Point(
+                    source, float(scores[index]), float(accuracies[index]), batch.settings[index]
+                )
+                self.points.append(point)
+                if point.accuracy >= self._floor and (point.score, point.accuracy) > to_beat:
+                    best = _Entry(point, batch.margins[index], partial(batch.build, index))
+                    to_beat = (point.score, point.accuracy)
+        return best
+
+
+def _frontier(points: list[Point]) -> tuple[Point, ...]:
+    frontier: list[Point] = []
+    for point in sorted(points, key=lambda point: (-point.accuracy, -point.score)):
+        if not frontier or point.score > frontier[-1].score:
+            frontier.append(point)
+    return tuple(frontier)

@@ -1,0 +1,39 @@
+"""Everything that a repair found, as plain data: what runs store and reports show."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.methods.choice import Selection
+from worstgroup.methods.details import Details
+
+Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
+JudgedOn: TypeAlias = Literal["groups", "classes"]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one stage saw: the number of rows from each part of the split, and the attributes."""
+
+    rows: dict[str, int]
+    attributes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RepairRecord:
+    """The audits and `change` are of the test rows, and are None when there are none."""
+
+    method: str
+    knowledge: Knowledge
+    verdict: Verdict
+    judged_on: JudgedOn
+    before: AuditRecord | None
+    after: AuditRecord | None
+    threshold_shift: AuditRecord | None
+    change: Comparison | None
+    selection: Selection
+    details: Details
+    seen: dict[str, Seen]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]

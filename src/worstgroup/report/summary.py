@@ -1,0 +1,128 @@
+"""A result in plain words, shared by the terminal and the page."""
+
+from dataclasses import dataclass
+
+from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.comparison import Change, Comparison, Verdict
+from worstgroup.evaluation.intervals import Interval
+from worstgroup.report.record import RepairRecord
+
+_NAMED_LOSERS = 3
+_WIDE_INTERVAL = 0.2
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A headline, then short answers under their questions."""
+
+    headline: str
+    answers: dict[str, str]
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share:.1f}%"
+
+
+def span(interval: Interval) -> str:
+    return f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}"
+
+
+def points(change: Change) -> str:
+    low, high = (f"{100 * end:+.1f}" for end in change.interval)
+    return f"{100 * change.difference:+.1f} points (95% interval {low} to {high})"
+
+
+def summarise_audit(audit: AuditRecord) -> Summary:
+    low, high = audit.worst_group_interval
+    if high - low > _WIDE_INTERVAL:
+        advice = "The interval is wide. Gather more rows from the smallest groups before acting."
+    elif high < audit.accuracy_interval[0]:
+        advice = "That gap is more than chance. Try a repair on rows that the model has not seen."
+    else:
+        advice = "No group is clearly below the overall accuracy. Check other attributes too."
+    return Summary(
+        f"Right on {percent(audit.accuracy)} of all rows, and on "
+        f"{percent(audit.worst_group_accuracy)} of the worst group",
+        {"Who is failing": _who_fails(audit), "What to do next": advice},
+    )
+
+
+def summarise_repair(record: RepairRecord) -> Summary:
+    before, after, change = record.before, record.after, record.change
+    if before is None or after is None or change is None:
+        return Summary(
+            "Not assessed: there were no test rows",
+            {
+                "What was done": _what_was_done(record),
+                "What to do next": "Audit the result on rows that neither the model nor the "
+                "repair has seen, before you rely on it.",
+            },
+        )
+    unit = "class" if record.judged_on == "classes" else "group"
+    old, new = percent(before.worst_group_accuracy), percent(after.worst_group_accuracy)
+    headline = f"{record.verdict.capitalize()}: the worst {unit} went from {old} to {new}"
+    if record.selection.chosen.source == "original":
+        headline = f"The original model was kept: its worst {unit} stays at {old}"
+    answers = {
+        "Who was failing": _who_fails(before),
+        "What was done": _what_was_done(record),
+        "Did it help": _did_it_help(record, after, change),
+        "What it cost": _cost(before, after, change),
+        "What to do next": _next_step(record, change),
+    }
+    return Summary(headline, answers)
+
+
+def _who_fails(audit: AuditRecord) -> str:
+    size = next(group.size for group in audit.groups if group.name == audit.worst_group)
+    return (
+        f"{audit.worst_group} ({size:,} rows), with {percent(audit.worst_group_accuracy)} right. "
+        f"The 95% interval of the lowest accuracy is {span(audit.worst_group_interval)}."
+    )
+
+
+def _what_was_done(record: RepairRecord) -> str:
+    selection = record.selection
+    what = {
+        "original": "No candidate beat the original model",
+        "threshold": "A shift of the class thresholds was chosen",
+        "method": f"A correction by the method {record.method} was chosen",
+    }[selection.chosen.source]
+    rows = sum(record.seen["selection"].rows.values())
+    return f"{what}, going by the {selection.rule} on {rows:,} held-out rows."
+
+
+def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
+    text = f"The lowest accuracy changed by {points(change.worst_group)}. "
+    text += f"It is now that of {after.worst_group}."
+    if (shift := record.threshold_shift) is not None:
+        text += (
+            f" Shifting thresholds alone gives {percent(shift.worst_group_accuracy)}, at an "
+            f"accuracy of {percent(shift.accuracy)}."
+        )
+    if record.judged_on == "classes":
+        text += " With no attributes, only classes were judged: a group inside one may differ."
+    return text
+
+
+def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
+    old, new = percent(before.accuracy), percent(after.accuracy)
+    text = f"Plain accuracy went from {old} to {new}: {points(change.accuracy)}."
+    if not change.losers:
+        return f"{text} No group lost."
+    named = [
+        f"{loser.name} ({100 * loser.difference:+.1f})" for loser in change.losers[:_NAMED_LOSERS]
+    ]
+    more = len(change.losers) - len(named)
+    return f"{text} Groups that lost: {'; '.join(named)}{f'; and {more} more' if more else ''}."
+
+
+def _next_step(record: RepairRecord, change: Comparison) -> str:
+    more = "more held-out rows"
+    if record.knowledge == "none":
+        more = "attributes on a few hundred held-out rows"
+    if record.verdict is Verdict.IMPROVED:
+        return "Use the repaired model, if its cost is acceptable where it will run."
+    if change.worst_group.difference <= 0:
+        return f"Keep the original model. A repair may work with {more}, or with better features."
+    return "The gain may be chance. Keep the original model until more test rows confirm it."

@@ -1,0 +1,1 @@
+"""The jobs that users ask for: split, fit candidates, select, judge, save."""

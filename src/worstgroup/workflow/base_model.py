@@ -1,0 +1,127 @@
+"""The base model as a repair sees it: from the user's rows to features and logits."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from worstgroup.core.correction import Head
+from worstgroup.core.errors import InputError, unknown_name
+from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.inputs import as_frame, as_matrix, take_rows
+from worstgroup.data.scores import ScoreKind, to_logits
+
+ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "relu": lambda values: np.maximum(values, 0),
+    "tanh": np.tanh,
+    "logistic": special.expit,
+    "identity": lambda values: values,
+}
+_BLOCK_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The user's rows, unread: a matrix or a frame, and the model's scores if it takes any."""
+
+    data: Any
+    scores: Floats | None = None
+
+    def take(self, rows: Ints) -> "Inputs":
+        return Inputs(
+            take_rows(self.data, rows), None if self.scores is None else self.scores[rows]
+        )
+
+
+@dataclass(frozen=True)
+class BaseSpec:
+    """The part of a base model that JSON holds.
+
+    Rows pass through `columns`, a scikit-learn estimator's transformers, `encoder` and hidden
+    layers, each if present. Logits come from the scores, the head or the estimator.
+    """
+
+    classes: tuple[Value, ...]
+    columns: tuple[str, ...] | None = None
+    score_columns: tuple[str, ...] | None = None
+    score_kind: ScoreKind | None = None
+    needs_estimator: bool = False
+    encoder: TableEncoder | None = None
+    activation: str = "identity"
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A scikit-learn model in two halves. Only a pickle could store it, so runs do not."""
+
+    transform: Callable[[Any], Any]
+    logits: Callable[[Any], Floats]
+
+
+@dataclass(frozen=True)
+class BaseModel:
+    spec: BaseSpec
+    head: Head | None = None
+    hidden: tuple[Head, ...] = ()
+    estimator: Estimator | None = None
+
+    def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Features and logits of some rows."""
+        transformed = self.transform(inputs.data)
+        encoder = self.spec.encoder
+        features = as_matrix(transformed) if encoder is None else encoder.transform(transformed)
+        for layer in self.hidden:
+            features = ACTIVATIONS[self.spec.activation](_through(layer, features))
+        if inputs.scores is not None:
+            logits = to_logits(inputs.scores, self.spec.score_kind or "logits")
+        elif self.head is not None:
+            logits = _through(self.head, features)
+        elif self.estimator is not None:
+            logits = self.estimator.logits(transformed)
+        else:
+            raise InputError("This repair adds to the model's own scores. Pass them as logits=.")
+        if logits.shape[1] != len(self.spec.classes):
+            raise InputError(
+                f"The scores are for {logits.shape[1]} classes, but the model has "
+                f"{len(self.spec.classes)}. Pass one column a class."
+            )
+        return features, logits
+
+    def read_blocks(self, inputs: Inputs, rows: Ints) -> Iterator[tuple[Floats, Floats]]:
+        """`read`, a few rows at a time, so that a store need not fit in memory."""
+        width = self.read(inputs.take(rows[:1]))[0].shape[1] + len(self.spec.classes)
+        step = max(_BLOCK_CELLS // width, 64)
+        for start in range(0, len(rows), step):
+            yield self.read(inputs.take(rows[start : start + step]))
+
+    def transform(self, data: Any) -> Any:
+        """The rows as they leave the estimator's transformers."""
+        if self.spec.columns is not None and (frame := as_frame(data)) is not None:
+            for name in self.spec.columns:
+                if name not in frame.columns:
+                    raise unknown_name("feature column", name, map(str, frame.columns))
+            data = frame.select(list(self.spec.columns)).to_native()
+        if not self.spec.needs_estimator:
+            return data
+        if self.estimator is None:
+            raise InputError(
+                "This repair needs its scikit-learn model, which a run does not store. Open it "
+                "with worstgroup.load(run, model=model), or pass --model on the command line."
+            )
+        return self.estimator.transform(data)
+
+
+def require_same_width(features: Floats, expected: int) -> None:
+    if features.shape[1] != expected:
+        raise InputError(
+            f"features has {features.shape[1]} columns, but the model takes {expected}. Pass the "
+            "features of the same model and layer."
+        )
+
+
+def _through(layer: Head, features: Floats) -> Floats:
+    require_same_width(features, layer.weight.shape[1])
+    return layer(features)

@@ -1,0 +1,139 @@
+"""From a table or store, and the names of its columns, to the arguments of a job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats
+from worstgroup.data.splits import marks_test_rows
+from worstgroup.data.store import Dataset
+from worstgroup.data.tables import find_column
+from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
+from worstgroup.workflow.result import RepairResult
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that a user named. `split` defaults to a column of that name; 'none' is none."""
+
+    label: str
+    scores: Sequence[str] = ()
+    attributes: Sequence[str] = ()
+    audit_attributes: Sequence[str] = ()
+    split: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+
+
+def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
+    columns = {column.name: column for column in (find_column(data.rows, name) for name in names)}
+    return pl.DataFrame(columns) if columns else None
+
+
+def optional_column(data: Dataset, name: str | None, default: str) -> pl.Series | None:
+    if name is None:
+        present = [c for c in data.rows.columns if c.strip().casefold() == default]
+        return data.rows[present[0]] if present else None
+    return None if name.casefold() == "none" else find_column(data.rows, name)
+
+
+def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dict[str, Any]:
+    """Keyword arguments for `audit`."""
+    split = optional_column(data, roles.split, "split")
+    # A column that is merely named "split" may hold something else, or mark no test rows.
+    if roles.split is None and split is not None and not marks_test_rows(split):
+        split = None
+    arguments = {
+        "labels": find_column(data.rows, roles.label),
+        "attributes": select(data, roles.attributes),
+        "split": split,
+    }
+    if predictions is not None:
+        return arguments | {"predictions": find_column(data.rows, predictions)}
+    if not roles.scores and data.head is None:
+        raise InputError("Name the model's output, with --predictions or --scores.")
+    scores = {"predictions": model_scores(data, roles.scores)}
+    return (
+        arguments
+        | scores
+        | ({} if roles.scores else {"classes": data.classes, "score_kind": "logits"})
+    )
+
+
+def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
+    """Keyword arguments for `repair`."""
+    arguments = {
+        "features": feature_columns(data, roles) if model is None else _whole(data),
+        "labels": find_column(data.rows, roles.label),
+        "attributes": select(data, roles.attributes),
+        "audit_attributes": select(data, roles.audit_attributes),
+        "split": optional_column(data, roles.split, "split"),
+    }
+    if model is not None or roles.scores:
+        return arguments | {"model": model, "logits": select(data, roles.scores)}
+    return arguments | {"head": data.head, "classes": data.classes}
+
+
+def feature_columns(data: Dataset, roles: Roles) -> Any:
+    """A store's features, or the table's columns that play no other part."""
+    if data.features is not None:
+        if roles.features or roles.ignore:
+            raise InputError(
+                "A store has its own features, so --features and --ignore have no effect."
+            )
+        return data.features
+    label = find_column(data.rows, roles.label).name
+    if (named := select(data, roles.features)) is not None:
+        if label in named.columns:
+            raise InputError(
+                f"The label {label!r} cannot be a feature. Leave it out of --features."
+            )
+        return named
+    others = [*roles.scores, *roles.attributes, *roles.audit_attributes, *roles.ignore]
+    taken = {label, *(find_column(data.rows, name).name for name in others)}
+    if (split := optional_column(data, roles.split, "split")) is not None:
+        taken.add(split.name)
+    free = data.rows.drop(taken)
+    # With scores and no other column, only the thresholds can move.
+    return free if free.width else np.zeros((len(data.rows), 1), dtype=np.float32)
+
+
+def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
+    """The named score columns, or the logits that a store's head gives."""
+    if (columns := select(data, names)) is not None:
+        return columns
+    if data.head is None:
+        raise InputError("Name the model's output with --scores, or use a store that has a head.")
+    base = BaseModel(BaseSpec(tuple(range(len(data.head.bias)))), data.head)
+    blocks = base.read_blocks(Inputs(data.features), np.arange(len(data.rows)))
+    return np.concatenate([logits for _, logits in blocks])
+
+
+def prediction_arguments(
+    result: RepairResult, data: Dataset, scores: Sequence[str]
+) -> dict[str, Any]:
+    """Keyword arguments for `predict_proba`, by the column names that the run remembers."""
+    spec = result._base.spec
+    features = _whole(data)
+    if data.features is None and not spec.needs_estimator:
+        encoded = [column.name for column in spec.encoder.columns] if spec.encoder else []
+        if names := spec.columns or encoded:
+            features = pl.DataFrame({name: find_column(data.rows, name) for name in names})
+        elif result.correction.weight.shape[1] == 1:
+            features = np.zeros((len(data.rows), 1), dtype=np.float32)
+        else:
+            raise InputError("This run was fitted on a feature matrix. Give it a feature store.")
+    if spec.score_kind is None and not scores:
+        return {"features": features}
+    logits = model_scores(data, scores or spec.score_columns or ())
+    if not scores and spec.score_columns and isinstance(logits, pl.DataFrame):
+        logits.columns = list(spec.score_columns)
+    return {"features": features, "logits": logits}
+
+
+def _whole(data: Dataset) -> Any:
+    return data.rows if data.features is None else data.features

@@ -1,0 +1,195 @@
+"""`repair`: split the rows, fit candidates, select one and judge it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from worstgroup.core.correction import Correction
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.groups import Grouping, GroupingKind
+from worstgroup.core.types import Floats, Ints, Progress, no_progress
+from worstgroup.data.attributes import Bins
+from worstgroup.data.scores import ScoreKind
+from worstgroup.evaluation.comparison import Verdict, compare_outcomes
+from worstgroup.methods.base import Job, Method
+from worstgroup.methods.choice import Choice, choose
+from worstgroup.methods.registry import make_method, make_rule, name_of
+from worstgroup.methods.selection import SelectionRule, default_rule
+from worstgroup.report.record import Seen
+from worstgroup.workflow.audit import AuditResult
+from worstgroup.workflow.audit_rows import audit_rows
+from worstgroup.workflow.diagnostics import base_model_warnings
+from worstgroup.workflow.prepare import ModelArguments, Task, prepare
+from worstgroup.workflow.result import RepairResult
+
+
+def repair(
+    features: Any,
+    labels: Any,
+    *,
+    logits: Any = None,
+    head: Any = None,
+    model: Any = None,
+    attributes: Any = None,
+    audit_attributes: Any = None,
+    split: Any = None,
+    method: str | Method = "auto",
+    selection: str | SelectionRule | None = None,
+    max_accuracy_drop: float | None = None,
+    grouping: GroupingKind = "crossed",
+    by_class: bool = True,
+    bins: Bins | None = None,
+    classes: Any = None,
+    score_kind: ScoreKind | None = None,
+    random_state: int | None = 0,
+    progress: Progress | None = None,
+) -> RepairResult:
+    """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
+
+    Parameters
+    ----------
+    features : the model's last hidden layer (n × d), or a table's raw frame.
+    labels : the true class of each row.
+    logits, head, model : the base model, as its scores (n × C), its last layer (weight, bias) or
+        a fitted scikit-learn classifier. With none of them, one is fitted on the 'train' rows.
+    attributes : what fitting and selection may see. Blanks are unknown.
+    audit_attributes : what the final audit alone sees. Default: `attributes`.
+    split : 'train', 'adapt', 'val', 'test' or 'unused' for each row. Default: a stratified split.
+    method : a name such as 'marla', or an object from `worstgroup.methods` that sets its options.
+    selection : 'worst-class', 'worst-group' or a rule object. Default: by what is known.
+    max_accuracy_drop : the share of plain accuracy that selection may give up, such as 0.02.
+    grouping, by_class, bins, classes, score_kind : as in `audit`.
+    random_state : seeds the split and the method. None draws a fresh seed.
+    progress : called with a step's name, the units done and the units in all.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.integers(2, size=3000)
+    >>> features = rng.normal(size=(3000, 5)) + labels[:, None]
+    >>> biased_head = (np.ones((1, 5)), [0.0])
+    >>> str(repair(features, labels, head=biased_head).verdict)
+    'improved'
+    """
+    chosen_method = make_method(method)
+    rule = None if selection is None else make_rule(selection)
+    if max_accuracy_drop is not None and not 0 <= max_accuracy_drop < 1:
+        raise InputError(
+            f"max_accuracy_drop is {max_accuracy_drop}. Give a share below 1: 0.02 is two points."
+        )
+    for_split, for_method = seeded(random_state).spawn(2)
+    task = prepare(
+        features,
+        labels,
+        ModelArguments(logits, head, model, classes, score_kind),
+        attributes=attributes,
+        audit_attributes=audit_attributes,
+        split=split,
+        grouping=Grouping(grouping, by_class),
+        bins=bins,
+        rng=for_split,
+    )
+    result = run_repair(
+        task, chosen_method, for_method, rule, max_accuracy_drop, progress or no_progress
+    )
+    for message in result.warnings:
+        warn(message)
+    return result
+
+
+def seeded(random_state: int | None) -> np.random.Generator:
+    if random_state is not None and not (
+        isinstance(random_state, int | np.integer) and random_state >= 0
+    ):
+        raise InputError(f"The seed must be a whole number of at least 0, not {random_state!r}.")
+    return np.random.default_rng(random_state)
+
+
+def run_repair(
+    task: Task,
+    method: Method,
+    rng: np.random.Generator,
+    rule: SelectionRule | None = None,
+    max_accuracy_drop: float | None = None,
+    progress: Progress = no_progress,
+    *,
+    shift_as_fallback: bool = True,
+) -> RepairResult:
+    rows = task.held_out()
+    if method.supervision == "groups" and not rows.attributes:
+        raise InputError(
+            f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
+            "a method that needs none, such as auto."
+        )
+    job = Job(rows, rule or default_rule(rows), rng, progress)
+    choice = choose(method, job, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
+
+    before = after = shifted = change = None
+    audited: tuple[str, ...] = ()
+    if len(task.split.test):
+        progress("Judging on the test rows", 0, 1)
+        test = audit_rows(
+            task.labels, task.audit_attributes, task.grouping, task.split.test, task.split.train
+        )
+        scores = _test_logits(task, [choice.fitted.correction, choice.threshold])
+        predicted = [logits.argmax(axis=1) for logits in scores]
+        before, after, shifted = (
+            AuditResult.of(test.measure(classes, special.softmax(logits, axis=1)))
+            for classes, logits in zip(predicted, scores, strict=True)
+        )
+        truth, audited = test.labels.codes, tuple(test.attributes)
+        change = compare_outcomes(predicted[0] == truth, predicted[1] == truth, test.groups)
+
+    stage_rows = _stage_rows(task, choice)
+    stage_attributes = {
+        "fitting": () if method.supervision == "classes" else tuple(rows.attributes),
+        "selection": choice.scorer.attributes,
+        "audit": audited,
+    }
+    return RepairResult(
+        method=name_of(method),
+        knowledge=task.knowledge,
+        verdict=Verdict.NOT_ASSESSED if change is None else change.verdict,
+        judged_on="groups" if audited else "classes",
+        before=before,
+        after=after,
+        threshold_shift=shifted,
+        change=change,
+        selection=choice.selection,
+        details=choice.fitted.details,
+        seen={
+            stage: Seen(_counts_by_part(task, numbers), stage_attributes.get(stage, ()))
+            for stage, numbers in stage_rows.items()
+        },
+        notes=(*task.notes, *choice.fitted.details.notes, *(before.notes if before else ())),
+        warnings=tuple(base_model_warnings(rows, before)),
+        correction=choice.fitted.correction,
+        rows=stage_rows,
+        _base=task.base,
+    )
+
+
+def _test_logits(task: Task, corrections: Sequence[Correction]) -> list[Floats]:
+    """The base model's logits on the test rows, then those under each correction."""
+    blocks = [
+        [logits, *(correction.apply(features, logits) for correction in corrections)]
+        for features, logits in task.base.read_blocks(task.inputs, task.split.test)
+    ]
+    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def _stage_rows(task: Task, choice: Choice) -> dict[str, Ints]:
+    held_out = task.split.held_out
+    return {
+        **({"base model": task.split.train} if task.trained_base else {}),
+        "fitting": held_out[choice.fitting_rows],
+        "selection": held_out[choice.selection_rows],
+        "audit": task.split.test,
+    }
+
+
+def _counts_by_part(task: Task, rows: Ints) -> dict[str, int]:
+    counts = {name: int(np.isin(part, rows).sum()) for name, part in vars(task.split).items()}
+    return {name: count for name, count in counts.items() if count}

@@ -1,0 +1,114 @@
+"""The repaired model, with what was found about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.inputs import as_frame, count_rows, require_aligned
+from worstgroup.data.scores import are_probabilities
+from worstgroup.report.record import RepairRecord
+from worstgroup.report.summary import summarise_repair
+from worstgroup.workflow.audit import AuditResult
+from worstgroup.workflow.base_model import BaseModel, require_same_width
+from worstgroup.workflow.prepare import as_inputs
+from worstgroup.workflow.run import Run, read_run, write_run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RepairResult(RepairRecord):
+    """A repaired model and its verdict. docs/api.md lists the fields."""
+
+    before: AuditResult | None
+    after: AuditResult | None
+    threshold_shift: AuditResult | None
+    correction: Correction
+    rows: dict[str, Ints]
+    _base: BaseModel
+
+    @property
+    def classes(self) -> tuple[Value, ...]:
+        """The label of each column of `predict_proba`."""
+        return self._base.spec.classes
+
+    @property
+    def head(self) -> Head | None:
+        """The base model's last layer with the correction merged in, if that layer is known."""
+        return None if self._base.head is None else self.correction.merge(self._base.head)
+
+    def predict(self, features: Any, logits: Any = None) -> NDArray[Any]:
+        """The repaired model's labels. `logits` is needed if the repair was given them."""
+        codes = np.concatenate([block.argmax(axis=1) for block in self._logits(features, logits)])
+        is_mixed = len({type(value) for value in self.classes}) > 1
+        return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
+
+    def predict_proba(self, features: Any, logits: Any = None) -> Floats:
+        """rows × classes. They reflect the repair's reweighting, not the groups' frequencies."""
+        blocks = self._logits(features, logits)
+        return np.concatenate([special.softmax(block, axis=1) for block in blocks])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain data that `json.dumps` accepts."""
+        return dict(msgspec.json.decode(msgspec.json.encode(self._record())))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a run folder, replacing an earlier run but nothing else."""
+        write_run(Run(self._record(), self.correction, self.rows, self._base), Path(path))
+
+    def __repr__(self) -> str:
+        return f"<RepairResult: {summarise_repair(self).headline}>"
+
+    def _record(self) -> RepairRecord:
+        return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
+
+    def _logits(self, features: Any, logits: Any) -> Iterator[Floats]:
+        if count_rows(features, "features") == 0:
+            yield np.zeros((0, len(self.classes)))
+            return
+        require_aligned(features=features, logits=logits)
+        spec, frame = self._base.spec, as_frame(logits)
+        if (
+            frame is not None
+            and spec.score_columns
+            and set(spec.score_columns) <= set(frame.columns)
+        ):
+            logits = frame.select(list(spec.score_columns)).to_native()
+        inputs = as_inputs(features, logits)
+        scores = None if spec.score_kind == "probabilities" else inputs.scores
+        if scores is not None and len(scores) >= 10 and are_probabilities(scores):
+            warn("These scores look like probabilities, but the repair takes logits.")
+        for block, base_logits in self._base.read_blocks(
+            inputs, np.arange(count_rows(features, "features"))
+        ):
+            require_same_width(block, self.correction.weight.shape[1])
+            yield self.correction.apply(block, base_logits)
+
+
+def load(path: str | PathLike[str], *, model: Any = None) -> RepairResult:
+    """Open a saved run. Pass `model` if the repair was of a Pipeline or a model with no head."""
+    run = read_run(Path(path))
+    base = run.base
+    if model is not None:
+        from worstgroup.workflow.sklearn_model import wrap_estimator
+
+        base = replace(base, estimator=wrap_estimator(model))
+        if tuple(np.asarray(model.classes_).tolist()) != base.spec.classes:
+            raise InputError(
+                f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
+                "model that was repaired."
+            )
+    found = vars(run.record)
+    audits: dict[str, Any] = {
+        name: found[name] and AuditResult.of(found[name])
+        for name in ("before", "after", "threshold_shift")
+    }
+    return RepairResult(**(found | audits), correction=run.correction, rows=run.rows, _base=base)

@@ -1,0 +1,96 @@
+"""The run folder: a JSON record and safetensors arrays. docs/formats.md describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Ints
+from worstgroup.data.files import writing_folder
+from worstgroup.report.record import RepairRecord
+from worstgroup.workflow.base_model import BaseModel, BaseSpec
+
+FORMAT_VERSION = 1
+RECORD, CORRECTION, BASE, ROWS = (
+    "run.json",
+    "correction.safetensors",
+    "base.safetensors",
+    "rows.safetensors",
+)
+RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS})
+
+
+@dataclass(frozen=True)
+class Run:
+    record: RepairRecord
+    correction: Correction
+    rows: dict[str, Ints]
+    base: BaseModel
+
+
+@dataclass(frozen=True)
+class _Version:
+    format_version: int
+
+
+@dataclass(frozen=True)
+class _Document(_Version):
+    base: BaseSpec
+    result: RepairRecord
+
+
+def write_run(run: Run, path: Path) -> None:
+    document = _Document(FORMAT_VERSION, run.base.spec, run.record)
+    layers = [*run.base.hidden, *([] if run.base.head is None else [run.base.head])]
+    base = {
+        f"{j}.{name}": array
+        for j, layer in enumerate(layers)
+        for name, array in layer._asdict().items()
+    }
+    with writing_folder(path, RUN_FILES) as folder:
+        (folder / RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(document)))
+        _write_arrays(folder / CORRECTION, vars(run.correction))
+        _write_arrays(folder / BASE, base)
+        _write_arrays(folder / ROWS, {stage: _as_bits(rows) for stage, rows in run.rows.items()})
+
+
+def read_run(path: Path) -> Run:
+    if not (path / RECORD).is_file():
+        raise InputError(f"{path} is not a saved run: it has no {RECORD}. Name a repair's folder.")
+    try:
+        text = (path / RECORD).read_bytes()
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade worstgroup."
+            )
+        document = msgspec.json.decode(text, type=_Document)
+        arrays, base, bits = (load_file(path / name) for name in (CORRECTION, BASE, ROWS))
+        correction = Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
+        rows: dict[str, Ints] = {
+            stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in document.result.seen
+        }
+    except (msgspec.DecodeError, SafetensorError, OSError, KeyError) as error:
+        raise InputError(
+            f"The run {path} is damaged ({error}). Restore it or repair again."
+        ) from error
+    model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
+    return Run(document.result, correction, rows, model)
+
+
+def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+
+
+def _as_bits(rows: Ints) -> NDArray[np.uint8]:
+    return np.packbits(np.bincount(rows, minlength=1).astype(bool))
