@@ -9,6 +9,9 @@ from worstgroup.core.errors import WorstGroupWarning as WorstGroupWarning
 
 if TYPE_CHECKING:
     from worstgroup import methods as methods
+    from worstgroup.estimators.semi_supervised import (
+        SemiSupervisedClassifier as SemiSupervisedClassifier,
+    )
     from worstgroup.evaluation.comparison import Verdict as Verdict
     from worstgroup.workflow.audit import AuditResult as AuditResult
     from worstgroup.workflow.audit import audit as audit
@@ -22,6 +25,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "AuditResult": "workflow.audit",
     "RepairResult": "workflow.result",
+    "SemiSupervisedClassifier": "estimators.semi_supervised",
     "Verdict": "evaluation.comparison",
     "audit": "workflow.audit",
     "load": "workflow.result",

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
@@ -76,15 +76,22 @@ class Groups:
     def means(self, values: Floats | Mask) -> Floats:
         return self.totals(values) / self.sizes
 
-    def row_weights(self, group_weights: Floats | None = None) -> Floats:
-        """Row weights (..., rows) that give each group its weight; equal weights by default."""
-        shares = np.full(len(self), 1 / len(self)) if group_weights is None else group_weights
-        return np.asarray(self.membership.T @ (shares / self.sizes).T).T
+    def spread(self, by_group: Floats) -> Floats:
+        """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""
+        flat = np.asarray(self.membership.T @ by_group.reshape(-1, len(self)).T).T
+        return flat.reshape(*by_group.shape[:-1], -1)
 
     def members(self) -> list[Ints]:
-        """The rows of each group."""
-        by_group = sparse.csr_array(self.membership)
+        """The rows that mostly belong to each group."""
+        by_group = sparse.csr_array(self.membership >= 0.5)
         return np.split(by_group.indices, by_group.indptr[1:-1])
+
+    def strata(self) -> Ints:
+        """The smallest group that each row mostly belongs to, or −1, to stratify a split by."""
+        strata, members = np.full(self.membership.shape[1], -1), self.members()
+        for group in np.argsort(-self.sizes, kind="stable"):
+            strata[members[group]] = group
+        return strata
 
     def select(self, keep: Mask) -> "Groups":
         keys = tuple(itertools.compress(self.keys, keep))
@@ -94,8 +101,10 @@ class Groups:
         return Groups(self.keys, self.membership[:, rows])
 
     def usable(self) -> "Groups":
-        """The groups that can be judged: those that have rows and no blank in their key."""
-        return self.select((self.sizes > 0) & np.array([key.known for key in self.keys]))
+        """The groups that can be judged: those with a row's worth of members and no blank."""
+        return self.select(
+            (self.sizes >= 1) & np.array([key.known for key in self.keys], dtype=bool)
+        )
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,24 @@ class Grouping:
             else:
                 parts.append(cross(classes, {name: column}))
         return Groups.union(parts)
+
+    def form_soft(
+        self, labels: Column, attributes: Attributes, chances: Mapping[str, Floats]
+    ) -> Groups:
+        """Partial memberships, from each attribute's `chances` (rows × values), multiplied."""
+        levels = {
+            name: Column(c.values, np.arange(len(c.values))) for name, c in attributes.items()
+        }
+        if self.kind == "membership":
+            levels = {name: _as_flag(name, column) for name, column in levels.items()}
+        keys, shares = self.form(labels, attributes).keys, []
+        for key in keys:
+            in_class = key.label is None or labels.codes == labels.values.index(key.label)
+            share = np.ones(len(labels)) * in_class
+            for name, value in key.attributes:
+                share *= chances[name] @ [level == value for level in levels[name].to_list()]
+            shares.append(sparse.csr_array(share[None]))
+        return Groups(keys, sparse.vstack(shares, format="csr"))
 
 
 def cross(labels: Column | None, attributes: Attributes) -> Groups:

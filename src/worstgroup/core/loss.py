@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from worstgroup.core.correction import Correction, margins
 from worstgroup.core.types import Floats, Ints
@@ -71,6 +72,12 @@ class Design:
         rescaled = parameters[:, -1].any()
         logits += (1 + parameters[:, -1, None, None]) * self.offset if rescaled else self.offset
         return logits
+
+    def probabilities(self, parameters: Floats) -> Floats:
+        """batch × classes × rows, in double precision so that confident rows do not tie at 1."""
+        logits = self.logits(parameters).astype(np.float64)
+        both = np.concatenate([-logits, logits], axis=1) / 2 if self.outputs == 1 else logits
+        return np.asarray(special.softmax(both, axis=1))
 
     def margins_of(self, logits: Floats) -> Floats:
         """(..., outputs, rows) to (..., rows)."""

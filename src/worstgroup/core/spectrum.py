@@ -64,7 +64,7 @@ class Covariances:
 
     @cached_property
     def _kernel(self) -> Floats:
-        return self._centred @ self._centred.T
+        return np.asarray(self._centred @ self._centred.T)
 
 
 def leading_eigenvectors(

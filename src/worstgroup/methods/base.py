@@ -1,7 +1,7 @@
 """The contract between a method and the workflow: a method proposes, the workflow selects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeAlias
 
@@ -10,9 +10,9 @@ import numpy as np
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
-from worstgroup.methods.details import Details
+from worstgroup.methods.details import Details, Spread
 from worstgroup.methods.held_out import HeldOut
-from worstgroup.methods.selection import Scorer, SelectionRule
+from worstgroup.methods.selection import Scorer
 
 Settings: TypeAlias = dict[str, Value]
 Supervision: TypeAlias = Literal["classes", "any", "groups"]
@@ -21,7 +21,6 @@ Supervision: TypeAlias = Literal["classes", "any", "groups"]
 @dataclass(frozen=True)
 class Job:
     rows: HeldOut
-    rule: SelectionRule
     rng: np.random.Generator
     progress: Progress = no_progress
 
@@ -45,13 +44,14 @@ class Candidates:
 class Search:
     """A method's candidates, and the held-out rows that fit and select them.
 
-    `scorer` replaces the job's rule when the method has worked out groups of its own.
+    `scorer` replaces the default rule when the method has worked out groups of its own.
     """
 
     candidates: Iterable[Candidates]
     fitting_rows: Ints
     selection_rows: Ints
     scorer: Scorer | None = None
+    spreads: Mapping[str, Spread] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

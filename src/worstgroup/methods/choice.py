@@ -8,10 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.types import Floats, Ints
-from worstgroup.methods.base import Candidates, Fitted, Job, Method, Settings
+from worstgroup.methods.base import Candidates, Fitted, Job, Method, Search, Settings
 from worstgroup.methods.held_out import HeldOut
-from worstgroup.methods.selection import Scorer
+from worstgroup.methods.selection import Scorer, SelectionRule, default_rule
 from worstgroup.methods.threshold import shifts
 
 Source: TypeAlias = Literal["original", "threshold", "method"]
@@ -19,10 +18,10 @@ Source: TypeAlias = Literal["original", "threshold", "method"]
 
 @dataclass(frozen=True)
 class Point:
-    """A candidate's selection score and plain accuracy, both on the selection rows."""
+    """A candidate's worst-group and plain accuracy, both on the selection rows."""
 
     source: Source
-    score: float
+    worst_group_accuracy: float
     accuracy: float
     settings: Settings
 
@@ -46,28 +45,32 @@ class Choice:
     threshold: Correction
     selection: Selection
     scorer: Scorer
-    fitting_rows: Ints
-    selection_rows: Ints
+    search: Search
 
 
 @dataclass(frozen=True)
 class _Entry:
     point: Point
-    margins: Floats
+    merit: float
     build: Callable[[], Fitted]
 
 
 def choose(
     method: Method,
     job: Job,
+    rule: SelectionRule | None = None,
     max_accuracy_drop: float | None = None,
     *,
     shift_as_fallback: bool = True,
 ) -> Choice:
-    """Run a method's search and build the best candidate within the accuracy budget."""
+    """Run a method's search and build the best candidate within the accuracy budget.
+
+    The threshold shift is tuned finely on the selection rows, where it flatters itself. So it is
+    chosen only when it beats the original model and none of the method's candidates does.
+    """
     search = method.search(job)
     rows = job.rows.take(search.selection_rows)
-    scorer = search.scorer or job.rule.scorer(rows)
+    scorer = rule.scorer(rows) if rule else search.scorer or default_rule(rows).scorer(rows)
     contest = _Contest(rows, scorer, max_accuracy_drop)
     shift = contest.best_of(shifts(rows), "threshold")
     winner = contest.best_of(search.candidates, "method")
@@ -87,8 +90,7 @@ def choose(
         shift.build().correction,
         selection,
         scorer,
-        search.fitting_rows,
-        search.selection_rows,
+        search,
     )
 
 
@@ -98,33 +100,38 @@ class _Contest:
     def __init__(self, rows: HeldOut, scorer: Scorer, max_accuracy_drop: float | None) -> None:
         self._classes, self._scorer = rows.class_groups, scorer
         margins = rows.base_margins
-        point = Point("original", float(scorer(margins)), float(np.mean(margins > 0)), {})
+        point = Point(
+            "original", float(scorer.worst_accuracy(margins)), float(np.mean(margins > 0)), {}
+        )
         unchanged = Correction.zero(rows.n_classes, rows.features.shape[1])
-        self.original = _Entry(point, margins, lambda: Fitted(unchanged))
+        self.original = _Entry(point, float(scorer.merit(margins)), lambda: Fitted(unchanged))
         self.points = [point]
         self._floor = -np.inf if max_accuracy_drop is None else point.accuracy - max_accuracy_drop
 
     def best_of(self, batches: Iterable[Candidates], source: Source) -> _Entry:
         """The best candidate, or the original if none scores higher. Accuracy breaks ties."""
-        best, to_beat = self.original, (self.original.point.score, np.inf)
+        best, to_beat = self.original, (self.original.merit, np.inf)
         for batch in batches:
-            scores, hits = self._scorer(batch.margins), self._classes.totals(batch.margins > 0)
+            worst = self._scorer.worst_accuracy(batch.margins)
+            merits = self._scorer.merit(batch.margins) if self._scorer.smooth else worst
+            hits = self._classes.totals(batch.margins > 0)
             accuracies = hits.sum(axis=1) / batch.margins.shape[1]
             # A model that only ever gets one class right can look even across groups.
             for index in np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist():
                 point = Point(
-                    source, float(scores[index]), float(accuracies[index]), batch.settings[index]
+                    source, float(worst[index]), float(accuracies[index]), batch.settings[index]
                 )
                 self.points.append(point)
-                if point.accuracy >= self._floor and (point.score, point.accuracy) > to_beat:
-                    best = _Entry(point, batch.margins[index], partial(batch.build, index))
-                    to_beat = (point.score, point.accuracy)
+                standing = (float(merits[index]), point.accuracy)
+                if point.accuracy >= self._floor and standing > to_beat:
+                    best = _Entry(point, standing[0], partial(batch.build, index))
+                    to_beat = standing
         return best
 
 
 def _frontier(points: list[Point]) -> tuple[Point, ...]:
     frontier: list[Point] = []
-    for point in sorted(points, key=lambda point: (-point.accuracy, -point.score)):
-        if not frontier or point.score > frontier[-1].score:
+    for point in sorted(points, key=lambda point: (-point.accuracy, -point.worst_group_accuracy)):
+        if not frontier or point.worst_group_accuracy > frontier[-1].worst_group_accuracy:
             frontier.append(point)
     return tuple(frontier)

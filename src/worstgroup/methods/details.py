@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from worstgroup.core.columns import Column
+from worstgroup.core.types import Floats
+
 
 @dataclass(frozen=True)
 class Subspace:
@@ -18,6 +21,36 @@ class Subspace:
 
 
 @dataclass(frozen=True)
+class GroupThreshold:
+    """One group in SSA's first phase. `threshold` and `accepted` are means over the folds.
+
+    `threshold` is None if the group accepted no pseudo-label. `spread` counts the blank rows that
+    ended in the group.
+    """
+
+    group: str
+    labelled: int
+    threshold: float | None
+    accepted: int
+    spread: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """An attribute with its blanks filled. `probabilities` (rows × values) is never stored."""
+
+    given: Column
+    probabilities: Floats
+    thresholds: tuple[GroupThreshold, ...] = ()
+
+    @property
+    def column(self) -> Column:
+        """Every row's likeliest value, with no threshold."""
+        return Column(self.given.values, self.probabilities.argmax(axis=1))
+
+
+@dataclass(frozen=True)
 class Details:
     subspace: Subspace | None = None
+    thresholds: tuple[GroupThreshold, ...] = ()
     notes: tuple[str, ...] = ()

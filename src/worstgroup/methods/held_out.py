@@ -24,6 +24,7 @@ class HeldOut:
     is_adapt: Mask
     attributes: Attributes = field(default_factory=dict)
     grouping: Grouping = field(default_factory=Grouping)
+    soft_groups: Groups | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,6 +71,8 @@ class HeldOut:
     @cached_property
     def groups(self) -> Groups:
         """The groups that the known attributes define."""
+        if self.soft_groups is not None:
+            return self.soft_groups.usable()
         return self.grouping.form(self.label_column, self.attributes).usable()
 
     def design(self, basis: Basis) -> Design:
@@ -85,4 +88,5 @@ class HeldOut:
             labels=self.labels[rows],
             is_adapt=self.is_adapt[rows],
             attributes=take_attributes(self.attributes, rows),
+            soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),
         )

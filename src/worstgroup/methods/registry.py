@@ -7,13 +7,17 @@ from typing import Any
 import msgspec
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.methods import auto, marla, threshold
+from worstgroup.methods import auto, dfr, group_balanced, group_dro, marla, ssa, threshold
 from worstgroup.methods.base import Method
 from worstgroup.methods.selection import SelectionRule, WorstClass, WorstGroup
 
 METHODS: dict[str, type[Method]] = {
     "auto": auto.Auto,
     "marla": marla.MARLA,
+    "ssa": ssa.SSA,
+    "group-dro": group_dro.GroupDRO,
+    "group-balanced": group_balanced.GroupBalanced,
+    "dfr": dfr.DFR,
     "threshold": threshold.ThresholdShift,
 }
 

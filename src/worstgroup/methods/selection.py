@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats
 from worstgroup.methods.held_out import HeldOut
+
+_SMOOTHING = 0.15  # of the mean margin
+_TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
 
 
 @dataclass(frozen=True)
@@ -19,18 +23,33 @@ class Scorer:
     name: str
     groups: Groups
     attributes: tuple[str, ...] = ()
+    smooth: bool = False
 
-    def __call__(self, margins: Floats) -> Floats:
+    def worst_accuracy(self, margins: Floats) -> Floats:
         """(..., rows) to (...)."""
         return np.asarray(self.groups.means(margins > 0).min(axis=-1))
 
-    def standard_error(self, margins: Floats) -> float:
-        """Of one candidate's accuracy on its worst group."""
-        accuracies = self.groups.means(margins > 0)
-        worst = int(np.argmin(accuracies))
-        size = self.groups.sizes[worst]
-        smoothed = (accuracies[worst] * size + 1) / (size + 2)
-        return float(np.sqrt(smoothed * (1 - smoothed) / size))
+    def merit(self, margins: Floats) -> Floats:
+        """What ranks the candidates."""
+        return smooth_merit(margins, self.groups) if self.smooth else self.worst_accuracy(margins)
+
+
+def smooth_hits(margins: Floats) -> Floats:
+    """Right or wrong, with part credit near the boundary, which lowers a small group's noise."""
+    width = _SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12
+    return np.asarray(special.expit(margins / width))
+
+
+def accuracy_noise(groups: Groups) -> Floats:
+    """About the standard error of each group's accuracy."""
+    return np.asarray(np.sqrt(_TYPICAL_VARIANCE / groups.sizes))
+
+
+def smooth_merit(margins: Floats, groups: Groups) -> Floats:
+    """A soft minimum of smoothed accuracies: any group within noise of the worst may be it."""
+    softness = np.median(accuracy_noise(groups))
+    accuracies = groups.means(smooth_hits(margins))
+    return np.asarray(-softness * special.logsumexp(-accuracies / softness, axis=-1))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """`repair`: split the rows, fit candidates, select one and judge it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import special
 
 from worstgroup.core.correction import Correction
@@ -15,8 +17,9 @@ from worstgroup.data.scores import ScoreKind
 from worstgroup.evaluation.comparison import Verdict, compare_outcomes
 from worstgroup.methods.base import Job, Method
 from worstgroup.methods.choice import Choice, choose
+from worstgroup.methods.details import Spread
 from worstgroup.methods.registry import make_method, make_rule, name_of
-from worstgroup.methods.selection import SelectionRule, default_rule
+from worstgroup.methods.selection import SelectionRule
 from worstgroup.report.record import Seen
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.audit_rows import audit_rows
@@ -118,13 +121,13 @@ def run_repair(
     shift_as_fallback: bool = True,
 ) -> RepairResult:
     rows = task.held_out()
-    if method.supervision == "groups" and not rows.attributes:
+    if method.supervision == "groups" and not (rows.attributes and len(rows.groups)):
         raise InputError(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
             "a method that needs none, such as auto."
         )
-    job = Job(rows, rule or default_rule(rows), rng, progress)
-    choice = choose(method, job, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
+    job = Job(rows, rng, progress)
+    choice = choose(method, job, rule, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
 
     before = after = shifted = change = None
     audited: tuple[str, ...] = ()
@@ -142,6 +145,8 @@ def run_repair(
         truth, audited = test.labels.codes, tuple(test.attributes)
         change = compare_outcomes(predicted[0] == truth, predicted[1] == truth, test.groups)
 
+    spreads = choice.search.spreads
+    thresholds = tuple(group for spread in spreads.values() for group in spread.thresholds)
     stage_rows = _stage_rows(task, choice)
     stage_attributes = {
         "fitting": () if method.supervision == "classes" else tuple(rows.attributes),
@@ -158,7 +163,7 @@ def run_repair(
         threshold_shift=shifted,
         change=change,
         selection=choice.selection,
-        details=choice.fitted.details,
+        details=replace(choice.fitted.details, thresholds=thresholds),
         seen={
             stage: Seen(_counts_by_part(task, numbers), stage_attributes.get(stage, ()))
             for stage, numbers in stage_rows.items()
@@ -167,6 +172,9 @@ def run_repair(
         warnings=tuple(base_model_warnings(rows, before)),
         correction=choice.fitted.correction,
         rows=stage_rows,
+        spread_attributes={
+            name: _spread_table(task.split.held_out, spread) for name, spread in spreads.items()
+        },
         _base=task.base,
     )
 
@@ -180,12 +188,20 @@ def _test_logits(task: Task, corrections: Sequence[Correction]) -> list[Floats]:
     return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
 
+def _spread_table(rows: Ints, spread: Spread) -> pl.DataFrame:
+    given, chances = spread.given, spread.probabilities
+    values = pl.Series(given.values, strict=False).gather(chances.argmax(axis=1))
+    return pl.DataFrame(
+        {"row": rows, "value": values, "confidence": chances.max(axis=1), "labelled": given.known}
+    )
+
+
 def _stage_rows(task: Task, choice: Choice) -> dict[str, Ints]:
     held_out = task.split.held_out
     return {
         **({"base model": task.split.train} if task.trained_base else {}),
-        "fitting": held_out[choice.fitting_rows],
-        "selection": held_out[choice.selection_rows],
+        "fitting": held_out[choice.search.fitting_rows],
+        "selection": held_out[choice.search.selection_rows],
         "audit": task.split.test,
     }
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
@@ -33,6 +34,7 @@ class RepairResult(RepairRecord):
     threshold_shift: AuditResult | None
     correction: Correction
     rows: dict[str, Ints]
+    spread_attributes: dict[str, pl.DataFrame]
     _base: BaseModel
 
     @property
@@ -111,4 +113,10 @@ def load(path: str | PathLike[str], *, model: Any = None) -> RepairResult:
         name: found[name] and AuditResult.of(found[name])
         for name in ("before", "after", "threshold_shift")
     }
-    return RepairResult(**(found | audits), correction=run.correction, rows=run.rows, _base=base)
+    return RepairResult(
+        **(found | audits),
+        correction=run.correction,
+        rows=run.rows,
+        spread_attributes={},
+        _base=base,
+    )

@@ -1,0 +1,1 @@
+"""scikit-learn faces over the workflow and the methods."""

@@ -1,0 +1,86 @@
+"""Semi-supervised classification under class imbalance (section 5.4 of the SSA paper)."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.types import Floats
+from worstgroup.data.inputs import as_column, require_aligned
+from worstgroup.methods.base import require_option
+from worstgroup.methods.heads import principal_basis
+from worstgroup.methods.pseudo_labels import CONFIDENCE
+from worstgroup.methods.semi_supervised import by_thresholds, self_train
+
+_LABELLERS = {
+    "adaptive": by_thresholds("adaptive"),
+    "fixed": by_thresholds("fixed"),
+    "none": by_thresholds("none"),
+}
+
+
+class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear classifier that also learns from rows labelled −1 or blank.
+
+    Parameters
+    ----------
+    pseudo_labels : 'adaptive' sets a threshold for each class so that all classes end with as many
+        rows as the rarest; 'fixed' uses one threshold; 'none' uses the labelled rows alone.
+    confidence : the rarest class's threshold, or every class's when they are fixed.
+    penalty : the ridge penalty, as a share of the features' variance.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_ : as in other linear classifiers, with one row a class.
+    accepted_counts_, thresholds_ : each class's pseudo-labels in the last round, and the lowest
+        confidence among them (NaN if there were none).
+
+    Examples
+    --------
+    >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
+    >>> model.predict([[0.1], [0.8]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self, pseudo_labels: str = "adaptive", confidence: float = CONFIDENCE, penalty: float = 1e-5
+    ) -> None:
+        self.pseudo_labels = pseudo_labels
+        self.confidence = confidence
+        self.penalty = penalty
+
+    def fit(self, X: Any, y: Any) -> Self:
+        require_choice("kind of pseudo-labels", self.pseudo_labels, _LABELLERS)
+        require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
+        require_option(self.penalty > 0, "penalty must be above 0.")
+        require_aligned(X=X, y=y)
+        features, labels = validate_data(self, X, dtype=np.float32), as_column(y, "y")
+        is_class = np.array([value not in (-1, "-1") for value in labels.values], dtype=bool)
+        classes = tuple(value for value, keep in zip(labels.values, is_class, strict=True) if keep)
+        if len(classes) < 2:
+            raise InputError("The labelled rows hold at most one class. Label rows of two or more.")
+        labels = labels.recoded(classes, np.where(is_class, np.cumsum(is_class) - 1, -1))
+
+        basis, no_logits = principal_basis(features), np.zeros((len(labels), len(classes)))
+        design = basis.design(features, no_logits, np.maximum(labels.codes, 0))
+        labeller = _LABELLERS[self.pseudo_labels]
+        learnt = self_train(design, labels.known, labeller, self.confidence, self.penalty)
+        head = basis.correction(learnt.parameters[0], len(classes))
+        self.classes_, self.coef_, self.intercept_ = np.array(classes), head.weight, head.bias
+        self.accepted_counts_ = np.bincount(learnt.pseudo_labels, minlength=len(classes))
+        self.thresholds_ = np.full(len(classes), np.nan)
+        np.fmin.at(self.thresholds_, learnt.pseudo_labels, learnt.confidence)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        logits = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
+        return np.asarray(special.softmax(logits, axis=1))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[codes])

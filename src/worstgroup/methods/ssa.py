@@ -1,0 +1,83 @@
+"""SSA: spread spurious attribute (Nam, Kim, Lee and Shin 2022, arXiv 2204.02070).
+
+Phase 1 predicts each blank attribute out of fold, by self-training with group-wise adaptive
+thresholds (`spreading`, `pseudo_labels`). Phase 2 runs a group-aware method on the result.
+
+Frozen features have no augmentation, so phase 1 is plain self-training. Several attributes are
+spread one by one. Phase 2 is selected on the spread groups, which are far larger than the labelled
+ones; `selection="worst-group"` selects on the labelled rows alone, as the paper does.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, get_args
+
+from worstgroup.core.errors import require_choice
+from worstgroup.methods.base import Job, Method, Search, Supervision, require_option
+from worstgroup.methods.details import Spread
+from worstgroup.methods.heads import HeadSpace
+from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.pseudo_labels import CONFIDENCE, ThresholdKind
+from worstgroup.methods.selection import WorstGroup
+from worstgroup.methods.spreading import spread_attribute
+
+
+@dataclass(frozen=True)
+class SSA(Method):
+    """Spread a few attribute labels over all held-out rows, then train for the worst group.
+
+    Parameters
+    ----------
+    then : phase 2, a group-aware method by name or as an object.
+    thresholds : 'adaptive', 'fixed', or 'none' for no pseudo-labels.
+    confidence : the smallest group's threshold, or every group's when they are fixed.
+    soft : keep each row's probabilities as partial memberships, as PG-DRO does.
+    folds : K, the number of parts that the blank rows are labelled in.
+    """
+
+    supervision: ClassVar[Supervision] = "groups"
+    then: str | Method = "group-dro"
+    thresholds: ThresholdKind = "adaptive"
+    confidence: float = CONFIDENCE
+    soft: bool = False
+    folds: int = 3
+
+    def __post_init__(self) -> None:
+        require_choice("kind of thresholds", self.thresholds, get_args(ThresholdKind))
+        require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
+        require_option(self.folds >= 2, "folds must be at least 2.")
+        require_option(
+            self.thresholds != "none" or self.confidence == CONFIDENCE,
+            "confidence has no effect without pseudo-labels. Leave it out.",
+        )
+        require_option(
+            self._phase_two().supervision != "classes",
+            "SSA's second phase must use groups. Set then to group-dro, dfr or group-balanced.",
+        )
+
+    def search(self, job: Job) -> Search:
+        space, spreads = HeadSpace.of(job.rows), {}
+        for done, name in enumerate(job.rows.attributes):
+            job.progress("Spreading attributes", done, len(job.rows.attributes))
+            spreads[name] = spread_attribute(
+                space, name, job.rng, self.thresholds, self.confidence, self.folds
+            )
+        rows = filled(job.rows, spreads, soft=self.soft)
+        search = self._phase_two().search(replace(job, rows=rows))
+        scorer = search.scorer or WorstGroup().scorer(rows.take(search.selection_rows))
+        scorer = replace(scorer, name="worst spread group")
+        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, spreads=spreads)
+
+    def _phase_two(self) -> Method:
+        from worstgroup.methods.registry import make_method  # the registry imports this module
+
+        return make_method(self.then)
+
+
+def filled(rows: HeldOut, spreads: dict[str, Spread], *, soft: bool) -> HeldOut:
+    """The rows with no blank left in their attributes."""
+    columns = {name: spread.column for name, spread in spreads.items()}
+    if not soft:
+        return replace(rows, attributes=columns)
+    chances = {name: spread.probabilities for name, spread in spreads.items()}
+    groups = rows.grouping.form_soft(rows.label_column, columns, chances)
+    return replace(rows, attributes=columns, soft_groups=groups)
