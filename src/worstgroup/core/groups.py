@@ -100,6 +100,12 @@ class Groups:
     def take(self, rows: Ints) -> "Groups":
         return Groups(self.keys, self.membership[:, rows])
 
+    def covering(self, others: "Groups") -> "Groups":
+        """These groups, and those of `others` that share no row with any of them."""
+        is_grouped = self.membership.T @ np.ones(len(self)) > 0
+        missed = others.totals(is_grouped) == 0
+        return Groups.union([self, others.select(missed)]) if missed.any() else self
+
     def usable(self) -> "Groups":
         """The groups that can be judged: those with a row's worth of members and no blank."""
         return self.select(

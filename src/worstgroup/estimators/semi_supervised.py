@@ -8,7 +8,9 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.limits import MAX_CLASSES, require_at_most
 from worstgroup.core.types import Floats
 from worstgroup.data.inputs import as_column, require_aligned
 from worstgroup.methods.base import require_option
@@ -56,14 +58,17 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     def fit(self, X: Any, y: Any) -> Self:
         require_choice("kind of pseudo-labels", self.pseudo_labels, _LABELLERS)
         require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
-        require_option(self.penalty > 0, "penalty must be above 0.")
-        require_aligned(X=X, y=y)
-        features, labels = validate_data(self, X, dtype=np.float32), as_column(y, "y")
-        is_class = np.array([value not in (-1, "-1") for value in labels.values], dtype=bool)
-        classes = tuple(value for value, keep in zip(labels.values, is_class, strict=True) if keep)
-        if len(classes) < 2:
-            raise InputError("The labelled rows hold at most one class. Label rows of two or more.")
-        labels = labels.recoded(classes, np.where(is_class, np.cumsum(is_class) - 1, -1))
+        require_option(0 < self.penalty < np.inf, "penalty must be a finite number above 0.")
+        require_option(
+            self.pseudo_labels != "none" or self.confidence == CONFIDENCE,
+            "confidence has no effect without pseudo-labels. Leave it out.",
+        )
+        features, labels = self._read(X, dtype=np.float32), _read_labels(y)
+        # Only pandas objects have an index to compare; the rest may not even have a length.
+        require_aligned(
+            X=X if hasattr(X, "iloc") else features, y=y if hasattr(y, "iloc") else labels
+        )
+        classes = labels.values
 
         basis, no_logits = principal_basis(features), np.zeros((len(labels), len(classes)))
         design = basis.design(features, no_logits, np.maximum(labels.codes, 0))
@@ -78,9 +83,32 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
 
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
-        logits = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
+        logits = self._read(X, reset=False) @ self.coef_.T + self.intercept_
         return np.asarray(special.softmax(logits, axis=1))
 
     def predict(self, X: Any) -> NDArray[Any]:
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
+
+    def _read(self, X: Any, **options: Any) -> Floats:
+        try:
+            return np.asarray(validate_data(self, X, **options))
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+
+def _read_labels(y: Any) -> Column:
+    """The classes, with −1 read as a blank."""
+    if y is None:
+        raise InputError(
+            "fit requires y to be passed, but the target y is None. Mark unlabelled rows with -1."
+        )
+    labels = as_column(y, "y")
+    if any(isinstance(value, float) and not value.is_integer() for value in labels.values):
+        raise InputError("y is continuous, but this is a classifier. Bin y into classes.")
+    is_class = np.array([value not in (-1, "-1") for value in labels.values], dtype=bool)
+    classes = tuple(value for value, keep in zip(labels.values, is_class, strict=True) if keep)
+    if len(classes) < 2:
+        raise InputError("The labelled rows hold at most one class. Label rows of two or more.")
+    require_at_most(len(classes), MAX_CLASSES, "classes in y", "Check that it is the class column.")
+    return labels.recoded(classes, np.where(is_class, np.cumsum(is_class) - 1, UNKNOWN))

@@ -29,6 +29,7 @@ from worstgroup.methods.base import (
     require_grid,
     require_option,
 )
+from worstgroup.methods.group_balanced import fitting_groups
 from worstgroup.methods.held_out import HeldOut
 
 INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
@@ -51,11 +52,16 @@ class DFR(Method):
 
     def __post_init__(self) -> None:
         require_grid("inverse_penalty", self.inverse_penalty, 1e-9)
-        require_option(self.retrains >= 1, "retrains must be at least 1.")
+        require_option(
+            isinstance(self.retrains, int | np.integer) and self.retrains >= 1,
+            "retrains must be a whole number of at least 1.",
+        )
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.inverse_penalty)
-        tuning, fitting = stratified_part(rows.all_rows, rows.groups.strata(), 0.5, job.rng)
+        tuning, fitting = stratified_part(
+            rows.all_rows, fitting_groups(rows).strata(), 0.5, job.rng
+        )
         half, other = rows.take(fitting), rows.take(tuning)
         logits = [
             head.apply(other.features, other.logits).T
@@ -79,11 +85,13 @@ class DFR(Method):
 def _fit_subsample(
     rows: HeldOut, inverse_penalties: Floats, rng: np.random.Generator
 ) -> list[Correction]:
-    members = [group for group in rows.groups.members() if len(group)] or [rows.all_rows]
+    groups = rows.groups.covering(rows.class_groups)
+    members = [group for group in groups.members() if len(group)] or [rows.all_rows]
     smallest = min(map(len, members))
     drawn = np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
     mean, deviation = rows.features.mean(axis=0), rows.features.std(axis=0)
-    deviation[deviation == 0] = 1
+    # Rounding leaves a constant column a tiny deviation, which would blow its weight up.
+    deviation[(deviation == 0) | (np.ptp(rows.features, axis=0) == 0)] = 1
     standard, labels = (rows.features[drawn] - mean) / deviation, rows.labels[drawn]
     heads = []
     for inverse_penalty in inverse_penalties:

@@ -30,6 +30,7 @@ from worstgroup.methods.base import (
     as_grid,
     require_grid,
 )
+from worstgroup.methods.group_balanced import fitting_groups
 from worstgroup.methods.heads import PENALTIES, CrossFit, HeadSpace, head_ridge
 
 ADJUSTMENTS = (0.0, 0.5, 1.5)
@@ -68,7 +69,7 @@ class GroupDRO(Method):
         return Search(self._candidates(job), job.rows.all_rows, job.rows.all_rows)
 
     def _candidates(self, job: Job) -> Iterator[Candidates]:
-        groups, adjustments = job.rows.groups, as_grid(self.adjustment)
+        groups, adjustments = fitting_groups(job.rows), as_grid(self.adjustment)
         fits = CrossFit.of(HeadSpace.of(job.rows), groups, job.rng)
         problem = Minimax(
             fits.space.design,
@@ -85,7 +86,9 @@ class GroupDRO(Method):
                 {"adjustment": k, "penalty": penalty} for k in adjustments.tolist()
             ]
             yield Candidates(
-                fits.heads(state[0]).margins, settings, partial(_build, fits.space, settings)
+                fits.heads(state[0]).margins,
+                settings,
+                partial(_build, fits.space, groups, settings),
             )
 
 
@@ -148,12 +151,10 @@ def _adjusted(losses: Floats, sizes: Floats, adjustment: float | Floats) -> Floa
     return np.asarray(losses + adjustment / np.sqrt(sizes))
 
 
-def _build(space: HeadSpace, settings: list[Settings], index: int) -> Fitted:
+def _build(space: HeadSpace, groups: Groups, settings: list[Settings], index: int) -> Fitted:
     adjustment, penalty = (
         np.array([settings[index][name]], dtype=float) for name in ("adjustment", "penalty")
     )
-    problem = Minimax(
-        space.design, space.rows.groups, np.ones((1, len(space.rows))), adjustment[None]
-    )
+    problem = Minimax(space.design, groups, np.ones((1, len(space.rows))), adjustment[None])
     parameters, _ = problem.solve(head_ridge(space.design, penalty), problem.start())
     return Fitted(space.correction(parameters[0]))
