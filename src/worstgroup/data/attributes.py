@@ -9,7 +9,7 @@ import numpy as np
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Ints
-from worstgroup.data.inputs import as_column, as_frame
+from worstgroup.data.inputs import as_column, as_frame, as_numbers
 
 Bins: TypeAlias = Mapping[str, int | Sequence[float]]
 """For each attribute to bin: a number of equally filled bins, or the edges between bins."""
@@ -47,6 +47,8 @@ def as_attributes(
 
 
 def require_bins_used(bins: Bins | None, names: Sequence[str]) -> None:
+    if bins is not None and not isinstance(bins, Mapping):
+        raise InputError(f"bins must name its attributes, as in {{'age': 4}}, but it is {bins!r}.")
     for name in bins or {}:
         if name not in names:
             raise unknown_name("attribute to bin named", name, names)
@@ -74,8 +76,9 @@ def _binned(name: str, column: Column, bins: int | Sequence[float], rows: Ints |
         edges = np.unique(np.quantile(seen, np.arange(1, bins) / bins, method="higher"))
         edges = edges[edges > seen.min()] if edges[-1] > seen.min() else np.unique(seen)[:2][-1:]
     else:
-        edges = np.array(bins, dtype=float)
-        if not len(edges) or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
+        edges = as_numbers(bins, f"the bin edges of {name!r}")
+        is_list = edges.ndim == 1 and len(edges) > 0
+        if not is_list or not np.isfinite(edges).all() or (np.diff(edges) <= 0).any():
             raise InputError(f"The bin edges of {name!r} must be finite and rise, as in [30, 50].")
     digits = next(n for n in range(6, 18) if len({f"{e:.{n}g}" for e in edges}) == len(edges))
     shown = [f"{edge:.{digits}g}" for edge in edges]

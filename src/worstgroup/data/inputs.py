@@ -27,7 +27,16 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def column_names(data: Any) -> tuple[str, ...] | None:
+    """A frame's column names, if they are text."""
+    frame = as_frame(data)
+    is_named = frame is not None and all(isinstance(name, str) for name in frame.columns)
+    return tuple(frame.columns) if frame is not None and is_named else None
+
+
 def as_array(data: Any, name: str) -> Any:
+    if isinstance(data, Mapping):
+        raise InputError(f"{name} must be an array or a frame, not a dict. Convert it first.")
     if hasattr(data, "detach"):  # a torch tensor, which NumPy cannot read from a GPU or in bfloat16
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() else data
@@ -81,7 +90,7 @@ def as_column(data: Any, name: str) -> Column:
     series = nw.from_native(data, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         is_known = ~series.is_null().to_numpy()
-        known = _code_array(series.drop_nulls().to_numpy())
+        known = _code_array(series.drop_nulls().to_numpy(), name)
         codes = np.full(len(series), UNKNOWN, dtype=np.int32)
         codes[is_known] = known.codes
         return Column(known.values, codes)
@@ -91,7 +100,7 @@ def as_column(data: Any, name: str) -> Column:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{name} must be one column, but its shape is {array.shape}.")
-    return _code_array(array)
+    return _code_array(array, name)
 
 
 def as_labels(data: Any, name: str = "labels") -> Column:
@@ -182,13 +191,20 @@ def take_rows(data: Any, rows: Ints) -> Any:
     return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
 
 
-def _code_array(array: Any) -> Column:
+def _code_array(array: Any, name: str) -> Column:
+    if array.dtype.kind == "M":  # as Python values, dates in nanoseconds are bare integers
+        array = np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
     if array.dtype.kind in "biuf":
         distinct, codes = np.unique(array, return_inverse=True)
         raw = distinct.tolist()
     else:
         items = array.tolist()
-        positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        try:
+            positions = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        except TypeError as error:
+            raise InputError(
+                f"{name} must hold single values, not lists or records. Give each its own column."
+            ) from error
         codes = np.fromiter(map(positions.__getitem__, items), dtype=np.int32, count=len(items))
         raw = list(positions)
     plain = [_plain(item) for item in raw]

@@ -45,7 +45,8 @@ def score_metrics(
     false_alarms = np.bincount(predicted[~correct], minlength=n_classes)
     present = np.flatnonzero(actual)
     positives = [1] if n_classes == 2 else present.tolist()
-    ranked = [_ranking(labels == c, probabilities[:, c]) for c in positives if 0 < actual[c] < size]
+    odds = _log_odds(probabilities, predicted)
+    ranked = [_ranking(labels == c, odds[:, c]) for c in positives if 0 < actual[c] < size]
     return ScoreMetrics(
         attribute,
         value,
@@ -64,6 +65,15 @@ def score_metrics(
 
 def _mean(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None
+
+
+def _log_odds(probabilities: Floats, predicted: Ints) -> Floats:
+    """Ranks rows as the probabilities do, but keeps apart the confident ones that round to 1."""
+    is_top = predicted[:, None] == np.arange(probabilities.shape[1])
+    beside_top = probabilities.sum(axis=1, where=~is_top, keepdims=True)
+    rest = np.where(is_top, beside_top, 1 - probabilities)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities) - np.log(rest))
 
 
 def _ranking(is_positive: Mask, scores: Floats) -> tuple[float, float]:

@@ -11,7 +11,14 @@ from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import Floats, Ints
 from worstgroup.data.attributes import Bins, as_attributes, named_columns, require_bins_used
-from worstgroup.data.inputs import as_array, as_labels, loose_key, match_classes, require_aligned
+from worstgroup.data.inputs import (
+    as_array,
+    as_labels,
+    loose_key,
+    match_classes,
+    require_aligned,
+    take_rows,
+)
 from worstgroup.data.scores import (
     ScoreKind,
     as_scores,
@@ -75,17 +82,18 @@ def audit(
     columns = named_columns(attributes)
     require_aligned(labels=labels, predictions=predictions, attributes=columns, split=split)
     require_bins_used(bins, list(columns))
-    truth, predicted, probabilities = read_predictions(
-        as_labels(labels), predictions, classes, score_kind
-    )
     judged = train = None
+    name = "predictions"
     if split is not None:
         parts = read_split(split)
         judged, train = parts.test, parts.train
         if not len(judged):
             raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-        predicted = predicted[judged]
-        probabilities = None if probabilities is None else probabilities[judged]
+        # Models are often run on the test rows alone, which leaves the other rows blank.
+        predictions, name = take_rows(predictions, judged), "the test part of predictions"
+    truth, predicted, probabilities = read_predictions(
+        as_labels(labels), predictions, classes, score_kind, name
+    )
     rows = audit_rows(
         truth, as_attributes(columns, bins), Grouping(grouping, by_class), judged, train
     )
@@ -99,15 +107,19 @@ def audit(
 
 
 def read_predictions(
-    labels: Column, predictions: Any, classes: Any = None, score_kind: ScoreKind | None = None
+    labels: Column,
+    predictions: Any,
+    classes: Any = None,
+    score_kind: ScoreKind | None = None,
+    name: str = "predictions",
 ) -> tuple[Column, Ints, Floats | None]:
     """Labels and predictions coded by the model's classes, and probabilities if given scores."""
     if score_kind is not None or _are_scores(predictions, labels):
-        scores = as_scores(predictions, "predictions")
+        scores = as_scores(predictions, name)
         logits = to_logits(scores, detect_kind(scores, score_kind))
         truth = match_classes(labels, model_classes(labels, scores.shape[1], classes, predictions))
-        return truth, logits.argmax(axis=1), special.softmax(logits, axis=1)
-    predicted = as_labels(predictions, "predictions")
+        return truth, logits.argmax(axis=1), special.softmax(logits.astype(np.float64), axis=1)
+    predicted = as_labels(predictions, name)
     if classes is not None:
         known = stated_classes(labels, classes)
     else:
@@ -130,12 +142,9 @@ def _are_scores(predictions: Any, labels: Column) -> bool:
     )
     if len(shape) > 1 and shape[1] > 1:
         return True
-    head = as_array(
-        predictions[:1] if isinstance(predictions, np.ndarray) else predictions, "predictions"
-    )
-    if head.dtype.kind != "f":
-        return False
     values = as_array(predictions, "predictions")
+    if values.dtype.kind != "f":
+        return False
     numeric_labels = [key for key in map(loose_key, labels.values) if isinstance(key, float)]
     return not (
         np.isin(values, numeric_labels) | (values == np.round(values)) | np.isnan(values)

@@ -67,7 +67,7 @@ def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dic
 def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
     """Keyword arguments for `repair`."""
     arguments = {
-        "features": feature_columns(data, roles) if model is None else _whole(data),
+        "features": feature_columns(data, roles) if model is None else _read_by(model, data, roles),
         "labels": find_column(data.rows, roles.label),
         "attributes": select(data, roles.attributes),
         "audit_attributes": select(data, roles.audit_attributes),
@@ -88,6 +88,8 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
         return data.features
     label = find_column(data.rows, roles.label).name
     if (named := select(data, roles.features)) is not None:
+        if roles.ignore:
+            raise InputError("--ignore has no effect beside --features. Leave it out.")
         if label in named.columns:
             raise InputError(
                 f"The label {label!r} cannot be a feature. Leave it out of --features."
@@ -133,6 +135,25 @@ def prediction_arguments(
     if not scores and spec.score_columns and isinstance(logits, pl.DataFrame):
         logits.columns = list(spec.score_columns)
     return {"features": features, "logits": logits}
+
+
+def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
+    """The part of the data that a scikit-learn model takes."""
+    from worstgroup.workflow.sklearn_model import reads_by_position
+
+    if data.features is None and not reads_by_position(model):
+        if roles.features or roles.ignore:
+            raise InputError(
+                "The model picks its own columns, so --features and --ignore have no effect."
+            )
+        return data.rows
+    features = feature_columns(data, roles)
+    if data.features is None and features.shape[1] != model.n_features_in_:
+        raise InputError(
+            f"The model takes {model.n_features_in_} unnamed columns, but the table gives "
+            f"{features.shape[1]}. List them in the model's order with --features."
+        )
+    return features
 
 
 def _whole(data: Dataset) -> Any:

@@ -16,6 +16,7 @@ from worstgroup.data.inputs import (
     as_frame,
     as_head,
     as_labels,
+    column_names,
     match_classes,
     require_aligned,
     take_rows,
@@ -186,7 +187,7 @@ def _given_base(inputs: Inputs, labels: Column, held_out: Ints, model: ModelArgu
     if model.head is not None:
         head = as_head(model.head)
         classes = model_classes(labels, len(head.bias), model.classes)
-        return BaseModel(BaseSpec(classes, columns=_column_names(inputs.data)), head)
+        return BaseModel(BaseSpec(classes, columns=column_names(inputs.data)), head)
     sample = held_out[:: -(-len(held_out) // _ENCODER_ROWS)]
     if inputs.scores is None:
         from worstgroup.workflow.sklearn_model import from_estimator
@@ -195,14 +196,8 @@ def _given_base(inputs: Inputs, labels: Column, held_out: Ints, model: ModelArgu
     is_table = as_frame(inputs.data) is not None
     spec = BaseSpec(
         model_classes(labels, inputs.scores.shape[1], model.classes, model.logits),
-        score_columns=_column_names(model.logits),
+        score_columns=column_names(model.logits),
         score_kind=detect_kind(inputs.scores[held_out], model.score_kind),
         encoder=TableEncoder.fit(take_rows(inputs.data, sample)) if is_table else None,
     )
     return BaseModel(spec)
-
-
-def _column_names(data: Any) -> tuple[str, ...] | None:
-    frame = as_frame(data)
-    is_named = frame is not None and all(isinstance(name, str) for name in frame.columns)
-    return tuple(frame.columns) if frame is not None and is_named else None

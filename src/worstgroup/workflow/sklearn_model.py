@@ -17,7 +17,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
 from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.inputs import as_array, as_frame, as_head, as_labels, as_matrix
+from worstgroup.data.inputs import as_array, as_frame, as_head, as_labels, as_matrix, column_names
 from worstgroup.data.scores import as_scores, to_logits
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Estimator
 
@@ -30,6 +30,8 @@ def from_estimator(model: Any, sample: Any) -> BaseModel:
     transformers, final = _steps(model)
     classes = as_labels(final.classes_, "the model's classes").to_list()
     names = getattr(model, "feature_names_in_", None)
+    if reads_by_position(model):
+        names = column_names(sample)
     spec = BaseSpec(
         tuple(value for value in classes if value is not None),
         columns=None if names is None else tuple(names),
@@ -54,7 +56,13 @@ def from_estimator(model: Any, sample: Any) -> BaseModel:
 
 def wrap_estimator(model: Any) -> Estimator:
     transformers, final = _steps(model)
-    return Estimator(partial(_transform, transformers), partial(_logits, final))
+    transform = partial(_transform, transformers, reads_by_position(model))
+    return Estimator(transform, partial(_logits, final))
+
+
+def reads_by_position(model: Any) -> bool:
+    """Whether the model was fitted on a matrix, and so cannot pick its columns from a table."""
+    return hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
 
 
 def fit_base_model(data: Any, labels: Column, seed: int) -> tuple[BaseModel, str]:
@@ -103,7 +111,9 @@ def _steps(model: Any) -> tuple[list[Any], Any]:
     return [], model
 
 
-def _transform(transformers: list[Any], data: Any) -> Any:
+def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:
+    if by_position and column_names(data):
+        data = as_array(data, "features")
     try:
         for transformer in transformers:
             data = transformer.transform(data)
