@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from synthetic import spurious
+
+import worstgroup as wg
+
+PROBLEM = spurious(900, 3)
+
+
+@pytest.fixture(scope="module")
+def repaired():
+    return PROBLEM.repair()
+
+
+@pytest.fixture
+def run(repaired, tmp_path):
+    repaired.save(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_a_loaded_run_is_the_run_that_was_saved(repaired, run):
+    loaded, features = wg.load(str(run)), PROBLEM.features
+    np.testing.assert_array_equal(loaded.predict_proba(features), repaired.predict_proba(features))
+    np.testing.assert_equal(loaded.rows, repaired.rows)
+    assert loaded.to_dict() == repaired.to_dict()
+    assert loaded.verdict is repaired.verdict
+
+
+def test_a_run_holds_no_pickle_and_no_rows(run):
+    assert {path.suffix for path in run.iterdir()} <= {".json", ".safetensors", ".html"}
+    contents = b"".join(path.read_bytes() for path in run.iterdir())
+    for dtype in (np.float32, np.float64):
+        assert not any(row.tobytes() in contents for row in PROBLEM.features[:50].astype(dtype))
+
+
+def test_saving_replaces_a_run_but_nothing_else(repaired, run):
+    PROBLEM.repair(method="threshold").save(run)
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(wg.InputError, match=r"notes\.txt"):
+        repaired.save(run)
+    assert wg.load(run).method == "threshold"
+    assert list(run.parent.iterdir()) == [run]
+
+
+def test_a_save_that_fails_leaves_the_earlier_run(repaired, run, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    other = PROBLEM.repair(method="threshold")
+    monkeypatch.setattr(type(run), "write_bytes", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        other.save(run)
+    assert wg.load(run).to_dict() == repaired.to_dict()
+    assert list(run.parent.iterdir()) == [run]
+
+
+@pytest.mark.parametrize("name", ["run.json", "correction.safetensors"])
+def test_a_damaged_run_is_refused(run, name):
+    (run / name).write_bytes((run / name).read_bytes()[:-20])
+    with pytest.raises(wg.InputError, match="damaged"):
+        wg.load(run)
+
+
+def test_a_newer_format_asks_for_an_upgrade(run):
+    (run / "run.json").write_text(json.dumps({"format_version": 999}))
+    with pytest.raises(wg.InputError, match="Upgrade"):
+        wg.load(run)
