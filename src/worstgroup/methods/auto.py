@@ -3,23 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numpy as np
-from scipy import special
-
 from worstgroup.core.groups import Groups
 from worstgroup.methods.attribute_posterior import attribute_posterior
+from worstgroup.methods.auto_blind import search_blind
 from worstgroup.methods.base import Job, Method, Search, Supervision
+from worstgroup.methods.blends import Blends
 from worstgroup.methods.cross_fitted_marla import marla_heads
 from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
-from worstgroup.methods.marla import MARLA
-from worstgroup.methods.minimax_heads import PENALTIES, minimax_heads
-from worstgroup.methods.selection import Scorer, accuracy_noise, smooth_merit
+from worstgroup.methods.minimax_heads import PENALTIES, average_the_best, minimax_heads
+from worstgroup.methods.selection import Scorer
 from worstgroup.methods.spreading import spread_attribute
 from worstgroup.methods.ssa import filled
-
-# In standard errors of the noisiest group: heads this close in merit are averaged.
-_CLOSE = 0.3
-_STRENGTHS = np.linspace(0.05, 1, 20)
 
 
 @dataclass(frozen=True)
@@ -29,9 +23,9 @@ class Auto(Method):
     supervision: ClassVar[Supervision] = "any"
 
     def search(self, job: Job) -> Search:
-        if not job.rows.attributes:
-            return MARLA().search(job)
         space = HeadSpace.of(job.rows)
+        if not job.rows.attributes:
+            return search_blind(job, space)
         if job.rows.has_all_attributes.all():
             return _with_groups(job, space, job.rows.groups, "worst group")
         return _with_few_attributes(job, space)
@@ -53,23 +47,10 @@ def _with_groups(
     job: Job, space: HeadSpace, groups: Groups, rule: str, labelled: Groups | None = None
 ) -> Search:
     job.progress("Fitting heads", 1, 3)
+    groups = groups.covering(job.rows.class_groups)
     fits = CrossFit.of(space, groups, job.rng)
     members = [minimax_heads(fits, groups), marla_heads(fits, class_balanced=False)]
     if labelled is not None and len(labelled):
         members.append(fits.heads(fits.path(fits.group_weights(labelled), PENALTIES)))
     scorer = Scorer(rule, groups, tuple(job.rows.attributes), smooth=True)
-    return _from_original_to(_average_the_best(Heads.join(members), groups), scorer)
-
-
-def _average_the_best(heads: Heads, groups: Groups) -> Heads:
-    closeness = _CLOSE * accuracy_noise(groups).max()
-    return heads.blend(special.softmax(smooth_merit(heads.margins, groups) / closeness))
-
-
-def _from_original_to(head: Heads, scorer: Scorer) -> Search:
-    """Blends of the original and the head: the frontier along which an accuracy budget chooses."""
-    ends = Heads.join([Heads.untouched(head.space), head])
-    blends = ends.blend(np.column_stack([1 - _STRENGTHS, _STRENGTHS]))
-    candidates = blends.as_candidates([{"strength": round(s, 2)} for s in _STRENGTHS.tolist()])
-    everything = head.space.rows.all_rows
-    return Search([candidates], everything, everything, scorer)
+    return Blends.towards(average_the_best(Heads.join(members), groups)).search(scorer)

@@ -45,6 +45,7 @@ class Search:
     """A method's candidates, and the held-out rows that fit and select them.
 
     `scorer` replaces the default rule when the method has worked out groups of its own.
+    `declined` says why the method found the evidence too thin for any change at all.
     """
 
     candidates: Iterable[Candidates]
@@ -52,6 +53,7 @@ class Search:
     selection_rows: Ints
     scorer: Scorer | None = None
     spreads: Mapping[str, Spread] = field(default_factory=dict)
+    declined: str | None = None
 
 
 @dataclass(frozen=True)

@@ -70,11 +70,15 @@ def choose(
     """
     search = method.search(job)
     rows = job.rows.take(search.selection_rows)
+    if len(rows.class_groups) < 2:
+        raise InputError(
+            "The rows that select the repair hold one class. Put rows of at least two in 'val'."
+        )
     scorer = rule.scorer(rows) if rule else search.scorer or default_rule(rows).scorer(rows)
     contest = _Contest(rows, scorer, max_accuracy_drop)
     shift = contest.best_of(shifts(rows), "threshold")
     winner = contest.best_of(search.candidates, "method")
-    if shift_as_fallback and winner is contest.original:
+    if shift_as_fallback and winner is contest.original and not search.declined:
         winner = shift
     selection = Selection(
         scorer.name,
@@ -125,7 +129,8 @@ class _Contest:
                 standing = (float(merits[index]), point.accuracy)
                 if point.accuracy >= self._floor and standing > to_beat:
                     best = _Entry(point, standing[0], partial(batch.build, index))
-                    to_beat = standing
+                    takes_last = self._scorer.takes_last and source == "method"
+                    to_beat = to_beat if takes_last else standing
         return best
 
 

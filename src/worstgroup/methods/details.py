@@ -24,8 +24,8 @@ class Subspace:
 class GroupThreshold:
     """One group in SSA's first phase. `threshold` and `accepted` are means over the folds.
 
-    `threshold` is None if the group accepted no pseudo-label. `spread` counts the blank rows that
-    ended in the group.
+    `threshold` is None if the group had no room for pseudo-labels. `spread` counts the blank rows
+    that ended in the group.
     """
 
     group: str

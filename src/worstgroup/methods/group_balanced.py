@@ -1,7 +1,7 @@
 """The plain group-balanced refit: a ridge head whose rows are weighted by 1/n_g."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.methods.base import Job, Method, Search, Supervision, as_grid, require_grid
 from worstgroup.methods.heads import PENALTIES, CrossFit, HeadSpace
 from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.selection import Scorer
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,23 @@ class GroupBalanced(Method):
         require_grid("penalty", self.penalty, 1e-9)
 
     def search(self, job: Job) -> Search:
-        rows, penalties = job.rows, np.sort(as_grid(self.penalty))[::-1]
-        groups = fitting_groups(rows)
-        fits = CrossFit.of(HeadSpace.of(rows), groups, job.rng)
-        heads = fits.heads(fits.path(fits.group_weights(groups), penalties))
-        candidates = heads.as_candidates([{"penalty": penalty} for penalty in penalties.tolist()])
-        return Search([candidates], rows.all_rows, rows.all_rows)
+        rows = job.rows
+        return replace(
+            balanced_search(job, HeadSpace.of(rows), fitting_groups(rows), self.penalty),
+            scorer=None,
+        )
+
+
+def balanced_search(
+    job: Job, space: HeadSpace, groups: Groups, penalty: float | Sequence[float] = PENALTIES
+) -> Search:
+    """Balance any groups, and select on them."""
+    penalties, fits = np.sort(as_grid(penalty))[::-1], CrossFit.of(space, groups, job.rng)
+    heads = fits.heads(fits.path(fits.group_weights(groups), penalties))
+    candidates = heads.as_candidates([{"penalty": penalty} for penalty in penalties.tolist()])
+    return Search(
+        [candidates], job.rows.all_rows, job.rows.all_rows, Scorer("worst inferred group", groups)
+    )
 
 
 def fitting_groups(rows: HeldOut) -> Groups:

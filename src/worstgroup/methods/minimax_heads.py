@@ -10,13 +10,14 @@ from scipy import special
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats
 from worstgroup.methods.heads import CrossFit, Heads
-from worstgroup.methods.selection import accuracy_noise, smooth_hits
+from worstgroup.methods.selection import accuracy_noise, smooth_hits, smooth_merit
 
 PENALTIES = np.geomspace(4e-3, 4e-6, 5)
 _STEPS = 10
 _FIRST_RATE, _LONGEST_STEP = 2.0, 0.5
 # In standard errors: the gap in accuracy that is worth a factor e in weight, and a group's margin.
 _SHRINKAGE, _CAUTION = 2.0, 0.5
+_CLOSE = 0.3  # standard errors of the noisiest group
 
 
 def minimax_heads(fits: CrossFit, groups: Groups, penalties: Floats = PENALTIES) -> Heads:
@@ -40,6 +41,12 @@ def minimax_heads(fits: CrossFit, groups: Groups, penalties: Floats = PENALTIES)
         solutions = fits.solve(weights, penalties, solutions)
         heads = fits.heads(solutions)
     return Heads.join([equal, heads])
+
+
+def average_the_best(heads: Heads, groups: Groups) -> Heads:
+    """Averaging the heads that are within noise of the best beats picking one of them."""
+    closeness = _CLOSE * accuracy_noise(groups).max()
+    return heads.blend(special.softmax(smooth_merit(heads.margins, groups) / closeness))
 
 
 def _centred(values: Floats, shares: Floats) -> Floats:

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.methods import auto, dfr, group_balanced, group_dro, marla, ssa, threshold
+from worstgroup.methods import auto, dfr, group_balanced, group_dro, marla, ssa, threshold, xrm
 from worstgroup.methods.base import Method
+from worstgroup.methods.inference.evidence import WorstInferredGroup
 from worstgroup.methods.selection import SelectionRule, WorstClass, WorstGroup
 
 METHODS: dict[str, type[Method]] = {
@@ -18,10 +19,15 @@ METHODS: dict[str, type[Method]] = {
     "group-dro": group_dro.GroupDRO,
     "group-balanced": group_balanced.GroupBalanced,
     "dfr": dfr.DFR,
+    "xrm": xrm.XRM,
     "threshold": threshold.ThresholdShift,
 }
 
-RULES: dict[str, type[SelectionRule]] = {"worst-class": WorstClass, "worst-group": WorstGroup}
+RULES: dict[str, type[SelectionRule]] = {
+    "worst-class": WorstClass,
+    "worst-group": WorstGroup,
+    "worst-inferred-group": WorstInferredGroup,
+}
 
 
 def make_method(method: str | Method, options: Mapping[str, Any] | None = None) -> Method:

@@ -1,7 +1,7 @@
 """Selection rules: the groups whose worst accuracy ranks the candidates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import special
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.groups import Groups
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.held_out import HeldOut
 
 _SMOOTHING = 0.15  # of the mean margin
@@ -18,12 +18,19 @@ _TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
 
 @dataclass(frozen=True)
 class Scorer:
-    """A rule bound to the selection rows. `attributes` names those that it has seen."""
+    """A rule bound to the selection rows.
+
+    `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
+    features and labels, so that test rows can be judged on it too. With `takes_last`, the choice
+    is the last candidate that beats the original, not the one of the highest merit.
+    """
 
     name: str
     groups: Groups
     attributes: tuple[str, ...] = ()
     smooth: bool = False
+    takes_last: bool = False
+    inferred: tuple[Callable[[Floats, Ints], Mask], ...] = ()
 
     def worst_accuracy(self, margins: Floats) -> Floats:
         """(..., rows) to (...)."""

@@ -9,7 +9,7 @@ from worstgroup.methods.choice import Selection
 from worstgroup.methods.details import Details
 
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
-JudgedOn: TypeAlias = Literal["groups", "classes"]
+JudgedOn: TypeAlias = Literal["groups", "inferred groups", "classes"]
 
 
 @dataclass(frozen=True)

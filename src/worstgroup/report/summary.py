@@ -58,7 +58,9 @@ def summarise_repair(record: RepairRecord) -> Summary:
                 "repair has seen, before you rely on it.",
             },
         )
-    unit = "class" if record.judged_on == "classes" else "group"
+    unit = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}[
+        record.judged_on
+    ]
     old, new = percent(before.worst_group_accuracy), percent(after.worst_group_accuracy)
     headline = f"{record.verdict.capitalize()}: the worst {unit} went from {old} to {new}"
     if record.selection.chosen.source == "original":
@@ -102,6 +104,11 @@ def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -
         )
     if record.judged_on == "classes":
         text += " With no attributes, only classes were judged: a group inside one may differ."
+    if record.judged_on == "inferred groups":
+        text += (
+            " With no attributes, this was judged on classes and on groups inferred from the "
+            "features, which may not be the groups that matter to you."
+        )
     return text
 
 

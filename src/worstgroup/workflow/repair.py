@@ -1,29 +1,27 @@
 """`repair`: split the rows, fit candidates, select one and judge it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Floats, Ints, Progress, no_progress
+from worstgroup.core.types import Ints, Progress, no_progress
 from worstgroup.data.attributes import Bins
 from worstgroup.data.scores import ScoreKind
-from worstgroup.evaluation.comparison import Verdict, compare_outcomes
+from worstgroup.evaluation.comparison import Verdict
 from worstgroup.methods.base import Job, Method
 from worstgroup.methods.choice import Choice, choose
 from worstgroup.methods.details import Spread
+from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.selection import SelectionRule
 from worstgroup.report.record import Seen
-from worstgroup.workflow.audit import AuditResult
-from worstgroup.workflow.audit_rows import audit_rows
 from worstgroup.workflow.diagnostics import base_model_warnings
+from worstgroup.workflow.judge import Judgement, judge
 from worstgroup.workflow.prepare import ModelArguments, Task, prepare
 from worstgroup.workflow.result import RepairResult
 
@@ -61,7 +59,8 @@ def repair(
     audit_attributes : what the final audit alone sees. Default: `attributes`.
     split : 'train', 'adapt', 'val', 'test' or 'unused' for each row. Default: a stratified split.
     method : a name such as 'marla', or an object from `worstgroup.methods` that sets its options.
-    selection : 'worst-class', 'worst-group' or a rule object. Default: by what is known.
+    selection : 'worst-class', 'worst-group', 'worst-inferred-group' or a rule object.
+        Default: by the method and what is known.
     max_accuracy_drop : the share of plain accuracy that selection may give up, such as 0.02.
     grouping, by_class, bins, classes, score_kind : as in `audit`.
     random_state : seeds the split and the method. None draws a fresh seed.
@@ -121,7 +120,7 @@ def run_repair(
     shift_as_fallback: bool = True,
 ) -> RepairResult:
     rows = task.held_out()
-    if method.supervision == "groups" and not (rows.attributes and len(rows.groups)):
+    if method.supervision == "groups" and not rows.attributes:
         raise InputError(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
             "a method that needs none, such as auto."
@@ -129,47 +128,36 @@ def run_repair(
     job = Job(rows, rng, progress)
     choice = choose(method, job, rule, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
 
-    before = after = shifted = change = None
-    audited: tuple[str, ...] = ()
-    if len(task.split.test):
-        progress("Judging on the test rows", 0, 1)
-        test = audit_rows(
-            task.labels, task.audit_attributes, task.grouping, task.split.test, task.split.train
-        )
-        scores = _test_logits(task, [choice.fitted.correction, choice.threshold])
-        predicted = [logits.argmax(axis=1) for logits in scores]
-        before, after, shifted = (
-            AuditResult.of(test.measure(classes, special.softmax(logits, axis=1)))
-            for classes, logits in zip(predicted, scores, strict=True)
-        )
-        truth, audited = test.labels.codes, tuple(test.attributes)
-        change = compare_outcomes(predicted[0] == truth, predicted[1] == truth, test.groups)
-
+    progress("Judging on the test rows", 0, 1)
+    judged = judge(task, choice)
     spreads = choice.search.spreads
     thresholds = tuple(group for spread in spreads.values() for group in spread.thresholds)
     stage_rows = _stage_rows(task, choice)
     stage_attributes = {
         "fitting": () if method.supervision == "classes" else tuple(rows.attributes),
         "selection": choice.scorer.attributes,
-        "audit": audited,
+        "audit": judged.attributes,
     }
     return RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,
-        verdict=Verdict.NOT_ASSESSED if change is None else change.verdict,
-        judged_on="groups" if audited else "classes",
-        before=before,
-        after=after,
-        threshold_shift=shifted,
-        change=change,
+        verdict=Verdict.NOT_ASSESSED if judged.change is None else judged.change.verdict,
+        judged_on=judged.judged_on,
+        before=judged.before,
+        after=judged.after,
+        threshold_shift=judged.threshold_shift,
+        change=judged.change,
         selection=choice.selection,
         details=replace(choice.fitted.details, thresholds=thresholds),
         seen={
             stage: Seen(_counts_by_part(task, numbers), stage_attributes.get(stage, ()))
             for stage, numbers in stage_rows.items()
         },
-        notes=(*task.notes, *choice.fitted.details.notes, *(before.notes if before else ())),
-        warnings=tuple(base_model_warnings(rows, before)),
+        notes=tuple(_notes(task, choice, judged)),
+        warnings=(
+            *base_model_warnings(rows, judged.before),
+            *_label_warnings(rows, method, choice),
+        ),
         correction=choice.fitted.correction,
         rows=stage_rows,
         spread_attributes={
@@ -179,13 +167,28 @@ def run_repair(
     )
 
 
-def _test_logits(task: Task, corrections: Sequence[Correction]) -> list[Floats]:
-    """The base model's logits on the test rows, then those under each correction."""
-    blocks = [
-        [logits, *(correction.apply(features, logits) for correction in corrections)]
-        for features, logits in task.base.read_blocks(task.inputs, task.split.test)
-    ]
-    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+def _notes(task: Task, choice: Choice, judged: Judgement) -> Iterator[str]:
+    yield from task.notes
+    yield from choice.fitted.details.notes
+    if choice.search.declined:
+        yield choice.search.declined
+    if judged.before:
+        yield from judged.before.notes
+
+
+def _label_warnings(rows: HeldOut, method: Method, choice: Choice) -> Iterator[str]:
+    for name, column in rows.attributes.items():
+        if len(column.values) == 1 and not column.known.all():
+            yield (
+                f"Every labelled held-out row has {name} = {column.values[0]!r}, so it separates "
+                "no groups. Label rows that have other values too."
+            )
+    labelled = rows.has_all_attributes
+    if method.supervision == "groups" and not choice.search.spreads and labelled.mean() < 0.5:
+        yield (
+            f"{name_of(method)} learns groups from the {labelled.sum():,} held-out rows that have "
+            "attributes. The methods auto and ssa would use the other rows too."
+        )
 
 
 def _spread_table(rows: Ints, spread: Spread) -> pl.DataFrame:

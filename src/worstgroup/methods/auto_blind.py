@@ -1,0 +1,85 @@
+"""`auto` when no attribute is known. docs/auto.md gives the reasons and an ablation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from worstgroup.core.types import Floats
+from worstgroup.methods.base import Job, Search
+from worstgroup.methods.blends import Blends
+from worstgroup.methods.cross_fitted_marla import marla_heads
+from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
+from worstgroup.methods.inference import coarse
+from worstgroup.methods.inference.cells import cells
+from worstgroup.methods.inference.evidence import (
+    PENALTIES,
+    Shortcut,
+    balanced_head,
+    find_shortcuts,
+    inferred_scorer,
+)
+from worstgroup.methods.minimax_heads import average_the_best, minimax_heads
+from worstgroup.methods.selection import Scorer, smooth_hits
+
+GUESSES = (coarse.weak_probe_errors, coarse.feature_clusters, coarse.error_clusters)
+# On the scale of a shortcut's weight, which is about the accuracy that its worst group gains.
+HEDGE_WEIGHT, CLASS_WEIGHT = 0.03, 0.01
+_FREE_ACCURACY_DROP = 0.003
+_SIGNIFICANT = 1.645
+
+THIN_EVIDENCE = (
+    "The original model was kept, because no class or inferred group gained more than chance "
+    "would give. That does not show that no group is failing: attributes on some rows would tell."
+)
+
+
+def search_blind(job: Job, space: HeadSpace) -> Search:
+    rows = job.rows
+    job.progress("Fitting heads on the classes", 0, 3)
+    fits = CrossFit.of(space, rows.class_groups, job.rng)
+    by_class = average_the_best(
+        minimax_heads(fits, rows.class_groups, PENALTIES), rows.class_groups
+    )
+    job.progress("Inferring groups", 1, 3)
+    shortcuts = find_shortcuts(fits, by_class)
+    scorer = inferred_scorer(rows, shortcuts)
+    job.progress("Averaging heads", 2, 3)
+    marla = [marla_heads(fits, class_balanced=balanced) for balanced in (False, True)]
+    plain = average_the_best(Heads.join([by_class, *marla]), scorer.groups)
+    blends = Blends.towards(_average_with(shortcuts, plain, fits))
+    # Inferred groups are too rough to tune the strength on, so go as far as is allowed.
+    scorer = replace(scorer, takes_last=True)
+    if shortcuts:
+        return blends.search(scorer)
+    # Without a hidden group to protect, a change must be nearly free in balanced accuracy.
+    balanced = rows.class_groups.means(blends.heads.margins > 0).mean(axis=1)
+    before = rows.class_groups.means(rows.base_margins > 0).mean()
+    blends = blends.where(balanced >= before - _FREE_ACCURACY_DROP)
+    if _gains_clearly(rows.base_margins, blends.heads.margins, scorer):
+        return blends.search(scorer)
+    return Search([], rows.all_rows, rows.all_rows, scorer, declined=THIN_EVIDENCE)
+
+
+def _average_with(shortcuts: list[Shortcut], plain: Heads, fits: CrossFit) -> Heads:
+    """The true groups may be none of those found, so heads on coarser guesses hedge the bet."""
+    rows = fits.space.rows
+    hedges = [balanced_head(fits, cells(rows, guess(fits.space))) for guess in GUESSES]
+    heads = Heads.join([*(shortcut.head for shortcut in shortcuts), *hedges, plain])
+    weights = (
+        [s.weight for s in shortcuts] + [HEDGE_WEIGHT / len(hedges)] * len(hedges) + [CLASS_WEIGHT]
+    )
+    # A head with small logits would otherwise have no say.
+    shares = np.array(weights) / (np.sqrt(np.mean(heads.logits**2, axis=(1, 2))) + 1e-12)
+    return heads.blend(shares / shares.sum())
+
+
+def _gains_clearly(before: Floats, candidates: Floats, scorer: Scorer) -> bool:
+    """Whether the best candidate lifts the worst accuracy by more than paired noise would."""
+    if not len(candidates):
+        return False
+    groups = scorer.groups
+    old, new = smooth_hits(before), smooth_hits(candidates[np.argmax(scorer.merit(candidates))])
+    worst = int(np.argmin(groups.means(old)))
+    variance = groups.means((new - old) ** 2)[worst] - groups.means(new - old)[worst] ** 2
+    noise = np.sqrt((max(variance, 0) + 1 / groups.sizes[worst]) / groups.sizes[worst])
+    return bool(groups.means(new).min() - groups.means(old).min() > _SIGNIFICANT * noise)
