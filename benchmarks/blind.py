@@ -46,8 +46,9 @@ def ablation(data):
     for name, change in {
         "auto": nullcontext(),
         "no hidden attributes": patch.object(evidence, "hidden_attributes", lambda _: []),
-        "no hedge": patch.object(auto_blind, "HEDGE_WEIGHT", 0),
-        "hedge alone": patch.object(auto_blind, "HEDGE_WEIGHT", 1e6),
+        "no coarse guesses": patch.object(auto_blind, "GUESSES", ()),
+        "no equal-weight hedge": patch.object(auto_blind, "HEDGE_WEIGHT", 0),
+        "equal-weight hedge alone": patch.object(auto_blind, "HEDGE_WEIGHT", 1e6),
         "no class heads or MARLA in the average": patch.object(auto_blind, "CLASS_WEIGHT", 0),
         "XRM's groups added to the hedge": patch.object(auto_blind, "GUESSES", with_xrm),
     }.items():

@@ -23,12 +23,12 @@ def predict(
     import polars as pl
 
     import worstgroup as wg
+    from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
     from worstgroup.data.tables import write_table
     from worstgroup.workflow.columns import prediction_arguments, select
 
-    if out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in (data, run)):
-        raise wg.InputError(f"Writing {out} would destroy the input. Name another file.")
+    require_apart(out, data, run)
     with progress_bar():
         result = wg.load(run, model=options.pickled_model(model, allow_pickle))
         dataset = open_data(data)

@@ -19,10 +19,14 @@ def repair(
         Option(metavar="NAME=VALUE", help="An option of the method, as in rank=5."),
     ] = None,
     selection: Annotated[
-        str | None, Option(help="worst-class or worst-group. Default: by what is known.")
+        str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
     ] = None,
     max_accuracy_drop: Annotated[
         float | None, Option(help="The plain accuracy that may be given up, as in 0.02.")
+    ] = None,
+    spread_out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the attributes that were spread to blank rows."),
     ] = None,
     scores: options.Scores = None,
     model: options.Model = None,
@@ -41,14 +45,17 @@ def repair(
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.files import require_replaceable
+    from worstgroup.data.files import require_apart, require_replaceable
     from worstgroup.data.store import open_data
+    from worstgroup.data.tables import write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.workflow.columns import Roles, repair_arguments
+    from worstgroup.workflow.columns import Roles, repair_arguments, spread_table
     from worstgroup.workflow.run import RUN_FILES
 
     chosen = make_method(method, options.method_options(option))
     require_replaceable(out, RUN_FILES)
+    if spread_out is not None:
+        require_apart(spread_out, data)
     roles = Roles(
         label,
         scores=options.names(scores),
@@ -73,6 +80,8 @@ def repair(
             progress=progress,
         )
     result.save(out)
+    if spread_out is not None:
+        write_table(spread_table(result), spread_out)
     if as_json:
         print_json(result.to_dict())
     else:

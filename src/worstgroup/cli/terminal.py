@@ -11,7 +11,14 @@ from worstgroup.cli.console import printable
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import Summary, percent, span, summarise_audit, summarise_repair
-from worstgroup.report.tables import SCORE_HEADINGS, overall_figures, score_cells, worst_first
+from worstgroup.report.tables import (
+    SCORE_HEADINGS,
+    THRESHOLD_HEADINGS,
+    overall_figures,
+    score_cells,
+    threshold_cells,
+    worst_first,
+)
 
 _SHOWN_ROWS = 30
 
@@ -44,6 +51,8 @@ def show_repair(record: RepairRecord) -> None:
         figures = [overall_figures(audit) for audit in (before, shifted, after)]
         rows = [[name, *(percent(column[name]) for column in figures)] for name in figures[0]]
         show_table(["Accuracy", "Before", "Threshold shift", "After"], rows)
+    if record.details.thresholds:
+        show_table(THRESHOLD_HEADINGS, [threshold_cells(g) for g in record.details.thresholds])
     show_summary(summarise_repair(record), record.notes)
 
 

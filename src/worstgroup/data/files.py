@@ -49,6 +49,11 @@ def require_replaceable(path: Path, own_files: frozenset[str]) -> None:
         )
 
 
+def require_apart(output: Path, *inputs: Path) -> None:
+    if output.exists() and any(output.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"Writing {output} would destroy the input. Name another file.")
+
+
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
     try:

@@ -10,13 +10,12 @@ from worstgroup.methods.blends import Blends
 from worstgroup.methods.cross_fitted_marla import marla_heads
 from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
 from worstgroup.methods.inference import coarse
-from worstgroup.methods.inference.cells import cells
 from worstgroup.methods.inference.evidence import (
     PENALTIES,
     Shortcut,
-    balanced_head,
     find_shortcuts,
     inferred_scorer,
+    weigh,
 )
 from worstgroup.methods.minimax_heads import average_the_best, minimax_heads
 from worstgroup.methods.selection import Scorer, smooth_hits
@@ -62,12 +61,13 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
 
 def _average_with(shortcuts: list[Shortcut], plain: Heads, fits: CrossFit) -> Heads:
     """The true groups may be none of those found, so heads on coarser guesses hedge the bet."""
-    rows = fits.space.rows
-    hedges = [balanced_head(fits, cells(rows, guess(fits.space))) for guess in GUESSES]
-    heads = Heads.join([*(shortcut.head for shortcut in shortcuts), *hedges, plain])
-    weights = (
-        [s.weight for s in shortcuts] + [HEDGE_WEIGHT / len(hedges)] * len(hedges) + [CLASS_WEIGHT]
-    )
+    guesses = [weigh(guess(fits.space), fits, plain) for guess in GUESSES]
+    members = [
+        *((found.evened, found.weight) for found in [*shortcuts, *guesses]),
+        *((guess.balanced, HEDGE_WEIGHT / len(guesses)) for guess in guesses),
+        (plain, CLASS_WEIGHT),
+    ]
+    heads, weights = Heads.join([head for head, _ in members]), [weight for _, weight in members]
     # A head with small logits would otherwise have no say.
     shares = np.array(weights) / (np.sqrt(np.mean(heads.logits**2, axis=(1, 2))) + 1e-12)
     return heads.blend(shares / shares.sum())

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -75,10 +75,13 @@ def as_grid(values: float | Sequence[float]) -> Floats:
     return np.atleast_1d(np.asarray(values, dtype=np.float64))
 
 
-def require_grid(name: str, values: float | Sequence[float] | None, lowest: float) -> None:
-    if values is not None:
-        grid = as_grid(values)
-        require_option(
-            len(grid) > 0 and bool(np.all(np.isfinite(grid) & (grid >= lowest))),
-            f"{name} must be a finite number of at least {lowest:g}, or a list of such numbers.",
-        )
+def require_grid(name: str, values: Any, lowest: float, *, whole: bool = False) -> None:
+    if values is None:
+        return
+    grid = np.atleast_1d(np.asarray(values))
+    is_numeric = grid.ndim == 1 and len(grid) > 0 and grid.dtype.kind in ("iu" if whole else "iuf")
+    require_option(
+        is_numeric and bool(np.all(np.isfinite(grid) & (grid >= lowest))),
+        f"{name} must be a {'whole' if whole else 'finite'} number of at least {lowest:g}, or a "
+        "list of such numbers.",
+    )

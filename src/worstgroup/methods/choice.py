@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from worstgroup.core.correction import Correction
+from worstgroup.core.errors import InputError
 from worstgroup.methods.base import Candidates, Fitted, Job, Method, Search, Settings
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.selection import Scorer, SelectionRule, default_rule

@@ -75,7 +75,7 @@ class MARLA(Method):
         require_choice("basis", self.basis, get_args(BasisKind))
         require_choice("solver", self.solver, get_args(SolverKind))
         require_grid("gamma", self.gamma, 0)
-        require_grid("rank", self.rank, 1)
+        require_grid("rank", self.rank, 1, whole=True)
         require_option(
             self.rank is None or self.basis != "full",
             "rank has no effect with the full basis. Leave one of them out.",

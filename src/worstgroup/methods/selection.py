@@ -85,11 +85,10 @@ class WorstGroup(SelectionRule):
                 "Selecting by worst group needs attributes. Pass some, or use 'worst-class'."
             )
         if self.attributes is not None:
-            for name in self.attributes:
+            names = [self.attributes] if isinstance(self.attributes, str) else self.attributes
+            for name in names:
                 require_choice("attribute", name, rows.attributes)
-            rows = replace(
-                rows, attributes={name: rows.attributes[name] for name in self.attributes}
-            )
+            rows = replace(rows, attributes={name: rows.attributes[name] for name in names})
         groups = rows.groups
         if not len(groups) or (rows.grouping.by_class and not rows.has_all_attributes.all()):
             # Rows with a blank still tell how each class fares.

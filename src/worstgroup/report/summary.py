@@ -72,6 +72,8 @@ def summarise_repair(record: RepairRecord) -> Summary:
         "What it cost": _cost(before, after, change),
         "What to do next": _next_step(record, change),
     }
+    if record.selection.chosen.source == "original":
+        del answers["What it cost"]
     return Summary(headline, answers)
 
 
@@ -97,6 +99,8 @@ def _what_was_done(record: RepairRecord) -> str:
 def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
     text = f"The lowest accuracy changed by {points(change.worst_group)}. "
     text += f"It is now that of {after.worst_group}."
+    if record.selection.chosen.source == "original":
+        text = "Nothing changed."
     if (shift := record.threshold_shift) is not None:
         text += (
             f" Shifting thresholds alone gives {percent(shift.worst_group_accuracy)}, at an "

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.evaluation.score_metrics import ScoreMetrics
+from worstgroup.methods.details import GroupThreshold
 
 SCORE_HEADINGS = ("AUROC", "AUPRC", "Sens.", "Spec.", "Bal. acc.", "Calib. error")
+THRESHOLD_HEADINGS = ("Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Spread")
 
 
 def worst_first(groups: Iterable[GroupAccuracy]) -> list[GroupAccuracy]:
@@ -35,3 +37,14 @@ def score_cells(metrics: ScoreMetrics) -> list[str]:
         metrics.calibration_error,
     )
     return ["n/a" if figure is None else f"{figure:.3f}" for figure in figures]
+
+
+def threshold_cells(group: GroupThreshold) -> list[str]:
+    threshold = "none" if group.threshold is None else f"{group.threshold:.3f}"
+    return [
+        group.group,
+        f"{group.labelled:,}",
+        threshold,
+        f"{group.accepted:,}",
+        f"{group.spread:,}",
+    ]

@@ -156,5 +156,19 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
     return features
 
 
+def spread_table(result: RepairResult) -> pl.DataFrame:
+    """All spread attributes in one long table."""
+    if not result.spread_attributes:
+        raise InputError(
+            "The run was saved, but no attribute was spread: that takes the method auto or ssa, "
+            "and blanks among the held-out rows' attributes."
+        )
+    tables = [
+        table.select(pl.lit(name).alias("attribute"), pl.all()).cast({"value": pl.String})
+        for name, table in result.spread_attributes.items()
+    ]
+    return pl.concat(tables)
+
+
 def _whole(data: Dataset) -> Any:
     return data.rows if data.features is None else data.features

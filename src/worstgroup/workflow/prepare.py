@@ -28,6 +28,7 @@ from worstgroup.report.record import Knowledge
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
 
 _ENCODER_ROWS = 50_000
+_LARGEST_FEATURE = 1e12
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,14 @@ class Task:
             return "none"
         if not all(column.known.all() for column in visible.values()):
             return "few"
-        return "complete" if set(self.audit_attributes) <= set(visible) else "partial"
+        # By content, since two unnamed arrays share a name and one column can have two.
+        audited = take_attributes(self.audit_attributes, self.split.held_out)
+        is_seen = (
+            any(np.array_equal(column.codes, seen.codes) for seen in visible.values())
+            or (name in visible and not column.known.all())
+            for name, column in audited.items()
+        )
+        return "complete" if all(is_seen) else "partial"
 
     def held_out(self) -> HeldOut:
         rows = self.split.held_out
@@ -95,6 +103,8 @@ class Task:
             for features, logits in self.base.read_blocks(self.inputs, rows)
         ]
         features, logits = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        if max(features.max(), -features.min()) > _LARGEST_FEATURE:
+            raise InputError("Some features are beyond ±1e12, too large to square. Rescale them.")
         is_adapt = np.isin(rows, self.split.adapt)
         return HeldOut(
             features,

@@ -77,9 +77,11 @@ def repair(
     """
     chosen_method = make_method(method)
     rule = None if selection is None else make_rule(selection)
-    if max_accuracy_drop is not None and not 0 <= max_accuracy_drop < 1:
+    if max_accuracy_drop is not None and not (
+        isinstance(max_accuracy_drop, int | float | np.number) and 0 <= max_accuracy_drop < 1
+    ):
         raise InputError(
-            f"max_accuracy_drop is {max_accuracy_drop}. Give a share below 1: 0.02 is two points."
+            f"max_accuracy_drop is {max_accuracy_drop!r}. Give a share below 1: 0.02 is two points."
         )
     for_split, for_method = seeded(random_state).spawn(2)
     task = prepare(

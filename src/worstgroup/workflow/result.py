@@ -73,6 +73,8 @@ class RepairResult(RepairRecord):
         return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
 
     def _logits(self, features: Any, logits: Any) -> Iterator[Floats]:
+        if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
+            raise InputError("features must be rows × columns. For one row, pass row[None].")
         if count_rows(features, "features") == 0:
             yield np.zeros((0, len(self.classes)))
             return

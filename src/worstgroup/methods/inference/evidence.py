@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from worstgroup.core.groups import Groups
+from worstgroup.core.types import Mask
 from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.inference.cells import cells
@@ -21,13 +22,21 @@ _CLOSE_IN_BALANCED_ACCURACY = 0.003
 
 
 @dataclass(frozen=True)
-class Shortcut:
-    """A hidden attribute, its groups, the head that evens them out, and how much it is trusted."""
+class Evidence:
+    """A guessed attribute's groups, the heads fitted on them, and how far they are trusted.
 
-    attribute: HiddenAttribute
+    `balanced` gives the groups equal weights, and `evened` tunes those until their accuracies meet.
+    """
+
     groups: Groups
-    head: Heads
+    balanced: Heads
+    evened: Heads
     weight: float
+
+
+@dataclass(frozen=True)
+class Shortcut(Evidence):
+    attribute: HiddenAttribute
 
 
 @dataclass(frozen=True)
@@ -58,12 +67,18 @@ def inferred_scorer(rows: HeldOut, shortcuts: list[Shortcut]) -> Scorer:
 
 def find_shortcuts(fits: CrossFit, by_class: Heads) -> list[Shortcut]:
     """The most trusted first. `by_class` is the best head that knows only the classes."""
-    weighed = [_weigh(attribute, fits, by_class) for attribute in hidden_attributes(fits.space)]
+    rows = fits.space.rows
+    weighed = [
+        Shortcut(
+            **vars(weigh(hidden.flag(rows.features, rows.labels), fits, by_class)), attribute=hidden
+        )
+        for hidden in hidden_attributes(fits.space)
+    ]
     kept = [shortcut for shortcut in weighed if shortcut.weight > _LEAST_WEIGHT]
     return sorted(kept, key=lambda shortcut: -shortcut.weight)
 
 
-def balanced_head(fits: CrossFit, groups: Groups) -> Heads:
+def _balanced_head(fits: CrossFit, groups: Groups) -> Heads:
     """Equal group weights, which a group of hard or mislabelled rows cannot drag to a coin toss."""
     heads = fits.heads(fits.path(fits.group_weights(groups), PENALTIES))
     accuracies = groups.means(smooth_hits(heads.margins)).mean(axis=1)
@@ -78,10 +93,12 @@ def _shrunk(groups: Groups, rows: HeldOut) -> Groups:
     return Groups(groups.keys, groups.membership + borrowed @ classes.membership)
 
 
-def _weigh(attribute: HiddenAttribute, fits: CrossFit, by_class: Heads) -> Shortcut:
+def weigh(flag: Mask, fits: CrossFit, by_class: Heads) -> Evidence:
+    """Trust is what the worst group surely gains, discounted by the accuracy given up for it."""
     rows = fits.space.rows
-    groups = cells(rows, attribute.flag(rows.features, rows.labels))
-    is_right = chance_label_is_right(balanced_head(fits, groups).margins[0], rows.n_classes)
+    groups = cells(rows, flag)
+    balanced = _balanced_head(fits, groups)
+    is_right = chance_label_is_right(balanced.margins[0], rows.n_classes)
     if is_right is not None:
         groups = Groups(groups.keys, (groups.membership * is_right).tocsr()).usable()
     head = average_the_best(minimax_heads(fits, groups, PENALTIES), groups)
@@ -93,4 +110,4 @@ def _weigh(attribute: HiddenAttribute, fits: CrossFit, by_class: Heads) -> Short
     gain = max(surely - worst(by_class, groups), 0)
     # Any group can be raised to a coin toss. A real shortcut goes without taking the signal along.
     kept = np.clip((surely - chance) / max(worst(by_class, rows.class_groups) - chance, 1e-6), 0, 1)
-    return Shortcut(attribute, groups, head, float(gain * kept**2))
+    return Evidence(groups, balanced, head, float(gain * kept**2))

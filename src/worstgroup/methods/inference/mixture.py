@@ -52,11 +52,11 @@ def hidden_attributes(space: HeadSpace) -> list[HiddenAttribute]:
     whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
     least = max(_LEAST_EVIDENCE, _CHANCE_EVIDENCE * (width + rows.n_classes) / len(rows))
 
-    starts, error_weights = error_subspace(space)
+    along_errors, error_weights = error_subspace(space)
     found: list[HiddenAttribute] = []
     flags: list[Mask] = []
-    for start in starts.T[:_STARTS]:
-        direction, offsets, evidence = _fit(within @ whitening, rows.labels, sizes, start > 0)
+    for start in along_errors.T[:_STARTS] > 0:
+        direction, offsets, evidence = _fit(within @ whitening, rows.labels, sizes, start)
         on_points = whitening @ direction
         weight = space.basis.directions[:, :width] @ on_points
         centre = 0.0 if space.basis.centre is None else space.basis.centre @ weight
