@@ -7,6 +7,7 @@ import polars as pl
 from safetensors.numpy import save_file
 
 import worstgroup as wg
+from worstgroup.methods.held_out import HeldOut
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,23 @@ def spurious(n=1800, n_classes=2, width=10, seed=0):
     weight = np.eye(n_classes, width) + 1.3 * np.eye(n_classes, width, n_classes)
     split = np.array(["adapt", "val", "test"])[np.arange(n) % 3]
     return Problem(features, labels, (weight, np.zeros(n_classes)), place, split)
+
+
+def no_shortcut(n=1800, width=10, seed=0):
+    """One Gaussian a class, with the best possible head. The place is a coin toss."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=n)
+    features = rng.normal(size=(n, width)) + 0.3 * (2 * labels[:, None] - 1)
+    head = (np.outer([-0.3, 0.3], np.ones(width)), np.zeros(2))
+    split = np.array(["adapt", "val", "test"])[np.arange(n) % 3]
+    return Problem(features, labels, head, rng.integers(2, size=n), split)
+
+
+def held_out(problem):
+    """The rows as a method receives them, with no attributes."""
+    part = problem.take(problem.rows("adapt", "val"))
+    features, logits = part.features.astype(np.float32), part.logits.astype(np.float32)
+    return HeldOut(features, logits, part.labels, tuple(range(logits.shape[1])), part.rows("adapt"))
 
 
 def failure_directions(count, n=4500, width=24, seed=0):

@@ -71,7 +71,15 @@ class Groups:
 
     def totals(self, values: Floats | Mask) -> Floats:
         """Sum `values` (..., rows) within each group, giving (..., groups)."""
+        if values.ndim > 1 and self._dense is not None and values.dtype != np.float64:
+            return np.asarray(values @ self._dense.T, dtype=np.float64)
         return np.asarray(self.membership @ values.T).T
+
+    @cached_property
+    def _dense(self) -> Floats | None:
+        """For a batch over few groups, a dense product is several times faster."""
+        is_small = len(self) <= 64 and self.membership.shape[1] <= 200_000
+        return self.membership.toarray().astype(np.float32) if is_small else None
 
     def means(self, values: Floats | Mask) -> Floats:
         return self.totals(values) / self.sizes

@@ -77,7 +77,7 @@ def leading_eigenvectors(
         is_whole = len(matrix) <= max(_EXACT_UP_TO, 4 * block)
         values, vectors = _whole(matrix) if is_whole else _subspace_iteration(matrix, block)
         values, vectors = values[::-1], vectors[:, ::-1]
-        found = Spectrum(values[values > _NUMERICAL_ZERO * max(values[0], 0)], vectors, total)
+        found = Spectrum(values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors, total)
         kept = rank or found.rank_for(share) + 1
         if is_whole or kept <= wanted + 4 or len(found.values) < block:
             values = found.values[:kept]

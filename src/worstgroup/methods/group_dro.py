@@ -119,7 +119,7 @@ class Minimax:
             curvature = self.design.curvature(parameters, self._row_weights(log_weights, sizes))
             loss = partial(self._soft_maximum, log_weights, sizes)
             parameters = minimise(loss, parameters, ridge, curvature, tolerance)
-            losses = self._group_losses(parameters, sizes)
+            losses = self._group_losses(self.design.losses(parameters), sizes)
             log_weights = updated_log_weights(
                 log_weights, losses, sizes, self.adjustment, _MULTIPLIER_STEP
             )
@@ -133,14 +133,15 @@ class Minimax:
     def _soft_maximum(
         self, log_weights: Floats, sizes: Floats, parameters: Floats
     ) -> tuple[Floats, Floats]:
-        losses = _adjusted(self._group_losses(parameters, sizes), sizes, self.adjustment)
-        raised = log_weights + _MULTIPLIER_STEP * losses
-        total = special.logsumexp(raised, axis=1)
-        weights = self._row_weights(raised - total[:, None], sizes)
-        return total / _MULTIPLIER_STEP, self.design.loss_and_gradient(parameters, weights)[1]
+        losses, residuals = self.design.fit_of(parameters)
+        adjusted = _adjusted(self._group_losses(losses, sizes), sizes, self.adjustment)
+        raised = log_weights + _MULTIPLIER_STEP * adjusted
+        total = np.logaddexp.reduce(raised, axis=1)
+        residuals *= self._row_weights(raised - total[:, None], sizes)[:, None]
+        return total / _MULTIPLIER_STEP, self.design.pull_back(residuals)
 
-    def _group_losses(self, parameters: Floats, sizes: Floats) -> Floats:
-        return self.groups.totals(self.design.losses(parameters) * self.trains_on) / sizes
+    def _group_losses(self, losses: Floats, sizes: Floats) -> Floats:
+        return self.groups.totals(losses * self.trains_on) / sizes
 
     def _row_weights(self, log_weights: Floats, sizes: Floats) -> Floats:
         weights = self.groups.spread(np.exp(log_weights) / sizes) * self.trains_on

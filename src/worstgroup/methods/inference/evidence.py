@@ -26,12 +26,15 @@ class Evidence:
     """A guessed attribute's groups, the heads fitted on them, and how far they are trusted.
 
     `balanced` gives the groups equal weights, and `evened` tunes those until their accuracies meet.
+    `weight` counts the gain over a head that knows only the classes. `gain_over_original` also
+    counts what that head mends by luck, but not what it gains by evening out the classes.
     """
 
     groups: Groups
     balanced: Heads
     evened: Heads
     weight: float
+    gain_over_original: float
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,15 @@ def inferred_scorer(rows: HeldOut, shortcuts: list[Shortcut]) -> Scorer:
 def find_shortcuts(fits: CrossFit, by_class: Heads) -> list[Shortcut]:
     """The most trusted first. `by_class` is the best head that knows only the classes."""
     rows = fits.space.rows
-    weighed = [
-        Shortcut(
-            **vars(weigh(hidden.flag(rows.features, rows.labels), fits, by_class)), attribute=hidden
-        )
-        for hidden in hidden_attributes(fits.space)
+    weighed = []
+    for attribute in hidden_attributes(fits.space):
+        evidence = weigh(attribute.flag(rows.features, rows.labels), fits, by_class)
+        weighed.append(Shortcut(**vars(evidence), attribute=attribute))
+    kept = [
+        shortcut
+        for shortcut in weighed
+        if max(shortcut.weight, shortcut.gain_over_original) > _LEAST_WEIGHT
     ]
-    kept = [shortcut for shortcut in weighed if shortcut.weight > _LEAST_WEIGHT]
     return sorted(kept, key=lambda shortcut: -shortcut.weight)
 
 
@@ -110,4 +115,7 @@ def weigh(flag: Mask, fits: CrossFit, by_class: Heads) -> Evidence:
     gain = max(surely - worst(by_class, groups), 0)
     # Any group can be raised to a coin toss. A real shortcut goes without taking the signal along.
     kept = np.clip((surely - chance) / max(worst(by_class, rows.class_groups) - chance, 1e-6), 0, 1)
-    return Evidence(groups, balanced, head, float(gain * kept**2))
+    original = Heads.untouched(fits.space)
+    class_gain = worst(by_class, rows.class_groups) - worst(original, rows.class_groups)
+    over_original = surely - worst(original, groups) - max(class_gain, 0)
+    return Evidence(groups, balanced, head, float(gain * kept**2), float(over_original * kept**2))
