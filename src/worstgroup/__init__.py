@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from worstgroup.evaluation.comparison import Verdict as Verdict
     from worstgroup.workflow.audit import AuditResult as AuditResult
     from worstgroup.workflow.audit import audit as audit
+    from worstgroup.workflow.discover import discover as discover
+    from worstgroup.workflow.discovery_result import DiscoveryResult as DiscoveryResult
     from worstgroup.workflow.repair import repair as repair
     from worstgroup.workflow.result import RepairResult as RepairResult
     from worstgroup.workflow.result import load as load
@@ -24,10 +26,12 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line's help does not wait for NumPy.
 _HOMES = {
     "AuditResult": "workflow.audit",
+    "DiscoveryResult": "workflow.discovery_result",
     "RepairResult": "workflow.result",
     "SemiSupervisedClassifier": "estimators.semi_supervised",
     "Verdict": "evaluation.comparison",
     "audit": "workflow.audit",
+    "discover": "workflow.discover",
     "load": "workflow.result",
     "repair": "workflow.repair",
 }

@@ -1,0 +1,136 @@
+import csv
+import io
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, printable, progress_bar, say
+from worstgroup.core.errors import InputError
+
+if TYPE_CHECKING:
+    from worstgroup.workflow.discovery_result import DiscoveryResult
+
+_DETAILED = 10
+
+
+def discover(
+    data: options.Data,
+    label: options.Label,
+    predictions: Annotated[
+        str | None, Option(metavar="COL", help="The column of predicted classes.")
+    ] = None,
+    scores: options.Scores = None,
+    columns: Annotated[
+        list[str] | None, options.columns_option("The columns to search. Default: the rest.")
+    ] = None,
+    ignore: Annotated[list[str] | None, options.columns_option("Columns not to search.")] = None,
+    rules: Annotated[
+        bool, Option("--rules", help="Search a store's columns for rules, not its features.")
+    ] = False,
+    id_: Annotated[
+        str | None, Option("--id", metavar="COL", help="The column that names example rows.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each row's slice, for repair to use.")
+    ] = None,
+    split: options.Split = None,
+    classes: options.Classes = None,
+    score_kind: options.ScoreKind = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
+    import worstgroup as wg
+    from worstgroup.data.files import require_apart
+    from worstgroup.data.store import open_data
+    from worstgroup.data.tables import write_table
+    from worstgroup.workflow.columns import Roles
+    from worstgroup.workflow.discovery_columns import discovery_arguments, drawn_split, free_name
+
+    if predictions and scores:
+        raise InputError("Give --predictions or --scores, not both.")
+    if out is not None:
+        require_apart(out, data)
+    roles = Roles(
+        label,
+        scores=options.names(scores),
+        split=split,
+        features=options.names(columns),
+        ignore=options.names(ignore),
+    )
+    with progress_bar():
+        dataset = open_data(data)
+        arguments = discovery_arguments(dataset, roles, predictions, id_)
+        arguments |= options.stated(classes, score_kind) | ({"features": None} if rules else {})
+        lacks_model = not scores and dataset.head is None
+        drawn = None
+        if out is not None and arguments["split"] is None:
+            drawn = drawn_split(arguments["labels"], seed, needs_training=lacks_model)
+            # 'train' here is for a model that repair would fit; the user's own never saw them.
+            arguments["split"] = drawn.replace("train", "adapt")
+        result = wg.discover(**arguments, random_state=seed)
+
+    command = None
+    if out is not None:
+        is_table = dataset.features is None
+        searched = dataset.rows if arguments["features"] is None else dataset.features
+        name = free_name("slice", dataset.rows.columns)
+        groups = result.groups(searched, arguments["labels"]).rename({"slice": name})
+        if drawn is not None:
+            split = free_name("split", dataset.rows.columns)
+            groups = groups.with_columns(drawn.alias(split))
+        write_table(dataset.rows.hstack(groups) if is_table else groups, out)
+        not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
+        command = _repair_command(
+            out if is_table else data,
+            groups=None if is_table else str(out),
+            label=label,
+            scores=_joined(list(roles.scores)),
+            attributes=name,
+            ignore=_joined(not_features),
+            split=split,
+            classes=None if lacks_model else classes,
+            score_kind=score_kind if scores else None,
+            out="run",
+        )
+    if as_json:
+        print_json(result.to_dict() | ({"out": str(out), "next": command} if command else {}))
+        return
+    _show(result)
+    if drawn is not None:
+        say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
+    if command is not None:
+        say(f"\nWrote {out}. To repair these groups:\n  {printable(command)}")
+        if lacks_model:
+            say("That fits a new model. To repair your own, add its --scores or --model.")
+    elif result.slices:
+        say("\nTo repair these groups, run this again with --out FILE.")
+
+
+def _show(result: "DiscoveryResult") -> None:
+    from worstgroup.cli.terminal import show_summary, show_table
+    from worstgroup.report.summary import Summary
+    from worstgroup.workflow.discovery_result import HEADINGS, cells, headline, remarks
+
+    if result.slices:
+        show_table(HEADINGS, [cells(found) for found in result.slices])
+    details = {
+        f"Slice {number}": f"{found.name}. {remarks(found)}"
+        for number, found in enumerate(result.slices[:_DETAILED], start=1)
+    }
+    show_summary(Summary(headline(result), details), result.notes)
+
+
+def _repair_command(data: Path, **given: str | None) -> str:
+    flags = [(f"--{name.replace('_', '-')}", value) for name, value in given.items() if value]
+    return shlex.join(["worstgroup", "repair", str(data), *(w for flag in flags for w in flag)])
+
+
+def _joined(names: list[str]) -> str:
+    """The reverse of `options.names`."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()

@@ -1,0 +1,69 @@
+"""Test slices on rows that the search never saw, and fold those that repeat each other.
+
+Given its class's number of errors, the errors in a slice that does no worse than the rest are
+hypergeometric (Fisher's exact test). Holm's method bounds the chance of any false finding,
+however the slices overlap. Folding only removes findings, so the bound survives it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from worstgroup.core.types import Floats, Ints, Mask
+
+LEVEL = 0.05
+_CLEARLY = 0.01
+_MOSTLY_INSIDE = 0.8
+
+
+def confirm(
+    slices: Sequence[Mask], slice_classes: Sequence[int], labels: Ints, wrong: Mask
+) -> dict[int, float]:
+    """The position and adjusted p-value of each slice that holds up. Slices lie in their class."""
+    raw = np.array(
+        [p_worse(rows, labels == c, wrong) for rows, c in zip(slices, slice_classes, strict=True)]
+    )
+    adjusted = holm(raw)
+    passed = [int(j) for j in np.argsort(raw, kind="stable") if adjusted[j] <= LEVEL]
+    kept: list[int] = []
+    for j in passed:
+        if _adds_to(slices[j], [slices[k] for k in kept], labels == slice_classes[j], wrong):
+            kept.append(j)
+    return {
+        j: float(adjusted[j])
+        for j in kept
+        if all(
+            p_worse(slices[j], slices[k], wrong) <= _CLEARLY
+            for k in kept
+            if _is_child(slices[j], slices[k])
+        )
+    }
+
+
+def p_worse(rows: Mask, others: Mask, wrong: Mask) -> float:
+    """The one-sided p-value for `rows` having more errors than those of `others` outside them."""
+    both = rows | others
+    if not rows.any():
+        return 1.0
+    errors = (wrong & rows).sum()
+    return float(stats.hypergeom.sf(errors - 1, both.sum(), (wrong & both).sum(), rows.sum()))
+
+
+def holm(p_values: Floats) -> Floats:
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.asarray(np.minimum(adjusted, 1))
+
+
+def _adds_to(rows: Mask, stronger: Sequence[Mask], in_class: Mask, wrong: Mask) -> bool:
+    """It is a corner of a stronger slice, judged later, or it also fails outside all of those."""
+    covered = np.any([np.zeros_like(rows), *stronger], axis=0)
+    if not (rows & covered).any() or any(_is_child(rows, other) for other in stronger):
+        return True
+    return p_worse(rows & ~covered, in_class & ~covered, wrong) <= _CLEARLY
+
+
+def _is_child(rows: Mask, parent: Mask) -> bool:
+    return bool(_MOSTLY_INSIDE * rows.sum() <= (rows & parent).sum() and rows.sum() < parent.sum())

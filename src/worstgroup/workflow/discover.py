@@ -1,0 +1,149 @@
+"""`discover`: where a model fails, when nobody has named the groups."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError
+from worstgroup.data.attributes import named_columns
+from worstgroup.data.inputs import as_matrix, require_aligned, take_rows
+from worstgroup.data.scores import ScoreKind
+from worstgroup.data.splits import stratified_part
+from worstgroup.evaluation.discovery_rules import Rule, search_rules
+from worstgroup.methods.held_out import HeldOut
+from worstgroup.workflow.discovery_clusters import search_clusters, shared_attributes
+from worstgroup.workflow.discovery_findings import Candidate, confirmed_slices
+from worstgroup.workflow.discovery_result import DiscoveryResult, Slice
+from worstgroup.workflow.discovery_rows import Rows, read_rows
+from worstgroup.workflow.prepare import as_inputs
+from worstgroup.workflow.repair import seeded
+
+_MOST_SEARCH_ROWS = 100_000
+_MOST_SEARCH_CELLS = 1 << 26
+_MOST_CANDIDATES = 50
+_FEW_ERRORS = 50
+
+
+def discover(
+    labels: Any,
+    predictions: Any,
+    *,
+    table: Any = None,
+    features: Any = None,
+    ids: Any = None,
+    split: Any = None,
+    classes: Any = None,
+    score_kind: ScoreKind | None = None,
+    random_state: int | None = 0,
+) -> DiscoveryResult:
+    """Find slices of a class on which a model does worse than on the rest of that class.
+
+    Half the rows are searched and the other half confirm. The chance of reporting any slice that
+    is really no worse is at most 5%.
+
+    Parameters
+    ----------
+    labels, predictions, classes, score_kind : as in `audit`.
+    table : a frame or a dict of columns, searched for rules over one or two of them.
+    features : n × d, searched for clusters. `table` then only describes those clusters.
+    ids : a name for each row, for the examples. Default: its number, counting from 0.
+    split : if given, only the 'adapt' and 'val' rows are used, so that a repair can be tested.
+    random_state : seeds the halves and the clusters. None draws a fresh seed.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels, site = rng.integers(2, size=4000), rng.choice(["a", "b", "c"], size=4000)
+    >>> is_wrong = rng.random(4000) < np.where((site == "b") & (labels == 1), 0.5, 0.1)
+    >>> found = discover(labels, labels ^ is_wrong, table={"site": site})
+    >>> [piece.name for piece in found.slices]
+    ['class 1, site = b']
+    """
+    columns = named_columns(table)
+    if not columns and features is None:
+        raise InputError("There is nothing to search. Pass a table of columns, or features.")
+    require_aligned(
+        labels=labels, predictions=predictions, table=columns, features=features, ids=ids,
+        split=split,
+    )  # fmt: skip
+    rng = seeded(random_state)
+    rows = read_rows(labels, predictions, columns, split, classes, score_kind)
+    features = None if features is None else as_inputs(features, None).data
+    # By class alone: the halves must not depend on which rows are wrong.
+    share = min(0.5, _most_search_rows(features, rows) / len(rows.wrong))
+    halves = stratified_part(np.arange(len(rows.wrong)), rows.labels.codes, share, rng)
+    rows, left_out = rows.with_usable_columns(halves[0])
+    if features is None and not rows.table:
+        raise InputError(f"No column is left to search. {' '.join(left_out)} Pass other columns.")
+    searched, fresh = map(rows.take, halves)
+    if not len(fresh.wrong):
+        raise InputError("One row cannot be both searched and confirmed on. Pass more rows.")
+
+    candidates = _rules(searched) if features is None else _clusters(searched, features, rng)
+    best = sorted(candidates, key=lambda candidate: -candidate.score)[:_MOST_CANDIDATES]
+    slices = confirmed_slices(best, fresh, features, ids)
+    return DiscoveryResult(
+        slices,
+        accuracy=float(1 - rows.wrong.mean()),
+        search_rows=len(searched.wrong),
+        confirmation_rows=len(fresh.wrong),
+        candidates=len(best),
+        notes=(*left_out, *_notes(rows, slices, has_split=split is not None)),
+        _classes=rows.labels.values,
+    )
+
+
+def _most_search_rows(features: Any, rows: Rows) -> int:
+    """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
+    if features is None:
+        return _MOST_SEARCH_ROWS
+    width = as_matrix(take_rows(features, rows.numbers[:1])).shape[1]
+    return min(_MOST_SEARCH_ROWS, int(_MOST_SEARCH_CELLS // width))
+
+
+def _rules(rows: Rows) -> Iterator[Candidate]:
+    for label, members in rows.failing_classes():
+        part = rows.take(members)
+        for score, rule in search_rules(part.table, part.wrong):
+            yield Candidate(score, label, rule)
+
+
+def _clusters(rows: Rows, features: Any, rng: np.random.Generator) -> Iterator[Candidate]:
+    points = as_matrix(take_rows(features, rows.numbers)).astype(np.float32, copy=False)
+    if not (failing := list(rows.failing_classes())):
+        return
+    classes = rows.labels.values
+    # Bare predictions stand in as logits: all that is needed is that errors weigh more.
+    logits = (
+        rows.predicted[:, None] == np.arange(len(classes)) if rows.logits is None else rows.logits
+    )
+    is_adapt = np.ones(len(points), dtype=bool)
+    shared = shared_attributes(
+        HeldOut(points, logits.astype(np.float32), rows.labels.codes, classes, is_adapt)
+    )
+    for label, members in failing:
+        for score, cluster in search_clusters(
+            points[members], rows.wrong[members], label, shared, rng
+        ):
+            yield Candidate(score, label, cluster)
+
+
+def _notes(rows: Rows, slices: Sequence[Slice], *, has_split: bool) -> Iterator[str]:
+    if has_split:
+        yield f"Only the {len(rows.numbers):,} rows marked 'adapt' or 'val' were used."
+    elif slices:
+        yield (
+            "No split was given, so every row was used. To test a repair on rows that played no "
+            "part here, give discover and repair the same split."
+        )
+    if not slices and (errors := int(rows.wrong.sum())) < _FEW_ERRORS:
+        yield (
+            f"The model is wrong on {errors} of these rows, which is little to go on. If it was "
+            "trained on them, pass rows that it has not seen."
+        )
+    if any(s.accuracy == 0 and isinstance(s._definition, Rule) for s in slices):
+        yield (
+            "A slice is wrong on every row. If one of its columns was made from the model's "
+            "output, leave that column out."
+        )

@@ -1,0 +1,87 @@
+"""Search features for clusters, within a class, that gather its errors."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.correction import Head
+from worstgroup.core.spectrum import Covariances
+from worstgroup.core.types import Floats, Mask
+from worstgroup.evaluation.discovery_rules import SLICES_A_CLASS, SMALLEST_SLICE, excess
+from worstgroup.methods.heads import HeadSpace
+from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.inference.mixture import HiddenAttribute, hidden_attributes
+
+_COMPONENTS = 16
+_CLUSTER_COUNTS = (2, 4, 8, 16, 32)
+_LEAST_SCORE = 1.0
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The rows for which output `index` of a linear map is the largest, as a nearest centre is."""
+
+    partition: Head
+    index: int
+
+    def holds(self, features: Floats) -> Mask:
+        return np.asarray(self.partition(features).argmax(axis=1) == self.index)
+
+
+def shared_attributes(rows: HeldOut) -> list[HiddenAttribute]:
+    """Splits that all classes share, which show a minority too small to form its own cluster."""
+    if not np.ptp(rows.features, axis=0).any() or len(np.unique(rows.labels)) < 2:
+        return []
+    return hidden_attributes(HeadSpace.of(rows))
+
+
+def search_clusters(
+    features: Floats,
+    wrong: Mask,
+    label: int,
+    shared: list[HiddenAttribute],
+    rng: np.random.Generator,
+) -> Iterator[tuple[float, Cluster]]:
+    """Clusters of one class's rows, each chosen for the errors that the earlier ones left."""
+    halves = [
+        Head(np.outer([0, 1], split.weight), np.array([0, split.offsets[label]]))
+        for split in shared
+    ]
+    clusters, members = [], []
+    for partition in [*halves, *_k_means(features, rng)]:
+        indexes = np.arange(len(partition.bias))
+        clusters += [Cluster(partition, int(index)) for index in indexes]
+        members += list(partition(features).argmax(axis=1) == indexes[:, None])
+    if not clusters:
+        return
+    inside, left = np.array(members), np.ones(len(wrong), dtype=bool)
+    costs = np.log([len(cluster.partition.bias) for cluster in clusters])
+    for _ in range(SLICES_A_CLASS):
+        errors, sizes = (inside[:, rows].sum(axis=1, dtype=float) for rows in (left & wrong, left))
+        scores = excess(errors, sizes, (left & wrong).sum(), left.sum()) - costs
+        if scores[best := int(scores.argmax())] < _LEAST_SCORE:
+            return
+        yield float(scores[best]), clusters[best]
+        left &= ~inside[best]
+
+
+def _k_means(features: Floats, rng: np.random.Generator) -> Iterator[Head]:
+    """Coarse to fine partitions of the leading components, as maps of the raw features."""
+    from sklearn.cluster import KMeans  # slow to import, and rules do not need it
+    from sklearn.exceptions import ConvergenceWarning
+
+    if not np.ptp(features, axis=0).any():
+        return
+    mean = features.mean(axis=0)
+    axes = Covariances(features).spectrum(np.ones(len(features)), rank=_COMPONENTS).directions
+    points = (features - mean) @ axes
+    for count in _CLUSTER_COUNTS:
+        if count * SMALLEST_SLICE > len(points):
+            return
+        # It warns when rows repeat and leave some clusters empty, which does no harm here.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = KMeans(count, n_init=2, random_state=int(rng.integers(2**31))).fit(points)
+        weight = fitted.cluster_centers_ @ axes.T
+        yield Head(weight, -(fitted.cluster_centers_**2).sum(axis=1) / 2 - weight @ mean)
