@@ -10,7 +10,7 @@ from worstgroup.cli.console import print_json, progress_bar, say
 def predict(
     run: options.Run,
     data: options.Data,
-    out: Annotated[Path, Option(metavar="FILE", help="The table to write: CSV, TSV or Parquet.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")],
     keep: Annotated[
         list[str] | None, options.columns_option("Columns to copy to the output.")
     ] = None,
@@ -25,10 +25,11 @@ def predict(
     import worstgroup as wg
     from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
-    from worstgroup.data.tables import write_table
+    from worstgroup.data.tables import require_table_suffix, write_table
     from worstgroup.workflow.columns import prediction_arguments, select
 
     require_apart(out, data, run)
+    require_table_suffix(out)
     with progress_bar():
         result = wg.load(run, model=options.pickled_model(model, allow_pickle))
         dataset = open_data(data)

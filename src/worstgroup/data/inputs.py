@@ -16,6 +16,8 @@ from worstgroup.core.limits import MAX_CLASSES, MAX_FEATURES, require_at_most
 from worstgroup.core.types import Floats, Ints, Value
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
+_VECTORS = (nw.Array, nw.List)
 
 
 def as_frame(data: Any) -> nw.DataFrame[Any] | None:
@@ -40,7 +42,10 @@ def as_array(data: Any, name: str) -> Any:
     if hasattr(data, "detach"):  # a torch tensor, which NumPy cannot read from a GPU or in bfloat16
         data = data.detach().cpu()
         data = data.float() if data.is_floating_point() else data
+    frame = as_frame(data)
     try:
+        if frame is not None and frame.shape[1] == 1 and frame.schema.dtypes()[0] in _VECTORS:
+            return np.stack(list(frame.get_column(frame.columns[0]).to_numpy()))
         return data.toarray() if sparse.issparse(data) else np.asarray(data)
     except ValueError as error:
         raise InputError(f"The rows of {name} differ in length. Pass a regular array.") from error

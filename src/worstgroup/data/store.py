@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
+from worstgroup.data.archives import read_archive
 from worstgroup.data.inputs import as_head, require_width
 from worstgroup.data.tables import read_table
 
@@ -29,6 +30,8 @@ class Dataset:
 
 
 def open_data(path: Path) -> Dataset:
+    if path.suffix.lower() == ".npz" and path.is_file():
+        return Dataset(*read_archive(path))
     return open_store(path) if path.is_dir() else Dataset(read_table(path))
 
 

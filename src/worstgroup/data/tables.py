@@ -1,48 +1,84 @@
-"""Read and write tables."""
+"""Read and write tables, by their suffix. docs/formats.md says what is understood."""
 
+import gzip
+import zlib
 from pathlib import Path
 
 import polars as pl
 
-from worstgroup.core.errors import InputError, unknown_name
+from worstgroup.core.errors import InputError, listing, unknown_name
+from worstgroup.data.archives import read_archive
+from worstgroup.data.delimited import read_delimited
 from worstgroup.data.files import writing_file
+from worstgroup.data.formulas import neutralised
+from worstgroup.data.grid import as_table
+from worstgroup.data.records import read_records
+from worstgroup.data.sheets import read_sheet
+
+_PARQUET = (".parquet", ".pq")
+_JSON_LINES = (".jsonl", ".ndjson")
+_SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def read_table(path: Path) -> pl.DataFrame:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
-        if path.suffix.lower() == ".parquet":
+        if suffix in _PARQUET:
             return pl.read_parquet(path, glob=False)
-        text = pl.read_csv(path, infer_schema=False, glob=False)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"Cannot read {path} as a table: {error}") from error
-    return pl.DataFrame([_typed(column) for column in text])
+        if suffix in (*_JSON_LINES, ".json"):
+            return read_records(path)
+        if suffix == ".npz":
+            return read_archive(path)[0]
+        return as_table(read_sheet(path) if suffix in _SHEETS else read_delimited(path))
+    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(
+            f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
+            "names its format."
+        ) from error
+
+
+def require_table_suffix(path: Path) -> None:
+    """Lets a command refuse its output's name before it does the work."""
+    if path.suffix.lower() not in (*_SEPARATORS, *_PARQUET, *_JSON_LINES):
+        raise InputError(
+            f"Cannot tell how to write {path}. End its name in .csv, .tsv, .parquet or .jsonl."
+        )
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
+    require_table_suffix(path)
+    suffix = path.suffix.lower()
     with writing_file(path) as temporary:
-        if path.suffix.lower() == ".parquet":
+        if suffix in _PARQUET:
             table.write_parquet(temporary)
+        elif suffix in _JSON_LINES:
+            table.write_ndjson(temporary)
         else:
-            table.write_csv(temporary)
+            _for_spreadsheets(table).write_csv(temporary, separator=_SEPARATORS[suffix])
 
 
 def find_column(table: pl.DataFrame, name: str) -> pl.Series:
     """The column of that name, ignoring letter case and stray spaces."""
     if name in table.columns:
         return table[name]
-    alike = [c for c in table.columns if c.strip().casefold() == name.strip().casefold()]
-    if len(alike) != 1:
+    alike = [c for c in table.columns if c.casefold().split() == name.casefold().split()]
+    if len(alike) > 1:
+        raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
+    if not alike:
         raise unknown_name("column", name, table.columns)
     return table[alike[0]]
 
 
-def _typed(text: pl.Series) -> pl.Series:
-    """Numbers where every cell is one; `007` is an id and stays text."""
-    if not text.str.contains(r"^0\d").any():
-        for kind in (pl.Int64, pl.Float64):
-            numbers = text.cast(kind, strict=False)
-            if numbers.null_count() == text.null_count():
-                return numbers
-    return text
+def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
+    columns = []
+    for name, column in zip(neutralised(pl.Series(table.columns)), table, strict=True):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"A CSV file cannot hold {column.name!r}, of type {column.dtype}. Write Parquet."
+            )
+        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        columns.append((neutralised(column.cast(pl.String)) if is_text else column).alias(name))
+    return pl.DataFrame(columns)
