@@ -76,6 +76,7 @@ def waterbirds(data):
         case = stored_case(data, name)
         # Class 1 is the waterbird.
         is_minority = (case.attributes["place"] == "water").to_numpy() != case.labels
+        print_row(name, "", "no discovery and no attributes", *changes(case.repair()[0]))
         for seed in range(5):
             found = wg.discover(
                 case.labels,
@@ -91,8 +92,11 @@ def waterbirds(data):
                 for s in found.slices
             ]
             result, _ = case.repair(attributes=found.groups(case.features, case.labels))
-            audits = ("{:.1f} / {:.1f}".format(*figures(a)) for a in (result.before, result.after))
-            print_row(name, seed, "; ".join(shares) or "none", *audits)
+            print_row(name, seed, "; ".join(shares) or "none", *changes(result))
+
+
+def changes(result):
+    return ["{:.1f} / {:.1f}".format(*figures(audit)) for audit in (result.before, result.after)]
 
 
 if __name__ == "__main__":

@@ -67,5 +67,5 @@ def test_many_null_slices_rarely_give_any_finding():
 @pytest.mark.parametrize(("child", "parent", "kept"), [(5, 5, {0}), (9, 4, {0, 1}), (9, 1, {1})])
 def test_nested_slices_fold_unless_each_adds_something(child, parent, kept):
     slices = [ROWS < 800, ROWS < 200]
-    wrong = ROWS % 10 < np.select(slices[::-1], [child, parent], 1)
+    wrong = np.select(slices[::-1], [child, parent], 1) > ROWS % 10
     assert set(confirm(slices, [0, 0], np.zeros(4000, dtype=int), wrong)) == kept

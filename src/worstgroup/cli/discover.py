@@ -46,7 +46,7 @@ def discover(
     import worstgroup as wg
     from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
-    from worstgroup.data.tables import write_table
+    from worstgroup.data.tables import require_table_suffix, write_table
     from worstgroup.workflow.columns import Roles
     from worstgroup.workflow.discovery_columns import discovery_arguments, drawn_split, free_name
 
@@ -54,6 +54,7 @@ def discover(
         raise InputError("Give --predictions or --scores, not both.")
     if out is not None:
         require_apart(out, data)
+        require_table_suffix(out)
     roles = Roles(
         label,
         scores=options.names(scores),

@@ -1,6 +1,8 @@
 """From a table or store to the arguments of `discover`, and from its findings to a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.data.inputs import as_labels
 from worstgroup.data.splits import complete_split, read_split
 from worstgroup.data.store import Dataset
-from worstgroup.data.tables import find_column
+from worstgroup.data.tables import find_column, read_table
 from worstgroup.workflow.columns import Roles, audit_arguments, optional_column, select
 from worstgroup.workflow.repair import seeded
 
@@ -53,6 +55,21 @@ def drawn_split(labels: pl.Series, seed: int, *, needs_training: bool) -> pl.Ser
     for name, rows in vars(split).items():
         parts[rows] = name
     return pl.Series("split", parts)
+
+
+def with_groups(data: Dataset, path: Path | None) -> Dataset:
+    """The data with the columns of a file that `discover` wrote, which spares copying a store."""
+    if path is None:
+        return data
+    groups = read_table(path)
+    if len(groups) != len(data.rows):
+        raise InputError(
+            f"{path} has {len(groups):,} rows but the data has {len(data.rows):,}. Write it again "
+            "from this data, with discover --out."
+        )
+    if clashes := [name for name in groups.columns if name in data.rows.columns]:
+        raise InputError(f"Both {path} and the data have a column {clashes[0]!r}. Rename one.")
+    return replace(data, rows=data.rows.hstack(groups))
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

@@ -82,7 +82,8 @@ def read_rows(
     score_kind: ScoreKind | None,
 ) -> Rows:
     truth = as_labels(labels)
-    numbers, name = np.arange(len(truth)), "predictions"
+    numbers: Ints = np.arange(len(truth))
+    name = "predictions"
     if split is not None:
         numbers = read_split(split).held_out
         if not len(numbers):
