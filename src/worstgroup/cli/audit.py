@@ -1,12 +1,24 @@
+from pathlib import Path
 from typing import Annotated, Any, cast
 
-from typer import Option
+from typer import Exit, Option
 
 from worstgroup.cli import options
-from worstgroup.cli.console import print_json
+from worstgroup.cli.console import print_json, say
 from worstgroup.core.errors import InputError
 
 Predictions = Annotated[str | None, Option(metavar="COL", help="The column of predicted classes.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
+Minimum = Annotated[
+    float | None,
+    Option(
+        metavar="X",
+        help="Require this accuracy of every group, as in 0.8. "
+        "Exit status: 0 pass, 1 fail, 3 too little evidence.",
+    ),
+]
+
+_EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
 
 
 def audit(
@@ -21,16 +33,24 @@ def audit(
     split: options.Split = None,
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
+    report: Report = None,
+    min_worst_group: Minimum = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure a model's accuracy on each group, with intervals."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_audit
+    from worstgroup.cli.terminal import show_audit, show_gate
+    from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
+    from worstgroup.report.gate import require_minimum
     from worstgroup.workflow.columns import Roles, audit_arguments
 
     if predictions and scores:
         raise InputError("Give --predictions or --scores, not both.")
+    if min_worst_group is not None:
+        require_minimum(min_worst_group)
+    if report is not None:
+        require_apart(report, data)
     dataset = open_data(data)
     roles = Roles(label, options.names(scores), options.names(attributes), split=split)
     arguments = audit_arguments(dataset, roles, predictions) | options.stated(classes, score_kind)
@@ -40,7 +60,16 @@ def audit(
         by_class=by_class,
         bins=options.bins(bin_, dataset.rows),
     )
+    gate = None if min_worst_group is None else result.gate(min_worst_group)
+    if report is not None:
+        result.save_report(report, gate=gate)
     if as_json:
-        print_json(result.to_dict())
+        print_json(result.to_dict() | ({} if gate is None else {"gate": gate.to_dict()}))
     else:
         show_audit(result)
+        if gate is not None:
+            show_gate(gate)
+    if report is not None:
+        say(f"\nThe report is {report}")
+    if gate is not None:
+        raise Exit(_EXIT_STATUS[gate.outcome])

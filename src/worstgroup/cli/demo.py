@@ -1,3 +1,4 @@
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def demo(
     from worstgroup.data.demo import CREDIT, adult_table
     from worstgroup.data.store import Dataset
     from worstgroup.workflow.columns import Roles, repair_arguments
+    from worstgroup.workflow.run import REPORT
 
     say(f"Predicting who earns over $50,000 (class 1). Sex is seen by the audit alone.\n{CREDIT}\n")
     roles = Roles("income_gt_50k", audit_attributes=["sex"], ignore=["race"])
@@ -28,3 +30,10 @@ def demo(
         print_json(result.to_dict())
     else:
         show_repair(result)
+    if out is not None:
+        say(f"\nSaved in {out}. The report is {out / REPORT}")
+    elif not as_json:
+        # A first try should leave nothing in the working folder, yet have a page to open.
+        report = Path(tempfile.mkdtemp(prefix="worstgroup-demo-")) / REPORT
+        result.save_report(report)
+        say(f"\nThe report is {report}")

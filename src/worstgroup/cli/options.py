@@ -24,6 +24,10 @@ AuditAttributes = Annotated[
 ]
 Features = Annotated[list[str] | None, columns_option("A table's features. Default: the rest.")]
 Ignore = Annotated[list[str] | None, columns_option("Columns of a table that are no features.")]
+Id = Annotated[
+    str | None,
+    Option("--id", metavar="COL", help="The column that names rows in the report; no feature."),
+]
 Split = Annotated[
     str | None,
     Option(metavar="COL", help="The split column, or 'none'. Default: 'split', if present."),

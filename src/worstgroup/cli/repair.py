@@ -33,6 +33,7 @@ def repair(
     allow_pickle: options.AllowPickle = False,
     features: options.Features = None,
     ignore: options.Ignore = None,
+    id_: options.Id = None,
     grouping: options.Grouping = "crossed",
     by_class: options.ByClass = True,
     bin_: options.Bin = None,
@@ -50,7 +51,7 @@ def repair(
     from worstgroup.data.tables import write_table
     from worstgroup.methods.registry import make_method
     from worstgroup.workflow.columns import Roles, repair_arguments, spread_table
-    from worstgroup.workflow.run import RUN_FILES
+    from worstgroup.workflow.run import REPORT, RUN_FILES
 
     chosen = make_method(method, options.method_options(option))
     require_replaceable(out, RUN_FILES)
@@ -64,6 +65,7 @@ def repair(
         split=split,
         features=options.names(features),
         ignore=options.names(ignore),
+        id=id_,
     )
     with progress_bar() as progress:
         dataset = open_data(data)
@@ -86,4 +88,4 @@ def repair(
         print_json(result.to_dict())
     else:
         show_repair(result)
-        say(f"\nSaved in {out}.")
+    say(f"\nSaved in {out}. The report is {out / REPORT}")

@@ -9,11 +9,13 @@ from rich.text import Text
 
 from worstgroup.cli.console import printable
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
+from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import Summary, percent, span, summarise_audit, summarise_repair
 from worstgroup.report.tables import (
     SCORE_HEADINGS,
     THRESHOLD_HEADINGS,
+    group_changes,
     overall_figures,
     score_cells,
     threshold_cells,
@@ -42,10 +44,9 @@ def show_audit(audit: AuditRecord) -> None:
 def show_repair(record: RepairRecord) -> None:
     before, after, shifted = record.before, record.after, record.threshold_shift
     if before and after and shifted:
-        later = dict(zip(map(id, before.groups), after.groups, strict=True))
         rows = [
-            [group.name, f"{group.size:,}", _accuracy(group)[0], *_accuracy(later[id(group)])]
-            for group in worst_first(before.groups)
+            [old.name, f"{old.size:,}", _accuracy(old)[0], *_accuracy(new)]
+            for old, new, _ in group_changes(record)
         ]
         show_table(["Group (test rows)", "Rows", "Before", "After", "95% interval"], rows)
         figures = [overall_figures(audit) for audit in (before, shifted, after)]
@@ -54,6 +55,11 @@ def show_repair(record: RepairRecord) -> None:
     if record.details.thresholds:
         show_table(THRESHOLD_HEADINGS, [threshold_cells(g) for g in record.details.thresholds])
     show_summary(summarise_repair(record), record.notes)
+
+
+def show_gate(gate: Gate) -> None:
+    outcome = (f"Gate: {gate.outcome}.", "bold")
+    Console().print("", Text.assemble(outcome, " ", printable(gate.reason)), sep="\n")
 
 
 def show_table(

@@ -1,1 +1,1 @@
-"""Results in plain words."""
+"""Results for people: plain words, then figures, then a page."""

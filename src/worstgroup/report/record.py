@@ -1,8 +1,9 @@
 """Everything that a repair found, as plain data: what runs store and reports show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from worstgroup.core.types import Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.methods.choice import Selection
@@ -18,6 +19,16 @@ class Seen:
 
     rows: dict[str, int]
     attributes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HeavyRow:
+    """A held-out row, with the probability that the base model gives to its label."""
+
+    id: Value | None
+    label: Value
+    predicted: Value
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -37,3 +48,4 @@ class RepairRecord:
     seen: dict[str, Seen]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    heaviest_rows: tuple[HeavyRow, ...] = field(default=(), kw_only=True)

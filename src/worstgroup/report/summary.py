@@ -133,7 +133,21 @@ def _next_step(record: RepairRecord, change: Comparison) -> str:
     if record.knowledge == "none":
         more = "attributes on a few hundred held-out rows"
     if record.verdict is Verdict.IMPROVED:
-        return "Use the repaired model, if its cost is acceptable where it will run."
+        advice = "Use the repaired model, if its cost is acceptable where it will run."
+        if _shift_is_as_good(record):
+            advice += " Shifting thresholds alone did as well here: try the method threshold too."
+        return advice
     if change.worst_group.difference <= 0:
         return f"Keep the original model. A repair may work with {more}, or with better features."
     return "The gain may be chance. Keep the original model until more test rows confirm it."
+
+
+def _shift_is_as_good(record: RepairRecord) -> bool:
+    shift, after = record.threshold_shift, record.after
+    if shift is None or after is None or record.method == "threshold":
+        return False
+    return (
+        record.selection.chosen.source == "method"
+        and shift.worst_group_accuracy >= after.worst_group_accuracy
+        and shift.accuracy >= after.accuracy
+    )

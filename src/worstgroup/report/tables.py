@@ -1,19 +1,41 @@
 """The rows and headings of the tables that the terminal and the page share."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
+from worstgroup.evaluation.comparison import Change
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import GroupThreshold
+from worstgroup.report.record import RepairRecord
 
 SCORE_HEADINGS = ("AUROC", "AUPRC", "Sens.", "Spec.", "Bal. acc.", "Calib. error")
 THRESHOLD_HEADINGS = ("Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Spread")
 
 
+class GroupChange(NamedTuple):
+    """`change` is None for a group that is not counted."""
+
+    before: GroupAccuracy
+    after: GroupAccuracy
+    change: Change | None
+
+
 def worst_first(groups: Iterable[GroupAccuracy]) -> list[GroupAccuracy]:
-    return sorted(
-        groups, key=lambda group: (not group.size, not group.counted, group.accuracy or 0)
-    )
+    return sorted(groups, key=_standing)
+
+
+def group_changes(record: RepairRecord) -> list[GroupChange]:
+    """The test rows' groups, the worst before the repair first."""
+    if record.before is None or record.after is None or record.change is None:
+        return []
+    # Matched by position, since two groups can have the same name.
+    changes = iter(record.change.groups)
+    rows = [
+        GroupChange(before, after, next(changes) if before.counted else None)
+        for before, after in zip(record.before.groups, record.after.groups, strict=True)
+    ]
+    return sorted(rows, key=lambda row: _standing(row.before))
 
 
 def overall_figures(audit: AuditRecord) -> dict[str, float]:
@@ -48,3 +70,7 @@ def threshold_cells(group: GroupThreshold) -> list[str]:
         f"{group.accepted:,}",
         f"{group.spread:,}",
     ]
+
+
+def _standing(group: GroupAccuracy) -> tuple[bool, bool, float]:
+    return not group.size, not group.counted, group.accuracy or 0

@@ -1,6 +1,7 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +31,12 @@ from worstgroup.data.scores import (
 )
 from worstgroup.data.splits import read_split
 from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.report.gate import Gate, decide
+from worstgroup.report.pages import audit_page
+from worstgroup.report.render import framed
 from worstgroup.report.summary import summarise_audit
 from worstgroup.workflow.audit_rows import audit_rows
+from worstgroup.workflow.pages import write_page
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +46,23 @@ class AuditResult(AuditRecord):
     @classmethod
     def of(cls, record: AuditRecord) -> Self:
         return cls(**vars(record))
+
+    def gate(self, minimum: float) -> Gate:
+        """Whether every group is shown to reach an accuracy: pass, fail or too little evidence.
+
+        >>> str(audit([0, 1], [0, 1]).gate(0.8).outcome)
+        'too little evidence'
+        >>> bool(audit([0, 1] * 50, [0, 1] * 50).gate(0.8))
+        True
+        """
+        return decide(self, minimum)
+
+    def save_report(self, path: str | PathLike[str], *, gate: Gate | None = None) -> None:
+        """Write one self-contained HTML page, headed by the outcome of `gate` if given."""
+        write_page(audit_page(self, gate), path)
+
+    def _repr_html_(self) -> str:
+        return framed(audit_page(self))
 
     def __repr__(self) -> str:
         return f"<AuditResult: {summarise_audit(self).headline}>"

@@ -27,6 +27,7 @@ class Roles:
     split: str | None = None
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    id: str | None = None
 
 
 def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
@@ -72,6 +73,7 @@ def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str
         "attributes": select(data, roles.attributes),
         "audit_attributes": select(data, roles.audit_attributes),
         "split": optional_column(data, roles.split, "split"),
+        "ids": None if roles.id is None else find_column(data.rows, roles.id),
     }
     if model is not None or roles.scores:
         return arguments | {"model": model, "logits": select(data, roles.scores)}
@@ -87,6 +89,7 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
             )
         return data.features
     label = find_column(data.rows, roles.label).name
+    ids = [] if roles.id is None else [find_column(data.rows, roles.id).name]
     if (named := select(data, roles.features)) is not None:
         if roles.ignore:
             raise InputError("--ignore has no effect beside --features. Leave it out.")
@@ -94,9 +97,11 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
             raise InputError(
                 f"The label {label!r} cannot be a feature. Leave it out of --features."
             )
+        if ids and ids[0] in named.columns:
+            raise InputError(f"The id {ids[0]!r} cannot be a feature. Leave it out of --features.")
         return named
     others = [*roles.scores, *roles.attributes, *roles.audit_attributes, *roles.ignore]
-    taken = {label, *(find_column(data.rows, name).name for name in others)}
+    taken = {label, *ids, *(find_column(data.rows, name).name for name in others)}
     if (split := optional_column(data, roles.split, "split")) is not None:
         taken.add(split.name)
     free = data.rows.drop(taken)

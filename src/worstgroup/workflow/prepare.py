@@ -26,6 +26,7 @@ from worstgroup.data.splits import Split, complete_split, read_split
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.report.record import Knowledge
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
+from worstgroup.workflow.heaviest import require_ids
 
 _ENCODER_ROWS = 50_000
 _LARGEST_FEATURE = 1e12
@@ -68,6 +69,7 @@ class Task:
     grouping: Grouping
     notes: tuple[str, ...]
     trained_base: bool
+    ids: Any = None
 
     @property
     def visible_attributes(self) -> Attributes:
@@ -128,13 +130,15 @@ def prepare(
     grouping: Grouping,
     bins: Bins | None,
     rng: np.random.Generator,
+    ids: Any = None,
 ) -> Task:
     visible = named_columns(attributes)
     audited = visible if audit_attributes is None else named_columns(audit_attributes)
     require_aligned(
         features=features, labels=labels, logits=model.logits, attributes=visible,
-        audit_attributes=audited, split=split,
+        audit_attributes=audited, split=split, ids=ids,
     )  # fmt: skip
+    require_ids(ids)
     require_bins_used(bins, [*visible, *audited])
     truth = as_labels(labels)
     given = None if split is None else read_split(split)
@@ -158,6 +162,7 @@ def prepare(
         grouping,
         tuple(notes),
         trained_base=model.is_missing,
+        ids=ids,
     )
     if blank := [name for name in visible if name not in task.visible_attributes]:
         task = replace(task, notes=(*notes, f"No held-out row has a value of {listing(blank)}."))

@@ -21,6 +21,7 @@ from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.selection import SelectionRule
 from worstgroup.report.record import Seen
 from worstgroup.workflow.diagnostics import base_model_warnings
+from worstgroup.workflow.heaviest import heaviest_rows
 from worstgroup.workflow.judge import Judgement, judge
 from worstgroup.workflow.prepare import ModelArguments, Task, prepare
 from worstgroup.workflow.result import RepairResult
@@ -36,6 +37,7 @@ def repair(
     attributes: Any = None,
     audit_attributes: Any = None,
     split: Any = None,
+    ids: Any = None,
     method: str | Method = "auto",
     selection: str | SelectionRule | None = None,
     max_accuracy_drop: float | None = None,
@@ -58,6 +60,7 @@ def repair(
     attributes : what fitting and selection may see. Blanks are unknown.
     audit_attributes : what the final audit alone sees. Default: `attributes`.
     split : 'train', 'adapt', 'val', 'test' or 'unused' for each row. Default: a stratified split.
+    ids : what the report calls each row when it lists possible label errors. Default: row numbers.
     method : a name such as 'marla', or an object from `worstgroup.methods` that sets its options.
     selection : 'worst-class', 'worst-group', 'worst-inferred-group' or a rule object.
         Default: by the method and what is known.
@@ -94,6 +97,7 @@ def repair(
         grouping=Grouping(grouping, by_class),
         bins=bins,
         rng=for_split,
+        ids=ids,
     )
     result = run_repair(
         task, chosen_method, for_method, rule, max_accuracy_drop, progress or no_progress
@@ -160,6 +164,7 @@ def run_repair(
             *base_model_warnings(rows, judged.before),
             *_label_warnings(rows, method, choice),
         ),
+        heaviest_rows=heaviest_rows(rows, task.split.held_out, task.ids),
         correction=choice.fitted.correction,
         rows=stage_rows,
         spread_attributes={

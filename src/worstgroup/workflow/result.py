@@ -17,10 +17,13 @@ from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.inputs import as_frame, count_rows, require_aligned
 from worstgroup.data.scores import are_probabilities
+from worstgroup.report.pages import repair_page
 from worstgroup.report.record import RepairRecord
+from worstgroup.report.render import framed
 from worstgroup.report.summary import summarise_repair
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.base_model import BaseModel, require_same_width
+from worstgroup.workflow.pages import write_page
 from worstgroup.workflow.prepare import as_inputs
 from worstgroup.workflow.run import Run, read_run, write_run
 
@@ -63,8 +66,15 @@ class RepairResult(RepairRecord):
         return dict(msgspec.json.decode(msgspec.json.encode(self._record())))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a run folder, replacing an earlier run but nothing else."""
+        """Write a run folder with its report, replacing an earlier run but nothing else."""
         write_run(Run(self._record(), self.correction, self.rows, self._base), Path(path))
+
+    def save_report(self, path: str | PathLike[str]) -> None:
+        """Write the report alone, as one self-contained HTML page."""
+        write_page(repair_page(self), path)
+
+    def _repr_html_(self) -> str:
+        return framed(repair_page(self))
 
     def __repr__(self) -> str:
         return f"<RepairResult: {summarise_repair(self).headline}>"

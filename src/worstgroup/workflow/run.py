@@ -1,4 +1,4 @@
-"""The run folder: a JSON record and safetensors arrays. docs/formats.md describes it."""
+"""The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints
 from worstgroup.data.files import writing_folder
+from worstgroup.report.pages import repair_page
 from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.base_model import BaseModel, BaseSpec
 
@@ -25,7 +26,8 @@ RECORD, CORRECTION, BASE, ROWS = (
     "base.safetensors",
     "rows.safetensors",
 )
-RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS})
+REPORT = "report.html"
+RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def write_run(run: Run, path: Path) -> None:
         _write_arrays(folder / CORRECTION, vars(run.correction))
         _write_arrays(folder / BASE, base)
         _write_arrays(folder / ROWS, {stage: _as_bits(rows) for stage, rows in run.rows.items()})
+        (folder / REPORT).write_bytes(repair_page(run.record).encode())
 
 
 def read_run(path: Path) -> Run:

@@ -1,0 +1,90 @@
+"""The charts, as inline SVG. Drawn without pyplot, so that no plot setting changes.
+
+Marks differ in shape as well as colour, for grey print and for colour-blind readers.
+"""
+
+import io
+import re
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+
+from worstgroup.methods.choice import Selection
+from worstgroup.methods.details import Subspace
+
+_INK, _GREY, _GRID, _BLUE, _ORANGE = "#1b2430", "#66707d", "#e3e7ec", "#0b62a4", "#c25700"
+_ID = re.compile(r'(\bid="|href="#|url\(#)([^")]+)')
+
+
+def frontier(selection: Selection) -> str:
+    """The candidates that no other beats on both accuracies, and the three that matter most."""
+    figure, axes = _canvas("Plain accuracy (%)", "Worst-group accuracy (%)", height=3.2)
+    axes.plot(
+        [100 * point.accuracy for point in selection.frontier],
+        [100 * point.worst_group_accuracy for point in selection.frontier],
+        ".-", color=_GREY, linewidth=1, markersize=4, label="Frontier",
+    )  # fmt: skip
+    # The choice is a ring, so that it hides nothing when it is one of the other two.
+    for label, point, marker, size, edge, fill in (
+        ("Base model", selection.original, "s", 7, _INK, _INK),
+        ("Threshold shift", selection.threshold, "^", 7, _ORANGE, _ORANGE),
+        ("Chosen", selection.chosen, "o", 15, _BLUE, "none"),
+    ):
+        axes.plot(
+            100 * point.accuracy, 100 * point.worst_group_accuracy, marker, label=label,
+            markersize=size, markeredgecolor=edge, markerfacecolor=fill, markeredgewidth=2,
+        )  # fmt: skip
+    if selection.max_accuracy_drop is not None:
+        floor = 100 * (selection.original.accuracy - selection.max_accuracy_drop)
+        axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
+    axes.margins(0.1)
+    return _as_svg(figure, "frontier")
+
+
+def spectrum(subspace: Subspace) -> str:
+    """Each leading direction's share of the weighted variance."""
+    figure, axes = _canvas("Direction", "Share of weighted variance (%)", height=2.7)
+    bars = [(number, 100 * share) for number, share in enumerate(subspace.shares, start=1)]
+    for label, part, edge, fill in (
+        ("Used", bars[: subspace.rank], _BLUE, _BLUE),
+        ("Not used", bars[subspace.rank :], _GREY, "white"),
+    ):
+        if part:
+            numbers, shares = zip(*part, strict=True)
+            axes.bar(numbers, shares, 0.7, color=fill, edgecolor=edge, linewidth=0.7, label=label)
+    axes.set_xlim(0.3, len(bars) + 0.7)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.xaxis.grid(False)
+    return _as_svg(figure, "spectrum")
+
+
+def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7.4, height), facecolor="white", layout="none")
+    axes = figure.add_axes((0.09, 0.5 / height, 0.68, 1 - 0.6 / height), facecolor="white")
+    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.grid(color=_GRID, linewidth=0.8)
+    axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
+    axes.ticklabel_format(useOffset=False)
+    axes.spines[:].set_visible(False)
+    return figure, axes
+
+
+def _as_svg(figure: Figure, name: str) -> str:
+    figure.legend(loc="upper left", bbox_to_anchor=(0.78, 0.98), frameon=False, labelspacing=1.1)
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False, color=_INK, fontsize=9)
+    drawn = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(drawn, format="svg", metadata=no_metadata, facecolor="white")
+    svg = drawn.getvalue()
+    return _renumbered(svg[svg.index("<svg") :], name)
+
+
+def _renumbered(svg: str, prefix: str) -> str:
+    """Matplotlib's ids are random unless a global setting salts them, and clash between charts."""
+    numbers: dict[str, int] = {}
+    return _ID.sub(
+        lambda found: f"{found[1]}{prefix}-{numbers.setdefault(found[2], len(numbers))}", svg
+    )
