@@ -61,7 +61,8 @@ def spectrum(subspace: Subspace) -> str:
 
 
 def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7.4, height), facecolor="white", layout="none")
+    figure = Figure(figsize=(7.4, height), facecolor="white")
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0.09, 0.5 / height, 0.68, 1 - 0.6 / height), facecolor="white")
     axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.grid(color=_GRID, linewidth=0.8)
