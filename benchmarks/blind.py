@@ -47,10 +47,8 @@ def ablation(data):
         "auto": nullcontext(),
         "no hidden attributes": patch.object(evidence, "hidden_attributes", lambda _: []),
         "no coarse guesses": patch.object(auto_blind, "GUESSES", ()),
-        "no equal-weight hedge": patch.object(auto_blind, "HEDGE_WEIGHT", 0),
-        "equal-weight hedge alone": patch.object(auto_blind, "HEDGE_WEIGHT", 1e6),
         "no class heads or MARLA in the average": patch.object(auto_blind, "CLASS_WEIGHT", 0),
-        "XRM's groups added to the hedge": patch.object(auto_blind, "GUESSES", with_xrm),
+        "XRM's groups as a fourth guess": patch.object(auto_blind, "GUESSES", with_xrm),
     }.items():
         with change:
             print_families(name, families, lambda case: figures(case.repair()[0].after))

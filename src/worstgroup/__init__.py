@@ -9,6 +9,7 @@ from worstgroup.core.errors import WorstGroupWarning as WorstGroupWarning
 
 if TYPE_CHECKING:
     from worstgroup import methods as methods
+    from worstgroup.data.store import open_store as open_store
     from worstgroup.estimators.semi_supervised import (
         SemiSupervisedClassifier as SemiSupervisedClassifier,
     )
@@ -33,6 +34,7 @@ _HOMES = {
     "audit": "workflow.audit",
     "discover": "workflow.discover",
     "load": "workflow.result",
+    "open_store": "data.store",
     "repair": "workflow.repair",
 }
 

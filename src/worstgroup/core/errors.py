@@ -14,6 +14,15 @@ class InputError(WorstGroupError, ValueError):
     """Bad input. The message names the cause and the next step."""
 
 
+class MissingExtraError(WorstGroupError, ImportError):
+    """An optional dependency is not installed. The message gives the command."""
+
+    def __init__(self, extra: str, purpose: str) -> None:
+        super().__init__(
+            f'{purpose} needs the {extra} extra. In a clone, run: pip install ".[{extra}]"'
+        )
+
+
 class WorstGroupWarning(UserWarning):
     """The input was usable, but the result may not mean what the caller expects."""
 

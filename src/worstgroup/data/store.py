@@ -1,19 +1,24 @@
-"""The feature store: `features.npy`, `rows.parquet` and an optional `head.safetensors`."""
+"""The feature store: features, `rows.parquet` and an optional `head.safetensors`."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Value
+from worstgroup.core.types import Floats, Value
 from worstgroup.data.archives import read_archive
-from worstgroup.data.inputs import as_head, require_width
+from worstgroup.data.files import writing_folder
+from worstgroup.data.inputs import as_head
+from worstgroup.data.shards import MANIFEST, StoredFeatures
 from worstgroup.data.tables import read_table
 
 FEATURES, ROWS, HEAD = "features.npy", "rows.parquet", "head.safetensors"
@@ -35,15 +40,25 @@ def open_data(path: Path) -> Dataset:
     return open_store(path) if path.is_dir() else Dataset(read_table(path))
 
 
-def open_store(folder: Path) -> Dataset:
-    """Features are memory-mapped, not read."""
-    for name in (FEATURES, ROWS):
+def open_store(path: str | PathLike[str]) -> Dataset:
+    """Open a feature store. Its features stay on disk, and are read by rows as needed.
+
+    The result has `features`, `rows` (a polars frame), and `head` and `classes` if stored.
+    """
+    folder = Path(path)
+    is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
+    for name in (ROWS,) if is_sharded else (FEATURES, ROWS):
         if not (folder / name).is_file():
             raise InputError(
                 f"{folder} is not a feature store: it has no {name}. A store holds {FEATURES}, "
                 f"{ROWS} and optionally {HEAD}."
             )
-    features, rows = map_features(folder / FEATURES), read_table(folder / ROWS)
+    rows = read_table(folder / ROWS)
+    features = (
+        StoredFeatures.of_manifest(folder)
+        if is_sharded
+        else StoredFeatures.of_files(folder, [FEATURES])
+    )
     if len(features) != len(rows):
         raise InputError(
             f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
@@ -54,18 +69,34 @@ def open_store(folder: Path) -> Dataset:
     return Dataset(rows, features, *_read_head(folder / HEAD))
 
 
-def map_features(path: Path) -> Any:
-    try:
-        features = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError, OSError) as error:
-        raise InputError(
-            f"{path} is missing, cut short or not a numeric array ({error}). Write it again with "
-            "numpy.save."
-        ) from error
-    if not isinstance(features, np.ndarray) or features.ndim != 2:
-        raise InputError(f"{path} must hold one array of rows × features.")
-    require_width(features.shape[1])
-    return features
+def write_store(
+    folder: Path,
+    shards: Iterable[Floats],
+    rows: pl.DataFrame,
+    head: Head | None = None,
+    classes: Sequence[Value] | None = None,
+) -> None:
+    """One shard becomes `features.npy`; several get a manifest. Replaces only an earlier store."""
+    with writing_folder(folder, store_files(folder)) as new:
+        files = []
+        for number, shard in enumerate(shards):
+            files.append(f"features-{number:05}.npy")
+            np.save(new / files[-1], shard)
+        if len(files) == 1:
+            (new / files[0]).rename(new / FEATURES)
+        else:
+            StoredFeatures.of_files(new, files).write_manifest()
+        rows.write_parquet(new / ROWS)
+        if head is not None:
+            arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
+            metadata = None if classes is None else {"classes": json.dumps(list(classes))}
+            (new / HEAD).write_bytes(save(arrays, metadata))
+
+
+def store_files(folder: Path) -> frozenset[str]:
+    """The names that belong to a store in `folder`."""
+    shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
+    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards})
 
 
 def _read_head(path: Path) -> tuple[Head, list[Value] | None]:

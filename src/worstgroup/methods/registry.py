@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.methods import auto, dfr, group_balanced, group_dro, marla, ssa, threshold, xrm
+from worstgroup.methods import auto, dfr, group_balanced, group_dro, jtt, marla, ssa, threshold, xrm
 from worstgroup.methods.base import Method
 from worstgroup.methods.inference.evidence import WorstInferredGroup
 from worstgroup.methods.selection import SelectionRule, WorstClass, WorstGroup
@@ -20,6 +20,7 @@ METHODS: dict[str, type[Method]] = {
     "group-balanced": group_balanced.GroupBalanced,
     "dfr": dfr.DFR,
     "xrm": xrm.XRM,
+    "jtt": jtt.JTT,
     "threshold": threshold.ThresholdShift,
 }
 
