@@ -1,0 +1,1 @@
+"""Everything that imports torch: feature extraction and end-to-end training."""
