@@ -67,6 +67,7 @@ def test_a_store_gives_clusters_or_rules():
     with pytest.raises(wg.InputError, match="Rename one"):
         with_groups(store, Path("table.csv"))
     assert "repair store --groups groups.csv" in found["next"]
+    assert run_json(found["next"].removeprefix("worstgroup "))["knowledge"] == "complete"
     rules = run_json("discover store --label label --rules")
     assert {piece["conditions"][0]["column"] for piece in rules["slices"]} == {"place"}
 

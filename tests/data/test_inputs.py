@@ -8,6 +8,7 @@ from scipy import sparse
 from synthetic import assert_same_model, spurious
 
 import worstgroup as wg
+from worstgroup.data.inputs import as_column
 
 LABELS, PREDICTED = [0, 0, 1, 1, 1, 0], [0, 0, 1, 0, 0, 1]
 SITE = ["a", "b", "a", "b", None, None]
@@ -126,3 +127,20 @@ def test_features_that_are_not_finite_are_refused():
 def test_a_dict_of_features_is_refused_with_advice():
     with pytest.raises(wg.InputError, match=r"features.*not a dict"):
         wg.repair({"x": LABELS}, LABELS)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        pl.Series,
+        lambda v: pl.Series(v, dtype=pl.Categorical),
+        pd.Series,
+        lambda v: pd.Series(v, dtype="category"),
+    ],
+)
+def test_long_text_columns_are_coded_like_short_ones(container):
+    values = ["west", None, "east", " ", "NA"] * 3000
+    assert (
+        as_column(container(values), "region").to_list()
+        == ["west", None, "east", None, "NA"] * 3000
+    )

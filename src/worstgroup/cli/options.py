@@ -48,6 +48,9 @@ Model = Annotated[Path | None, Option(help="A pickled scikit-learn model; needs 
 AllowPickle = Annotated[
     bool, Option("--allow-pickle", help="Load --model, which can run any code.")
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run passes over the rows on this Dask scheduler.")
+]
 Seed = Annotated[int, Option(help="The random seed.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 

@@ -17,6 +17,7 @@ def predict(
     scores: options.Scores = None,
     model: options.Model = None,
     allow_pickle: options.AllowPickle = False,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Write the repaired model's prediction and probabilities for each row."""
@@ -35,7 +36,7 @@ def predict(
         dataset = open_data(data)
         kept = select(dataset, options.names(keep))
         probabilities = result.predict_proba(
-            **prediction_arguments(result, dataset, options.names(scores))
+            **prediction_arguments(result, dataset, options.names(scores)), executor=scheduler
         )
         table = pl.DataFrame(
             probabilities, [f"p_{label}" for label in result.classes], orient="row"

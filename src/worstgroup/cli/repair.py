@@ -13,6 +13,10 @@ def repair(
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
     attributes: options.Attributes = None,
     audit_attributes: options.AuditAttributes = None,
+    groups: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="More columns for DATA's rows, as discover --out writes."),
+    ] = None,
     method: Annotated[str, Option(help="auto, marla, ssa, group-dro, dfr, ...")] = "auto",
     option: Annotated[
         list[str] | None,
@@ -41,6 +45,7 @@ def repair(
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
     seed: options.Seed = 0,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Repair a model, judge the result on test rows, and save it."""
@@ -48,15 +53,17 @@ def repair(
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.files import require_apart, require_replaceable
     from worstgroup.data.store import open_data
-    from worstgroup.data.tables import write_table
+    from worstgroup.data.tables import require_table_suffix, write_table
     from worstgroup.methods.registry import make_method
     from worstgroup.workflow.columns import Roles, repair_arguments, spread_table
+    from worstgroup.workflow.discovery_columns import with_groups
     from worstgroup.workflow.run import REPORT, RUN_FILES
 
     chosen = make_method(method, options.method_options(option))
     require_replaceable(out, RUN_FILES)
     if spread_out is not None:
         require_apart(spread_out, data)
+        require_table_suffix(spread_out)
     roles = Roles(
         label,
         scores=options.names(scores),
@@ -68,7 +75,7 @@ def repair(
         id=id_,
     )
     with progress_bar() as progress:
-        dataset = open_data(data)
+        dataset = with_groups(open_data(data), groups)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         result = wg.repair(
             **(arguments | options.stated(classes, score_kind)),
@@ -80,6 +87,7 @@ def repair(
             bins=options.bins(bin_, dataset.rows),
             random_state=seed,
             progress=progress,
+            executor=scheduler,
         )
     result.save(out)
     if spread_out is not None:

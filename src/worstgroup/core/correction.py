@@ -42,6 +42,10 @@ class Correction:
             float(np.average([part.scale for part in parts], weights=shares)),
         )
 
+    @property
+    def width(self) -> int:
+        return int(self.weight.shape[1])
+
     def apply(self, features: Floats, logits: Floats) -> Floats:
         return self.scale * logits + Head(self.weight, self.bias)(features)
 

@@ -15,6 +15,7 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.limits import MAX_CLASSES, MAX_FEATURES, require_at_most
 from worstgroup.core.types import Floats, Ints, Value
 
+_LONG_COLUMN = 10_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
 _VECTORS = (nw.Array, nw.List)
@@ -94,11 +95,7 @@ def as_column(data: Any, name: str) -> Column:
         return data
     series = nw.from_native(data, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
-        is_known = ~series.is_null().to_numpy()
-        known = _code_array(series.drop_nulls().to_numpy(), name)
-        codes = np.full(len(series), UNKNOWN, dtype=np.int32)
-        codes[is_known] = known.codes
-        return Column(known.values, codes)
+        return _code_series(series, name)
     # A list stays as objects, or NumPy would turn a NaN among strings into the text "nan".
     array = np.array(data, dtype=object) if isinstance(data, Sequence) else as_array(data, name)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -196,10 +193,37 @@ def take_rows(data: Any, rows: Ints) -> Any:
     return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
 
 
+def _code_series(series: nw.Series[Any], name: str) -> Column:
+    is_known, present = ~series.is_null().to_numpy(), series.drop_nulls()
+    is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum)
+    if is_text and len(series) > _LONG_COLUMN and not series.implementation.is_pyarrow():
+        # The frame's own hashing is far faster than making a Python string of every row.
+        native = present.to_native()
+        if hasattr(native, "factorize"):
+            positions, distinct = native.factorize()
+        else:
+            distinct = present.unique().to_list()
+            positions = (
+                present.cast(nw.String).cast(nw.Enum(distinct)).to_native().to_physical().to_numpy()
+            )
+        levels = _code_array(np.array(list(distinct), dtype=object), name)
+        known = Column(levels.values, levels.codes[positions])
+    else:
+        known = _code_array(present.to_numpy(), name)
+    codes = np.full(len(series), UNKNOWN, dtype=np.int32)
+    codes[is_known] = known.codes
+    return Column(known.values, codes)
+
+
 def _code_array(array: Any, name: str) -> Column:
     if array.dtype.kind == "M":  # as Python values, dates in nanoseconds are bare integers
         array = np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "biu" and len(array) and 0 <= array.min() <= array.max() < _LONG_COLUMN:
+        # Small whole numbers need no sorting.
+        is_present = np.bincount(array.astype(np.intp, copy=False)) > 0
+        raw = np.flatnonzero(is_present).astype(array.dtype).tolist()
+        codes = (np.cumsum(is_present) - 1)[array.astype(np.intp, copy=False)]
+    elif array.dtype.kind in "biuf":
         distinct, codes = np.unique(array, return_inverse=True)
         raw = distinct.tolist()
     else:

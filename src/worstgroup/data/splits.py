@@ -19,6 +19,7 @@ _SPELLINGS: dict[str | float, str] = {
 TEST_SHARE = 0.3
 ADAPT_SHARE_OF_TRAIN = 0.2
 _VAL_SHARE_WITH_TRAINING = 0.15
+_SMALL_STRATUM = 250
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,17 @@ def stratified_part(
     # Every (1/share)-th row along the strata, so that rounding never adds up.
     drawn = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
     return np.sort(order[drawn]), np.sort(order[~drawn])
+
+
+def stratified_sample(strata: Ints, size: int, rng: np.random.Generator) -> Ints:
+    """About `size` ascending positions, in proportion, except that small strata keep more rows."""
+    counts = np.bincount(strata)
+    floor = min(_SMALL_STRATUM, size // (4 * int(np.count_nonzero(counts))) + 1)
+    quotas = np.maximum(counts * size // len(strata), floor)
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    place = np.arange(len(strata)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.sort(order[place < quotas[strata[order]]])
 
 
 def stratified_folds(strata: Ints, n_folds: int, rng: np.random.Generator) -> Ints:

@@ -10,10 +10,14 @@ from worstgroup.methods.base import Job, Method, Search, Supervision
 from worstgroup.methods.blends import Blends
 from worstgroup.methods.cross_fitted_marla import marla_heads
 from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
+from worstgroup.methods.marla import MARLA
 from worstgroup.methods.minimax_heads import PENALTIES, average_the_best, minimax_heads
 from worstgroup.methods.selection import Scorer
 from worstgroup.methods.spreading import spread_attribute
 from worstgroup.methods.ssa import filled
+
+# Cross-fitting costs rows × classes. Past this, rows are sampled or, with many classes, MARLA runs.
+_CROSS_FITTED_CELLS, _MOST_CLASSES = 120_000, 20
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,13 @@ class Auto(Method):
 
     supervision: ClassVar[Supervision] = "any"
 
+    def most_rows(self, width: int, n_classes: int) -> int:
+        most = super().most_rows(width, n_classes)
+        return most if n_classes > _MOST_CLASSES else min(most, _CROSS_FITTED_CELLS // n_classes)
+
     def search(self, job: Job) -> Search:
+        if len(job.rows) * job.rows.n_classes > _CROSS_FITTED_CELLS:
+            return MARLA(intercept=True).search(job)
         space = HeadSpace.of(job.rows)
         if not job.rows.attributes:
             return search_blind(job, space)

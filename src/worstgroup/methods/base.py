@@ -11,18 +11,26 @@ from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
 from worstgroup.methods.details import Details, Spread
-from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.held_out import HeldOut, RowStream
 from worstgroup.methods.selection import Scorer
 
 Settings: TypeAlias = dict[str, Value]
 Supervision: TypeAlias = Literal["classes", "any", "groups"]
 
+_SAMPLE_CELLS, _FEWEST_SAMPLED, _SAMPLED_A_CLASS = 1 << 25, 5000, 50
+
 
 @dataclass(frozen=True)
 class Job:
+    """When `rows` are a sample, `population` reaches the rest.
+
+    It takes whether to include the `val` rows, and returns a stream and its rows in each class.
+    """
+
     rows: HeldOut
     rng: np.random.Generator
     progress: Progress = no_progress
+    population: Callable[[bool], tuple[RowStream, Ints]] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class Search:
 
     `scorer` replaces the default rule when the method has worked out groups of its own.
     `declined` says why the method found the evidence too thin for any change at all.
+    `streams` says that the final fit reads the whole population, not just its sample.
     """
 
     candidates: Iterable[Candidates]
@@ -54,12 +63,19 @@ class Search:
     scorer: Scorer | None = None
     spreads: Mapping[str, Spread] = field(default_factory=dict)
     declined: str | None = None
+    streams: bool = False
 
 
 @dataclass(frozen=True)
 class Method(ABC):
     supervision: ClassVar[Supervision] = "classes"
     """What fitting sees: class labels alone, attributes if there are any, or attributes always."""
+
+    def most_rows(self, width: int, n_classes: int) -> int:
+        """More held-out rows than this are sampled down to it, to bound memory and time."""
+        return max(
+            _SAMPLE_CELLS // (width + n_classes), _FEWEST_SAMPLED, _SAMPLED_A_CLASS * n_classes
+        )
 
     @abstractmethod
     def search(self, job: Job) -> Search: ...

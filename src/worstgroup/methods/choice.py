@@ -43,7 +43,7 @@ class Selection:
 @dataclass(frozen=True)
 class Choice:
     fitted: Fitted
-    threshold: Correction
+    threshold: Fitted
     selection: Selection
     scorer: Scorer
     search: Search
@@ -92,7 +92,7 @@ def choose(
     )
     return Choice(
         winner.build(),
-        shift.build().correction,
+        shift.build(),
         selection,
         scorer,
         search,

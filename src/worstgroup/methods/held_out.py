@@ -1,7 +1,9 @@
 """All that a method or a selection rule is ever handed."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import numpy as np
 from scipy import special
@@ -11,6 +13,8 @@ from worstgroup.core.correction import margins
 from worstgroup.core.groups import Grouping, Groups, cross
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.types import Floats, Ints, Mask, Value
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -90,3 +94,9 @@ class HeldOut:
             attributes=take_attributes(self.attributes, rows),
             soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),
         )
+
+
+class RowStream(Protocol):
+    """Applies a function to each block of rows, perhaps on another machine, in order."""
+
+    def __call__(self, function: Callable[[HeldOut], Result], /) -> Iterator[Result]: ...

@@ -1,7 +1,9 @@
 """The base model as a repair sees it: from the user's rows to features and logits."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,10 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.executors import Result, in_order
 from worstgroup.data.inputs import as_frame, as_matrix, take_rows
 from worstgroup.data.scores import ScoreKind, to_logits
+from worstgroup.data.shards import StoredFeatures
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda values: np.maximum(values, 0),
@@ -29,11 +33,14 @@ class Inputs:
 
     data: Any
     scores: Floats | None = None
+    unread_rows: Ints | None = None
 
     def take(self, rows: Ints) -> "Inputs":
-        return Inputs(
-            take_rows(self.data, rows), None if self.scores is None else self.scores[rows]
-        )
+        """A store's rows stay on disk, for whichever thread or machine gets to read them."""
+        scores = None if self.scores is None else self.scores[rows]
+        if isinstance(self.data, StoredFeatures):
+            return Inputs(self.data, scores, rows)
+        return Inputs(take_rows(self.data, rows), scores)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,9 @@ class BaseModel:
 
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Features and logits of some rows."""
-        transformed = self.transform(inputs.data)
+        transformed = self.transform(
+            inputs.data if inputs.unread_rows is None else inputs.data[inputs.unread_rows]
+        )
         encoder = self.spec.encoder
         features = as_matrix(transformed) if encoder is None else encoder.transform(transformed)
         for layer in self.hidden:
@@ -90,12 +99,31 @@ class BaseModel:
             )
         return features, logits
 
-    def read_blocks(self, inputs: Inputs, rows: Ints) -> Iterator[tuple[Floats, Floats]]:
-        """`read`, a few rows at a time, so that a store need not fit in memory."""
-        width = self.read(inputs.take(rows[:1]))[0].shape[1] + len(self.spec.classes)
-        step = max(_BLOCK_CELLS // width, 64)
-        for start in range(0, len(rows), step):
-            yield self.read(inputs.take(rows[start : start + step]))
+    def width(self, inputs: Inputs, row: int) -> int:
+        return int(self.read(inputs.take(np.array([row])))[0].shape[1])
+
+    def map_blocks(
+        self,
+        function: Callable[[Floats, Floats, Ints], Result],
+        inputs: Inputs,
+        rows: Ints,
+        labels: Ints | None = None,
+        executor: Executor | None = None,
+    ) -> Iterator[Result]:
+        """`function(features, logits, labels)` on a few rows at a time, in order.
+
+        So a store need not fit in memory. Without `labels`, the function gets the row numbers.
+        """
+        labels = rows if labels is None else labels
+        step = max(_BLOCK_CELLS // (self.width(inputs, rows[0]) + len(self.spec.classes)), 64)
+        parts = (slice(start, start + step) for start in range(0, len(rows), step))
+        blocks = ((inputs.take(rows[part]), labels[part]) for part in parts)
+        return in_order(executor, partial(self._on_block, function), blocks)
+
+    def _on_block(
+        self, function: Callable[[Floats, Floats, Ints], Result], block: tuple[Inputs, Ints]
+    ) -> Result:
+        return function(*self.read(block[0]), block[1])
 
     def transform(self, data: Any) -> Any:
         """The rows as they leave the estimator's transformers."""

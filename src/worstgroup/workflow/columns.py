@@ -116,8 +116,10 @@ def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
     if data.head is None:
         raise InputError("Name the model's output with --scores, or use a store that has a head.")
     base = BaseModel(BaseSpec(tuple(range(len(data.head.bias)))), data.head)
-    blocks = base.read_blocks(Inputs(data.features), np.arange(len(data.rows)))
-    return np.concatenate([logits for _, logits in blocks])
+    rows = np.arange(len(data.rows))
+    return np.concatenate(
+        list(base.map_blocks(lambda _, logits, __: logits, Inputs(data.features), rows))
+    )
 
 
 def prediction_arguments(
@@ -130,7 +132,7 @@ def prediction_arguments(
         encoded = [column.name for column in spec.encoder.columns] if spec.encoder else []
         if names := spec.columns or encoded:
             features = pl.DataFrame({name: find_column(data.rows, name) for name in names})
-        elif result.correction.weight.shape[1] == 1:
+        elif result.correction.width == 1:
             features = np.zeros((len(data.rows), 1), dtype=np.float32)
         else:
             raise InputError("This run was fitted on a feature matrix. Give it a feature store.")

@@ -1,15 +1,19 @@
 """Judge a chosen repair on the test rows, which nothing before this has seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.groups import Grouping
-from worstgroup.core.types import Mask
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.audit import AuditRows
 from worstgroup.evaluation.comparison import Comparison, compare_outcomes
+from worstgroup.methods.base import Fitted
 from worstgroup.methods.choice import Choice
 from worstgroup.methods.inference.cells import SMALLEST_CELL
 from worstgroup.report.record import JudgedOn
@@ -38,13 +42,8 @@ def judge(task: Task, choice: Choice) -> Judgement:
     attributes = tuple(test.attributes)
     inferred = () if attributes else choice.scorer.inferred
 
-    blocks, done = [], 0
-    for features, logits in task.base.read_blocks(task.inputs, rows):
-        labels, done = test.labels.codes[done : done + len(logits)], done + len(logits)
-        repaired = (
-            fit.apply(features, logits) for fit in (choice.fitted.correction, choice.threshold)
-        )
-        blocks.append([logits, *repaired, *(flag(features, labels) for flag in inferred)])
+    on_block = partial(_score, (choice.fitted, choice.threshold), inferred)
+    blocks = task.base.map_blocks(on_block, task.inputs, rows, test.labels.codes, task.executor)
     old, new, shifted, *flags = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     if flags:
         test = _with_inferred_groups(test, flags)
@@ -62,6 +61,18 @@ def judge(task: Task, choice: Choice) -> Judgement:
         threshold_shift,
         compare_outcomes(was_right, is_right, test.groups),
     )
+
+
+def _score(
+    fits: tuple[Fitted, ...],
+    inferred: tuple[Callable[[Floats, Ints], Mask], ...],
+    features: Floats,
+    logits: Floats,
+    labels: Ints,
+) -> list[Any]:
+    """The base logits, those under each fit, and each inferred attribute's flags."""
+    repaired = (fit.correction.apply(features, logits) for fit in fits)
+    return [logits, *repaired, *(flag(features, labels) for flag in inferred)]
 
 
 def _with_inferred_groups(test: AuditRows, flags: list[Mask]) -> AuditRows:

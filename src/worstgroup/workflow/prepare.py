@@ -1,6 +1,8 @@
 """Check a repair's input, split its rows and settle its base model."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,14 +24,13 @@ from worstgroup.data.inputs import (
     take_rows,
 )
 from worstgroup.data.scores import ScoreKind, as_scores, detect_kind, model_classes
-from worstgroup.data.splits import Split, complete_split, read_split
-from worstgroup.methods.held_out import HeldOut
+from worstgroup.data.splits import Split, complete_split, read_split, stratified_sample
 from worstgroup.report.record import Knowledge
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
 from worstgroup.workflow.heaviest import require_ids
 
 _ENCODER_ROWS = 50_000
-_LARGEST_FEATURE = 1e12
+_TRAINING_CELLS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class ModelArguments:
 
 @dataclass(frozen=True)
 class Task:
-    """Checked input. Only `held_out()` goes on to methods and selection rules."""
+    """Checked input. Only its held-out rows go on to methods and selection rules."""
 
     base: BaseModel
     inputs: Inputs
@@ -70,8 +71,9 @@ class Task:
     notes: tuple[str, ...]
     trained_base: bool
     ids: Any = None
+    executor: Executor | None = None
 
-    @property
+    @cached_property
     def visible_attributes(self) -> Attributes:
         """The attributes of the held-out rows, less those that are blank in all of them."""
         taken = take_attributes(self.attributes, self.split.held_out)
@@ -92,31 +94,6 @@ class Task:
             for name, column in audited.items()
         )
         return "complete" if all(is_seen) else "partial"
-
-    def held_out(self) -> HeldOut:
-        rows = self.split.held_out
-        labels = self.labels.codes[rows]
-        if len(np.unique(labels)) < 2:
-            raise InputError(
-                "The held-out rows hold one class. A repair needs rows of at least two."
-            )
-        blocks = [
-            (features.astype(np.float32, copy=False), logits.astype(np.float32))
-            for features, logits in self.base.read_blocks(self.inputs, rows)
-        ]
-        features, logits = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        if max(features.max(), -features.min()) > _LARGEST_FEATURE:
-            raise InputError("Some features are beyond ±1e12, too large to square. Rescale them.")
-        is_adapt = np.isin(rows, self.split.adapt)
-        return HeldOut(
-            features,
-            logits,
-            labels,
-            self.labels.values,
-            is_adapt,
-            self.visible_attributes,
-            self.grouping,
-        )
 
 
 def prepare(
@@ -145,6 +122,7 @@ def prepare(
     parts, notes = complete_split(given, truth.codes, rng, needs_training=model.is_missing)
     inputs = as_inputs(features, model.logits)
     if model.is_missing:
+        parts = _with_bounded_training(parts, inputs, truth, rng)
         base, note = _train(inputs, truth, parts, rng)
         notes.append(note)
     else:
@@ -152,13 +130,14 @@ def prepare(
     if base.spec.encoder is not None and base.spec.encoder.left_out and as_frame(features):
         left_out = listing(base.spec.encoder.left_out)
         notes.append(f"These columns are ids, free text or constant, and are not used: {left_out}.")
+    known = as_attributes(visible, bins, parts.held_out)
     task = Task(
         base,
         inputs,
         match_classes(truth, base.spec.classes),
         parts,
-        as_attributes(visible, bins, parts.held_out),
-        as_attributes(audited, bins, parts.held_out),
+        known,
+        known if audit_attributes is None else as_attributes(audited, bins, parts.held_out),
         grouping,
         tuple(notes),
         trained_base=model.is_missing,
@@ -175,6 +154,18 @@ def as_inputs(features: Any, logits: Any) -> Inputs:
     )
     data = features if is_readable else as_array(features, "features")
     return Inputs(data, None if logits is None else as_scores(logits, "logits"))
+
+
+def _with_bounded_training(
+    split: Split, inputs: Inputs, labels: Column, rng: np.random.Generator
+) -> Split:
+    """A base model is fitted in memory, so a very large store trains it on a sample."""
+    most = _TRAINING_CELLS // max(np.shape(take_rows(inputs.data, split.train[:1]))[-1], 1)
+    if len(split.train) <= most:
+        return split
+    return replace(
+        split, train=split.train[stratified_sample(labels.codes[split.train], most, rng)]
+    )
 
 
 def _train(

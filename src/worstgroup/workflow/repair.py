@@ -11,6 +11,7 @@ from worstgroup.core.errors import InputError, warn
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import Ints, Progress, no_progress
 from worstgroup.data.attributes import Bins
+from worstgroup.data.executors import executor_for
 from worstgroup.data.scores import ScoreKind
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.methods.base import Job, Method
@@ -23,6 +24,7 @@ from worstgroup.report.record import Seen
 from worstgroup.workflow.diagnostics import base_model_warnings
 from worstgroup.workflow.heaviest import heaviest_rows
 from worstgroup.workflow.judge import Judgement, judge
+from worstgroup.workflow.population import Population
 from worstgroup.workflow.prepare import ModelArguments, Task, prepare
 from worstgroup.workflow.result import RepairResult
 
@@ -48,6 +50,7 @@ def repair(
     score_kind: ScoreKind | None = None,
     random_state: int | None = 0,
     progress: Progress | None = None,
+    executor: Any = None,
 ) -> RepairResult:
     """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
 
@@ -68,6 +71,8 @@ def repair(
     grouping, by_class, bins, classes, score_kind : as in `audit`.
     random_state : seeds the split and the method. None draws a fresh seed.
     progress : called with a step's name, the units done and the units in all.
+    executor : where passes over the rows run: a `concurrent.futures.Executor`, a Dask client or a
+        Dask scheduler's address. Default: local threads.
 
     Examples
     --------
@@ -99,9 +104,11 @@ def repair(
         rng=for_split,
         ids=ids,
     )
-    result = run_repair(
-        task, chosen_method, for_method, rule, max_accuracy_drop, progress or no_progress
-    )
+    with executor_for(executor) as pool:
+        task = replace(task, executor=pool)
+        result = run_repair(
+            task, chosen_method, for_method, rule, max_accuracy_drop, progress or no_progress
+        )
     for message in result.warnings:
         warn(message)
     return result
@@ -125,20 +132,21 @@ def run_repair(
     *,
     shift_as_fallback: bool = True,
 ) -> RepairResult:
-    rows = task.held_out()
+    population = Population.of(task, method, rng)
+    rows = population.held_out()
     if method.supervision == "groups" and not rows.attributes:
         raise InputError(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
             "a method that needs none, such as auto."
         )
-    job = Job(rows, rng, progress)
+    job = Job(rows, rng, progress, population.stream if population.is_sampled else None)
     choice = choose(method, job, rule, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
 
     progress("Judging on the test rows", 0, 1)
     judged = judge(task, choice)
     spreads = choice.search.spreads
     thresholds = tuple(group for spread in spreads.values() for group in spread.thresholds)
-    stage_rows = _stage_rows(task, choice)
+    stage_rows = _stage_rows(population, rows, choice)
     stage_attributes = {
         "fitting": () if method.supervision == "classes" else tuple(rows.attributes),
         "selection": choice.scorer.attributes,
@@ -159,23 +167,26 @@ def run_repair(
             stage: Seen(_counts_by_part(task, numbers), stage_attributes.get(stage, ()))
             for stage, numbers in stage_rows.items()
         },
-        notes=tuple(_notes(task, choice, judged)),
+        notes=tuple(_notes(population, choice, judged)),
         warnings=(
             *base_model_warnings(rows, judged.before),
             *_label_warnings(rows, method, choice),
         ),
-        heaviest_rows=heaviest_rows(rows, task.split.held_out, task.ids),
+        heaviest_rows=heaviest_rows(rows, population.sample, task.ids),
         correction=choice.fitted.correction,
         rows=stage_rows,
         spread_attributes={
-            name: _spread_table(task.split.held_out, spread) for name, spread in spreads.items()
+            name: _spread_table(population.sample, spread) for name, spread in spreads.items()
         },
         _base=task.base,
     )
 
 
-def _notes(task: Task, choice: Choice, judged: Judgement) -> Iterator[str]:
-    yield from task.notes
+def _notes(population: Population, choice: Choice, judged: Judgement) -> Iterator[str]:
+    yield from population.task.notes
+    if population.is_sampled:
+        step = "The search" if _was_streamed(population, choice) else "The repair"
+        yield f"{step} used a sample of {len(population.sample):,} held-out rows."
     yield from choice.fitted.details.notes
     if choice.search.declined:
         yield choice.search.declined
@@ -206,16 +217,26 @@ def _spread_table(rows: Ints, spread: Spread) -> pl.DataFrame:
     )
 
 
-def _stage_rows(task: Task, choice: Choice) -> dict[str, Ints]:
-    held_out = task.split.held_out
+def _was_streamed(population: Population, choice: Choice) -> bool:
+    return (
+        population.is_sampled
+        and choice.search.streams
+        and choice.selection.chosen.source == "method"
+    )
+
+
+def _stage_rows(population: Population, rows: HeldOut, choice: Choice) -> dict[str, Ints]:
+    split, fitting = population.task.split, choice.search.fitting_rows
+    streamed = split.adapt if rows.is_adapt[fitting].all() else split.held_out
     return {
-        **({"base model": task.split.train} if task.trained_base else {}),
-        "fitting": held_out[choice.search.fitting_rows],
-        "selection": held_out[choice.search.selection_rows],
-        "audit": task.split.test,
+        **({"base model": split.train} if population.task.trained_base else {}),
+        "fitting": streamed if _was_streamed(population, choice) else population.sample[fitting],
+        "selection": population.sample[choice.search.selection_rows],
+        "audit": split.test,
     }
 
 
 def _counts_by_part(task: Task, rows: Ints) -> dict[str, int]:
-    counts = {name: int(np.isin(part, rows).sum()) for name, part in vars(task.split).items()}
+    is_seen = np.bincount(rows, minlength=len(task.labels)) > 0
+    counts = {name: int(is_seen[part].sum()) for name, part in vars(task.split).items()}
     return {name: count for name, count in counts.items() if count}

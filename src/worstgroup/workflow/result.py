@@ -1,7 +1,8 @@
 """The repaired model, with what was found about it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from scipy import special
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.executors import executor_for
 from worstgroup.data.inputs import as_frame, count_rows, require_aligned
 from worstgroup.data.scores import are_probabilities
 from worstgroup.report.pages import repair_page
@@ -50,16 +52,27 @@ class RepairResult(RepairRecord):
         """The base model's last layer with the correction merged in, if that layer is known."""
         return None if self._base.head is None else self.correction.merge(self._base.head)
 
-    def predict(self, features: Any, logits: Any = None) -> NDArray[Any]:
+    def predict(self, features: Any, logits: Any = None, *, executor: Any = None) -> NDArray[Any]:
         """The repaired model's labels. `logits` is needed if the repair was given them."""
-        codes = np.concatenate([block.argmax(axis=1) for block in self._logits(features, logits)])
+        codes = self._apply(partial(np.argmax, axis=1), features, logits, executor)
         is_mixed = len({type(value) for value in self.classes}) > 1
         return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
 
-    def predict_proba(self, features: Any, logits: Any = None) -> Floats:
+    def predict_proba(self, features: Any, logits: Any = None, *, executor: Any = None) -> Floats:
         """rows × classes. They reflect the repair's reweighting, not the groups' frequencies."""
-        blocks = self._logits(features, logits)
-        return np.concatenate([special.softmax(block, axis=1) for block in blocks])
+        return self._apply(partial(special.softmax, axis=1), features, logits, executor)
+
+    def merge_into(self, model: Any) -> Any:
+        """A copy of a torch, transformers or scikit-learn model, with the repair merged in."""
+        from worstgroup.workflow.export import merge_into
+
+        return merge_into(self, model)
+
+    def export(self, path: str | PathLike[str], to: str, model: Any = None) -> None:
+        """Write the repaired model for serving: 'transformers', 'sklearn', 'onnx' or 'head'."""
+        from worstgroup.workflow.export import export
+
+        export(self, path, to, model)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data that `json.dumps` accepts."""
@@ -82,12 +95,13 @@ class RepairResult(RepairRecord):
     def _record(self) -> RepairRecord:
         return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
 
-    def _logits(self, features: Any, logits: Any) -> Iterator[Floats]:
+    def _apply(
+        self, finish: Callable[[Floats], Any], features: Any, logits: Any, executor: Any
+    ) -> NDArray[Any]:
         if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
             raise InputError("features must be rows × columns. For one row, pass row[None].")
         if count_rows(features, "features") == 0:
-            yield np.zeros((0, len(self.classes)))
-            return
+            return np.asarray(finish(np.zeros((1, len(self.classes))))[:0])
         require_aligned(features=features, logits=logits)
         spec, frame = self._base.spec, as_frame(logits)
         if (
@@ -100,11 +114,25 @@ class RepairResult(RepairRecord):
         scores = None if spec.score_kind == "probabilities" else inputs.scores
         if scores is not None and len(scores) >= 10 and are_probabilities(scores):
             warn("These scores look like probabilities, but the repair takes logits.")
-        for block, base_logits in self._base.read_blocks(
-            inputs, np.arange(count_rows(features, "features"))
-        ):
-            require_same_width(block, self.correction.weight.shape[1])
-            yield self.correction.apply(block, base_logits)
+        on_block, rows = (
+            partial(_corrected, self.correction, finish),
+            np.arange(count_rows(features, "features")),
+        )
+        with executor_for(executor) as pool:
+            return np.concatenate(
+                list(self._base.map_blocks(on_block, inputs, rows, executor=pool))
+            )
+
+
+def _corrected(
+    correction: Correction,
+    finish: Callable[[Floats], Any],
+    features: Floats,
+    logits: Floats,
+    _: Ints,
+) -> Any:
+    require_same_width(features, correction.width)
+    return finish(correction.apply(features, logits))
 
 
 def load(path: str | PathLike[str], *, model: Any = None) -> RepairResult:

@@ -1,0 +1,152 @@
+"""Speed beside the alternatives, each pair timed in the same run. Needs fairlearn and pandas."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import published_loop
+from cases import arguments, figures, print_header, print_row, six_tasks
+
+import worstgroup as wg
+from worstgroup.methods import MARLA
+from worstgroup.methods.base import Job
+from worstgroup.methods.choice import choose
+from worstgroup.methods.held_out import HeldOut
+
+
+def timed(function, *given, repeats=1, **options):
+    """The result and the shortest time."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*given, **options)
+        times.append(time.perf_counter() - start)
+    return result, min(times)
+
+
+def on_test(case, predict):
+    test = case.take(np.flatnonzero(case.split == "test"))
+    return figures(wg.audit(test.labels, predict(test), test.attributes))
+
+
+def marla(data):
+    def search(rows):
+        return choose(MARLA(), Job(rows, np.random.default_rng(0))).fitted.correction.weight
+
+    print_header(
+        "task",
+        "published loop, s",
+        "worstgroup, s",
+        "ratio",
+        "worst group: published",
+        "worstgroup",
+    )
+    table = []
+    for case in six_tasks(data):
+        part = case.take(np.flatnonzero(case.is_held_out))
+        classes = tuple(range(case.logits.shape[1]))
+        rows = HeldOut(
+            part.features,
+            part.logits.astype(np.float32),
+            part.labels,
+            classes,
+            part.split == "adapt",
+        )
+        (theirs, slow), (ours, fast) = (
+            timed(published_loop.search, rows),
+            timed(search, rows, repeats=3),
+        )
+        worst = [
+            on_test(case, lambda t, w=w: (t.logits + t.features @ w.T).argmax(axis=1))[0]
+            for w in (theirs, ours)
+        ]
+        table.append([slow / fast, *worst])
+        print_row(case.name, f"{slow:.2f}", f"{fast:.3f}", *(f"{x:.1f}" for x in table[-1]))
+    ratios, *worst = np.transpose(table)
+    print_row(
+        "mean (geometric for the ratio)",
+        "",
+        "",
+        *(f"{x:.1f}" for x in [np.exp(np.log(ratios).mean()), *np.mean(worst, axis=1)]),
+    )
+
+
+def audit(_):
+    import pandas as pd
+    from fairlearn.metrics import MetricFrame
+    from sklearn.metrics import accuracy_score
+
+    rng, size = np.random.default_rng(0), 1_000_000
+    labels = rng.integers(2, size=size)
+    predicted = labels ^ (rng.random(size) < 0.1)
+    regions = ["north", "east", "south", "west", "centre"]
+    frame = pd.DataFrame(
+        {"sex": rng.choice(["female", "male"], size), "region": rng.choice(regions, size)}
+    )
+    ours, fast = timed(wg.audit, labels, predicted, frame, repeats=3)
+    theirs, slow = timed(
+        MetricFrame,
+        metrics=accuracy_score,
+        y_true=labels,
+        y_pred=predicted,
+        sensitive_features=frame.assign(label=labels),
+    )
+    assert np.isclose(theirs.group_min(), ours.worst_group_accuracy)
+    print_header("1,000,000 rows, 20 groups", "MetricFrame, s", "wg.audit, s", "ratio")
+    print_row("audit", f"{slow:.2f}", f"{fast:.3f}", f"{slow / fast:.0f}")
+
+
+def fairlearn(data):
+    from fairlearn.postprocessing import ThresholdOptimizer
+    from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
+    from sklearn.linear_model import LogisticRegression
+
+    def scores(case):
+        return case.logits[:, 1:] - case.logits[:, :1]
+
+    def thresholds(rows):
+        model = ThresholdOptimizer(
+            estimator=LogisticRegression(),
+            constraints="equalized_odds",
+            objective="balanced_accuracy_score",
+        )
+        model.fit(
+            scores(rows).astype(float),
+            rows.labels,
+            sensitive_features=rows.attributes[:, 0].to_numpy(),
+        )
+        return lambda t: model.predict(
+            scores(t).astype(float),
+            sensitive_features=t.attributes[:, 0].to_numpy(),
+            random_state=0,
+        )
+
+    def reduction(rows):
+        model = ExponentiatedGradient(LogisticRegression(max_iter=200), EqualizedOdds())
+        model.fit(rows.features, rows.labels, sensitive_features=rows.attributes[:, 0].to_numpy())
+        return lambda t: model.predict(t.features, random_state=0)
+
+    print_header("task", "auto", "ThresholdOptimizer", "ExponentiatedGradient")
+    for case in six_tasks(data):
+        if case.logits.shape[1] == 2:
+            result, seconds = case.repair("auto", case.attributes)
+            cells = [(*figures(result.after), seconds)]
+            for fit in (thresholds, reduction):
+                predict, seconds = timed(fit, case.take(np.flatnonzero(case.is_held_out)))
+                cells.append((*on_test(case, predict), seconds))
+            print_row(case.name, *("{:.1f} / {:.1f} in {:.1f} s".format(*cell) for cell in cells))
+
+
+def start(_):
+    command = [sys.executable, "-m", "worstgroup", "--help"]
+    seconds = timed(subprocess.run, command, capture_output=True, check=True, repeats=5)[1]
+    print(f"\nworstgroup --help: {seconds:.2f} s")
+
+
+PARTS = {part.__name__: part for part in (marla, audit, fairlearn, start)}
+
+if __name__ == "__main__":
+    given = arguments(__doc__, PARTS)
+    for part in given.only:
+        PARTS[part](given.data)
