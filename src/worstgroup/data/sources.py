@@ -36,7 +36,8 @@ def open_source(
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if text is None and text_pair is None and image is None:
         for layout in _LAYOUTS:
-            if (source := layout.read(path)) is not None:
+            source: Source | None = layout.read(path)
+            if source is not None:
                 return source
         if path.is_dir():
             raise InputError(

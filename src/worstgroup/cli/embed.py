@@ -1,0 +1,76 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, progress_bar, say
+
+
+def embed(
+    model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or folder.")],
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A table, class folders or a benchmark's folder.")
+    ],
+    out: Annotated[Path, Option(metavar="STORE", help="The folder to write.")],
+    text: Annotated[str | None, Option(metavar="COL", help="A table's column of texts.")] = None,
+    text_pair: Annotated[str | None, Option(metavar="COL", help="Each row's second text.")] = None,
+    image: Annotated[str | None, Option(metavar="COL", help="A column of image paths.")] = None,
+    label: Annotated[
+        str | None, Option(metavar="COL", help="The classes that the model's head must match.")
+    ] = None,
+    head: Annotated[
+        bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
+    ] = None,
+    batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32,
+    max_length: Annotated[
+        int | None, Option(min=1, help="Cut texts to this many tokens. Default: the model's limit.")
+    ] = None,
+    bf16: Annotated[bool, Option("--bf16", help="Compute in bfloat16.")] = False,
+    device: Annotated[
+        str | None, Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")
+    ] = None,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Leave out the rows of unreadable images.")
+    ] = False,
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Also load weights that are not safetensors.")
+    ] = False,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Turn images or text into a feature store. Run it again to resume."""
+    import worstgroup as wg
+
+    with progress_bar() as progress:
+        store = wg.embed(
+            model,
+            data,
+            out,
+            text=text,
+            text_pair=text_pair,
+            image=image,
+            label=label,
+            head=head,
+            batch_size=batch_size,
+            max_length=max_length,
+            bf16=bf16,
+            device=device,
+            skip_unreadable=skip_unreadable,
+            allow_pickle=allow_pickle,
+            executor=scheduler,
+            progress=progress,
+        )
+    rows, width = store.features.shape
+    if as_json:
+        facts = {"rows": rows, "features": width, "head": store.head is not None}
+        print_json({"out": str(out), **facts, "notes": store.notes})
+        return
+    command = ["worstgroup", "repair", str(out), "--label", store.label or "COL"]
+    if store.attributes:
+        command += ["--attributes", ",".join(store.attributes)]
+    if store.grouping != "crossed":
+        command += ["--grouping", store.grouping]
+    say("\n".join([*store.notes, f"Wrote {rows:,} rows of {width:,} features to {out}."]))
+    say(f"Next: {shlex.join(command)} --out run")

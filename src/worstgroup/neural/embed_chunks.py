@@ -1,0 +1,137 @@
+"""Embed a run of rows with a Hugging Face model, in this process or in a worker."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats, Ints
+from worstgroup.data.executors import in_order
+from worstgroup.neural.collate import Images, read_image
+from worstgroup.neural.features import Extracted, Extractor, choose_device, digest, place
+from worstgroup.neural.models import class_names, load_pretrained
+
+_PROBE_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs to build the same Embedder."""
+
+    model: str
+    kind: str
+    batch_size: int
+    max_length: int | None
+    bf16: bool
+    device: str | None
+    allow_pickle: bool
+
+
+class Embedder:
+    def __init__(self, recipe: Recipe) -> None:
+        device = choose_device(recipe.device)
+        loaded = load_pretrained(
+            recipe.model,
+            recipe.kind,
+            max_length=recipe.max_length,
+            allow_pickle=recipe.allow_pickle,
+        )
+        module, processor = loaded.module, loaded.collate.processor
+        if module.config.is_encoder_decoder and module is module.base_model:
+            module = module.get_encoder()
+        self.batch_size, self.collate = recipe.batch_size, loaded.collate
+        self.class_names = class_names(loaded.module.config)
+        self.fingerprint = digest(
+            [
+                *module.state_dict().values(),
+                loaded.module.config.to_json_string(),
+                processor.to_json_string() if recipe.kind == "image" else _described(processor),
+                recipe.bf16,
+            ]
+        )
+        is_classifier = type(module).__name__.endswith("Classification")
+        self._extract = Extractor(
+            place(module, device, recipe.bf16), device, recipe.bf16, needs_head=is_classifier
+        )
+
+    def probe(self, inputs: Sequence[Any]) -> Extracted:
+        """A few rows' features and the head, so that a model that will not do fails at once."""
+        for start in range(0, len(inputs), _PROBE_ROWS):
+            _, batch = self._prepared(inputs, np.arange(start, len(inputs))[:_PROBE_ROWS])
+            if batch is not None:
+                return self._extract(batch)
+        raise InputError(f"None of the images can be read. The first is {inputs[0]}; check it.")
+
+    def embed(
+        self, inputs: Sequence[Any], width: int, advance: Callable[[int], None] | None = None
+    ) -> Floats:
+        """One row an input, in their order. That of an unreadable image is NaN."""
+        is_text = not isinstance(self.collate, Images)
+        order = np.arange(len(inputs))
+        if is_text:
+            # Like lengths together, to pad less; the longest first, to run out of memory early.
+            order = np.argsort([-sum(map(len, texts)) for texts in inputs], kind="stable")
+        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        features = np.full((len(inputs), width), np.nan, dtype=np.float32)
+        # Threads prepare the next batches while the model runs. A tokenizer allows only one.
+        with ThreadPoolExecutor(1) if is_text else nullcontext() as thread:
+            for rows, batch in in_order(thread, lambda rows: self._prepared(inputs, rows), batches):
+                if batch is not None:
+                    features[rows] = self._extract(batch).features
+                if advance is not None:
+                    advance(len(rows))
+        return features
+
+    def _prepared(self, inputs: Sequence[Any], rows: Ints) -> tuple[Ints, Any]:
+        """The rows that can be read, and their batch."""
+        with suppress(InputError):
+            return rows, self.collate([inputs[row] for row in rows])
+        rows = rows[[_is_readable(inputs[row]) for row in rows]]
+        return rows, self.collate([inputs[row] for row in rows]) if len(rows) else None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    recipe: Recipe
+    fingerprint: str
+    width: int
+    inputs: Sequence[Any]
+
+
+# A worker keeps its last model. Its threads take turns, as the hooks on that model are shared.
+_loaded: dict[tuple[Recipe, str], Embedder] = {}
+_turn = threading.Lock()
+
+
+def embed_chunk(chunk: Chunk) -> Floats:
+    key = (chunk.recipe, chunk.fingerprint)
+    with _turn:
+        if key not in _loaded:
+            _loaded.clear()
+            embedder = Embedder(chunk.recipe)
+            if embedder.fingerprint != chunk.fingerprint:
+                raise InputError(
+                    f"A worker found a different model under {chunk.recipe.model}. Give every "
+                    "machine the same model files and the same version of transformers."
+                )
+            _loaded[key] = embedder
+        return _loaded[key].embed(chunk.inputs, chunk.width)
+
+
+def _described(tokenizer: Any) -> tuple[Any, ...]:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    rules = sorted(tokenizer.get_vocab().items()) if backend is None else backend.to_str()
+    return rules, tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side
+
+
+def _is_readable(path: Any) -> bool:
+    try:
+        read_image(path)
+    except InputError:
+        return False
+    return True

@@ -1,0 +1,221 @@
+"""From a network and raw data to a feature store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from worstgroup.core.errors import InputError, MissingExtraError, listing, warn
+from worstgroup.core.types import Progress, no_progress
+from worstgroup.data.files import require_apart, require_replaceable
+from worstgroup.data.inputs import as_frame
+from worstgroup.data.sources import Source, open_source, table_source
+from worstgroup.data.store import Dataset, open_store, store_files, write_store
+from worstgroup.data.tables import find_column
+from worstgroup.workflow.embed_parts import Parts
+from worstgroup.workflow.embed_rows import choose_head, with_training_split
+
+if TYPE_CHECKING:
+    from worstgroup.workflow.embed_passes import Pass
+
+_BATCH_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Embedded(Dataset):
+    """The store, what was decided on the way, and the roles of a benchmark's columns."""
+
+    notes: tuple[str, ...] = ()
+    label: str | None = None
+    attributes: tuple[str, ...] = ()
+    grouping: str = "crossed"
+
+
+def embed(
+    model: Any,
+    data: Any,
+    out: str | PathLike[str],
+    *,
+    text: str | None = None,
+    text_pair: str | None = None,
+    image: str | None = None,
+    label: str | None = None,
+    rows: Any = None,
+    head: bool | None = None,
+    batch_size: int | None = None,
+    max_length: int | None = None,
+    bf16: bool = False,
+    device: str | None = None,
+    skip_unreadable: bool = False,
+    allow_pickle: bool = False,
+    executor: Any = None,
+    progress: Progress | None = None,
+) -> Embedded:
+    """Write the input of the model's last linear layer, for each row, to the store `out`.
+
+    After a kill, the same call resumes. The result has `features`, `rows`, `head`, `classes` and
+    `notes`.
+
+    Parameters
+    ----------
+    model : a Hugging Face name or folder, or a `torch.nn.Module`.
+    data : for a name or folder: a frame, or the path of a table, class folders or a benchmark.
+        For a module: a DataLoader that does not shuffle.
+    text, text_pair, image : a table's column of texts, second texts or image paths.
+    label : the column that the model's classes must match for its head to be kept.
+    rows : with a DataLoader, a frame of its rows. Default: the batches' labels, as `label`.
+    head : True keeps the head and False leaves it out, whatever the labels are.
+    batch_size : default 32.
+    max_length : cut texts to this many tokens. Default: the model's limit.
+    bf16 : compute in bfloat16. The store is float32 either way.
+    device : such as "cpu" or "cuda:1". Default: a GPU if there is one.
+    skip_unreadable : leave out the rows of unreadable images, with a warning.
+    allow_pickle : also load weights that are not safetensors.
+    executor : an Executor, a Dask client or a scheduler's address, to run chunks of rows on.
+    progress : called with a step's name, the units done and the units in all.
+    """
+    if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
+        raise MissingExtraError("torch", "Embedding")
+    out, progress = Path(out), progress or no_progress
+    require_replaceable(out, store_files(out))
+    parts = Parts(out)
+    columns = {"text": text, "text_pair": text_pair, "image": image}
+    sizes = {"batch_size": batch_size, "max_length": max_length}
+    if not isinstance(model, str | PathLike):
+        _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
+        source, done = _from_loader(model, data, rows, head, bf16, device, parts, progress)
+        return _finish(out, parts, source, source.rows, done, label, head, [])
+
+    _refuse("a model's name or folder", rows=rows)
+    for name, size in sizes.items():
+        if size is not None and size < 1:
+            raise InputError(f"{name} must be 1 or more, not {size}.")
+    source = _source(data, columns, label, out)
+    table, notes = with_training_split(source.rows, Path(model))
+
+    from worstgroup.neural.embed_chunks import Recipe
+    from worstgroup.workflow.embed_passes import over_source
+
+    # A worker may have another working folder.
+    name = str(Path(model).resolve() if Path(model).is_dir() else model)
+    batch_size = batch_size or _BATCH_SIZE
+    recipe = Recipe(name, source.kind, batch_size, max_length, bf16, device, allow_pickle)
+    done = over_source(recipe, source, parts, executor, progress, skip_unreadable=skip_unreadable)
+    if done.unreadable:
+        table = _without_unreadable(table, source, done.unreadable, skip_unreadable)
+    return _finish(out, parts, source, table, done, label, head, notes)
+
+
+def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
+    if isinstance(data, str | PathLike):
+        require_apart(Path(data), out)
+        source = open_source(data, **columns)
+    else:
+        source = table_source(_table(data, "data"), Path(), **columns)
+    if source.kind == "table":
+        raise InputError(
+            "Name the column that the model reads, with --text or --image. The table has "
+            f"{listing(source.rows.columns)}."
+        )
+    if not len(source.rows):
+        raise InputError("The data has no rows. Check that it is whole.")
+    if label is not None:
+        find_column(source.rows, label)
+    return source
+
+
+def _from_loader(
+    module: Any,
+    loader: Any,
+    rows: Any,
+    head: bool | None,
+    bf16: bool,
+    device: str | None,
+    parts: Parts,
+    progress: Progress,
+) -> tuple[Source, "Pass"]:
+    from worstgroup.neural.embed_loader import borrowed
+    from worstgroup.workflow.embed_passes import over_loader
+
+    if isinstance(loader, str | PathLike) or as_frame(loader) is not None:
+        raise InputError(
+            "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
+            "the model's Hugging Face name or folder."
+        )
+    table = None if rows is None else _table(rows, "rows")
+    with borrowed(module, device, bf16, needs_head=head is not False) as extract:
+        done, labels, count = over_loader(extract, loader, parts, progress)
+    if table is None:
+        if len(labels) != count:
+            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
+        return Source(pl.DataFrame({"label": labels}), "table", label="label"), done
+    if len(table) != count:
+        raise InputError(
+            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
+        )
+    return Source(table, "table"), done
+
+
+def _without_unreadable(
+    table: pl.DataFrame, source: Source, unreadable: Sequence[int], may_skip: bool
+) -> pl.DataFrame:
+    named = listing(str(source.inputs[row]) for row in unreadable)
+    problem = f"{len(unreadable):,} of {len(table):,} images cannot be read: {named}."
+    if not may_skip:
+        raise InputError(
+            f"{problem} Replace them, or pass --skip-unreadable to leave their rows out. The "
+            "work on the other images is kept."
+        )
+    warn(f"{problem} Their rows are not in the store.")
+    return table.filter(~pl.int_range(pl.len()).is_in(unreadable))
+
+
+def _finish(
+    out: Path,
+    parts: Parts,
+    source: Source,
+    table: pl.DataFrame,
+    done: "Pass",
+    label: str | None,
+    head: bool | None,
+    notes: list[str],
+) -> Embedded:
+    label = label or source.label
+    choice = choose_head(done.head, done.class_names, table, label, head)
+    write_store(out, parts.shards(done.keys), table, choice.head, choice.classes)
+    parts.remove()
+    resumed = [f"Reused {done.resumed_rows:,} rows that were done."] if done.resumed_rows else []
+    return Embedded(
+        **vars(open_store(out)),
+        notes=(*resumed, *notes, choice.note),
+        label=label,
+        attributes=source.attributes,
+        grouping=source.grouping,
+    )
+
+
+def _table(data: Any, name: str) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame | Mapping):
+        return pl.DataFrame(data)
+    if (frame := as_frame(data)) is None:
+        raise InputError(f"{name} must be a frame or a dict of columns, not {type(data).__name__}.")
+    # By lists, because a direct conversion from pandas needs pyarrow.
+    return pl.DataFrame(
+        pl.Series(
+            str(column.name),
+            [None if gap else v for v, gap in zip(column.to_list(), column.is_null(), strict=True)],
+            strict=False,
+        )
+        for column in frame.iter_columns()
+    )
+
+
+def _refuse(model: str, **options: Any) -> None:
+    if given := [
+        name for name, value in options.items() if value is not None and value is not False
+    ]:
+        raise InputError(f"With {model}, {listing(given)} would have no effect. Leave it out.")

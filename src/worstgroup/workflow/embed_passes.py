@@ -1,0 +1,127 @@
+"""The pass over the rows, which fills in the missing parts: from a Source, or from a DataLoader."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import length_hint
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.correction import Head
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.types import Floats, Progress
+from worstgroup.data.executors import executor_for, in_order
+from worstgroup.data.sources import Source
+from worstgroup.neural import embed_loader
+from worstgroup.neural.embed_chunks import Chunk, Embedder, Recipe, embed_chunk
+from worstgroup.neural.features import Extractor, digest
+from worstgroup.workflow.embed_parts import Parts, key_of
+
+# A kill loses one chunk at most. Text is sorted within a chunk, so it gains from longer ones.
+_BATCHES_IN_CHUNK = {"image": 8, "text": 64}
+_STEP = "Embedding"
+
+
+@dataclass(frozen=True)
+class Pass:
+    keys: list[str]
+    head: Head | None
+    class_names: list[str] | None
+    resumed_rows: int
+    unreadable: Sequence[int] = ()
+
+
+def over_source(
+    recipe: Recipe,
+    source: Source,
+    parts: Parts,
+    executor: Any,
+    progress: Progress,
+    *,
+    skip_unreadable: bool,
+) -> Pass:
+    inputs = source.inputs
+    stamps = _file_stamps(inputs, skip_unreadable) if source.kind == "image" else inputs
+    embedder = Embedder(recipe)
+    probe = embedder.probe(inputs)
+    width, size = probe.features.shape[1], recipe.batch_size * _BATCHES_IN_CHUNK[source.kind]
+    starts = range(0, len(inputs), size)
+    keys = [key_of(embedder.fingerprint, stamps[start : start + size]) for start in starts]
+
+    def is_done(key: str) -> bool:
+        # An image that could not be read gets another try.
+        found = parts.find(key)
+        return found is not None and (skip_unreadable or not np.isnan(found[:, 0]).any())
+
+    pending = [
+        (k, inputs[s : s + size]) for k, s in zip(keys, starts, strict=True) if not is_done(k)
+    ]
+    done = resumed = len(inputs) - sum(len(chunk) for _, chunk in pending)
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done += rows
+        progress(_STEP, done, len(inputs))
+
+    advance(0)
+    with executor_for(executor) as pool:
+        if pool is None:
+            for key, chunk in pending:
+                parts.write(key, embedder.embed(chunk, width, advance))
+        else:
+            tasks = (Chunk(recipe, embedder.fingerprint, width, chunk) for _, chunk in pending)
+            for (key, _), features in zip(pending, in_order(pool, embed_chunk, tasks), strict=True):
+                parts.write(key, features)
+                advance(len(features))
+    blank = np.concatenate([np.isnan(parts.read(key)[:, 0]) for key in keys])
+    return Pass(keys, probe.head, embedder.class_names, resumed, np.flatnonzero(blank).tolist())
+
+
+def over_loader(
+    extract: Extractor, loader: Any, parts: Parts, progress: Progress
+) -> tuple[Pass, list[Any], int]:
+    """Also gives the batches' labels, and the number of rows."""
+    embed_loader.require_every_row_in_order(loader)
+    batches: Iterator[embed_loader.Batch] = in_order(None, embed_loader.unpack, loader)
+    if (first := next(batches, None)) is None:
+        raise InputError("The DataLoader gives no batches. Check its data set.")
+    probe = extract(first.inputs)
+    # Weights do not show a change to the module's code, but its first features do.
+    model = digest([*extract.module.state_dict().values(), probe.features.tobytes()])
+    keys: list[str] = []
+    labels: list[Any] = []
+    rows = resumed = 0
+    for batch in chain([first], batches):
+        keys.append(key_of(model, batch.fingerprint))
+        features: Floats | None = parts.find(keys[-1])
+        if features is None:
+            features = probe.features if batch is first else extract(batch.inputs).features
+            parts.write(keys[-1], features)
+        else:
+            resumed += len(features)
+        rows += len(features)
+        labels += batch.labels
+        progress(_STEP, len(keys), max(length_hint(loader), len(keys)))
+    return Pass(keys, probe.head, embed_loader.names_of(extract.module), resumed), labels, rows
+
+
+def _file_stamps(paths: Sequence[Path], may_be_missing: bool) -> list[tuple[Any, ...]]:
+    """Size and time stand in for content: reading every image would take as long as a GPU does."""
+    stamps: list[tuple[Any, ...]] = []
+    missing = []
+    for path in paths:
+        try:
+            status = path.stat()
+            stamps.append((str(path), status.st_size, status.st_mtime_ns))
+        except (OSError, ValueError):
+            stamps.append((str(path),))
+            missing.append(str(path))
+    if missing and not may_be_missing:
+        raise InputError(
+            f"{len(missing):,} of {len(paths):,} images are missing: {listing(missing, 5)}. A "
+            "relative path starts from the table's folder. Correct the paths, or pass "
+            "--skip-unreadable to leave those rows out."
+        )
+    return stamps
