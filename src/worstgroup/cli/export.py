@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, say
+
+
+def export(
+    run: options.Run,
+    to: Annotated[str, Option(metavar="FORMAT", help="transformers, sklearn, onnx or head.")],
+    out: Annotated[
+        Path, Option(metavar="PATH", help="A folder for transformers; otherwise a file.")
+    ],
+    model: Annotated[
+        str | None,
+        Option(help="The repaired model: a transformers folder or name, or a scikit-learn pickle."),
+    ] = None,
+    allow_pickle: options.AllowPickle = False,
+    as_json: options.Json = False,
+) -> None:
+    """Merge a repair into the model's own last layer, to serve it without this package."""
+    import worstgroup as wg
+    from worstgroup.data.files import require_apart
+    from worstgroup.workflow.export import export as write
+
+    require_apart(out, run, *([] if model is None else [Path(model)]))
+    result = wg.load(run)
+    is_pickle = to == "sklearn" and model is not None
+    source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
+    write(result, out, to, source)
+    if as_json:
+        print_json({"out": str(out), "to": to, "classes": list(result.classes)})
+    else:
+        say(f"Wrote {out}.")

@@ -1,0 +1,150 @@
+"""What the repairing classifiers share: check the input, fit a base model, call `repair`."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.types import Floats
+from worstgroup.data.attributes import Bins, named_columns
+from worstgroup.data.inputs import as_frame, as_labels, require_aligned, take_rows
+from worstgroup.estimators.rows import HELD_OUT_SIZE, mark_rows
+from worstgroup.methods.base import Method, require_option
+from worstgroup.workflow.repair import repair, seeded
+
+
+class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Subclasses hold their parameters and name their method."""
+
+    # Requested from the start: attributes that a search is given have no other use here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"attributes": True}
+
+    estimator: Any
+    held_out_size: float
+    test_size: float
+    selection: Any
+    max_accuracy_drop: float | None
+    grouping: Any
+    by_class: bool
+    bins: Bins | None
+    random_state: Any
+
+    def _method(self) -> Method:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, attributes: Any = None) -> Self:
+        """Fit the base model unless it is frozen, and repair it on rows that it has not seen.
+
+        `attributes` is an array, a Series or a frame with one row for each of X. Blanks are
+        unknown.
+        """
+        method, is_frozen = self._method(), isinstance(self.estimator, FrozenEstimator)
+        require_option(
+            not is_frozen or self.held_out_size == HELD_OUT_SIZE,
+            "held_out_size has no effect with a frozen estimator. Leave it out.",
+        )
+        data, labels = self._read(X, reset=True), _read_labels(y)
+        columns = named_columns(attributes)
+        require_aligned(X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns)
+        coded = as_labels(labels, "y")
+        if len(coded.values) < 2:
+            raise InputError("y holds one class. A classifier needs rows of two or more.")
+        seed = self.random_state
+        seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
+        held_out_size = None if is_frozen else self.held_out_size
+        split = mark_rows(coded.codes, columns, held_out_size, self.test_size, seeded(seed))
+
+        base = None if self.estimator is None else clone(self.estimator)
+        if base is not None and not is_frozen:
+            train = np.flatnonzero(split == "train")
+            base.fit(take_rows(data, train), labels[train])
+        self.result_ = repair(
+            data,
+            labels,
+            model=base,
+            split=split,
+            method=method,
+            selection=self.selection,
+            max_accuracy_drop=self.max_accuracy_drop,
+            random_state=seed,
+            **self._groups(method, columns, len(labels)),
+        )
+        self.estimator_ = base.estimator if base is not None and is_frozen else base
+        self.classes_ = np.unique(labels) if base is None else np.asarray(base.classes_)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """rows × `classes_`. They reflect the repair's reweighting, not the groups' frequencies."""
+        check_is_fitted(self, "result_")
+        return self.result_.predict_proba(self._read(X, reset=False))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if self.estimator is not None:
+            inner = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def _groups(self, method: Method, columns: dict[str, Any], n_rows: int) -> dict[str, Any]:
+        if columns or method.supervision != "groups":
+            options = {"grouping": self.grouping, "by_class": self.by_class, "bins": self.bins}
+            return {"attributes": columns or None, **options}
+        warn(
+            f"{type(self).__name__} was given no attributes, so the classes are its groups. Pass "
+            "fit(X, y, attributes=...), or STEP__attributes=... to a Pipeline without metadata "
+            "routing."
+        )
+        return {"attributes": {"rows": np.full(n_rows, "all")}}
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        """Frames and texts stay as they are: only the base model knows what they should hold."""
+        is_frame = as_frame(X) is not None
+        if not is_frame and not hasattr(X, "shape") and hasattr(X, "__array__"):
+            X = np.asarray(X)
+        is_raw = is_frame or (self.estimator is not None and _holds_text(X))
+        options: dict[str, Any] = {"accept_sparse": "csr"}
+        if self.estimator is not None:
+            dtype = None if _is_composite(self.estimator) else "numeric"
+            options |= {"dtype": dtype, "ensure_all_finite": False}
+        try:
+            return validate_data(self, X, reset=reset, skip_check_array=is_raw, **options)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+
+
+def _is_composite(estimator: Any) -> bool:
+    """Whether it has steps of its own, which may encode what is not a number."""
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    return any("__" in name for name in inner.get_params())
+
+
+def _holds_text(X: Any) -> bool:
+    """Documents or records, as vectorisers take them."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and isinstance(next(iter(X), None), str | bytes | dict)
+
+
+def _read_labels(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None. Pass the classes.")
+    try:
+        labels = column_or_1d(y, warn=True)
+        if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+            raise ValueError("y holds NaN or infinity. Fill in or drop those rows.")
+        if labels.dtype.kind == "O" and any(isinstance(value, str) for value in labels):
+            as_labels(labels, "y")  # names a blank, on which scikit-learn's sort would trip
+        check_classification_targets(labels)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    return np.asarray(labels)

@@ -1,0 +1,96 @@
+"""Worst-group accuracy as a scikit-learn scorer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
+from worstgroup.core.groups import GroupingKind
+from worstgroup.data.attributes import Bins, named_columns
+from worstgroup.data.inputs import as_frame
+from worstgroup.workflow.audit import audit
+
+
+@dataclass(frozen=True)
+class WorstGroupScorer:
+    columns: tuple[str, ...]
+    grouping: GroupingKind
+    by_class: bool
+    bins: Bins | None
+
+    def __call__(self, estimator: Any, X: Any, y: Any, attributes: Any = None) -> float:
+        if self.columns:
+            attributes = self._columns_of(X)
+        if attributes is None:
+            warn(_without_attributes())
+            return audit(y, estimator.predict(X)).worst_group_accuracy
+        return audit(
+            y,
+            estimator.predict(X),
+            attributes,
+            grouping=self.grouping,
+            by_class=self.by_class,
+            bins=self.bins,
+        ).worst_group_accuracy
+
+    def get_metadata_routing(self) -> Any:
+        request = MetadataRequest(owner="worst_group_scorer")
+        request.score.add_request(param="attributes", alias=not self.columns)
+        return request
+
+    def _columns_of(self, X: Any) -> dict[str, Any]:
+        if as_frame(X) is None:
+            raise InputError(
+                "The scorer reads its attributes from columns of X, which is no frame. Pass a "
+                "frame, or leave columns out and route attributes."
+            )
+        found = named_columns(X)
+        for name in self.columns:
+            if name not in found:
+                raise unknown_name("column of X named", name, found)
+        return {name: found[name] for name in self.columns}
+
+
+def worst_group_scorer(
+    *,
+    columns: str | Sequence[str] = (),
+    grouping: GroupingKind = "crossed",
+    by_class: bool = True,
+    bins: Bins | None = None,
+) -> WorstGroupScorer:
+    """Make a scorer of worst-group accuracy, for `scoring=worst_group_scorer()`.
+
+    With metadata routing on, it receives each fold's `attributes`. With routing off, scikit-learn
+    hands scorers no metadata: it then warns and scores the worst class, unless `columns` is set.
+
+    Parameters
+    ----------
+    columns : read the attributes from these columns of X instead. This needs no routing.
+    grouping, by_class, bins : as in `worstgroup.audit`.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, [0, 0, 0, 1]
+    >>> model = DummyClassifier().fit(X, y)
+    >>> worst_group_scorer(by_class=False)(model, X, y, attributes=["a", "a", "b", "b"])
+    0.5
+    """
+    require_choice("grouping", grouping, get_args(GroupingKind))
+    names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
+    return WorstGroupScorer(names, grouping, by_class, bins)
+
+
+def _without_attributes() -> str:
+    if get_config()["enable_metadata_routing"]:
+        advice = "Pass attributes=... to the search's fit, or in cross_validate's params."
+    else:
+        advice = (
+            "Metadata routing is off, so scikit-learn hands scorers none. Call "
+            "sklearn.set_config(enable_metadata_routing=True), or name columns of X with "
+            "worst_group_scorer(columns=[...])."
+        )
+    return f"The scorer was given no attributes, so it scores the worst class. {advice}"

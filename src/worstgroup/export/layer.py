@@ -1,0 +1,106 @@
+"""Merge a correction into a model's last layer, in that layer's own class order and shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.inputs import as_head, loose_key
+
+# A stored head may have passed through single precision.
+_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A model's linear layer as the model holds it. One output stands for two classes."""
+
+    weight: Floats
+    bias: Floats | None
+    names: Sequence[Value] | None = None
+    resolution: float = 0.0  # the relative rounding of its number type
+
+    @property
+    def head(self) -> Head:
+        return as_head((self.weight, self.bias))
+
+
+@dataclass(frozen=True)
+class LinearRepair:
+    """A correction, the class of each of its rows, and the head it was made for, if known."""
+
+    correction: Correction
+    classes: tuple[Value, ...]
+    head: Head | None
+
+    def fits(self, layer: Layer) -> bool:
+        """Whether this can be the layer that was repaired."""
+        outputs, inputs = layer.weight.shape
+        if (max(outputs, 2), inputs) != self.correction.weight.shape:
+            return False
+        return self.head is None or _order_by_weights(self.head, layer) is not None
+
+    def order(self, layer: Layer) -> Ints:
+        """For each of a fitting layer's classes, its position in `classes`."""
+        named = _order_by_names(self.classes, layer.names)
+        weighed = None if self.head is None else _order_by_weights(self.head, layer)
+        if weighed is None:
+            return np.arange(len(self.classes)) if named is None else named
+        if named is not None and not np.array_equal(named, weighed):
+            raise InputError(
+                f"The model's outputs are {listing(layer.names or ())}, but the repair took them "
+                f"for {listing(self.classes[j] for j in weighed)}. Repair again with the model's "
+                "order as classes=[...] or --classes."
+            )
+        return weighed
+
+    def merged(self, layer: Layer) -> Head:
+        """The repaired weight and bias, shaped like the layer's."""
+        if not self.fits(layer):
+            raise self.mismatch()
+        if self.head is None:
+            warn(
+                "The repair was made from scores, so only the shape of the model's last layer "
+                "could be checked. Make sure that this model gave those features and scores."
+            )
+        order, whole = self.order(layer), self.correction
+        weight, bias = Correction(whole.weight[order], whole.bias[order], whole.scale).merge(
+            layer.head
+        )
+        if len(layer.weight) == 1:
+            return Head(weight[1:] - weight[:1], bias[1:] - bias[:1])
+        return Head(weight, bias)
+
+    def mismatch(self) -> InputError:
+        classes, width = self.correction.weight.shape
+        weights = "" if self.head is None else " with the weights that were repaired"
+        return InputError(
+            f"The model has no linear layer from {width} features to {classes} classes{weights}. "
+            "Pass the model that the repair was made for, not a retrained or already merged one."
+        )
+
+
+def needs_bias(head: Head) -> bool:
+    """A constant that is added to every class changes no probability."""
+    return bool(abs(head.bias[0]) > 1e-9 if len(head.bias) == 1 else np.ptp(head.bias) > 1e-9)
+
+
+def _order_by_weights(stored: Head, layer: Layer) -> Ints | None:
+    own, repaired = np.column_stack(layer.head), np.column_stack(stored)
+    slack = max(layer.resolution, _TOLERANCE) * np.abs(repaired).max()
+    order = np.arange(len(own))
+    if np.abs(own - repaired).max() <= slack:
+        return order
+    order = cdist(own, repaired, "chebyshev").argmin(axis=1)
+    is_match = len(set(order)) == len(order) and np.abs(own - repaired[order]).max() <= slack
+    return order if is_match else None
+
+
+def _order_by_names(classes: Sequence[Value], names: Sequence[Value] | None) -> Ints | None:
+    positions = {loose_key(value): j for j, value in enumerate(classes)}
+    order = [positions.get(loose_key(name), -1) for name in names or ()]
+    return np.array(order) if sorted(order) == list(range(len(classes))) else None

@@ -1,0 +1,201 @@
+"""Hand a repair to the user's own stack: merged into their model, or as a file."""
+
+import pickle
+import sys
+from copy import deepcopy
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import InputError, listing, require_choice, warn
+from worstgroup.data.files import require_apart, require_replaceable, writing_file
+from worstgroup.data.inputs import loose_key
+from worstgroup.evaluation.comparison import Verdict
+from worstgroup.export import head_files, transformers_folder
+from worstgroup.export.layer import LinearRepair
+
+if TYPE_CHECKING:
+    from worstgroup.workflow.result import RepairResult
+
+Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
+
+
+def merge_into(result: "RepairResult", model: Any) -> Any:
+    """A copy of a torch module or scikit-learn classifier, with the repair in its last layer.
+
+    A scikit-learn model with no such layer comes back in a wrapper, with a warning.
+    """
+    repair = _linear(result)
+    if _is_instance(model, "torch.nn", "Module"):
+        return _merge_module(result, repair, deepcopy(model))
+    return _merge_estimator(result, repair, deepcopy(model))
+
+
+def export(result: "RepairResult", path: str | PathLike[str], to: str, model: Any = None) -> None:
+    """Write the repaired model as 'transformers', 'sklearn', 'onnx' or 'head'.
+
+    `model` is the one that was repaired: for 'transformers' a model, its folder or its name, and
+    for 'sklearn' a fitted classifier. The other two hold the last layer alone, and take none.
+    """
+    require_choice("export format", to, get_args(Target))
+    repair = _linear(result)
+    if to == "transformers":
+        _export_transformers(result, repair, Path(path), model)
+    elif to == "sklearn":
+        _export_sklearn(result, repair, Path(path), model)
+    elif model is not None:
+        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
+    else:
+        _export_head(result, repair, Path(path), to)
+
+
+def _linear(result: "RepairResult") -> LinearRepair:
+    correction: object = result.correction
+    if not isinstance(correction, Correction):
+        raise InputError(
+            f"This repair by {result.method} is not a linear head, so it cannot merge into a "
+            "model. The run still saves and predicts: serve it with worstgroup.load(run).predict, "
+            "or repair with another method."
+        )
+    if result.verdict is Verdict.WORSE:
+        warn("This repair made the worst group worse on the test rows. Keep the original model.")
+    return LinearRepair(correction, result.classes, result._base.head)
+
+
+def _is_instance(model: Any, module: str, name: str) -> bool:
+    """Without importing the library: whoever holds one of its models has done so."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def _merge_module(result: "RepairResult", repair: LinearRepair, module: Any) -> Any:
+    from worstgroup.export.torch_module import merge_module
+    from worstgroup.export.transformers_model import merge_pretrained
+
+    _require_own_features(result)
+    is_pretrained = _is_instance(module, "transformers.modeling_utils", "PreTrainedModel")
+    (merge_pretrained if is_pretrained else merge_module)(repair, module)
+    return module
+
+
+def _merge_estimator(result: "RepairResult", repair: LinearRepair, model: Any) -> Any:
+    from worstgroup.export import sklearn_model
+
+    final = sklearn_model.final_step(model)
+    if repair.head is not None:
+        layer, hidden = sklearn_model.last_layer(final), result._base.hidden
+        if layer is None or not repair.fits(layer):
+            raise repair.mismatch()
+        if hidden and not sklearn_model.has_hidden_layers(final, hidden):
+            raise repair.mismatch()
+        if sklearn_model.is_settable(final):
+            sklearn_model.merge_final_step(repair, final, layer)
+            return model
+    return _wrapped(result, model)
+
+
+def _wrapped(result: "RepairResult", model: Any) -> Any:
+    from worstgroup.export.wrapper import RepairedClassifier
+    from worstgroup.workflow.sklearn_model import wrap_estimator
+
+    base, scored_by, order = result._base, None, None
+    if model is not None:
+        own = [loose_key(value) for value in np.asarray(model.classes_).tolist()]
+        repaired = [loose_key(value) for value in result.classes]
+        if set(own) != set(repaired):
+            raise InputError(
+                f"The repair is for a model with the classes {listing(result.classes)}. Pass the "
+                "model that was repaired."
+            )
+        if base.spec.score_kind is None:
+            base = replace(base, estimator=wrap_estimator(model))
+        else:
+            scored_by, order = model, np.array([own.index(key) for key in repaired])
+    elif base.spec.needs_estimator and base.estimator is None:
+        raise InputError(
+            "This repair needs its scikit-learn model, which a run does not store. Pass it as "
+            "model=, or with --model on the command line."
+        )
+    if base.spec.score_kind is not None:
+        cause = "The repair was made from scores and knows no linear head to merge into"
+        usage = "the repair's features" if model is not None else "the features and logits="
+    elif model is None:
+        cause, usage = "There is no model to merge into", "the repair's features"
+    else:
+        cause, usage = "This model has no linear head to merge into", "what the model takes"
+    warn(f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}.")
+    # Nothing about single rows should travel with a deployed model.
+    bare = replace(result, rows={}, spread_attributes={}, heaviest_rows=(), _base=base)
+    return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
+
+
+def _export_sklearn(result: "RepairResult", repair: LinearRepair, path: Path, model: Any) -> None:
+    exported = (
+        _wrapped(result, None)
+        if model is None
+        else _merge_estimator(result, repair, deepcopy(model))
+    )
+    with writing_file(path) as new:
+        try:
+            new.write_bytes(pickle.dumps(exported))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise InputError(
+                f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
+                "saved the original."
+            ) from error
+
+
+def _export_transformers(
+    result: "RepairResult", repair: LinearRepair, path: Path, model: Any
+) -> None:
+    require_replaceable(path, transformers_folder.exported_files(path))
+    is_named = isinstance(model, str | PathLike)
+    if is_named:
+        require_apart(path, Path(model))
+        copy = transformers_folder.load_pretrained(fspath(model))
+    elif _is_instance(model, "transformers.modeling_utils", "PreTrainedModel"):
+        copy = deepcopy(model)
+    else:
+        raise InputError(
+            "An export to transformers needs the transformers model that was repaired. Pass it or "
+            "its folder as model=, or with --model. For another torch module, use merge_into."
+        )
+    about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
+    merged = _merge_module(result, repair, copy)
+    transformers_folder.write_pretrained(merged, path, about, download=is_named)
+
+
+def _export_head(result: "RepairResult", repair: LinearRepair, path: Path, to: str) -> None:
+    _require_own_features(result)
+    correction, base = repair.correction, result._base
+    if repair.head is not None:
+        write = head_files.write_onnx if to == "onnx" else head_files.write_safetensors
+        write(correction.merge(repair.head), repair.classes, path)
+        if base.hidden or base.spec.needs_estimator:
+            warn(
+                "The file holds the last layer alone: it takes the output of the model's earlier "
+                "steps, not raw rows. For the whole model, export to sklearn."
+            )
+    elif to == "onnx":
+        change = Head(correction.weight, correction.bias)
+        head_files.write_onnx(change, repair.classes, path, correction.scale)
+        warn(
+            "The repair was made from scores and knows no head to merge into, so the graph is a "
+            "wrapper: it takes base_logits, with one column a class, as well as the features."
+        )
+    else:
+        raise InputError(
+            "The repair was made from scores, so it knows no head to merge into. Export to onnx, "
+            "merge it into the model itself, or repair again with head=."
+        )
+
+
+def _require_own_features(result: "RepairResult") -> None:
+    if result._base.spec.encoder is not None:
+        raise InputError(
+            "This repair reads table columns that worstgroup encodes, so no last layer can serve "
+            "it alone. Export to sklearn, which gives a wrapper."
+        )

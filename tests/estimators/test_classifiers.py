@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from synthetic import patients, spurious, worst_accuracy
+
+import worstgroup as wg
+
+PROBLEM = spurious(900)
+X, Y, PLACE = PROBLEM.features, PROBLEM.labels, PROBLEM.place
+QUICK = {"adjustment": 0.0, "penalty": 0.01}
+
+
+def biased_model():
+    model = LogisticRegression().fit(X, Y)
+    model.coef_, model.intercept_ = np.diff(PROBLEM.head[0], axis=0), np.zeros(1)
+    return model
+
+
+@parametrize_with_checks(
+    [
+        wg.WorstGroupClassifier(method="threshold"),  # the searches are narrowed for speed
+        wg.MARLAClassifier(LogisticRegression(), gamma=2.0),
+        wg.SSAClassifier(then=wg.methods.GroupDRO(**QUICK)),
+        wg.GroupDROClassifier(**QUICK),
+    ]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["WorstGroup", "MARLA", "SSA", "GroupDRO"])
+def test_a_frozen_model_is_left_alone_and_its_worst_group_rises(name):
+    base, fresh = biased_model(), spurious(3000, seed=1)
+    model = getattr(wg, f"{name}Classifier")(FrozenEstimator(base)).fit(X, Y, attributes=PLACE)
+    before, after = (
+        worst_accuracy(fresh.labels, m.predict(fresh.features), fresh.place) for m in (base, model)
+    )
+    assert after > before + 0.1
+    assert_array_equal(model.estimator_.coef_, biased_model().coef_)
+    assert sum(map(len, model.result_.rows.values())) >= len(Y)
+
+
+def test_the_base_model_is_a_clone_that_saw_no_row_of_the_repair():
+    base = LogisticRegression()
+    model = wg.GroupDROClassifier(base, test_size=0.2, **QUICK).fit(X, Y, attributes=PLACE)
+    rows = model.result_.rows
+    train = np.setdiff1d(np.arange(900), np.concatenate(list(rows.values())))
+    assert (len(train), len(rows["audit"])) == (432, 180)
+    assert_array_equal(model.estimator_.coef_, LogisticRegression().fit(X[train], Y[train]).coef_)
+    assert not hasattr(base, "coef_")
+    assert model.result_.verdict != wg.Verdict.NOT_ASSESSED
+
+
+def test_scarce_attributes_all_reach_the_repair():
+    few = np.where(np.arange(900) < 100, PLACE, np.nan)
+    result = wg.SSAClassifier().fit(X, Y, attributes=few).result_
+    assert result.knowledge == "few"
+    assert np.isin(np.arange(100), result.rows["fitting"]).all()
+    assert len(result.rows["fitting"]) == 360
+
+
+@pytest.mark.parametrize("kind", [wg.SSAClassifier, wg.GroupDROClassifier])
+def test_without_attributes_the_classes_are_the_groups(kind):
+    with pytest.warns(wg.WorstGroupWarning, match="classes are its groups"):
+        assert kind().fit(X, Y).score(X, Y) > 0.9
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_attributes_reach_the_last_step_of_a_searched_pipeline(routing):
+    steps = [("scale", StandardScaler()), ("repair", wg.GroupDROClassifier(adjustment=0.0))]
+    grid = {"repair__penalty": [0.01, 1.0]}
+    given = {"attributes" if routing else "repair__attributes": pd.DataFrame({"place": PLACE})}
+    with config_context(enable_metadata_routing=routing):
+        search = GridSearchCV(Pipeline(steps), grid, cv=2, error_score="raise").fit(X, Y, **given)
+    direct = wg.GroupDROClassifier(adjustment=0.0, penalty=search.best_params_["repair__penalty"])
+    direct.fit(StandardScaler().fit_transform(X), Y, attributes=PLACE)
+    result = search.best_estimator_[-1].result_
+    assert result.knowledge == "complete"
+    assert_array_equal(result.correction.weight, direct.result_.correction.weight)
+
+
+def test_raw_tables_trees_and_texts_work():
+    table = patients(600)
+    raw, outcome = table.drop("outcome", "split"), table["outcome"]
+    assert set(wg.WorstGroupClassifier().fit(raw, outcome).predict(raw)) == {"sick", "well"}
+    numbers, trees = raw.select("age", "dose"), HistGradientBoostingClassifier(max_iter=5)
+    assert wg.MARLAClassifier(trees).fit(numbers.to_numpy(), outcome).classes_[0] == "sick"
+    texts = [f"{'good' if label else 'bad'} film" for label in Y]
+    words = make_pipeline(CountVectorizer(), LogisticRegression())
+    assert wg.MARLAClassifier(words).fit(texts, Y).score(texts, Y) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "message"),
+    [
+        ({"held_out_size": 1}, {}, "between 0 and 1"),
+        ({"test_size": 30}, {}, "test_size"),
+        ({"method": "marl"}, {}, "Did you mean 'marla'"),
+        ({"estimator": FrozenEstimator(biased_model()), "held_out_size": 0.5}, {}, "no effect"),
+        ({}, {"attributes": PLACE[1:]}, "900 rows but attributes"),
+        ({}, {"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "different pandas indexes"),
+        ({}, {"y": ["a", "b", None] * 300}, "blank"),
+    ],
+)
+def test_bad_input_names_its_cause(options, given, message):
+    with pytest.raises(wg.InputError, match=message):
+        wg.WorstGroupClassifier(**options).fit(**({"X": X, "y": Y} | given))
