@@ -40,7 +40,7 @@ def _fold_bias(model: Any, head: Head) -> None:
         shift = np.linalg.lstsq(_centred(head.weight), wanted, rcond=1e-6)[0]
         before = _probe(model)
         with torch.no_grad():
-            offset += torch.as_tensor(shift).to(offset)
+            offset.add_(torch.as_tensor(shift).to(offset))
         # Only a run shows that nothing stands between that norm and the head.
         slack = max(1e-4, 8 * torch.finfo(offset.dtype).eps) * (1 + np.abs(before).max())
         if np.allclose(_centred(_probe(model) - before), wanted, rtol=0, atol=slack):
