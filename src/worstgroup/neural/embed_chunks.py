@@ -55,9 +55,9 @@ class Embedder:
             ]
         )
         is_classifier = type(module).__name__.endswith("Classification")
-        self._extract = Extractor(
-            place(module, device, recipe.bf16), device, recipe.bf16, needs_head=is_classifier
-        )
+        channels_last = recipe.bf16 or device.type == "cpu"
+        module = place(module, device, channels_last)
+        self._extract = Extractor(module, device, recipe.bf16, channels_last, is_classifier)
 
     def probe(self, inputs: Sequence[Any]) -> Extracted:
         """A few rows' features and the head, so that a model that will not do fails at once."""

@@ -32,10 +32,10 @@ def borrowed(module: Any, device: str | None, bf16: bool, needs_head: bool) -> I
     home = next((parameter.device for parameter in module.parameters()), choose_device("cpu"))
     target = home if device is None and home.type != "cpu" else choose_device(device)
     if target != home or bf16:
-        module = place(deepcopy(module), target, bf16)
+        module = place(deepcopy(module), target, channels_last=bf16)
     modes = {layer: layer.training for layer in module.modules()}
     try:
-        yield Extractor(module.eval(), target, bf16, needs_head)
+        yield Extractor(module.eval(), target, bf16, channels_last=bf16, needs_head=needs_head)
     finally:
         for layer, mode in modes.items():
             layer.training = mode

@@ -37,6 +37,7 @@ class Extractor:
     module: nn.Module
     device: torch.device
     bf16: bool
+    channels_last: bool
     needs_head: bool
 
     def __call__(self, batch: Any) -> Extracted:
@@ -67,7 +68,7 @@ class Extractor:
             return {name: self._placed(value) for name, value in batch.items()}
         if not isinstance(batch, Tensor):
             return batch
-        is_image = self.bf16 and batch.ndim == 4
+        is_image = self.channels_last and batch.ndim == 4
         layout = torch.channels_last if is_image else torch.preserve_format
         return batch.to(self.device, memory_format=layout)
 
@@ -107,11 +108,11 @@ def choose_device(name: str | None) -> torch.device:
         ) from error
 
 
-def place(module: nn.Module, device: torch.device, bf16: bool) -> nn.Module:
-    """In place. Convolutions in bf16 are only fast with their channels last."""
+def place(module: nn.Module, device: torch.device, channels_last: bool) -> nn.Module:
+    """In place. Convolutions are faster with their channels last, in bf16 and on a CPU."""
     module.to(device).eval()
     for layer in module.modules():
-        if bf16 and isinstance(layer, nn.Conv2d):
+        if channels_last and isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
     return module
 
