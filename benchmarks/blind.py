@@ -47,6 +47,7 @@ def ablation(data):
         "auto": nullcontext(),
         "no hidden attributes": patch.object(evidence, "hidden_attributes", lambda _: []),
         "no coarse guesses": patch.object(auto_blind, "GUESSES", ()),
+        "no equal-weight hedge": patch.object(auto_blind, "HEDGE_WEIGHT", 0),
         "no class heads or MARLA in the average": patch.object(auto_blind, "CLASS_WEIGHT", 0),
         "XRM's groups as a fourth guess": patch.object(auto_blind, "GUESSES", with_xrm),
     }.items():
@@ -54,6 +55,7 @@ def ablation(data):
             print_families(name, families, lambda case: figures(case.repair()[0].after))
     for name, change in {
         "auto, 10% label noise": nullcontext(),
+        "the same, no equal-weight hedge": patch.object(auto_blind, "HEDGE_WEIGHT", 0),
         "the same, noise not modelled": patch.object(
             evidence, "chance_label_is_right", lambda *_: None
         ),

@@ -122,6 +122,22 @@ def styles(data):
         yield trained(f"styles-{seed}", case.features, case.labels, style, split)
 
 
+def stores(data):
+    """The stored base models, with a third of their held-out rows standing in for test rows."""
+    for name in ("hatexplain", "adult", "gusto", "pacs"):
+        case = stored_case(data, name)
+        case = case.take(np.flatnonzero(case.is_held_out))
+        cells = (
+            case.labels * 4 + np.unique(case.attributes[:, 0].to_numpy(), return_inverse=True)[1]
+        )
+        for seed in range(2):
+            split = random_split(len(cells), np.random.default_rng(seed), (0, 0.35, 0.32, 0.33))
+            is_scored = (split != "test") | (np.bincount(cells)[cells] >= 60)
+            yield replace(case, name=f"store-{name}-{seed}", split=split).take(
+                np.flatnonzero(is_scored)
+            )
+
+
 def _objects(data, width):
     store = open_store(data / "tasks/cifar10")
     kinds = np.unique(store.rows["label"].to_numpy(), return_inverse=True)[1]
@@ -187,7 +203,7 @@ def with_label_noise(case, share=0.1, seed=9):
     return replace(case, labels=np.where(is_swapped, other, case.labels))
 
 
-FAMILIES = (tables, text, birds, styles, planted, subclasses)
+FAMILIES = (tables, text, birds, styles, planted, subclasses, stores)
 
 
 def development_set(data):

@@ -22,7 +22,7 @@ from worstgroup.methods.selection import Scorer, smooth_hits
 
 GUESSES = (coarse.weak_probe_errors, coarse.feature_clusters, coarse.error_clusters)
 # On the scale of a shortcut's weight, which is about the accuracy that its worst group gains.
-CLASS_WEIGHT = 0.01
+HEDGE_WEIGHT, CLASS_WEIGHT = 0.03, 0.01
 _FREE_ACCURACY_DROP = 0.003
 _SIGNIFICANT = 1.645
 
@@ -62,9 +62,12 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
 def _average_with(shortcuts: list[Shortcut], plain: Heads, fits: CrossFit) -> Heads:
     """The true groups may be none of those found, so heads on coarser guesses hedge the bet."""
     guesses = [weigh(guess(fits.space), fits, plain) for guess in GUESSES]
-    found = [*shortcuts, *guesses]
-    heads = Heads.join([*(evidence.head for evidence in found), plain])
-    weights = [*(evidence.weight for evidence in found), CLASS_WEIGHT]
+    members = [
+        *((found.evened, found.weight) for found in [*shortcuts, *guesses]),
+        *((guess.balanced, HEDGE_WEIGHT / len(guesses)) for guess in guesses),
+        (plain, CLASS_WEIGHT),
+    ]
+    heads, weights = Heads.join([head for head, _ in members]), [weight for _, weight in members]
     # A head with small logits would otherwise have no say.
     shares = np.array(weights) / (np.sqrt(np.mean(heads.logits**2, axis=(1, 2))) + 1e-12)
     return heads.blend(shares / shares.sum())

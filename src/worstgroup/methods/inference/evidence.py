@@ -23,14 +23,16 @@ _CLOSE_IN_BALANCED_ACCURACY = 0.003
 
 @dataclass(frozen=True)
 class Evidence:
-    """A guessed attribute's groups, the head that evens them out, and how far it is trusted.
+    """A guessed attribute's groups, the heads fitted on them, and how far they are trusted.
 
+    `balanced` gives the groups equal weights, and `evened` tunes those until their accuracies meet.
     `weight` counts the gain over a head that knows only the classes. `gain_over_original` also
     counts what that head mends by luck, but not what it gains by evening out the classes.
     """
 
     groups: Groups
-    head: Heads
+    balanced: Heads
+    evened: Heads
     weight: float
     gain_over_original: float
 
@@ -100,7 +102,8 @@ def weigh(flag: Mask, fits: CrossFit, by_class: Heads) -> Evidence:
     """Trust is what the worst group surely gains, discounted by the accuracy given up for it."""
     rows = fits.space.rows
     groups = cells(rows, flag)
-    is_right = chance_label_is_right(_balanced_head(fits, groups).margins[0], rows.n_classes)
+    balanced = _balanced_head(fits, groups)
+    is_right = chance_label_is_right(balanced.margins[0], rows.n_classes)
     if is_right is not None:
         groups = Groups(groups.keys, (groups.membership * is_right).tocsr()).usable()
     head = average_the_best(minimax_heads(fits, groups, PENALTIES), groups)
@@ -115,4 +118,4 @@ def weigh(flag: Mask, fits: CrossFit, by_class: Heads) -> Evidence:
     original = Heads.untouched(fits.space)
     class_gain = worst(by_class, rows.class_groups) - worst(original, rows.class_groups)
     over_original = surely - worst(original, groups) - max(class_gain, 0)
-    return Evidence(groups, head, float(gain * kept**2), float(over_original * kept**2))
+    return Evidence(groups, balanced, head, float(gain * kept**2), float(over_original * kept**2))
