@@ -16,6 +16,7 @@ pytest.importorskip("accelerate")
 pytest.importorskip("transformers")
 
 TABLE = planted_table()
+BRIEF_SSA = {"folds": 2, "first_epochs": 1}
 
 
 def fit(out, table=TABLE, **options):
@@ -73,6 +74,7 @@ def test_erm_keeps_a_fifth_and_its_folder_is_a_store(erm, tmp_path):
 )
 def test_a_killed_run_resumes_to_the_same_weights(method, stage, optimizer, tmp_path, monkeypatch):
     options = {"method": method, "optimizer": optimizer, "epochs": 2, "batch_size": 512}
+    options["options"] = {"folds": 2} if method == "ssa" else None
     whole = fit(tmp_path / "whole", **options)
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr("worstgroup.neural.training.loop.CHECKPOINT_SECONDS", 0)
@@ -99,12 +101,12 @@ def test_test_rows_cannot_influence_the_model(erm, tmp_path):
 
 
 def test_patience_stops_early_and_keeps_the_best_epoch(tmp_path):
+    from worstgroup.neural.mlp import load_mlp
+
     result = fit(tmp_path / "model", method="group-dro", epochs=30, patience=1)
     stage = result.stages["model"]
     assert len(stage["epochs"]) == stage["best_epoch"] + 1 < 30
     val = TABLE.filter(split="val")
-    from worstgroup.neural.mlp import load_mlp
-
     audit = wg.audit(val["y"], load_mlp(tmp_path / "model").predict(val), val["a"])
     assert audit.worst_group_accuracy == max(epoch["merit"] for epoch in stage["epochs"])
 
@@ -121,7 +123,7 @@ def test_a_module_and_global_random_state_are_left_alone(tmp_path):
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
 
     original, before = copy.deepcopy(module), states()
-    options = QUICK | {"method": "ssa-cnc", "epochs": 1, "bf16": True}
+    options = QUICK | {"method": "ssa-cnc", "options": BRIEF_SSA, "epochs": 1, "bf16": True}
     result = wg.train(module, dataset, rows=rows, out=tmp_path / "model", **options)
     assert states() == before
     assert same_weights(module, original) and not same_weights(module, result.model)
@@ -137,7 +139,7 @@ def test_blank_attributes_and_a_pandas_frame(tmp_path):
     frame["a"] = frame["a"].map({0: "land", 1: "water"}).where(frame.index % 2 == 0)
     result = fit(tmp_path / "model", frame, method="group-dro", epochs=1)
     assert len(result.stages["model"]["epochs"][0]["group_weights"]) == 6
-    assert fit(tmp_path / "model", frame, method="ssa", epochs=1, batch_size=512).test
+    assert fit(tmp_path / "model", frame, method="ssa", options=BRIEF_SSA, epochs=1).test
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ def run(folder):
     options = QUICK | {"epochs": 2, "batch_size": 127, "optimizer": "sgd", "learning_rate": 0.05}
     found = {}
     for method in ("ssa-cnc", "group-dro"):
+        options["options"] = {"folds": 2, "first_epochs": 1} if method == "ssa-cnc" else None
         result = wg.train(module, inputs, rows=table, method=method, out=folder / method, **options)
         found[method] = nn.utils.parameters_to_vector(result.model.parameters()).tolist()
     last = result.stages["model"]["epochs"][-1]
