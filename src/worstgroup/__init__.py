@@ -10,6 +10,11 @@ from worstgroup.core.errors import WorstGroupWarning as WorstGroupWarning
 if TYPE_CHECKING:
     from worstgroup import methods as methods
     from worstgroup.data.store import open_store as open_store
+    from worstgroup.estimators.classifiers import GroupDROClassifier as GroupDROClassifier
+    from worstgroup.estimators.classifiers import MARLAClassifier as MARLAClassifier
+    from worstgroup.estimators.classifiers import SSAClassifier as SSAClassifier
+    from worstgroup.estimators.classifiers import WorstGroupClassifier as WorstGroupClassifier
+    from worstgroup.estimators.scorer import worst_group_scorer as worst_group_scorer
     from worstgroup.estimators.semi_supervised import (
         SemiSupervisedClassifier as SemiSupervisedClassifier,
     )
@@ -18,9 +23,11 @@ if TYPE_CHECKING:
     from worstgroup.workflow.audit import audit as audit
     from worstgroup.workflow.discover import discover as discover
     from worstgroup.workflow.discovery_result import DiscoveryResult as DiscoveryResult
+    from worstgroup.workflow.embed import embed as embed
     from worstgroup.workflow.repair import repair as repair
     from worstgroup.workflow.result import RepairResult as RepairResult
     from worstgroup.workflow.result import load as load
+    from worstgroup.workflow.train import train as train
 
 __version__ = "0.1.0"
 
@@ -33,6 +40,13 @@ _HOMES = {
     "Verdict": "evaluation.comparison",
     "audit": "workflow.audit",
     "discover": "workflow.discover",
+    "embed": "workflow.embed",
+    "train": "workflow.train",
+    "MARLAClassifier": "estimators.classifiers",
+    "SSAClassifier": "estimators.classifiers",
+    "GroupDROClassifier": "estimators.classifiers",
+    "WorstGroupClassifier": "estimators.classifiers",
+    "worst_group_scorer": "estimators.scorer",
     "load": "workflow.result",
     "open_store": "data.store",
     "repair": "workflow.repair",

@@ -28,6 +28,7 @@ def features(tmp_path_factory):
 )
 def test_shards_read_like_one_array(features, rows):
     np.testing.assert_array_equal(features[rows], FEATURES[rows])
+    np.testing.assert_array_equal(features[rows, 1:], FEATURES[rows, 1:])
 
 
 @pytest.mark.parametrize("damage", ["missing", "truncated", "shorter"])

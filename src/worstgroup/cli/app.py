@@ -2,7 +2,7 @@
 
 import typer
 
-from worstgroup.cli import audit, demo, discover, predict, repair
+from worstgroup.cli import audit, demo, discover, embed, export, predict, repair, train
 from worstgroup.cli.console import guarded
 
 app = typer.Typer(
@@ -13,5 +13,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (demo.demo, audit.audit, discover.discover, repair.repair, predict.predict):
+for command in (
+    demo.demo,
+    audit.audit,
+    discover.discover,
+    repair.repair,
+    predict.predict,
+    embed.embed,
+    train.train,
+    export.export,
+):
     app.command()(guarded(command))

@@ -72,7 +72,9 @@ class StoredFeatures:
         return np.asarray(self[:], dtype=dtype)
 
     def __getitem__(self, wanted: Any) -> NDArray[Any]:
-        """Rows by a slice, a mask, numbers or one number."""
+        """Rows by a slice, a mask, numbers or one number; then perhaps columns."""
+        if isinstance(wanted, tuple):
+            return np.asarray(self[wanted[0]][(..., *wanted[1:])])
         is_numbers = (
             isinstance(wanted, np.ndarray) and wanted.dtype.kind in "iu" and wanted.ndim == 1
         )
