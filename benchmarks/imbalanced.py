@@ -6,7 +6,7 @@ from cases import arguments, print_header, print_row
 import worstgroup as wg
 from worstgroup.data.store import open_store
 
-KINDS = ("none", "fixed", "adaptive")
+KINDS = ("none", "fixed", "adaptive", "darp", "crest")
 UNLABELLED_A_CLASS = 1000
 
 

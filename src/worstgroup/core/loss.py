@@ -75,9 +75,17 @@ class Design:
 
     def probabilities(self, parameters: Floats) -> Floats:
         """batch × classes × rows, in double precision so that confident rows do not tie at 1."""
+        return np.asarray(special.softmax(self.class_logits(parameters), axis=1))
+
+    def class_logits(self, parameters: Floats) -> Floats:
+        """batch × classes × rows, also when there are two classes."""
         logits = self.logits(parameters).astype(np.float64)
-        both = np.concatenate([-logits, logits], axis=1) / 2 if self.outputs == 1 else logits
-        return np.asarray(special.softmax(both, axis=1))
+        return np.concatenate([-logits, logits], axis=1) / 2 if self.outputs == 1 else logits
+
+    def pull_back_classes(self, by_logit: Floats) -> Floats:
+        """`pull_back` for derivatives by `class_logits`."""
+        by_output = (by_logit[:, 1:] - by_logit[:, :1]) / 2 if self.outputs == 1 else by_logit
+        return self.pull_back(by_output.astype(self.columns.dtype))
 
     def margins_of(self, logits: Floats) -> Floats:
         """(..., outputs, rows) to (..., rows)."""

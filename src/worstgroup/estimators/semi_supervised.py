@@ -14,6 +14,8 @@ from worstgroup.core.limits import MAX_CLASSES, require_at_most
 from worstgroup.core.types import Floats
 from worstgroup.data.inputs import as_column, require_aligned
 from worstgroup.methods.base import require_option
+from worstgroup.methods.crest import crest
+from worstgroup.methods.darp import darp
 from worstgroup.methods.heads import principal_basis
 from worstgroup.methods.pseudo_labels import CONFIDENCE
 from worstgroup.methods.semi_supervised import by_thresholds, self_train
@@ -22,6 +24,8 @@ _LABELLERS = {
     "adaptive": by_thresholds("adaptive"),
     "fixed": by_thresholds("fixed"),
     "none": by_thresholds("none"),
+    "darp": darp,
+    "crest": crest,
 }
 
 
@@ -32,6 +36,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     ----------
     pseudo_labels : 'adaptive' sets a threshold for each class so that all classes end with as many
         rows as the rarest; 'fixed' uses one threshold; 'none' uses the labelled rows alone.
+        'darp' and 'crest' are baselines that assume a pool skewed like the labelled rows.
     confidence : the rarest class's threshold, or every class's when they are fixed.
     penalty : the ridge penalty, as a share of the features' variance.
 

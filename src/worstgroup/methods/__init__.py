@@ -1,26 +1,19 @@
-"""The repair methods and the selection rules. A method's fields are its options."""
+"""The repair methods and the selection rules, by class name. A method's fields are its options."""
 
-from worstgroup.methods.auto import Auto
-from worstgroup.methods.dfr import DFR
-from worstgroup.methods.group_balanced import GroupBalanced
-from worstgroup.methods.group_dro import GroupDRO
-from worstgroup.methods.inference.evidence import WorstInferredGroup
-from worstgroup.methods.marla import MARLA
-from worstgroup.methods.selection import WorstClass, WorstGroup
-from worstgroup.methods.ssa import SSA
-from worstgroup.methods.threshold import ThresholdShift
-from worstgroup.methods.xrm import XRM
+from typing import Any
 
-__all__ = [
-    "DFR",
-    "MARLA",
-    "SSA",
-    "XRM",
-    "Auto",
-    "GroupBalanced",
-    "GroupDRO",
-    "ThresholdShift",
-    "WorstClass",
-    "WorstGroup",
-    "WorstInferredGroup",
-]
+from worstgroup.methods.registry import METHODS, RULES
+
+# Taken from the registry, so that a new method is named in one place only.
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in [*METHODS.values(), *RULES.values()]}
+__all__ = sorted(_CLASSES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _CLASSES[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,6 +9,7 @@ import numpy as np
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
+from worstgroup.core.prototypes import Prototypes
 from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
 from worstgroup.methods.details import Details, Spread
 from worstgroup.methods.held_out import HeldOut, RowStream
@@ -35,7 +36,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Fitted:
-    correction: Correction
+    correction: Correction | Prototypes
     details: Details = field(default_factory=Details)
 
 

@@ -7,7 +7,25 @@ from typing import Any
 import msgspec
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.methods import auto, dfr, group_balanced, group_dro, jtt, marla, ssa, threshold, xrm
+from worstgroup.methods import (
+    afr,
+    auto,
+    cvar_dro,
+    dfr,
+    dpe,
+    ea,
+    eiil,
+    gic,
+    group_balanced,
+    group_dro,
+    gsr,
+    jtt,
+    lff,
+    marla,
+    ssa,
+    threshold,
+    xrm,
+)
 from worstgroup.methods.base import Method
 from worstgroup.methods.inference.evidence import WorstInferredGroup
 from worstgroup.methods.selection import SelectionRule, WorstClass, WorstGroup
@@ -21,6 +39,14 @@ METHODS: dict[str, type[Method]] = {
     "dfr": dfr.DFR,
     "xrm": xrm.XRM,
     "jtt": jtt.JTT,
+    "afr": afr.AFR,
+    "cvar-dro": cvar_dro.CVaRDRO,
+    "lff": lff.LfF,
+    "eiil": eiil.EIIL,
+    "gsr": gsr.GSR,
+    "dpe": dpe.DPE,
+    "ea": ea.EA,
+    "gic": gic.GIC,
     "threshold": threshold.ThresholdShift,
 }
 

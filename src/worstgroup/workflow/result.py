@@ -15,6 +15,7 @@ from scipy import special
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.prototypes import Prototypes
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.executors import executor_for
 from worstgroup.data.inputs import as_frame, count_rows, require_aligned
@@ -37,7 +38,7 @@ class RepairResult(RepairRecord):
     before: AuditResult | None
     after: AuditResult | None
     threshold_shift: AuditResult | None
-    correction: Correction
+    correction: Correction | Prototypes
     rows: dict[str, Ints]
     spread_attributes: dict[str, pl.DataFrame]
     _base: BaseModel
@@ -49,8 +50,10 @@ class RepairResult(RepairRecord):
 
     @property
     def head(self) -> Head | None:
-        """The base model's last layer with the correction merged in, if that layer is known."""
-        return None if self._base.head is None else self.correction.merge(self._base.head)
+        """The base model's last layer with the repair merged in, if both are linear and known."""
+        if self._base.head is None or not isinstance(self.correction, Correction):
+            return None
+        return self.correction.merge(self._base.head)
 
     def predict(self, features: Any, logits: Any = None, *, executor: Any = None) -> NDArray[Any]:
         """The repaired model's labels. `logits` is needed if the repair was given them."""
@@ -125,7 +128,7 @@ class RepairResult(RepairRecord):
 
 
 def _corrected(
-    correction: Correction,
+    correction: Correction | Prototypes,
     finish: Callable[[Floats], Any],
     features: Floats,
     logits: Floats,

@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError
+from worstgroup.core.prototypes import Prototypes
 from worstgroup.core.types import Ints
 from worstgroup.data.files import writing_folder
 from worstgroup.report.pages import repair_page
@@ -33,7 +34,7 @@ RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
 @dataclass(frozen=True)
 class Run:
     record: RepairRecord
-    correction: Correction
+    correction: Correction | Prototypes
     rows: dict[str, Ints]
     base: BaseModel
 
@@ -78,7 +79,11 @@ def read_run(path: Path) -> Run:
             )
         document = msgspec.json.decode(text, type=_Document)
         arrays, base, bits = (load_file(path / name) for name in (CORRECTION, BASE, ROWS))
-        correction = Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        correction = (
+            Prototypes(arrays["points"])
+            if "points" in arrays
+            else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        )
         layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
         rows: dict[str, Ints] = {
             stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in document.result.seen
