@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from worstgroup.evaluation.comparison import Verdict as Verdict
     from worstgroup.workflow.audit import AuditResult as AuditResult
     from worstgroup.workflow.audit import audit as audit
+    from worstgroup.workflow.compare import compare as compare
     from worstgroup.workflow.discover import discover as discover
     from worstgroup.workflow.discovery_result import DiscoveryResult as DiscoveryResult
     from worstgroup.workflow.embed import embed as embed
@@ -39,6 +40,7 @@ _HOMES = {
     "SemiSupervisedClassifier": "estimators.semi_supervised",
     "Verdict": "evaluation.comparison",
     "audit": "workflow.audit",
+    "compare": "workflow.compare",
     "discover": "workflow.discover",
     "embed": "workflow.embed",
     "train": "workflow.train",

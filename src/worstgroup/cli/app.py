@@ -2,7 +2,7 @@
 
 import typer
 
-from worstgroup.cli import audit, demo, discover, embed, export, predict, repair, train
+from worstgroup.cli import audit, compare, demo, discover, embed, export, predict, repair, train
 from worstgroup.cli.console import guarded
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     discover.discover,
     repair.repair,
     predict.predict,
+    compare.compare,
     embed.embed,
     train.train,
     export.export,

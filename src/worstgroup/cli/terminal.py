@@ -9,6 +9,7 @@ from rich.text import Text
 
 from worstgroup.cli.console import printable
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
+from worstgroup.report.comparison import HEADINGS, Line, summarise_comparison
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import Summary, percent, span, summarise_audit, summarise_repair
@@ -60,6 +61,11 @@ def show_repair(record: RepairRecord) -> None:
 def show_gate(gate: Gate) -> None:
     outcome = (f"Gate: {gate.outcome}.", "bold")
     Console().print("", Text.assemble(outcome, " ", printable(gate.reason)), sep="\n")
+
+
+def show_comparison(lines: tuple[Line, ...]) -> None:
+    show_table(HEADINGS, [line.cells for line in lines], limit=None)
+    show_summary(summarise_comparison(lines), [])
 
 
 def show_table(

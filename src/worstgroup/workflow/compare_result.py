@@ -1,0 +1,92 @@
+"""A comparison's result, and the folder that holds it and lets it resume."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from worstgroup.core.errors import InputError
+from worstgroup.data.files import require_replaceable, writing_file
+from worstgroup.data.tables import write_table
+from worstgroup.report.comparison import (
+    Line,
+    Trial,
+    as_latex,
+    as_markdown,
+    comparison_page,
+    summarise_trials,
+)
+from worstgroup.report.render import framed
+from worstgroup.workflow.pages import write_page
+
+TRIALS, REPORT = "trials.json", "report.html"
+_FILES = frozenset({TRIALS, REPORT, "comparison.md", "comparison.tex", "comparison.csv"})
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult:
+    """`trials` has one entry a method, setting and seed; `lines` has their means."""
+
+    trials: tuple[Trial, ...]
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        return summarise_trials(self.trials)
+
+    def to_markdown(self) -> str:
+        return as_markdown(self.lines)
+
+    def to_latex(self) -> str:
+        return as_latex(self.lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that `json.dumps` accepts."""
+        return dict(
+            msgspec.json.decode(msgspec.json.encode({"lines": self.lines, "trials": self.trials}))
+        )
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return framed(comparison_page(self.lines))
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Finished trials, each under a digest of all that it depends on, so that none goes stale."""
+
+    folder: Path | None
+    trials: dict[str, Trial]
+
+    @classmethod
+    def open(cls, folder: Path | None) -> "Journal":
+        if folder is not None:
+            require_replaceable(folder, _FILES)
+        if folder is None or not (folder / TRIALS).exists():
+            if folder is not None and (folder / REPORT).exists():
+                raise InputError(f"{folder} holds another {REPORT}. Name a new folder.")
+            return cls(folder, {})
+        try:
+            return cls(
+                folder, msgspec.json.decode((folder / TRIALS).read_bytes(), type=dict[str, Trial])
+            )
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{folder / TRIALS} is damaged ({error}). Name a new folder."
+            ) from error
+
+    def add(self, digest: str, trial: Trial) -> None:
+        self.trials[digest] = trial
+        if self.folder is not None:
+            with writing_file(self.folder / TRIALS) as file:
+                file.write_bytes(msgspec.json.format(msgspec.json.encode(self.trials)))
+
+    def publish(self, result: CompareResult) -> None:
+        if self.folder is not None:
+            write_page(result.to_markdown(), self.folder / "comparison.md")
+            write_page(result.to_latex(), self.folder / "comparison.tex")
+            write_page(comparison_page(result.lines), self.folder / REPORT)
+            write_table(pl.DataFrame(result.to_dict()["lines"]), self.folder / "comparison.csv")
