@@ -7,11 +7,13 @@ from worstgroup.core.groups import GroupingKind
 from worstgroup.data.attributes import Bins
 from worstgroup.estimators.repairing import RepairingClassifier
 from worstgroup.estimators.rows import HELD_OUT_SIZE
-from worstgroup.methods import MARLA, SSA, GroupDRO
 from worstgroup.methods.base import Method
+from worstgroup.methods.group_dro import GroupDRO
+from worstgroup.methods.marla import MARLA
 from worstgroup.methods.pseudo_labels import CONFIDENCE, ThresholdKind
 from worstgroup.methods.registry import make_method
 from worstgroup.methods.selection import SelectionRule
+from worstgroup.methods.ssa import SSA
 
 
 class WorstGroupClassifier(RepairingClassifier):

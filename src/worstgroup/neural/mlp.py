@@ -74,7 +74,7 @@ class TableModel:
 
     def features(self, table: Any) -> Floats:
         """The last hidden layer, which a repair of this model takes."""
-        blocks = torch.from_numpy(self.encoder.transform(table)).split(_BLOCK_ROWS)
+        blocks = torch.split(torch.from_numpy(self.encoder.transform(table)), _BLOCK_ROWS)
         with torch.no_grad():
             return np.concatenate([self.module.eval().features(each).numpy() for each in blocks])
 

@@ -65,9 +65,9 @@ def whole_batch(own: torch.Tensor, size: int, devices: Accelerator) -> torch.Ten
     places = slice(devices.process_index, None, devices.num_processes)
     whole = own.new_zeros(size, own.shape[1])
     whole[places] = own.detach()
-    whole = devices.reduce(whole, "sum")
-    whole[places] = own
-    return whole
+    summed: torch.Tensor = devices.reduce(whole, "sum")
+    summed[places] = own
+    return summed
 
 
 def _channels_last(tensor: torch.Tensor) -> torch.Tensor:

@@ -109,7 +109,7 @@ class Trainer:
         for batch in left:
             self.progress(f"Training {stage.name}, epoch {epoch + 1}", position.step, total)
             rng = self._rng(f"{stage.name} step", position.step, self.devices.process_index)
-            with seeded(rng, self.devices.device), torch.enable_grad():  # type: ignore[no-untyped-call]
+            with seeded(rng, self.devices.device), torch.set_grad_enabled(True):
                 loss = self._loss(objective, learner, batch, next(inputs))
                 learner.descend(loss, (position.step + 0.5) / total)
             position.step += 1
