@@ -11,13 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import worstgroup as wg
-from worstgroup.data.demo import CREDIT, adult_table
 
+TABLE = Path(__file__).parents[1] / "src/worstgroup/data/adult.parquet"
 NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
 CATEGORIES = ["workclass", "marital_status", "occupation", "relationship"]
 
-print(CREDIT)
-table = adult_table().with_columns(pl.col(CATEGORIES).fill_null("unknown"))
+print("Adult: Becker and Kohavi 1996, UCI, doi:10.24432/C5XW20, CC BY 4.0.")
+table = pl.read_parquet(TABLE).with_columns(pl.col(CATEGORIES).fill_null("unknown"))
 table = table.sample(20_000, shuffle=True, seed=0)
 X, y, sex = table.select(NUMBERS + CATEGORIES), table["income_gt_50k"], table["sex"]
 seen, unseen = slice(10_000), slice(10_000, None)

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
+from worstgroup.workflow.train import load_mlp
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("accelerate")
@@ -53,8 +54,6 @@ def test_each_method_raises_the_worst_group(method, erm, tmp_path):
 
 
 def test_erm_keeps_a_fifth_and_its_folder_is_a_store(erm, tmp_path):
-    from worstgroup.neural.mlp import load_mlp
-
     result, out = erm
     store = wg.open_store(out)
     assert (store.rows["split"] == "adapt").sum() == 0.2 * (TABLE["split"] == "train").sum()
@@ -101,8 +100,6 @@ def test_test_rows_cannot_influence_the_model(erm, tmp_path):
 
 
 def test_patience_stops_early_and_keeps_the_best_epoch(tmp_path):
-    from worstgroup.neural.mlp import load_mlp
-
     result = fit(tmp_path / "model", method="group-dro", epochs=30, patience=1)
     stage = result.stages["model"]
     assert len(stage["epochs"]) == stage["best_epoch"] + 1 < 30

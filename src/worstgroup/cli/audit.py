@@ -5,9 +5,7 @@ from typer import Exit, Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, say
-from worstgroup.core.errors import InputError
 
-Predictions = Annotated[str | None, Option(metavar="COL", help="The column of predicted classes.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
 Minimum = Annotated[
     float | None,
@@ -24,7 +22,7 @@ _EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
 def audit(
     data: options.Data,
     label: options.Label,
-    predictions: Predictions = None,
+    predictions: options.Predictions = None,
     scores: options.Scores = None,
     attributes: options.Attributes = None,
     grouping: options.Grouping = "crossed",
@@ -45,14 +43,12 @@ def audit(
     from worstgroup.report.gate import require_minimum
     from worstgroup.workflow.columns import Roles, audit_arguments
 
-    if predictions and scores:
-        raise InputError("Give --predictions or --scores, not both.")
     if min_worst_group is not None:
         require_minimum(min_worst_group)
     if report is not None:
         require_apart(report, data)
-    dataset = open_data(data)
     roles = Roles(label, options.names(scores), options.names(attributes), split=split)
+    dataset = open_data(data, roles.used(predictions, with_features=False))
     arguments = audit_arguments(dataset, roles, predictions) | options.stated(classes, score_kind)
     result = wg.audit(
         **arguments,

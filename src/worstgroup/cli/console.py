@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,14 +10,9 @@ from typing import Any
 import typer
 
 from worstgroup.core.errors import WorstGroupError, WorstGroupWarning
+from worstgroup.report.text import printable
 
 BAD_INPUT = 2
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """Users' text, with the characters that would steer a terminal spelled out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def say(message: str) -> None:

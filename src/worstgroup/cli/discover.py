@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from worstgroup.cli import options
-from worstgroup.cli.console import print_json, printable, progress_bar, say
-from worstgroup.core.errors import InputError
+from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.report.text import printable
 
 if TYPE_CHECKING:
     from worstgroup.workflow.discovery_result import DiscoveryResult
@@ -19,9 +19,7 @@ _DETAILED = 10
 def discover(
     data: options.Data,
     label: options.Label,
-    predictions: Annotated[
-        str | None, Option(metavar="COL", help="The column of predicted classes.")
-    ] = None,
+    predictions: options.Predictions = None,
     scores: options.Scores = None,
     columns: Annotated[
         list[str] | None, options.columns_option("The columns to search. Default: the rest.")
@@ -50,8 +48,6 @@ def discover(
     from worstgroup.workflow.columns import Roles
     from worstgroup.workflow.discovery_columns import discovery_arguments, drawn_split, free_name
 
-    if predictions and scores:
-        raise InputError("Give --predictions or --scores, not both.")
     if out is not None:
         require_apart(out, data)
         require_table_suffix(out)
@@ -61,10 +57,11 @@ def discover(
         split=split,
         features=options.names(columns),
         ignore=options.names(ignore),
+        id=id_,
     )
     with progress_bar():
-        dataset = open_data(data)
-        arguments = discovery_arguments(dataset, roles, predictions, id_)
+        dataset = open_data(data, roles.used(predictions))
+        arguments = discovery_arguments(dataset, roles, predictions)
         arguments |= options.stated(classes, score_kind) | ({"features": None} if rules else {})
         lacks_model = not scores and dataset.head is None
         drawn = None

@@ -17,6 +17,7 @@ def columns_option(help: str) -> Any:
 Data = Annotated[Path, Argument(metavar="DATA", help="A table or a feature store.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved repair.")]
 Label = Annotated[str, Option(metavar="COL", help="The column of true classes.")]
+Predictions = Annotated[str | None, Option(metavar="COL", help="The column of predicted classes.")]
 Scores = Annotated[list[str] | None, columns_option("The model's logits or probabilities.")]
 Attributes = Annotated[list[str] | None, columns_option("The columns that define groups.")]
 AuditAttributes = Annotated[

@@ -27,13 +27,13 @@ def predict(
     from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
     from worstgroup.data.tables import require_table_suffix, write_table
-    from worstgroup.workflow.columns import prediction_arguments, select
+    from worstgroup.workflow.columns import prediction_arguments, select, used_to_predict
 
     require_apart(out, data, run)
     require_table_suffix(out)
     with progress_bar():
         result = wg.load(run, model=options.pickled_model(model, allow_pickle))
-        dataset = open_data(data)
+        dataset = open_data(data, used_to_predict(result, options.names(scores)))
         kept = select(dataset, options.names(keep))
         probabilities = result.predict_proba(
             **prediction_arguments(result, dataset, options.names(scores)), executor=scheduler

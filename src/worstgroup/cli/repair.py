@@ -75,7 +75,7 @@ def repair(
         id=id_,
     )
     with progress_bar() as progress:
-        dataset = with_groups(open_data(data), groups)
+        dataset = with_groups(open_data(data, roles.used()), groups)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         result = wg.repair(
             **(arguments | options.stated(classes, score_kind)),

@@ -7,7 +7,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from worstgroup.cli.console import printable
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.report.comparison import HEADINGS, Line, summarise_comparison
 from worstgroup.report.gate import Gate
@@ -22,6 +21,7 @@ from worstgroup.report.tables import (
     threshold_cells,
     worst_first,
 )
+from worstgroup.report.text import printable
 
 _SHOWN_ROWS = 30
 

@@ -13,6 +13,7 @@ from worstgroup.core.types import Ints
 from worstgroup.data.formulas import restored
 from worstgroup.data.numbers import Source, with_numbers
 from worstgroup.data.spellings import merge_spellings
+from worstgroup.data.usage import IsUsed
 
 _ROWS_TO_FIND_HEADER = 100
 
@@ -28,7 +29,7 @@ class Grid:
     separator: str | None = None
 
 
-def as_table(grid: Grid) -> pl.DataFrame:
+def as_table(grid: Grid, is_used: IsUsed) -> pl.DataFrame:
     require_at_most(
         int(grid.lengths.max(initial=0)),
         MAX_COLUMNS,
@@ -64,7 +65,7 @@ def as_table(grid: Grid) -> pl.DataFrame:
     if width > 1 and not is_data.all():
         table, rows = table.filter(is_data), rows[is_data.to_numpy()]
         warn(f"{grid.path}: the rows that repeat the header are skipped.")
-    source = Source(grid.path, grid.lines[rows], grid.separator)
+    source = Source(grid.path, grid.lines[rows], is_used, grid.separator)
     columns = with_numbers(_named(table.get_columns(), restored(names).to_list()), source)
     return pl.DataFrame(
         [merge_spellings(restored(c)) if c.dtype == pl.String else c for c in columns]

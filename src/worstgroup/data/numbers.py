@@ -1,5 +1,7 @@
 """Tell which text columns hold numbers, and read them as people write them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import polars as pl
 
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Ints
+from worstgroup.data.usage import IsUsed
 
 _MISSING = (
     r"(?i)^(n\.?/?a\.?|<na>|[+-]?nan|null|none|nil|missing|unknown|\\n|[?.]|[-–—]+"
@@ -34,12 +37,21 @@ class Source:
 
     path: Path
     lines: Ints
+    is_used: IsUsed
     separator: str | None = None
 
     def first(self, column: pl.Series, where: pl.Series) -> str:
         """The opening of a message about the first marked cell."""
         row = int(where.arg_true()[0])
         return f"{self.path}, line {self.lines[row]}: {column.name!r} holds {column[row][:60]!r}"
+
+    @contextmanager
+    def forgiving_unused(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            if self.is_used(name):
+                raise
 
 
 @dataclass(frozen=True)
@@ -53,12 +65,17 @@ class _Numeric:
 
 def with_numbers(columns: list[pl.Series], source: Source) -> list[pl.Series]:
     """Integers or floats where every cell is a number or marks a missing one; else the text."""
-    found = [_numeric(column, source) for column in columns]
-    shown = {numeric.marks[0] for numeric in found if numeric and len(numeric.marks) == 1}
-    return [
-        column if numeric is None else _parse(numeric, shown, source)
-        for column, numeric in zip(columns, found, strict=True)
-    ]
+    found: dict[int, _Numeric] = {}
+    for j, column in enumerate(columns):
+        with source.forgiving_unused(column.name):
+            if numeric := _numeric(column, source):
+                found[j] = numeric
+    shown = {numeric.marks[0] for numeric in found.values() if len(numeric.marks) == 1}
+    read = list(columns)
+    for j, numeric in found.items():
+        with source.forgiving_unused(columns[j].name):
+            read[j] = _parse(numeric, shown, source)
+    return read
 
 
 def _numeric(column: pl.Series, source: Source) -> _Numeric | None:
@@ -105,7 +122,8 @@ def _bare(text: pl.Series) -> pl.Series:
 def _report_strangers(column: pl.Series, is_number: pl.Series, source: Source) -> None:
     """A stray word among measurements is a slip. Among a few codes it may be one more code."""
     numbers, strangers = column.filter(is_number), column.filter(~is_number)
-    if not len(strangers) or len(numbers) < _MOSTLY * is_number.count():
+    is_stray = len(strangers) and len(numbers) >= _MOSTLY * is_number.count()
+    if not is_stray or not source.is_used(column.name):
         return
     opening = f"{source.first(column, ~is_number)} among numbers"
     is_rare = len(strangers) <= max(2, len(numbers) / 100) and strangers.n_unique() <= 5

@@ -13,11 +13,12 @@ from worstgroup.core.errors import InputError
 from worstgroup.data.delimited import read_text
 from worstgroup.data.numbers import Source, with_numbers
 from worstgroup.data.spellings import merge_spellings
+from worstgroup.data.usage import IsUsed
 
 _ADVICE = "Write one JSON object on each line."
 
 
-def read_records(path: Path) -> pl.DataFrame:
+def read_records(path: Path, is_used: IsUsed) -> pl.DataFrame:
     records, lines = [], []
     for line, record in _values(read_text(path), path):
         if not isinstance(record, dict):
@@ -26,7 +27,7 @@ def read_records(path: Path) -> pl.DataFrame:
         lines.append(line)
     if not records:
         raise InputError(f"{path} has no rows of data. {_ADVICE}")
-    source = Source(path, np.array(lines, dtype=np.int64))
+    source = Source(path, np.array(lines, dtype=np.int64), is_used)
     names = dict.fromkeys(name for record in records for name in record)
     return pl.DataFrame([_column(name, [r.get(name) for r in records], source) for name in names])
 

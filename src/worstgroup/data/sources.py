@@ -16,6 +16,7 @@ from worstgroup.data.layouts import (
 )
 from worstgroup.data.layouts.base import Kind, Source, image_paths, texts
 from worstgroup.data.tables import find_column, read_table
+from worstgroup.data.usage import every_column, only
 
 __all__ = ["Kind", "Source", "open_source", "table_source"]
 
@@ -46,7 +47,9 @@ def open_source(
             )
     elif path.is_dir():
         raise InputError(f"--text and --image name columns of a table, but {path} is a folder.")
-    return table_source(read_table(path), path.parent, text=text, text_pair=text_pair, image=image)
+    # A network reads its texts or paths alone, and those are never numbers.
+    rows = read_table(path, every_column if text is None and image is None else only())
+    return table_source(rows, path.parent, text=text, text_pair=text_pair, image=image)
 
 
 def table_source(

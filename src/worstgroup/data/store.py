@@ -20,6 +20,7 @@ from worstgroup.data.files import writing_folder
 from worstgroup.data.inputs import as_head
 from worstgroup.data.shards import MANIFEST, StoredFeatures
 from worstgroup.data.tables import read_table
+from worstgroup.data.usage import IsUsed, every_column
 
 FEATURES, ROWS, HEAD = "features.npy", "rows.parquet", "head.safetensors"
 
@@ -34,10 +35,10 @@ class Dataset:
     classes: list[Value] | None = None
 
 
-def open_data(path: Path) -> Dataset:
+def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
     if path.suffix.lower() == ".npz" and path.is_file():
         return Dataset(*read_archive(path))
-    return open_store(path) if path.is_dir() else Dataset(read_table(path))
+    return open_store(path) if path.is_dir() else Dataset(read_table(path, is_used))
 
 
 def open_store(path: str | PathLike[str]) -> Dataset:

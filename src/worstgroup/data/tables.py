@@ -14,6 +14,7 @@ from worstgroup.data.formulas import neutralised
 from worstgroup.data.grid import as_table
 from worstgroup.data.records import read_records
 from worstgroup.data.sheets import read_sheet
+from worstgroup.data.usage import IsUsed, column_key, every_column
 
 _PARQUET = (".parquet", ".pq")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -21,7 +22,8 @@ _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def read_table(path: Path) -> pl.DataFrame:
+def read_table(path: Path, is_used: IsUsed = every_column) -> pl.DataFrame:
+    """Doubtful numbers are refused in a column that is used, and stay text in any other."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -29,10 +31,10 @@ def read_table(path: Path) -> pl.DataFrame:
         if suffix in _PARQUET:
             return pl.read_parquet(path, glob=False)
         if suffix in (*_JSON_LINES, ".json"):
-            return read_records(path)
+            return read_records(path, is_used)
         if suffix == ".npz":
             return read_archive(path)[0]
-        return as_table(read_sheet(path) if suffix in _SHEETS else read_delimited(path))
+        return as_table(read_sheet(path) if suffix in _SHEETS else read_delimited(path), is_used)
     except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(
             f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
@@ -64,7 +66,7 @@ def find_column(table: pl.DataFrame, name: str) -> pl.Series:
     """The column of that name, ignoring letter case and stray spaces."""
     if name in table.columns:
         return table[name]
-    alike = [c for c in table.columns if c.casefold().split() == name.casefold().split()]
+    alike = [c for c in table.columns if column_key(c) == column_key(name)]
     if len(alike) > 1:
         raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
     if not alike:

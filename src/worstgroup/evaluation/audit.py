@@ -13,6 +13,9 @@ from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.evaluation.intervals import Interval, exact_bounds, minimum_interval
 from worstgroup.evaluation.score_metrics import ScoreMetrics, score_metrics
 
+# The gate looks for this note: the classes are not the groups that were asked for.
+NO_KNOWN_GROUP = "No judged row has a known group, so the groups are the classes."
+
 
 @dataclass(frozen=True)
 class GroupAccuracy:

@@ -1,14 +1,12 @@
 """From a template and its data to a page, in which users' text is only ever text."""
 
 import html
-import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from worstgroup.report import summary, tables
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from worstgroup.report.text import printable
 
 
 def render(template: str, **data: object) -> str:
@@ -52,7 +50,5 @@ def _environment() -> Environment:
 
 
 def _spelled_out(value: object) -> object:
-    """A name must not hide characters, nor reverse the figures that follow it."""
-    if not isinstance(value, str) or hasattr(value, "__html__"):
-        return value
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], value)
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return printable(value) if is_text else value

@@ -6,7 +6,7 @@ from worstgroup.core.columns import Attributes, Column, take_attributes
 from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Ints
 from worstgroup.data.scores import absent_classes_note
-from worstgroup.evaluation.audit import AuditRows
+from worstgroup.evaluation.audit import NO_KNOWN_GROUP, AuditRows
 
 
 def audit_rows(
@@ -29,7 +29,7 @@ def audit_rows(
     notes = [absent_classes_note(labels)]
     groups = grouping.form(labels, attributes)
     if not len(groups.usable()):
-        notes.append("No judged row has a known group, so the groups are the classes.")
+        notes.append(NO_KNOWN_GROUP)
         attributes, groups, train_sizes = {}, grouping.form(labels, {}), None
     for name, column in attributes.items():
         if blanks := np.count_nonzero(~column.known):

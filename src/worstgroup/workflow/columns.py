@@ -12,6 +12,7 @@ from worstgroup.core.types import Floats
 from worstgroup.data.splits import marks_test_rows
 from worstgroup.data.store import Dataset
 from worstgroup.data.tables import find_column
+from worstgroup.data.usage import IsUsed, every_column, only
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
 from worstgroup.workflow.result import RepairResult
 
@@ -29,6 +30,15 @@ class Roles:
     ignore: Sequence[str] = ()
     id: str | None = None
 
+    def used(self, predictions: str | None = None, *, with_features: bool = True) -> IsUsed:
+        """The columns whose values count. An id only names rows, so any text will do."""
+        named = (*self.scores, *self.attributes, *self.audit_attributes, *self.features)
+        is_named = only(self.label, predictions, self.split, *named)
+        if self.features or not with_features:
+            return is_named
+        is_spare = only(*self.ignore, self.id)
+        return lambda name: is_named(name) or not is_spare(name)
+
 
 def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
     columns = {column.name: column for column in (find_column(data.rows, name) for name in names)}
@@ -44,6 +54,8 @@ def optional_column(data: Dataset, name: str | None, default: str) -> pl.Series 
 
 def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dict[str, Any]:
     """Keyword arguments for `audit`."""
+    if predictions and roles.scores:
+        raise InputError("Give --predictions or --scores, not both.")
     split = optional_column(data, roles.split, "split")
     # A column that is merely named "split" may hold something else, or mark no test rows.
     if roles.split is None and split is not None and not marks_test_rows(split):
@@ -122,15 +134,25 @@ def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
     )
 
 
+def used_to_predict(result: RepairResult, scores: Sequence[str]) -> IsUsed:
+    spec = result._base.spec
+    if spec.needs_estimator and not spec.columns:
+        return every_column
+    return only(*_feature_names(spec), *(scores or spec.score_columns or ()))
+
+
+def _feature_names(spec: BaseSpec) -> Sequence[str]:
+    return spec.columns or ([each.name for each in spec.encoder.columns] if spec.encoder else [])
+
+
 def prediction_arguments(
     result: RepairResult, data: Dataset, scores: Sequence[str]
 ) -> dict[str, Any]:
     """Keyword arguments for `predict_proba`, by the column names that the run remembers."""
     spec = result._base.spec
-    features = _whole(data)
+    features = data.rows if data.features is None else data.features
     if data.features is None and not spec.needs_estimator:
-        encoded = [column.name for column in spec.encoder.columns] if spec.encoder else []
-        if names := spec.columns or encoded:
+        if names := _feature_names(spec):
             features = pl.DataFrame({name: find_column(data.rows, name) for name in names})
         elif result.correction.width == 1:
             features = np.zeros((len(data.rows), 1), dtype=np.float32)
@@ -175,7 +197,3 @@ def spread_table(result: RepairResult) -> pl.DataFrame:
         for name, table in result.spread_attributes.items()
     ]
     return pl.concat(tables)
-
-
-def _whole(data: Dataset) -> Any:
-    return data.rows if data.features is None else data.features

@@ -17,16 +17,14 @@ from worstgroup.workflow.columns import Roles, audit_arguments, optional_column,
 from worstgroup.workflow.repair import seeded
 
 
-def discovery_arguments(
-    data: Dataset, roles: Roles, predictions: str | None, ids: str | None
-) -> dict[str, Any]:
+def discovery_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dict[str, Any]:
     """Keyword arguments for `discover`. `roles.features` are the columns to search."""
     arguments = audit_arguments(data, roles, predictions)
     split = _split_column(data, roles.split)
     outputs = [roles.label, *roles.scores, *filter(None, [predictions])]
     taken = {find_column(data.rows, name).name for name in outputs}
     if (table := select(data, roles.features)) is None:
-        others = [*roles.ignore, *filter(None, [ids, None if split is None else split.name])]
+        others = [*roles.ignore, *filter(None, [roles.id, None if split is None else split.name])]
         table = data.rows.drop(taken | {find_column(data.rows, name).name for name in others})
     elif roles.ignore:
         raise InputError("--ignore has no effect beside --columns. Leave it out.")
@@ -42,7 +40,7 @@ def discovery_arguments(
         },
         "table": table if table.width else None,
         "features": data.features,
-        "ids": None if ids is None else find_column(data.rows, ids),
+        "ids": None if roles.id is None else find_column(data.rows, roles.id),
         "split": split,
     }
 

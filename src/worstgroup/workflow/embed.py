@@ -1,6 +1,6 @@
 """From a network and raw data to a feature store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from os import PathLike
@@ -11,7 +11,8 @@ import polars as pl
 
 from worstgroup.core.errors import InputError, MissingExtraError, listing, warn
 from worstgroup.core.types import Progress, no_progress
-from worstgroup.data.files import require_apart, require_replaceable
+from worstgroup.data.files import require_replaceable
+from worstgroup.data.frames import as_polars
 from worstgroup.data.inputs import as_frame
 from worstgroup.data.sources import Source, open_source, table_source
 from worstgroup.data.store import Dataset, open_store, store_files, write_store
@@ -112,10 +113,11 @@ def embed(
 
 def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
     if isinstance(data, str | PathLike):
-        require_apart(Path(data), out)
+        if Path(data).resolve().is_relative_to(out.resolve()):
+            raise InputError(f"Writing {out} would destroy the input {data}. Name a new folder.")
         source = open_source(data, **columns)
     else:
-        source = table_source(_table(data, "data"), Path(), **columns)
+        source = table_source(as_polars(data, "data"), Path(), **columns)
     if source.kind == "table":
         raise InputError(
             "Name the column that the model reads, with --text or --image. The table has "
@@ -146,7 +148,7 @@ def _from_loader(
             "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
             "the model's Hugging Face name or folder."
         )
-    table = None if rows is None else _table(rows, "rows")
+    table = None if rows is None else as_polars(rows, "rows")
     with borrowed(module, device, bf16, needs_head=head is not False) as extract:
         done, labels, count = over_loader(extract, loader, parts, progress)
     if table is None:
@@ -195,22 +197,6 @@ def _finish(
         label=label,
         attributes=source.attributes,
         grouping=source.grouping,
-    )
-
-
-def _table(data: Any, name: str) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame | Mapping):
-        return pl.DataFrame(data)
-    if (frame := as_frame(data)) is None:
-        raise InputError(f"{name} must be a frame or a dict of columns, not {type(data).__name__}.")
-    # By lists, because a direct conversion from pandas needs pyarrow.
-    return pl.DataFrame(
-        pl.Series(
-            str(column.name),
-            [None if gap else v for v, gap in zip(column.to_list(), column.is_null(), strict=True)],
-            strict=False,
-        )
-        for column in frame.iter_columns()
     )
 
 

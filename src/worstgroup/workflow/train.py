@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from worstgroup.data.files import require_replaceable
 from worstgroup.workflow.columns import Roles
 from worstgroup.workflow.train_result import TrainResult, recorded_files
 from worstgroup.workflow.train_rows import training_rows
+
+if TYPE_CHECKING:
+    from worstgroup.neural.mlp import TableModel
 
 Names = str | Sequence[str] | None
 
@@ -138,6 +141,15 @@ def train(
     network = subject.network(prepared, roles, random_state)
     run = TrainingRun(network, prepared, recipe, settings, groups, scorer, asked)
     return run.execute(folder, progress)
+
+
+def load_mlp(folder: str | PathLike[str]) -> "TableModel":
+    """The model in a folder that `train` wrote for 'mlp', with `predict` and `features`."""
+    if not find_spec("torch"):
+        raise MissingExtraError("torch", "Loading an MLP")
+    from worstgroup.neural import mlp
+
+    return mlp.load_mlp(folder)
 
 
 def _names(names: Any, role: str) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from worstgroup.core.errors import InputError
+from worstgroup.data.frames import as_polars
 from worstgroup.data.inputs import count_rows
 from worstgroup.data.sources import Source
 from worstgroup.data.store import Dataset
 from worstgroup.neural.training import networks
 from worstgroup.workflow.columns import Roles, feature_columns
-from worstgroup.workflow.train_rows import TrainingRows, as_table, read_source
+from worstgroup.workflow.train_rows import TrainingRows, read_source
 
 _OPTIONS = {
     "table": ("features", "ignore"),
@@ -87,7 +88,7 @@ def _dataset_source(model: Any, data: Any, rows: Any) -> Source:
             "With a torch module, pass a dataset that can be indexed as data, and a frame of its "
             "labels, attributes and split as rows."
         )
-    table, size = as_table(rows), count_rows(data, "data")
+    table, size = as_polars(rows, "rows"), count_rows(data, "data")
     if size != len(table):
         raise InputError(f"data has {size} items but rows has {len(table)}. Pass one row an item.")
     return Source(table, "table")

@@ -13,11 +13,12 @@ from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Ints
 from worstgroup.data.attributes import Bins, as_attributes, named_columns, require_bins_used
+from worstgroup.data.frames import as_polars
 from worstgroup.data.inputs import as_labels, match_classes
 from worstgroup.data.sources import Source, open_source, table_source
 from worstgroup.data.splits import TEST_SHARE, Split, read_split, stratified_part
 from worstgroup.data.store import Dataset
-from worstgroup.data.tables import find_column, read_table
+from worstgroup.data.tables import find_column
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.registry import make_rule
 from worstgroup.methods.selection import Scorer, default_rule
@@ -59,20 +60,7 @@ def read_source(data: Any, **columns: str | None) -> Source:
     """Image paths in a frame start from the working folder."""
     if isinstance(data, str | PathLike):
         return open_source(data, **columns)
-    return table_source(as_table(data), Path(), **columns)
-
-
-def as_table(data: Any) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    if isinstance(data, str | PathLike):
-        return read_table(Path(data))
-    if not hasattr(data, "columns") and not hasattr(data, "keys"):
-        raise InputError(f"Pass a path, a frame or a dict of columns, not {type(data).__name__}.")
-    try:
-        return pl.DataFrame([_series(name, values) for name, values in named_columns(data).items()])
-    except pl.exceptions.ShapeError as error:
-        raise InputError("The columns differ in length. Pass one entry a row in each.") from error
+    return table_source(as_polars(data, "data"), Path(), **columns)
 
 
 def training_rows(
@@ -122,12 +110,3 @@ def _completed(
         split = replace(split, train=train, adapt=adapt)
         notes.append(f"{len(adapt):,} training rows were kept from the model, to adapt on.")
     return split, notes
-
-
-def _series(name: str, values: Any) -> pl.Series:
-    """By way of Python values, because polars needs pyarrow to read most pandas columns."""
-    if isinstance(values, pl.Series):
-        return values.alias(name)
-    if hasattr(values, "isna"):
-        values = values.astype(object).where(~values.isna(), None)
-    return pl.Series(name, values.tolist() if hasattr(values, "tolist") else values, strict=False)

@@ -1,8 +1,6 @@
 """The three kinds of model, behind one face: starting weights, batches, and a way to save."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +14,13 @@ from torch.utils.data import default_collate
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints, Value
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.executors import in_order
 from worstgroup.data.sources import Source
 from worstgroup.data.store import ROWS, write_store
 from worstgroup.neural.mlp import ResidualMLP, TableModel
 from worstgroup.neural.models import load_pretrained, logits_of
 from worstgroup.neural.training.checkpoints import copied
 from worstgroup.neural.training.randomness import generator, seeded
-
-_DECODERS = 4
 
 
 @dataclass(frozen=True)
@@ -36,17 +33,7 @@ class Network:
     reads_ahead: bool = False
 
     def read(self, chunks: Sequence[Ints]) -> Iterator[Any]:
-        if not self.reads_ahead:
-            yield from map(self.load, chunks)
-            return
-        with ThreadPoolExecutor(_DECODERS) as pool:
-            waiting: deque[Future[Any]] = deque()
-            for chunk in chunks:
-                waiting.append(pool.submit(self.load, chunk))
-                if len(waiting) > _DECODERS:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+        return in_order(None, self.load, chunks) if self.reads_ahead else map(self.load, chunks)
 
 
 def pretrained_network(

@@ -1,0 +1,36 @@
+"""A polars table from a path, any frame or a dict of columns."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from worstgroup.core.errors import InputError
+from worstgroup.data.attributes import named_columns
+from worstgroup.data.inputs import as_frame, require_aligned
+from worstgroup.data.tables import read_table
+
+
+def as_polars(data: Any, name: str) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, str | PathLike):
+        return read_table(Path(data))
+    if not isinstance(data, Mapping) and as_frame(data) is None:
+        raise InputError(
+            f"{name} is a {type(data).__name__}. Pass a path, a frame or a dict of columns."
+        )
+    if columns := named_columns(data):
+        require_aligned(**{name: columns})
+    return pl.DataFrame([_series(key, values) for key, values in columns.items()])
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    """By way of Python values, because polars needs pyarrow to read most pandas columns."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "isna"):
+        values = values.astype(object).where(~values.isna(), None)
+    return pl.Series(name, values.tolist() if hasattr(values, "tolist") else values, strict=False)
