@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from worstgroup.workflow.repair import repair as repair
     from worstgroup.workflow.result import RepairResult as RepairResult
     from worstgroup.workflow.result import load as load
+    from worstgroup.workflow.train import load_mlp as load_mlp
     from worstgroup.workflow.train import train as train
 
 __version__ = "0.1.0"
@@ -49,6 +50,7 @@ _HOMES = {
     "GroupDROClassifier": "estimators.classifiers",
     "WorstGroupClassifier": "estimators.classifiers",
     "worst_group_scorer": "estimators.scorer",
+    "load_mlp": "workflow.train",
     "load": "workflow.result",
     "open_store": "data.store",
     "repair": "workflow.repair",
