@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
+from worstgroup.methods import ThresholdShift
 
 PROBLEM = spurious(900)
 SHIFT = np.arange(900) % 2
@@ -87,12 +88,26 @@ def test_titles_stay_text_in_every_format(tmp_path):
         ({"knowledge": ["compleet"]}, "Did you mean 'complete'"),
         ({"labelled": 5}, "no effect"),
         ({"seeds": 0}, "seeds must be"),
+        ({"seeds": [0, 1]}, r"seeds must be a whole number of at least 1\.$"),
+        ({"knowledge": "few", "labelled": [3, 4]}, "labelled must be"),
+        ({"knowledge": None}, "knowledge is empty"),
+        ({"methods": []}, "methods is empty"),
+        ({"methods": {"base model": "marla"}}, "Choose another"),
         ({"attributes": None}, "needs attributes"),
     ],
 )
 def test_bad_requests_are_refused(options, message):
     with pytest.raises(wg.InputError, match=message):
         compare(**options)
+
+
+@pytest.mark.parametrize(
+    "methods", [ThresholdShift(), iter(["threshold"])], ids=["one", "iterator"]
+)
+def test_methods_and_known_attributes_come_in_any_container(methods):
+    known = np.array(["place", "place"])
+    result = compare(methods=methods, knowledge="partial", known=known, seeds=1)
+    assert [line.method for line in result.lines] == ["base model", "threshold"]
 
 
 def test_the_command_prints_a_table_or_one_object(tmp_path):

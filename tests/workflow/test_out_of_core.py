@@ -15,7 +15,7 @@ import worstgroup as wg
 from worstgroup.core.correction import Head
 from worstgroup.data import executors
 from worstgroup.data.store import write_store
-from worstgroup.methods import MARLA, base, marla
+from worstgroup.methods import MARLA, auto, base, marla
 from worstgroup.workflow import base_model
 
 PROBLEM = spurious(9000)
@@ -74,6 +74,22 @@ def test_a_sample_keeps_the_few_rows_that_have_attributes(small_memory):
     place = np.where(np.arange(9000) < 90, PROBLEM.place, np.nan)
     result = PROBLEM.repair(method="ssa", attributes={"place": place})
     assert result.spread_attributes["place"]["labelled"].sum() == 60
+
+
+def test_auto_uses_the_attributes_when_small_groups_swell_its_sample(monkeypatch):
+    monkeypatch.setattr(auto, "_CROSS_FITTED_CELLS", 600)
+    place = np.where(np.arange(9000) < 90, PROBLEM.place, np.nan)
+    result = PROBLEM.repair(method="auto", attributes={"place": place})
+    assert len(result.rows["selection"]) > 300
+    assert result.selection.rule == "worst spread group"
+
+
+def test_attributes_that_shaped_the_sample_count_as_seen(small_memory):
+    options = {"method": "jtt", "selection": "worst-class"}
+    seen = PROBLEM.repair(attributes={"place": PROBLEM.place}, **options).seen
+    assert seen["fitting"].attributes == seen["selection"].attributes == ("place",)
+    seen = PROBLEM.repair(**options).seen
+    assert seen["fitting"].attributes == seen["selection"].attributes == ()
 
 
 def test_memory_stays_below_one_copy_of_the_store(small_memory, monkeypatch, tmp_path):

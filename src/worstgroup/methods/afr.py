@@ -23,7 +23,8 @@ class AFR(Method):
     gamma: float | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        require_grid("gamma", self.gamma, 0)
+        if self.gamma is not None:
+            require_grid("gamma", self.gamma, 0)
 
     def search(self, job: Job) -> Search:
         fits = HoldOut.of(job)

@@ -31,7 +31,9 @@ class Auto(Method):
         return most if n_classes > _MOST_CLASSES else min(most, _CROSS_FITTED_CELLS // n_classes)
 
     def search(self, job: Job) -> Search:
-        if len(job.rows) * job.rows.n_classes > _CROSS_FITTED_CELLS:
+        # A sample keeps extra rows of its small groups, so its size alone must not decide.
+        n_classes = job.rows.n_classes
+        if n_classes > _MOST_CLASSES and len(job.rows) * n_classes > _CROSS_FITTED_CELLS:
             return MARLA(intercept=True).search(job)
         space = HeadSpace.of(job.rows)
         if not job.rows.attributes:

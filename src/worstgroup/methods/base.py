@@ -92,9 +92,14 @@ def as_grid(values: float | Sequence[float]) -> Floats:
     return np.atleast_1d(np.asarray(values, dtype=np.float64))
 
 
+def require_count(name: str, value: Any, lowest: int = 1) -> None:
+    require_option(
+        isinstance(value, int | np.integer) and bool(value >= lowest),
+        f"{name} must be a whole number of at least {lowest}.",
+    )
+
+
 def require_grid(name: str, values: Any, lowest: float, *, whole: bool = False) -> None:
-    if values is None:
-        return
     grid = np.atleast_1d(np.asarray(values))
     is_numeric = grid.ndim == 1 and len(grid) > 0 and grid.dtype.kind in ("iu" if whole else "iuf")
     require_option(

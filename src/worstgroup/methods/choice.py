@@ -90,13 +90,7 @@ def choose(
         shift.point,
         _frontier(contest.points),
     )
-    return Choice(
-        winner.build(),
-        shift.build(),
-        selection,
-        scorer,
-        search,
-    )
+    return Choice(winner.build(), shift.build(), selection, scorer, search)
 
 
 class _Contest:

@@ -18,7 +18,6 @@ def crest(probabilities: Floats, counts: Ints, confidence: float) -> tuple[Ints,
     for label, mirror in zip(by_size, by_size[::-1], strict=True):
         rows = np.flatnonzero(guesses == label)
         share = (counts[mirror] / counts.max()) ** (1 / 3)
-        is_used[rows[np.argsort(-certainty[rows], kind="stable")][: round(share * len(rows))]] = (
-            True
-        )
+        by_certainty = rows[np.argsort(-certainty[rows], kind="stable")]
+        is_used[by_certainty[: round(share * len(rows))]] = True
     return guesses, is_used & (certainty >= confidence)

@@ -48,16 +48,15 @@ class CVaRDRO(Method):
     def _candidates(self, fits: HoldOut) -> Iterator[Candidates]:
         design, alphas = fits.fitting, as_grid(self.alpha)
 
+        def weights(parameters: Floats) -> Floats:
+            return tail_weights(design.losses(parameters), alphas)
+
         def loss(parameters: Floats) -> tuple[Floats, Floats]:
-            return design.loss_and_gradient(
-                parameters, tail_weights(design.losses(parameters), alphas)
-            )
+            return design.loss_and_gradient(parameters, weights(parameters))
 
         parameters = design.zeros(len(alphas))
         for penalty in PENALTIES.tolist():
-            curvature = design.curvature(
-                parameters, tail_weights(design.losses(parameters), alphas)
-            )
+            curvature = design.curvature(parameters, weights(parameters))
             parameters = minimise(
                 loss, parameters, fits.ridge(penalty), curvature, SEARCH_TOLERANCE
             )

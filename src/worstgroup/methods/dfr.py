@@ -26,10 +26,10 @@ from worstgroup.methods.base import (
     Search,
     Supervision,
     as_grid,
+    require_count,
     require_grid,
-    require_option,
 )
-from worstgroup.methods.group_balanced import fitting_groups
+from worstgroup.methods.group_balanced import balanced_subsample, fitting_groups
 from worstgroup.methods.held_out import HeldOut
 
 INVERSE_PENALTIES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
@@ -52,10 +52,7 @@ class DFR(Method):
 
     def __post_init__(self) -> None:
         require_grid("inverse_penalty", self.inverse_penalty, 1e-9)
-        require_option(
-            isinstance(self.retrains, int | np.integer) and self.retrains >= 1,
-            "retrains must be a whole number of at least 1.",
-        )
+        require_count("retrains", self.retrains)
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.inverse_penalty)
@@ -85,10 +82,7 @@ class DFR(Method):
 def _fit_subsample(
     rows: HeldOut, inverse_penalties: Floats, rng: np.random.Generator
 ) -> list[Correction]:
-    groups = rows.groups.covering(rows.class_groups)
-    members = [group for group in groups.members() if len(group)] or [rows.all_rows]
-    smallest = min(map(len, members))
-    drawn = np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
+    drawn = balanced_subsample(rows, rng)
     mean, deviation = rows.features.mean(axis=0), rows.features.std(axis=0)
     # Rounding leaves a constant column a tiny deviation, which would blow its weight up.
     deviation[(deviation == 0) | (np.ptp(rows.features, axis=0) == 0)] = 1

@@ -29,8 +29,10 @@ from worstgroup.methods.base import (
     Search,
     Supervision,
     as_grid,
+    require_count,
     require_grid,
 )
+from worstgroup.methods.group_balanced import balanced_subsample
 from worstgroup.methods.held_out import HeldOut
 
 SHARPNESS, STEPS, RATE = 30.0, 60, 0.1
@@ -45,7 +47,7 @@ class DPE(Method):
     diversity: float | Sequence[float] = (0.1, 1.0)
 
     def __post_init__(self) -> None:
-        require_grid("members", [self.members], 1, whole=True)
+        require_count("members", self.members)
         require_grid("diversity", self.diversity, 0)
 
     def search(self, job: Job) -> Search:
@@ -61,15 +63,10 @@ class DPE(Method):
         return Search([candidates], rows.all_rows, tuning)
 
     def train(self, rows: HeldOut, diversity: float, rng: np.random.Generator) -> Prototypes:
-        on_sphere, groups = (
-            to_sphere(rows.features),
-            rows.groups.covering(rows.class_groups).members(),
-        )
+        on_sphere = to_sphere(rows.features)
         points = np.zeros((self.members, rows.n_classes, on_sphere.shape[1]), dtype=np.float32)
         for member in range(self.members):
-            drawn = np.concatenate(
-                [rng.choice(g, min(map(len, groups)), replace=False) for g in groups]
-            )
+            drawn = balanced_subsample(rows, rng)
             points[member] = _member(
                 on_sphere[drawn], rows.labels[drawn], points[:member], diversity, rng
             )
@@ -87,13 +84,11 @@ def _member(
         by_cosine = SHARPNESS * (special.softmax(-SHARPNESS * apart, axis=1) - is_true) / apart
         gradient = by_cosine.T @ on_sphere / len(labels)
         if len(earlier):
-            gradient += diversity * (np.sign(np.vecdot(earlier, points))[..., None] * earlier).mean(
-                axis=0
-            )
+            towards_earlier = np.sign(np.vecdot(earlier, points))[..., None] * earlier
+            gradient += diversity * towards_earlier.mean(axis=0)
         gradient -= np.vecdot(gradient, points)[:, None] * points  # along the sphere
         momentum = 0.9 * momentum + 0.1 * gradient
         energy = 0.9 * energy + 0.1 * np.vecdot(gradient, gradient)[:, None]
-        points = to_sphere(
-            points - RATE * (1 - step / STEPS + 0.05) * momentum / (np.sqrt(energy) + 1e-12)
-        )
+        rate = RATE * (1 - step / STEPS + 0.05)
+        points = to_sphere(points - rate * momentum / (np.sqrt(energy) + 1e-12))
     return points

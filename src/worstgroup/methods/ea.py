@@ -35,13 +35,11 @@ def evidential_loss(design: Design, parameters: Floats) -> tuple[Floats, Floats]
 
     wrong = np.where(is_true, 0, evidence)
     mass = len(evidence) + wrong.sum(axis=0)
-    per_class = wrong * (special.digamma(1 + wrong) - special.digamma(mass)) - special.gammaln(
-        1 + wrong
-    )
+    expected_log = special.digamma(1 + wrong) - special.digamma(mass)
+    per_class = wrong * expected_log - special.gammaln(1 + wrong)
     divergence = special.gammaln(mass) - special.gammaln(len(evidence)) + per_class.sum(axis=0)
-    by_wrong = wrong * special.polygamma(1, 1 + wrong) - wrong.sum(axis=0) * special.polygamma(
-        1, mass
-    )
+    by_mass = wrong.sum(axis=0) * special.polygamma(1, mass)
+    by_wrong = wrong * special.polygamma(1, 1 + wrong) - by_mass
 
     by_logit = (by_alpha + by_wrong * ~is_true) * evidence * (1 - evidence) / len(total)
     return np.mean(error + divergence, keepdims=True), design.pull_back_classes(by_logit[None])

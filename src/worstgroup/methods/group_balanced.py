@@ -8,6 +8,7 @@ import numpy as np
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.groups import Groups
+from worstgroup.core.types import Ints
 from worstgroup.methods.base import Job, Method, Search, Supervision, as_grid, require_grid
 from worstgroup.methods.heads import PENALTIES, CrossFit, HeadSpace
 from worstgroup.methods.held_out import HeldOut
@@ -26,10 +27,8 @@ class GroupBalanced(Method):
 
     def search(self, job: Job) -> Search:
         rows = job.rows
-        return replace(
-            balanced_search(job, HeadSpace.of(rows), fitting_groups(rows), self.penalty),
-            scorer=None,
-        )
+        search = balanced_search(job, HeadSpace.of(rows), fitting_groups(rows), self.penalty)
+        return replace(search, scorer=None)
 
 
 def balanced_search(
@@ -42,6 +41,14 @@ def balanced_search(
     return Search(
         [candidates], job.rows.all_rows, job.rows.all_rows, Scorer("worst inferred group", groups)
     )
+
+
+def balanced_subsample(rows: HeldOut, rng: np.random.Generator) -> Ints:
+    """As many rows of each group as the smallest has. A soft group may have none to give."""
+    groups = rows.groups.covering(rows.class_groups)
+    members = [group for group in groups.members() if len(group)] or [rows.all_rows]
+    smallest = min(map(len, members))
+    return np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
 
 
 def fitting_groups(rows: HeldOut) -> Groups:

@@ -124,9 +124,8 @@ class Minimax:
                 log_weights, losses, sizes, self.adjustment, _MULTIPLIER_STEP
             )
             adjusted = _adjusted(losses, sizes, self.adjustment)
-            if np.all(
-                adjusted.max(axis=1) - np.vecdot(np.exp(log_weights), adjusted) < _DUALITY_GAP
-            ):
+            gap = adjusted.max(axis=1) - np.vecdot(np.exp(log_weights), adjusted)
+            if np.all(gap < _DUALITY_GAP):
                 break
         return parameters, log_weights
 

@@ -88,10 +88,8 @@ def _rounds(fits: HoldOut, target: Design, groups: Groups, penalty: float) -> It
         yield fits.candidates(head, [{"penalty": penalty, "rounds": done}])
         log_shares = special.log_softmax(log_shares + groups.means(target.margins(head)[0] <= 0))
         on_target = groups.spread(np.exp(log_shares) / groups.sizes)[None].astype(np.float32)
-        pull = (
-            influence(design, weights, ridge, head, target.loss_and_gradient(head, on_target)[1])
-            / size
-        )
+        _, target_gradient = target.loss_and_gradient(head, on_target)
+        pull = influence(design, weights, ridge, head, target_gradient) / size
         step = 0.1 ** (done // ROUNDS_A_STEP_SIZE) / max(float(np.linalg.norm(pull)), 1)
         moved = np.maximum(weights + step * pull, 0)
         weights = moved / moved.sum() if moved.any() else weights

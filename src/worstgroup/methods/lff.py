@@ -47,9 +47,8 @@ class LfF(Method):
 
     def _candidates(self, fits: HoldOut) -> Iterator[Candidates]:
         design, penalties = fits.fitting, PENALTIES[3::2]
-        scratch = fits.space.design_for(fits.space.rows.labels, fits.adapt.n_classes).take(
-            fits.space.rows.adapt_rows
-        )
+        rows = fits.space.rows
+        scratch = fits.space.design_for(rows.labels, rows.n_classes).take(rows.adapt_rows)
         biased, deployed = scratch.zeros(1), design.zeros(len(penalties))
         averages: list[Floats] = []
         for done in range(1, ROUNDS + 1):

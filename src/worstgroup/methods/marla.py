@@ -70,8 +70,10 @@ class MARLA(Method):
     def __post_init__(self) -> None:
         require_choice("basis", self.basis, get_args(BasisKind))
         require_choice("solver", self.solver, get_args(SolverKind))
-        require_grid("gamma", self.gamma, 0)
-        require_grid("rank", self.rank, 1, whole=True)
+        if self.gamma is not None:
+            require_grid("gamma", self.gamma, 0)
+        if self.rank is not None:
+            require_grid("rank", self.rank, 1, whole=True)
         require_option(
             self.rank is None or self.basis != "full",
             "rank has no effect with the full basis. Leave one of them out.",
@@ -121,14 +123,8 @@ class MARLA(Method):
         )
         basis, used = Basis(directions, intercept=self.intercept), weighty_rows(weights)
         distinct = np.unique(np.minimum(ranks, directions.shape[1]).astype(int))
-        return Problem(
-            basis,
-            rows.take(used).design(basis),
-            weights[used][None],
-            distinct,
-            spectrum,
-            self.solver,
-        )
+        design = rows.take(used).design(basis)
+        return Problem(basis, design, weights[used][None], distinct, spectrum, self.solver)
 
     def _directions(
         self, rows: HeldOut, covariances: Covariances, spectrum: Spectrum, rank: int, seed: int
@@ -158,9 +154,8 @@ class MARLA(Method):
         gamma, solution = float(chosen["gamma"]), parameters[index]
         problem = replace(problem, ranks=problem.ranks[[index]])
         if self.refit:
-            at_rank = (
-                self if self.basis == "full" else replace(self, rank=max(int(chosen["rank"]), 1))
-            )
+            rank = None if self.basis == "full" else max(int(chosen["rank"]), 1)
+            at_rank = replace(self, rank=rank)
             problem = at_rank._pose(rows, Covariances(rows.features), gamma, seed)
             solution = problem.solve_at(chosen)
         correction = problem.basis.correction(solution, rows.n_classes)

@@ -58,7 +58,8 @@ def fit_streamed(
 
     raw = np.column_stack([start.weight, start.bias])
     first = through(widen.T, np.append(raw[1] - raw[0] if outputs == 1 else raw, 0)[None])
-    weights = np.exp(log_weights(sample) - log_weights(sample).max())[None]
+    on_sample = log_weights(sample)
+    weights = np.exp(on_sample - on_sample.max())[None]
     curvature = problem.design.curvature(first.astype(np.float32), weights / weights.sum())
     solution = minimise(loss, first, problem.ridge(penalty), curvature, _TOLERANCE)
     return basis.correction(solution[0], sample.n_classes), problem

@@ -33,10 +33,8 @@ def minimax_heads(fits: CrossFit, groups: Groups, penalties: Floats = PENALTIES)
         pull = -_centred(accuracy, shares) - _SHRINKAGE * noise * _centred(log_shares, shares)
         # How strongly accuracy answers to weight varies a hundredfold between data sets.
         rate *= np.select([pull * last_pull < 0, pull * last_pull > 0], [0.5, 1.3], 1)
-        log_shares, last_pull = (
-            log_shares + np.clip(rate * pull, -_LONGEST_STEP, _LONGEST_STEP),
-            pull,
-        )
+        log_shares = log_shares + np.clip(rate * pull, -_LONGEST_STEP, _LONGEST_STEP)
+        last_pull = pull
         weights = fits.group_weights(groups, special.softmax(log_shares, axis=1)[:, None])
         solutions = fits.solve(weights, penalties, solutions)
         heads = fits.heads(solutions)

@@ -75,7 +75,10 @@ class WorstClass(SelectionRule):
 
 @dataclass(frozen=True)
 class WorstGroup(SelectionRule):
-    """The lowest accuracy of any group: over the named `attributes`, or by default over all."""
+    """The lowest accuracy of any group: over the named `attributes`, or by default over all.
+
+    If blanks leave no selection row in any group, this is the worst class, and is named so.
+    """
 
     attributes: Sequence[str] | None = None
 
@@ -90,7 +93,9 @@ class WorstGroup(SelectionRule):
                 require_choice("attribute", name, rows.attributes)
             rows = replace(rows, attributes={name: rows.attributes[name] for name in names})
         groups = rows.groups
-        if not len(groups) or (rows.grouping.by_class and not rows.has_all_attributes.all()):
+        if not len(groups):
+            return WorstClass().scorer(rows)
+        if rows.grouping.by_class and not rows.has_all_attributes.all():
             # Rows with a blank still tell how each class fares.
             groups = Groups.union([groups, rows.class_groups])
         return Scorer("worst group", groups, tuple(rows.attributes))

@@ -11,10 +11,8 @@ ones; `selection="worst-group"` selects on the labelled rows alone, as the paper
 from dataclasses import dataclass, replace
 from typing import ClassVar, get_args
 
-import numpy as np
-
 from worstgroup.core.errors import require_choice
-from worstgroup.methods.base import Job, Method, Search, Supervision, require_option
+from worstgroup.methods.base import Job, Method, Search, Supervision, require_count, require_option
 from worstgroup.methods.details import Spread
 from worstgroup.methods.heads import HeadSpace
 from worstgroup.methods.held_out import HeldOut
@@ -46,10 +44,7 @@ class SSA(Method):
     def __post_init__(self) -> None:
         require_choice("kind of thresholds", self.thresholds, get_args(ThresholdKind))
         require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
-        require_option(
-            isinstance(self.folds, int | np.integer) and self.folds >= 2,
-            "folds must be a whole number of at least 2.",
-        )
+        require_count("folds", self.folds, 2)
         require_option(
             self.thresholds != "none" or self.confidence == CONFIDENCE,
             "confidence has no effect without pseudo-labels. Leave it out.",

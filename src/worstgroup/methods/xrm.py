@@ -34,10 +34,8 @@ class XRM(Method):
 
 def twin_errors(space: HeadSpace, rng: np.random.Generator) -> Mask:
     """From the rate that flips the most labels while leaving both kinds of row in every class."""
-    design, classes = (
-        space.design_for(space.rows.labels, space.rows.n_classes),
-        space.rows.class_groups,
-    )
+    design = space.design_for(space.rows.labels, space.rows.n_classes)
+    classes = space.rows.class_groups
     options = []
     for rate in RATES:
         flipped, is_wrong = _train_twins(design, rate, rng)
@@ -54,13 +52,11 @@ def _train_twins(design: Design, rate: float, rng: np.random.Generator) -> tuple
     for _ in range(STEPS):
         cell = owner * n_classes + labels
         weights = (owner == np.arange(2)[:, None]) / np.bincount(cell)[cell]
-        gradient = replace(design, labels=labels).loss_and_gradient(
-            twins, weights.astype(np.float32)
-        )[1]
+        relabelled = replace(design, labels=labels)
+        _, gradient = relabelled.loss_and_gradient(twins, weights.astype(np.float32))
         twins = twins - rate * gradient
         held_out = design.probabilities(twins)[1 - owner, :, rows]
         flips = rng.random(len(rows)) < (held_out.max(axis=1) * n_classes - 1) / (n_classes - 1)
         labels = np.where(flips, held_out.argmax(axis=1), labels)
-    return float(np.mean(labels != design.labels)), np.asarray(
-        (design.margins(twins) <= 0).any(axis=0)
-    )
+    is_wrong = (design.margins(twins) <= 0).any(axis=0)
+    return float(np.mean(labels != design.labels)), np.asarray(is_wrong)

@@ -7,25 +7,24 @@ from dataclasses import replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from worstgroup.core.columns import UNKNOWN, Column
-from worstgroup.core.errors import InputError, require_choice, warn
+from worstgroup.core.errors import InputError, warn
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import Progress, no_progress
 from worstgroup.data.attributes import Bins
 from worstgroup.data.scores import ScoreKind
-from worstgroup.methods.base import Method, require_grid
+from worstgroup.methods.base import Method, require_count
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.report.comparison import BASE_MODEL, Trial, labels_seen
 from worstgroup.report.record import Knowledge
+from worstgroup.workflow.compare_knowledge import Settings, as_list
 from worstgroup.workflow.compare_result import CompareResult, Journal
 from worstgroup.workflow.prepare import ModelArguments, Task, prepare
 from worstgroup.workflow.repair import run_repair, seeded
 
-_LABELLED = 200
 _DIGESTED_ROWS = 2000
 
 
@@ -69,11 +68,11 @@ def compare(
     The other parameters are those of `repair`.
     """
     contenders = _contenders(methods)
-    settings = _settings(knowledge, labelled, known)
-    require_grid("seeds", [seeds], 1, whole=True)
+    settings = Settings.of(knowledge, labelled, known)
+    require_count("seeds", seeds)
     pairs = [
         (title, method, setting)
-        for setting in settings
+        for setting in settings.names
         for title, method in contenders.items()
         if setting != "none" or method.supervision != "groups"
     ]
@@ -83,6 +82,7 @@ def compare(
         )
     journal, trials = Journal.open(None if out is None else Path(out)), []
     base = ModelArguments(logits, head, model, classes, score_kind)
+    progress = progress or no_progress
     for seed in range(seeds):
         task = prepare(
             features, labels, base, attributes=attributes, audit_attributes=None, split=split,
@@ -90,14 +90,11 @@ def compare(
         )  # fmt: skip
         if not task.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
-        views = {s: _as_known(task, s, seed, labelled or _LABELLED, known) for s in settings}
+        views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
         data = _digest(task)
         for done, (title, method, setting) in enumerate(pairs):
-            (progress or no_progress)(
-                f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs)
-            )
-            detail = {"few": labelled or _LABELLED, "partial": tuple(known)}.get(setting)
-            key = f"{data} {seed} {setting} {detail} {method!r}"
+            progress(f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs))
+            key = f"{data} {seed} {setting} {settings.detail(setting)} {method!r}"
             if key not in journal.trials:
                 before, after = _run(views[setting], method, setting, seed)
                 journal.add(f"{data} {seed}", before)
@@ -113,61 +110,18 @@ def _contenders(
     methods: Sequence[str | Method] | Mapping[str, str | Method] | None,
 ) -> dict[str, Method]:
     if isinstance(methods, Mapping):
-        return {str(title): make_method(method) for title, method in methods.items()}
-    listed = (
-        list(METHODS) if methods is None else [methods] if isinstance(methods, str) else methods
-    )
-    named = {name_of(method): method for method in map(make_method, listed)}
-    if len(named) < len(listed):
+        titled = [(str(title), make_method(method)) for title, method in methods.items()]
+    else:
+        listed = as_list(METHODS if methods is None else methods)
+        titled = [(name_of(method), method) for method in map(make_method, listed)]
+    contenders = dict(titled)
+    if not contenders:
+        raise InputError("methods is empty. Name some, or leave it out to run them all.")
+    if len(contenders) < len(titled):
         raise InputError("A method is listed twice. Pass a dict that gives each its own title.")
-    return named
-
-
-def _settings(
-    knowledge: Sequence[Knowledge], labelled: int | None, known: Sequence[str]
-) -> list[Knowledge]:
-    settings: list[Any] = (
-        [knowledge] if isinstance(knowledge, str) else list(dict.fromkeys(knowledge))
-    )
-    for setting in settings:
-        require_choice("knowledge setting", setting, get_args(Knowledge))
-    if ("partial" in settings) != bool(known):
-        raise InputError(
-            "The knowledge 'partial' and the known attributes go together. Give both or neither."
-        )
-    if labelled is not None and "few" not in settings:
-        raise InputError("labelled has no effect without the knowledge 'few'. Leave it out.")
-    require_grid("labelled", labelled, 1, whole=True)
-    return settings
-
-
-def _as_known(
-    task: Task, setting: Knowledge, seed: int, labelled: int, known: Sequence[str]
-) -> Task:
-    """The task with the attributes that this setting hides taken away from the methods."""
-    if setting == "few":
-        rows = seeded(seed).spawn(3)[2].permutation(task.split.held_out)
-        rows = rows[np.argsort(task.labels.codes[rows], kind="stable")]
-        classes = task.labels.codes[rows]
-        # The first of each class, then the second of each, and so on.
-        turn = np.arange(len(rows)) - np.searchsorted(classes, classes)
-        is_kept = (
-            np.bincount(
-                rows[np.argsort(turn, kind="stable")[:labelled]], minlength=len(task.labels)
-            )
-            > 0
-        )
-        few = {
-            n: Column(c.values, np.where(is_kept, c.codes, UNKNOWN))
-            for n, c in task.attributes.items()
-        }
-        return replace(task, attributes=few)
-    names = {"none": (), "partial": [known] if isinstance(known, str) else known}.get(
-        setting, task.attributes
-    )
-    for name in names:
-        require_choice("attribute", name, task.attributes)
-    return replace(task, attributes={name: task.attributes[name] for name in names})
+    if BASE_MODEL in contenders:
+        raise InputError(f"The title {BASE_MODEL!r} is the untouched model's. Choose another.")
+    return contenders
 
 
 def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Trial, Trial]:
@@ -177,32 +131,23 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     seconds = time.perf_counter() - start
     for message in result.warnings:
         warn(message)
-    is_labelled = np.any(
-        [np.zeros(len(task.labels), bool), *(c.known for c in task.attributes.values())], axis=0
-    )
+    is_labelled = np.zeros(len(task.labels), dtype=bool)
+    for column in task.attributes.values():
+        is_labelled |= column.known
     fitting, selection = (
         labels_seen(result.seen[stage], int(is_labelled[result.rows[stage]].sum()))
         for stage in ("fitting", "selection")
     )
     before, after = result.before, result.after
     assert before is not None and after is not None  # compare refuses data with no test rows
-    is_kept = result.selection.chosen.source == "original"
-    return (
-        Trial(
-            BASE_MODEL, "none", seed, before.worst_group_accuracy, before.accuracy, 0, "", "", True
-        ),
-        Trial(
-            result.method,
-            setting,
-            seed,
-            after.worst_group_accuracy,
-            after.accuracy,
-            seconds,
-            fitting,
-            selection,
-            is_kept,
-        ),
-    )
+    base = Trial(
+        BASE_MODEL, "none", seed, before.worst_group_accuracy, before.accuracy,
+        seconds=0, fitting_saw="", selection_saw="", kept_original=True,
+    )  # fmt: skip
+    return base, Trial(
+        result.method, setting, seed, after.worst_group_accuracy, after.accuracy,
+        seconds, fitting, selection, kept_original=result.selection.chosen.source == "original",
+    )  # fmt: skip
 
 
 def _digest(task: Task) -> str:

@@ -56,7 +56,7 @@ class CompareResult:
 
 @dataclass(frozen=True)
 class Journal:
-    """Finished trials, each under a digest of all that it depends on, so that none goes stale."""
+    """Finished trials, each under a key of its data, seed, knowledge setting and method."""
 
     folder: Path | None
     trials: dict[str, Trial]

@@ -26,6 +26,7 @@ class Population:
 
     @classmethod
     def of(cls, task: Task, method: Method, rng: np.random.Generator) -> "Population":
+        """A sample is stratified by class, part of the split and attributes, blanks included."""
         rows = task.split.held_out
         width = task.base.width(task.inputs, rows[0])
         most = method.most_rows(width, len(task.labels.values))
@@ -33,9 +34,8 @@ class Population:
             return cls(task, rows)
         cells = task.labels.codes[rows] * np.int64(2) + np.isin(rows, task.split.adapt)
         for column in task.visible_attributes.values():
-            cells = np.unique(cells * (len(column.values) + 1) + column.codes, return_inverse=True)[
-                1
-            ]
+            crossed = cells * (len(column.values) + 1) + column.codes
+            _, cells = np.unique(crossed, return_inverse=True)
         return cls(task, rows[stratified_sample(cells, most, rng)])
 
     @property

@@ -147,11 +147,7 @@ def run_repair(
     spreads = choice.search.spreads
     thresholds = tuple(group for spread in spreads.values() for group in spread.thresholds)
     stage_rows = _stage_rows(population, rows, choice)
-    stage_attributes = {
-        "fitting": () if method.supervision == "classes" else tuple(rows.attributes),
-        "selection": choice.scorer.attributes,
-        "audit": judged.attributes,
-    }
+    stage_attributes = _stage_attributes(population, method, choice, judged)
     return RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,
@@ -233,6 +229,19 @@ def _stage_rows(population: Population, rows: HeldOut, choice: Choice) -> dict[s
         "fitting": streamed if _was_streamed(population, choice) else population.sample[fitting],
         "selection": population.sample[choice.search.selection_rows],
         "audit": split.test,
+    }
+
+
+def _stage_attributes(
+    population: Population, method: Method, choice: Choice, judged: Judgement
+) -> dict[str, tuple[str, ...]]:
+    visible = tuple(population.task.visible_attributes)
+    # A sample keeps more rows of small groups, so attributes reach whatever is done with it.
+    is_blind = method.supervision == "classes" and not population.is_sampled
+    return {
+        "fitting": () if is_blind else visible,
+        "selection": visible if population.is_sampled else choice.scorer.attributes,
+        "audit": judged.attributes,
     }
 
 

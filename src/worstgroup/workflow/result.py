@@ -103,7 +103,8 @@ class RepairResult(RepairRecord):
     ) -> NDArray[Any]:
         if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
             raise InputError("features must be rows × columns. For one row, pass row[None].")
-        if count_rows(features, "features") == 0:
+        rows = np.arange(count_rows(features, "features"))
+        if not len(rows):
             return np.asarray(finish(np.zeros((1, len(self.classes))))[:0])
         require_aligned(features=features, logits=logits)
         spec, frame = self._base.spec, as_frame(logits)
@@ -117,14 +118,10 @@ class RepairResult(RepairRecord):
         scores = None if spec.score_kind == "probabilities" else inputs.scores
         if scores is not None and len(scores) >= 10 and are_probabilities(scores):
             warn("These scores look like probabilities, but the repair takes logits.")
-        on_block, rows = (
-            partial(_corrected, self.correction, finish),
-            np.arange(count_rows(features, "features")),
-        )
+        on_block = partial(_corrected, self.correction, finish)
         with executor_for(executor) as pool:
-            return np.concatenate(
-                list(self._base.map_blocks(on_block, inputs, rows, executor=pool))
-            )
+            blocks = self._base.map_blocks(on_block, inputs, rows, executor=pool)
+            return np.concatenate(list(blocks))
 
 
 def _corrected(

@@ -21,12 +21,10 @@ from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.base_model import BaseModel, BaseSpec
 
 FORMAT_VERSION = 1
-RECORD, CORRECTION, BASE, ROWS = (
-    "run.json",
-    "correction.safetensors",
-    "base.safetensors",
-    "rows.safetensors",
-)
+RECORD = "run.json"
+CORRECTION = "correction.safetensors"
+BASE = "base.safetensors"
+ROWS = "rows.safetensors"
 REPORT = "report.html"
 RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
 
