@@ -57,7 +57,7 @@ def compare(
         ignore=options.names(ignore),
     )
     with progress_bar() as progress:
-        dataset = open_data(data)
+        dataset = open_data(data, roles.used())
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         del arguments["audit_attributes"], arguments["ids"]
         result = wg.compare(
