@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from cases import print_header, print_row
+from cases import figures, print_header, print_row
 
 import worstgroup as wg
 from worstgroup.core.correction import Head
@@ -68,14 +68,16 @@ def measure(size, width, n_classes, method="marla"):
         seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         least = f"{floor(folder):.1f}" if n_classes == 2 else ""
-    worst = " → ".join(f"{100 * a.worst_group_accuracy:.1f}" for a in (result.before, result.after))
+    worst = " → ".join("{:.1f} / {:.1f}".format(*figures(a)) for a in (result.before, result.after))
     print_row(
         f"{size:,} × {width:,}", n_classes, f"{seconds:.1f}", least, f"{peak / 1e9:.2f}", worst
     )
 
 
 if __name__ == "__main__":
-    print_header("float16 store", "classes", "MARLA, s", "floor, s", "peak GB", "worst group")
+    print_header(
+        "float16 store", "classes", "MARLA, s", "floor, s", "peak GB", "worst group / plain"
+    )
     measure(200_000, 512, 2)
     measure(2_000_000, 512, 2)
     measure(50_000, 2048, 1000)
