@@ -11,13 +11,13 @@ from worstgroup.methods.cross_fitted_marla import marla_heads
 from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
 from worstgroup.methods.inference import coarse
 from worstgroup.methods.inference.evidence import (
-    PENALTIES,
     Shortcut,
+    class_head,
     find_shortcuts,
     inferred_scorer,
     weigh,
 )
-from worstgroup.methods.minimax_heads import average_the_best, minimax_heads
+from worstgroup.methods.minimax_heads import average_the_best
 from worstgroup.methods.selection import Scorer, smooth_hits
 
 GUESSES = (coarse.weak_probe_errors, coarse.feature_clusters, coarse.error_clusters)
@@ -36,9 +36,7 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
     rows = job.rows
     job.progress("Fitting heads on the classes", 0, 3)
     fits = CrossFit.of(space, rows.class_groups, job.rng)
-    by_class = average_the_best(
-        minimax_heads(fits, rows.class_groups, PENALTIES), rows.class_groups
-    )
+    by_class = class_head(fits)
     job.progress("Inferring groups", 1, 3)
     shortcuts = find_shortcuts(fits, by_class)
     scorer = inferred_scorer(rows, shortcuts)

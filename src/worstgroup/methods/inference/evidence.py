@@ -51,10 +51,12 @@ class WorstInferredGroup(SelectionRule):
 
     def scorer(self, rows: HeldOut) -> Scorer:
         fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
-        by_class = average_the_best(
-            minimax_heads(fits, rows.class_groups, PENALTIES), rows.class_groups
-        )
-        return inferred_scorer(rows, find_shortcuts(fits, by_class))
+        return inferred_scorer(rows, find_shortcuts(fits, class_head(fits)))
+
+
+def class_head(fits: CrossFit) -> Heads:
+    """The best head that knows only the classes: what an inferred group has to improve on."""
+    return _evened_head(fits, fits.space.rows.class_groups)
 
 
 def inferred_scorer(rows: HeldOut, shortcuts: list[Shortcut]) -> Scorer:
@@ -69,7 +71,7 @@ def inferred_scorer(rows: HeldOut, shortcuts: list[Shortcut]) -> Scorer:
 
 
 def find_shortcuts(fits: CrossFit, by_class: Heads) -> list[Shortcut]:
-    """The most trusted first. `by_class` is the best head that knows only the classes."""
+    """The most trusted first. `by_class` comes from `class_head`."""
     rows = fits.space.rows
     weighed = []
     for attribute in hidden_attributes(fits.space):
@@ -81,6 +83,10 @@ def find_shortcuts(fits: CrossFit, by_class: Heads) -> list[Shortcut]:
         if max(shortcut.weight, shortcut.gain_over_original) > _LEAST_WEIGHT
     ]
     return sorted(kept, key=lambda shortcut: -shortcut.weight)
+
+
+def _evened_head(fits: CrossFit, groups: Groups) -> Heads:
+    return average_the_best(minimax_heads(fits, groups, PENALTIES), groups)
 
 
 def _balanced_head(fits: CrossFit, groups: Groups) -> Heads:
@@ -106,7 +112,7 @@ def weigh(flag: Mask, fits: CrossFit, by_class: Heads) -> Evidence:
     is_right = chance_label_is_right(balanced.margins[0], rows.n_classes)
     if is_right is not None:
         groups = Groups(groups.keys, (groups.membership * is_right).tocsr()).usable()
-    head = average_the_best(minimax_heads(fits, groups, PENALTIES), groups)
+    head = _evened_head(fits, groups)
 
     def worst(heads: Heads, among: Groups) -> float:
         return float(among.means(smooth_hits(heads.margins)).min())
