@@ -53,6 +53,9 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run passes over the rows on this Dask scheduler.")
 ]
 Seed = Annotated[int, Option(help="The random seed.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace files even if worstgroup did not write them.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 

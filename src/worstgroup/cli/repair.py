@@ -46,21 +46,22 @@ def repair(
     score_kind: options.ScoreKind = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.files import require_apart, require_replaceable
+    from worstgroup.data.files import require_apart
     from worstgroup.data.store import open_data
     from worstgroup.data.tables import require_table_suffix, write_table
     from worstgroup.methods.registry import make_method
     from worstgroup.workflow.columns import Roles, repair_arguments, spread_table
     from worstgroup.workflow.discovery_columns import with_groups
-    from worstgroup.workflow.run import REPORT, RUN_FILES
+    from worstgroup.workflow.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
-    require_replaceable(out, RUN_FILES)
+    require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
         require_apart(spread_out, data)
         require_table_suffix(spread_out)
@@ -89,7 +90,7 @@ def repair(
             progress=progress,
             executor=scheduler,
         )
-    result.save(out)
+    result.save(out, overwrite=overwrite)
     if spread_out is not None:
         write_table(spread_table(result), spread_out)
     if as_json:

@@ -1,12 +1,53 @@
-"""Write under a temporary name, then rename, so that a failure loses nothing."""
+"""Write under a temporary name, then rename; and replace only what this package wrote."""
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 from worstgroup.core.errors import InputError
+
+IsOurs: TypeAlias = Callable[[Path], bool]
+"""Whether an existing file or folder is an earlier output of the same kind."""
+
+_INSIST = "or insist with --overwrite (overwrite=True in Python)"
+
+
+def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) -> None:
+    """Lets a command refuse its output's name before it does the work."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not overwrite and path.is_file() and path.stat().st_size and not is_ours(path):
+        raise InputError(
+            f"{path} exists, and is no earlier output of this kind. Name another file, {_INSIST}."
+        )
+
+
+def require_own_folder(
+    path: Path, own_files: frozenset[str], is_ours: IsOurs, *, overwrite: bool = False
+) -> None:
+    """A folder may be new, empty, or an earlier output with nothing but `own_files` in it."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Name a folder to write.")
+    present = _contents(path, own_files)
+    if overwrite or not present:
+        return
+    if others := sorted(present - own_files):
+        raise InputError(
+            f"{path} holds other files, such as {others[0]!r}. Name a new folder, {_INSIST}."
+        )
+    if not is_ours(path):
+        raise InputError(
+            f"{path} holds {min(present)!r}, which is no earlier output of this kind and would be "
+            f"lost. Name a new folder, {_INSIST}."
+        )
+
+
+def require_apart(output: Path, *inputs: Path) -> None:
+    if output.exists() and any(output.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"Writing {output} would destroy the input. Name another file.")
 
 
 @contextmanager
@@ -21,37 +62,62 @@ def writing_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing_folder(path: Path, own_files: frozenset[str]) -> Iterator[Path]:
-    """Like `writing_file`. An existing folder is replaced only if it holds just `own_files`."""
-    require_replaceable(path, own_files)
+    """Like `writing_file`. `own_files` are replaced as a whole, and any others stay."""
     path = path.resolve()
     with _scratch_beside(path) as scratch:
-        new, old = scratch / "new", scratch / "old"
+        new, previous = scratch / "new", _previous(path)
         new.mkdir()
         yield new
-        if path.exists():
-            path.rename(old)
+        if not path.exists() and previous.exists():
+            previous.rename(path)
+        if _contents(path, own_files) - own_files:
+            _move_files(new, path, own_files)
+            return
+        shutil.rmtree(previous, ignore_errors=True)
         try:
+            if path.exists():
+                path.rename(previous)
             new.rename(path)
-        except OSError:
-            if old.exists():
-                old.rename(path)
+        finally:
+            if not path.exists() and previous.exists():
+                previous.rename(path)
+        shutil.rmtree(previous, ignore_errors=True)
+
+
+def surviving(folder: Path) -> Path:
+    """The folder or, if a writer was killed between its two renames, the version set aside."""
+    previous = _previous(folder.resolve())
+    return previous if not folder.exists() and previous.exists() else folder
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """A full disk gives an error with no file's name, or with that of a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None and f".{path.name}." not in str(error.filename):
             raise
+        reason = f"Cannot write ({error.strerror or error}). Make room, or name another place than"
+        raise OSError(error.errno or 0, reason, str(path)) from error
 
 
-def require_replaceable(path: Path, own_files: frozenset[str]) -> None:
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file. Name a folder to write.")
-    others = sorted({entry.name for entry in path.glob("*")} - own_files - {".DS_Store"})
-    if others:
-        raise InputError(
-            f"{path} holds other files, such as {others[0]!r}, which writing there would destroy. "
-            "Name a new folder."
-        )
+def _previous(folder: Path) -> Path:
+    return folder.parent / f".{folder.name}.worstgroup-previous"
 
 
-def require_apart(output: Path, *inputs: Path) -> None:
-    if output.exists() and any(output.resolve().is_relative_to(path.resolve()) for path in inputs):
-        raise InputError(f"Writing {output} would destroy the input. Name another file.")
+def _contents(folder: Path, own_files: frozenset[str]) -> set[str]:
+    """Less what a killed write of one of `own_files` left behind."""
+    leftovers = (".DS_Store", *(f".{name}." for name in own_files))
+    return {entry.name for entry in folder.glob("*") if not entry.name.startswith(leftovers)}
+
+
+def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
+    written = {file.name for file in new.iterdir()}
+    for name in written:
+        (new / name).replace(folder / name)
+    for name in own_files - written:
+        (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -64,6 +130,7 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
             f"Cannot write to {path}: {error.strerror}. Name another place."
         ) from error
     try:
-        yield scratch
+        with naming_failures(path):
+            yield scratch
     finally:
         shutil.rmtree(scratch)

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.files import require_replaceable, writing_file
+from worstgroup.data.files import require_own_folder, writing_file
 from worstgroup.data.tables import write_table
 from worstgroup.report.comparison import (
     Line,
@@ -62,12 +62,12 @@ class Journal:
     trials: dict[str, Trial]
 
     @classmethod
-    def open(cls, folder: Path | None) -> "Journal":
+    def open(cls, folder: Path | None, *, overwrite: bool = False) -> "Journal":
         if folder is not None:
-            require_replaceable(folder, _FILES)
+            require_own_folder(
+                folder, _FILES, lambda old: (old / TRIALS).exists(), overwrite=overwrite
+            )
         if folder is None or not (folder / TRIALS).exists():
-            if folder is not None and (folder / REPORT).exists():
-                raise InputError(f"{folder} holds another {REPORT}. Name a new folder.")
             return cls(folder, {})
         try:
             return cls(

@@ -11,7 +11,7 @@ import polars as pl
 
 from worstgroup.core.errors import InputError, MissingExtraError, listing, warn
 from worstgroup.core.types import Progress, no_progress
-from worstgroup.data.files import require_replaceable
+from worstgroup.data.files import require_own_folder
 from worstgroup.data.frames import as_polars
 from worstgroup.data.inputs import as_frame
 from worstgroup.data.sources import Source, open_source, table_source
@@ -82,7 +82,7 @@ def embed(
     if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
         raise MissingExtraError("torch", "Embedding")
     out, progress = Path(out), progress or no_progress
-    require_replaceable(out, store_files(out))
+    require_own_folder(out, store_files(out), Path.exists)
     parts = Parts(out)
     columns = {"text": text, "text_pair": text_pair, "image": image}
     sizes = {"batch_size": batch_size, "max_length": max_length}

@@ -12,7 +12,7 @@ import numpy as np
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, require_choice, warn
-from worstgroup.data.files import require_apart, require_replaceable, writing_file
+from worstgroup.data.files import require_apart, require_own_folder, writing_file
 from worstgroup.data.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import head_files, transformers_folder
@@ -151,7 +151,7 @@ def _export_sklearn(result: "RepairResult", repair: LinearRepair, path: Path, mo
 def _export_transformers(
     result: "RepairResult", repair: LinearRepair, path: Path, model: Any
 ) -> None:
-    require_replaceable(path, transformers_folder.exported_files(path))
+    require_own_folder(path, transformers_folder.exported_files(path), Path.exists)
     is_named = isinstance(model, str | PathLike)
     if is_named:
         require_apart(path, Path(model))

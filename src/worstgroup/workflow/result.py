@@ -81,9 +81,10 @@ class RepairResult(RepairRecord):
         """The findings as plain data that `json.dumps` accepts."""
         return dict(msgspec.json.decode(msgspec.json.encode(self._record())))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a run folder with its report, replacing an earlier run but nothing else."""
-        write_run(Run(self._record(), self.correction, self.rows, self._base), Path(path))
+        run = Run(self._record(), self.correction, self.rows, self._base)
+        write_run(run, Path(path), overwrite=overwrite)
 
     def save_report(self, path: str | PathLike[str]) -> None:
         """Write the report alone, as one self-contained HTML page."""

@@ -15,7 +15,7 @@ from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.prototypes import Prototypes
 from worstgroup.core.types import Ints
-from worstgroup.data.files import writing_folder
+from worstgroup.data.files import require_own_folder, surviving, writing_folder
 from worstgroup.report.pages import repair_page
 from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.base_model import BaseModel, BaseSpec
@@ -48,7 +48,12 @@ class _Document(_Version):
     result: RepairRecord
 
 
-def write_run(run: Run, path: Path) -> None:
+def require_run_place(path: Path, *, overwrite: bool = False) -> None:
+    require_own_folder(path, RUN_FILES, _is_run, overwrite=overwrite)
+
+
+def write_run(run: Run, path: Path, *, overwrite: bool = False) -> None:
+    require_run_place(path, overwrite=overwrite)
     document = _Document(FORMAT_VERSION, run.base.spec, run.record)
     layers = [*run.base.hidden, *([] if run.base.head is None else [run.base.head])]
     base = {
@@ -65,6 +70,7 @@ def write_run(run: Run, path: Path) -> None:
 
 
 def read_run(path: Path) -> Run:
+    path = surviving(path)
     if not (path / RECORD).is_file():
         raise InputError(f"{path} is not a saved run: it has no {RECORD}. Name a repair's folder.")
     try:
@@ -92,6 +98,10 @@ def read_run(path: Path) -> Run:
         ) from error
     model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
     return Run(document.result, correction, rows, model)
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / RECORD).is_file() and (folder / CORRECTION).is_file()
 
 
 def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from worstgroup.core.errors import InputError, MissingExtraError
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import Progress, no_progress
 from worstgroup.data.attributes import Bins
-from worstgroup.data.files import require_replaceable
+from worstgroup.data.files import require_own_folder
 from worstgroup.workflow.columns import Roles
 from worstgroup.workflow.train_result import TrainResult, recorded_files
 from worstgroup.workflow.train_rows import training_rows
@@ -161,7 +161,7 @@ def _names(names: Any, role: str) -> list[str]:
 
 
 def _require_writable(folder: Path, *inputs: Any) -> None:
-    require_replaceable(folder, recorded_files(folder))
+    require_own_folder(folder, recorded_files(folder), Path.exists)
     for path in (
         Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "mlp"
     ):

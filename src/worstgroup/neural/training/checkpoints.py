@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.files import require_replaceable, writing_file, writing_folder
+from worstgroup.data.files import require_own_folder, writing_file, writing_folder
 
 _PLAN = "plan.json"
 Tensors = dict[str, torch.Tensor]
@@ -35,7 +35,7 @@ class Checkpoints:
     def require_same(self, plan: dict[str, Any]) -> None:
         """Refuse to go on from another run's checkpoints."""
         if not (self.folder / _PLAN).is_file():
-            require_replaceable(self.folder, frozenset())
+            require_own_folder(self.folder, frozenset(), Path.exists)
             return
         try:
             earlier = json.loads((self.folder / _PLAN).read_bytes())
