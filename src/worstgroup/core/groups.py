@@ -62,6 +62,10 @@ class Groups:
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
         return cls(keys, sparse.vstack([part.membership for part in parts], format="csr"))
 
+    @classmethod
+    def everyone(cls, n_rows: int) -> "Groups":
+        return cls.from_codes([GroupKey(None)], np.zeros(n_rows, dtype=np.int32))
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -83,6 +87,17 @@ class Groups:
 
     def means(self, values: Floats | Mask) -> Floats:
         return self.totals(values) / self.sizes
+
+    def independent_share(self, subjects: Ints | None) -> Floats:
+        """Each group's effective size over its size, if a subject's rows rise and fall together.
+
+        This is Kish's size. It is exact for copies of a row, and cautious for an id's rows.
+        """
+        if subjects is None:
+            return np.ones(len(self))
+        rows = np.arange(len(subjects))
+        counts = self.membership @ sparse.csr_array((np.ones(len(rows)), (rows, subjects)))
+        return np.asarray(np.maximum(self.sizes, 1) / np.maximum(counts.power(2).sum(axis=1), 1))
 
     def spread(self, by_group: Floats) -> Floats:
         """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, dense
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Prototypes:
 
     def apply(self, features: Floats, logits: Floats) -> Floats:
         """The log of the members' mean probabilities. The base logits play no part."""
-        on_sphere = to_sphere(features)
+        on_sphere = to_sphere(dense(features))
         chances = (special.softmax(-distances(on_sphere, points), axis=1) for points in self.points)
         return np.asarray(np.log(sum(chances) / len(self.points)))
 

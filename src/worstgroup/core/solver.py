@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from worstgroup.core.errors import warn
 from worstgroup.core.loss import Design
 from worstgroup.core.types import Floats
 
@@ -17,6 +18,7 @@ Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 SEARCH_TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-7
+_UNFINISHED = 1e-3  # of the loss: a last step that promises less changes no decision
 _MEMORY = 8
 _MAX_HALVINGS = 20
 
@@ -69,6 +71,11 @@ def minimise(
         inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 1e-30)
         history.append(_Pair(step, change, inverse))
         point, value, gradient = point + step, new_value, new_gradient
+    if np.any(active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))):
+        warn(
+            f"A fit did not converge in {max_steps} steps, so the repair may be weaker than it "
+            "could be. Put the features on similar scales, or raise the penalty."
+        )
     return point
 
 

@@ -19,3 +19,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 def no_progress(step: str, done: int, total: int) -> None:
     """The progress callback of callers who want none."""
+
+
+def dense(features: Any) -> Floats:
+    return np.asarray(features.toarray() if hasattr(features, "toarray") else features)

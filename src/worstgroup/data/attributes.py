@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from worstgroup.core.columns import Column
+from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.errors import InputError, unknown_name
-from worstgroup.core.types import Ints
+from worstgroup.core.limits import MAX_GROUPS, require_at_most
+from worstgroup.core.types import Floats, Ints
 from worstgroup.data.inputs import as_column, as_frame, as_numbers
 
 Bins: TypeAlias = Mapping[str, int | Sequence[float]]
@@ -40,10 +41,21 @@ def as_attributes(
     for name, values in named_columns(data).items():
         column = _whole_numbers(as_column(values, f"the attribute {name!r}"))
         if bins and name in bins:
-            column = _binned(name, column, bins[name], reference_rows)
-        _require_categorical(name, column)
-        attributes[name] = column
+            attributes[name] = _binned(name, column, bins[name], reference_rows)
+        else:
+            _require_categorical(name, column)
+            attributes[name] = _with_declared_values(column, values)
     return attributes
+
+
+def bin_notes(attributes: Attributes, bins: Bins | None) -> list[str]:
+    return [
+        f"{name} has too many tied values for {asked} equal bins, so it has {count}."
+        for name, asked in (bins or {}).items()
+        if isinstance(asked, int | np.integer)
+        and name in attributes
+        and 0 < (count := len(attributes[name].values)) < asked
+    ]
 
 
 def require_bins_used(bins: Bins | None, names: Sequence[str]) -> None:
@@ -61,20 +73,32 @@ def _whole_numbers(column: Column) -> Column:
     return column
 
 
+def _with_declared_values(column: Column, source: Any) -> Column:
+    """A pandas Categorical or a polars Enum promises groups, even those that have no rows."""
+    dtype = getattr(source, "dtype", None)
+    is_shared = type(dtype).__name__ == "Categorical"  # in polars, all such columns share values
+    if is_shared or not hasattr(dtype, "categories"):
+        return column
+    declared = _whole_numbers(as_column(list(dtype.categories), "categories")).values  # type: ignore[union-attr]
+    position = {value: code for code, value in enumerate(declared)}
+    if not position.keys() >= set(column.values):
+        return column
+    return column.recoded(declared, [position[value] for value in column.values])
+
+
 def _binned(name: str, column: Column, bins: int | Sequence[float], rows: Ints | None) -> Column:
-    words = [value for value in column.values if isinstance(value, str)]
+    words = [v for v in column.values if isinstance(v, str) and v not in ("inf", "-inf")]
     if words:
         raise InputError(f"Only numbers can be binned, but {name!r} holds {words[0]!r}.")
-    numbers = np.array(column.values, dtype=float)
+    numbers = np.array([float(value) for value in column.values])
     if not len(numbers):
         return column
     if isinstance(bins, int | np.integer):
         if bins < 2:
             raise InputError(f"Ask for at least 2 bins of {name!r}, or give a list of edges.")
+        require_at_most(int(bins), MAX_GROUPS, f"bins of {name!r}", "Ask for fewer.")
         codes = column.codes if rows is None or not column.known[rows].any() else column.codes[rows]
-        seen = numbers[codes[codes >= 0]]
-        edges = np.unique(np.quantile(seen, np.arange(1, bins) / bins, method="higher"))
-        edges = edges[edges > seen.min()] if edges[-1] > seen.min() else np.unique(seen)[:2][-1:]
+        edges = _quantile_edges(numbers[codes[codes >= 0]], int(bins))
     else:
         edges = as_numbers(bins, f"the bin edges of {name!r}")
         is_list = edges.ndim == 1 and len(edges) > 0
@@ -84,6 +108,17 @@ def _binned(name: str, column: Column, bins: int | Sequence[float], rows: Ints |
     shown = [f"{edge:.{digits}g}" for edge in edges]
     names = (f"< {shown[0]}", *(f"[{a}, {b})" for a, b in pairwise(shown)), f">= {shown[-1]}")
     return column.recoded(names, np.searchsorted(edges, numbers, side="right"))
+
+
+def _quantile_edges(numbers: Floats, count: int) -> Floats:
+    """A value that fills a bin or more, as zero often does, gets a bin of its own."""
+    distinct = np.unique(numbers)
+    edges = np.quantile(numbers, np.arange(1, count) / count, method="higher")
+    places, repeats = np.unique(np.searchsorted(distinct, edges), return_counts=True)
+    swallowed = places[(repeats > 1) | (places == 0)]
+    chosen = distinct[np.intersect1d([*places, *swallowed + 1], np.arange(1, len(distinct)))]
+    chosen = chosen[np.isfinite(chosen)]
+    return chosen if len(chosen) else np.nan_to_num(distinct[:2][-1:])
 
 
 def _require_categorical(name: str, column: Column) -> None:

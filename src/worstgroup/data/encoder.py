@@ -1,17 +1,21 @@
 """Turn a table's columns into standardised numbers, in a form that JSON can store."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from worstgroup.core.errors import InputError, unknown_name
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, Ints
 from worstgroup.data.inputs import (
+    WIDEST_MADE_DENSE,
     as_array,
     as_column,
+    as_features,
     as_frame,
     as_numbers,
     loose_key,
@@ -21,7 +25,11 @@ from worstgroup.data.inputs import (
 _MAX_CATEGORIES = 100
 _MIN_CATEGORY_ROWS = 2
 _MAX_DEVIATIONS = 10.0
-_ID_NAME = re.compile(r"(.*[ _.])?id|index|row|unnamed: \d+|", re.IGNORECASE)
+_LARGEST_NUMBER = 1e100
+_ID_NAME = re.compile(
+    r"(.*[ _.-])?id|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|", re.IGNORECASE
+)
+_CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True)
@@ -34,18 +42,23 @@ class EncodedColumn:
     deviation: float = 1.0
     flags_blanks: bool = False
 
-    def encode(self, values: Any) -> Floats:
+    @property
+    def width(self) -> int:
+        return len(self.categories) or 1 + self.flags_blanks
+
+    def encode(self, values: Any) -> tuple[Ints, Floats]:
+        """A row has at most one entry that is not zero: its place, and its value."""
         if self.categories:
             column = as_column(values, self.name)
             position = {category: j for j, category in enumerate(self.categories)}
             found = [position.get(loose_key(value), -1) for value in column.values]
             codes = np.array([*found, -1])[column.codes]
-            return np.asarray(codes[:, None] == np.arange(len(self.categories)), dtype=np.float32)
+            return np.maximum(codes, 0), (codes >= 0).astype(np.float32)
         numbers = as_numbers(values, f"the column {self.name!r}")
         is_blank = ~np.isfinite(numbers)
-        standard = np.where(is_blank, 0.0, (numbers - self.mean) / self.deviation)
-        standard = np.clip(standard, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
-        return np.column_stack([standard, is_blank] if self.flags_blanks else [standard])
+        standard = np.where(is_blank, self.flags_blanks, (numbers - self.mean) / self.deviation)
+        places = (is_blank & self.flags_blanks).astype(np.intp)
+        return places, np.clip(standard, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
 
 
 @dataclass(frozen=True)
@@ -56,21 +69,42 @@ class TableEncoder:
     left_out: tuple[str, ...] = ()
 
     @classmethod
-    def fit(cls, table: Any) -> "TableEncoder":
-        fitted = {name: _fit_column(name, values) for name, values in _columns(table).items()}
+    def fit(cls, table: Any, without: Collection[str] = ()) -> "TableEncoder":
+        present = _columns(table).items()
+        fitted = {
+            name: _fit_column(name, values) for name, values in present if name not in without
+        }
         columns = tuple(column for column in fitted.values() if column is not None)
         require_width(sum(len(column.categories) or 1 for column in columns))
         return cls(columns, tuple(name for name, column in fitted.items() if column is None))
 
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns) or 1
+
     def transform(self, table: Any) -> Floats:
+        """Sparse if it is wide and mostly indicators."""
         present = _columns(table)
-        if not self.columns:
-            return np.zeros((len(table), 1), dtype=np.float32)
-        for column in self.columns:
+        shape = (len(self.columns), len(table))
+        places, entries = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        start = 0
+        for j, column in enumerate(self.columns):
             if column.name not in present:
                 raise unknown_name("feature column", column.name, present)
-        encoded = [column.encode(present[column.name]) for column in self.columns]
-        return np.hstack(encoded, dtype=np.float32)
+            places[j], entries[j] = column.encode(present[column.name])
+            places[j] += start
+            start += column.width
+        if self.width > max(WIDEST_MADE_DENSE, 4 * len(self.columns)):
+            starts = np.arange(len(table) + 1) * len(self.columns)
+            parts = (entries.T.ravel(), places.T.ravel(), starts)
+            return as_features(sparse.csr_array(parts, shape=(len(table), self.width)))
+        dense = np.zeros((len(table), self.width), dtype=np.float32)
+        np.put_along_axis(dense, places.T, entries.T, axis=1)
+        return dense
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name.strip()) or _CAMEL_ID.fullmatch(name))
 
 
 def _columns(table: Any) -> dict[str, Any]:
@@ -98,9 +132,11 @@ def _columns(table: Any) -> dict[str, Any]:
 def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         known = values[np.isfinite(values)]
-        is_id = _ID_NAME.fullmatch(name) and len(np.unique(known)) == len(values)
+        is_id = is_named_as_id(name) and len(np.unique(known)) == len(values)
         if is_id or not len(known) or (np.ptp(known) == 0 and len(known) == len(values)):
             return None
+        if np.abs(known).max() > _LARGEST_NUMBER:
+            raise InputError(f"The column {name!r} holds numbers beyond ±1e100. Rescale it.")
         deviation = float(known.std()) or 1.0
         return EncodedColumn(name, (), float(known.mean()), deviation, len(known) < len(values))
     column = as_column(values, name)

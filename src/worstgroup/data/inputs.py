@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -15,6 +15,7 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.limits import MAX_CLASSES, MAX_FEATURES, require_at_most
 from worstgroup.core.types import Floats, Ints, Value
 
+WIDEST_MADE_DENSE = 2048
 _LONG_COLUMN = 10_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
@@ -152,6 +153,21 @@ def as_matrix(data: Any, name: str = "features") -> Floats:
             f"{name} holds NaN or infinity, first in column {column}. Fill in or drop those rows."
         )
     return array
+
+
+def as_features(data: Any) -> Floats:
+    """Like `as_matrix`, but wide sparse features stay sparse."""
+    if not is_wide_and_sparse(data):
+        return as_matrix(data)
+    require_width(data.shape[1])
+    matrix = sparse.csr_array(data, dtype=np.float32 if data.dtype == np.float32 else np.float64)
+    if not np.isfinite(matrix.data).all():
+        raise InputError("features holds NaN or infinity. Fill in or drop those rows.")
+    return cast(Floats, matrix)
+
+
+def is_wide_and_sparse(data: Any) -> bool:
+    return bool(sparse.issparse(data) and data.shape[-1] > WIDEST_MADE_DENSE)
 
 
 def as_numbers(data: Any, name: str) -> Floats:

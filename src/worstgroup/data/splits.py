@@ -1,6 +1,7 @@
 """Which rows train the base model, adapt it, select a repair and test it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Split:
     def outside_test(self) -> Ints:
         return np.sort(np.concatenate([self.train, self.adapt, self.val]))
 
+    @property
+    def for_bins(self) -> Ints | None:
+        """The rows whose quantiles are bin edges. None, for all, if every row is a test row."""
+        return next((rows for rows in (self.held_out, self.train) if len(rows)), None)
+
 
 def read_split(data: Any) -> Split:
     """Rows that are blank or marked `unused` are in no part."""
@@ -64,16 +70,21 @@ def marks_test_rows(data: Any) -> bool:
 
 
 def complete_split(
-    given: Split | None, labels: Ints, rng: np.random.Generator, *, needs_training: bool
+    given: Split | None,
+    labels: Ints,
+    rng: np.random.Generator,
+    *,
+    needs_training: bool,
+    subjects: Ints | None = None,
 ) -> tuple[Split, list[str]]:
     """Fill in the parts that a repair needs and the user did not give, and say what was done."""
-    notes = []
-    split = given
+    notes, part = [], partial(stratified_part, strata=labels, rng=rng, subjects=subjects)
+    split = given and Split(*(rows[labels[rows] >= 0] for rows in vars(given).values()))
     if split is None:
-        test, rest = stratified_part(np.arange(len(labels)), labels, TEST_SHARE, rng)
+        test, rest = part(np.flatnonzero(labels >= 0), share=TEST_SHARE)
         split = Split(train=rest[:0], adapt=rest, val=rest[:0], test=test)
         if needs_training:
-            val, train = stratified_part(rest, labels, _VAL_SHARE_WITH_TRAINING, rng)
+            val, train = part(rest, share=_VAL_SHARE_WITH_TRAINING)
             split = Split(train=train, adapt=rest[:0], val=val, test=test)
         notes.append(f"No split was given, so {len(test):,} rows were set aside for the test.")
     if needs_training and not len(split.train):
@@ -82,11 +93,11 @@ def complete_split(
             "its head or the model itself, or mark some rows 'train'."
         )
     if needs_training and not len(split.adapt):
-        adapt, train = stratified_part(split.train, labels, ADAPT_SHARE_OF_TRAIN, rng)
+        adapt, train = part(split.train, share=ADAPT_SHARE_OF_TRAIN)
         split = replace(split, train=train, adapt=adapt)
         notes.append(f"{len(adapt):,} training rows were kept from the base model, to adapt on.")
     if not len(split.adapt) or not len(split.val):
-        val, adapt = stratified_part(split.held_out, labels, 0.5, rng)
+        val, adapt = part(split.held_out, share=0.5)
         split = replace(split, adapt=adapt, val=val)
     if not len(split.adapt) or not len(split.val):
         raise InputError(
@@ -98,9 +109,15 @@ def complete_split(
 
 
 def stratified_part(
-    rows: Ints, strata: Ints, share: float, rng: np.random.Generator
+    rows: Ints, strata: Ints, share: float, rng: np.random.Generator, subjects: Ints | None = None
 ) -> tuple[Ints, Ints]:
-    """Draw `share` of each stratum's rows. Returns the drawn rows and the rest."""
+    """Draw `share` of each stratum's rows, or subjects. Returns the drawn rows and the rest."""
+    if subjects is not None:
+        leaders = rows[np.unique(subjects[rows], return_index=True)[1]]
+        is_drawn = np.isin(
+            subjects[rows], subjects[stratified_part(leaders, strata, share, rng)[0]]
+        )
+        return np.sort(rows[is_drawn]), np.sort(rows[~is_drawn])
     order = rng.permutation(rows)
     order = order[np.argsort(strata[order], kind="stable")]
     # Every (1/share)-th row along the strata, so that rounding never adds up.
@@ -119,8 +136,13 @@ def stratified_sample(strata: Ints, size: int, rng: np.random.Generator) -> Ints
     return np.sort(order[place < quotas[strata[order]]])
 
 
-def stratified_folds(strata: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
-    """Each row's fold, with every stratum dealt out evenly."""
+def stratified_folds(
+    strata: Ints, n_folds: int, rng: np.random.Generator, subjects: Ints | None = None
+) -> Ints:
+    """Each row's fold, with every stratum dealt out evenly and a subject's rows kept together."""
+    if subjects is not None:
+        _, leaders, own = np.unique(subjects, return_index=True, return_inverse=True)
+        return stratified_folds(strata[leaders], n_folds, rng)[own]
     order = rng.permutation(len(strata))
     folds = np.empty(len(strata), dtype=np.int64)
     folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds

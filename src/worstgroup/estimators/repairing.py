@@ -14,6 +14,7 @@ from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Floats
 from worstgroup.data.attributes import Bins, named_columns
 from worstgroup.data.inputs import as_frame, as_labels, require_aligned, take_rows
+from worstgroup.data.subjects import Repeats
 from worstgroup.estimators.rows import HELD_OUT_SIZE, mark_rows
 from worstgroup.methods.base import Method, require_option
 from worstgroup.workflow.repair import repair, seeded
@@ -58,7 +59,10 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
         held_out_size = None if is_frozen else self.held_out_size
-        split = mark_rows(coded.codes, columns, held_out_size, self.test_size, seeded(seed))
+        subjects = Repeats.find(data, None, coded.codes).subjects(np.arange(len(coded)))
+        split = mark_rows(
+            coded.codes, columns, held_out_size, self.test_size, seeded(seed), subjects
+        )
 
         base = None if self.estimator is None else clone(self.estimator)
         if base is not None and not is_frozen:
@@ -73,6 +77,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             selection=self.selection,
             max_accuracy_drop=self.max_accuracy_drop,
             random_state=seed,
+            reads_attributes=True,  # X is what the user chose to predict from
             **self._groups(method, columns, len(labels)),
         )
         self.estimator_ = base.estimator if base is not None and is_frozen else base
@@ -117,6 +122,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.estimator is not None:
             dtype = None if _is_composite(self.estimator) else "numeric"
             options |= {"dtype": dtype, "ensure_all_finite": False}
+            options["allow_nd"] = _is_composite(self.estimator)
         try:
             return validate_data(self, X, reset=reset, skip_check_array=is_raw, **options)
         except ValueError as error:

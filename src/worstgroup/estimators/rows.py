@@ -20,6 +20,7 @@ def mark_rows(
     held_out_size: Any,
     test_size: Any,
     rng: np.random.Generator,
+    subjects: Ints | None = None,
 ) -> NDArray[np.str_]:
     """A `split` for `repair`. With `held_out_size` None, no row trains the base model."""
     require_option(
@@ -27,7 +28,7 @@ def mark_rows(
         "test_size must be a share of at least 0 and below 1.",
     )
     split = np.full(len(labels), "adapt")
-    test, rest = stratified_part(np.arange(len(labels)), labels, test_size, rng)
+    test, rest = stratified_part(np.arange(len(labels)), labels, test_size, rng, subjects)
     split[test] = "test"
     if held_out_size is None:
         return split
@@ -42,7 +43,7 @@ def mark_rows(
     kept = int(is_labelled[rest].sum())
     pool = rest[~is_labelled[rest]] if kept < wanted else rest
     share = (wanted - (len(rest) - len(pool))) / max(len(pool), 1)
-    split[stratified_part(pool, labels, share, rng)[1]] = "train"
+    split[stratified_part(pool, labels, share, rng, subjects)[1]] = "train"
     # However rare a class, it needs a row for the base model, then one to fit and one to select.
     for code in np.unique(labels):
         own = rest[labels[rest] == code] if code in labels[rest] else np.flatnonzero(labels == code)

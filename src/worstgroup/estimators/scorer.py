@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
 from worstgroup.core.groups import GroupingKind
 from worstgroup.data.attributes import Bins, named_columns
-from worstgroup.data.inputs import as_frame
+from worstgroup.data.inputs import as_column, as_frame
 from worstgroup.workflow.audit import audit
 
 
@@ -24,13 +24,19 @@ class WorstGroupScorer:
     def __call__(self, estimator: Any, X: Any, y: Any, attributes: Any = None) -> float:
         if self.columns:
             attributes = self._columns_of(X)
+        predicted = estimator.predict(X)
+        # A fold may lack a class that is predicted, which is then no sign of another coding.
+        classes = list(
+            dict.fromkeys([*as_column(y, "y").values, *as_column(predicted, "y").values])
+        )
         if attributes is None:
             warn(_without_attributes())
-            return audit(y, estimator.predict(X)).worst_group_accuracy
+            return audit(y, predicted, classes=classes).worst_group_accuracy
         return audit(
             y,
-            estimator.predict(X),
+            predicted,
             attributes,
+            classes=classes,
             grouping=self.grouping,
             by_class=self.by_class,
             bins=self.bins,

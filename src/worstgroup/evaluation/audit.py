@@ -1,6 +1,6 @@
 """Accuracy by group, with intervals, for one model on one set of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,13 @@ from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.groups import GroupKey, Groups, cross
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.evaluation.intervals import Interval, exact_bounds, minimum_interval
-from worstgroup.evaluation.score_metrics import ScoreMetrics, score_metrics
+from worstgroup.evaluation.score_metrics import (
+    Part,
+    ScoreMetrics,
+    Scores,
+    ranked_classes,
+    score_metrics,
+)
 
 # The gate looks for this note: the classes are not the groups that were asked for.
 NO_KNOWN_GROUP = "No judged row has a known group, so the groups are the classes."
@@ -22,7 +28,7 @@ class GroupAccuracy:
     """One group's result. An empty group has no accuracy, and a blank attribute value is None.
 
     `counted` is False for empty groups and for rows with a blank, which are listed but cannot be
-    the worst group.
+    the worst group. `unseen` marks a group of which a repair had no held-out row.
     """
 
     name: str
@@ -33,6 +39,7 @@ class GroupAccuracy:
     accuracy: float | None
     interval: Interval
     counted: bool
+    unseen: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,10 +74,15 @@ class AuditRows:
     groups: Groups
     train_sizes: Mapping[GroupKey, float] | None = None
     notes: tuple[str, ...] = ()
+    subjects: Ints | None = None
+    unseen: frozenset[GroupKey] = frozenset()
 
-    def measure(self, predicted: Ints, probabilities: Floats | None = None) -> AuditRecord:
+    def measure(self, predicted: Ints, scores: Scores | None = None) -> AuditRecord:
         is_correct = predicted == self.labels.codes
-        groups = self._group_results(self.groups.totals(is_correct))
+        share = self.groups.independent_share(self.subjects)
+        overall = Groups.everyone(len(predicted)).independent_share(self.subjects)
+        groups = self._group_results(self.groups.totals(is_correct), share)
+        share = share[[group.counted for group in groups]]
         counted = [group for group in groups if group.counted]
         hits = np.array([group.correct for group in counted], dtype=float)
         sizes = np.array([group.size for group in counted], dtype=float)
@@ -83,23 +95,23 @@ class AuditRows:
             size=len(is_correct),
             accuracy=float(class_hits.sum() / len(is_correct)),
             accuracy_interval=minimum_interval(
-                class_hits.sum(keepdims=True), np.array([float(len(is_correct))])
+                class_hits.sum() * overall, len(predicted) * overall
             ),
             worst_group=worst.name,
             worst_group_accuracy=worst.correct / worst.size,
-            worst_group_interval=minimum_interval(hits, sizes),
+            worst_group_interval=minimum_interval(hits * share, sizes * share),
             worst_class_accuracy=float(np.min(class_hits[present] / class_sizes[present])),
             group_balanced_accuracy=float(np.mean(hits / sizes)),
             train_weighted_accuracy=self._train_weighted(groups),
             groups=groups,
             rows_in_no_group=int(np.count_nonzero(~in_a_group)),
-            score_metrics=() if probabilities is None else self._score_metrics(probabilities),
-            notes=self.notes,
+            score_metrics=() if scores is None else self._score_metrics(predicted, scores),
+            notes=(*self.notes, *self._ranking_notes(scores, int(present.sum()))),
         )
 
-    def _group_results(self, correct: Floats) -> tuple[GroupAccuracy, ...]:
+    def _group_results(self, correct: Floats, share: Floats) -> tuple[GroupAccuracy, ...]:
         sizes = self.groups.sizes
-        lows, highs = exact_bounds(correct, sizes)
+        lows, highs = exact_bounds(correct * share, sizes * share)
         return tuple(
             GroupAccuracy(
                 key.name,
@@ -110,6 +122,7 @@ class AuditRows:
                 accuracy=float(hits / size) if size else None,
                 interval=(float(low), float(high)),
                 counted=bool(size) and key.known,
+                unseen=key in self.unseen,
             )
             for key, size, hits, low, high in zip(
                 self.groups.keys, sizes, correct, lows, highs, strict=True
@@ -124,13 +137,20 @@ class AuditRows:
         accuracies = [group.accuracy or 0.0 for group in groups]
         return float(np.average(accuracies, weights=weights)) if any(weights) else None
 
-    def _score_metrics(self, probabilities: Floats) -> tuple[ScoreMetrics, ...]:
-        results = [score_metrics(self.labels.codes, probabilities)]
+    def _score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
+        parts = [Part(slice(None))]
         for name, column in self.attributes.items():
             cells = cross(None, {name: column})
-            results += [
-                score_metrics(self.labels.codes[rows], probabilities[rows], *key.attributes[0])
+            parts += [
+                Part(rows, *key.attributes[0])
                 for key, rows in zip(cells.keys, cells.members(), strict=True)
                 if len(rows)
             ]
-        return tuple(results)
+        return score_metrics(self.labels.codes, predicted, scores, parts)
+
+    def _ranking_notes(self, scores: Scores | None, n_present: int) -> Iterator[str]:
+        if (
+            scores
+            and (used := len(ranked_classes(self.labels.codes, scores.n_classes))) < n_present
+        ):
+            yield f"AUROC and AUPRC are means over {used:,} of the {n_present:,} classes."

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from worstgroup.core.groups import GroupKey, Groups
-from worstgroup.core.types import Floats, Mask
+from worstgroup.core.groups import Groups
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.intervals import TAIL, Interval, difference_lower_bound
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
@@ -47,22 +47,30 @@ class Comparison:
         return tuple(sorted(fallen, key=lambda group: group.difference))
 
 
-def compare_outcomes(before: Mask, after: Mask, groups: Groups) -> Comparison:
-    """Compare two models, given which rows each gets right."""
+def compare_outcomes(
+    before: Mask, after: Mask, groups: Groups, subjects: Ints | None = None
+) -> Comparison:
+    """Compare two models, given which rows each gets right. A subject's rows count as one."""
     groups = groups.usable()
-    everyone = Groups.from_codes([GroupKey(None)], np.zeros(len(before), dtype=np.int32))
     worst = Change(
         "worst group",
         float(groups.means(after).min() - groups.means(before).min()),
-        (_least_gain(after, before, groups), -_least_gain(before, after, groups)),
+        (
+            _least_gain(after, before, groups, subjects),
+            -_least_gain(before, after, groups, subjects),
+        ),
     )
-    return Comparison(worst, _changes(before, after, everyone)[0], _changes(before, after, groups))
+    (overall,) = _changes(before, after, Groups.everyone(len(before)), subjects)
+    return Comparison(worst, overall, _changes(before, after, groups, subjects))
 
 
-def _changes(before: Mask, after: Mask, groups: Groups) -> tuple[Change, ...]:
-    sizes = groups.sizes
-    old, new = groups.totals(before), groups.totals(after)
-    co_moment = groups.totals(before & after) - old * new / sizes
+def _changes(
+    before: Mask, after: Mask, groups: Groups, subjects: Ints | None
+) -> tuple[Change, ...]:
+    share = groups.independent_share(subjects)
+    sizes = groups.sizes * share
+    old, new = groups.totals(before) * share, groups.totals(after) * share
+    co_moment = groups.totals(before & after) * share - old * new / sizes
     lows = difference_lower_bound((new, sizes), (old, sizes), co_moment, TAIL)
     highs = -difference_lower_bound((old, sizes), (new, sizes), co_moment, TAIL)
     return tuple(
@@ -73,7 +81,7 @@ def _changes(before: Mask, after: Mask, groups: Groups) -> tuple[Change, ...]:
     )
 
 
-def _least_gain(model: Mask, rival: Mask, groups: Groups) -> float:
+def _least_gain(model: Mask, rival: Mask, groups: Groups, subjects: Ints | None) -> float:
     """A lower bound on min_g model_g − min_h rival_h, which is min_g max_h (model_g − rival_h).
 
     It fails only if, for the model's truly worst group g, the bound against some h fails. So the
@@ -93,10 +101,12 @@ def _least_gain(model: Mask, rival: Mask, groups: Groups) -> float:
         - other * in_both(model)
         + own * other * in_both(np.ones_like(model))
     )
+    share = groups.independent_share(subjects)
+    sizes, rival_sizes = (groups.sizes * share)[:, None], lowest.sizes * share[is_low]
     bounds = difference_lower_bound(
-        (groups.totals(model)[:, None], groups.sizes[:, None]),
-        (lowest.totals(rival), lowest.sizes),
-        co_moment,
+        (own * sizes, sizes),
+        (other * rival_sizes, rival_sizes),
+        co_moment * np.sqrt(np.outer(share, share[is_low])),
         TAIL / len(groups),
     )
     return float(bounds.max(axis=1).min())

@@ -1,5 +1,6 @@
 """Conditions on one column, and the grid of them that a search tries."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Variable: TypeAlias = Column | Floats
-"""Categories, or numbers with NaN for a blank."""
+"""Categories, or numbers with NaN for a blank, or times as datetime64 with NaT."""
 
 FINE = np.arange(1, 100) / 100
 COARSE = np.array([0.025, 0.05, *np.arange(1, 10) / 10, 0.95, 0.975])
@@ -20,12 +21,16 @@ _CHOICES_AN_END = 8
 
 @dataclass(frozen=True)
 class Condition:
-    """`column` equals `value`, or lies in [`low`, `high`), or, with none of these, is blank."""
+    """`column` equals `value`, or lies in [`low`, `high`), or, with none of these, is blank.
+
+    If `is_time`, the ends are seconds since 1970.
+    """
 
     column: str
     value: Value | None = None
     low: float | None = None
     high: float | None = None
+    is_time: bool = False
 
     @property
     def is_range(self) -> bool:
@@ -34,16 +39,21 @@ class Condition:
     def __str__(self) -> str:
         if not self.is_range:
             return f"{self.column} " + ("is blank" if self.value is None else f"= {self.value}")
-        if self.high is None:
-            return f"{self.column} >= {self.low:.15g}"
-        return ("" if self.low is None else f"{self.low:.15g} <= ") + (
-            f"{self.column} < {self.high:.15g}"
-        )
+        low, high = (f"{end:.15g}" if isinstance(end, float | int) else end for end in self._ends)
+        if high is None:
+            return f"{self.column} >= {low}"
+        return ("" if low is None else f"{low} <= ") + f"{self.column} < {high}"
+
+    @property
+    def _ends(self) -> list[float | str | None]:
+        ends = (self.low, self.high)
+        return [end if end is None or not self.is_time else _as_text(end) for end in ends]
 
     def holds(self, variable: Variable) -> Mask:
         if isinstance(variable, Column):
             by_code = [value == self.value for value in (*variable.values, None)]
             return np.asarray(np.array(by_code)[variable.codes])
+        variable = as_floats(variable)
         if not self.is_range:
             return np.isnan(variable)
         above = variable >= (-np.inf if self.low is None else self.low)
@@ -51,7 +61,7 @@ class Condition:
 
     def to_dict(self) -> dict[str, Any]:
         if self.is_range:
-            return {"column": self.column, "low": self.low, "high": self.high}
+            return {"column": self.column, "low": self._ends[0], "high": self._ends[1]}
         return {"column": self.column, "value": self.value}
 
 
@@ -69,12 +79,14 @@ class Grid:
     costs: Floats
     categories: tuple[Value, ...] = ()
     edges: tuple[float, ...] = ()
+    is_time: bool = False
 
     @classmethod
     def of(cls, name: str, variable: Variable, quantiles: Floats = FINE) -> "Grid":
         if isinstance(variable, Column):
             return cls._of_categories(name, variable)
-        edges = _edges(variable[np.isfinite(variable)], quantiles)
+        is_time, variable = variable.dtype.kind == "M", as_floats(variable)
+        edges = _edges(variable[np.isfinite(variable)], quantiles, is_time)
         blank = len(edges) + 1
         bins = np.where(np.isnan(variable), blank, np.searchsorted(edges, variable, side="right"))
         starts, stops = np.triu_indices(blank + 1, k=1)
@@ -82,7 +94,14 @@ class Grid:
         starts, stops, ends = starts[ends > 0], stops[ends > 0], ends[ends > 0]
         costs = np.append(ends * np.log(min(blank, _CHOICES_AN_END)), np.log(2))
         return cls(
-            name, bins, np.append(starts, blank), np.append(stops, blank + 1), costs, (), edges
+            name,
+            bins,
+            np.append(starts, blank),
+            np.append(stops, blank + 1),
+            costs,
+            (),
+            edges,
+            is_time,
         )
 
     @classmethod
@@ -119,7 +138,7 @@ class Grid:
         if self.categories:
             return Condition(self.column, self.categories[start])
         ends = (None, *self.edges, None)
-        return Condition(self.column, low=ends[start], high=ends[stop])
+        return Condition(self.column, low=ends[start], high=ends[stop], is_time=self.is_time)
 
 
 def take(variable: Variable, rows: Ints | Mask) -> Variable:
@@ -128,7 +147,22 @@ def take(variable: Variable, rows: Ints | Mask) -> Variable:
     return variable[rows]
 
 
-def _edges(known: Floats, quantiles: Floats) -> tuple[float, ...]:
+def as_floats(variable: Any) -> Floats:
+    if variable.dtype.kind == "M":
+        variable = (variable - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return np.asarray(variable)
+
+
+def _as_text(seconds: float) -> str:
+    return str(np.datetime_as_string(np.datetime64(int(seconds), "s"), unit="auto"))
+
+
+def _round_times(cut: float) -> Iterator[float]:
+    """Whole days, hours, minutes and seconds, none of them after `cut`."""
+    return (cut // unit * unit for unit in (86_400, 3600, 60, 1))
+
+
+def _edges(known: Floats, quantiles: Floats, is_time: bool) -> tuple[float, ...]:
     """Quantiles, each rounded to as few digits as keep it between its neighbours."""
     if not len(known):
         return ()
@@ -139,7 +173,8 @@ def _edges(known: Floats, quantiles: Floats) -> tuple[float, ...]:
     edges = []
     for j in range(1, len(cuts) - (not is_common)):
         cut, slack = float(cuts[j]), min(gaps[j - 1], gaps[j]) / 2
-        rounded = (float(f"{cut:.{digits}g}") for digits in range(2, 18))
+        rounded: Iterator[float] = (float(f"{cut:.{digits}g}") for digits in range(2, 18))
+        rounded = _round_times(cut) if is_time else rounded
         is_exact = cut.is_integer() and abs(cut) < 10_000
         edges.append(cut if is_exact else next(r for r in rounded if abs(r - cut) < slack))
     return tuple(edges)

@@ -1,20 +1,28 @@
 """Ranking, detection and calibration metrics, which a high accuracy can hide."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 _CALIBRATION_BINS = 15
+_BLOCK_CELLS = 1 << 22
+_TILE_ROWS = 1024
+_MOST_RANKED_CELLS = 1 << 27
 
 
 @dataclass(frozen=True)
 class ScoreMetrics:
     """Metrics of the rows with one attribute value, or of all rows when `attribute` is None.
 
-    With two classes the second is the positive one. With more, each figure is the mean over the
-    classes present of that class against the rest. `undefined` says why a figure is None.
+    With two classes they are of the positive one. With more, each figure is the mean over the
+    classes present of that class against the rest. `undefined` says why a figure is None, except
+    that scores on a scale of their own, such as deciles, have no calibration error.
     """
 
     attribute: str | None
@@ -25,7 +33,7 @@ class ScoreMetrics:
     sensitivity: float | None
     specificity: float | None
     balanced_accuracy: float
-    calibration_error: float
+    calibration_error: float | None
     undefined: str | None = None
 
     @property
@@ -34,32 +42,135 @@ class ScoreMetrics:
         return "all rows" if self.attribute is None else f"{self.attribute} = {shown}"
 
 
+class Part(NamedTuple):
+    """Some rows to measure, and the attribute value that they share."""
+
+    rows: Ints | slice
+    attribute: str | None = None
+    value: Value | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """rows × classes, or rows × 1 for the second of two classes, just as the model gave them.
+
+    Rows are ranked on these values: a softmax would round confident rows into ties.
+    """
+
+    values: Floats
+    kind: Literal["logits", "probabilities", "points"] = "logits"
+    positive: int = 1
+
+    @property
+    def n_classes(self) -> int:
+        return max(self.values.shape[1], 2)
+
+    def rising_with_positive(self) -> Floats:
+        """One score a row, for two classes."""
+        if self.values.shape[1] == 1:
+            return self.values[:, 0] if self.positive else -self.values[:, 0]
+        own, other = self.values[:, self.positive], self.values[:, 1 - self.positive]
+        return own - other.astype(np.float64) if self.kind == "logits" else own
+
+    def rankings(self, classes: Ints) -> Iterator[tuple[int, Floats]]:
+        """For each class, a score that orders the rows as that class's probability does."""
+        if self.n_classes == 2:
+            yield self.positive, self.rising_with_positive()
+            return
+        step = max(_BLOCK_CELLS // len(self.values), 16)
+        for some in np.split(classes, range(step, len(classes), step)):
+            block = np.empty((len(some), len(self.values)), self.values.dtype)
+            for start in range(0, len(self.values), _TILE_ROWS):  # a tile stays in the cache
+                tile = slice(start, start + _TILE_ROWS)
+                block[:, tile] = self.values[tile].take(some, axis=1).T
+            for label, column in zip(some.tolist(), block, strict=True):
+                if self.kind == "logits":
+                    top, total, odds = self._top_logits
+                    column -= total
+                    # Past a half, the log odds keep apart what the log probability rounds to 0.
+                    sure = np.flatnonzero((top == label) & (odds > 0))
+                    column[sure] = odds[sure]
+                yield label, column
+
+    def top_class(self) -> tuple[Ints, Floats] | None:
+        """Each row's likeliest class and its probability, if the scores state one."""
+        if self.kind == "points":
+            return None
+        if self.values.shape[1] == 1:
+            score = self.values[:, 0]
+            chance = special.expit(score) if self.kind == "logits" else score
+            return (chance > 0.5).astype(np.intp), np.maximum(chance, 1 - chance)
+        if self.kind == "logits":
+            return self._top_logits[0], special.expit(self._top_logits[2])
+        top = self.values.argmax(axis=1)
+        return top, self.values[np.arange(len(top)), top]
+
+    @cached_property
+    def _top_logits(self) -> tuple[Ints, Floats, Floats]:
+        """The likeliest class, the log of the softmax's denominator, and that class's log odds."""
+        parts, step = [], max((_BLOCK_CELLS >> 4) // self.n_classes, 1)
+        for start in range(0, len(self.values), step):
+            block = self.values[start : start + step].copy()
+            rows, top = np.arange(len(block)), block.argmax(axis=1)
+            best = block[rows, top]
+            block[rows, top] = -np.inf
+            second = np.maximum(block.max(axis=1), np.finfo(block.dtype).min)
+            with np.errstate(divide="ignore", over="ignore"):
+                block -= second[:, None]
+                rest = second + np.log(np.exp(block, out=block).sum(axis=1))
+                parts.append((top, np.logaddexp(best, rest), best - rest))
+        top, total, odds = map(np.concatenate, zip(*parts, strict=True))
+        return top, total, odds
+
+
+def ranked_classes(labels: Ints, n_classes: int) -> Ints:
+    """The classes whose rows are sorted: all that are present, or an even spread of very many."""
+    present = np.flatnonzero(np.bincount(labels, minlength=n_classes))
+    most = max(_MOST_RANKED_CELLS // len(labels), 100)
+    return present[:: -(-len(present) // most)]
+
+
 def score_metrics(
-    labels: Ints, probabilities: Floats, attribute: str | None = None, value: Value | None = None
-) -> ScoreMetrics:
-    size, n_classes = probabilities.shape
-    predicted = probabilities.argmax(axis=1)
-    correct = predicted == labels
-    actual = np.bincount(labels, minlength=n_classes)
-    hits = np.bincount(labels[correct], minlength=n_classes)
-    false_alarms = np.bincount(predicted[~correct], minlength=n_classes)
+    labels: Ints, predicted: Ints, scores: Scores, parts: Sequence[Part]
+) -> tuple[ScoreMetrics, ...]:
+    """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
+    own_labels = [labels[part.rows] for part in parts]
+    ranked: list[list[tuple[float, float]]] = [[] for _ in parts]
+    for label, ranking in scores.rankings(ranked_classes(labels, scores.n_classes)):
+        for part, own, found in zip(parts, own_labels, ranked, strict=True):
+            if 0 < len(positives := np.flatnonzero(own == label)) < len(own):
+                found.append(_ranking(ranking[part.rows], positives))
+    top = scores.top_class()
+    return tuple(
+        ScoreMetrics(
+            part.attribute,
+            part.value,
+            len(own),
+            _mean([auroc for auroc, _ in found]),
+            _mean([auprc for _, auprc in found]),
+            *_detection(own, predicted[part.rows], scores),
+            top and _calibration_error(top[1][part.rows], top[0][part.rows] == own),
+            undefined=None if found else "these rows hold only one class",
+        )
+        for part, own, found in zip(parts, own_labels, ranked, strict=True)
+    )
+
+
+def _detection(
+    labels: Ints, predicted: Ints, scores: Scores
+) -> tuple[float | None, float | None, float]:
+    """Sensitivity, specificity and balanced accuracy."""
+    size, correct = len(labels), predicted == labels
+    actual, hits, false_alarms = (
+        np.bincount(codes, minlength=scores.n_classes)
+        for codes in (labels, labels[correct], predicted[~correct])
+    )
     present = np.flatnonzero(actual)
-    positives = [1] if n_classes == 2 else present.tolist()
-    odds = _log_odds(probabilities, predicted)
-    ranked = [_ranking(labels == c, odds[:, c]) for c in positives if 0 < actual[c] < size]
-    return ScoreMetrics(
-        attribute,
-        value,
-        size,
-        auroc=_mean([auroc for auroc, _ in ranked]),
-        auprc=_mean([auprc for _, auprc in ranked]),
-        sensitivity=_mean([hits[c] / actual[c] for c in positives if actual[c]]),
-        specificity=_mean(
-            [1 - false_alarms[c] / (size - actual[c]) for c in positives if actual[c] < size]
-        ),
-        balanced_accuracy=float(np.mean(hits[present] / actual[present])),
-        calibration_error=_calibration_error(probabilities[np.arange(size), predicted], correct),
-        undefined=None if ranked else "these rows hold only one class",
+    positives = [scores.positive] if scores.n_classes == 2 else present.tolist()
+    return (
+        _mean([hits[c] / actual[c] for c in positives if actual[c]]),
+        _mean([1 - false_alarms[c] / (size - actual[c]) for c in positives if actual[c] < size]),
+        float(np.mean(hits[present] / actual[present])),
     )
 
 
@@ -67,18 +178,10 @@ def _mean(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None
 
 
-def _log_odds(probabilities: Floats, predicted: Ints) -> Floats:
-    """Ranks rows as the probabilities do, but keeps apart the confident ones that round to 1."""
-    is_top = predicted[:, None] == np.arange(probabilities.shape[1])
-    beside_top = probabilities.sum(axis=1, where=~is_top, keepdims=True)
-    rest = np.where(is_top, beside_top, 1 - probabilities)
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(probabilities) - np.log(rest))
-
-
-def _ranking(is_positive: Mask, scores: Floats) -> tuple[float, float]:
+def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
     """AUROC and average precision, from where each positive falls among the sorted negatives."""
-    positives, negatives = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    positives, negatives = np.sort(scores[positive_rows]), np.delete(scores, positive_rows)
+    negatives.sort()
     below = np.searchsorted(negatives, positives, side="left")
     not_above = np.searchsorted(negatives, positives, side="right")
     auroc = (below + not_above).mean() / (2 * len(negatives))

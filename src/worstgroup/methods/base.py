@@ -71,6 +71,8 @@ class Search:
 class Method(ABC):
     supervision: ClassVar[Supervision] = "classes"
     """What fitting sees: class labels alone, attributes if there are any, or attributes always."""
+    is_linear: ClassVar[bool] = True
+    """Whether its candidates are corrections, which a linear map of the features carries over."""
 
     def most_rows(self, width: int, n_classes: int) -> int:
         """More held-out rows than this are sampled down to it, to bound memory and time."""

@@ -57,7 +57,7 @@ class DFR(Method):
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.inverse_penalty)
         tuning, fitting = stratified_part(
-            rows.all_rows, fitting_groups(rows).strata(), 0.5, job.rng
+            rows.all_rows, fitting_groups(rows).strata(), 0.5, job.rng, rows.subjects
         )
         half, other = rows.take(fitting), rows.take(tuning)
         logits = [

@@ -43,6 +43,7 @@ class DPE(Method):
     """An ensemble of `members` prototype classifiers, held apart by `diversity`."""
 
     supervision: ClassVar[Supervision] = "any"
+    is_linear: ClassVar[bool] = False
     members: int = 15
     diversity: float | Sequence[float] = (0.1, 1.0)
 
@@ -52,7 +53,7 @@ class DPE(Method):
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.diversity).tolist()
-        tuning, fitting = stratified_part(rows.all_rows, rows.labels, 0.5, job.rng)
+        tuning, fitting = stratified_part(rows.all_rows, rows.labels, 0.5, job.rng, rows.subjects)
         half, other = rows.take(fitting), rows.take(tuning)
         logits = [self.train(half, d, job.rng).apply(other.features, other.logits).T for d in grid]
         candidates = Candidates(

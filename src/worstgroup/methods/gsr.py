@@ -71,7 +71,9 @@ class GSR(Method):
     def search(self, job: Job) -> Search:
         rows, fits = job.rows, HoldOut.of(job)
         groups = fitting_groups(rows)
-        target, selection = stratified_part(rows.val_rows, groups.strata(), 0.5, job.rng)
+        target, selection = stratified_part(
+            rows.val_rows, groups.strata(), 0.5, job.rng, rows.subjects
+        )
         fits = replace(fits, judged=fits.space.design.take(selection))
         targets = fits.space.design.take(target), groups.take(target).usable()
         rounds = (

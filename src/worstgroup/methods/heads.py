@@ -118,7 +118,7 @@ class CrossFit:
 
     @classmethod
     def of(cls, space: HeadSpace, groups: Groups, rng: np.random.Generator) -> "CrossFit":
-        return cls(space, stratified_folds(groups.strata(), N_FOLDS, rng))
+        return cls(space, stratified_folds(groups.strata(), N_FOLDS, rng, space.rows.subjects))
 
     @cached_property
     def trains_on(self) -> Floats:

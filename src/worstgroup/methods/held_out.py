@@ -19,7 +19,10 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Rows that the base model did not train on. Test rows and audit attributes are not here."""
+    """Rows that the base model did not train on. Test rows and audit attributes are not here.
+
+    Rows of one of `subjects` stay together in any fold. `seed` is for rules, which get no generator.
+    """
 
     features: Floats
     logits: Floats
@@ -29,6 +32,8 @@ class HeldOut:
     attributes: Attributes = field(default_factory=dict)
     grouping: Grouping = field(default_factory=Grouping)
     soft_groups: Groups | None = None
+    subjects: Ints | None = None
+    seed: int = 0
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -93,6 +98,7 @@ class HeldOut:
             is_adapt=self.is_adapt[rows],
             attributes=take_attributes(self.attributes, rows),
             soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),
+            subjects=None if self.subjects is None else self.subjects[rows],
         )
 
 

@@ -10,6 +10,7 @@ from worstgroup.methods.choice import Selection
 from worstgroup.methods.details import Details
 
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
+# Only runs of format version 1 hold "inferred groups".
 JudgedOn: TypeAlias = Literal["groups", "inferred groups", "classes"]
 
 
@@ -32,6 +33,16 @@ class HeavyRow:
 
 
 @dataclass(frozen=True)
+class Suspected:
+    """An inferred group's accuracy on the test rows. It may guide a repair, but never a verdict."""
+
+    name: str
+    size: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
 class RepairRecord:
     """The audits and `change` are of the test rows, and are None when there are none."""
 
@@ -49,3 +60,4 @@ class RepairRecord:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     heaviest_rows: tuple[HeavyRow, ...] = field(default=(), kw_only=True)
+    suspected: tuple[Suspected, ...] = field(default=(), kw_only=True)

@@ -9,6 +9,12 @@ from worstgroup.report.record import RepairRecord
 
 _NAMED_LOSERS = 3
 _WIDE_INTERVAL = 0.2
+_AS_GOOD = 0.01  # in accuracy
+_COSTLY_AUROC = 0.02
+_WHAT_TO_LABEL = (
+    "label the attribute that you suspect on a few hundred test rows, drawn at random, and pass it "
+    "as audit_attributes"
+)
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,11 @@ def summarise_repair(record: RepairRecord) -> Summary:
         "What was done": _what_was_done(record),
         "Did it help": _did_it_help(record, after, change),
         "What it cost": _cost(before, after, change),
-        "What to do next": _next_step(record, change),
+        "Suspected groups": _suspected(record),
+        "What to do next": _next_step(record, before, after, change),
     }
+    if not record.suspected:
+        del answers["Suspected groups"]
     if record.selection.chosen.source == "original":
         del answers["What it cost"]
     return Summary(headline, answers)
@@ -119,6 +128,8 @@ def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -
 def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     old, new = percent(before.accuracy), percent(after.accuracy)
     text = f"Plain accuracy went from {old} to {new}: {points(change.accuracy)}."
+    if (auroc := _auroc(before, after)) is not None:
+        text += f" AUROC went from {auroc[0]:.3f} to {auroc[1]:.3f}."
     if not change.losers:
         return f"{text} No group lost."
     named = [
@@ -128,26 +139,74 @@ def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     return f"{text} Groups that lost: {'; '.join(named)}{f'; and {more} more' if more else ''}."
 
 
-def _next_step(record: RepairRecord, change: Comparison) -> str:
+def _suspected(record: RepairRecord) -> str:
+    named = "; ".join(
+        f"{group.name} ({group.size:,} rows) from {percent(group.before)} to {percent(group.after)}"
+        for group in record.suspected[:_NAMED_LOSERS]
+    )
+    return (
+        f"{named}. The method inferred these and aimed at them, so they are no part of the "
+        "verdict. Only attributes on test rows can confirm them."
+    )
+
+
+def _next_step(
+    record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
+) -> str:
+    is_changed = record.selection.chosen.source != "original"
+    price = _price(before, after, change)
+    aims_inside = record.suspected or record.seen["fitting"].attributes
+    if is_changed and record.judged_on != "groups" and aims_inside:
+        return (
+            "The repair aims at groups inside the classes, and classes alone can neither confirm "
+            f"nor refute that. {price or 'It costs little overall.'} Before you use it, "
+            f"{_WHAT_TO_LABEL}."
+        )
+    if record.verdict is Verdict.IMPROVED and _shift_is_as_good(record, after):
+        return (
+            "Shift the thresholds instead, with the method threshold: that did as well here, and "
+            f"leaves the model's scores as they are. {price}"
+        ).strip()
+    if record.verdict is Verdict.IMPROVED and price:
+        return (
+            f"Weigh the gain of {100 * change.worst_group.difference:.1f} points against its cost. "
+            f"{price} Use the repair only if that trade is right where it will run; "
+            "max_accuracy_drop gives a milder one."
+        )
+    if record.verdict is Verdict.IMPROVED:
+        return "Use the repaired model: it costs little overall."
+    if change.worst_group.difference > 0:
+        return "The gain may be chance. Keep the original model until more test rows confirm it."
     more = "more held-out rows"
     if record.knowledge == "none":
         more = "attributes on a few hundred held-out rows"
-    if record.verdict is Verdict.IMPROVED:
-        advice = "Use the repaired model, if its cost is acceptable where it will run."
-        if _shift_is_as_good(record):
-            advice += " Shifting thresholds alone did as well here: try the method threshold too."
-        return advice
-    if change.worst_group.difference <= 0:
-        return f"Keep the original model. A repair may work with {more}, or with better features."
-    return "The gain may be chance. Keep the original model until more test rows confirm it."
+    return f"Keep the original model. A repair may work with {more}, or with better features."
 
 
-def _shift_is_as_good(record: RepairRecord) -> bool:
-    shift, after = record.threshold_shift, record.after
-    if shift is None or after is None or record.method == "threshold":
+def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
+    """What was given up, if that is more than a little."""
+    losses = []
+    if change.accuracy.difference < -_AS_GOOD:
+        losses.append(f"accuracy from {percent(before.accuracy)} to {percent(after.accuracy)}")
+    if (auroc := _auroc(before, after)) and auroc[0] - auroc[1] > _COSTLY_AUROC:
+        losses.append(f"AUROC from {auroc[0]:.2f} to {auroc[1]:.2f}")
+    return f"The repair takes {' and '.join(losses)}." if losses else ""
+
+
+def _auroc(before: AuditRecord, after: AuditRecord) -> tuple[float, float] | None:
+    old, new = (
+        audit.score_metrics[0].auroc if audit.score_metrics else None for audit in (before, after)
+    )
+    return None if old is None or new is None else (old, new)
+
+
+def _shift_is_as_good(record: RepairRecord, after: AuditRecord) -> bool:
+    shift = record.threshold_shift
+    if shift is None or record.method == "threshold" or record.before is None:
         return False
     return (
         record.selection.chosen.source == "method"
-        and shift.worst_group_accuracy >= after.worst_group_accuracy
-        and shift.accuracy >= after.accuracy
+        and shift.worst_group_accuracy > record.before.worst_group_accuracy
+        and shift.worst_group_accuracy >= after.worst_group_accuracy - _AS_GOOD
+        and shift.accuracy >= after.accuracy - 2 * _AS_GOOD
     )

@@ -5,30 +5,21 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
-from worstgroup.core.columns import Column
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Floats, Ints
-from worstgroup.data.attributes import Bins, as_attributes, named_columns, require_bins_used
-from worstgroup.data.inputs import (
-    as_array,
-    as_labels,
-    loose_key,
-    match_classes,
-    require_aligned,
-    take_rows,
+from worstgroup.core.types import Ints, Value
+from worstgroup.data.attributes import (
+    Bins,
+    as_attributes,
+    bin_notes,
+    named_columns,
+    require_bins_used,
 )
-from worstgroup.data.scores import (
-    ScoreKind,
-    as_scores,
-    class_order_warning,
-    detect_kind,
-    model_classes,
-    stated_classes,
-    to_logits,
-)
+from worstgroup.data.inputs import require_aligned
+from worstgroup.data.labels import blank_labels_notes, read_labels
+from worstgroup.data.reading import Stated
+from worstgroup.data.scores import ScoreKind
 from worstgroup.data.splits import read_split
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.report.gate import Gate, decide
@@ -37,11 +28,12 @@ from worstgroup.report.render import framed
 from worstgroup.report.summary import summarise_audit
 from worstgroup.workflow.audit_rows import audit_rows
 from worstgroup.workflow.pages import write_page
+from worstgroup.workflow.predictions import read_output
 
 
 @dataclass(frozen=True, repr=False)
 class AuditResult(AuditRecord):
-    """One model's accuracy by group. docs/api.md lists the fields."""
+    """One model's accuracy by group. docs/reference.md lists the fields."""
 
     @classmethod
     def of(cls, record: AuditRecord) -> Self:
@@ -57,9 +49,11 @@ class AuditResult(AuditRecord):
         """
         return decide(self, minimum)
 
-    def save_report(self, path: str | PathLike[str], *, gate: Gate | None = None) -> None:
+    def save_report(
+        self, path: str | PathLike[str], *, gate: Gate | None = None, overwrite: bool = False
+    ) -> None:
         """Write one self-contained HTML page, headed by the outcome of `gate` if given."""
-        write_page(audit_page(self, gate), path)
+        write_page(audit_page(self, gate), path, overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         return framed(audit_page(self))
@@ -70,9 +64,12 @@ class AuditResult(AuditRecord):
 
 def audit(
     labels: Any,
-    predictions: Any,
+    predictions: Any = None,
     attributes: Any = None,
     *,
+    scores: Any = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
@@ -84,9 +81,14 @@ def audit(
 
     Parameters
     ----------
-    labels : the true class of each of n rows.
+    labels : the true class of each of n rows. A few may be blank, and are left out.
     predictions : n predicted labels, or scores: n × C, or n for the second of two classes.
     attributes : an array, a Series, a frame or a dict of columns. Blanks are unknown.
+    scores : the model's scores. With `predictions` too, those decide and these are only ranked.
+    threshold : a score at or above it is positive. It is on the scale of a single score, such as
+        7 for deciles. With a column for each of two classes, it is a probability.
+    positive : the class that a single score rises with, and that sensitivity is of.
+        Default: the class in the score's name, or the last in sorted order.
     grouping : 'crossed' for intersections, 'separate' for each attribute on its own, or
         'membership' for yes-or-no columns of overlapping groups.
     by_class : whether groups are also split by class.
@@ -102,72 +104,27 @@ def audit(
     (0.75, 'class 1, site = b')
     """
     columns = named_columns(attributes)
-    require_aligned(labels=labels, predictions=predictions, attributes=columns, split=split)
+    require_aligned(
+        labels=labels, predictions=predictions, scores=scores, attributes=columns, split=split
+    )
     require_bins_used(bins, list(columns))
-    judged = train = None
-    name = "predictions"
+    truth = read_labels(labels)
+    judged: Ints = np.arange(len(truth))
+    notes, train, reference = [], None, None
     if split is not None:
         parts = read_split(split)
-        judged, train = parts.test, parts.train
-        if not len(judged):
+        if not len(parts.test):
             raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-        # Models are often run on the test rows alone, which leaves the other rows blank.
-        predictions, name = take_rows(predictions, judged), "the test part of predictions"
-    truth, predicted, probabilities = read_predictions(
-        as_labels(labels), predictions, classes, score_kind, name
-    )
-    rows = audit_rows(
-        truth, as_attributes(columns, bins), Grouping(grouping, by_class), judged, train
-    )
-    if judged is not None:
-        rows = replace(
-            rows, notes=(f"The {len(judged):,} rows marked 'test' were audited.", *rows.notes)
-        )
-    if probabilities is not None and (swap := class_order_warning(rows.labels, predicted)):
-        warn(swap)
-    return AuditResult.of(rows.measure(predicted, probabilities))
-
-
-def read_predictions(
-    labels: Column,
-    predictions: Any,
-    classes: Any = None,
-    score_kind: ScoreKind | None = None,
-    name: str = "predictions",
-) -> tuple[Column, Ints, Floats | None]:
-    """Labels and predictions coded by the model's classes, and probabilities if given scores."""
-    if score_kind is not None or _are_scores(predictions, labels):
-        scores = as_scores(predictions, name)
-        logits = to_logits(scores, detect_kind(scores, score_kind))
-        truth = match_classes(labels, model_classes(labels, scores.shape[1], classes, predictions))
-        return truth, logits.argmax(axis=1), special.softmax(logits.astype(np.float64), axis=1)
-    predicted = as_labels(predictions, name)
-    if classes is not None:
-        known = stated_classes(labels, classes)
-    else:
-        spelled = {loose_key(value) for value in labels.values}
-        extra = [value for value in predicted.values if loose_key(value) not in spelled]
-        if len(extra) == len(predicted.values):
-            raise InputError(
-                f"predictions holds {listing(extra)}, none of which is among the labels "
-                f"{listing(labels.values)}. Spell the classes the same way in both."
-            )
-        known = (*labels.values, *extra)
-    return match_classes(labels, known), match_classes(predicted, known, "predictions").codes, None
-
-
-def _are_scores(predictions: Any, labels: Column) -> bool:
-    shape = (
-        predictions.shape
-        if hasattr(predictions, "shape")
-        else as_array(predictions, "predictions").shape
-    )
-    if len(shape) > 1 and shape[1] > 1:
-        return True
-    values = as_array(predictions, "predictions")
-    if values.dtype.kind != "f":
-        return False
-    numeric_labels = [key for key in map(loose_key, labels.values) if isinstance(key, float)]
-    return not (
-        np.isin(values, numeric_labels) | (values == np.round(values)) | np.isnan(values)
-    ).all()
+        judged, train = parts.test, parts.train[truth.known[parts.train]]
+        reference = parts.for_bins
+        notes.append(f"The {len(judged):,} rows marked 'test' were audited.")
+    notes += blank_labels_notes(truth, judged)
+    judged = judged[truth.known[judged]]
+    stated = Stated(classes, score_kind, threshold, positive)
+    part = "labelled" if split is None else "test"
+    output = read_output(truth, judged, predictions, scores, stated, part)
+    known = as_attributes(columns, bins, reference)
+    notes += [*output.notes, *bin_notes(known, bins)]
+    rows = audit_rows(output.labels, known, Grouping(grouping, by_class), judged, train)
+    rows = replace(rows, notes=(*notes, *rows.notes))
+    return AuditResult.of(rows.measure(output.predicted, output.scores))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.executors import Result, in_order
-from worstgroup.data.inputs import as_frame, as_matrix, take_rows
+from worstgroup.data.inputs import as_features, as_frame, is_wide_and_sparse, take_rows
 from worstgroup.data.scores import ScoreKind, to_logits
 from worstgroup.data.shards import StoredFeatures
 
@@ -25,6 +25,7 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda values: values,
 }
 _BLOCK_CELLS = 1 << 22
+_SPARSE_CELLS = 256  # what a wide sparse row is taken to cost
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,17 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class OwnRule:
+    """How an estimator's scores become logits whose largest is the class that it predicts.
+
+    `cut` is the second class's lead at which a model with a threshold changes its mind.
+    """
+
+    source: Literal["predict_proba", "decision_function"]
+    cut: float = 0.0
+
+
+@dataclass(frozen=True)
 class BaseSpec:
     """The part of a base model that JSON holds.
 
@@ -58,6 +70,8 @@ class BaseSpec:
     needs_estimator: bool = False
     encoder: TableEncoder | None = None
     activation: str = "identity"
+    typical_lead: float | None = None
+    own_rule: OwnRule | None = None
 
 
 @dataclass(frozen=True)
@@ -76,16 +90,18 @@ class BaseModel:
     estimator: Estimator | None = None
 
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        """Features and logits of some rows."""
+        """Features and logits of some rows. Wide sparse features stay sparse."""
         transformed = self.transform(
             inputs.data if inputs.unread_rows is None else inputs.data[inputs.unread_rows]
         )
         encoder = self.spec.encoder
-        features = as_matrix(transformed) if encoder is None else encoder.transform(transformed)
+        features = as_features(transformed) if encoder is None else encoder.transform(transformed)
         for layer in self.hidden:
             features = ACTIVATIONS[self.spec.activation](_through(layer, features))
         if inputs.scores is not None:
-            logits = to_logits(inputs.scores, self.spec.score_kind or "logits")
+            logits = to_logits(
+                inputs.scores, self.spec.score_kind or "logits", self.spec.typical_lead
+            )
         elif self.head is not None:
             logits = _through(self.head, features)
         elif self.estimator is not None:
@@ -99,8 +115,8 @@ class BaseModel:
             )
         return features, logits
 
-    def width(self, inputs: Inputs, row: int) -> int:
-        return int(self.read(inputs.take(np.array([row])))[0].shape[1])
+    def features_of(self, inputs: Inputs, row: int) -> Floats:
+        return self.read(inputs.take(np.array([row])))[0]
 
     def map_blocks(
         self,
@@ -115,7 +131,10 @@ class BaseModel:
         So a store need not fit in memory. Without `labels`, the function gets the row numbers.
         """
         labels = rows if labels is None else labels
-        step = max(_BLOCK_CELLS // (self.width(inputs, rows[0]) + len(self.spec.classes)), 64)
+        one, encoder = self.features_of(inputs, rows[0]), self.spec.encoder
+        width = max(one.shape[1], 0 if encoder is None else min(encoder.width, _SPARSE_CELLS))
+        width = _SPARSE_CELLS if is_wide_and_sparse(one) else width
+        step = max(_BLOCK_CELLS // (width + len(self.spec.classes)), 64)
         parts = (slice(start, start + step) for start in range(0, len(rows), step))
         blocks = ((inputs.take(rows[part]), labels[part]) for part in parts)
         return in_order(executor, partial(self._on_block, function), blocks)
@@ -152,4 +171,4 @@ def require_same_width(features: Floats, expected: int) -> None:
 
 def _through(layer: Head, features: Floats) -> Floats:
     require_same_width(features, layer.weight.shape[1])
-    return layer(features)
+    return np.asarray(layer(features))

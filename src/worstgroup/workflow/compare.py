@@ -1,7 +1,9 @@
 """`compare`: methods × knowledge settings × seeds, under one protocol."""
 
-import hashlib
+import inspect
+import pickle
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -9,11 +11,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Progress, no_progress
+from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
 from worstgroup.data.attributes import Bins
 from worstgroup.data.scores import ScoreKind
 from worstgroup.methods.base import Method, require_count
@@ -22,10 +25,11 @@ from worstgroup.report.comparison import BASE_MODEL, Trial, labels_seen
 from worstgroup.report.record import Knowledge
 from worstgroup.workflow.compare_knowledge import Settings, as_list
 from worstgroup.workflow.compare_result import CompareResult, Journal
-from worstgroup.workflow.prepare import ModelArguments, Task, prepare
+from worstgroup.workflow.prepare import Task, prepare
 from worstgroup.workflow.repair import run_repair, seeded
+from worstgroup.workflow.settle_model import ModelArguments
 
-_DIGESTED_ROWS = 2000
+_STABLE_MODULES = ("worstgroup.", "abc", "builtins")  # the release number stands for these
 
 
 def compare(
@@ -47,7 +51,11 @@ def compare(
     bins: Bins | None = None,
     classes: Any = None,
     score_kind: ScoreKind | None = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
+    reads_attributes: bool = False,
     out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> CompareResult:
     """Run several methods on one data set, and judge them all on the same groups and test rows.
@@ -64,6 +72,7 @@ def compare(
     labelled : under 'few', the held-out rows that keep their attributes. Default: 200.
     known : under 'partial', the attributes that methods see.
     out : a folder for the tables and the report. Trials already finished there are not run again.
+    overwrite : write to `out` even if it holds other files.
 
     The other parameters are those of `repair`.
     """
@@ -80,8 +89,10 @@ def compare(
         raise InputError(
             "These methods need attributes. Add a knowledge setting other than 'none'."
         )
-    journal, trials = Journal.open(None if out is None else Path(out)), []
-    base = ModelArguments(logits, head, model, classes, score_kind)
+    journal, trials = Journal.open(None if out is None else Path(out), overwrite=overwrite), []
+    base = ModelArguments(
+        logits, head, model, classes, score_kind, threshold, positive, reads_attributes
+    )
     progress = progress or no_progress
     for seed in range(seeds):
         task = prepare(
@@ -91,10 +102,10 @@ def compare(
         if not task.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
         views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
-        data = _digest(task)
+        data = "" if out is None else _digest(task)
         for done, (title, method, setting) in enumerate(pairs):
             progress(f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs))
-            key = f"{data} {seed} {setting} {settings.detail(setting)} {method!r}"
+            key = f"{data} {seed} {setting} {settings.detail(setting)} {_key(method)}"
             if key not in journal.trials:
                 before, after = _run(views[setting], method, setting, seed)
                 journal.add(f"{data} {seed}", before)
@@ -150,17 +161,23 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     )  # fmt: skip
 
 
+def _key(method: Method) -> str:
+    """Of its options in full, and its code: `repr` cuts arrays short and shows no edit."""
+    classes = [c for c in type(method).__mro__ if not c.__module__.startswith(_STABLE_MODULES)]
+    try:
+        return str(joblib.hash((method, [inspect.getsource(c) for c in classes])))
+    except (OSError, TypeError, pickle.PicklingError):
+        return uuid.uuid4().hex  # what cannot be told from its last version is run again
+
+
 def _digest(task: Task) -> str:
-    """Of the labels, groups and split, and of features and logits from rows throughout the data."""
-    rows = np.sort(np.concatenate([task.split.held_out, task.split.test]))
-    arrays = [
-        *task.base.read(task.inputs.take(rows[:: -(-len(rows) // _DIGESTED_ROWS)])),
-        *vars(task.split).values(),
-        *(column.codes for column in [task.labels, *task.attributes.values()]),
-    ]
-    digest = hashlib.sha256(
-        f"{version('worstgroup')} {task.grouping} {list(task.attributes)}".encode()
-    )
-    for array in arrays:
-        digest.update(array.tobytes() + b"|")
-    return digest.hexdigest()[:16]
+    """Of all that a trial reads: every held-out and test row, the groups and the split."""
+    rows = np.union1d(task.split.held_out, task.split.test)
+    columns = [task.labels, *task.attributes.values(), *task.audit_attributes.values()]
+    about = (version("worstgroup"), task.grouping, list(task.attributes), task.cut, task.subjects)
+    blocks = list(task.base.map_blocks(_block_digest, task.inputs, rows))
+    return str(joblib.hash((about, task.split, columns, blocks)))[:16]
+
+
+def _block_digest(features: Floats, logits: Floats, _: Ints) -> str:
+    return str(joblib.hash((features, logits)))

@@ -86,7 +86,10 @@ class Journal:
 
     def publish(self, result: CompareResult) -> None:
         if self.folder is not None:
-            write_page(result.to_markdown(), self.folder / "comparison.md")
-            write_page(result.to_latex(), self.folder / "comparison.tex")
-            write_page(comparison_page(result.lines), self.folder / REPORT)
+            for name, text in [
+                ("comparison.md", result.to_markdown()),
+                ("comparison.tex", result.to_latex()),
+                (REPORT, comparison_page(result.lines)),
+            ]:
+                write_page(text, self.folder / name, overwrite=True)
             write_table(pl.DataFrame(result.to_dict()["lines"]), self.folder / "comparison.csv")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worstgroup.data.scores import class_order_warning
+from worstgroup.data.classes import class_order_warning
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.methods.held_out import HeldOut
 

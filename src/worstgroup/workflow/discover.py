@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.types import Value
 from worstgroup.data.attributes import named_columns
-from worstgroup.data.inputs import as_matrix, require_aligned, take_rows
+from worstgroup.data.inputs import as_features, as_matrix, require_aligned, take_rows
+from worstgroup.data.reading import Stated
 from worstgroup.data.scores import ScoreKind
+from worstgroup.data.shards import StoredFeatures
 from worstgroup.data.splits import stratified_part
+from worstgroup.data.subjects import Repeats
 from worstgroup.evaluation.discovery_rules import Rule, search_rules
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.workflow.discovery_clusters import search_clusters, shared_attributes
@@ -27,8 +31,11 @@ _FEW_ERRORS = 50
 
 def discover(
     labels: Any,
-    predictions: Any,
+    predictions: Any = None,
     *,
+    scores: Any = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
     table: Any = None,
     features: Any = None,
     ids: Any = None,
@@ -44,7 +51,7 @@ def discover(
 
     Parameters
     ----------
-    labels, predictions, classes, score_kind : as in `audit`.
+    labels, predictions, scores, threshold, positive, classes, score_kind : as in `audit`.
     table : a frame or a dict of columns, searched for rules over one or two of them.
     features : n × d, searched for clusters. `table` then only describes those clusters.
     ids : a name for each row, for the examples. Default: its number, counting from 0.
@@ -65,11 +72,19 @@ def discover(
         raise InputError("There is nothing to search. Pass a table of columns, or features.")
     require_aligned(
         labels=labels, predictions=predictions, table=columns, features=features, ids=ids,
-        split=split,
+        split=split, scores=scores,
     )  # fmt: skip
     rng = seeded(random_state)
-    rows = read_rows(labels, predictions, columns, split, classes, score_kind)
+    stated = Stated(classes, score_kind, threshold, positive)
+    rows, notes = read_rows(labels, predictions, scores, columns, split, stated)
     features = None if features is None else as_inputs(features, None).data
+    accuracy, n_rows = float(1 - rows.wrong.mean()), len(rows.wrong)
+    rows = _one_a_subject(rows, table if features is None else features, ids, rng)
+    if len(rows.wrong) < n_rows:
+        notes.append(
+            f"{n_rows - len(rows.wrong):,} rows repeat another or share its id, and are left out: "
+            "they would confirm what the search had already seen."
+        )
     # By class alone: the halves must not depend on which rows are wrong.
     share = min(0.5, _most_search_rows(features, rows) / len(rows.wrong))
     halves = stratified_part(np.arange(len(rows.wrong)), rows.labels.codes, share, rng)
@@ -85,20 +100,37 @@ def discover(
     slices = confirmed_slices(best, fresh, features, ids)
     return DiscoveryResult(
         slices,
-        accuracy=float(1 - rows.wrong.mean()),
+        accuracy=accuracy,
         search_rows=len(searched.wrong),
         confirmation_rows=len(fresh.wrong),
         candidates=len(best),
-        notes=(*left_out, *_notes(rows, slices, has_split=split is not None)),
+        notes=(*notes, *left_out, *_notes(rows, slices, None if split is None else n_rows)),
         _classes=rows.labels.values,
     )
+
+
+def _one_a_subject(rows: Rows, data: Any, ids: Any, rng: np.random.Generator) -> Rows:
+    """The confirmation's test needs independent rows."""
+    everyone = np.arange(len(rows.wrong))
+    if isinstance(data, StoredFeatures) or not hasattr(data, "shape"):
+        data = everyone[:, None] if rows.logits is None else rows.logits
+    elif len(everyone) < data.shape[0]:
+        data = take_rows(data, rows.numbers)
+    ids = None if ids is None else take_rows(ids, rows.numbers)
+    # Rows of a coarse table that match by chance differ in whether they are wrong.
+    outcomes = 2 * rows.labels.codes + rows.wrong
+    subjects = Repeats.find(data, rows.logits, outcomes, ids).subjects(everyone)
+    if subjects is None:
+        return rows
+    order = rng.permutation(everyone)
+    return rows.take(np.sort(order[np.unique(subjects[order], return_index=True)[1]]))
 
 
 def _most_search_rows(features: Any, rows: Rows) -> int:
     """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
     if features is None:
         return _MOST_SEARCH_ROWS
-    width = as_matrix(take_rows(features, rows.numbers[:1])).shape[1]
+    width = as_features(take_rows(features, rows.numbers[:1])).shape[1]
     return min(_MOST_SEARCH_ROWS, int(_MOST_SEARCH_CELLS // width))
 
 
@@ -129,9 +161,9 @@ def _clusters(rows: Rows, features: Any, rng: np.random.Generator) -> Iterator[C
             yield Candidate(score, label, cluster)
 
 
-def _notes(rows: Rows, slices: Sequence[Slice], *, has_split: bool) -> Iterator[str]:
-    if has_split:
-        yield f"Only the {len(rows.numbers):,} rows marked 'adapt' or 'val' were used."
+def _notes(rows: Rows, slices: Sequence[Slice], n_held_out: int | None) -> Iterator[str]:
+    if n_held_out is not None:
+        yield f"Only the {n_held_out:,} rows marked 'adapt' or 'val' were used."
     elif slices:
         yield (
             "No split was given, so every row was used. To test a repair on rows that played no "

@@ -1,33 +1,45 @@
 """Read a table's columns, or blocks of features, for discovery."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
+from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.data.attributes import named_columns
-from worstgroup.data.inputs import as_column, as_matrix, loose_key, take_rows
+from worstgroup.data.encoder import is_named_as_id
+from worstgroup.data.inputs import as_column, as_features, loose_key, take_rows
 from worstgroup.evaluation.discovery_conditions import Condition, Variable
 from worstgroup.evaluation.discovery_rules import Rule
 from worstgroup.workflow.base_model import require_same_width
 from worstgroup.workflow.discovery_clusters import Cluster
 
 _FEW_NUMBERS = 5
+_MOST_CODES = 50  # a column named store_id with a few values is an attribute
+_COMPARED_ROWS, _SAME_ORDER = 2000, 0.99
+_SCORE_NAME = re.compile(
+    r"(pred(icted)?_)?(proba?|probability|logit|confidence)([ _.].*|\d+)?", re.I
+)
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2})?)(?:\.\d+)?(?:Z|[+-][\d:]+)?$")
 _BLOCK_CELLS = 1 << 22
 
 
 def read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variable]:
-    """Numbers with more than a few values are ordered; anything else is categories."""
+    """Numbers and times with more than a few values are ordered; anything else is categories."""
     variables: dict[str, Variable] = {}
     for name, values in columns.items():
         part = take_rows(values, rows)
         numbers = _plain_numbers(part)
         if numbers is None or len(np.unique(numbers)) <= _FEW_NUMBERS + 1:
             column = as_column(part, f"the column {name!r}")
+            if len(column.values) > _FEW_NUMBERS and (times := _times(column)) is not None:
+                variables[name] = times
+                continue
             is_numeric = all(type(value) in (int, float) for value in column.values)
             if not is_numeric or len(column.values) <= _FEW_NUMBERS:
                 variables[name] = _whole(column)
@@ -37,10 +49,14 @@ def read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variable
     return variables
 
 
-def is_searchable(variable: Variable) -> bool:
+def is_searchable(name: str, variable: Variable) -> bool:
     """Ids and free text are not: none of their values is shared by enough rows."""
     if not isinstance(variable, Column):
-        return True
+        distinct = np.unique(variable)
+        if variable.dtype.kind == "M" or len(distinct) <= _MOST_CODES:
+            return True
+        counts_rows = len(distinct) == len(variable) and np.array_equal(variable, distinct.round())
+        return not (is_named_as_id(name) or (counts_rows and np.median(np.diff(distinct)) <= 2))
     return not variable.known.all() or len(variable.values) <= max(len(variable) / 2, 10)
 
 
@@ -50,11 +66,35 @@ def copies_predictions(variable: Variable, predicted: Column) -> bool:
         codes = {loose_key(value): code for code, value in enumerate(predicted.values)}
         same = np.array([*(codes.get(loose_key(value), -1) for value in variable.values), -1])
         return bool((same[variable.codes] == predicted.codes).all())
+    if variable.dtype.kind == "M":
+        return False
     if np.array_equal(variable, _numbers(predicted)):
         return True
     sides = [variable[predicted.codes == code] for code in np.flatnonzero(predicted.counts())]
     return len(sides) == 2 and bool(
         sides[0].max() <= sides[1].min() or sides[1].max() <= sides[0].min()
+    )
+
+
+def follows_scores(name: str, variable: Variable, logits: Floats | None) -> bool:
+    """A class's score or the model's confidence, on any scale. Any model errs where it is unsure."""
+    from scipy import stats  # slow to import
+
+    if isinstance(variable, Column) or variable.dtype.kind == "M":
+        return False
+    if logits is None:
+        return bool(_SCORE_NAME.fullmatch(name))
+    rows = np.flatnonzero(np.isfinite(variable))[:_COMPARED_ROWS]
+    if len(np.unique(variable[rows])) <= _FEW_NUMBERS:
+        return False
+    some = logits[rows]
+    chances = special.log_softmax(some, axis=1)
+    columns = [some[:, :_MOST_CODES], chances[:, :_MOST_CODES], chances.max(axis=1, keepdims=True)]
+    ranks = stats.rankdata(np.column_stack([variable[rows], *columns]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.linalg.norm(ranks, axis=0) + 1e-12
+    return bool(
+        _SCORE_NAME.fullmatch(name) or np.abs(ranks[:, 0] @ ranks[:, 1:]).max() > _SAME_ORDER
     )
 
 
@@ -69,6 +109,10 @@ def rule_members(rules: Iterable[Rule], table: Any) -> list[Mask]:
         if condition.is_range and (numbers := _plain_numbers(columns[name])) is not None:
             return condition.holds(numbers)
         column = as_column(columns[name], f"the column {name!r}")
+        if condition.is_time:
+            if (times := _times(column)) is None:
+                raise InputError(f"The column {name!r} must hold dates, written as in 2025-01-31.")
+            return condition.holds(times)
         if condition.is_range:
             return condition.holds(_numbers(column, name))
         if condition.value is None or condition.value in column.values:
@@ -88,7 +132,7 @@ def cluster_members(clusters: Sequence[Cluster], features: Any, rows: Ints) -> l
     width = clusters[0].partition.weight.shape[1]
     step, blocks = max(_BLOCK_CELLS // width, 64), []
     for start in range(0, len(rows), step):
-        block = as_matrix(take_rows(features, rows[start : start + step]))
+        block = as_features(take_rows(features, rows[start : start + step]))
         require_same_width(block, width)
         blocks.append([cluster.holds(block) for cluster in clusters])
     return list(np.hstack(blocks))
@@ -112,6 +156,17 @@ def _numbers(column: Column, required_of: str | None = None) -> Floats:
         )
     numbers = [np.nan if isinstance(key, str) else key for key in keys]
     return np.asarray(np.array([*numbers, np.nan])[column.codes])
+
+
+def _times(column: Column) -> Floats | None:
+    """Dates and times of any container are coded as ISO text. A time zone is dropped."""
+    matches = [_ISO_TIME.match(str(value)) for value in column.values[:1]]
+    matches += [_ISO_TIME.match(str(value)) for value in column.values[1:] if matches[0]]
+    try:
+        times = np.array([*(match[1] if match else "?" for match in matches), "NaT"], "M8[s]")
+    except ValueError:
+        return None
+    return cast(Floats, times[column.codes])
 
 
 def _whole(column: Column) -> Column:

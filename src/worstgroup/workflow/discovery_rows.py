@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 
 from worstgroup.core.columns import Column
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.data.inputs import as_labels, take_rows
-from worstgroup.data.scores import ScoreKind, class_order_warning
+from worstgroup.data.labels import blank_labels_notes, read_labels
+from worstgroup.data.reading import Stated
+from worstgroup.data.scores import to_logits, typical_lead
 from worstgroup.data.splits import read_split
 from worstgroup.evaluation.discovery_conditions import Variable, take
 from worstgroup.evaluation.discovery_rules import SMALLEST_SLICE
-from worstgroup.workflow.audit import read_predictions
-from worstgroup.workflow.discovery_inputs import copies_predictions, is_searchable, read_variables
+from worstgroup.evaluation.score_metrics import Scores
+from worstgroup.workflow.discovery_inputs import (
+    copies_predictions,
+    follows_scores,
+    is_searchable,
+    read_variables,
+)
+from worstgroup.workflow.predictions import read_output
 
 _FEWEST_ERRORS = 3
 
@@ -57,9 +64,12 @@ class Rows:
         # With no errors, the predictions are the labels, and a column like them is no copy.
         has_errors = part.wrong.any()
         reasons = {
-            "are ids or free text": [n for n, v in self.table.items() if not is_searchable(v)],
+            "are ids or free text": [n for n, v in self.table.items() if not is_searchable(n, v)],
             "repeat the model's output": [
-                n for n, v in part.table.items() if has_errors and copies_predictions(v, predicted)
+                n
+                for n, v in part.table.items()
+                if (has_errors and copies_predictions(v, predicted))
+                or follows_scores(n, v, part.logits)
             ],
         }
         left_out = {name for names in reasons.values() for name in names}
@@ -76,25 +86,33 @@ class Rows:
 def read_rows(
     labels: Any,
     predictions: Any,
+    scores: Any,
     columns: Mapping[str, Any],
     split: Any,
-    classes: Any,
-    score_kind: ScoreKind | None,
-) -> Rows:
-    truth = as_labels(labels)
-    numbers: Ints = np.arange(len(truth))
-    name = "predictions"
-    if split is not None:
-        numbers = read_split(split).held_out
-        if not len(numbers):
-            raise InputError(
-                "split marks no row 'adapt' or 'val', and discovery leaves 'train' and 'test' rows "
-                "alone. Mark some, or pass only rows that the model has not seen and no split."
-            )
-        predictions, name = take_rows(predictions, numbers), "the held-out part of predictions"
-    truth, predicted, chances = read_predictions(truth, predictions, classes, score_kind, name)
-    truth = Column(truth.values, truth.codes[numbers])
-    if chances is not None and (swap := class_order_warning(truth, predicted)):
-        warn(swap)
-    logits = None if chances is None else np.log(np.maximum(chances, 1e-30))
-    return Rows(numbers, truth, predicted, logits, read_variables(columns, numbers))
+    stated: Stated,
+) -> tuple[Rows, list[str]]:
+    truth = read_labels(labels)
+    numbers = np.arange(len(truth)) if split is None else read_split(split).held_out
+    if not len(numbers):
+        raise InputError(
+            "split marks no row 'adapt' or 'val', and discovery leaves 'train' and 'test' rows "
+            "alone. Mark some, or pass only rows that the model has not seen and no split."
+        )
+    notes = blank_labels_notes(truth, numbers)
+    numbers = numbers[truth.known[numbers]]
+    part = "labelled" if split is None else "held-out"
+    output = read_output(truth, numbers, predictions, scores, stated, part)
+    truth = Column(output.labels.values, output.labels.codes[numbers])
+    logits = None if output.scores is None else _logits(output.scores)
+    rows = Rows(numbers, truth, output.predicted, logits, read_variables(columns, numbers))
+    return rows, [*notes, *output.notes]
+
+
+def _logits(scores: Scores) -> Floats:
+    values = scores.values
+    if scores.kind == "probabilities":
+        return to_logits(values, "probabilities")
+    logits = to_logits(values, "logits", typical_lead(values))
+    if scores.kind == "points":
+        logits = (logits - logits.mean(axis=0)) / (logits[:, 1].std() or 1)
+    return logits

@@ -111,7 +111,7 @@ def _wrapped(result: "RepairResult", model: Any) -> Any:
                 "model that was repaired."
             )
         if base.spec.score_kind is None:
-            base = replace(base, estimator=wrap_estimator(model))
+            base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
         else:
             scored_by, order = model, np.array([own.index(key) for key in repaired])
     elif base.spec.needs_estimator and base.estimator is None:

@@ -8,58 +8,37 @@ from typing import Any
 import numpy as np
 
 from worstgroup.core.columns import Attributes, Column, take_attributes
-from worstgroup.core.errors import InputError, listing
+from worstgroup.core.correction import Correction
+from worstgroup.core.errors import listing
 from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Ints
-from worstgroup.data.attributes import Bins, as_attributes, named_columns, require_bins_used
-from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.inputs import (
-    as_array,
-    as_frame,
-    as_head,
-    as_labels,
-    column_names,
-    match_classes,
-    require_aligned,
-    take_rows,
+from worstgroup.data.attributes import (
+    Bins,
+    as_attributes,
+    bin_notes,
+    named_columns,
+    require_bins_used,
 )
-from worstgroup.data.scores import ScoreKind, as_scores, detect_kind, model_classes
-from worstgroup.data.splits import Split, complete_split, read_split, stratified_sample
+from worstgroup.data.inputs import as_array, match_classes, require_aligned
+from worstgroup.data.labels import blank_labels_notes, read_labels
+from worstgroup.data.reading import Reading
+from worstgroup.data.scores import as_scores
+from worstgroup.data.splits import Split, complete_split, read_split
+from worstgroup.data.subjects import Repeats
 from worstgroup.report.record import Knowledge
-from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
+from worstgroup.workflow.base_model import BaseModel, Inputs
 from worstgroup.workflow.heaviest import require_ids
+from worstgroup.workflow.settle_model import ModelArguments, settle_model
 
-_ENCODER_ROWS = 50_000
-_TRAINING_CELLS = 1 << 26
-
-
-@dataclass(frozen=True)
-class ModelArguments:
-    """The ways in which a user can give the base model; with none, one is fitted."""
-
-    logits: Any = None
-    head: Any = None
-    model: Any = None
-    classes: Any = None
-    score_kind: ScoreKind | None = None
-
-    def __post_init__(self) -> None:
-        given = [name for name in ("logits", "head", "model") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise InputError(f"Give the base model one way, not as both {given[0]} and {given[1]}.")
-        if self.score_kind is not None and self.logits is None:
-            raise InputError("score_kind has no effect without scores. Leave it out.")
-        if self.classes is not None and self.logits is None and self.head is None:
-            raise InputError("classes has no effect without scores or a head. Leave it out.")
-
-    @property
-    def is_missing(self) -> bool:
-        return self.logits is None and self.head is None and self.model is None
+_FEW_CROSSING = 0.02
 
 
 @dataclass(frozen=True)
 class Task:
-    """Checked input. Only its held-out rows go on to methods and selection rules."""
+    """Checked input. Only its held-out rows go on to methods and selection rules.
+
+    `rebinned` attributes are audited on the bins of all rows, and fitted on the held-out rows'.
+    """
 
     base: BaseModel
     inputs: Inputs
@@ -70,6 +49,11 @@ class Task:
     grouping: Grouping
     notes: tuple[str, ...]
     trained_base: bool
+    reading: Reading
+    cut: Correction | None
+    subjects: Ints | None
+    warnings: tuple[str, ...]
+    rebinned: frozenset[str]
     ids: Any = None
     executor: Executor | None = None
 
@@ -90,7 +74,7 @@ class Task:
         audited = take_attributes(self.audit_attributes, self.split.held_out)
         is_seen = (
             any(np.array_equal(column.codes, seen.codes) for seen in visible.values())
-            or (name in visible and not column.known.all())
+            or (name in visible and (name in self.rebinned or not column.known.all()))
             for name, column in audited.items()
         )
         return "complete" if all(is_seen) else "partial"
@@ -117,30 +101,39 @@ def prepare(
     )  # fmt: skip
     require_ids(ids)
     require_bins_used(bins, [*visible, *audited])
-    truth = as_labels(labels)
+    truth, inputs = read_labels(labels), as_inputs(features, model.logits)
     given = None if split is None else read_split(split)
-    parts, notes = complete_split(given, truth.codes, rng, needs_training=model.is_missing)
-    inputs = as_inputs(features, model.logits)
-    if model.is_missing:
-        parts = _with_bounded_training(parts, inputs, truth, rng)
-        base, note = _train(inputs, truth, parts, rng)
-        notes.append(note)
-    else:
-        base = _given_base(inputs, truth, parts.held_out, model)
-    if base.spec.encoder is not None and base.spec.encoder.left_out and as_frame(features):
-        left_out = listing(base.spec.encoder.left_out)
-        notes.append(f"These columns are ids, free text or constant, and are not used: {left_out}.")
-    known = as_attributes(visible, bins, parts.held_out)
+    used = np.arange(len(truth)) if given is None else np.union1d(given.outside_test, given.test)
+    notes = blank_labels_notes(truth, used)
+    repeats = Repeats.find(inputs.data, inputs.scores, truth.codes, ids)
+    subjects = repeats.subjects(*([used] if given is None else [given.outside_test, given.test]))
+    parts, split_notes = complete_split(
+        given, truth.codes, rng, needs_training=model.is_missing, subjects=subjects
+    )
+    settled = settle_model(inputs, truth, parts, model, visible, rng)
+    # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
+    reference = None if given is None else given.for_bins
+    known = as_attributes(visible, bins, parts.held_out if given is None else reference)
+    judged_by = known
+    if audit_attributes is not None or (bins and given is None):
+        judged_by = as_attributes(audited, bins, reference)
+    notes += [*split_notes, *_subject_notes(repeats, subjects), *settled.notes]
+    notes += bin_notes({**known, **judged_by}, bins)
     task = Task(
-        base,
+        settled.base,
         inputs,
-        match_classes(truth, base.spec.classes),
-        parts,
+        match_classes(truth, settled.base.spec.classes),
+        settled.split,
         known,
-        known if audit_attributes is None else as_attributes(audited, bins, parts.held_out),
+        judged_by,
         grouping,
         tuple(notes),
         trained_base=model.is_missing,
+        reading=settled.reading,
+        cut=settled.cut,
+        subjects=subjects,
+        warnings=() if given is None else _crossing_warnings(repeats, given),
+        rebinned=frozenset(bins or ()),
         ids=ids,
     )
     if blank := [name for name in visible if name not in task.visible_attributes]:
@@ -156,54 +149,31 @@ def as_inputs(features: Any, logits: Any) -> Inputs:
     return Inputs(data, None if logits is None else as_scores(logits, "logits"))
 
 
-def _with_bounded_training(
-    split: Split, inputs: Inputs, labels: Column, rng: np.random.Generator
-) -> Split:
-    """A base model is fitted in memory, so a very large store trains it on a sample."""
-    most = _TRAINING_CELLS // max(np.shape(take_rows(inputs.data, split.train[:1]))[-1], 1)
-    if len(split.train) <= most:
-        return split
-    return replace(
-        split, train=split.train[stratified_sample(labels.codes[split.train], most, rng)]
-    )
-
-
-def _train(
-    inputs: Inputs, labels: Column, split: Split, rng: np.random.Generator
-) -> tuple[BaseModel, str]:
-    from worstgroup.workflow.sklearn_model import fit_base_model  # scikit-learn is slow to import
-
-    seen = labels.take(split.outside_test)
-    if len(seen.values) < 2:
-        raise InputError(
-            f"The labels hold one class, {seen.values[0]!r}. A model needs two or more."
+def _subject_notes(repeats: Repeats, subjects: Ints | None) -> list[str]:
+    notes = []
+    if subjects is not None:
+        sizes = np.bincount(subjects)
+        notes.append(
+            f"{sizes[sizes > 1].sum():,} rows are copies of others or share an id with them. Such "
+            "rows stay together in the splits made here, and count as one in the intervals."
         )
-    train_labels = match_classes(labels.take(split.train), seen.values)
-    base, name = fit_base_model(
-        take_rows(inputs.data, split.train), train_labels, int(rng.integers(2**31))
-    )
+    if repeats.has_too_few_ids():
+        notes.append(
+            "Rows share ids, but there are too few ids to split by, so rows count as independent. "
+            "The result may not hold for a new id."
+        )
+    return notes
+
+
+def _crossing_warnings(repeats: Repeats, split: Split) -> tuple[str, ...]:
+    subjects = repeats.subjects(np.union1d(split.outside_test, split.test))
+    if subjects is None or not len(split.test):
+        return ()
+    crossing = np.isin(subjects[split.test], subjects[split.outside_test])
+    if crossing.mean() < _FEW_CROSSING:
+        return ()
     return (
-        base,
-        f"No base model was given, so {name} was fitted on {len(split.train):,} training rows.",
+        f"{crossing.sum():,} of the {len(crossing):,} test rows repeat a row outside the test, or "
+        "share an id with one, so the figures may flatter the repair. Keep such rows on one side "
+        "of the split.",
     )
-
-
-def _given_base(inputs: Inputs, labels: Column, held_out: Ints, model: ModelArguments) -> BaseModel:
-    """Whatever is learnt about the input here is learnt from the held-out rows alone."""
-    if model.head is not None:
-        head = as_head(model.head)
-        classes = model_classes(labels, len(head.bias), model.classes)
-        return BaseModel(BaseSpec(classes, columns=column_names(inputs.data)), head)
-    sample = held_out[:: -(-len(held_out) // _ENCODER_ROWS)]
-    if inputs.scores is None:
-        from worstgroup.workflow.sklearn_model import from_estimator
-
-        return from_estimator(model.model, take_rows(inputs.data, sample))
-    is_table = as_frame(inputs.data) is not None
-    spec = BaseSpec(
-        model_classes(labels, inputs.scores.shape[1], model.classes, model.logits),
-        score_columns=column_names(model.logits),
-        score_kind=detect_kind(inputs.scores[held_out], model.score_kind),
-        encoder=TableEncoder.fit(take_rows(inputs.data, sample)) if is_table else None,
-    )
-    return BaseModel(spec)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import InputError, warn
+from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Ints, Progress, no_progress
+from worstgroup.core.types import Ints, Progress, Value, no_progress
 from worstgroup.data.attributes import Bins
 from worstgroup.data.executors import executor_for
 from worstgroup.data.scores import ScoreKind
@@ -25,8 +26,9 @@ from worstgroup.workflow.diagnostics import base_model_warnings
 from worstgroup.workflow.heaviest import heaviest_rows
 from worstgroup.workflow.judge import Judgement, judge
 from worstgroup.workflow.population import Population
-from worstgroup.workflow.prepare import ModelArguments, Task, prepare
+from worstgroup.workflow.prepare import Task, prepare
 from worstgroup.workflow.result import RepairResult
+from worstgroup.workflow.settle_model import ModelArguments
 
 
 def repair(
@@ -48,6 +50,9 @@ def repair(
     bins: Bins | None = None,
     classes: Any = None,
     score_kind: ScoreKind | None = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
+    reads_attributes: bool = False,
     random_state: int | None = 0,
     progress: Progress | None = None,
     executor: Any = None,
@@ -69,6 +74,9 @@ def repair(
         Default: by the method and what is known.
     max_accuracy_drop : the share of plain accuracy that selection may give up, such as 0.02.
     grouping, by_class, bins, classes, score_kind : as in `audit`.
+    threshold, positive : as in `audit`. For a head or a model, the threshold is a probability.
+        Default: a model is judged by its own `predict`.
+    reads_attributes : whether a column of a frame that is among `attributes` is a feature too.
     random_state : seeds the split and the method. None draws a fresh seed.
     progress : called with a step's name, the units done and the units in all.
     executor : where passes over the rows run: a `concurrent.futures.Executor`, a Dask client or a
@@ -95,7 +103,9 @@ def repair(
     task = prepare(
         features,
         labels,
-        ModelArguments(logits, head, model, classes, score_kind),
+        ModelArguments(
+            logits, head, model, classes, score_kind, threshold, positive, reads_attributes
+        ),
         attributes=attributes,
         audit_attributes=audit_attributes,
         split=split,
@@ -133,7 +143,7 @@ def run_repair(
     shift_as_fallback: bool = True,
 ) -> RepairResult:
     population = Population.of(task, method, rng)
-    rows = population.held_out()
+    rows = population.rows
     if method.supervision == "groups" and not rows.attributes:
         raise InputError(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
@@ -143,7 +153,8 @@ def run_repair(
     choice = choose(method, job, rule, max_accuracy_drop, shift_as_fallback=shift_as_fallback)
 
     progress("Judging on the test rows", 0, 1)
-    judged = judge(task, choice)
+    correction = population.widen(choice.fitted.correction)
+    judged = judge(population, choice, correction)
     spreads = choice.search.spreads
     thresholds = tuple(group for spread in spreads.values() for group in spread.thresholds)
     stage_rows = _stage_rows(population, rows, choice)
@@ -165,11 +176,13 @@ def run_repair(
         },
         notes=tuple(_notes(population, choice, judged)),
         warnings=(
-            *base_model_warnings(rows, judged.before),
+            *task.warnings,
+            *base_model_warnings(population.whole, judged.before),
             *_label_warnings(rows, method, choice),
         ),
-        heaviest_rows=heaviest_rows(rows, population.sample, task.ids),
-        correction=choice.fitted.correction,
+        heaviest_rows=heaviest_rows(population.whole, population.sample, task.ids),
+        suspected=judged.suspected,
+        correction=correction,
         rows=stage_rows,
         spread_attributes={
             name: _spread_table(population.sample, spread) for name, spread in spreads.items()
@@ -183,6 +196,14 @@ def _notes(population: Population, choice: Choice, judged: Judgement) -> Iterato
     if population.is_sampled:
         step = "The search" if _was_streamed(population, choice) else "The repair"
         yield f"{step} used a sample of {len(population.sample):,} held-out rows."
+    if not (is_present := population.view.is_present).all():
+        absent = listing(compress(population.whole.classes, ~is_present))
+        yield (
+            f"No held-out row has the class {absent}. The repair was fitted on the other classes, "
+            "and aims to leave this one where it stood."
+        )
+    if (axes := population.view.axes) is not None:
+        yield f"The sparse features were repaired along their {axes.shape[1]} leading directions."
     yield from choice.fitted.details.notes
     if choice.search.declined:
         yield choice.search.declined

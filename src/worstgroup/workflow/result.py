@@ -33,7 +33,7 @@ from worstgroup.workflow.run import Run, read_run, write_run
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RepairResult(RepairRecord):
-    """A repaired model and its verdict. docs/api.md lists the fields."""
+    """A repaired model and its verdict. docs/reference.md lists the fields."""
 
     before: AuditResult | None
     after: AuditResult | None
@@ -86,9 +86,9 @@ class RepairResult(RepairRecord):
         run = Run(self._record(), self.correction, self.rows, self._base)
         write_run(run, Path(path), overwrite=overwrite)
 
-    def save_report(self, path: str | PathLike[str]) -> None:
+    def save_report(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the report alone, as one self-contained HTML page."""
-        write_page(repair_page(self), path)
+        write_page(repair_page(self), path, overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         return framed(repair_page(self))
@@ -143,7 +143,7 @@ def load(path: str | PathLike[str], *, model: Any = None) -> RepairResult:
     if model is not None:
         from worstgroup.workflow.sklearn_model import wrap_estimator
 
-        base = replace(base, estimator=wrap_estimator(model))
+        base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
         if tuple(np.asarray(model.classes_).tolist()) != base.spec.classes:
             raise InputError(
                 f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "

@@ -20,7 +20,7 @@ from worstgroup.report.pages import repair_page
 from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.base_model import BaseModel, BaseSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 CORRECTION = "correction.safetensors"
 BASE = "base.safetensors"

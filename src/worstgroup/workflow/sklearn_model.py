@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -17,67 +18,86 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
 from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.inputs import as_array, as_frame, as_head, as_labels, as_matrix, column_names
-from worstgroup.data.scores import as_scores, to_logits
-from worstgroup.workflow.base_model import BaseModel, BaseSpec, Estimator
+from worstgroup.data.inputs import (
+    as_array,
+    as_features,
+    as_frame,
+    as_head,
+    as_labels,
+    column_names,
+    is_wide_and_sparse,
+)
+from worstgroup.workflow.base_model import BaseModel, BaseSpec, Estimator, Inputs, OwnRule
+from worstgroup.workflow.own_decisions import (
+    decisions,
+    own_logits,
+    own_rule,
+    require_agreement,
+    scores_of,
+)
 
 # Below this many rows a network has too little to learn from, and to stop early on.
 _NETWORK_ROWS = 2000
 
 
-def from_estimator(model: Any, sample: Any) -> BaseModel:
-    """Linear models and MLPs give their own features and head; others give encoded columns."""
+def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> BaseModel:
+    """Linear models and MLPs give their own features and head; others give encoded columns.
+
+    The logits make the model's own decisions on `sample`, or it is refused. Without
+    `own_decisions` they give its probabilities instead, for a threshold to cut.
+    """
     transformers, final = _steps(model)
     classes = as_labels(final.classes_, "the model's classes").to_list()
-    names = getattr(model, "feature_names_in_", None)
-    if reads_by_position(model):
-        names = column_names(sample)
     spec = BaseSpec(
         tuple(value for value in classes if value is not None),
-        columns=None if names is None else tuple(names),
-        needs_estimator=bool(transformers),
+        columns=_input_columns(model, sample),
+        needs_estimator=True,
     )
     estimator = wrap_estimator(model)
-    transformed = BaseModel(replace(spec, needs_estimator=True), estimator=estimator).transform(
-        sample
-    )
-    if isinstance(final, MLPClassifier):
-        layers = zip(final.coefs_, final.intercepts_, strict=True)
-        *hidden, last = (
-            Head(np.ascontiguousarray(weight.T), bias.copy()) for weight, bias in layers
-        )
-        spec = replace(spec, activation=final.activation)
-        return BaseModel(spec, as_head(last), tuple(hidden), estimator)
-    if (head := _linear_head(final, transformed)) is not None:
-        return BaseModel(spec, head, estimator=estimator)
-    spec = replace(spec, needs_estimator=True, encoder=TableEncoder.fit(transformed))
-    return BaseModel(spec, estimator=estimator)
+    transformed = BaseModel(spec, estimator=estimator).transform(sample)
+    base = _own_layers(final, replace(spec, needs_estimator=bool(transformers)), estimator)
+    if base is None or not _layers_agree(base, final, transformed, own_decisions):
+        rule = own_rule(final, transformed) if own_decisions else None
+        encoder = None if is_wide_and_sparse(transformed) else TableEncoder.fit(transformed)
+        spec = replace(spec, encoder=encoder, own_rule=rule)
+        base = BaseModel(spec, estimator=wrap_estimator(model, rule))
+    if own_decisions and model is not final:
+        rows = replace(base, spec=replace(spec, needs_estimator=False)).transform(sample)
+        whole = decisions(model, _transform([], reads_by_position(model), rows))
+        require_agreement(whole == decisions(final, transformed), model, allowed=0)
+    return base
 
 
-def wrap_estimator(model: Any) -> Estimator:
+def wrap_estimator(model: Any, rule: OwnRule | None = None) -> Estimator:
     transformers, final = _steps(model)
     transform = partial(_transform, transformers, reads_by_position(model))
-    return Estimator(transform, partial(_logits, final))
+    logits = partial(_logits, final) if rule is None else partial(own_logits, final, rule)
+    return Estimator(transform, logits)
+
+
+def gives_probabilities(model: Any) -> bool:
+    return hasattr(_steps(model)[1], "predict_proba")
 
 
 def reads_by_position(model: Any) -> bool:
     """Whether the model was fitted on a matrix, and so cannot pick its columns from a table."""
-    return hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
+    return hasattr(model, "n_features_in_") and _fitted_names(model) is None
 
 
-def fit_base_model(data: Any, labels: Column, seed: int) -> tuple[BaseModel, str]:
+def fit_base_model(
+    data: Any, labels: Column, encoder: TableEncoder | None, seed: int
+) -> tuple[BaseModel, str]:
     """A small network for a large table, and logistic regression otherwise. Also names it."""
     missing = [value for value, n in zip(labels.values, labels.counts(), strict=True) if n == 0]
     if missing:
         raise InputError(
             f"No training row has the class {listing(missing)}. Add rows, or drop the class."
         )
-    encoder = None if as_frame(data) is None else TableEncoder.fit(data)
     if encoder is not None and not encoder.columns:
         raise InputError(
             "There is no base model, and no column to fit one on. Pass the model's scores."
         )
-    features = as_matrix(data) if encoder is None else encoder.transform(data)
+    features = as_features(data) if encoder is None else encoder.transform(data)
     if encoder is not None and len(labels) >= _NETWORK_ROWS and labels.counts().min() > 1:
         name = "a network with 64 hidden units"
         model = MLPClassifier(
@@ -87,9 +107,9 @@ def fit_base_model(data: Any, labels: Column, seed: int) -> tuple[BaseModel, str
         name, model = "a logistic regression", LogisticRegression(max_iter=300)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(features, labels.codes)
-    fitted = from_estimator(model, features[:100])
-    spec = replace(fitted.spec, classes=labels.values, encoder=encoder)
-    return replace(fitted, spec=spec, estimator=None), name
+    fitted = _own_layers(model, BaseSpec(labels.values, encoder=encoder), None)
+    assert fitted is not None
+    return fitted, name
 
 
 def _steps(model: Any) -> tuple[list[Any], Any]:
@@ -125,24 +145,53 @@ def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:
 
 
 def _logits(final: Any, data: Any) -> Floats:
-    try:
-        if hasattr(final, "predict_proba"):
-            return to_logits(as_scores(final.predict_proba(data), "scores"), "probabilities")
-        return to_logits(as_scores(final.decision_function(data), "scores"), "logits")
-    except ValueError as error:
-        raise InputError(
-            f"The model cannot score these rows; pass what it was fitted on. {error}"
-        ) from error
+    """Runs of format version 1 have no rule, and their pickles name this function."""
+    has_chances = hasattr(final, "predict_proba")
+    return scores_of(final, "predict_proba" if has_chances else "decision_function", data)
 
 
-def _linear_head(final: Any, sample: Any) -> Head | None:
-    """The model's own coefficients, if they reproduce its predictions."""
+def _fitted_names(model: Any) -> list[str] | None:
+    names = [str(name) for name in getattr(model, "feature_names_in_", ())]
+    is_made_up = names == [f"Column_{j}" for j in range(len(names))]  # by LightGBM, for a matrix
+    return None if is_made_up else names
+
+
+def _input_columns(model: Any, sample: Any) -> tuple[str, ...] | None:
+    """As the user's frame spells them: LightGBM turns spaces into underscores."""
+    present, names = column_names(sample), _fitted_names(model)
+    if names is None:
+        return present if reads_by_position(model) else None
+    if as_frame(sample) is not None and present is None:
+        return None
+    spelled = {name.replace(" ", "_"): name for name in present or ()}
+    spelled |= {name: name for name in present or ()}
+    return tuple(spelled.get(name, name) for name in names)
+
+
+def _own_layers(final: Any, spec: BaseSpec, estimator: Estimator | None) -> BaseModel | None:
+    if isinstance(final, MLPClassifier):
+        layers = zip(final.coefs_, final.intercepts_, strict=True)
+        *hidden, last = (
+            Head(np.ascontiguousarray(weight.T), bias.copy()) for weight, bias in layers
+        )
+        spec = replace(spec, activation=final.activation)
+        return BaseModel(spec, as_head(last), tuple(hidden), estimator)
     if not hasattr(final, "coef_") or not hasattr(final, "intercept_"):
         return None
     weight = np.atleast_2d(as_array(final.coef_, "coef_"))
     head = as_head((weight, np.broadcast_to(final.intercept_, len(weight))))
-    features = as_matrix(sample)
-    if head.weight.shape != (len(final.classes_), features.shape[1]):
-        return None
-    agreement = np.mean(final.classes_[head(features).argmax(axis=1)] == final.predict(sample))
-    return head if agreement > 0.99 else None
+    return BaseModel(spec, head, estimator=estimator)
+
+
+def _layers_agree(base: BaseModel, final: Any, sample: Any, own_decisions: bool) -> bool:
+    """Whether the model's coefficients reproduce its decisions, or its probabilities."""
+    assert base.head is not None
+    first, features = (*base.hidden, base.head)[0], as_features(sample)
+    if (len(base.head.bias), first.weight.shape[1]) != (len(final.classes_), features.shape[1]):
+        return False
+    bare = replace(base, spec=replace(base.spec, columns=None, needs_estimator=False))
+    _, logits = bare.read(Inputs(features))
+    if not own_decisions and hasattr(final, "predict_proba"):
+        return np.allclose(special.softmax(logits, axis=1), final.predict_proba(sample), atol=1e-4)
+    own = logits[np.arange(len(logits)), decisions(final, sample)]
+    return np.allclose(own, logits.max(axis=1), atol=1e-5)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from worstgroup.core.columns import take_attributes
 from worstgroup.core.errors import InputError
 from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Progress
 from worstgroup.data.files import writing_folder
+from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.methods.selection import Scorer
 from worstgroup.neural.training.checkpoints import Checkpoints
 from worstgroup.neural.training.forward import open_devices
@@ -101,7 +101,7 @@ class TrainingRun:
         judged = audit_rows(
             rows.labels, rows.audit_attributes, self.grouping, split.test, split.train
         )
-        return AuditResult.of(judged.measure(logits.argmax(axis=1), special.softmax(logits, 1)))
+        return AuditResult.of(judged.measure(logits.argmax(axis=1), Scores(logits)))
 
     def _plan(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it goes on from."""

@@ -50,7 +50,7 @@ class WorstInferredGroup(SelectionRule):
     """
 
     def scorer(self, rows: HeldOut) -> Scorer:
-        fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
+        fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(rows.seed))
         return inferred_scorer(rows, find_shortcuts(fits, class_head(fits)))
 
 
