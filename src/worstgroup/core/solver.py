@@ -36,12 +36,14 @@ def minimise(
     curvature: Floats,
     tolerance: float = FINAL_TOLERANCE,
     max_steps: int = 300,
+    stops_early: bool = False,
 ) -> Floats:
     """Minimise loss(θ) + Σⱼ ridgeⱼ θⱼ² for each row of `start`.
 
     `curvature` estimates the diagonal of the loss's Hessian. A parameter whose ridge is infinite
     must start at zero, and stays there. A problem is done when the decrease that its next step
-    promises is under `tolerance` times its value.
+    promises is under `tolerance` times its value. Running out of steps before that gives a
+    warning, unless the caller `stops_early` on purpose.
     """
     free = np.isfinite(ridge)
     ridge = np.where(free, ridge, 0)
@@ -71,7 +73,9 @@ def minimise(
         inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 1e-30)
         history.append(_Pair(step, change, inverse))
         point, value, gradient = point + step, new_value, new_gradient
-    if np.any(active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))):
+    if not stops_early and np.any(
+        active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))
+    ):
         warn(
             f"A fit did not converge in {max_steps} steps, so the repair may be weaker than it "
             "could be. Put the features on similar scales, or raise the penalty."

@@ -103,7 +103,7 @@ def read_scores(
 
 
 def positive_class(classes: tuple[Value, ...], stated: Stated) -> int:
-    """Its place among `classes`: as stated, or the last in sorted order, however they are listed."""
+    """Its place among `classes`: as stated, or the last in sorted order."""
     if len(classes) != 2:
         if stated.threshold is not None or stated.positive is not None:
             raise InputError(

@@ -109,7 +109,7 @@ def typical_lead(scores: Floats) -> float:
 
 def _are_mostly_probabilities(scores: Floats) -> bool:
     sample = scores[:: max(scores.size // 1_000_000, 1)]
-    fits = ((sample >= -0.01) & (sample <= 1.01)).all(axis=1)
+    fits = np.asarray(((sample >= -0.01) & (sample <= 1.01)).all(axis=1))
     if scores.shape[1] > 1:
         fits[fits] = np.abs(sample[fits].sum(axis=1) - 1) < 0.02
     return bool(fits.mean() >= _MOSTLY)

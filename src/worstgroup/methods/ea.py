@@ -59,6 +59,7 @@ class EA(Method):
             fits.ridge(DECAY),
             curvature,
             max_steps=STEPS,
+            stops_early=True,
         )
         uncertainty = 1 / (1 + special.expit(design.class_logits(evidential))).mean(axis=1)
         weights = np.where(design.margins(evidential) > 0, uncertainty, 1)

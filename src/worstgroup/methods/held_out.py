@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 class HeldOut:
     """Rows that the base model did not train on. Test rows and audit attributes are not here.
 
-    Rows of one of `subjects` stay together in any fold. `seed` is for rules, which get no generator.
+    Rows of one of `subjects` stay together in any fold. `seed` is for selection rules.
     """
 
     features: Floats

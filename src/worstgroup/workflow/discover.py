@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.data.attributes import named_columns
-from worstgroup.data.inputs import as_features, as_matrix, require_aligned, take_rows
+from worstgroup.data.encoder import is_named_as_id
+from worstgroup.data.inputs import as_features, as_matrix, count_rows, require_aligned, take_rows
 from worstgroup.data.reading import Stated
 from worstgroup.data.scores import ScoreKind
-from worstgroup.data.shards import StoredFeatures
 from worstgroup.data.splits import stratified_part
 from worstgroup.data.subjects import Repeats
+from worstgroup.evaluation.discovery_conditions import as_floats
 from worstgroup.evaluation.discovery_rules import Rule, search_rules
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.workflow.discovery_clusters import search_clusters, shared_attributes
@@ -79,7 +81,7 @@ def discover(
     rows, notes = read_rows(labels, predictions, scores, columns, split, stated)
     features = None if features is None else as_inputs(features, None).data
     accuracy, n_rows = float(1 - rows.wrong.mean()), len(rows.wrong)
-    rows = _one_a_subject(rows, table if features is None else features, ids, rng)
+    rows = _one_a_subject(rows, features, ids, rng)
     if len(rows.wrong) < n_rows:
         notes.append(
             f"{n_rows - len(rows.wrong):,} rows repeat another or share its id, and are left out: "
@@ -109,17 +111,22 @@ def discover(
     )
 
 
-def _one_a_subject(rows: Rows, data: Any, ids: Any, rng: np.random.Generator) -> Rows:
+def _one_a_subject(rows: Rows, features: Any, ids: Any, rng: np.random.Generator) -> Rows:
     """The confirmation's test needs independent rows."""
     everyone = np.arange(len(rows.wrong))
-    if isinstance(data, StoredFeatures) or not hasattr(data, "shape"):
-        data = everyone[:, None] if rows.logits is None else rows.logits
-    elif len(everyone) < data.shape[0]:
-        data = take_rows(data, rows.numbers)
-    ids = None if ids is None else take_rows(ids, rows.numbers)
-    # Rows of a coarse table that match by chance differ in whether they are wrong.
+    # Rows of a coarse table that match by chance differ in their class, or in being wrong.
     outcomes = 2 * rows.labels.codes + rows.wrong
-    subjects = Repeats.find(data, rows.logits, outcomes, ids).subjects(everyone)
+    if features is None:
+        named = [v for name, v in rows.table.items() if not is_named_as_id(name)]
+        cells = [v.codes if isinstance(v, Column) else as_floats(v) for v in named]
+        ids = None if ids is None else take_rows(ids, rows.numbers)
+        repeats = Repeats.find(np.column_stack(cells or [everyone]), rows.logits, outcomes, ids)
+        subjects = repeats.subjects(everyone)
+    else:
+        of_all = np.zeros(count_rows(features, "features"), dtype=int)
+        of_all[rows.numbers] = outcomes
+        subjects = Repeats.find(features, None, of_all, ids).subjects(rows.numbers)
+        subjects = None if subjects is None else subjects[rows.numbers]
     if subjects is None:
         return rows
     order = rng.permutation(everyone)

@@ -77,7 +77,7 @@ def copies_predictions(variable: Variable, predicted: Column) -> bool:
 
 
 def follows_scores(name: str, variable: Variable, logits: Floats | None) -> bool:
-    """A class's score or the model's confidence, on any scale. Any model errs where it is unsure."""
+    """A class's score or the model's confidence, on any scale. Any model errs where unsure."""
     from scipy import stats  # slow to import
 
     if isinstance(variable, Column) or variable.dtype.kind == "M":

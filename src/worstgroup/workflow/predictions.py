@@ -17,7 +17,7 @@ from worstgroup.evaluation.score_metrics import Scores
 
 @dataclass(frozen=True)
 class Output:
-    """`labels` has all rows, and the rest only those asked for. Codes follow the model's classes."""
+    """`labels` has all rows, and the rest only those asked for. Codes are the model's."""
 
     labels: Column
     predicted: Ints

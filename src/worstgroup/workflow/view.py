@@ -53,7 +53,7 @@ class View:
         """An absent class stands in as a neighbour: only test rows can have one."""
         if self.is_present.all():
             return labels
-        return np.maximum(np.cumsum(self.is_present) - 1, 0)[labels]
+        return np.asarray(np.maximum(np.cumsum(self.is_present) - 1, 0)[labels])
 
     def widen(
         self, fitted: Correction | Prototypes, features: Floats, logits: Floats
