@@ -136,7 +136,7 @@ def test_blank_attributes_and_a_pandas_frame(tmp_path):
     frame["a"] = frame["a"].map({0: "land", 1: "water"}).where(frame.index % 2 == 0)
     result = fit(tmp_path / "model", frame, method="group-dro", epochs=1)
     assert len(result.stages["model"]["epochs"][0]["group_weights"]) == 6
-    assert fit(tmp_path / "model", frame, method="ssa", options=BRIEF_SSA, epochs=1).test
+    assert fit(tmp_path / "ssa", frame, method="ssa", options=BRIEF_SSA, epochs=1).test
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,9 @@ def embed(
     head: Annotated[
         bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
     ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Where one raw output turns. Default: 0; a regression, halfway.")
+    ] = None,
     batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32,
     max_length: Annotated[
         int | None, Option(min=1, help="Cut texts to this many tokens. Default: the model's limit.")
@@ -37,6 +40,7 @@ def embed(
     allow_pickle: Annotated[
         bool, Option("--allow-pickle", help="Also load weights that are not safetensors.")
     ] = False,
+    overwrite: options.Overwrite = False,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
@@ -53,12 +57,14 @@ def embed(
             image=image,
             label=label,
             head=head,
+            threshold=threshold,
             batch_size=batch_size,
             max_length=max_length,
             bf16=bf16,
             device=device,
             skip_unreadable=skip_unreadable,
             allow_pickle=allow_pickle,
+            overwrite=overwrite,
             executor=scheduler,
             progress=progress,
         )

@@ -18,6 +18,7 @@ def export(
         Option(help="The repaired model: a transformers folder or name, or a scikit-learn pickle."),
     ] = None,
     allow_pickle: options.AllowPickle = False,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Merge a repair into the model's own last layer, to serve it without this package."""
@@ -29,7 +30,7 @@ def export(
     result = wg.load(run)
     is_pickle = to == "sklearn" and model is not None
     source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-    write(result, out, to, source)
+    write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
     if as_json:
         print_json({"out": str(out), "to": to, "classes": list(result.classes)})
     else:

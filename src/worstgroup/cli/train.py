@@ -53,6 +53,7 @@ def train(
     bin_: options.Bin = None,
     split: options.Split = None,
     seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
@@ -91,6 +92,7 @@ def train(
             weight_decay=weight_decay,
             bf16=bf16,
             random_state=seed,
+            overwrite=overwrite,
             progress=progress,
         )
     if not result.is_main_process:

@@ -1,5 +1,7 @@
 """Write under a temporary name, then rename; and replace only what this package wrote."""
 
+import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -94,12 +96,24 @@ def surviving(folder: Path) -> Path:
 def naming_failures(path: Path) -> Iterator[None]:
     """A full disk gives an error with no file's name, or with that of a temporary one."""
     try:
-        yield
+        with _as_os_errors():
+            yield
     except OSError as error:
         if error.filename is not None and f".{path.name}." not in str(error.filename):
             raise
         reason = f"Cannot write ({error.strerror or error}). Make room, or name another place than"
         raise OSError(error.errno or 0, reason, str(path)) from error
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Polars, safetensors and tokenizers pass on Rust's words in errors of their own."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not (code := re.search(r"os error (\d+)", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
 
 
 def _previous(folder: Path) -> Path:

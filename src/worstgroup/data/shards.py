@@ -102,6 +102,14 @@ class StoredFeatures:
         return array
 
 
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    """As `numpy.save`, which can cut a small file short on a full disk without a word."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
 def _read_manifest(path: Path) -> Manifest:
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)

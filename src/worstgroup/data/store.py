@@ -16,13 +16,15 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Value
 from worstgroup.data.archives import read_archive
-from worstgroup.data.files import writing_folder
+from worstgroup.data.files import require_own_folder, surviving, writing_folder
 from worstgroup.data.inputs import as_head
-from worstgroup.data.shards import MANIFEST, StoredFeatures
+from worstgroup.data.receipts import digests
+from worstgroup.data.shards import MANIFEST, StoredFeatures, write_array
 from worstgroup.data.tables import read_table
 from worstgroup.data.usage import IsUsed, every_column
 
 FEATURES, ROWS, HEAD = "features.npy", "rows.parquet", "head.safetensors"
+_RECEIPT = "worstgroup"  # a key in the metadata of the rows' file
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Dataset:
 def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
     if path.suffix.lower() == ".npz" and path.is_file():
         return Dataset(*read_archive(path))
-    return open_store(path) if path.is_dir() else Dataset(read_table(path, is_used))
+    return open_store(path) if surviving(path).is_dir() else Dataset(read_table(path, is_used))
 
 
 def open_store(path: str | PathLike[str]) -> Dataset:
@@ -46,7 +48,7 @@ def open_store(path: str | PathLike[str]) -> Dataset:
 
     The result has `features`, `rows` (a polars frame), and `head` and `classes` if stored.
     """
-    folder = Path(path)
+    folder = surviving(Path(path))
     is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
     for name in (ROWS,) if is_sharded else (FEATURES, ROWS):
         if not (folder / name).is_file():
@@ -76,28 +78,57 @@ def write_store(
     rows: pl.DataFrame,
     head: Head | None = None,
     classes: Sequence[Value] | None = None,
+    *,
+    overwrite: bool = False,
 ) -> None:
-    """One shard becomes `features.npy`; several get a manifest. Replaces only an earlier store."""
-    with writing_folder(folder, store_files(folder)) as new:
-        files = []
-        for number, shard in enumerate(shards):
-            files.append(f"features-{number:05}.npy")
-            np.save(new / files[-1], shard)
-        if len(files) == 1:
-            (new / files[0]).rename(new / FEATURES)
-        else:
-            StoredFeatures.of_files(new, files).write_manifest()
-        rows.write_parquet(new / ROWS)
-        if head is not None:
-            arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
-            metadata = None if classes is None else {"classes": json.dumps(list(classes))}
-            (new / HEAD).write_bytes(save(arrays, metadata))
+    """Replaces only a store that is as this function wrote it."""
+    own_files = store_files(surviving(folder))
+    require_own_folder(surviving(folder), own_files, is_as_written, overwrite=overwrite)
+    with writing_folder(folder, own_files) as new:
+        fill_store(new, shards, rows, head, classes)
+
+
+def fill_store(
+    folder: Path,
+    shards: Iterable[Floats],
+    rows: pl.DataFrame,
+    head: Head | None,
+    classes: Sequence[Value] | None,
+) -> None:
+    """Into an empty folder. One shard becomes `features.npy`; several get a manifest."""
+    files = []
+    for number, shard in enumerate(shards):
+        files.append(f"features-{number:05}.npy")
+        write_array(folder / files[-1], shard)
+    if len(files) == 1:
+        (folder / files[0]).rename(folder / FEATURES)
+    else:
+        StoredFeatures.of_files(folder, files).write_manifest()
+    if head is not None:
+        arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
+        metadata = None if classes is None else {"classes": json.dumps(list(classes))}
+        (folder / HEAD).write_bytes(save(arrays, metadata))
+    rows.write_parquet(folder / ROWS, metadata={_RECEIPT: _receipt(folder, rows.columns)})
+
+
+def is_as_written(folder: Path) -> bool:
+    """Whether `write_store` wrote it, and nobody has since. Saving the rows drops the receipt."""
+    try:
+        receipt = pl.read_parquet_metadata(folder / ROWS).get(_RECEIPT)
+        columns = list(pl.read_parquet_schema(folder / ROWS))
+    except (OSError, pl.exceptions.PolarsError):
+        return False
+    return receipt is not None and receipt == _receipt(folder, columns)
 
 
 def store_files(folder: Path) -> frozenset[str]:
     """The names that belong to a store in `folder`."""
     shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
     return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards})
+
+
+def _receipt(folder: Path, columns: list[str]) -> str:
+    return json.dumps({"columns": columns, "sha256": digests(folder, store_files(folder) - {ROWS})})
 
 
 def _read_head(path: Path) -> tuple[Head, list[Value] | None]:

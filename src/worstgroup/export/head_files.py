@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
@@ -14,13 +15,28 @@ from worstgroup.data.files import writing_file
 
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _OPSET, _IR_VERSION = 17, 8
+_PRODUCER = "worstgroup"
 
 
 def write_safetensors(head: Head, classes: Sequence[Value], path: Path) -> None:
     """The same layout as a feature store's head."""
     arrays = {name: np.ascontiguousarray(a, np.float32) for name, a in head._asdict().items()}
     with writing_file(path) as new:
-        new.write_bytes(save(arrays, {"classes": json.dumps(list(classes))}))
+        new.write_bytes(save(arrays, {"classes": json.dumps(list(classes)), "producer": _PRODUCER}))
+
+
+def is_exported_safetensors(path: Path) -> bool:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return bool((file.metadata() or {}).get("producer") == _PRODUCER)
+    except SafetensorError:
+        return False
+
+
+def is_exported_onnx(path: Path) -> bool:
+    """Protobuf writes fields in order: the IR version, then the producer's name."""
+    with path.open("rb") as file:
+        return _PRODUCER.encode() in file.read(16)
 
 
 def write_onnx(
@@ -78,7 +94,7 @@ def write_onnx(
         graph,
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
-        producer_name="worstgroup",
+        producer_name=_PRODUCER,
     )
     helper.set_model_props(model, {"classes": json.dumps(list(classes))})
     onnx.checker.check_model(model)

@@ -10,6 +10,7 @@ from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.inputs import as_head, loose_key
+from worstgroup.data.outputs import held_threshold, with_threshold
 
 # A stored head may have passed through single precision.
 _TOLERANCE = 1e-6
@@ -24,9 +25,12 @@ class Layer:
     names: Sequence[Value] | None = None
     resolution: float = 0.0  # the relative rounding of its number type
 
-    @property
-    def head(self) -> Head:
-        return as_head((self.weight, self.bias))
+    def head(self, threshold: float) -> Head:
+        """One row a class. `threshold` is where one output turns."""
+        if len(self.weight) > 1:
+            return as_head((self.weight, self.bias))
+        bias = np.zeros(1) if self.bias is None else self.bias
+        return with_threshold(Head(self.weight, bias), threshold)
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,22 @@ class LinearRepair:
     classes: tuple[Value, ...]
     head: Head | None
 
+    @property
+    def threshold(self) -> float:
+        """Where the one output of the repaired model turns. A merge leaves that as it is."""
+        return (self.head and held_threshold(self.head)) or 0.0
+
     def fits(self, layer: Layer) -> bool:
         """Whether this can be the layer that was repaired."""
         outputs, inputs = layer.weight.shape
         if (max(outputs, 2), inputs) != self.correction.weight.shape:
             return False
-        return self.head is None or _order_by_weights(self.head, layer) is not None
+        return self.head is None or self._order_by_weights(layer) is not None
 
     def order(self, layer: Layer) -> Ints:
         """For each of a fitting layer's classes, its position in `classes`."""
         named = _order_by_names(self.classes, layer.names)
-        weighed = None if self.head is None else _order_by_weights(self.head, layer)
+        weighed = self._order_by_weights(layer)
         if weighed is None:
             return np.arange(len(self.classes)) if named is None else named
         if named is not None and not np.array_equal(named, weighed):
@@ -69,10 +78,10 @@ class LinearRepair:
             )
         order, whole = self.order(layer), self.correction
         weight, bias = Correction(whole.weight[order], whole.bias[order], whole.scale).merge(
-            layer.head
+            layer.head(self.threshold)
         )
         if len(layer.weight) == 1:
-            return Head(weight[1:] - weight[:1], bias[1:] - bias[:1])
+            return Head(weight[1:] - weight[:1], bias[1:] - bias[:1] + self.threshold)
         return Head(weight, bias)
 
     def mismatch(self) -> InputError:
@@ -83,24 +92,27 @@ class LinearRepair:
             "Pass the model that the repair was made for, not a retrained or already merged one."
         )
 
+    def _order_by_weights(self, layer: Layer) -> Ints | None:
+        if self.head is None:
+            return None
+        own, repaired = np.column_stack(layer.head(self.threshold)), np.column_stack(self.head)
+        slack = max(layer.resolution, _TOLERANCE) * np.abs(repaired).max()
+        order = np.arange(len(own))
+        if np.abs(own - repaired).max() <= slack:
+            return order
+        order = cdist(own, repaired, "chebyshev").argmin(axis=1)
+        is_match = len(set(order)) == len(order) and np.abs(own - repaired[order]).max() <= slack
+        return order if is_match else None
+
 
 def needs_bias(head: Head) -> bool:
     """A constant that is added to every class changes no probability."""
     return bool(abs(head.bias[0]) > 1e-9 if len(head.bias) == 1 else np.ptp(head.bias) > 1e-9)
 
 
-def _order_by_weights(stored: Head, layer: Layer) -> Ints | None:
-    own, repaired = np.column_stack(layer.head), np.column_stack(stored)
-    slack = max(layer.resolution, _TOLERANCE) * np.abs(repaired).max()
-    order = np.arange(len(own))
-    if np.abs(own - repaired).max() <= slack:
-        return order
-    order = cdist(own, repaired, "chebyshev").argmin(axis=1)
-    is_match = len(set(order)) == len(order) and np.abs(own - repaired[order]).max() <= slack
-    return order if is_match else None
-
-
 def _order_by_names(classes: Sequence[Value], names: Sequence[Value] | None) -> Ints | None:
     positions = {loose_key(value): j for j, value in enumerate(classes)}
     order = [positions.get(loose_key(name), -1) for name in names or ()]
+    if len(order) == 1:  # one output rises with the class that it is named for
+        order = [1 - order[0], order[0]]
     return np.array(order) if sorted(order) == list(range(len(classes))) else None

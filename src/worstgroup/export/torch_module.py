@@ -1,7 +1,9 @@
 """Merge a repair into a torch module's last linear layer."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,11 +15,12 @@ from worstgroup.export.layer import Layer, LinearRepair, needs_bias
 
 def merge_module(repair: LinearRepair, module: nn.Module) -> None:
     """Changes `module` in place."""
-    linear, layer = find_layer(repair, module)
+    linears, layer = find_layer(repair, module)
     head = repair.merged(layer)
-    set_layer(linear, head)
+    set_layer(linears, head)
     if layer.bias is None and needs_bias(head):
-        linear.bias = _parameter(head.bias, linear.weight)
+        for linear in linears:
+            linear.bias = _parameter(head.bias, linear.weight)
         warn(
             "The last layer had no bias and the repair needs one, so the copy has one. To load its "
             "state_dict, build that layer with bias=True."
@@ -26,20 +29,28 @@ def merge_module(repair: LinearRepair, module: nn.Module) -> None:
 
 def find_layer(
     repair: LinearRepair, module: nn.Module, names: Sequence[Value] | None = None
-) -> tuple[nn.Linear, Layer]:
-    """Searched by content: the layer defined last may be an auxiliary head."""
+) -> tuple[list[nn.Linear], Layer]:
+    """Searched by content: the layer defined last may be an auxiliary head.
+
+    Two are found where the model averages them, as DeiT with its teacher does.
+    """
     classes, width = repair.correction.weight.shape
-    found = {}
-    for name, part in module.named_modules():
-        # A parametrised or quantised weight cannot simply be replaced.
-        if not isinstance(part, nn.Linear) or type(part.weight) is not nn.Parameter:
-            continue
-        if (max(part.out_features, 2), part.in_features) != (classes, width):
-            continue
-        bias = None if part.bias is None else _array(part.bias)
-        layer = Layer(_array(part.weight), bias, names, torch.finfo(part.weight.dtype).eps)
-        if repair.fits(layer):
-            found[name] = part, layer
+    # A parametrised or quantised weight cannot simply be replaced.
+    heads = {
+        name: part
+        for name, part in module.named_modules()
+        if isinstance(part, nn.Linear)
+        and type(part.weight) is nn.Parameter
+        and max(part.out_features, 2) == classes
+    }
+    pairs = permutations(heads, 2) if repair.head is not None else ()
+    found: dict[str, tuple[list[nn.Linear], Layer]] = {}
+    for chosen in (*zip(heads), *pairs):
+        parts = [heads[name] for name in chosen]
+        is_alike = len({(part.out_features, part.bias is None) for part in parts}) == 1
+        is_shaped = is_alike and sum(part.in_features for part in parts) == width
+        if is_shaped and repair.fits(layer := _mean_of(parts, names)):
+            found.setdefault(" and ".join(sorted(chosen)), (parts, layer))
     if not found:
         raise repair.mismatch()
     if len(found) > 1:
@@ -50,16 +61,25 @@ def find_layer(
     return next(iter(found.values()))
 
 
-def set_layer(linear: nn.Linear, head: Head) -> None:
+def set_layer(linears: Sequence[nn.Linear], head: Head) -> None:
     """New parameters, not new values in the old ones, which another layer may share."""
-    if torch.finfo(linear.weight.dtype).bits < 32:
+    if torch.finfo(dtype := linears[0].weight.dtype).bits < 32:
         warn(
-            f"The merged layer is rounded to {linear.weight.dtype}, so rows near the boundary may "
+            f"The merged layer is rounded to {dtype}, so rows near the boundary may "
             "be predicted differently. For exact agreement, merge into a float32 model."
         )
-    linear.weight = _parameter(head.weight, linear.weight)
-    if linear.bias is not None:
-        linear.bias = _parameter(head.bias, linear.bias)
+    weights = np.split(head.weight * len(linears), [linears[0].in_features], axis=1)
+    for linear, weight in zip(linears, weights, strict=False):
+        linear.weight = _parameter(weight, linear.weight)
+        if linear.bias is not None:
+            linear.bias = _parameter(head.bias, linear.bias)
+
+
+def _mean_of(parts: Sequence[nn.Linear], names: Sequence[Value] | None) -> Layer:
+    """The one layer that reads their inputs side by side."""
+    weight = np.hstack([_array(part.weight) for part in parts]) / len(parts)
+    bias = None if parts[0].bias is None else np.mean([_array(p.bias) for p in parts], axis=0)
+    return Layer(weight, bias, names, torch.finfo(parts[0].weight.dtype).eps)
 
 
 def _array(tensor: torch.Tensor) -> Floats:

@@ -12,13 +12,18 @@ from worstgroup.export.layer import LinearRepair, needs_bias
 from worstgroup.export.torch_module import find_layer, set_layer
 
 
-def merge_pretrained(repair: LinearRepair, model: Any) -> None:
-    """Changes `model` in place. Placeholder label names become the repair's classes."""
+def merge_pretrained(repair: LinearRepair, model: Any, *, widen: bool = False) -> None:
+    """Changes `model` in place. Placeholder label names become the repair's classes.
+
+    `widen` makes a 16-bit model float32, since rounding the merged layer changes decisions.
+    """
     config = model.config
     names = [name for _, name in sorted((config.id2label or {}).items())]
-    linear, layer = find_layer(repair, model, names)
+    linears, layer = find_layer(repair, model, names)
     head = repair.merged(layer)
-    set_layer(linear, head)
+    if widen and linears[0].weight.element_size() < 4:
+        model.float()
+    set_layer(linears, head)
     if layer.bias is None and needs_bias(head):
         _fold_bias(model, head)
     if names == [f"LABEL_{j}" for j in range(len(repair.classes))]:

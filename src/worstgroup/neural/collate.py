@@ -22,11 +22,24 @@ class Images:
 
 @dataclass(frozen=True)
 class Texts:
+    """With no `side` to pad on, a batch's texts must have as many tokens."""
+
     processor: Any
+    side: str | None = "right"
 
     def __call__(self, rows: Sequence[tuple[str, ...]]) -> dict[str, Tensor]:
-        columns = map(list, zip(*rows, strict=True))
-        return dict(self.processor(*columns, padding=True, truncation=True, return_tensors="pt"))
+        padding = {"padding": True, "padding_side": self.side} if self.side else {}
+        return dict(self._encoded(rows, return_tensors="pt", **padding))
+
+    def lengths(self, rows: Sequence[tuple[str, ...]]) -> list[int]:
+        return [len(tokens) for tokens in self._encoded(rows)["input_ids"]]
+
+    def _encoded(self, rows: Sequence[tuple[str, ...]], **options: Any) -> Any:
+        if not self.processor.num_special_tokens_to_add():
+            # A blank would have no token for the model to score.
+            blank = self.processor.eos_token or self.processor.unk_token or ""
+            rows = [row if any(row) else (blank, *row[1:]) for row in rows]
+        return self.processor(*map(list, zip(*rows, strict=True)), truncation=True, **options)
 
 
 def read_image(path: Path) -> Image.Image:

@@ -4,19 +4,22 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.data.executors import in_order
-from worstgroup.neural.collate import Images, read_image
+from worstgroup.neural.agreement import checked, shortest_and_longest, with_harmless_padding
+from worstgroup.neural.collate import Images, Texts, read_image
 from worstgroup.neural.features import Extracted, Extractor, choose_device, digest, place
-from worstgroup.neural.models import class_names, load_pretrained
+from worstgroup.neural.models import load_pretrained, outputs_of
 
 _PROBE_ROWS = 2
+_REVISION = 2  # raised when the same model and rows give other features, so no old part is reused
 
 
 @dataclass(frozen=True)
@@ -45,26 +48,35 @@ class Embedder:
         if module.config.is_encoder_decoder and module is module.base_model:
             module = module.get_encoder()
         self.batch_size, self.collate = recipe.batch_size, loaded.collate
-        self.class_names = class_names(loaded.module.config)
+        self.outputs = outputs_of(loaded.module)
+        self.was_widened = loaded.stored_as in (torch.float16, torch.bfloat16)
         self.fingerprint = digest(
             [
                 *module.state_dict().values(),
                 loaded.module.config.to_json_string(),
                 processor.to_json_string() if recipe.kind == "image" else _described(processor),
                 recipe.bf16,
+                _REVISION,
             ]
         )
-        is_classifier = type(module).__name__.endswith("Classification")
+        is_classifier = "Classification" in type(module).__name__
         channels_last = recipe.bf16 or device.type == "cpu"
         module = place(module, device, channels_last)
         self._extract = Extractor(module, device, recipe.bf16, channels_last, is_classifier)
 
     def probe(self, inputs: Sequence[Any]) -> Extracted:
-        """A few rows' features and the head, so that a model that will not do fails at once."""
-        for start in range(0, len(inputs), _PROBE_ROWS):
-            _, batch = self._prepared(inputs, np.arange(start, len(inputs))[:_PROBE_ROWS])
+        """Settle the padding, and try a few rows, so that a model that will not do fails now."""
+        if isinstance(self.collate, Texts):
+            exact = replace(self._extract, bf16=False)
+            self.collate = with_harmless_padding(
+                self.collate, inputs, lambda batch: exact(batch).features
+            )
+            inputs = shortest_and_longest(inputs)
+        size = 1 if self._is_unpadded else min(_PROBE_ROWS, self.batch_size)
+        for start in range(0, len(inputs), size):
+            rows, batch = self._prepared(inputs, np.arange(start, len(inputs))[:size])
             if batch is not None:
-                return self._extract(batch)
+                return checked(self._extract, batch, [self.collate([inputs[row]]) for row in rows])
         raise InputError(f"None of the images can be read. The first is {inputs[0]}; check it.")
 
     def embed(
@@ -72,11 +84,7 @@ class Embedder:
     ) -> Floats:
         """One row an input, in their order. That of an unreadable image is NaN."""
         is_text = not isinstance(self.collate, Images)
-        order = np.arange(len(inputs))
-        if is_text:
-            # Like lengths together, to pad less; the longest first, to run out of memory early.
-            order = np.argsort([-sum(map(len, texts)) for texts in inputs], kind="stable")
-        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        batches = self._batches(inputs)
         features = np.full((len(inputs), width), np.nan, dtype=np.float32)
         # Threads prepare the next batches while the model runs. A tokenizer allows only one.
         with ThreadPoolExecutor(1) if is_text else nullcontext() as thread:
@@ -86,6 +94,22 @@ class Embedder:
                 if advance is not None:
                     advance(len(rows))
         return features
+
+    @property
+    def _is_unpadded(self) -> bool:
+        return isinstance(self.collate, Texts) and self.collate.side is None
+
+    def _batches(self, inputs: Sequence[Any]) -> list[Ints]:
+        if isinstance(self.collate, Images):
+            runs = [np.arange(len(inputs))]
+        elif self._is_unpadded:
+            lengths = np.array(self.collate.lengths(inputs))
+            runs = [np.flatnonzero(lengths == length) for length in np.unique(lengths)[::-1]]
+        else:
+            # Like lengths together, to pad less; the longest first, to run out of memory early.
+            runs = [np.argsort([-sum(map(len, texts)) for texts in inputs], kind="stable")]
+        size = self.batch_size
+        return [run[start : start + size] for run in runs for start in range(0, len(run), size)]
 
     def _prepared(self, inputs: Sequence[Any], rows: Ints) -> tuple[Ints, Any]:
         """The rows that can be read, and their batch."""
@@ -100,6 +124,7 @@ class Chunk:
     recipe: Recipe
     fingerprint: str
     width: int
+    side: str | None
     inputs: Sequence[Any]
 
 
@@ -120,7 +145,10 @@ def embed_chunk(chunk: Chunk) -> Floats:
                     "machine the same model files and the same version of transformers."
                 )
             _loaded[key] = embedder
-        return _loaded[key].embed(chunk.inputs, chunk.width)
+        embedder = _loaded[key]
+        if isinstance(embedder.collate, Texts):
+            embedder.collate = replace(embedder.collate, side=chunk.side)
+        return embedder.embed(chunk.inputs, chunk.width)
 
 
 def _described(tokenizer: Any) -> tuple[Any, ...]:

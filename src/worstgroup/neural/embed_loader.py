@@ -10,7 +10,6 @@ from torch.utils.data import IterableDataset, SequentialSampler
 
 from worstgroup.core.errors import InputError
 from worstgroup.neural.features import Extractor, choose_device, digest, place
-from worstgroup.neural.models import class_names
 
 _LABEL_KEYS = ("labels", "label")
 
@@ -39,11 +38,6 @@ def borrowed(module: Any, device: str | None, bf16: bool, needs_head: bool) -> I
     finally:
         for layer, mode in modes.items():
             layer.training = mode
-
-
-def names_of(module: nn.Module) -> list[str] | None:
-    config = getattr(module, "config", None)
-    return class_names(config) if getattr(config, "id2label", None) else None
 
 
 def require_every_row_in_order(loader: Any) -> None:

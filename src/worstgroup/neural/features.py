@@ -1,7 +1,8 @@
 """One batch through a network, keeping the input of its last linear layer."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,22 +13,28 @@ from torch import Tensor, nn
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats
-from worstgroup.data.inputs import as_head
 
 # Rounding error allowed in a logit, as a share of the sizes of the terms that it sums.
 _TOLERANCE, _BF16_TOLERANCE = 1e-3, 2**-6
 
 
+class _Call(NamedTuple):
+    layer: nn.Linear
+    given: Tensor
+    made: Tensor
+
+
 class Extracted(NamedTuple):
+    """The model's output is the mean of `layers`, whose inputs lie side by side in `features`."""
+
     features: Floats
-    layer: nn.Linear | None
+    layers: Sequence[nn.Linear]
+    is_coarse: bool
 
     @property
     def head(self) -> Head | None:
-        if self.layer is None:
-            return None
-        bias = self.layer.bias
-        return as_head((_array(self.layer.weight), None if bias is None else _array(bias)))
+        """With as many outputs as the model has, which may be one."""
+        return Head(*map(_array, _joined(self.layers))) if self.layers else None
 
 
 @dataclass(frozen=True)
@@ -43,15 +50,19 @@ class Extractor:
     def __call__(self, batch: Any) -> Extracted:
         batch = self._placed(batch)
         precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
-        with torch.inference_mode(), precision, _last_linear_call(self.module) as call:
+        with torch.inference_mode(), precision, _last_linear_calls(self.module) as calls:
             output = self.module(**batch) if isinstance(batch, Mapping) else self.module(batch)
         with torch.inference_mode():
             scores = output.get("logits") if isinstance(output, Mapping) else output
             scores = scores[0] if isinstance(scores, tuple | list) else scores
             if scores is not None and not scores.isfinite().all():
                 raise InputError("The model gives NaN or infinity. Check its weights and inputs.")
-            if call and (features := self._behind(scores, *call)) is not None:
-                return Extracted(_array(features), call[0])
+            is_coarse = self.bf16 or any(call.made.element_size() < 4 for call in calls)
+            # A distilled model, such as DeiT with its teacher, averages two heads.
+            for count in range(1, min(len(calls), 2 if self.needs_head else 1) + 1):
+                last = list(calls)[-count:]
+                if (features := _behind(scores, last, batch, is_coarse)) is not None:
+                    return Extracted(_array(features), [call.layer for call in last], is_coarse)
             if self.needs_head:
                 raise InputError(
                     f"The output of {type(self.module).__name__} is not that of its last linear "
@@ -61,7 +72,7 @@ class Extractor:
             features = _pooled(output, batch) if scores is None else scores.flatten(1)
             if not features.isfinite().all():
                 raise InputError("The model gives NaN or infinity. Check its weights and inputs.")
-            return Extracted(_array(features), None)
+            return Extracted(_array(features), (), is_coarse)
 
     def _placed(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):
@@ -71,29 +82,6 @@ class Extractor:
         is_image = self.channels_last and batch.ndim == 4
         layout = torch.channels_last if is_image else torch.preserve_format
         return batch.to(self.device, memory_format=layout)
-
-    def _behind(
-        self, scores: Tensor | None, layer: nn.Linear, given: Tensor, made: Tensor
-    ) -> Tensor | None:
-        """The layer's input, if the layer alone turns it into the model's scores."""
-        if scores is None or scores.numel() != len(given) * layer.out_features:
-            return None
-        scores = scores.reshape(len(given), -1).float()
-        if given.ndim == 3:
-            # A decoder scores every token, and then reports one token's scores.
-            tokens = (made - scores[:, None]).abs().sum(dim=2).argmin(dim=1)
-            given = given[torch.arange(len(given), device=given.device), tokens]
-        if given.ndim != 2:
-            return None
-        features, weight = given.float(), layer.weight.float()
-        bias = scores.new_zeros(1) if layer.bias is None else layer.bias.float()
-        gap = features @ weight.T + bias - scores
-        if layer.out_features > 1:
-            gap = gap - gap.mean(dim=1, keepdim=True)  # a log-softmax shifts each row, harmlessly
-        size = (features.abs() @ weight.abs().T + bias.abs()).amax(dim=1, keepdim=True)
-        is_coarse = self.bf16 or made.element_size() < 4
-        allowed = size * (_BF16_TOLERANCE if is_coarse else _TOLERANCE) + 1e-6
-        return features if (gap.abs() <= allowed).all() else None
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -129,19 +117,60 @@ def digest(values: Iterable[Any]) -> str:
     return state.hexdigest()
 
 
-@contextmanager
-def _last_linear_call(module: nn.Module) -> Iterator[list[Any]]:
-    """The layer, input and output of the last one to run, which need not be the last defined."""
-    call: list[Any] = []
+def _behind(
+    scores: Tensor | None, calls: Sequence[_Call], batch: Any, is_coarse: bool
+) -> Tensor | None:
+    """The layers' input, if they alone turn it into the model's scores."""
+    shapes = {(len(call.given), call.layer.out_features) for call in calls}
+    rows, outputs = shapes.pop()
+    if shapes or scores is None or scores.numel() != rows * outputs:
+        return None
+    scores = scores.reshape(rows, outputs).float()
+    inputs = [_scored_token(c, scores, batch) if c.given.ndim == 3 else c.given for c in calls]
+    if any(each.ndim != 2 for each in inputs):
+        return None
+    features = torch.cat(inputs, dim=1).float()
+    weight, bias = _joined([call.layer for call in calls])
+    gap = features @ weight.T + bias - scores
+    if outputs > 1:
+        gap = gap - gap.mean(dim=1, keepdim=True)  # a log-softmax shifts each row, harmlessly
+    size = (features.abs() @ weight.abs().T + bias.abs()).amax(dim=1, keepdim=True)
+    allowed = size * (_BF16_TOLERANCE if is_coarse else _TOLERANCE) + 1e-6
+    return features if (gap.abs() <= allowed).all() else None
 
-    def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        call[:] = (layer, inputs[0], output) if inputs else ()
+
+def _scored_token(call: _Call, scores: Tensor, batch: Any) -> Tensor:
+    """A decoder scores every token, and then reports one token's scores."""
+    gaps = (call.made - scores[:, None]).abs().sum(dim=2)
+    # Rounded scores tie often, and the token meant is then the last that is no padding.
+    rank = torch.arange(1, gaps.shape[1] + 1, device=gaps.device).expand_as(gaps)
+    mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+    if isinstance(mask, Tensor) and mask.shape == gaps.shape:
+        rank = rank * (mask != 0)
+    tokens = torch.where(gaps == gaps.amin(dim=1, keepdim=True), rank, -1).argmax(dim=1)
+    return call.given[torch.arange(len(tokens), device=tokens.device), tokens]
+
+
+def _joined(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
+    weight = torch.cat([layer.weight.float() for layer in layers], dim=1)
+    biases = (layer.bias.float() for layer in layers if layer.bias is not None)
+    return weight / len(layers), sum(biases, weight.new_zeros(len(weight))) / len(layers)
+
+
+@contextmanager
+def _last_linear_calls(module: nn.Module) -> Iterator[deque[_Call]]:
+    """The last two to run, which need not be the last defined."""
+    calls: deque[_Call] = deque(maxlen=2)
+
+    def record(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if inputs:
+            calls.append(_Call(layer, inputs[0], output))
 
     with ExitStack() as hooks:
         for layer in module.modules():
             if isinstance(layer, nn.Linear):
                 hooks.enter_context(layer.register_forward_hook(record))
-        yield call
+        yield calls
 
 
 def _pooled(output: Mapping[str, Tensor], batch: Any) -> Tensor:

@@ -16,6 +16,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Value
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.files import surviving
 
 _CONFIG, _WEIGHTS = "mlp.json", "model.safetensors"
 _BLOCK_ROWS = 8192
@@ -90,6 +91,7 @@ class TableModel:
 
 def load_mlp(folder: str | PathLike[str]) -> TableModel:
     """The model in a folder that `train` wrote for 'mlp'."""
+    folder = surviving(Path(folder))
     try:
         config = msgspec.json.decode(Path(folder, _CONFIG).read_bytes(), type=_Config)
         with torch.device("meta"):  # draws no random numbers

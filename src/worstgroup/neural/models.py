@@ -1,23 +1,24 @@
 """Hugging Face models by name or folder, with what turns raw inputs into their batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.data.inputs import loose_key
+from worstgroup.data.outputs import Outputs
 from worstgroup.neural.collate import Images, Texts
+from worstgroup.neural.weights import LOAD_ERRORS, first_line, quiet, read_config, read_weights
 
 _CLASSIFIERS = {"image": "ForImageClassification", "text": "ForSequenceClassification"}
 _TOKENS_IF_UNSTATED = 512
+_NO_LIMIT = 10**9  # a tokenizer with no limit states a vast one
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,11 @@ class Pretrained:
 
     module: Any
     collate: Images | Texts
+    stored_as: Any = None  # the number type of the checkpoint's weights
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a folder that transformers alone loads."""
-        with _quiet():
+        with quiet():
             self.module.save_pretrained(folder)
             self.collate.processor.save_pretrained(folder)
 
@@ -52,19 +54,23 @@ def load_pretrained(
     if kind not in _CLASSIFIERS:
         raise InputError(f"{name} needs text or images. Name the column with --text or --image.")
     try:
-        with _quiet():
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        with quiet():
+            config = read_config(name)
+            stored_as = config.dtype
             module = _module(name, config, kind, classes, allow_pickle)
-            collate = _images(name) if kind == "image" else _texts(name, module, max_length)
+            to_train = classes is not None
+            collate = (
+                _images(name) if kind == "image" else _texts(name, module, max_length, to_train)
+            )
     except InputError:
         raise
-    except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
+    except LOAD_ERRORS as error:
         raise InputError(
-            f"Cannot load {name} as a model for {kind} input: {str(error).strip().splitlines()[0]} "
+            f"Cannot load {name} as a model for {kind} input: {first_line(error)} "
             "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or "
             "image processor. Weights must be safetensors, unless you pass --allow-pickle."
         ) from error
-    return Pretrained(module.eval(), collate)
+    return Pretrained(module.eval(), collate, stored_as)
 
 
 def logits_of(module: nn.Module, batch: Any) -> Tensor:
@@ -74,17 +80,39 @@ def logits_of(module: nn.Module, batch: Any) -> Tensor:
     return logits
 
 
-def last_linear(module: nn.Module) -> nn.Linear:
+def head_layers(module: nn.Module) -> list[nn.Linear]:
+    """The last linear layer; of a distilled model, the two that it averages."""
     layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
     if not layers:
         raise InputError(f"{type(module).__name__} has no torch.nn.Linear layer to be its head.")
-    return layers[-1]
+    return layers[-2:] if type(module).__name__.endswith("WithTeacher") else layers[-1:]
 
 
 def class_names(config: Any) -> list[str] | None:
     """A head's classes in the order of its outputs, or None for transformers' placeholders."""
     names = [str(name) for _, name in sorted(config.id2label.items())]
-    return None if names == [f"LABEL_{i}" for i in range(len(names))] else names
+    placeholders = [f"LABEL_{i}" for i in range(len(names))]
+    by_output = {str(i): str(name) for name, i in (config.label2id or {}).items()}
+    if names == placeholders and by_output.keys() == set(map(str, range(len(names)))):
+        names = [by_output[str(i)] for i in range(len(names))]
+    return None if names == placeholders else names
+
+
+def outputs_of(module: nn.Module) -> Outputs:
+    config = getattr(module, "config", None)
+    names = class_names(config) if getattr(config, "id2label", None) else None
+    return Outputs(names, getattr(config, "problem_type", None))
+
+
+def token_limit(module: Any, tokenizer: Any) -> int | None:
+    """The most tokens that the model takes, if it or its tokenizer says."""
+    positions = getattr(module.config, "max_position_embeddings", None) or 0
+    for name, part in module.named_modules():
+        # RoBERTa and its kin count positions from after the padding token's id.
+        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
+            positions = len(part.weight) - part.padding_idx - 1
+    limits = (positions, tokenizer.model_max_length)
+    return min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=None)
 
 
 def _module(
@@ -96,32 +124,28 @@ def _module(
         config.id2label = dict(enumerate(map(str, classes)))
         config.label2id = {label: i for i, label in config.id2label.items()}
         config.problem_type = "single_label_classification"
+    if config.model_type == "vit_mae":
+        config.mask_ratio = 0.0
     suffix = _CLASSIFIERS[kind] if has_head or classes is not None else ""
-    module, report = getattr(transformers, f"AutoModel{suffix}").from_pretrained(
-        name,
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=None if allow_pickle else True,
-        trust_remote_code=False,
-        ignore_mismatched_sizes=classes is not None,
-        output_loading_info=True,
+    auto = getattr(transformers, f"AutoModel{suffix}")
+    module = read_weights(
+        auto, name, config, allow_pickle=allow_pickle, to_train=classes is not None
     )
     if (module.main_input_name == "pixel_values") != (kind == "image"):
         raise InputError(f"{name} is no model for {kind} input. Name one that is.")
-    if classes is None:
-        _require_trained(name, module, set(report["missing_keys"]))
-    elif has_head and known:
-        _reorder_head(last_linear(module), known, [loose_key(value) for value in classes])
+    if config.model_type == "vit_mae":
+        module.register_forward_pre_hook(_patches_in_order, with_kwargs=True)
+    if classes is not None and has_head and known:
+        for layer in head_layers(module):
+            _reorder_head(layer, known, [loose_key(value) for value in classes])
     return module
 
 
-def _require_trained(name: str, module: Any, missing: set[str]) -> None:
-    """Transformers fills missing weights at random, which would make the features noise."""
-    unused = {key for key in missing if key.startswith("pooler.")}
-    if unused:
-        module.pooler = None
-    if lacking := sorted(missing - unused):
-        raise InputError(f"{name} has no weights for {lacking[0]}. Save the whole model again.")
+def _patches_in_order(module: Any, given: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Even with nothing masked, ViT-MAE shuffles the patches by its noise."""
+    images, count = named["pixel_values"], module.embeddings.patch_embeddings.num_patches
+    noise = torch.arange(count, device=images.device).expand(len(images), -1)
+    return given, named | {"noise": noise}
 
 
 def _reorder_head(layer: nn.Linear, known: list[str | float], wanted: list[str | float]) -> None:
@@ -138,30 +162,19 @@ def _images(name: str) -> Images:
     return Images(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
 
 
-def _texts(name: str, module: Any, max_length: int | None) -> Texts:
+def _texts(name: str, module: Any, max_length: int | None, to_train: bool) -> Texts:
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer. Save the model's tokenizer to that folder.")
+    pad = getattr(module.config, "pad_token_id", None)
     if tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.eos_token
-    if getattr(module.config, "pad_token_id", None) is None:
-        module.config.pad_token_id = tokenizer.pad_token_id
-    positions = getattr(module.config, "max_position_embeddings", _TOKENS_IF_UNSTATED)
-    limits = (tokenizer.model_max_length, positions, max_length or 0)
-    tokenizer.model_max_length = min(limit for limit in limits if limit > 0)
+        is_token = pad is not None and 0 <= pad < len(tokenizer)
+        tokenizer.pad_token = (
+            tokenizer.convert_ids_to_tokens(pad) if is_token else tokenizer.eos_token
+        )
+    if pad is None:
+        # With no such id, a decoder scores the very last token, even an end mark. −1 keeps that.
+        module.config.pad_token_id = tokenizer.pad_token_id if to_train else -1
+    limit = token_limit(module, tokenizer) or max_length or _TOKENS_IF_UNSTATED
+    tokenizer.model_max_length = min(limit, max_length or limit)
     return Texts(tokenizer)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Transformers reports a fresh head as a fault, and draws bars over ours."""
-    logging: Any = transformers.logging
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()

@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, MissingExtraError, listing, warn
-from worstgroup.core.types import Progress, no_progress
-from worstgroup.data.files import require_own_folder
+from worstgroup.core.types import Floats, Progress, no_progress
+from worstgroup.data.files import surviving
 from worstgroup.data.frames import as_polars
 from worstgroup.data.inputs import as_frame
 from worstgroup.data.sources import Source, open_source, table_source
-from worstgroup.data.store import Dataset, open_store, store_files, write_store
+from worstgroup.data.store import Dataset, open_store, write_store
 from worstgroup.data.tables import find_column
 from worstgroup.workflow.embed_parts import Parts
-from worstgroup.workflow.embed_rows import choose_head, with_training_split
+from worstgroup.workflow.embed_place import Place
+from worstgroup.workflow.embed_rows import choose_head, require_threshold_used, with_training_split
 
 if TYPE_CHECKING:
-    from worstgroup.workflow.embed_passes import Pass
+    from worstgroup.workflow.embed_passes import OnStart, Pass
 
 _BATCH_SIZE = 32
 
@@ -47,12 +49,14 @@ def embed(
     label: str | None = None,
     rows: Any = None,
     head: bool | None = None,
+    threshold: float | None = None,
     batch_size: int | None = None,
     max_length: int | None = None,
     bf16: bool = False,
     device: str | None = None,
     skip_unreadable: bool = False,
     allow_pickle: bool = False,
+    overwrite: bool = False,
     executor: Any = None,
     progress: Progress | None = None,
 ) -> Embedded:
@@ -70,45 +74,65 @@ def embed(
     label : the column that the model's classes must match for its head to be kept.
     rows : with a DataLoader, a frame of its rows. Default: the batches' labels, as `label`.
     head : True keeps the head and False leaves it out, whatever the labels are.
+    threshold : for a model with one output, the raw output above which it gives its class.
+        Default: 0 for a logit, and halfway between the two labels for a regression.
     batch_size : default 32.
     max_length : cut texts to this many tokens. Default: the model's limit.
     bf16 : compute in bfloat16. The store is float32 either way.
     device : such as "cpu" or "cuda:1". Default: a GPU if there is one.
     skip_unreadable : leave out the rows of unreadable images, with a warning.
     allow_pickle : also load weights that are not safetensors.
+    overwrite : replace a store that was made or changed by hand.
     executor : an Executor, a Dask client or a scheduler's address, to run chunks of rows on.
     progress : called with a step's name, the units done and the units in all.
     """
     if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
         raise MissingExtraError("torch", "Embedding")
     out, progress = Path(out), progress or no_progress
-    require_own_folder(out, store_files(out), Path.exists)
-    parts = Parts(out)
+    place, parts = Place(out, overwrite), Parts(out)
+    place.require_free()
+
+    def on_start(features: Floats, own: Head | None) -> None:
+        require_threshold_used(None if head is False else own, threshold)
+        place.require_free(shards=[features])
+
     columns = {"text": text, "text_pair": text_pair, "image": image}
     sizes = {"batch_size": batch_size, "max_length": max_length}
     if not isinstance(model, str | PathLike):
         _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
-        source, done = _from_loader(model, data, rows, head, bf16, device, parts, progress)
-        return _finish(out, parts, source, source.rows, done, label, head, [])
+        source, done = _from_loader(
+            model, data, rows, head, bf16, device, parts, progress, on_start
+        )
+        return _finish(place, parts, source, source.rows, done, label, head, threshold, [])
 
     _refuse("a model's name or folder", rows=rows)
     for name, size in sizes.items():
         if size is not None and size < 1:
             raise InputError(f"{name} must be 1 or more, not {size}.")
     source = _source(data, columns, label, out)
-    table, notes = with_training_split(source.rows, Path(model))
+    folder = surviving(Path(model))
+    table, notes = with_training_split(source.rows, folder)
+    place.require_free(rows=None if skip_unreadable else table)
 
     from worstgroup.neural.embed_chunks import Recipe
     from worstgroup.workflow.embed_passes import over_source
 
     # A worker may have another working folder.
-    name = str(Path(model).resolve() if Path(model).is_dir() else model)
+    name = str(folder.resolve() if folder.is_dir() else model)
     batch_size = batch_size or _BATCH_SIZE
     recipe = Recipe(name, source.kind, batch_size, max_length, bf16, device, allow_pickle)
-    done = over_source(recipe, source, parts, executor, progress, skip_unreadable=skip_unreadable)
+    done = over_source(
+        recipe,
+        source,
+        parts,
+        executor,
+        progress,
+        skip_unreadable=skip_unreadable,
+        on_start=on_start,
+    )
     if done.unreadable:
         table = _without_unreadable(table, source, done.unreadable, skip_unreadable)
-    return _finish(out, parts, source, table, done, label, head, notes)
+    return _finish(place, parts, source, table, done, label, head, threshold, notes)
 
 
 def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
@@ -139,6 +163,7 @@ def _from_loader(
     device: str | None,
     parts: Parts,
     progress: Progress,
+    on_start: "OnStart",
 ) -> tuple[Source, "Pass"]:
     from worstgroup.neural.embed_loader import borrowed
     from worstgroup.workflow.embed_passes import over_loader
@@ -150,7 +175,7 @@ def _from_loader(
         )
     table = None if rows is None else as_polars(rows, "rows")
     with borrowed(module, device, bf16, needs_head=head is not False) as extract:
-        done, labels, count = over_loader(extract, loader, parts, progress)
+        done, labels, count = over_loader(extract, loader, parts, progress, on_start)
     if table is None:
         if len(labels) != count:
             raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
@@ -177,23 +202,27 @@ def _without_unreadable(
 
 
 def _finish(
-    out: Path,
+    place: Place,
     parts: Parts,
     source: Source,
     table: pl.DataFrame,
     done: "Pass",
     label: str | None,
     head: bool | None,
+    threshold: float | None,
     notes: list[str],
 ) -> Embedded:
     label = label or source.label
-    choice = choose_head(done.head, done.class_names, table, label, head)
-    write_store(out, parts.shards(done.keys), table, choice.head, choice.classes)
+    choice = choose_head(done.head, done.outputs, table, label, head, threshold)
+    place.require_free(rows=table, shards=parts.shards(done.keys), heads=[choice.head])
+    write_store(
+        place.out, parts.shards(done.keys), table, choice.head, choice.classes, overwrite=True
+    )
     parts.remove()
     resumed = [f"Reused {done.resumed_rows:,} rows that were done."] if done.resumed_rows else []
     return Embedded(
-        **vars(open_store(out)),
-        notes=(*resumed, *notes, choice.note),
+        **vars(open_store(place.out)),
+        notes=(*resumed, *notes, *done.notes, choice.note),
         label=label,
         attributes=source.attributes,
         grouping=source.grouping,

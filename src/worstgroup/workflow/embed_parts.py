@@ -14,6 +14,7 @@ import numpy as np
 
 from worstgroup.core.types import Floats
 from worstgroup.data.files import writing_file
+from worstgroup.data.shards import write_array
 
 _SHARD_BYTES = 2**28
 
@@ -35,7 +36,7 @@ class Parts:
 
     def write(self, key: str, features: Floats) -> None:
         with writing_file(self.folder / f"{key}.npy") as temporary:
-            np.save(temporary, features)
+            write_array(temporary, features)
 
     def shards(self, keys: Sequence[str]) -> Iterator[Floats]:
         """The parts in order, joined into shards, without the rows of unreadable images."""

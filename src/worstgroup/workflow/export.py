@@ -1,9 +1,9 @@
 """Hand a repair to the user's own stack: merged into their model, or as a file."""
 
-import pickle
 import sys
 from copy import deepcopy
 from dataclasses import replace
+from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -11,17 +11,22 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from worstgroup.core.correction import Correction, Head
-from worstgroup.core.errors import InputError, listing, require_choice, warn
-from worstgroup.data.files import require_apart, require_own_folder, writing_file
+from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice, warn
+from worstgroup.data.files import require_apart, require_own_file
 from worstgroup.data.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
-from worstgroup.export import head_files, transformers_folder
+from worstgroup.export import head_files, pickles, transformers_folder
 from worstgroup.export.layer import LinearRepair
 
 if TYPE_CHECKING:
     from worstgroup.workflow.result import RepairResult
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
+_IS_EXPORTED = {
+    "sklearn": pickles.is_exported_pickle,
+    "onnx": head_files.is_exported_onnx,
+    "head": head_files.is_exported_safetensors,
+}
 
 
 def merge_into(result: "RepairResult", model: Any) -> Any:
@@ -35,17 +40,30 @@ def merge_into(result: "RepairResult", model: Any) -> Any:
     return _merge_estimator(result, repair, deepcopy(model))
 
 
-def export(result: "RepairResult", path: str | PathLike[str], to: str, model: Any = None) -> None:
+def export(
+    result: "RepairResult",
+    path: str | PathLike[str],
+    to: str,
+    model: Any = None,
+    *,
+    allow_pickle: bool = False,
+    overwrite: bool = False,
+) -> None:
     """Write the repaired model as 'transformers', 'sklearn', 'onnx' or 'head'.
 
     `model` is the one that was repaired: for 'transformers' a model, its folder or its name, and
     for 'sklearn' a fitted classifier. The other two hold the last layer alone, and take none.
+    `allow_pickle` loads weights that are not safetensors. `overwrite` replaces what is no earlier
+    export.
     """
     require_choice("export format", to, get_args(Target))
     repair = _linear(result)
     if to == "transformers":
-        _export_transformers(result, repair, Path(path), model)
-    elif to == "sklearn":
+        transformers_folder.require_place(Path(path), overwrite=overwrite)
+        _export_transformers(result, repair, Path(path), model, allow_pickle)
+        return
+    require_own_file(Path(path), _IS_EXPORTED[to], overwrite=overwrite)
+    if to == "sklearn":
         _export_sklearn(result, repair, Path(path), model)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
@@ -138,34 +156,33 @@ def _export_sklearn(result: "RepairResult", repair: LinearRepair, path: Path, mo
         if model is None
         else _merge_estimator(result, repair, deepcopy(model))
     )
-    with writing_file(path) as new:
-        try:
-            new.write_bytes(pickle.dumps(exported))
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise InputError(
-                f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
-                "saved the original."
-            ) from error
+    pickles.write_pickle(exported, path)
 
 
 def _export_transformers(
-    result: "RepairResult", repair: LinearRepair, path: Path, model: Any
+    result: "RepairResult", repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
 ) -> None:
-    require_own_folder(path, transformers_folder.exported_files(path), Path.exists)
+    if not all(map(find_spec, ("torch", "transformers", "PIL"))):
+        raise MissingExtraError("torch", "Exporting a transformers model")
+    from worstgroup.export.transformers_model import merge_pretrained
+    from worstgroup.neural.serving import processor_for
+    from worstgroup.neural.weights import load_as_saved
+
+    _require_own_features(result)
     is_named = isinstance(model, str | PathLike)
     if is_named:
         require_apart(path, Path(model))
-        copy = transformers_folder.load_pretrained(fspath(model))
+        copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
     elif _is_instance(model, "transformers.modeling_utils", "PreTrainedModel"):
-        copy = deepcopy(model)
+        copy = deepcopy(model).eval()
     else:
         raise InputError(
             "An export to transformers needs the transformers model that was repaired. Pass it or "
             "its folder as model=, or with --model. For another torch module, use merge_into."
         )
+    merge_pretrained(repair, copy, widen=True)
     about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
-    merged = _merge_module(result, repair, copy)
-    transformers_folder.write_pretrained(merged, path, about, download=is_named)
+    transformers_folder.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
 
 
 def _export_head(result: "RepairResult", repair: LinearRepair, path: Path, to: str) -> None:

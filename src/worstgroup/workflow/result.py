@@ -71,11 +71,19 @@ class RepairResult(RepairRecord):
 
         return merge_into(self, model)
 
-    def export(self, path: str | PathLike[str], to: str, model: Any = None) -> None:
+    def export(
+        self,
+        path: str | PathLike[str],
+        to: str,
+        model: Any = None,
+        *,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+    ) -> None:
         """Write the repaired model for serving: 'transformers', 'sklearn', 'onnx' or 'head'."""
         from worstgroup.workflow.export import export
 
-        export(self, path, to, model)
+        export(self, path, to, model, allow_pickle=allow_pickle, overwrite=overwrite)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data that `json.dumps` accepts."""

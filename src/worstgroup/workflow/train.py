@@ -12,9 +12,10 @@ from worstgroup.core.errors import InputError, MissingExtraError
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import Progress, no_progress
 from worstgroup.data.attributes import Bins
-from worstgroup.data.files import require_own_folder
+from worstgroup.data.sources import Source
+from worstgroup.data.tables import find_column
 from worstgroup.workflow.columns import Roles
-from worstgroup.workflow.train_result import TrainResult, recorded_files
+from worstgroup.workflow.train_result import TrainResult, require_place
 from worstgroup.workflow.train_rows import training_rows
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def train(
     weight_decay: float | None = None,
     bf16: bool = False,
     random_state: int = 0,
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> TrainResult:
     """Train a copy of `model`, keep its best epoch, audit it on the test rows and save it.
@@ -79,6 +81,7 @@ def train(
     epochs, batch_size, optimizer, learning_rate, weight_decay : default by the kind of input.
     patience : stop after this many epochs without a better one.
     bf16 : mixed precision, with channels_last for images.
+    overwrite : replace another run's model or checkpoints, or files that `train` did not write.
     """
     if not all(map(find_spec, ("torch", "transformers", "accelerate", "PIL"))):
         raise MissingExtraError("torch", "Training")
@@ -88,7 +91,8 @@ def train(
     from worstgroup.workflow.train_run import TrainingRun
 
     recipe, folder = make_recipe(method, options), Path(out).resolve()
-    _require_writable(folder, model, data, rows)
+    require_place(folder, overwrite=overwrite)
+    _require_apart(folder, model, data, rows)
     inputs: dict[str, Any] = {
         "text": text,
         "text_pair": text_pair,
@@ -126,10 +130,13 @@ def train(
     named = {*roles.attributes, *roles.audit_attributes}
     if not named and (grouping or not by_class):
         raise InputError("grouping and by_class have no effect without attributes. Name some.")
-    usual = source.grouping if named and named <= set(source.attributes) else "crossed"
-    groups = Grouping(grouping or cast(GroupingKind, usual), by_class)
+    groups, audit_groups = (
+        Grouping(grouping or _usual_grouping(source, names), by_class)
+        for names in (roles.attributes, roles.audit_attributes or roles.attributes)
+    )
 
     prepared = training_rows(source.rows, roles, bins, recipe.adapt_share, random_state)
+    prepared = subject.in_own_order(prepared)
     scorer = prepared.scorer(selection, groups)
     asked = {
         "method": method,
@@ -139,8 +146,8 @@ def train(
         "bins": {name: np.asarray(each).tolist() for name, each in (bins or {}).items()},
     }
     network = subject.network(prepared, roles, random_state)
-    run = TrainingRun(network, prepared, recipe, settings, groups, scorer, asked)
-    return run.execute(folder, progress)
+    run = TrainingRun(network, prepared, recipe, settings, groups, audit_groups, scorer, asked)
+    return run.execute(folder, progress, overwrite=overwrite)
 
 
 def load_mlp(folder: str | PathLike[str]) -> "TableModel":
@@ -152,6 +159,12 @@ def load_mlp(folder: str | PathLike[str]) -> "TableModel":
     return mlp.load_mlp(folder)
 
 
+def _usual_grouping(source: Source, names: Sequence[str]) -> GroupingKind:
+    """A benchmark's own, for its own attributes: CivilComments' identities overlap."""
+    is_own = any(find_column(source.rows, name).name in source.attributes for name in names)
+    return cast(GroupingKind, source.grouping) if is_own else "crossed"
+
+
 def _names(names: Any, role: str) -> list[str]:
     if names is None or isinstance(names, str):
         return [] if names is None else [names]
@@ -160,8 +173,7 @@ def _names(names: Any, role: str) -> list[str]:
     return list(names)
 
 
-def _require_writable(folder: Path, *inputs: Any) -> None:
-    require_own_folder(folder, recorded_files(folder), Path.exists)
+def _require_apart(folder: Path, *inputs: Any) -> None:
     for path in (
         Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "mlp"
     ):

@@ -1,6 +1,6 @@
 """From what the user named as the model and the data to a network. Imported only with torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -8,9 +8,10 @@ import polars as pl
 
 from worstgroup.core.errors import InputError
 from worstgroup.data.frames import as_polars
-from worstgroup.data.inputs import count_rows
+from worstgroup.data.inputs import count_rows, loose_key, match_classes
 from worstgroup.data.sources import Source
 from worstgroup.data.store import Dataset
+from worstgroup.neural.models import outputs_of
 from worstgroup.neural.training import networks
 from worstgroup.workflow.columns import Roles, feature_columns
 from worstgroup.workflow.train_rows import TrainingRows, read_source
@@ -58,6 +59,15 @@ class Subject:
     @property
     def name(self) -> str:
         return type(self.model).__name__ if self.kind == "dataset" else str(self.model)
+
+    def in_own_order(self, rows: TrainingRows) -> TrainingRows:
+        """A module whose `id2label` names the classes is trained in that order."""
+        names = outputs_of(self.model).names if self.kind == "dataset" else None
+        classes = {loose_key(value): value for value in rows.labels.values}
+        keys = [loose_key(name) for name in names or ()]
+        if len(keys) != len(rows.labels.values) or set(keys) != classes.keys():
+            return rows
+        return replace(rows, labels=match_classes(rows.labels, [classes[key] for key in keys]))
 
     def network(self, rows: TrainingRows, roles: Roles, seed: int) -> networks.Network:
         classes = rows.labels.values

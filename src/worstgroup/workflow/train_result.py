@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
+from worstgroup.data.files import require_own_folder, surviving
+from worstgroup.data.receipts import is_as_listed, listed_files, read_receipt
 from worstgroup.report.summary import summarise_audit
 from worstgroup.workflow.audit import AuditResult
 
@@ -45,15 +48,25 @@ class TrainResult:
         return f"<TrainResult of {self.plan['method']}: {headline}>"
 
 
-def write_record(result: TrainResult, folder: Path) -> None:
-    files = sorted([RECORD, *(entry.name for entry in folder.iterdir())])
-    record = json.dumps(result.to_dict() | {"files": files}, indent=2)
-    (folder / RECORD).write_text(record, encoding="utf-8")
+def require_place(
+    out: Path, plan: dict[str, Any] | None = None, *, overwrite: bool = False
+) -> None:
+    """A finished model gives way only to the run that made it, once that `plan` is known."""
+    record = surviving(out) / RECORD
+    require_own_folder(
+        record.parent, listed_files(record), lambda _: is_as_listed(record), overwrite=overwrite
+    )
+    if overwrite or plan is None or not (earlier := read_receipt(record)):
+        return
+    old, new = _deciding_weights(earlier), _deciding_weights(json.loads(json.dumps(plan)))
+    if changed := [name for name, value in new.items() if old.get(name, value) != value]:
+        raise InputError(
+            f"{out} holds a finished model whose run differs in {', '.join(changed)}. Name a new "
+            "folder, or insist with --overwrite (overwrite=True in Python)."
+        )
 
 
-def recorded_files(folder: Path) -> frozenset[str]:
-    """The files that an earlier run wrote there, which alone may be replaced."""
-    try:
-        return frozenset(json.loads((folder / RECORD).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return frozenset()
+def _deciding_weights(plan: dict[str, Any]) -> dict[str, Any]:
+    """Without what only the audit sees. `data` stands for the other rows."""
+    seen = plan.get("attributes_seen", {}) | {"audit": None}
+    return plan | {"attributes_seen": seen, "rows": None}

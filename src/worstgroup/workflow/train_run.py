@@ -1,7 +1,7 @@
 """Fit, audit and save. Imported only with torch."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from worstgroup.core.columns import take_attributes
 from worstgroup.core.errors import InputError
 from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Progress
-from worstgroup.data.files import writing_folder
+from worstgroup.data.files import surviving, writing_folder
+from worstgroup.data.receipts import listed_files, write_receipt
 from worstgroup.methods.selection import Scorer
+from worstgroup.neural.features import digest
 from worstgroup.neural.training.checkpoints import Checkpoints
 from worstgroup.neural.training.forward import open_devices
 from worstgroup.neural.training.loop import Trainer, Validation
@@ -22,7 +24,7 @@ from worstgroup.neural.training.networks import Network
 from worstgroup.neural.training.settings import Settings
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.audit_rows import audit_rows
-from worstgroup.workflow.train_result import TrainResult, recorded_files, write_record
+from worstgroup.workflow.train_result import RECORD, TrainResult, require_place
 from worstgroup.workflow.train_rows import TrainingRows
 
 
@@ -35,15 +37,19 @@ class TrainingRun:
     recipe: Recipe
     settings: Settings
     grouping: Grouping
+    audit_grouping: Grouping
     scorer: Scorer
     asked: dict[str, Any]
 
-    def execute(self, out: Path, progress: Progress) -> TrainResult:
+    def execute(self, out: Path, progress: Progress, *, overwrite: bool) -> TrainResult:
         plan, job = self._plan(), self._job()
         trainer = self._trainer(out, progress)
         devices, checkpoints = trainer.devices, trainer.checkpoints
         trainer.require_classes(len(self.rows.labels.values), job.rows)
-        checkpoints.require_same(plan)
+        # Not part of what resuming needs: a script may build its module afresh, at random.
+        whole_plan = plan | {"starting_weights": digest(self.network.module.state_dict().values())}
+        require_place(out, whole_plan, overwrite=overwrite)
+        checkpoints.require_same(plan, overwrite=overwrite)
         devices.wait_for_everyone()
         if devices.is_main_process:
             checkpoints.start(plan)
@@ -55,16 +61,17 @@ class TrainingRun:
             module.cpu(),
             self.rows.labels.values,
             test,
-            plan,
+            whole_plan,
             trainer.stages,
             (*self.rows.notes, *job.notes),
             devices.is_main_process,
         )
         devices.wait_for_everyone()
         if devices.is_main_process:
-            with writing_folder(out, recorded_files(out)) as folder:
+            require_place(out, whole_plan, overwrite=overwrite)
+            with writing_folder(out, listed_files(surviving(out) / RECORD)) as folder:
                 self.network.save(module, self.rows.table, folder)
-                write_record(result, folder)
+                write_receipt(folder / RECORD, result.to_dict())
             checkpoints.remove()
         devices.wait_for_everyone()
         return result
@@ -97,9 +104,11 @@ class TrainingRun:
         rows, split = self.rows, self.rows.split
         if not len(split.test):
             return None
-        logits = trainer.logits(module, split.test).astype(np.float64)
+        # The saved model is float32, so it is judged in float32.
+        exact = replace(trainer, settings=replace(self.settings, bf16=False))
+        logits = exact.logits(module, split.test).astype(np.float64)
         judged = audit_rows(
-            rows.labels, rows.audit_attributes, self.grouping, split.test, split.train
+            rows.labels, rows.audit_attributes, self.audit_grouping, split.test, split.train
         )
         return AuditResult.of(judged.measure(logits.argmax(axis=1), special.softmax(logits, 1)))
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.files import require_own_folder, writing_file, writing_folder
+from worstgroup.data.files import writing_file
 
 _PLAN = "plan.json"
 Tensors = dict[str, torch.Tensor]
@@ -32,27 +33,21 @@ class Position:
 class Checkpoints:
     folder: Path
 
-    def require_same(self, plan: dict[str, Any]) -> None:
-        """Refuse to go on from another run's checkpoints."""
-        if not (self.folder / _PLAN).is_file():
-            require_own_folder(self.folder, frozenset(), Path.exists)
-            return
-        try:
-            earlier = json.loads((self.folder / _PLAN).read_bytes())
-        except ValueError as error:
-            raise self._unreadable(error) from error
-        changed = [k for k, v in json.loads(json.dumps(plan)).items() if earlier.get(k) != v]
-        if changed and any(self.folder.glob("*.safetensors")):
+    def require_same(self, plan: dict[str, Any], *, overwrite: bool) -> None:
+        """Refuse to go on from another run's checkpoints, or to use someone else's folder."""
+        if (changed := self._changes(plan)) and self._stages() and not overwrite:
             raise InputError(
                 f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. "
-                "Repeat that run's command to resume it, or delete the folder to start afresh."
+                "Repeat that run's command to resume it, or start afresh with --overwrite "
+                "(overwrite=True in Python)."
             )
 
     def start(self, plan: dict[str, Any]) -> None:
-        if not any(self.folder.glob("*.safetensors")):
-            present = frozenset(entry.name for entry in self.folder.glob("*"))
-            with writing_folder(self.folder, present) as new:
-                (new / _PLAN).write_text(json.dumps(plan, indent=2), encoding="utf-8")
+        if self._changes(plan):
+            for path in self._stages():
+                path.unlink()
+            with writing_file(self.folder / _PLAN) as new:
+                new.write_text(json.dumps(plan, indent=2), encoding="utf-8")
 
     def save(self, stage: str, position: Position, parts: dict[str, Tensors]) -> None:
         flat = {f"{part}/{k}": v for part, each in parts.items() for k, v in copied(each).items()}
@@ -74,10 +69,44 @@ class Checkpoints:
             raise self._unreadable(error) from error
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder)
+        """Whatever else has been put in the folder stays."""
+        for path in (*self._stages(), self.folder / _PLAN):
+            path.unlink()
+        for leftover in self._leftovers():
+            shutil.rmtree(leftover)
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def _changes(self, plan: dict[str, Any]) -> list[str]:
+        """Where `plan` differs from the folder's: everywhere, if the folder is new."""
+        if not self.folder.is_file() and set(self.folder.glob("*")) <= set(self._leftovers()):
+            return list(plan)
+        with suppress(OSError, ValueError):
+            earlier = json.loads((self.folder / _PLAN).read_bytes())
+            if isinstance(earlier, dict) and earlier.keys() >= {"settings", "architecture"}:
+                return [k for k, v in json.loads(json.dumps(plan)).items() if earlier.get(k) != v]
+        raise InputError(
+            f"The checkpoints go to {self.folder}, which holds other files. Move it, or name "
+            "another folder for the model."
+        )
+
+    def _stages(self) -> list[Path]:
+        return [path for path in self.folder.glob("*.safetensors") if _is_checkpoint(path)]
+
+    def _leftovers(self) -> list[Path]:
+        """Of writes that were killed."""
+        return [*self.folder.glob(f".{_PLAN}.*/"), *self.folder.glob(".*.safetensors.*/")]
 
     def _unreadable(self, error: Exception) -> InputError:
         return InputError(f"Cannot resume from {self.folder}: {error}. Delete it to start afresh.")
+
+
+def _is_checkpoint(path: Path) -> bool:
+    try:
+        with safe_open(path, framework="pt") as file:
+            return "position" in (file.metadata() or {})
+    except SafetensorError:
+        return False
 
 
 def copied(tensors: Tensors) -> Tensors:

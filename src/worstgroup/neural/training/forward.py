@@ -8,7 +8,7 @@ from accelerate.utils import recursively_apply
 from torch import nn
 
 from worstgroup.core.errors import InputError
-from worstgroup.neural.models import last_linear, logits_of
+from worstgroup.neural.models import head_layers, logits_of
 
 
 def open_devices() -> Accelerator:
@@ -34,7 +34,7 @@ class Forward(nn.Module):
 
     def forward(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
         seen: list[torch.Tensor] = []
-        layers = [last_linear(self.module)] if self._with_features else []
+        layers = head_layers(self.module)[-1:] if self._with_features else []
         hooks = [each.register_forward_pre_hook(lambda _, x: seen.append(x[0])) for each in layers]
         try:
             logits = self._logits(batch).float()

@@ -16,7 +16,7 @@ from worstgroup.core.correction import margins
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Progress
 from worstgroup.methods.selection import Scorer
-from worstgroup.neural.models import last_linear
+from worstgroup.neural.models import head_layers
 from worstgroup.neural.training.augment import augmented
 from worstgroup.neural.training.checkpoints import Checkpoints, Position
 from worstgroup.neural.training.forward import Forward, whole_batch
@@ -87,7 +87,8 @@ class Trainer:
 
     def logits(self, module: nn.Module, rows: Ints) -> Floats:
         """Every process predicts a share of `rows`, and gets them all."""
-        forward, size = Forward(module, bf16=self.settings.bf16).eval(), self._own_batch_size
+        forward = Forward(module, bf16=self.settings.bf16).eval()
+        size = 1 if self.network.reads_padding else self._own_batch_size
         # Repeats fill up the shares of processes that outnumber the rows.
         padded = np.resize(rows, max(len(rows), self.devices.num_processes))
         own = self._own(padded)
@@ -158,10 +159,11 @@ class Trainer:
     def _starting_module(self, stage: Stage) -> nn.Module:
         module = copy.deepcopy(self.network.module)
         if stage.outputs is not None:
-            layer = last_linear(module)
             with seeded(self._rng(f"{stage.name} head")):
-                new = nn.Linear(layer.in_features, stage.outputs)
-            layer.weight, layer.bias, layer.out_features = new.weight, new.bias, stage.outputs
+                for layer in head_layers(module):
+                    new = nn.Linear(layer.in_features, stage.outputs)
+                    layer.weight, layer.bias = new.weight, new.bias
+                    layer.out_features = stage.outputs
         return module.to(self.devices.device)
 
     def _batches(self, chunks: list[Ints]) -> Iterator[Any]:

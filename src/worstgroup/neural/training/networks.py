@@ -16,21 +16,27 @@ from worstgroup.core.types import Ints, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.executors import in_order
 from worstgroup.data.sources import Source
-from worstgroup.data.store import ROWS, write_store
+from worstgroup.data.store import ROWS, fill_store
+from worstgroup.neural.collate import Texts
 from worstgroup.neural.mlp import ResidualMLP, TableModel
 from worstgroup.neural.models import load_pretrained, logits_of
+from worstgroup.neural.serving import settle_padding
 from worstgroup.neural.training.checkpoints import copied
 from worstgroup.neural.training.randomness import generator, seeded
 
 
 @dataclass(frozen=True)
 class Network:
-    """`load` gives the batch of some rows. `save` writes trained weights and the rows."""
+    """`load` gives the batch of some rows. `save` writes trained weights and the rows.
+
+    A network that `reads_padding` is judged one row at a time, as it will be served.
+    """
 
     module: nn.Module
     load: Callable[[Ints], Any]
     save: Callable[[Any, pl.DataFrame, Path], None]
     reads_ahead: bool = False
+    reads_padding: bool = False
 
     def read(self, chunks: Sequence[Ints]) -> Iterator[Any]:
         return in_order(None, self.load, chunks) if self.reads_ahead else map(self.load, chunks)
@@ -41,6 +47,11 @@ def pretrained_network(
 ) -> Network:
     with seeded(generator(seed, "start")):
         pretrained = load_pretrained(name, source.kind, classes, **loading)
+        reads_padding = False
+        if isinstance(texts := pretrained.collate, Texts):
+            reads_padding = not settle_padding(pretrained.module, texts.processor)
+            texts = replace(texts, side=texts.processor.padding_side)
+            pretrained = replace(pretrained, collate=texts)
 
     def load(rows: Ints) -> Any:
         return pretrained.collate([source.inputs[row] for row in rows])
@@ -49,7 +60,7 @@ def pretrained_network(
         replace(pretrained, module=module).save(folder)
         rows.write_parquet(folder / ROWS)
 
-    return Network(pretrained.module, load, save, reads_ahead=source.kind == "image")
+    return Network(pretrained.module, load, save, source.kind == "image", reads_padding)
 
 
 def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value], seed: int) -> Network:
@@ -65,7 +76,7 @@ def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value], se
 
     def save(module: ResidualMLP, rows: pl.DataFrame, folder: Path) -> None:
         model = TableModel(module, encoder, tuple(classes))
-        write_store(folder, [model.features(table)], rows, model.head, classes)
+        fill_store(folder, [model.features(table)], rows, model.head, classes)
         model.save(folder)
 
     return Network(start, lambda rows: torch.from_numpy(columns[rows]), save)

@@ -1,0 +1,58 @@
+"""The tokenizer or image processor to save with a model, so that it serves what was audited."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from worstgroup.core.errors import warn
+from worstgroup.core.types import Floats
+from worstgroup.neural.agreement import with_harmless_padding
+from worstgroup.neural.collate import Texts
+from worstgroup.neural.models import logits_of, token_limit
+
+_MADE_UP = [("yes",), ("no, " * 20,)]
+
+
+def settle_padding(module: Any, tokenizer: Any) -> bool:
+    """Make the tokenizer pad where a classifier does not notice. False if there is no such side.
+
+    The texts are made up, so that test rows have no say in how a model is trained.
+    """
+
+    def run(batch: dict[str, torch.Tensor]) -> Floats:
+        placed = {name: part.to(module.device) for name, part in batch.items()}
+        with torch.no_grad():
+            return logits_of(module, placed).float().cpu().numpy()
+
+    side = with_harmless_padding(Texts(tokenizer), _MADE_UP, run).side
+    if side is not None:
+        tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = side
+    return side is not None
+
+
+def processor_for(module: Any, *, download: bool) -> Any:
+    """From where the module was loaded, or None. The module is in evaluation mode."""
+    source, options = module.name_or_path, {"local_files_only": not download}
+    options["trust_remote_code"] = False
+    if not source:
+        return None
+    auto: Any = transformers
+    try:
+        if module.main_input_name == "pixel_values":
+            return auto.AutoImageProcessor.from_pretrained(source, backend="pil", **options)
+        tokenizer = auto.AutoTokenizer.from_pretrained(source, **options)
+    except (OSError, ValueError, ImportError):
+        return None
+    # With no files to read, transformers makes up a tokenizer that knows no words.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        return None
+    tokenizer.model_max_length = token_limit(module, tokenizer) or tokenizer.model_max_length
+    is_classifier = type(module).__name__.endswith("ForSequenceClassification")
+    can_pad = None not in (tokenizer.pad_token, getattr(module.config, "pad_token_id", None))
+    if is_classifier and can_pad and not settle_padding(module, tokenizer):
+        warn(
+            f"Padding changes what {type(module).__name__} gives. To get the decisions that were "
+            "reported, serve one text at a time."
+        )
+    return tokenizer
