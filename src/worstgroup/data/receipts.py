@@ -42,5 +42,5 @@ def listed_files(path: Path) -> frozenset[str]:
 
 def is_as_listed(path: Path) -> bool:
     """Whether no listed file has changed. Early receipts have no digests, and are trusted."""
-    written = read_receipt(path).get("sha256", {})
+    written: dict[str, str] = read_receipt(path).get("sha256", {})
     return digests(path.parent, written).items() <= written.items()
