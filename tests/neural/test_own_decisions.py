@@ -52,9 +52,10 @@ def test_padding_changes_neither_the_store_nor_the_export(family, side, tmp_path
         assert_allclose(softmax(served, axis=1), reported, atol=1e-4)
 
 
-def test_a_model_that_reads_padding_gets_none(tmp_path):
+@pytest.mark.parametrize("family", ["FNet", "ConvBert"])
+def test_a_model_that_reads_padding_gets_none(family, tmp_path):
     folder = tmp_path / "m"
-    tiny.save_text_model(tiny.text_model("FNet"), folder)
+    tiny.save_text_model(tiny.text_model(family), folder)
     store = embedded(folder, [0, 1] * 40)
     assert_allclose(store.head(store.features[:]), tiny.text_logits(folder), atol=1e-4)
     with pytest.warns(wg.WorstGroupWarning, match="one text at a time"):
@@ -115,7 +116,8 @@ def test_a_threshold_needs_one_output(tmp_path):
     ],
 )
 def test_the_models_class_order_holds_from_store_to_export(config, classes, tmp_path):
-    model, folder = tiny.text_model(**config), tmp_path / "m"
+    model, folder = tiny.text_model(), tmp_path / "m"
+    model.config.update(config)
     logits = tiny.text_logits(tiny.save_text_model(model, folder))
     model.classifier.bias.data[1] -= float(np.median(logits[:, 1] - logits[:, 0]))
 
@@ -216,7 +218,7 @@ def test_a_trained_decoder_serves_what_was_audited(tmp_path):
     result = wg.train(folder, rows, text="text", label="y", out=out, epochs=1, bf16=True)
     for batch_size in (1, 16):
         served = wg.audit(rows["y"][30:], tiny.text_logits(out, TEXTS[30:], batch_size))
-        assert (served.accuracy, served.auroc) == (result.test.accuracy, result.test.auroc)
+        assert (served.groups, served.accuracy) == (result.test.groups, result.test.accuracy)
 
 
 IDENTITIES = ["male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white"]

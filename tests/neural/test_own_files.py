@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import tiny_networks as tiny
 from planted import QUICK, planted_table
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tiny_networks import TEXTS
 from typer.testing import CliRunner
 
@@ -138,6 +138,14 @@ def test_an_export_replaces_only_an_export(to, result, bert, tmp_path):
         result.export(out, to, model)
     result.export(out, to, model, overwrite=True)
     assert file.stat().st_size == exported
+
+
+def test_an_unsigned_export_gives_way_to_the_same_export(result, tmp_path):
+    result.export(out := tmp_path / "out", "head")
+    signed = out.stat().st_size
+    save_file(load_file(out), out, {"classes": "[0, 1]"})
+    result.export(out, "head")
+    assert out.stat().st_size == signed
 
 
 def test_a_kill_between_two_renames_loses_nothing(tmp_path):

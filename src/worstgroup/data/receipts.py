@@ -17,6 +17,10 @@ def digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def holds(path: Path, content: bytes) -> bool:
+    return path.stat().st_size == len(content) and path.read_bytes() == content
+
+
 def write_receipt(path: Path, about: dict[str, Any]) -> None:
     """A JSON record that also lists the files beside it."""
     names = [entry.name for entry in path.parent.iterdir()]

@@ -11,36 +11,35 @@ from safetensors.numpy import save
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import MissingExtraError
 from worstgroup.core.types import Value
-from worstgroup.data.files import writing_file
+from worstgroup.data.files import require_own_file, writing_file
+from worstgroup.data.receipts import holds
 
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _OPSET, _IR_VERSION = 17, 8
 _PRODUCER = "worstgroup"
 
 
-def write_safetensors(head: Head, classes: Sequence[Value], path: Path) -> None:
+def write_safetensors(head: Head, classes: Sequence[Value], path: Path, *, overwrite: bool) -> None:
     """The same layout as a feature store's head."""
     arrays = {name: np.ascontiguousarray(a, np.float32) for name, a in head._asdict().items()}
+    metadata = {"classes": json.dumps(list(classes))}
+
+    def is_ours(path: Path) -> bool:
+        # The first release named no producer, so its file gives way only to the same head.
+        return _producer(path) == _PRODUCER or holds(path, save(arrays, metadata))
+
+    require_own_file(path, is_ours, overwrite=overwrite)
     with writing_file(path) as new:
-        new.write_bytes(save(arrays, {"classes": json.dumps(list(classes)), "producer": _PRODUCER}))
-
-
-def is_exported_safetensors(path: Path) -> bool:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            return bool((file.metadata() or {}).get("producer") == _PRODUCER)
-    except SafetensorError:
-        return False
-
-
-def is_exported_onnx(path: Path) -> bool:
-    """Protobuf writes fields in order: the IR version, then the producer's name."""
-    with path.open("rb") as file:
-        return _PRODUCER.encode() in file.read(16)
+        new.write_bytes(save(arrays, metadata | {"producer": _PRODUCER}))
 
 
 def write_onnx(
-    head: Head, classes: Sequence[Value], path: Path, base_scale: float | None = None
+    head: Head,
+    classes: Sequence[Value],
+    path: Path,
+    base_scale: float | None = None,
+    *,
+    overwrite: bool,
 ) -> None:
     """From `features` to `logits`, `probabilities` and `label`.
 
@@ -52,6 +51,7 @@ def write_onnx(
     except ImportError as error:
         raise MissingExtraError("onnx", "Exporting to ONNX") from error
 
+    require_own_file(path, _is_exported_onnx, overwrite=overwrite)
     n_classes, width = head.weight.shape
     is_text = any(isinstance(value, str) for value in classes)
     constants = {
@@ -100,3 +100,17 @@ def write_onnx(
     onnx.checker.check_model(model)
     with writing_file(path) as new:
         new.write_bytes(model.SerializeToString())
+
+
+def _producer(path: Path) -> object:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return (file.metadata() or {}).get("producer")
+    except SafetensorError:
+        return None
+
+
+def _is_exported_onnx(path: Path) -> bool:
+    """Protobuf writes fields in order: the IR version, then the producer's name."""
+    with path.open("rb") as file:
+        return _PRODUCER.encode() in file.read(16)

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.files import writing_file
+from worstgroup.data.files import require_own_file, writing_file
+from worstgroup.data.receipts import holds
 
 _SIGNATURE = b"\nexported by worstgroup\n"  # loading ignores what follows the pickle
 
 
-def write_pickle(model: Any, path: Path) -> None:
+def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
     try:
         content = pickle.dumps(model)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -18,11 +19,13 @@ def write_pickle(model: Any, path: Path) -> None:
             f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
             "saved the original."
         ) from error
+    # The first release signed nothing, so its file gives way only to the same model.
+    require_own_file(path, lambda old: _is_signed(old) or holds(old, content), overwrite=overwrite)
     with writing_file(path) as new:
         new.write_bytes(content + _SIGNATURE)
 
 
-def is_exported_pickle(path: Path) -> bool:
+def _is_signed(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - len(_SIGNATURE), 0))
         return file.read() == _SIGNATURE

@@ -16,22 +16,22 @@ from worstgroup.neural.features import Extracted, Extractor
 # Rounding allowed between two runs of a row, as a share of the length of its features. Padding
 # gets the least, because doing without it costs only time.
 _PADDING_TOLERANCE, _TOLERANCE, _COARSE_TOLERANCE = 1e-4, 5e-3, 2**-3
+TRIAL_TEXTS = 8  # a saturated network can hide the effect of padding on any one text
 
 
 def with_harmless_padding(
-    collate: Texts, texts: Sequence[Any], run: Callable[[Any], Floats]
+    collate: Texts, rows: Sequence[Any], run: Callable[[Any], Floats]
 ) -> Texts:
     """Padding on the side, if there is one, where a text gives what it gives alone.
 
     On the left it moves GPT-2's positions, on the right it hides XLNet's last token, and FNet
-    reads it on either side.
+    reads it on either side. `rows` are few, and differ in length.
     """
-    rows = shortest_and_longest(texts)
     unpadded = replace(collate, side=None)
     if collate.processor.pad_token is None:
         return unpadded
     if len(set(collate.lengths(rows))) == 1:
-        rows = [rows[0], tuple(f"{text} and so on" for text in rows[0])]
+        rows = [*rows, tuple(f"{text} and so on" for text in rows[0])]
     alone = np.concatenate([run(unpadded([row])) for row in rows])
     for padded in (replace(collate, side=side) for side in ("right", "left")):
         if _are_close(run(padded(rows)), alone, _PADDING_TOLERANCE):
@@ -39,10 +39,11 @@ def with_harmless_padding(
     return unpadded
 
 
-def shortest_and_longest(texts: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Blank texts are passed over: a single token can hide a shift of positions."""
+def of_all_lengths(texts: Sequence[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
+    """The longest first. Blanks are passed over: a single token can hide a shift of positions."""
     worded = [row for row in texts if any(row)] or texts
-    return [pick(worded, key=lambda row: sum(map(len, row))) for pick in (min, max)]
+    ranked = sorted(worded, key=lambda row: -sum(map(len, row)))
+    return [ranked[i] for i in np.unique(np.linspace(0, len(ranked) - 1, count).astype(int))]
 
 
 def checked(extract: Extractor, batch: Any, rows_alone: Sequence[Any] = ()) -> Extracted:

@@ -13,7 +13,7 @@ import torch
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.data.executors import in_order
-from worstgroup.neural.agreement import checked, shortest_and_longest, with_harmless_padding
+from worstgroup.neural.agreement import TRIAL_TEXTS, checked, of_all_lengths, with_harmless_padding
 from worstgroup.neural.collate import Images, Texts, read_image
 from worstgroup.neural.features import Extracted, Extractor, choose_device, digest, place
 from worstgroup.neural.models import load_pretrained, outputs_of
@@ -66,12 +66,15 @@ class Embedder:
 
     def probe(self, inputs: Sequence[Any]) -> Extracted:
         """Settle the padding, and try a few rows, so that a model that will not do fails now."""
-        if isinstance(self.collate, Texts):
+        if isinstance(texts := self.collate, Texts):
             exact = replace(self._extract, bf16=False)
-            self.collate = with_harmless_padding(
-                self.collate, inputs, lambda batch: exact(batch).features
+            trial = of_all_lengths(inputs, min(TRIAL_TEXTS, self.batch_size))
+            self.collate = (
+                with_harmless_padding(texts, trial, lambda batch: exact(batch).features)
+                if self.batch_size > 1
+                else replace(texts, side=None)
             )
-            inputs = shortest_and_longest(inputs)
+            inputs = of_all_lengths(inputs, _PROBE_ROWS)
         size = 1 if self._is_unpadded else min(_PROBE_ROWS, self.batch_size)
         for start in range(0, len(inputs), size):
             rows, batch = self._prepared(inputs, np.arange(start, len(inputs))[:size])

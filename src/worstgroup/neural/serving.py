@@ -2,16 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from worstgroup.core.errors import warn
 from worstgroup.core.types import Floats
-from worstgroup.neural.agreement import with_harmless_padding
+from worstgroup.neural.agreement import TRIAL_TEXTS, with_harmless_padding
 from worstgroup.neural.collate import Texts
 from worstgroup.neural.models import logits_of, token_limit
-
-_MADE_UP = [("yes",), ("no, " * 20,)]
 
 
 def settle_padding(module: Any, tokenizer: Any) -> bool:
@@ -25,7 +24,10 @@ def settle_padding(module: Any, tokenizer: Any) -> bool:
         with torch.no_grad():
             return logits_of(module, placed).float().cpu().numpy()
 
-    side = with_harmless_padding(Texts(tokenizer), _MADE_UP, run).side
+    rng = np.random.default_rng(0)
+    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(TRIAL_TEXTS))
+    texts = [(tokenizer.decode(each, skip_special_tokens=True),) for each in tokens]
+    side = with_harmless_padding(Texts(tokenizer), texts, run).side
     if side is not None:
         tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = side
     return side is not None

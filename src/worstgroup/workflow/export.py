@@ -12,7 +12,7 @@ import numpy as np
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice, warn
-from worstgroup.data.files import require_apart, require_own_file
+from worstgroup.data.files import require_apart
 from worstgroup.data.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import head_files, pickles, transformers_folder
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
     from worstgroup.workflow.result import RepairResult
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
-_IS_EXPORTED = {
-    "sklearn": pickles.is_exported_pickle,
-    "onnx": head_files.is_exported_onnx,
-    "head": head_files.is_exported_safetensors,
-}
 
 
 def merge_into(result: "RepairResult", model: Any) -> Any:
@@ -61,14 +56,12 @@ def export(
     if to == "transformers":
         transformers_folder.require_place(Path(path), overwrite=overwrite)
         _export_transformers(result, repair, Path(path), model, allow_pickle)
-        return
-    require_own_file(Path(path), _IS_EXPORTED[to], overwrite=overwrite)
-    if to == "sklearn":
-        _export_sklearn(result, repair, Path(path), model)
+    elif to == "sklearn":
+        _export_sklearn(result, repair, Path(path), model, overwrite)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
     else:
-        _export_head(result, repair, Path(path), to)
+        _export_head(result, repair, Path(path), to, overwrite)
 
 
 def _linear(result: "RepairResult") -> LinearRepair:
@@ -150,13 +143,15 @@ def _wrapped(result: "RepairResult", model: Any) -> Any:
     return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
 
 
-def _export_sklearn(result: "RepairResult", repair: LinearRepair, path: Path, model: Any) -> None:
+def _export_sklearn(
+    result: "RepairResult", repair: LinearRepair, path: Path, model: Any, overwrite: bool
+) -> None:
     exported = (
         _wrapped(result, None)
         if model is None
         else _merge_estimator(result, repair, deepcopy(model))
     )
-    pickles.write_pickle(exported, path)
+    pickles.write_pickle(exported, path, overwrite=overwrite)
 
 
 def _export_transformers(
@@ -185,12 +180,14 @@ def _export_transformers(
     transformers_folder.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
 
 
-def _export_head(result: "RepairResult", repair: LinearRepair, path: Path, to: str) -> None:
+def _export_head(
+    result: "RepairResult", repair: LinearRepair, path: Path, to: str, overwrite: bool
+) -> None:
     _require_own_features(result)
     correction, base = repair.correction, result._base
     if repair.head is not None:
         write = head_files.write_onnx if to == "onnx" else head_files.write_safetensors
-        write(correction.merge(repair.head), repair.classes, path)
+        write(correction.merge(repair.head), repair.classes, path, overwrite=overwrite)
         if base.hidden or base.spec.needs_estimator:
             warn(
                 "The file holds the last layer alone: it takes the output of the model's earlier "
@@ -198,7 +195,7 @@ def _export_head(result: "RepairResult", repair: LinearRepair, path: Path, to: s
             )
     elif to == "onnx":
         change = Head(correction.weight, correction.bias)
-        head_files.write_onnx(change, repair.classes, path, correction.scale)
+        head_files.write_onnx(change, repair.classes, path, correction.scale, overwrite=overwrite)
         warn(
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."
