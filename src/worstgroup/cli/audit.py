@@ -39,17 +39,24 @@ def audit(
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit, show_gate
     from worstgroup.data.files import require_apart
-    from worstgroup.data.store import open_data
     from worstgroup.report.gate import require_minimum
-    from worstgroup.workflow.columns import Roles, audit_arguments
+    from worstgroup.workflow.columns import audit_arguments
+    from worstgroup.workflow.roles import Roles, read_to_audit
 
     if min_worst_group is not None:
         require_minimum(min_worst_group)
     if report is not None:
         require_apart(report, data)
-    roles = Roles(label, options.names(scores), options.names(attributes), split=split)
-    dataset = open_data(data, roles.used(predictions, with_features=False))
-    arguments = audit_arguments(dataset, roles, predictions) | options.stated(classes, score_kind)
+    roles = Roles(
+        label,
+        options.names(scores),
+        options.names(attributes),
+        split=split,
+        predictions=predictions,
+        binned=options.binned(bin_),
+    )
+    dataset = read_to_audit(data, roles)
+    arguments = audit_arguments(dataset, roles) | options.stated(classes, score_kind)
     result = wg.audit(
         **arguments,
         grouping=cast(Any, grouping),

@@ -44,9 +44,9 @@ def compare(
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_comparison
-    from worstgroup.data.store import open_data
     from worstgroup.data.tables import find_column
-    from worstgroup.workflow.columns import Roles, repair_arguments
+    from worstgroup.workflow.columns import repair_arguments
+    from worstgroup.workflow.roles import Roles, read_to_repair
 
     roles = Roles(
         label,
@@ -55,9 +55,10 @@ def compare(
         split=split,
         features=options.names(features),
         ignore=options.names(ignore),
+        binned=options.binned(bin_),
     )
     with progress_bar() as progress:
-        dataset = open_data(data, roles.used())
+        dataset = read_to_repair(data, roles, seed=0, model_picks=model is not None)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         del arguments["audit_attributes"], arguments["ids"]
         result = wg.compare(

@@ -10,6 +10,7 @@ from worstgroup.cli.console import print_json, progress_bar, say
 
 def demo(
     out: Annotated[Path | None, Option(metavar="RUN", help="Also save the repair here.")] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an income model on the Adult table, and repair it without showing it anyone's sex."""
@@ -17,15 +18,18 @@ def demo(
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.demo import CREDIT, adult_table
     from worstgroup.data.store import Dataset
-    from worstgroup.workflow.columns import Roles, repair_arguments
-    from worstgroup.workflow.run import REPORT
+    from worstgroup.workflow.columns import repair_arguments
+    from worstgroup.workflow.roles import Roles
+    from worstgroup.workflow.run import REPORT, require_run_place
 
+    if out is not None:
+        require_run_place(out, overwrite=overwrite)
     say(f"Predicting who earns over $50,000 (class 1). Sex is seen by the audit alone.\n{CREDIT}\n")
     roles = Roles("income_gt_50k", audit_attributes=["sex"], ignore=["race"])
     with progress_bar() as progress:
         result = wg.repair(**repair_arguments(Dataset(adult_table()), roles), progress=progress)
     if out is not None:
-        result.save(out)
+        result.save(out, overwrite=overwrite)
     if as_json:
         print_json(result.to_dict())
     else:

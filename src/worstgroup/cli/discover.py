@@ -38,19 +38,17 @@ def discover(
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
     seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
-    from worstgroup.data.files import require_apart
-    from worstgroup.data.store import open_data
-    from worstgroup.data.tables import require_table_suffix, write_table
-    from worstgroup.workflow.columns import Roles
-    from worstgroup.workflow.discovery_columns import discovery_arguments, drawn_split, free_name
+    from worstgroup.data.tables import require_table_place, write_table
+    from worstgroup.workflow.discovery_columns import discovery_arguments, free_name, is_slice_table
+    from worstgroup.workflow.roles import Roles, drawn_split, read_to_discover
 
     if out is not None:
-        require_apart(out, data)
-        require_table_suffix(out)
+        require_table_place(out, is_slice_table, data, overwrite=overwrite)
     roles = Roles(
         label,
         scores=options.names(scores),
@@ -58,10 +56,11 @@ def discover(
         features=options.names(columns),
         ignore=options.names(ignore),
         id=id_,
+        predictions=predictions,
     )
     with progress_bar():
-        dataset = open_data(data, roles.used(predictions))
-        arguments = discovery_arguments(dataset, roles, predictions)
+        dataset = read_to_discover(data, roles, None if out is None else seed)
+        arguments = discovery_arguments(dataset, roles)
         arguments |= options.stated(classes, score_kind) | ({"features": None} if rules else {})
         lacks_model = not scores and dataset.head is None
         drawn = None
@@ -80,7 +79,11 @@ def discover(
         if drawn is not None:
             split = free_name("split", dataset.rows.columns)
             groups = groups.with_columns(drawn.alias(split))
-        write_table(dataset.rows.hstack(groups) if is_table else groups, out)
+        # With its ids, a store's file can be sorted and still be joined.
+        ids = arguments["ids"]
+        has_ids = ids is not None and ids.is_unique().all() and not ids.has_nulls()
+        copied = dataset.rows.columns if is_table else [ids.name] if has_ids else []
+        write_table(dataset.copied(copied, out).hstack(groups), out)
         not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
         command = _repair_command(
             out if is_table else data,

@@ -77,6 +77,10 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     return {name.strip(): text for name, text in (value.rsplit("=", 1) for value in values or [])}
 
 
+def binned(values: list[str] | None) -> list[str]:
+    return list(pairs(values, "--bin"))
+
+
 def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
     from worstgroup.data.tables import find_column
 

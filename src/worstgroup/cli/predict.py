@@ -18,23 +18,24 @@ def predict(
     model: options.Model = None,
     allow_pickle: options.AllowPickle = False,
     scheduler: options.Scheduler = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Write the repaired model's prediction and probabilities for each row."""
     import polars as pl
 
     import worstgroup as wg
-    from worstgroup.data.files import require_apart
-    from worstgroup.data.store import open_data
-    from worstgroup.data.tables import require_table_suffix, write_table
-    from worstgroup.workflow.columns import prediction_arguments, select, used_to_predict
+    from worstgroup.data.tables import require_table_place, write_table
+    from worstgroup.workflow.columns import is_prediction_table, prediction_arguments
+    from worstgroup.workflow.roles import read_to_predict
 
-    require_apart(out, data, run)
-    require_table_suffix(out)
+    require_table_place(out, is_prediction_table, data, run, model, overwrite=overwrite)
     with progress_bar():
         result = wg.load(run, model=options.pickled_model(model, allow_pickle))
-        dataset = open_data(data, used_to_predict(result, options.names(scores)))
-        kept = select(dataset, options.names(keep))
+        dataset = read_to_predict(
+            data, result._base.spec, options.names(scores), options.names(keep)
+        )
+        kept = dataset.copied(options.names(keep), out)
         probabilities = result.predict_proba(
             **prediction_arguments(result, dataset, options.names(scores)), executor=scheduler
         )
@@ -43,8 +44,8 @@ def predict(
         )
         labels = pl.Series("prediction", result.classes, strict=False)
         table.insert_column(0, labels.gather(probabilities.argmax(axis=1)))
-        if kept is not None:
-            clashes = {name: f"{name}_input" for name in kept.columns if name in table.columns}
+        if kept.width:
+            clashes = {name: f"{name}_input" for name in {*kept.columns} & {*table.columns}}
             table = kept.rename(clashes).hstack(table)
         write_table(table, out)
     if as_json:

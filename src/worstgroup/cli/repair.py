@@ -15,7 +15,7 @@ def repair(
     audit_attributes: options.AuditAttributes = None,
     groups: Annotated[
         Path | None,
-        Option(metavar="FILE", help="More columns for DATA's rows, as discover --out writes."),
+        Option(metavar="FILE", help="More columns for DATA's rows, matched by a shared id."),
     ] = None,
     method: Annotated[str, Option(help="auto, marla, ssa, group-dro, dfr, ...")] = "auto",
     option: Annotated[
@@ -52,19 +52,16 @@ def repair(
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.files import require_apart
-    from worstgroup.data.store import open_data
-    from worstgroup.data.tables import require_table_suffix, write_table
+    from worstgroup.data.tables import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.workflow.columns import Roles, repair_arguments, spread_table
-    from worstgroup.workflow.discovery_columns import with_groups
+    from worstgroup.workflow.columns import is_spread_table, repair_arguments, spread_table
+    from worstgroup.workflow.roles import Roles, read_to_repair
     from worstgroup.workflow.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
-        require_apart(spread_out, data)
-        require_table_suffix(spread_out)
+        require_table_place(spread_out, is_spread_table, data, groups, model, overwrite=overwrite)
     roles = Roles(
         label,
         scores=options.names(scores),
@@ -74,9 +71,10 @@ def repair(
         features=options.names(features),
         ignore=options.names(ignore),
         id=id_,
+        binned=options.binned(bin_),
     )
     with progress_bar() as progress:
-        dataset = with_groups(open_data(data, roles.used()), groups)
+        dataset = read_to_repair(data, roles, seed, groups, model_picks=model is not None)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         result = wg.repair(
             **(arguments | options.stated(classes, score_kind)),

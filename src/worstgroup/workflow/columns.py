@@ -1,7 +1,8 @@
 """From a table or store, and the names of its columns, to the arguments of a job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,50 +12,22 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats
 from worstgroup.data.splits import marks_test_rows
 from worstgroup.data.store import Dataset
-from worstgroup.data.tables import find_column
-from worstgroup.data.usage import IsUsed, every_column, only
+from worstgroup.data.tables import find_column, find_columns
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
 from worstgroup.workflow.result import RepairResult
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that a user named. `split` defaults to a column of that name; 'none' is none."""
-
-    label: str
-    scores: Sequence[str] = ()
-    attributes: Sequence[str] = ()
-    audit_attributes: Sequence[str] = ()
-    split: str | None = None
-    features: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    id: str | None = None
-
-    def used(self, predictions: str | None = None, *, with_features: bool = True) -> IsUsed:
-        """The columns whose values count. An id only names rows, so any text will do."""
-        named = (*self.scores, *self.attributes, *self.audit_attributes, *self.features)
-        is_named = only(self.label, predictions, self.split, *named)
-        if self.features or not with_features:
-            return is_named
-        is_spare = only(*self.ignore, self.id)
-        return lambda name: is_named(name) or not is_spare(name)
+from worstgroup.workflow.roles import Roles as Roles
+from worstgroup.workflow.roles import Typed, feature_names
+from worstgroup.workflow.roles import optional_column as optional_column
 
 
 def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
-    columns = {column.name: column for column in (find_column(data.rows, name) for name in names)}
+    columns = {column.name: column for column in find_columns(data.rows, names)}
     return pl.DataFrame(columns) if columns else None
 
 
-def optional_column(data: Dataset, name: str | None, default: str) -> pl.Series | None:
-    if name is None:
-        present = [c for c in data.rows.columns if c.strip().casefold() == default]
-        return data.rows[present[0]] if present else None
-    return None if name.casefold() == "none" else find_column(data.rows, name)
-
-
-def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dict[str, Any]:
+def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     """Keyword arguments for `audit`."""
-    if predictions and roles.scores:
+    if roles.predictions and roles.scores:
         raise InputError("Give --predictions or --scores, not both.")
     split = optional_column(data, roles.split, "split")
     # A column that is merely named "split" may hold something else, or mark no test rows.
@@ -65,8 +38,8 @@ def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dic
         "attributes": select(data, roles.attributes),
         "split": split,
     }
-    if predictions is not None:
-        return arguments | {"predictions": find_column(data.rows, predictions)}
+    if roles.predictions is not None:
+        return arguments | {"predictions": find_column(data.rows, roles.predictions)}
     if not roles.scores and data.head is None:
         raise InputError("Name the model's output, with --predictions or --scores.")
     scores = {"predictions": model_scores(data, roles.scores)}
@@ -79,8 +52,9 @@ def audit_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dic
 
 def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
     """Keyword arguments for `repair`."""
+    read = replace(data, rows=data.inputs) if isinstance(data, Typed) else data
     arguments = {
-        "features": feature_columns(data, roles) if model is None else _read_by(model, data, roles),
+        "features": feature_columns(read, roles) if model is None else _read_by(model, read, roles),
         "labels": find_column(data.rows, roles.label),
         "attributes": select(data, roles.attributes),
         "audit_attributes": select(data, roles.audit_attributes),
@@ -113,10 +87,10 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
             raise InputError(f"The id {ids[0]!r} cannot be a feature. Leave it out of --features.")
         return named
     others = [*roles.scores, *roles.attributes, *roles.audit_attributes, *roles.ignore]
-    taken = {label, *ids, *(find_column(data.rows, name).name for name in others)}
+    taken = {label, *ids, *(column.name for column in find_columns(data.rows, others))}
     if (split := optional_column(data, roles.split, "split")) is not None:
         taken.add(split.name)
-    free = data.rows.drop(taken)
+    free = pl.DataFrame([column for column in data.rows if column.name not in taken])
     # With scores and no other column, only the thresholds can move.
     return free if free.width else np.zeros((len(data.rows), 1), dtype=np.float32)
 
@@ -134,17 +108,6 @@ def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
     )
 
 
-def used_to_predict(result: RepairResult, scores: Sequence[str]) -> IsUsed:
-    spec = result._base.spec
-    if spec.needs_estimator and not spec.columns:
-        return every_column
-    return only(*_feature_names(spec), *(scores or spec.score_columns or ()))
-
-
-def _feature_names(spec: BaseSpec) -> Sequence[str]:
-    return spec.columns or ([each.name for each in spec.encoder.columns] if spec.encoder else [])
-
-
 def prediction_arguments(
     result: RepairResult, data: Dataset, scores: Sequence[str]
 ) -> dict[str, Any]:
@@ -152,8 +115,8 @@ def prediction_arguments(
     spec = result._base.spec
     features = data.rows if data.features is None else data.features
     if data.features is None and not spec.needs_estimator:
-        if names := _feature_names(spec):
-            features = pl.DataFrame({name: find_column(data.rows, name) for name in names})
+        if names := feature_names(spec):
+            features = pl.DataFrame(dict(zip(names, find_columns(data.rows, names), strict=True)))
         elif result.correction.width == 1:
             features = np.zeros((len(data.rows), 1), dtype=np.float32)
         else:
@@ -183,6 +146,16 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
             f"{features.shape[1]}. List them in the model's order with --features."
         )
     return features
+
+
+def is_prediction_table(table: pl.DataFrame) -> bool:
+    """Whether it ends as `predict` writes it: `prediction`, then the column of each class."""
+    scores = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))
+    return 2 <= len(scores) < table.width and table.columns[-len(scores) - 1] == "prediction"
+
+
+def is_spread_table(table: pl.DataFrame) -> bool:
+    return table.columns == ["attribute", "row", "value", "confidence", "labelled"]
 
 
 def spread_table(result: RepairResult) -> pl.DataFrame:

@@ -1,31 +1,30 @@
 """From a table or store to the arguments of `discover`, and from its findings to a file."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.inputs import as_labels
-from worstgroup.data.splits import complete_split, read_split
+from worstgroup.data.splits import read_split
 from worstgroup.data.store import Dataset
-from worstgroup.data.tables import find_column, read_table
-from worstgroup.workflow.columns import Roles, audit_arguments, optional_column, select
-from worstgroup.workflow.repair import seeded
+from worstgroup.data.tables import find_column, find_columns
+from worstgroup.workflow.columns import audit_arguments, select
+from worstgroup.workflow.discovery_result import REST
+from worstgroup.workflow.roles import Roles, optional_column
 
 
-def discovery_arguments(data: Dataset, roles: Roles, predictions: str | None) -> dict[str, Any]:
+def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     """Keyword arguments for `discover`. `roles.features` are the columns to search."""
-    arguments = audit_arguments(data, roles, predictions)
+    arguments = audit_arguments(data, roles)
     split = _split_column(data, roles.split)
-    outputs = [roles.label, *roles.scores, *filter(None, [predictions])]
-    taken = {find_column(data.rows, name).name for name in outputs}
+    outputs = [roles.label, *roles.scores, *filter(None, [roles.predictions])]
+    taken = {column.name for column in find_columns(data.rows, outputs)}
     if (table := select(data, roles.features)) is None:
         others = [*roles.ignore, *filter(None, [roles.id, None if split is None else split.name])]
-        table = data.rows.drop(taken | {find_column(data.rows, name).name for name in others})
+        taken |= {column.name for column in find_columns(data.rows, others)}
+        table = pl.DataFrame([column for column in data.rows if column.name not in taken])
     elif roles.ignore:
         raise InputError("--ignore has no effect beside --columns. Leave it out.")
     elif clashes := sorted(taken.intersection(table.columns)):
@@ -45,29 +44,16 @@ def discovery_arguments(data: Dataset, roles: Roles, predictions: str | None) ->
     }
 
 
-def drawn_split(labels: pl.Series, seed: int, *, needs_training: bool) -> pl.Series:
-    """The split that a repair would draw, drawn first so that discovery can spare its test rows."""
-    codes = as_labels(labels).codes
-    split, _ = complete_split(None, codes, seeded(seed).spawn(1)[0], needs_training=needs_training)
-    parts = np.empty(len(codes), dtype="U5")
-    for name, rows in vars(split).items():
-        parts[rows] = name
-    return pl.Series("split", parts)
-
-
-def with_groups(data: Dataset, path: Path | None) -> Dataset:
-    """The data with the columns of a file that `discover` wrote, which spares copying a store."""
-    if path is None:
-        return data
-    groups = read_table(path)
-    if len(groups) != len(data.rows):
-        raise InputError(
-            f"{path} has {len(groups):,} rows but the data has {len(data.rows):,}. Write it again "
-            "from this data, with discover --out."
-        )
-    if clashes := [name for name in groups.columns if name in data.rows.columns]:
-        raise InputError(f"Both {path} and the data have a column {clashes[0]!r}. Rename one.")
-    return replace(data, rows=data.rows.hstack(groups))
+def is_slice_table(table: pl.DataFrame) -> bool:
+    """Whether it ends as `discover --out` writes it: each row's slice, and perhaps the split."""
+    names = table.columns
+    last = names[-2:-1] if names and re.fullmatch(r"split(_\d+)?", names[-1]) else names[-1:]
+    return any(
+        re.fullmatch(r"slice(_\d+)?", name)
+        and table[name].dtype == pl.String
+        and REST in table[name]
+        for name in last
+    )
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
