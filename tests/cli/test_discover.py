@@ -1,6 +1,5 @@
 import json
 import shlex
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,10 +7,7 @@ import pytest
 from synthetic import spurious, write_store
 from typer.testing import CliRunner
 
-import worstgroup as wg
 from worstgroup.cli.app import app
-from worstgroup.data.store import open_data
-from worstgroup.workflow.discovery_columns import with_groups
 
 PROBLEM = spurious(1800)
 
@@ -62,10 +58,8 @@ def test_the_follow_up_command_repairs_a_table_on_rows_that_discovery_spared(out
 def test_a_store_gives_clusters_or_rules():
     found = run_json("discover store --label label --out groups.csv")
     assert found["slices"][0]["traits"][0]["condition"].startswith("place = ")
-    store = open_data(Path("store"))
-    assert "cluster 1" in with_groups(store, Path("groups.csv")).rows["slice"]
-    with pytest.raises(wg.InputError, match="Rename one"):
-        with_groups(store, Path("table.csv"))
+    assert "cluster 1" in pl.read_csv("groups.csv")["slice"]
+    assert "Rename one" in run("repair store --label label --groups table.csv --out run", 2).stderr
     assert "repair store --groups groups.csv" in found["next"]
     assert run_json(found["next"].removeprefix("worstgroup "))["knowledge"] == "complete"
     rules = run_json("discover store --label label --rules")

@@ -16,6 +16,7 @@ def table(request, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     weights = [request.param, *(f"{n}.5" for n in range(199))]
     columns = {"y": [0, 1] * 100, "p": rng.random(200), "x": rng.random(200), "kg": weights}
+    columns["split"] = ["val"] * 140 + ["test"] * 60
     pl.DataFrame(columns).write_csv("t.csv")
 
 
@@ -38,7 +39,9 @@ def test_predict_copies_an_unused_column_as_typed():
     assert pl.read_parquet("p.parquet")["kg"].equals(pl.read_csv("t.csv", infer_schema=False)["kg"])
 
 
-@pytest.mark.parametrize("command", [f"audit {MODEL} --attributes KG", f"discover {MODEL}", REPAIR])
+@pytest.mark.parametrize(
+    "command", [f"audit {MODEL} --attributes KG --bin kg=2", f"discover {MODEL}", REPAIR]
+)
 def test_a_slip_in_a_used_column_is_refused_with_its_line(command):
     result = run(command)
     assert result.exit_code == 2

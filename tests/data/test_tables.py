@@ -108,10 +108,10 @@ def test_values_follow_the_conventions_of_their_file(content, expected, read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('a,b\n12,x\n"1,234",y\n', r"line 3.*'1,234'.*1234"),
+        ('a,b\n12,x\n"1,234",y\n', r"line 3.*'1,234'.*thousands"),
         ("a;b\n1.234;x\n12;y\n", r"line 2.*'1.234'"),
-        ("a;b\n1.5;x\n2.5;x\n1,5;y\n", r"line 4.*'1,5'.*decimal"),
-        ("a,b\n5%,x\n7,y\n", r"line 3.*'7'.*percent"),
+        ("a;b\n1.5;x\n2.5;x\n1,5;y\n", r"line 4.*'1,5'.*alike"),
+        ("a,b\n5%,x\n7,y\n", r"line 3.*'7'.*alike"),
         (text().replace(",30,", ",3O,"), r"line 13.*'age'.*'3O'"),
         (text().replace(",30,", ","), r"line 13.*3 cells"),
         (text().replace(",30,", ",3,0,"), r"line 13.*5 cells"),

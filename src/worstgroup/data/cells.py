@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from statistics import median_high
@@ -21,7 +22,7 @@ from worstgroup.data.numbers import Origin, marks_shown
 from worstgroup.data.usage import IsUsed
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**14, 100, 2**18
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
 
 
 class Cells(NamedTuple):
@@ -31,22 +32,19 @@ class Cells(NamedTuple):
     origins: dict[str, Origin]
 
 
-def read_delimited(path: Path, usual_separator: str, is_used: IsUsed) -> Cells:
-    import clevercsv
-
+def read_delimited(path: Path, is_used: IsUsed) -> Cells:
     text = _text(path)
-    if stated := re.match(r'(?i)"?sep=(.)"?[,;\t ]*(?=[\r\n])', text):
+    limit, line = csv.field_size_limit(2**31 - 1), 1
+    if stated := re.match(r'(?i)"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n])', text):
         separator, text = stated[1], text[stated.end() :]
-    else:
-        dialect = clevercsv.Detector().detect(text[:_SAMPLE_CHARACTERS], list(",;\t|"))
-        separator = (dialect and dialect.delimiter) or usual_separator
+    else:  # the comma comes last, as decimal commas can line up too
+        separator = max("\t;|,", key=partial(_even_rows, text[:_SAMPLE_CHARACTERS]))
     # Spaces after a closing quote would read as a broken quote.
     text = re.sub(rf'"(?<!"") +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
     file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     del text
     # Polars' reader pads a short row in silence, and refuses a quote inside a word.
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    limit, line = csv.field_size_limit(2**31 - 1), 1
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         nonlocal line
@@ -63,6 +61,13 @@ def read_delimited(path: Path, usual_separator: str, is_used: IsUsed) -> Cells:
         ) from error
     finally:
         csv.field_size_limit(limit)
+
+
+def _even_rows(sample: str, separator: str) -> int:
+    """How many rows it splits alike. `csv.Sniffer` is misled by quoted prose and by titles."""
+    rows = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    widths = Counter(len(row) for row in islice(rows, _SAMPLE_ROWS) if len(row) > 1)
+    return max(widths.values(), default=0)
 
 
 def read_sheet(path: Path, is_used: IsUsed) -> Cells:
@@ -110,7 +115,6 @@ def read_records(path: Path) -> Cells:
             raise InputError(f"In {path}, {name!r} mixes lists or objects with other values.")
         column = pl.Series(name, values, pl.String if str in kinds else None, strict=False)
         if str in kinds:
-            column = column.str.strip_chars().replace("", None)
             origins[name] = origin._replace(is_quoted=len(kinds) == 1)
         columns.append(column)
     return Cells(pl.DataFrame(columns), origins)
@@ -172,8 +176,8 @@ def _table(
     read = (flat.gather_every(step, j) for j in range(step))
     unread = pl.Series([None]).new_from_index(0, len(lines))
     columns = _named(names, [next(read) if wanted else unread for wanted in is_read])
-    shown = marks_shown(_cleaned(pl.Series([cell for _, row in start for cell in row])))
-    origin = Origin(path, pl.Series(lines), separator, shown)
+    sample = [cell.strip() for _, row in start for cell in row[:1000]]
+    origin = Origin(path, pl.Series(lines), separator, marks_shown(pl.Series(sample)))
     return Cells(pl.DataFrame(columns), {c.name: origin for c in columns if c.dtype == pl.String})
 
 

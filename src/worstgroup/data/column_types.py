@@ -7,9 +7,10 @@ import polars as pl
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.data.numbers import Origin, read_numbers
 
-_CODE = r"^0\d+$|^\d{19,}$"
+_CODE, _EXPONENT = r"^0\d+$|^\d{19,}$", r"^\d+[eE]\d+$"
 # As numbers, 3.10 would become 3.1 and 10E3 would become 10000.
-_NAME = rf"{_CODE}|^\d+[eE]\d+$|^\d+[.,]\d*[1-9]0+$"
+_NAME = rf"{_CODE}|{_EXPONENT}|^\d+[.,]\d*[1-9]0+$"
+_ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.1.2
 _FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
 _CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
 
@@ -42,8 +43,16 @@ def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
 
 
 def as_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
-    typed = as_written(column, origin, deciding)
-    return respelled(typed, deciding) if typed.dtype == pl.String else typed
+    """For labels and attributes, where two values that merge are two groups lost."""
+    if (typed := as_written(column, origin, deciding)).dtype != pl.String:
+        return typed
+    numbers = column.cast(pl.Float64, strict=False)
+    is_word = numbers.is_null() & column.is_not_null()
+    if is_word.any() and numbers.count() >= _MOSTLY * column.count():
+        warn(f"{origin.first(column, is_word)} among numbers. If that is a slip, correct it.")
+    if alike := _same_numbers(column, numbers):
+        warn(f"In {column.name!r}, {listing(alike)} are kept apart. If they are one, respell.")
+    return respelled(column, deciding)
 
 
 def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
@@ -61,21 +70,31 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
         warn(f"{opening}. In test rows, which decide no type, such cells are read as blanks.")
         return numbers
     # A stray word among measurements is a slip. Among a few codes it may be one more code.
-    is_rare = len(words) <= max(2, len(known) / 100) and words.n_unique() <= 5
-    if known.n_unique() > _FEW_NUMBERS and (is_rare or words.str.contains(r"^[-\d.,]+$").all()):
+    is_mostly = len(known) >= _MOSTLY * (len(known) + len(words))
+    is_rare = is_mostly and len(words) <= max(2, len(known) / 100) and words.n_unique() <= 5
+    is_mixed = words.str.contains(_ANY_NUMBER).all() and seen.str.contains("[.%]").any()
+    if len(known) and (is_mixed or (is_rare and known.n_unique() > _FEW_NUMBERS)):
         raise InputError(f"{opening}. {_CORRECT} If it holds codes, save the table as Parquet.")
-    if len(known) >= _MOSTLY * (len(known) + len(words)):
+    if is_mostly:
         warn(f"{opening}, so the column is read as categories. If that is a slip, correct it.")
     return respelled(column, deciding)
 
 
 def as_feature_or_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
-    """A column that may come to define groups, so that 3.1 and 3.10 must not merge."""
-    typed = as_feature(column, origin, deciding)
-    if typed.dtype != pl.Float64 or (numbers := typed.filter(deciding)).n_unique() > _FEW_NAMES:
+    """A column that may come to define groups or name rows, so that 3.1 and 3.10 must not merge."""
+    typed, seen = as_feature(column, origin, deciding), column.filter(deciding)
+    if typed.dtype != pl.Float64:
         return typed
-    is_name = column.filter(deciding).str.contains(_NAME)
-    return column if set(numbers.filter(is_name)) & set(numbers.filter(~is_name)) else typed
+    numbers = typed.filter(deciding)
+    is_merging = numbers.n_unique() <= _FEW_NAMES and _same_numbers(seen, numbers)
+    return column if is_merging or seen.str.contains(_EXPONENT).all() else typed
+
+
+def _same_numbers(text: pl.Series, numbers: pl.Series) -> list[str]:
+    """Different names, such as 3.1 and 3.10, that are one number."""
+    pairs = pl.DataFrame({"text": text, "number": numbers}).drop_nulls().unique()
+    is_shared = (pl.len() > 1) & pl.col("text").str.contains(_NAME).any()
+    return pairs.filter(is_shared.over("number")).sort("number", "text")["text"].to_list()
 
 
 def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
@@ -84,9 +103,9 @@ def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
     if seen.n_unique() > max(len(seen) / 2, 20):  # ids and free text
         return column
     counts = pl.DataFrame({"text": column, "n": deciding}).drop_nulls().group_by("text").sum()
-    key = pl.col("text").str.normalize("NFKC").str.replace_all(r"\s+", " ").str.to_lowercase()
+    key = pl.col("text").str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ")
     rivals = counts.sort("n", "text", descending=[True, False]).group_by(
-        key=key.str.replace(r"(\pL)\.$", "${1}"), maintain_order=True
+        key=key.str.to_lowercase().str.replace(r"(\pL)\.$", "${1}"), maintain_order=True
     )
     merged: dict[str, str] = {}
     for folded, texts, n in rivals.agg("text", "n").filter(pl.col("n").list.len() > 1).iter_rows():

@@ -6,45 +6,69 @@ import polars as pl
 
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.data.cells import Cells
+from worstgroup.data.inputs import loose_key
 from worstgroup.data.tables import read_cells
 from worstgroup.data.usage import column_key
 
 
 def joined(data: Cells, path: Path, id_name: str | None = None) -> Cells:
-    """By the columns that both have or, with none, row by row."""
+    """By the id or the one column that both have; with no shared column, row by row."""
     more, origins = read_cells(path)
     own = {column_key(column.name): column for column in data.rows}
-    shared = [name for name in more.columns if column_key(name) in own]
-    if shared:
-        rows = _matching_rows([own[column_key(n)] for n in shared], [more[n] for n in shared], path)
-        more = more.drop(shared)[rows] if len(shared) < more.width else pl.DataFrame()
-        origins = {n: o._replace(lines=o.lines[rows]) for n, o in origins.items() if n in more}
-    else:
+    shared = {key: column for column in more if (key := column_key(column.name)) in own}
+    if not shared:
         _require_same_order(data.rows, more, path)
         if id_name is not None:
             warn(f"{path} has no column {id_name!r}, so its rows are matched by position.")
-    return Cells(data.rows.hstack(more), data.origins | origins)
-
-
-def _matching_rows(own: list[pl.Series], other: list[pl.Series], path: Path) -> pl.Series:
-    names = listing(column.name for column in other)
-    advice = "Rename one of each pair that is no id."
-    if any(column.dtype.is_nested() for column in (*own, *other)):
-        raise InputError(f"Both {path} and the data have {names}, which holds lists. {advice}")
-    wanted, held = (list(zip(*map(_as_ids, side), strict=True)) for side in (own, other))
-    opening = f"{path} is matched to the data by {names}, which both have, but"
-    row_of: dict[tuple[str | None, ...], int] = {}
-    for row, key in enumerate(held):
-        if row_of.setdefault(key, row) != row:
-            raise InputError(
-                f"{opening} it has several rows for {listing(key)}. Give it one row an id. {advice}"
-            )
-    if missing := [key for key in wanted if key not in row_of or not any(key)]:
+        return Cells(data.rows.hstack(more), data.origins | origins)
+    names = [column.name for column in shared.values()]
+    key = column_key(names[0] if id_name is None else id_name)
+    if key not in shared or (id_name is None and len(shared) > 1):
         raise InputError(
-            f"{opening} {len(missing):,} rows have no match, first {listing(missing[0])}. Give it "
-            f"a row for each id, with blanks for what is unknown. {advice}"
+            f"Both {path} and the data have {listing(names)}. Name the column that matches their "
+            "rows with --id. Rename one of each pair that is no id."
         )
-    return pl.Series([row_of[key] for key in wanted])
+    rows = _matching_rows(_as_ids(own[key]), _as_ids(shared[key]), more, path)
+    for other, column in shared.items():
+        ours, theirs = (_as_ids(c).filter(rows.is_not_null()) for c in (own[other], column[rows]))
+        if not ours.equals(theirs):
+            raise InputError(f"{column.name!r} differs between {path} and the data. Rename one.")
+    added = {column.name: column[rows] for column in more.drop(names)}
+    origins = {n: o._replace(lines=o.lines[rows]) for n, o in origins.items() if n in added}
+    return Cells(data.rows.hstack(list(added.values())), data.origins | origins)
+
+
+def _matching_rows(wanted: pl.Series, held: pl.Series, more: pl.DataFrame, path: Path) -> pl.Series:
+    """For each row of the data, its row in the file, or a blank."""
+    opening = f"{path} is matched to the data by {held.name!r}, but"
+    row_of: dict[str, int] = {}
+    for row, name in enumerate(held):
+        first = row if name is None else row_of.setdefault(name, row)
+        if first != row and more.row(first) != more.row(row):
+            raise InputError(
+                f"{opening} it has different rows for {name!r}. Give it one row an id. If that "
+                "column is no id, rename it in one of the files."
+            )
+    rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
+    missing = wanted.filter(rows.is_null())
+    if not rows.count():
+        raise InputError(
+            f"{opening} they share no value: {listing(held, 3)} against {listing(wanted, 3)}. "
+            "Write the ids alike."
+        )
+    spare = {loose_key(name): name for name in row_of.keys() - set(wanted)}
+    for name in missing.drop_nulls() if spare else ():
+        if loose_key(name) in spare:
+            raise InputError(
+                f"{opening} it has {spare[loose_key(name)]!r} where the data has {name!r}. If they "
+                "are one id, write it alike; if not, add a row for the data's."
+            )
+    if len(missing):
+        warn(
+            f"{path} has no row for {len(missing):,} of the data's {len(rows):,} rows, first "
+            f"{missing[0]!r}. Its columns are blank in those."
+        )
+    return rows
 
 
 def _require_same_order(data: pl.DataFrame, more: pl.DataFrame, path: Path) -> None:
@@ -69,4 +93,9 @@ def _require_same_order(data: pl.DataFrame, more: pl.DataFrame, path: Path) -> N
 
 def _as_ids(column: pl.Series) -> pl.Series:
     """As text, since the two files may be of different formats."""
-    return column.cast(pl.String).str.strip_chars()
+    if column.dtype.is_nested():
+        raise InputError(f"Both files have {column.name!r}, which holds lists. Rename one.")
+    text = column.cast(pl.String).str.strip_chars()
+    # In pandas, one blank turns a column of whole numbers into 1.0, 2.0.
+    is_whole = text.str.contains(r"^-?\d+\.0$").all()
+    return text.str.strip_suffix(".0") if is_whole else text

@@ -7,9 +7,9 @@ import polars as pl
 
 from worstgroup.core.errors import InputError
 
-MISSING = (
-    r"(?i)^(n\.?/?a\.?|<na>|[+-]?nan|null|none|nil|missing|unknown|\\n|[?.]|[-–—]+"
-    r"|#(n/a|nv|div/0!|value!|num!|ref!|null!))$"
+_MISSING = (
+    r"(?i)^\s*(|n\.?/?a\.?|<na>|[+-]?nan|null|none|nil|missing|unknown|\\n|[?.]|[-–—]+"
+    r"|#(n/a|nv|div/0!|value!|num!|ref!|null!))\s*$"
 )
 _NUMBER = (
     r"(?i)^[+-]?((([0-9]+|[1-9][0-9]{0,2}([T\s'’][0-9]{3})+)([D][0-9]*)?|[D][0-9]+)"
@@ -43,11 +43,14 @@ def read_numbers(
     column: pl.Series, origin: Origin, deciding: pl.Series
 ) -> tuple[pl.Series, pl.Series]:
     """The numbers, blank where a cell is none, and which cells are words and not mere blanks."""
-    numbers, is_word = _cast(column), column.is_null() & False
-    if numbers.count() == column.count() and (numbers.dtype == pl.Int64 or origin.marks == "."):
-        return numbers, is_word
-    text = column.set(column.str.contains(MISSING).fill_null(False), None)
-    text = text.str.replace("−", "-", literal=True).str.replace(r"\s+%$", "%")
+    text, numbers = column, _cast(column)
+    if numbers.count() < text.count():
+        text = column.set(column.str.contains(_MISSING).fill_null(False), None)
+        numbers = _cast(text)
+    has_points = origin.marks == "." or not (origin.marks or origin.separator == ";")
+    if numbers.count() == text.count() and (numbers.dtype == pl.Int64 or has_points):
+        return numbers, column.is_null() & False
+    text = text.str.strip_chars().str.replace("−", "-", literal=True).str.replace(r"\s+%$", "%")
     text = text.str.replace(r"^\(([$€£¥]?[\d.,]+)\)$", "-${1}")
     text = text.str.replace(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$", "${1}")
     has_comma = _decimal_mark(text, origin, deciding) == ","
@@ -55,8 +58,10 @@ def read_numbers(
     digits = text.set(is_word, None).str.replace_all(r"[\s'’.]" if has_comma else r"[\s'’,]", "")
     numbers = _cast(digits.str.replace_many({",": ".", "%": "e-2"}))
     is_percent = text.str.ends_with("%") & ~is_word
-    if (is_percent & deciding).any():  # among percentages, 7 may be 7% or 700%
-        is_word |= (~is_percent & (numbers.abs() > 1)).fill_null(False)
+    # In 5%, 7 the 7 may be 7% or 700%. The rarer way of writing is the one reported.
+    is_bare = (~is_percent & (numbers.abs() > 1)).fill_null(False)
+    if (is_percent & deciding).any():
+        is_word |= min(is_bare, is_percent, key=lambda cells: (cells & deciding).sum())
     return numbers.set(is_word, None), is_word
 
 

@@ -38,7 +38,7 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> Cells:
             return Cells(read_archive(path)[0], {})
         if suffix in _SHEETS:
             return read_sheet(path, is_used)
-        return read_delimited(path, SEPARATORS.get(suffix, ","), is_used)
+        return read_delimited(path, is_used)
     except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(
             f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
@@ -77,7 +77,7 @@ def require_table_place(
     """An output may replace an earlier one of its kind, or any file on request, but no input."""
 
     def holds_ours(path: Path) -> bool:
-        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        with suppress(InputError, pl.exceptions.PolarsError), warnings.catch_warnings(action="ignore"):
             return is_ours(read_cells(path).rows)
         return False
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats
+from worstgroup.data.inputs import loose_key
 from worstgroup.data.splits import marks_test_rows
 from worstgroup.data.store import Dataset
 from worstgroup.data.tables import find_column, find_columns
@@ -149,9 +150,15 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
 
 
 def is_prediction_table(table: pl.DataFrame) -> bool:
-    """Whether it ends as `predict` writes it: `prediction`, then the column of each class."""
-    scores = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))
-    return 2 <= len(scores) < table.width and table.columns[-len(scores) - 1] == "prediction"
+    """Whether it ends as `predict` writes it: the likeliest class, then the probabilities."""
+    names = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))[::-1]
+    if not 2 <= len(names) < table.width or table.columns[-len(names) - 1] != "prediction":
+        return False
+    start = table.head(1000)
+    scores = start.select(pl.col(names).cast(pl.Float64, strict=False)).to_numpy()
+    likeliest = [loose_key(names[j].removeprefix("p_")) for j in scores.argmax(axis=1)]
+    is_likeliest = likeliest == [loose_key(value) for value in start["prediction"]]
+    return is_likeliest and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
 
 
 def is_spread_table(table: pl.DataFrame) -> bool:
