@@ -135,7 +135,7 @@ def test_a_pickled_model_is_loaded_only_when_allowed(kind, has_names, tmp_path):
         ("audit table.csv --label label", "--predictions or --scores"),
         ("audit table.csv --label label --predictions guess --attributes x", "--bin x=4"),
         ("audit . --label label", "not a feature store"),
-        ("repair store --label label --out store", "would destroy"),
+        ("repair store --label label --out store", "holds other files"),
         ("repair store --label label --out run --features x", "no effect"),
         ("repair table.csv --label label --out run --features x --ignore y", "no effect"),
         ("repair table.csv --label label --out run --features label", "cannot be a feature"),

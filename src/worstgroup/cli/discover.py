@@ -83,7 +83,7 @@ def discover(
         ids = arguments["ids"]
         has_ids = ids is not None and ids.is_unique().all() and not ids.has_nulls()
         copied = dataset.rows.columns if is_table else [ids.name] if has_ids else []
-        write_table(dataset.copied(copied, out).hstack(groups), out)
+        write_table(dataset.copied(copied, out).hstack(groups) if copied else groups, out)
         not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
         command = _repair_command(
             out if is_table else data,

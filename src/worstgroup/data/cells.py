@@ -192,7 +192,7 @@ def _reach(row: Sequence[str]) -> int:
 
 def _header_position(rows: list[Sequence[str]]) -> int:
     """A title is narrower or emptier than the usual row. A header may leave a column unnamed."""
-    sizes = [(sum(bool(cell.strip()) for cell in row), _reach(row)) for row in rows]
+    sizes = [(sum(map(bool, map(str.strip, row))), _reach(row)) for row in rows]
     usual, usual_reach = map(median_high, zip(*sizes, strict=True))
     is_header = [
         (reach >= usual_reach and 2 * n > usual)

@@ -13,4 +13,5 @@ def neutralised(text: pl.Series) -> pl.Series:
 
 
 def restored(text: pl.Series) -> pl.Series:
-    return text.str.replace(f"^'({_OPENING})", "${1}")
+    is_needed = text.str.starts_with("'").any()  # the pattern is slow on millions of cells
+    return text.str.replace(f"^'({_OPENING})", "${1}") if is_needed else text

@@ -1,10 +1,11 @@
-"""A polars table from a path, any frame or a dict of columns."""
+"""A polars table from a path, any frame or a dict of columns, and what a frame's columns hold."""
 
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import narwhals as nw
 import polars as pl
 
 from worstgroup.core.errors import InputError
@@ -25,6 +26,18 @@ def as_polars(data: Any, name: str) -> pl.DataFrame:
     if columns := named_columns(data):
         require_aligned(**{name: columns})
     return pl.DataFrame([_series(key, values) for key, values in columns.items()])
+
+
+def columns_holding(data: Any, kind: Literal["text", "numbers"]) -> tuple[str, ...]:
+    """None of a matrix. Categories that are numbers, booleans and dates are of neither kind."""
+
+    def holds(column: nw.Series[Any]) -> bool:
+        if kind == "numbers":
+            return column.dtype.is_numeric()
+        return any(isinstance(value, str) for value in column.drop_nulls().head(1).to_list())
+
+    frame = as_frame(data)
+    return () if frame is None else tuple(str(c.name) for c in frame.iter_columns() if holds(c))
 
 
 def _series(name: str, values: Any) -> pl.Series:

@@ -35,7 +35,7 @@ def joined(data: Cells, path: Path, id_name: str | None = None) -> Cells:
             raise InputError(f"{column.name!r} differs between {path} and the data. Rename one.")
     added = {column.name: column[rows] for column in more.drop(names)}
     origins = {n: o._replace(lines=o.lines[rows]) for n, o in origins.items() if n in added}
-    return Cells(data.rows.hstack(list(added.values())), data.origins | origins)
+    return Cells(data.rows.with_columns(added.values()), data.origins | origins)
 
 
 def _matching_rows(wanted: pl.Series, held: pl.Series, more: pl.DataFrame, path: Path) -> pl.Series:

@@ -49,7 +49,7 @@ def read_numbers(
         numbers = _cast(text)
     has_points = origin.marks == "." or not (origin.marks or origin.separator == ";")
     if numbers.count() == text.count() and (numbers.dtype == pl.Int64 or has_points):
-        return numbers, column.is_null() & False
+        return numbers, pl.Series([False]).new_from_index(0, len(column))
     text = text.str.strip_chars().str.replace("−", "-", literal=True).str.replace(r"\s+%$", "%")
     text = text.str.replace(r"^\(([$€£¥]?[\d.,]+)\)$", "-${1}")
     text = text.str.replace(r"^([+-]?)[$€£¥]\s*|\s*[$€£¥]$", "${1}")
@@ -66,9 +66,10 @@ def read_numbers(
 
 
 def _cast(text: pl.Series) -> pl.Series:
-    whole = text.cast(pl.Int64, strict=False)
-    is_whole = whole.count() == text.count()
-    return whole if is_whole else text.cast(pl.Float64, strict=False).fill_nan(None)
+    if (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
+        return whole
+    numbers = text.cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
 
 
 def _decimal_mark(text: pl.Series, origin: Origin, deciding: pl.Series) -> str:

@@ -77,7 +77,10 @@ def require_table_place(
     """An output may replace an earlier one of its kind, or any file on request, but no input."""
 
     def holds_ours(path: Path) -> bool:
-        with suppress(InputError, pl.exceptions.PolarsError), warnings.catch_warnings(action="ignore"):
+        with (
+            suppress(InputError, pl.exceptions.PolarsError),
+            warnings.catch_warnings(action="ignore"),
+        ):
             return is_ours(read_cells(path).rows)
         return False
 

@@ -58,6 +58,9 @@ class BaseSpec:
     needs_estimator: bool = False
     encoder: TableEncoder | None = None
     activation: str = "identity"
+    # How an estimator's columns were typed, so that a file's are read the same way.
+    text_columns: tuple[str, ...] = ()
+    number_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -104,19 +104,26 @@ def read_to_discover(path: Path, roles: Roles, seed: int | None) -> Typed:
 def read_to_predict(
     path: Path, spec: BaseSpec, scores: Sequence[str], keep: Sequence[str]
 ) -> Typed:
-    """The run says which columns are numbers, unless only its pickled model knows."""
+    """Each column gets the type that it had when the run was fitted."""
     names = feature_names(spec)
     reads_all = spec.needs_estimator and not spec.columns
     outputs = scores or spec.score_columns or ()
     data = _open(path, every_column if reads_all else only(*names, *outputs, *keep))
-    rows = outside_test(None, len(data.rows))
-    if data.features is None and spec.needs_estimator:
-        data = _typed(data, data.rows.columns if reads_all else names, types.as_feature, rows)
-    elif data.features is None:
+    is_text, is_number = only(*spec.text_columns), only(*spec.number_columns)
+    if not spec.needs_estimator:
         encoded = spec.encoder.columns if spec.encoder else ()
-        words = dict.fromkeys(column.name for column in encoded if column.categories)
-        data = _typed(data, words, lambda column, _, rows: types.respelled(column, rows), rows)
-        data = _typed(data, (name for name in names if name not in words), types.as_number, rows)
+        is_text, is_number = only(*(c.name for c in encoded if c.categories)), every_column
+
+    def as_fitted(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
+        if is_text(column.name):
+            return types.respelled(column, rows)
+        # An earlier run of a pickled model did not record its columns' types.
+        typer = types.as_number if is_number(column.name) else types.as_feature
+        return typer(column, origin, rows)
+
+    rows = outside_test(None, len(data.rows))
+    if data.features is None:
+        data = _typed(data, data.rows.columns if reads_all else names, as_fitted, rows)
     return _typed(data, outputs, types.as_number, rows)
 
 

@@ -17,6 +17,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.frames import columns_holding
 from worstgroup.data.inputs import as_array, as_frame, as_head, as_labels, as_matrix, column_names
 from worstgroup.data.scores import as_scores, to_logits
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Estimator
@@ -36,6 +37,8 @@ def from_estimator(model: Any, sample: Any) -> BaseModel:
         tuple(value for value in classes if value is not None),
         columns=None if names is None else tuple(names),
         needs_estimator=bool(transformers),
+        text_columns=columns_holding(sample, "text"),
+        number_columns=columns_holding(sample, "numbers"),
     )
     estimator = wrap_estimator(model)
     transformed = BaseModel(replace(spec, needs_estimator=True), estimator=estimator).transform(
