@@ -85,6 +85,18 @@ def test_names_that_are_one_number_stay_two_classes(twins):
     assert found["accuracy"] == np.mean(Y == 0)
 
 
+@pytest.mark.parametrize("twins", [("-3.1", "-3.10"), ("1.5", "01.5"), ("$5", "€5")])
+def test_a_sign_or_a_leading_zero_does_not_hide_a_difference(twins):
+    TABLE.with_columns(v=np.resize(twins, N)).write_csv("t.csv")
+    assert set(read_to_audit(Path("t.csv"), Roles("y", attributes=["v"])).rows["v"]) == set(twins)
+
+
+def test_none_among_numbered_names_is_not_blanked_in_silence():
+    with_cell(TABLE, "visits", 1, "none").write_csv("t.csv")
+    result = run("audit t.csv --label y --scores p --attributes visits")
+    assert "line 3: 'visits' holds 'none', read as a blank" in result.stderr
+
+
 def test_names_kept_apart_are_reported_and_whole_numbers_with_a_point_are_not_split():
     TABLE.with_columns(a=np.resize(["3.1", "3.10"], N), b=np.resize(["1", "1.0"], N)).write_csv(
         "t.csv"

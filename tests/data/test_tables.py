@@ -139,6 +139,10 @@ def test_a_file_that_is_not_what_its_suffix_says_is_named(suffix, read):
         read(text(), f"t.{suffix}")
 
 
+def test_a_json_number_too_long_for_an_integer_keeps_its_digits(read):
+    assert read(f'{{"a": {10**30}}}\n{{"a": 1}}', "t.jsonl")["a"].to_list() == [str(10**30), "1"]
+
+
 def test_a_word_among_codes_is_kept_and_reported(read):
     with pytest.warns(wg.WorstGroupWarning, match=r"line 22.*'3\+'"):
         assert read("a\n" + "1\n2\n" * 10 + "3+\n")["a"].n_unique() == 3

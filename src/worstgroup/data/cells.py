@@ -113,6 +113,8 @@ def read_records(path: Path) -> Cells:
         kinds = set(map(type, values)) - {type(None)}
         if len(kinds) > 1 and kinds & {list, dict}:
             raise InputError(f"In {path}, {name!r} mixes lists or objects with other values.")
+        if kinds == {int} and max(map(abs, filter(None, values)), default=0) >= 2**63:
+            values, kinds = [None if v is None else str(v) for v in values], {str}
         column = pl.Series(name, values, pl.String if str in kinds else None, strict=False)
         if str in kinds:
             origins[name] = origin._replace(is_quoted=len(kinds) == 1)

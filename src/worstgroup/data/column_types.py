@@ -9,7 +9,7 @@ from worstgroup.data.numbers import Origin, read_numbers
 
 _CODE, _EXPONENT = r"^0\d+$|^\d{19,}$", r"^\d+[eE]\d+$"
 # As numbers, 3.10 would become 3.1 and 10E3 would become 10000.
-_NAME = rf"{_CODE}|{_EXPONENT}|^\d+[.,]\d*[1-9]0+$"
+_NAME = rf"{_CODE}|{_EXPONENT}|^-?\d+[.,]\d*[1-9]0+$|^-?0\d"
 _ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.1.2
 _FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
 _CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
@@ -24,13 +24,14 @@ def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Seri
 
 def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """Numbers where that loses nothing. A cell that has no say and is no number stays text."""
-    if origin.is_quoted or not column.filter(deciding).str.contains("[0-9]").any():
+    seen = column.filter(deciding)
+    currencies = sum(seen.str.contains(sign, literal=True).any() for sign in "$€£¥")
+    if origin.is_quoted or currencies > 1 or not seen.str.contains("[0-9]").any():
         return column
     try:
         numbers, is_text = read_numbers(column, origin, deciding)
     except InputError:
         return column
-    seen = column.filter(deciding)
     is_measured = _FEW_NAMES < numbers.filter(deciding).n_unique() == seen.n_unique()
     is_measured = is_measured and seen.str.contains("[.,]").any()
     is_text |= column.str.contains(_CODE if is_measured else _NAME).fill_null(False)
@@ -45,6 +46,8 @@ def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
 def as_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """For labels and attributes, where two values that merge are two groups lost."""
     if (typed := as_written(column, origin, deciding)).dtype != pl.String:
+        if (is_none := column.str.contains("(?i)^(none|nil)$").fill_null(False)).any():
+            warn(f"{origin.first(column, is_none)}, read as a blank. If it is a value, write 0.")
         return typed
     numbers = column.cast(pl.Float64, strict=False)
     is_word = numbers.is_null() & column.is_not_null()
