@@ -52,6 +52,7 @@ VARIANTS = {
     "title": "Results, May 2024\n\n" + text(";", cell=comma),
     "padded title": "Results,,,\nby,me,,\n,,,\n" + text(),
     "title with commas": "Results, May 3, 2024\nby\tme\n" + text("\t"),
+    "long preamble": "Exported by the registry\n" * 12 + text(";"),
     "spaces": text(cell=lambda v: f" {v}\xa0"),
     "spaces around quotes": text(cell=lambda v: f' "{v}" '),
     "empty column": text(cell=lambda v: f",{v}", blank=","),
@@ -95,6 +96,10 @@ def test_a_spreadsheet_with_a_cover_and_a_title_reads_as_the_clean_file(tmp_path
         ('a,b\n"$1,234.50",x\n−2,y\n', [1234.5, -2]),
         ("a;b;c\n" + "x, y, z, w;1;2\n" * 9, ["x, y, z, w"] * 9),
         ("a\n1\n2\n", [1, 2]),
+        ("Results, May\nb;a\n" + "x;0,5\n" * 9, [0.5] * 9),
+        ("a,b\n" + '"it\'s; so | good\nor; not",1\n' * 9, ["it's; so | good\nor; not"] * 9),
+        ('a,b\n5" nail,1\nx,2\n', ['5" nail', "x"]),
+        ("a,b\n3.1,x\n3.10,x\n3.1.2,x\n", ["3.1", "3.10", "3.1.2"]),
         ("a,b\nyes,1\nno,2\n", ["yes", "no"]),
         (",a\n0,x\n1,y\n", ["x", "y"]),
         ("a\tb\n" + "x, y, z\t2\nx\t1\n" * 9, ["x, y, z", "x"] * 9),
@@ -108,10 +113,10 @@ def test_values_follow_the_conventions_of_their_file(content, expected, read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('a,b\n12,x\n"1,234",y\n', r"line 3.*'1,234'.*1234"),
+        ('a,b\n12,x\n"1,234",y\n', r"line 3.*'1,234'.*thousands"),
         ("a;b\n1.234;x\n12;y\n", r"line 2.*'1.234'"),
-        ("a;b\n1.5;x\n2.5;x\n1,5;y\n", r"line 4.*'1,5'.*decimal"),
-        ("a,b\n5%,x\n7,y\n", r"line 3.*'7'.*percent"),
+        ("a;b\n1.5;x\n2.5;x\n1,5;y\n", r"line 4.*'1,5'.*alike"),
+        ("a,b\n5%,x\n7,y\n", r"line 3.*'7'.*alike"),
         (text().replace(",30,", ",3O,"), r"line 13.*'age'.*'3O'"),
         (text().replace(",30,", ","), r"line 13.*3 cells"),
         (text().replace(",30,", ",3,0,"), r"line 13.*5 cells"),
@@ -132,6 +137,10 @@ def test_a_doubtful_file_is_refused_with_its_cause(content, message, read):
 def test_a_file_that_is_not_what_its_suffix_says_is_named(suffix, read):
     with pytest.raises(wg.InputError, match=f"t.{suffix}"):
         read(text(), f"t.{suffix}")
+
+
+def test_a_json_number_too_long_for_an_integer_keeps_its_digits(read):
+    assert read(f'{{"a": {10**30}}}\n{{"a": 1}}', "t.jsonl")["a"].to_list() == [str(10**30), "1"]
 
 
 def test_a_word_among_codes_is_kept_and_reported(read):

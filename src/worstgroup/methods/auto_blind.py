@@ -17,6 +17,7 @@ from worstgroup.methods.inference.evidence import (
     inferred_scorer,
     weigh,
 )
+from worstgroup.methods.inference.own_decision import OwnDecision
 from worstgroup.methods.minimax_heads import average_the_best
 from worstgroup.methods.selection import Scorer, smooth_hits
 
@@ -38,12 +39,13 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
     fits = CrossFit.of(space, rows.class_groups, job.rng)
     by_class = class_head(fits)
     job.progress("Inferring groups", 1, 3)
-    shortcuts = find_shortcuts(fits, by_class)
+    own = OwnDecision(fits)
+    shortcuts = find_shortcuts(own, by_class)
     scorer = inferred_scorer(rows, shortcuts)
     job.progress("Averaging heads", 2, 3)
     marla = [marla_heads(fits, class_balanced=balanced) for balanced in (False, True)]
     plain = average_the_best(Heads.join([by_class, *marla]), scorer.groups)
-    blends = Blends.towards(_average_with(shortcuts, plain, fits))
+    blends = Blends.towards(_average_with(shortcuts, plain, own))
     # Inferred groups are too rough to tune the strength on, so go as far as is allowed.
     scorer = replace(scorer, takes_last=True)
     if shortcuts:
@@ -57,12 +59,13 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
     return Search([], rows.all_rows, rows.all_rows, scorer, declined=THIN_EVIDENCE)
 
 
-def _average_with(shortcuts: list[Shortcut], plain: Heads, fits: CrossFit) -> Heads:
+def _average_with(shortcuts: list[Shortcut], plain: Heads, own: OwnDecision) -> Heads:
     """The true groups may be none of those found, so heads on coarser guesses hedge the bet."""
-    guesses = [weigh(guess(fits.space), fits, plain) for guess in GUESSES]
+    flags = [guess(own.fits.space) for guess in GUESSES]
+    guesses = [weigh(flag, own.fits, plain) for flag in flags if not own.is_all_of(flag)]
     members = [
         *((found.evened, found.weight) for found in [*shortcuts, *guesses]),
-        *((guess.balanced, HEDGE_WEIGHT / len(guesses)) for guess in guesses),
+        *((guess.balanced, HEDGE_WEIGHT / len(flags)) for guess in guesses),
         (plain, CLASS_WEIGHT),
     ]
     heads, weights = Heads.join([head for head, _ in members]), [weight for _, weight in members]

@@ -72,6 +72,9 @@ class BaseSpec:
     activation: str = "identity"
     typical_lead: float | None = None
     own_rule: OwnRule | None = None
+    # How an estimator's columns were typed, so that a file's are read the same way.
+    text_columns: tuple[str, ...] = ()
+    number_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from worstgroup.data.subjects import Repeats
 from worstgroup.evaluation.discovery_conditions import as_floats
 from worstgroup.evaluation.discovery_rules import Rule, search_rules
 from worstgroup.methods.held_out import HeldOut
-from worstgroup.workflow.discovery_clusters import search_clusters, shared_attributes
+from worstgroup.workflow.discovery_clusters import search_clusters
 from worstgroup.workflow.discovery_findings import Candidate, confirmed_slices
 from worstgroup.workflow.discovery_result import DiscoveryResult, Slice
 from worstgroup.workflow.discovery_rows import Rows, read_rows
@@ -158,14 +158,9 @@ def _clusters(rows: Rows, features: Any, rng: np.random.Generator) -> Iterator[C
         rows.predicted[:, None] == np.arange(len(classes)) if rows.logits is None else rows.logits
     )
     is_adapt = np.ones(len(points), dtype=bool)
-    shared = shared_attributes(
-        HeldOut(points, logits.astype(np.float32), rows.labels.codes, classes, is_adapt)
-    )
-    for label, members in failing:
-        for score, cluster in search_clusters(
-            points[members], rows.wrong[members], label, shared, rng
-        ):
-            yield Candidate(score, label, cluster)
+    held_out = HeldOut(points, logits.astype(np.float32), rows.labels.codes, classes, is_adapt)
+    for found in search_clusters(held_out, rows.wrong, failing, rng):
+        yield Candidate(*found)
 
 
 def _notes(rows: Rows, slices: Sequence[Slice], n_held_out: int | None) -> Iterator[str]:

@@ -1,18 +1,19 @@
 """Search features for clusters, within a class, that gather its errors."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from worstgroup.core.correction import Head
 from worstgroup.core.spectrum import Covariances
-from worstgroup.core.types import Floats, Mask
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.discovery_rules import SLICES_A_CLASS, SMALLEST_SLICE, excess
-from worstgroup.methods.heads import HeadSpace
+from worstgroup.methods.heads import CrossFit, HeadSpace
 from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.inference.mixture import HiddenAttribute, hidden_attributes
+from worstgroup.methods.inference.own_decision import OwnDecision
 
 _COMPONENTS = 16
 _CLUSTER_COUNTS = (2, 4, 8, 16, 32)
@@ -30,18 +31,32 @@ class Cluster:
         return np.asarray(self.partition(features).argmax(axis=1) == self.index)
 
 
-def shared_attributes(rows: HeldOut) -> list[HiddenAttribute]:
-    """Splits that all classes share, which show a minority too small to form its own cluster."""
-    if not np.ptp(rows.features, axis=0).any() or len(np.unique(rows.labels)) < 2:
-        return []
-    return hidden_attributes(HeadSpace.of(rows))
-
-
 def search_clusters(
+    rows: HeldOut, wrong: Mask, failing: Iterable[tuple[int, Ints]], rng: np.random.Generator
+) -> Iterator[tuple[float, int, Cluster]]:
+    """A score, a class and a cluster of it, for the failing classes and their rows."""
+    if not np.ptp(rows.features, axis=0).any():
+        return
+    space = HeadSpace.of(rows)
+    own = OwnDecision(CrossFit.of(space, rows.class_groups, np.random.default_rng(rows.seed)))
+    # Splits that all classes share show a minority too small to form its own cluster.
+    shared = hidden_attributes(space) if len(np.unique(rows.labels)) > 1 else []
+    for label, members in failing:
+
+        def is_own_decision(inside: Mask, members: Ints = members) -> bool:
+            return own.is_all_of(np.isin(np.arange(len(rows)), members[inside]))
+
+        features = rows.features[members]
+        for score, cluster in _best(features, wrong[members], label, shared, is_own_decision, rng):
+            yield score, label, cluster
+
+
+def _best(
     features: Floats,
     wrong: Mask,
     label: int,
     shared: list[HiddenAttribute],
+    is_own_decision: Callable[[Mask], bool],
     rng: np.random.Generator,
 ) -> Iterator[tuple[float, Cluster]]:
     """Clusters of one class's rows, each chosen for the errors that the earlier ones left."""
@@ -63,7 +78,8 @@ def search_clusters(
         scores = excess(errors, sizes, (left & wrong).sum(), left.sum()) - costs
         if scores[best := int(scores.argmax())] < _LEAST_SCORE:
             return
-        yield float(scores[best]), clusters[best]
+        if not is_own_decision(inside[best]):
+            yield float(scores[best]), clusters[best]
         left &= ~inside[best]
 
 

@@ -18,6 +18,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.frames import columns_holding
 from worstgroup.data.inputs import (
     as_array,
     as_features,
@@ -52,6 +53,8 @@ def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> Ba
         tuple(value for value in classes if value is not None),
         columns=_input_columns(model, sample),
         needs_estimator=True,
+        text_columns=columns_holding(sample, "text"),
+        number_columns=columns_holding(sample, "numbers"),
     )
     estimator = wrap_estimator(model)
     transformed = BaseModel(spec, estimator=estimator).transform(sample)

@@ -12,6 +12,7 @@ from worstgroup.methods.held_out import HeldOut
 from worstgroup.methods.inference.cells import cells
 from worstgroup.methods.inference.label_noise import chance_label_is_right
 from worstgroup.methods.inference.mixture import HiddenAttribute, hidden_attributes
+from worstgroup.methods.inference.own_decision import OwnDecision
 from worstgroup.methods.minimax_heads import average_the_best, minimax_heads
 from worstgroup.methods.selection import Scorer, SelectionRule, accuracy_noise, smooth_hits
 
@@ -51,7 +52,7 @@ class WorstInferredGroup(SelectionRule):
 
     def scorer(self, rows: HeldOut) -> Scorer:
         fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(rows.seed))
-        return inferred_scorer(rows, find_shortcuts(fits, class_head(fits)))
+        return inferred_scorer(rows, find_shortcuts(OwnDecision(fits), class_head(fits)))
 
 
 def class_head(fits: CrossFit) -> Heads:
@@ -70,13 +71,13 @@ def inferred_scorer(rows: HeldOut, shortcuts: list[Shortcut]) -> Scorer:
     )
 
 
-def find_shortcuts(fits: CrossFit, by_class: Heads) -> list[Shortcut]:
+def find_shortcuts(own: OwnDecision, by_class: Heads) -> list[Shortcut]:
     """The most trusted first. `by_class` comes from `class_head`."""
-    rows = fits.space.rows
+    rows = own.fits.space.rows
     weighed = []
-    for attribute in hidden_attributes(fits.space):
-        evidence = weigh(attribute.flag(rows.features, rows.labels), fits, by_class)
-        weighed.append(Shortcut(**vars(evidence), attribute=attribute))
+    for attribute in hidden_attributes(own.fits.space):
+        if not own.is_all_of(flag := attribute.flag(rows.features, rows.labels)):
+            weighed.append(Shortcut(**vars(weigh(flag, own.fits, by_class)), attribute=attribute))
     kept = [
         shortcut
         for shortcut in weighed
