@@ -31,8 +31,11 @@ def audit(
     split: options.Split = None,
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
+    threshold: options.Threshold = None,
+    positive: options.Positive = None,
     report: Report = None,
     min_worst_group: Minimum = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure a model's accuracy on each group, with intervals."""
@@ -41,12 +44,14 @@ def audit(
     from worstgroup.data.files import require_apart
     from worstgroup.report.gate import require_minimum
     from worstgroup.workflow.columns import audit_arguments
+    from worstgroup.workflow.pages import require_page_place
     from worstgroup.workflow.roles import Roles, read_to_audit
 
     if min_worst_group is not None:
         require_minimum(min_worst_group)
     if report is not None:
         require_apart(report, data)
+        require_page_place(report, overwrite=overwrite)
     roles = Roles(
         label,
         options.names(scores),
@@ -56,7 +61,9 @@ def audit(
         binned=options.binned(bin_),
     )
     dataset = read_to_audit(data, roles)
-    arguments = audit_arguments(dataset, roles) | options.stated(classes, score_kind)
+    arguments = audit_arguments(dataset, roles) | options.stated(
+        classes, score_kind, threshold, positive
+    )
     result = wg.audit(
         **arguments,
         grouping=cast(Any, grouping),
@@ -65,7 +72,7 @@ def audit(
     )
     gate = None if min_worst_group is None else result.gate(min_worst_group)
     if report is not None:
-        result.save_report(report, gate=gate)
+        result.save_report(report, gate=gate, overwrite=overwrite)
     if as_json:
         print_json(result.to_dict() | ({} if gate is None else {"gate": gate.to_dict()}))
     else:

@@ -39,6 +39,9 @@ def compare(
     split: options.Split = None,
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
+    threshold: options.Threshold = None,
+    positive: options.Positive = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Run several methods under one protocol, and set their results side by side."""
@@ -62,7 +65,7 @@ def compare(
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         del arguments["audit_attributes"], arguments["ids"]
         result = wg.compare(
-            **(arguments | options.stated(classes, score_kind)),
+            **(arguments | options.stated(classes, score_kind, threshold, positive)),
             methods=options.names(methods) or None,
             knowledge=cast(Any, options.names(knowledge)),
             seeds=seeds,
@@ -72,6 +75,7 @@ def compare(
             by_class=by_class,
             bins=options.bins(bin_, dataset.rows),
             out=out,
+            overwrite=overwrite,
             progress=progress,
         )
     if as_json:

@@ -37,6 +37,8 @@ def discover(
     split: options.Split = None,
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
+    threshold: options.Threshold = None,
+    positive: options.Positive = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -44,8 +46,13 @@ def discover(
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
     from worstgroup.data.tables import require_table_place, write_table
-    from worstgroup.workflow.discovery_columns import discovery_arguments, free_name, is_slice_table
-    from worstgroup.workflow.roles import Roles, drawn_split, read_to_discover
+    from worstgroup.workflow.discovery_columns import (
+        discovery_arguments,
+        free_name,
+        is_slice_table,
+        split_to_write,
+    )
+    from worstgroup.workflow.roles import Roles, read_to_discover
 
     if out is not None:
         require_table_place(out, is_slice_table, data, overwrite=overwrite)
@@ -61,11 +68,13 @@ def discover(
     with progress_bar():
         dataset = read_to_discover(data, roles, None if out is None else seed)
         arguments = discovery_arguments(dataset, roles)
-        arguments |= options.stated(classes, score_kind) | ({"features": None} if rules else {})
+        arguments |= options.stated(classes, score_kind, threshold, positive) | (
+            {"features": None} if rules else {}
+        )
         lacks_model = not scores and dataset.head is None
         drawn = None
         if out is not None and arguments["split"] is None:
-            drawn = drawn_split(arguments["labels"], seed, needs_training=lacks_model)
+            drawn = split_to_write(arguments, seed, needs_training=lacks_model)
             # 'train' here is for a model that repair would fit; the user's own never saw them.
             arguments["split"] = drawn.replace("train", "adapt")
         result = wg.discover(**arguments, random_state=seed)
@@ -95,6 +104,8 @@ def discover(
             split=split,
             classes=None if lacks_model else classes,
             score_kind=score_kind if scores else None,
+            threshold=None if lacks_model or threshold is None else repr(threshold),
+            positive=None if lacks_model else positive,
             out="run",
         )
     if as_json:

@@ -45,6 +45,12 @@ Bin = Annotated[
 ]
 Classes = Annotated[str | None, Option(metavar="A,B,...", help="The class of each score column.")]
 ScoreKind = Annotated[str | None, Option(help="logits or probabilities. Default: detected.")]
+Threshold = Annotated[
+    float | None, Option(metavar="X", help="A score at or above this is the positive class.")
+]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class that the score rises with.")
+]
 Model = Annotated[Path | None, Option(help="A pickled scikit-learn model; needs --allow-pickle.")]
 AllowPickle = Annotated[
     bool, Option("--allow-pickle", help="Load --model, which can run any code.")
@@ -121,7 +127,14 @@ def pickled_model(path: Path | None, is_allowed: bool) -> Any:
         raise InputError(f"Cannot load {path} as a pickled model: {error!r}.") from error
 
 
-def stated(classes: str | None, score_kind: str | None) -> dict[str, Any]:
+def stated(
+    classes: str | None, score_kind: str | None, threshold: float | None, positive: str | None
+) -> dict[str, Any]:
     """What the user said of the scores, to override what a store says."""
-    given = {"classes": names(classes), "score_kind": score_kind}
-    return {name: value for name, value in given.items() if value}
+    given = {
+        "classes": names(classes) or None,
+        "score_kind": score_kind,
+        "threshold": threshold,
+        "positive": positive,
+    }
+    return {name: value for name, value in given.items() if value is not None}

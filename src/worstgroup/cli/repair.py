@@ -44,6 +44,8 @@ def repair(
     split: options.Split = None,
     classes: options.Classes = None,
     score_kind: options.ScoreKind = None,
+    threshold: options.Threshold = None,
+    positive: options.Positive = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -77,7 +79,7 @@ def repair(
         dataset = read_to_repair(data, roles, seed, groups, model_picks=model is not None)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         result = wg.repair(
-            **(arguments | options.stated(classes, score_kind)),
+            **(arguments | options.stated(classes, score_kind, threshold, positive)),
             method=chosen,
             selection=selection,
             max_accuracy_drop=max_accuracy_drop,

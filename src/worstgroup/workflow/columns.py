@@ -28,8 +28,6 @@ def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
 
 def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     """Keyword arguments for `audit`."""
-    if roles.predictions and roles.scores:
-        raise InputError("Give --predictions or --scores, not both.")
     split = optional_column(data, roles.split, "split")
     # A column that is merely named "split" may hold something else, or mark no test rows.
     if roles.split is None and split is not None and not marks_test_rows(split):
@@ -40,15 +38,12 @@ def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
         "split": split,
     }
     if roles.predictions is not None:
-        return arguments | {"predictions": find_column(data.rows, roles.predictions)}
+        predictions = find_column(data.rows, roles.predictions)
+        return arguments | {"predictions": predictions, "scores": select(data, roles.scores)}
     if not roles.scores and data.head is None:
         raise InputError("Name the model's output, with --predictions or --scores.")
-    scores = {"predictions": model_scores(data, roles.scores)}
-    return (
-        arguments
-        | scores
-        | ({} if roles.scores else {"classes": data.classes, "score_kind": "logits"})
-    )
+    of_head = {} if roles.scores else {"classes": data.classes, "score_kind": "logits"}
+    return arguments | {"scores": model_scores(data, roles.scores)} | of_head
 
 
 def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
@@ -61,6 +56,8 @@ def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str
         "audit_attributes": select(data, roles.audit_attributes),
         "split": optional_column(data, roles.split, "split"),
         "ids": None if roles.id is None else find_column(data.rows, roles.id),
+        # Attributes are among the features only if --features names them.
+        "reads_attributes": bool(roles.features),
     }
     if model is not None or roles.scores:
         return arguments | {"model": model, "logits": select(data, roles.scores)}

@@ -4,15 +4,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError
+from worstgroup.data.labels import read_labels
 from worstgroup.data.splits import read_split
 from worstgroup.data.store import Dataset
+from worstgroup.data.subjects import Repeats
 from worstgroup.data.tables import find_column, find_columns
 from worstgroup.workflow.columns import audit_arguments, select
 from worstgroup.workflow.discovery_result import REST
-from worstgroup.workflow.roles import Roles, optional_column
+from worstgroup.workflow.roles import Roles, drawn_split, optional_column
 
 
 def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
@@ -32,16 +35,24 @@ def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
             f"{clashes[0]!r} is the label or the model's output. Leave it out of --columns."
         )
     return {
-        **{
-            k: arguments[k]
-            for k in ("labels", "predictions", "classes", "score_kind")
-            if k in arguments
-        },
+        **{name: value for name, value in arguments.items() if name != "attributes"},
         "table": table if table.width else None,
         "features": data.features,
         "ids": None if roles.id is None else find_column(data.rows, roles.id),
         "split": split,
     }
+
+
+def split_to_write(arguments: dict[str, Any], seed: int, *, needs_training: bool) -> pl.Series:
+    """A split for `discover`'s arguments, with each subject's rows on one side."""
+    labels, features = read_labels(arguments["labels"]).codes, arguments["features"]
+    searched = arguments["table"] if features is None else features
+    everyone = np.arange(len(labels))
+    repeats = Repeats.find(
+        everyone if searched is None else searched, None, labels, arguments["ids"]
+    )
+    subjects = repeats.subjects(everyone)
+    return drawn_split(arguments["labels"], seed, needs_training=needs_training, subjects=subjects)
 
 
 def is_slice_table(table: pl.DataFrame) -> bool:

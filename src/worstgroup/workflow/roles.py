@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from worstgroup.core.types import Ints
 from worstgroup.data import column_types as types
 from worstgroup.data.cells import Cells
 from worstgroup.data.dates import with_iso_dates
-from worstgroup.data.inputs import as_labels
 from worstgroup.data.joins import joined
+from worstgroup.data.labels import read_labels
 from worstgroup.data.numbers import Origin
 from worstgroup.data.splits import complete_split
 from worstgroup.data.store import Dataset, open_data
@@ -138,11 +139,13 @@ def optional_column(data: Dataset, name: str | None, default: str) -> pl.Series 
     return None if name.casefold() == "none" else find_column(data.rows, name)
 
 
-def drawn_split(labels: pl.Series, seed: int, *, needs_training: bool) -> pl.Series:
+def drawn_split(
+    labels: pl.Series, seed: int, *, needs_training: bool, subjects: Ints | None = None
+) -> pl.Series:
     """The split that a repair would draw, drawn first so that its test rows can be spared."""
-    codes = as_labels(labels).codes
-    split, _ = complete_split(None, codes, seeded(seed).spawn(1)[0], needs_training=needs_training)
-    parts = np.empty(len(codes), dtype="U5")
+    codes, rng = read_labels(labels).codes, seeded(seed).spawn(1)[0]
+    split, _ = complete_split(None, codes, rng, needs_training=needs_training, subjects=subjects)
+    parts = np.full(len(codes), "train")  # a row with no label is in no part
     for name, rows in vars(split).items():
         parts[rows] = name
     return pl.Series("split", parts)
