@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 from safetensors.numpy import save_file
+from scipy import special
 
 import worstgroup as wg
 from worstgroup.methods.held_out import HeldOut
@@ -131,3 +132,12 @@ def assert_same_model(first, second):
     np.testing.assert_array_equal(first.correction.weight, second.correction.weight)
     np.testing.assert_array_equal(first.correction.bias, second.correction.bias)
     assert first.correction.scale == second.correction.scale
+
+
+def collapsed(n=3000, n_classes=2, separation=1.6, seed=0):
+    """The best possible logits, with features that saturate towards the class that they favour."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(n_classes, size=n)
+    logits = separation * (rng.normal(size=(n, n_classes)) + separation * np.eye(n_classes)[labels])
+    votes = special.softmax(2 * logits, axis=1) @ rng.normal(size=(n_classes, 24))
+    return votes + 0.1 * rng.normal(size=votes.shape), labels, logits

@@ -1,0 +1,93 @@
+"""Scores are read as their owner means them, or refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from sklearn.metrics import recall_score, roc_auc_score
+
+import worstgroup as wg
+
+RNG = np.random.default_rng(0)
+IS_BAD = RNG.random(1500) < 0.25
+OUTCOME = np.where(IS_BAD, "default", "repaid")
+EVIDENCE = RNG.normal(size=1500) + 1.5 * IS_BAD - 1.5
+RISK = special.expit(EVIDENCE)
+SCALES = {
+    "probability": RISK,
+    "decile": np.ceil(10 * RISK).astype(int),
+    "points": np.round(600 + 70 * EVIDENCE),
+    "margin": EVIDENCE,
+}
+
+
+@given(st.sampled_from(list(SCALES)), st.floats(0.2, 0.9))
+def test_a_score_at_or_above_the_threshold_is_positive_on_any_scale(scale, quantile):
+    scores = SCALES[scale]
+    threshold = np.quantile(scores, quantile, method="lower")
+    audit = wg.audit(OUTCOME, scores, threshold=threshold, positive="default")
+    overall = audit.score_metrics[0]
+    assert audit.accuracy == pytest.approx(np.mean((scores >= threshold) == IS_BAD))
+    assert overall.sensitivity == pytest.approx(recall_score(IS_BAD, scores >= threshold))
+    assert overall.auroc == pytest.approx(roc_auc_score(IS_BAD, scores))
+    assert any("rising with the class 'default'" in note for note in audit.notes)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_repair_starts_from_the_threshold_and_reopens_with_it(scale, tmp_path):
+    scores, features = SCALES[scale], np.random.default_rng(1).normal(size=(1500, 3))
+    threshold = np.quantile(scores, 0.3, method="lower")
+    result = wg.repair(features, OUTCOME, logits=scores, threshold=threshold, positive="default")
+    test = result.rows["audit"]
+    assert result.before.accuracy == pytest.approx(np.mean(((scores >= threshold) == IS_BAD)[test]))
+    result.save(tmp_path / "run")
+    served = wg.load(tmp_path / "run").predict(features[test], logits=scores[test])
+    assert result.after.accuracy == pytest.approx(np.mean(served == OUTCOME[test]))
+    assert result.after.worst_class_accuracy > result.before.worst_class_accuracy + 0.1
+
+
+@pytest.mark.parametrize("scale", ["decile", "points"])
+def test_a_scale_of_its_own_asks_for_a_threshold(scale):
+    with pytest.raises(wg.InputError, match="threshold"):
+        wg.audit(IS_BAD.astype(int), scores=SCALES[scale])
+
+
+@pytest.mark.parametrize("stray", [-1e-9, 1 + 1e-7])
+def test_rounding_leaves_probabilities_as_probabilities(stray):
+    risk = np.r_[stray, RISK[1:]]
+    assert wg.audit(IS_BAD, risk).accuracy == np.mean((risk > 0.5) == IS_BAD)
+
+
+def test_the_order_of_named_columns_changes_nothing():
+    frame = pd.DataFrame({"p_default": RISK, "p_repaid": 1 - RISK})
+    first, second = (wg.audit(OUTCOME, f).score_metrics[0] for f in (frame, frame.iloc[:, ::-1]))
+    assert (first.sensitivity, first.auprc) == pytest.approx((second.sensitivity, second.auprc))
+
+
+def test_a_series_named_for_the_first_class_scores_that_class():
+    audit = wg.audit(OUTCOME, pd.Series(RISK, name="p_default"))
+    assert audit.accuracy == np.mean((RISK > 0.5) == IS_BAD)
+
+
+def test_predictions_coded_unlike_the_labels_are_refused():
+    with pytest.raises(wg.InputError):
+        wg.audit(IS_BAD + 1, (RISK > 0.5).astype(int))
+
+
+def test_predictions_decide_and_scores_rank():
+    audit = wg.audit(IS_BAD, RISK > 0.2, scores=RISK)
+    assert audit.accuracy == np.mean((RISK > 0.2) == IS_BAD)
+    assert audit.score_metrics[0].auroc == pytest.approx(roc_auc_score(IS_BAD, RISK))
+
+
+@given(st.floats(0, 30))
+def test_auroc_depends_on_the_order_alone(power):
+    audit = wg.audit(IS_BAD, EVIDENCE * 10**power, score_kind="logits")
+    assert audit.score_metrics[0].auroc == pytest.approx(roc_auc_score(IS_BAD, EVIDENCE))
+
+
+def test_a_threshold_needs_two_classes():
+    with pytest.raises(wg.InputError, match="two classes"):
+        wg.audit([0, 1, 2], np.eye(3), threshold=0.2)
