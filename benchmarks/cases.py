@@ -21,6 +21,10 @@ SIX = {
     "gusto": ("gusto", "age_75plus", "split"),
     "pacs": ("pacs", "domain", "split"),
 }
+STORED = SIX | {
+    "celeba": ("celeba", "male", "split"),
+    "hatexplain-tuned": ("hatexplain-tuned", "identity_any", "split"),
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Case:
 
 
 def stored_case(data, name, attributes=None):
-    folder, attribute, split = SIX[name]
+    folder, attribute, split = STORED[name]
     store = open_store(Path(data) / "tasks" / folder)
     features = np.asarray(store.features, dtype=np.float32)
     labels = np.unique(store.rows["label"].to_numpy(), return_inverse=True)[1]
