@@ -49,7 +49,7 @@ def text_columns(rng, _, n_rows=400_000):
     return lambda: wg.repair(table, labels, logits=2 * labels - 1 + rng.normal(size=n_rows))
 
 
-def wide_sparse(rng, _, n_rows=20_000, width=1_000_000):
+def wide_sparse(rng, _, n_rows=20_000, width=100_000):
     rows, labels = np.arange(n_rows).repeat(30), rng.integers(2, size=n_rows)
     words = (width * rng.random(len(rows)) ** 4).astype(int)
     features = sparse.csr_array((np.ones(len(rows)), (rows, words)), shape=(n_rows, width))
@@ -84,7 +84,7 @@ CASES = {
     "audit, a CSV of 128 MB": large_csv,
     "audit, 2,000,000,000 bins": many_bins,
     "repair, 400,000 rows × 50 text columns": text_columns,
-    "repair, 20,000 rows × 1,000,000 sparse columns": wide_sparse,
+    "repair, 20,000 rows × 100,000 sparse columns": wide_sparse,
 }
 
 

@@ -153,8 +153,35 @@ def test_bad_input_exits_with_2_and_writes_nothing(line, message, tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_a_threshold_holds_from_audit_to_predict():
+    points = np.round(500 + 40 * (PROBLEM.logits[:, 0] - PROBLEM.logits[:, 1]))
+    pl.read_csv("table.csv").with_columns(points=points).write_csv("table.csv")
+    given = "table.csv --label label --scores points --threshold 600 --positive 0"
+    test = PROBLEM.rows("test")
+    accuracy = np.mean(((points >= 600) == (PROBLEM.labels == 0))[test])
+    assert run_json(f"audit {given}")["accuracy"] == pytest.approx(accuracy)
+    result = run_json(f"repair {given} --features x,y --out run")
+    assert result["before"]["accuracy"] == pytest.approx(accuracy)
+    run("predict run table.csv --out new.csv")
+    is_right = pl.read_csv("new.csv")["prediction"].to_numpy() == PROBLEM.labels
+    assert result["after"]["accuracy"] == pytest.approx(is_right[test].mean())
+
+
+def test_a_crash_is_no_failed_gate(monkeypatch):
+    monkeypatch.setattr(wg, "audit", lambda **_: 1 / 0)
+    assert "ZeroDivisionError" in run("audit store --label label", 4).stderr
+
+
+def test_a_closed_pipe_ends_quietly():
+    program = "from worstgroup.cli.app import app; app()"
+    line = [sys.executable, "-c", program, "audit", "store", "--label", "label"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
 def test_warnings_stay_out_of_the_json():
-    result = run("audit table.csv --label label --scores s1,s0 --json")
+    result = run("audit table.csv --label label --scores s0,s1 --classes 1,0 --json")
     assert "swapped" in result.stderr
     assert json.loads(result.stdout)["accuracy"] < 0.5
 

@@ -70,7 +70,6 @@ def test_a_store_gives_clusters_or_rules():
     ("options", "message"),
     [
         ("", "--predictions or --scores"),
-        ("--predictions guess --scores s0,s1", "not both"),
         ("--predictions guess --columns plaice", "Did you mean 'place'"),
         ("--predictions guess --columns guess", "Leave it out of --columns"),
         ("--predictions guess --columns place --ignore s0", "no effect"),

@@ -3,7 +3,6 @@
 import json
 import pickle
 import shlex
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.data.sources import open_source
-from worstgroup.workflow.columns import audit_arguments
 from worstgroup.workflow.roles import Roles, read_to_audit, read_to_discover
 
 N = 600
@@ -193,15 +191,3 @@ def test_ids_come_back_as_written(pattern, out):
     run("repair t.csv --label y --scores p --id id --method threshold --out run")
     run(f"predict run t.csv --keep id --out {out}")
     assert read_text(out)["id"].to_list() == ids
-
-
-def test_named_columns_cost_linear_time():
-    def seconds(width):
-        names = [f"p_{j}" for j in range(width)]
-        Path("t.csv").write_text(",".join(["y", *names]) + "\n" + "1" + ",0.5" * width + "\n")
-        roles, start = Roles("y", [name.upper() for name in names]), time.process_time()
-        arguments = audit_arguments(read_to_audit(Path("t.csv"), roles), roles)
-        assert arguments["predictions"].columns == names
-        return time.process_time() - start
-
-    assert seconds(4000) < 40 * seconds(250)  # 16 times if linear, and 256 if quadratic

@@ -99,7 +99,7 @@ def test_features_may_come_in_any_container(make):
 @pytest.mark.parametrize(
     ("labels", "predictions", "message"),
     [
-        ([0, None, 1], [0, 1, 1], "labels is blank in 1 rows, first in row 1"),
+        ([1, None, 1], [0, 1, 1], "blank or -100 in 1 of 3 rows, first in row 1"),
         ([], [], "no rows"),
         ("label", [0, 1], "not the name 'label'"),
         (3, 3, "one entry a row"),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from synthetic import no_shortcut, spurious
 
-import worstgroup as wg
 from worstgroup.report.summary import summarise_repair
 
 
@@ -48,13 +47,13 @@ def test_thin_evidence_keeps_the_original_and_says_why():
     assert any("original model was kept" in note for note in result.notes)
 
 
-def test_with_no_attributes_the_verdict_is_on_inferred_groups_and_says_so():
+def test_the_suspected_groups_resemble_the_true_ones_and_the_advice_is_to_label():
     problem = spurious(3000)
     blind = problem.repair(method="auto", audit_attributes=None)
-    assert (blind.judged_on, blind.verdict) == ("inferred groups", wg.Verdict.IMPROVED)
-    assert "inferred" in summarise_repair(blind).headline
+    assert blind.judged_on == "classes"
+    assert "label the attribute" in summarise_repair(blind).answers["What to do next"]
     true = problem.repair(method="auto").before.worst_group_accuracy
-    assert blind.before.worst_group_accuracy == pytest.approx(true, abs=0.1)
+    assert blind.suspected[0].before == pytest.approx(true, abs=0.1)
 
 
 def test_the_accuracy_budget_holds():

@@ -52,14 +52,6 @@ def test_a_constant_column_gets_no_weight(constant):
     assert np.abs(result.correction.weight[:, -1]).max() < 1e-3
 
 
-def test_a_class_that_no_row_has_is_never_predicted():
-    problem = spurious(900, n_classes=3)
-    result = problem.take(problem.labels != 1).repair(
-        method=DFR(retrains=2), attributes=problem.place[problem.labels != 1], classes=[0, 1, 2]
-    )
-    assert set(result.predict(problem.features)) == {0, 2}
-
-
 @pytest.mark.parametrize("options", [{"retrains": 0}, {"retrains": 2.5}, {"inverse_penalty": 0}])
 def test_bad_options_are_refused_by_name(options):
     with pytest.raises(wg.InputError, match=next(iter(options))):

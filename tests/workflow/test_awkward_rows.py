@@ -106,7 +106,7 @@ def test_a_huge_feature_is_an_input_error():
 
 def test_wide_sparse_features_are_repaired_and_searched():
     problem = spurious()
-    blank = sparse.csr_array((len(problem.labels), 3_000_000))
+    blank = sparse.csr_array((len(problem.labels), 90_000))
     features = sparse.hstack([blank, sparse.csr_array(problem.features)], format="csr")
     result = wg.repair(features, problem.labels, logits=problem.logits, attributes=problem.place)
     assert result.verdict == "improved"

@@ -19,7 +19,7 @@ Hashes: TypeAlias = NDArray[np.uint64]
 FEWEST_SUBJECTS = 20
 # Rows of a coarse table match by chance. Unlike copies, they then often differ in their label.
 _MOST_WITH_MIXED_LABELS = 0.2
-_BLOCK_CELLS, _SCREENED_CELLS, _SCREENED_ROWS, _FIRST_COLUMNS = 1 << 21, 1 << 26, 20_000, 8
+_BLOCK_CELLS, _SCREENED_CELLS, _SCREENED_ROWS, _FIRST_COLUMNS = 1 << 18, 1 << 26, 20_000, 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
