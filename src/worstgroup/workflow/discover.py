@@ -10,7 +10,13 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.data.attributes import named_columns
 from worstgroup.data.encoder import is_named_as_id
-from worstgroup.data.inputs import as_features, as_matrix, count_rows, require_aligned, take_rows
+from worstgroup.data.inputs import (
+    as_features,
+    count_rows,
+    is_wide_and_sparse,
+    require_aligned,
+    take_rows,
+)
 from worstgroup.data.reading import Stated
 from worstgroup.data.scores import ScoreKind
 from worstgroup.data.splits import stratified_part
@@ -24,6 +30,7 @@ from worstgroup.workflow.discovery_result import DiscoveryResult, Slice
 from worstgroup.workflow.discovery_rows import Rows, read_rows
 from worstgroup.workflow.prepare import as_inputs
 from worstgroup.workflow.repair import seeded
+from worstgroup.workflow.view import SPARSE_RANK, View
 
 _MOST_SEARCH_ROWS = 100_000
 _MOST_SEARCH_CELLS = 1 << 26
@@ -137,7 +144,8 @@ def _most_search_rows(features: Any, rows: Rows) -> int:
     """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
     if features is None:
         return _MOST_SEARCH_ROWS
-    width = as_features(take_rows(features, rows.numbers[:1])).shape[1]
+    one = as_features(take_rows(features, rows.numbers[:1]))
+    width = SPARSE_RANK if is_wide_and_sparse(one) else one.shape[1]
     return min(_MOST_SEARCH_ROWS, int(_MOST_SEARCH_CELLS // width))
 
 
@@ -149,18 +157,21 @@ def _rules(rows: Rows) -> Iterator[Candidate]:
 
 
 def _clusters(rows: Rows, features: Any, rng: np.random.Generator) -> Iterator[Candidate]:
-    points = as_matrix(take_rows(features, rows.numbers)).astype(np.float32, copy=False)
+    points, classes = as_features(take_rows(features, rows.numbers)), rows.labels.values
     if not (failing := list(rows.failing_classes())):
         return
-    classes = rows.labels.values
+    view = View(None, np.ones(len(classes), dtype=bool))
+    if is_wide_and_sparse(points):
+        view = view.fitted_to(points, int(rng.integers(2**31)))
+    points = view.features(points)
     # Bare predictions stand in as logits: all that is needed is that errors weigh more.
     logits = (
         rows.predicted[:, None] == np.arange(len(classes)) if rows.logits is None else rows.logits
     )
     is_adapt = np.ones(len(points), dtype=bool)
     held_out = HeldOut(points, logits.astype(np.float32), rows.labels.codes, classes, is_adapt)
-    for found in search_clusters(held_out, rows.wrong, failing, rng):
-        yield Candidate(*found)
+    for score, label, cluster in search_clusters(held_out, rows.wrong, failing, rng):
+        yield Candidate(score, label, cluster if view.axes is None else cluster.through(view.axes))
 
 
 def _notes(rows: Rows, slices: Sequence[Slice], n_held_out: int | None) -> Iterator[str]:

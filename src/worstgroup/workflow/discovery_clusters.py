@@ -30,6 +30,10 @@ class Cluster:
     def holds(self, features: Floats) -> Mask:
         return np.asarray(self.partition(features).argmax(axis=1) == self.index)
 
+    def through(self, axes: Floats) -> "Cluster":
+        """The same cluster, for features that are yet to be projected on `axes`."""
+        return Cluster(Head(self.partition.weight @ axes.T, self.partition.bias), self.index)
+
 
 def search_clusters(
     rows: HeldOut, wrong: Mask, failing: Iterable[tuple[int, Ints]], rng: np.random.Generator

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from worstgroup.core.types import Ints, Mask, Value
-from worstgroup.data.inputs import as_column, as_matrix, take_rows
+from worstgroup.core.types import Ints, Mask, Value, dense
+from worstgroup.data.inputs import as_column, as_features, take_rows
 from worstgroup.evaluation.discovery_conditions import Grid
 from worstgroup.evaluation.discovery_confirmation import confirm
 from worstgroup.evaluation.discovery_rules import Rule, best_condition
@@ -65,7 +65,8 @@ def confirmed_slices(
 def _examples(errors: Ints, features: Any, ids: Any) -> tuple[Value | None, ...]:
     """A few of the slice's errors: for a cluster, the most typical."""
     if features is not None:
-        points = as_matrix(take_rows(features, errors[:_EXAMPLE_POOL]))
+        points = as_features(take_rows(features, errors[:_EXAMPLE_POOL]))
+        points = dense(points[:, np.flatnonzero(abs(points).sum(axis=0))])
         errors = errors[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
     if ids is None:
         return tuple(errors[:_EXAMPLES].tolist())
