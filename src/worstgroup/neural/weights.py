@@ -26,7 +26,10 @@ _UNUSED = ("pooler.", "position_ids")
 
 
 def read_config(name: str) -> Any:
-    return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    # Without an id2label beside it, some releases replace label2id by placeholders.
+    config.label2id = config.get_config_dict(name)[0].get("label2id", config.label2id)
+    return config
 
 
 def read_weights(
