@@ -7,6 +7,7 @@ With two classes only the difference of the logits matters, and one output stand
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -121,10 +122,9 @@ class Design:
         diagonal = np.zeros_like(parameters)
         for block, rows in self._blocks(parameters):
             miss = np.abs(block.fit_of(parameters)[1])
-            squared = Design(block.columns**2, block.offset**2, block.labels)
             # The floor keeps steps modest where the probabilities have saturated.
             spread = miss * (1 - miss) + 0.01 / self.outputs
-            diagonal += squared.pull_back(spread * weights[:, None, rows])
+            diagonal += self._squared.take(rows).pull_back(spread * weights[:, None, rows])
         return diagonal
 
     def fit_of(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -142,6 +142,10 @@ class Design:
         gradient[:, :-1] = by_coefficient.reshape(batch, -1)
         gradient[:, -1] = by_logit.reshape(batch, -1) @ self.offset.ravel()
         return gradient
+
+    @cached_property
+    def _squared(self) -> "Design":
+        return Design(self.columns**2, self.offset**2, self.labels)
 
     def _blocks(self, parameters: Floats) -> Iterator[tuple["Design", slice]]:
         step = max(_BLOCK_CELLS // (len(parameters) * self.outputs), _MIN_BLOCK_ROWS)

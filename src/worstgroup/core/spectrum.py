@@ -85,6 +85,14 @@ def leading_eigenvectors(
         wanted = max(kept, wanted * 2)
 
 
+def singular_axes(matrix: Floats, rank: int, seed: int) -> Floats:
+    """Close to the span of a sparse matrix's leading right singular vectors: width × rank."""
+    axes = np.random.default_rng(seed).standard_normal((matrix.shape[1], rank), dtype=np.float32)
+    for _ in range(2):
+        axes = matrix.T @ _orthonormal(matrix @ axes)
+    return _orthonormal(axes)
+
+
 def _whole(matrix: Floats) -> tuple[Floats, Floats]:
     # NumPy would work in double precision, at twice the cost.
     # SciPy brings a BLAS of its own, whose idle threads would fight NumPy's for the cores.

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from statistics import median_high
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -19,10 +19,13 @@ from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.limits import MAX_COLUMNS, require_at_most
 from worstgroup.data.formulas import restored
 from worstgroup.data.numbers import Origin, marks_shown
+from worstgroup.data.regular_rows import regular_rows
 from worstgroup.data.usage import IsUsed
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
+
+Numbered: TypeAlias = tuple[int, Sequence[str]]
 
 
 class Cells(NamedTuple):
@@ -41,7 +44,8 @@ def read_delimited(path: Path, is_used: IsUsed) -> Cells:
         separator = max("\t;|,", key=partial(_even_rows, text[:_SAMPLE_CHARACTERS]))
     # Spaces after a closing quote would read as a broken quote.
     text = re.sub(rf'"(?<!"") +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
-    file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    data = text.encode()
+    file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
     del text
     # Polars' reader pads a short row in silence, and refuses a quote inside a word.
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
@@ -53,7 +57,7 @@ def read_delimited(path: Path, is_used: IsUsed) -> Cells:
             line = reader.line_num + 1
 
     try:
-        return _table(rows(), path, separator, is_used)
+        return _table(rows(), path, separator, is_used, data)
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line}: a quote is not closed where its cell ends ({error}). Close it, "
@@ -138,7 +142,7 @@ def _text(path: Path) -> str:
 
 
 def _table(
-    rows: Iterator[tuple[int, Sequence[str]]], path: Path, separator: str | None, is_used: IsUsed
+    rows: Iterator[Numbered], path: Path, separator: str | None, is_used: IsUsed, data: bytes = b""
 ) -> Cells:
     """From numbered rows. An unused column keeps its name, for messages, but none of its cells."""
     rows = (numbered for numbered in rows if "".join(numbered[1]).strip())
@@ -149,14 +153,32 @@ def _table(
     (header_line, header), start = start[top], start[top + 1 :]
     if top:
         warn(f"{path}: line {header_line} is the header; the text above is skipped.")
-    width, least = len(header), _reach(header)
-    require_at_most(width, MAX_COLUMNS, f"columns in {path}", "Reduce the features first.")
+    require_at_most(len(header), MAX_COLUMNS, f"columns in {path}", "Reduce the features first.")
     names = _cleaned(pl.Series(header)).to_list()
     counts = Counter(names)
     is_read = [name is None or counts[name] > 1 or is_used(name) for name in names]
+    wanted, first = list(compress(range(len(header)), is_read)), start[0][0]
+    frame = regular_rows(data, separator, first, list(header), wanted) if separator else None
+    if frame is None:
+        lines, read = _mended(chain(start, rows), (header_line, header), is_read, path, separator)
+    else:
+        lines, read = pl.int_range(first, first + len(frame), eager=True), map(_cleaned, frame)
+    unread = pl.Series([None]).new_from_index(0, len(lines))
+    columns = _named(names, [next(read) if flag else unread for flag in is_read])
+    sample = [cell.strip() for _, row in start for cell in row[:1000]]
+    origin = Origin(path, lines, separator, marks_shown(pl.Series(sample)))
+    return Cells(pl.DataFrame(columns), {c.name: origin for c in columns if c.dtype == pl.String})
+
+
+def _mended(
+    rows: Iterator[Numbered], top: Numbered, is_read: list[bool], path: Path, separator: str | None
+) -> tuple[pl.Series, Iterator[pl.Series]]:
+    """Each row's line, and the columns that are read."""
+    header_line, header = top
+    width, least = len(header), _reach(header)
     blocks, lines = [], []
     cells: list[str] = []
-    for line, row in chain(start, rows):
+    for line, row in rows:
         if len(row) != width:
             if len(row) < least or _reach(row) > width:
                 raise InputError(
@@ -175,12 +197,7 @@ def _table(
             blocks.append(_cleaned(pl.Series(cells, dtype=pl.String)))
             cells = []
     flat, step = pl.concat([*blocks, _cleaned(pl.Series(cells, dtype=pl.String))]), sum(is_read)
-    read = (flat.gather_every(step, j) for j in range(step))
-    unread = pl.Series([None]).new_from_index(0, len(lines))
-    columns = _named(names, [next(read) if wanted else unread for wanted in is_read])
-    sample = [cell.strip() for _, row in start for cell in row[:1000]]
-    origin = Origin(path, pl.Series(lines), separator, marks_shown(pl.Series(sample)))
-    return Cells(pl.DataFrame(columns), {c.name: origin for c in columns if c.dtype == pl.String})
+    return pl.Series(lines), (flat.gather_every(step, j) for j in range(step))
 
 
 def _cleaned(cells: pl.Series) -> pl.Series:

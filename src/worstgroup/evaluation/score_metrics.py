@@ -1,8 +1,10 @@
 """Ranking, detection and calibration metrics, which a high accuracy can hide."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ _CALIBRATION_BINS = 15
 _BLOCK_CELLS = 1 << 22
 _TILE_ROWS = 1024
 _MOST_RANKED_CELLS = 1 << 27
+_MOST_THREADS = 4
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -77,20 +81,18 @@ class Scores:
         if self.n_classes == 2:
             yield self.positive, self.rising_with_positive()
             return
-        step = max(_BLOCK_CELLS // len(self.values), 16)
-        for some in np.split(classes, range(step, len(classes), step)):
-            block = np.empty((len(some), len(self.values)), self.values.dtype)
-            for start in range(0, len(self.values), _TILE_ROWS):  # a tile stays in the cache
-                tile = slice(start, start + _TILE_ROWS)
-                block[:, tile] = self.values[tile].take(some, axis=1).T
-            for label, column in zip(some.tolist(), block, strict=True):
-                if self.kind == "logits":
-                    top, total, odds = self._top_logits
-                    column -= total
-                    # Past a half, the log odds keep apart what the log probability rounds to 0.
-                    sure = np.flatnonzero((top == label) & (odds > 0))
-                    column[sure] = odds[sure]
-                yield label, column
+        block = np.empty((len(classes), len(self.values)), self.values.dtype)
+        for start in range(0, len(self.values), _TILE_ROWS):  # a tile stays in the cache
+            tile = slice(start, start + _TILE_ROWS)
+            block[:, tile] = self.values[tile].take(classes, axis=1).T
+        for label, column in zip(classes.tolist(), block, strict=True):
+            if self.kind == "logits":
+                top, total, odds = self._top_logits
+                column -= total
+                # Past a half, the log odds keep apart what the log probability rounds to 0.
+                sure = np.flatnonzero((top == label) & (odds > 0))
+                column[sure] = odds[sure]
+            yield label, column
 
     def top_class(self) -> tuple[Ints, Floats] | None:
         """Each row's likeliest class and its probability, if the scores state one."""
@@ -135,12 +137,20 @@ def score_metrics(
 ) -> tuple[ScoreMetrics, ...]:
     """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
     own_labels = [labels[part.rows] for part in parts]
-    ranked: list[list[tuple[float, float]]] = [[] for _ in parts]
-    for label, ranking in scores.rankings(ranked_classes(labels, scores.n_classes)):
-        for part, own, found in zip(parts, own_labels, ranked, strict=True):
-            if 0 < len(positives := np.flatnonzero(own == label)) < len(own):
-                found.append(_ranking(ranking[part.rows], positives))
-    top = scores.top_class()
+    top, classes = scores.top_class(), ranked_classes(labels, scores.n_classes)
+
+    def rank(some: Ints) -> list[list[tuple[float, float]]]:
+        by_part: list[list[tuple[float, float]]] = [[] for _ in parts]
+        for label, ranking in scores.rankings(some):
+            for part, own, found in zip(parts, own_labels, by_part, strict=True):
+                if 0 < len(positives := np.flatnonzero(own == label)) < len(own):
+                    found.append(_ranking(ranking[part.rows], positives))
+        return by_part
+
+    step = max(_BLOCK_CELLS // len(labels), 16)
+    with ThreadPoolExecutor(_MOST_THREADS) as pool:
+        blocks = pool.map(rank, np.split(classes, range(step, len(classes), step)))
+        ranked = [list(chain(*found)) for found in zip(*blocks, strict=True)]
     return tuple(
         ScoreMetrics(
             part.attribute,
@@ -179,14 +189,16 @@ def _mean(values: list[float]) -> float | None:
 
 
 def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
-    """AUROC and average precision, from where each positive falls among the sorted negatives."""
-    positives, negatives = np.sort(scores[positive_rows]), np.delete(scores, positive_rows)
-    negatives.sort()
-    below = np.searchsorted(negatives, positives, side="left")
-    not_above = np.searchsorted(negatives, positives, side="right")
-    auroc = (below + not_above).mean() / (2 * len(negatives))
+    """AUROC and average precision, from where each positive falls among the negatives."""
+    positives, n_negatives = np.sort(scores[positive_rows]), len(scores) - len(positive_rows)
+    ordered = np.sort(scores)
+    below, not_above = (
+        np.searchsorted(ordered, positives, side) - np.searchsorted(positives, positives, side)
+        for side in _SIDES
+    )
+    auroc = (below + not_above).mean() / (2 * n_negatives)
     found = len(positives) - np.searchsorted(positives, positives, side="left")
-    return float(auroc), float(np.mean(found / (found + len(negatives) - below)))
+    return float(auroc), float(np.mean(found / (found + n_negatives - below)))
 
 
 def _calibration_error(confidence: Floats, correct: Mask) -> float:

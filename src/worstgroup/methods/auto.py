@@ -9,7 +9,7 @@ from worstgroup.methods.auto_blind import search_blind
 from worstgroup.methods.base import Job, Method, Search, Supervision
 from worstgroup.methods.blends import Blends
 from worstgroup.methods.cross_fitted_marla import marla_heads
-from worstgroup.methods.heads import CrossFit, Heads, HeadSpace
+from worstgroup.methods.heads import MAX_RANK, CrossFit, Heads, HeadSpace
 from worstgroup.methods.marla import MARLA
 from worstgroup.methods.minimax_heads import PENALTIES, average_the_best, minimax_heads
 from worstgroup.methods.selection import Scorer
@@ -18,6 +18,7 @@ from worstgroup.methods.ssa import filled
 
 # Cross-fitting costs rows × classes. Past this, rows are sampled or, with many classes, MARLA runs.
 _CROSS_FITTED_CELLS, _MOST_CLASSES = 120_000, 20
+_CROSS_FITTED_PRODUCTS = 8_000_000  # rows × classes × components
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class Auto(Method):
 
     def most_rows(self, width: int, n_classes: int) -> int:
         most = super().most_rows(width, n_classes)
-        return most if n_classes > _MOST_CLASSES else min(most, _CROSS_FITTED_CELLS // n_classes)
+        if n_classes > _MOST_CLASSES:
+            return most
+        products = _CROSS_FITTED_PRODUCTS // min(max(width, 1), MAX_RANK)
+        return min(most, min(_CROSS_FITTED_CELLS, products) // n_classes)
 
     def search(self, job: Job) -> Search:
         # A sample keeps extra rows of its small groups, so its size alone must not decide.

@@ -151,7 +151,11 @@ class CrossFit:
         design = self.space.design
         by_fit = solutions.reshape(-1, N_FOLDS + 1, solutions.shape[-1])
         logits = np.empty((len(by_fit), *design.offset.shape), dtype=design.offset.dtype)
-        for fold in range(N_FOLDS):
-            rows = np.flatnonzero(self.folds == fold)
-            logits[:, :, rows] = design.take(rows).logits(by_fit[:, fold])
+        for fold, (rows, left_out) in enumerate(self._left_out):
+            logits[:, :, rows] = left_out.logits(by_fit[:, fold])
         return Heads(self.space, logits, by_fit[:, -1])
+
+    @cached_property
+    def _left_out(self) -> list[tuple[Ints, Design]]:
+        folds = (np.flatnonzero(self.folds == fold) for fold in range(N_FOLDS))
+        return [(rows, self.space.design.take(rows)) for rows in folds]

@@ -12,6 +12,7 @@ import numpy as np
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.prototypes import Prototypes
+from worstgroup.core.spectrum import singular_axes
 from worstgroup.core.types import Floats, Ints, Mask, dense
 from worstgroup.workflow.settle_model import shifted
 
@@ -22,19 +23,19 @@ _RIDGE = 1e-4
 
 @dataclass(frozen=True)
 class View:
-    """`axes` are the leading singular vectors of wide sparse features: features × rank."""
+    """`axes` span the leading singular vectors of wide sparse features: features × rank."""
 
     cut: Correction | None
     is_present: Mask
     axes: Floats | None = None
 
     def fitted_to(self, features: Any, seed: int) -> "View":
-        from sklearn.utils.extmath import randomized_svd  # slow to import
-
         _require_squarable(features.data, "features")
-        rank = min(SPARSE_RANK, *features.shape)
-        axes = randomized_svd(features.astype(np.float32), rank, n_iter=1, random_state=seed)[2]
-        return replace(self, axes=np.ascontiguousarray(axes.T))
+        used = np.flatnonzero(np.bincount(features.indices, minlength=features.shape[1]))
+        rank = min(SPARSE_RANK, len(used), features.shape[0])
+        axes = np.zeros((features.shape[1], max(rank, 1)), np.float32)
+        axes[used, :rank] = singular_axes(features[:, used].astype(np.float32), rank, seed)
+        return replace(self, axes=axes)
 
     def features(self, features: Floats) -> Floats:
         shown = dense(features) if self.axes is None else features.astype(np.float32) @ self.axes
