@@ -136,7 +136,7 @@ def score_metrics(
     labels: Ints, predicted: Ints, scores: Scores, parts: Sequence[Part]
 ) -> tuple[ScoreMetrics, ...]:
     """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
-    own_labels = [labels[part.rows] for part in parts]
+    own_labels = [labels[part.rows].astype(np.int32) for part in parts]
     top, classes = scores.top_class(), ranked_classes(labels, scores.n_classes)
 
     def rank(some: Ints) -> list[list[tuple[float, float]]]:
@@ -191,9 +191,13 @@ def _mean(values: list[float]) -> float | None:
 def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
     """AUROC and average precision, from where each positive falls among the negatives."""
     positives, n_negatives = np.sort(scores[positive_rows]), len(scores) - len(positive_rows)
-    ordered = np.sort(scores)
+    ordered = np.compress(scores >= positives[0], scores)  # few, if the model is any good
+    ordered.sort()
     below, not_above = (
-        np.searchsorted(ordered, positives, side) - np.searchsorted(positives, positives, side)
+        len(scores)
+        - len(ordered)
+        + np.searchsorted(ordered, positives, side)
+        - np.searchsorted(positives, positives, side)
         for side in _SIDES
     )
     auroc = (below + not_above).mean() / (2 * n_negatives)

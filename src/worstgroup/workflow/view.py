@@ -65,7 +65,9 @@ class View:
         if not self.is_present.all():
             fitted = self._with_absent_classes(fitted, features, logits)
         if self.axes is not None:
-            fitted = replace(fitted, weight=fitted.weight @ self.axes.T)
+            fitted = replace(
+                fitted, weight=(fitted.weight.astype(np.float32) @ self.axes.T).astype(float)
+            )
         if self.cut is not None:
             bias = fitted.bias + fitted.scale * self.cut.bias
             fitted = Correction(fitted.weight, bias, fitted.scale * self.cut.scale)
