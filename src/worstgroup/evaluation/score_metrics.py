@@ -1,5 +1,6 @@
 """Ranking, detection and calibration metrics, which a high accuracy can hide."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -148,7 +149,7 @@ def score_metrics(
         return by_part
 
     step = max(_BLOCK_CELLS // len(labels), 16)
-    with ThreadPoolExecutor(_MOST_THREADS) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         blocks = pool.map(rank, np.split(classes, range(step, len(classes), step)))
         ranked = [list(chain(*found)) for found in zip(*blocks, strict=True)]
     return tuple(

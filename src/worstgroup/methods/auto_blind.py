@@ -19,7 +19,7 @@ from worstgroup.methods.inference.evidence import (
 )
 from worstgroup.methods.inference.own_decision import OwnDecision
 from worstgroup.methods.minimax_heads import average_the_best
-from worstgroup.methods.selection import Scorer, smooth_hits
+from worstgroup.methods.selection import Scorer
 
 GUESSES = (coarse.weak_probe_errors, coarse.feature_clusters, coarse.error_clusters)
 # On the scale of a shortcut's weight, which is about the accuracy that its worst group gains.
@@ -79,7 +79,9 @@ def _gains_clearly(before: Floats, candidates: Floats, scorer: Scorer) -> bool:
     if not len(candidates):
         return False
     groups = scorer.groups
-    old, new = smooth_hits(before), smooth_hits(candidates[np.argmax(scorer.merit(candidates))])
+    # Plain hits: smoothed ones also rise when margins merely move away from the boundary.
+    best = candidates[np.argmax(scorer.merit(candidates))]
+    old, new = (before > 0).astype(float), (best > 0).astype(float)
     worst = int(np.argmin(groups.means(old)))
     variance = groups.means((new - old) ** 2)[worst] - groups.means(new - old)[worst] ** 2
     noise = np.sqrt((max(variance, 0) + 1 / groups.sizes[worst]) / groups.sizes[worst])
