@@ -75,7 +75,7 @@ def _average_with(shortcuts: list[Shortcut], plain: Heads, own: OwnDecision) -> 
 
 
 def _gains_clearly(before: Floats, candidates: Floats, scorer: Scorer) -> bool:
-    """Whether the best candidate lifts the worst accuracy by more than paired noise would."""
+    """Whether the best candidate lifts the worst accuracy by more than chance would."""
     if not len(candidates):
         return False
     groups = scorer.groups
@@ -84,5 +84,7 @@ def _gains_clearly(before: Floats, candidates: Floats, scorer: Scorer) -> bool:
     old, new = (before > 0).astype(float), (best > 0).astype(float)
     worst = int(np.argmin(groups.means(old)))
     variance = groups.means((new - old) ** 2)[worst] - groups.means(new - old)[worst] ** 2
+    # Equal classes differ by chance, and evening them out gains half of that gap.
+    variance += (accuracy := groups.means(old)[worst]) * (1 - accuracy) / 2
     noise = np.sqrt((max(variance, 0) + 1 / groups.sizes[worst]) / groups.sizes[worst])
     return bool(groups.means(new).min() - groups.means(old).min() > _SIGNIFICANT * noise)
