@@ -23,6 +23,12 @@ def test_its_mistakes_are_no_slice(n_classes, separation):
     assert not wg.discover(labels, logits, features=features).slices
 
 
+def test_a_tilt_between_its_classes_is_still_mended():
+    features, labels, logits = collapsed()
+    result = wg.repair(features, labels, logits=logits + np.array([1.5, 0]))
+    assert result.verdict == "improved" and result.after.accuracy > result.before.accuracy
+
+
 def test_inferred_groups_are_suspected_and_the_verdict_covers_the_classes():
     problem = spurious(3600)
     result = problem.repair(method="auto", audit_attributes=None)

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.svm import SVC
 
 import worstgroup as wg
 
@@ -35,6 +37,24 @@ def test_a_saved_run_opens_whole_and_predicts_as_it_did(name, tmp_path):
     expected = pl.read_parquet(SAVED / "probabilities.parquet")[name]
     np.testing.assert_allclose(result.predict_proba(features)[:, 1], expected, atol=1e-5)
     result.save(tmp_path / "again")
+
+
+@pytest.mark.parametrize("name", ["points", "svc"])
+def test_a_saved_run_of_version_2_keeps_its_decision_rule(name):
+    folder = SAVED.parent / "version-2"
+    table, given = pl.read_parquet(folder / "table.parquet"), {}
+    features = table.select("a", "b").to_numpy()
+    if name == "svc":
+        model = FixedThresholdClassifier(SVC(), threshold=0.5).fit(features, table["label"])
+        result = wg.load(folder / "run-svc", model=model)
+    else:
+        result, given = wg.load(folder / "run-points"), {"logits": table["points"]}
+    stored = json.loads((folder / f"run-{name}" / "run.json").read_text())
+    assert stored["format_version"] == 2
+    assert_holds(result.to_dict(), stored["result"])
+    np.testing.assert_allclose(
+        result.predict_proba(features, **given)[:, 1], table[f"p_{name}"], atol=1e-3
+    )
 
 
 def test_saved_stores_open_whole():

@@ -45,17 +45,17 @@ def search_blind(job: Job, space: HeadSpace) -> Search:
     job.progress("Averaging heads", 2, 3)
     marla = [marla_heads(fits, class_balanced=balanced) for balanced in (False, True)]
     plain = average_the_best(Heads.join([by_class, *marla]), scorer.groups)
-    blends = Blends.towards(_average_with(shortcuts, plain, own))
+    average = _average_with(shortcuts, plain, own)
     # Inferred groups are too rough to tune the strength on, so go as far as is allowed.
     scorer = replace(scorer, takes_last=True)
     if shortcuts:
-        return blends.search(scorer)
+        return Blends.towards(average).search(scorer)
     # Without a hidden group to protect, a change must be nearly free in balanced accuracy.
-    balanced = rows.class_groups.means(blends.heads.margins > 0).mean(axis=1)
-    before = rows.class_groups.means(rows.base_margins > 0).mean()
-    blends = blends.where(balanced >= before - _FREE_ACCURACY_DROP)
-    if _gains_clearly(rows.base_margins, blends.heads.margins, scorer):
-        return blends.search(scorer)
+    floor = rows.class_groups.means(rows.base_margins > 0).mean() - _FREE_ACCURACY_DROP
+    for blends in map(Blends.towards, (average, plain)):
+        free = blends.where(rows.class_groups.means(blends.heads.margins > 0).mean(axis=1) >= floor)
+        if _gains_clearly(rows.base_margins, free.heads.margins, scorer):
+            return free.search(scorer)
     return Search([], rows.all_rows, rows.all_rows, scorer, declined=THIN_EVIDENCE)
 
 
