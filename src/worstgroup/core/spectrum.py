@@ -87,7 +87,7 @@ def leading_eigenvectors(
 
 def singular_axes(matrix: Floats, rank: int, seed: int) -> Floats:
     """Close to the span of a sparse matrix's leading right singular vectors: width × rank."""
-    axes = np.random.default_rng(seed).standard_normal((matrix.shape[1], rank), dtype=np.float32)
+    axes: Floats = np.random.default_rng(seed).standard_normal((matrix.shape[1], rank), np.float32)
     for _ in range(2):
         axes = matrix.T @ _orthonormal(matrix @ axes)
     return _orthonormal(axes)
