@@ -7,7 +7,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
 import typer
@@ -31,7 +31,11 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        with warnings.catch_warnings(), redirect_stdout(_Output(sys.stdout)):
+        with (
+            warnings.catch_warnings(),
+            redirect_stdout(_Output(sys.stdout)),
+            redirect_stderr(_Output(sys.stderr)),
+        ):
             warnings.simplefilter("default", WorstGroupWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
@@ -49,7 +53,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class _Output:
-    """Standard output whose reader may leave, as `head` does. A gate still gives its status."""
+    """A stream whose reader may leave, as `head` does. A gate still gives its status."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

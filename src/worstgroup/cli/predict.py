@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,8 @@ def predict(
         dataset = read_to_predict(
             data, result._base.spec, options.names(scores), options.names(keep)
         )
+        is_replaceable = partial(is_prediction_table, inputs=dataset.rows.columns)
+        require_table_place(out, is_replaceable, overwrite=overwrite)
         kept = dataset.copied(options.names(keep), out)
         probabilities = result.predict_proba(
             **prediction_arguments(result, dataset, options.names(scores)), executor=scheduler

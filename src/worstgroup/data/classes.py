@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.columns import Column
-from worstgroup.core.errors import InputError, listing
+from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.limits import MAX_CLASSES, require_at_most
 from worstgroup.core.types import Ints, Value
-from worstgroup.data.inputs import as_labels, column_names, loose_key
+from worstgroup.data.inputs import as_frame, as_labels, loose_key
 
 Words: TypeAlias = tuple[str | float, ...]
 
@@ -20,7 +20,7 @@ _SCORE_WORDS = frozenset(
 )
 _NEGATIONS = frozenset({"not", "non", "no"})
 _YES_OR_NO = frozenset({"yes", "no", "y", "n", "t", "f"})
-_MANY_STRAYS = 0.2
+_SOME_STRAYS, _MANY_STRAYS = 0.05, 0.2
 
 
 def model_classes(
@@ -61,7 +61,10 @@ def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) ->
 def score_names(scores: Any) -> tuple[str, ...]:
     """The names of a frame's columns, or a series's own."""
     name = getattr(scores, "name", None)
-    return column_names(scores) or ((name,) if isinstance(name, str) else ())
+    columns = [] if (frame := as_frame(scores)) is None else list(frame.columns)
+    if columns != list(range(len(columns))) or any(isinstance(c, bool) for c in columns):
+        return tuple(map(str, columns))
+    return (name,) if isinstance(name, str) else ()
 
 
 def classes_named_by(names: Sequence[Any], classes: tuple[Value, ...]) -> tuple[Value, ...] | None:
@@ -73,12 +76,18 @@ def classes_named_by(names: Sequence[Any], classes: tuple[Value, ...]) -> tuple[
         return tuple(by_text[name] for name in names)
     signed = any(text.startswith("-") for text in by_text)
     spellings = {_words(text, signed): value for text, value in by_text.items()}
-    if len(names) == 1:
-        scored = _scored_class(_words(names[0], signed), spellings)
-        return None if scored is None else (*(c for c in classes if c != scored), scored)
-    found = [_find(_words(name, signed), spellings) for name in names]
-    order = tuple(place[0] for place in found if place is not None)
-    return order if len(set(order)) == len(classes) else None
+    if len(spellings) < len(classes):  # they differ only in signs, as ER+ and ER- do
+        longest_first = sorted(by_text, key=len, reverse=True)
+        order = tuple(next((by_text[t] for t in longest_first if t in n), None) for n in names)
+    elif len(names) == 1:
+        order = (_scored_class(_words(names[0], signed), spellings),)
+    else:
+        places = (_find(_words(name, signed), spellings) for name in names)
+        order = tuple(place and place[0] for place in places)
+    named = tuple(value for value in order if value is not None)
+    if len(set(named)) < len(names):
+        return None
+    return (*(value for value in classes if value not in named), *named)
 
 
 def is_plain_code(value: Value) -> bool:
@@ -113,6 +122,11 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
             f"The labels are coded {listing(labels.values)}, and the predictions "
             f"{listing(predicted.values)}. Code both the same way. If these are all different "
             "classes, list them in classes= (--classes)."
+        )
+    if are_numbers and strays > _SOME_STRAYS:
+        warn(
+            f"{strays:.0%} of the predictions are {listing(extra)}, which no label is, and count "
+            "as wrong. If the predictions are scores or tiers, give their threshold= (--threshold)."
         )
     return (*labels.values, *extra)
 
@@ -181,7 +195,9 @@ def _scored_class(words: Words, spellings: dict[Words, Value]) -> Value | None:
         return None
     value, start, end = found
     before = words[start - 1] if start else None
-    if is_plain_code(value):
+    if (rest := _find(words[:start], spellings)) and rest[0] != value:  # tumour_vs_normal
+        return None
+    if is_plain_code(value) or len(str(value)) == 1:
         ends_name = end == len(words) and (before is None or before in _SCORE_WORDS)
         return value if ends_name or (not start and set(words[end:]) <= _SCORE_WORDS) else None
     if before in _NEGATIONS:

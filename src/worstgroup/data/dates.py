@@ -5,6 +5,8 @@ import polars as pl
 from worstgroup.core.errors import warn
 
 _DATE = r"^(\d{4}/\d\d?/\d\d?|\d\d?[-/. ](\d\d?|\pL+)[-/. ]\d{4}|\pL+ \d\d?, \d{4})( |$)"
+_SHORT_DATE = r"^\d\d?/\d\d?/\d\d( |$)"
+_SHORT_DAYS = ("%d/%m/%y", "%m/%d/%y")
 _DAYS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d"),
     *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y"),
@@ -15,11 +17,14 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 def with_iso_dates(column: pl.Series, deciding: pl.Series) -> pl.Series:
     """Any other column comes back as it is, and so do dates that can be read two ways."""
     seen = column.filter(deciding).drop_nulls().unique()
-    if column.dtype != pl.String or not len(seen) or not seen.str.contains(_DATE).all():
+    if column.dtype != pl.String or not len(seen):
+        return column
+    is_short = seen.str.contains(_SHORT_DATE).all()
+    if not (is_short or seen.str.contains(_DATE).all()):
         return column
     readings = {
         (day, time): dates
-        for day in _DAYS
+        for day in (_SHORT_DAYS if is_short else _DAYS)
         for time in _TIMES
         if not (dates := seen.str.to_datetime(day + time, strict=False)).has_nulls()
     }

@@ -25,9 +25,11 @@ from worstgroup.data.inputs import (
 _MAX_CATEGORIES = 100
 _MIN_CATEGORY_ROWS = 2
 _MAX_DEVIATIONS = 10.0
+_SENTINEL_DISTANCES = 1e4
 _LARGEST_NUMBER = 1e100
 _ID_NAME = re.compile(
-    r"(.*[ _.-])?id|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|", re.IGNORECASE
+    r"(.*[ _.-])?(id|uuid|mrn|nbr)|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|",
+    re.IGNORECASE,
 )
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 
@@ -137,8 +139,9 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
             return None
         if np.abs(known).max() > _LARGEST_NUMBER:
             raise InputError(f"The column {name!r} holds numbers beyond ±1e100. Rescale it.")
-        deviation = float(known.std()) or 1.0
-        return EncodedColumn(name, (), float(known.mean()), deviation, len(known) < len(values))
+        usual = _without_sentinels(known)
+        deviation = float(usual.std()) or 1.0
+        return EncodedColumn(name, (), float(usual.mean()), deviation, len(known) < len(values))
     column = as_column(values, name)
     counts = column.counts()
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
@@ -146,3 +149,10 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     if not keys or len(counts) > max(len(column) / 2, 10) or counts.max() == len(column):
         return None
     return EncodedColumn(name, tuple(sorted(keys, key=str)))
+
+
+def _without_sentinels(numbers: Floats) -> Floats:
+    """A few values such as 1e30 would scale all the others to one point. They are clipped later."""
+    distances = np.abs(numbers - np.median(numbers))
+    typical = np.median(distances[distances > 0]) if distances.any() else 0
+    return numbers[distances <= _SENTINEL_DISTANCES * typical]

@@ -14,6 +14,7 @@ from worstgroup.core.errors import InputError
 IsOurs: TypeAlias = Callable[[Path], bool]
 """Whether an existing file or folder is an earlier output of the same kind."""
 
+_OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 _INSIST = "or insist with --overwrite (overwrite=True in Python)"
 
 
@@ -111,7 +112,7 @@ def _as_os_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, InputError) or not (code := re.search(r"os error (\d+)", str(error))):
+        if isinstance(error, InputError) or not (code := _OS_ERROR.search(str(error))):
             raise
         raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
 

@@ -7,6 +7,7 @@ import polars as pl
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.data.cells import Cells
 from worstgroup.data.inputs import loose_key
+from worstgroup.data.subjects import FEWEST_SUBJECTS
 from worstgroup.data.tables import read_cells
 from worstgroup.data.usage import column_key
 
@@ -78,7 +79,8 @@ def _require_same_order(data: pl.DataFrame, more: pl.DataFrame, path: Path) -> N
             "of the same name, or write it again from this data, with discover --out."
         )
     numbers = pl.int_range(len(data), eager=True).alias("the row numbers")
-    for ids in (_as_ids(c) for c in more if not c.dtype.is_nested() and c.is_unique().all()):
+    plain = (column for column in more if not column.dtype.is_nested())
+    for ids in (_as_ids(c) for c in plain if c.n_unique() >= min(len(c), FEWEST_SUBJECTS)):
         alike = [
             column
             for column in map(_as_ids, (c for c in (*data, numbers) if not c.dtype.is_nested()))

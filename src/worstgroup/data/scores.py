@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.errors import InputError, require_choice, warn
 from worstgroup.core.types import Floats
 from worstgroup.data.inputs import as_numbers
 
@@ -15,7 +15,8 @@ _SMALLEST_PROBABILITY = 1e-7
 # Below that floor, logits still fall by this slope, so that the rows keep their order.
 _TAIL_SLOPE = 1e-6
 _ROUNDING = 1e-6
-_MOSTLY = 0.9
+_MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
+_FEW_VALUES = 5
 _LARGEST_LOGIT = 1e12
 # A class that trails by this much, and by this many typical leads, was masked, as with -1e9.
 _MASKED_GAP, _MASKED_LEADS = 1000.0, 300.0
@@ -70,6 +71,10 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
             f"Most scores look like probabilities, but they run from {low:.3g} to {high:.3g}. "
             f"Mend any that stand for a blank. {_SAY_WHICH}"
         )
+    if is_single and high <= 0:
+        warn(f"No score is above 0, so as logits they give one class throughout. {_SAY_WHICH}")
+    elif is_single and np.mean((scores >= 0) & (scores <= 1)) > _SUSPICIOUSLY_MANY:
+        warn(f"The scores are read as logits, though most lie in [0, 1]. {_SAY_WHICH}")
     return "logits"
 
 
@@ -112,7 +117,9 @@ def _are_mostly_probabilities(scores: Floats) -> bool:
     fits = np.asarray(((sample >= -0.01) & (sample <= 1.01)).all(axis=1))
     if scores.shape[1] > 1:
         fits[fits] = np.abs(sample[fits].sum(axis=1) - 1) < 0.02
-    return bool(fits.mean() >= _MOSTLY)
+    # One value outside, however common, is a mark for a blank, such as -999.
+    is_marked = len(np.unique(sample[~fits])) == 1 and len(np.unique(sample[fits])) > _FEW_VALUES
+    return bool(fits.mean() >= _MOSTLY or is_marked)
 
 
 def _within_unit(scores: Floats) -> bool:

@@ -16,7 +16,7 @@ from worstgroup.data.inputs import as_array, as_column, as_frame, take_rows
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
-FEWEST_SUBJECTS = 20
+FEWEST_SUBJECTS, _MOST_ROWS_AN_ID = 20, 30
 # Rows of a coarse table match by chance. Unlike copies, they then often differ in their label.
 _MOST_WITH_MIXED_LABELS = 0.2
 _BLOCK_CELLS, _SCREENED_CELLS, _SCREENED_ROWS, _FIRST_COLUMNS = 1 << 18, 1 << 26, 20_000, 8
@@ -33,7 +33,10 @@ class Repeats:
 
     @classmethod
     def find(cls, data: Any, scores: Floats | None, labels: Ints, ids: Any = None) -> "Repeats":
-        codes = None if ids is None else as_column(ids, "ids").codes
+        codes = _own_ids(data) if ids is None else as_column(ids, "ids").codes
+        if scores is not None:  # a model run in batches gives a copy other last digits
+            fractions, powers = np.frexp(scores[:, :_FIRST_COLUMNS])
+            scores = np.ldexp(np.round(fractions, 4), powers)
         rows = np.arange(len(labels))
         if len(rows) > _SCREENED_ROWS and np.prod(getattr(data, "shape", 0)) > _SCREENED_CELLS:
             # If copies are common enough to matter, some pair of them falls in a sample.
@@ -73,6 +76,25 @@ class Repeats:
         return codes if FEWEST_SUBJECTS <= len(distinct) < len(rows) else None
 
 
+def _own_ids(data: Any) -> Ints | None:
+    """From a column such as patient_id. One with many rows a value, such as store_id, is a site."""
+    frame = as_frame(data)
+    for series in () if frame is None else frame.iter_columns():
+        if is_named_as_id(str(series.name)) and not series.dtype.is_nested():
+            count = series.n_unique()
+            if max(FEWEST_SUBJECTS, len(series) / _MOST_ROWS_AN_ID) <= count < len(series):
+                return as_column(series.to_native(), str(series.name)).codes
+    return None
+
+
+def _numbers_rows(series: Any) -> bool:
+    """A copy often has a row number or a time of its own."""
+    if is_named_as_id(str(series.name)):
+        return True
+    is_counter = series.dtype.is_integer() or series.dtype.is_temporal()
+    return bool(is_counter and series.n_unique() == len(series))
+
+
 def _joined(keys: list[Ints]) -> Ints:
     """Rows belong together if a chain of shared keys links them."""
     if len(keys) == 1:
@@ -100,8 +122,7 @@ def _first_identical(data: Any, scores: Floats | None, rows: Ints) -> Ints:
 def _parts(data: Any) -> Iterator[partial[Hashes]]:
     """Functions that hash some of the columns of given rows."""
     if (frame := as_frame(data)) is not None:
-        # A copy often has a row number of its own.
-        columns = [s for s in frame.iter_columns() if not is_named_as_id(str(s.name))]
+        columns = [series for series in frame.iter_columns() if not _numbers_rows(series)]
         step = _FIRST_COLUMNS
         for start in range(0, len(columns), step):
             yield partial(_hash_columns, columns[start : start + step])

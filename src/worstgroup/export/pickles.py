@@ -19,7 +19,7 @@ def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
             f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
             "saved the original."
         ) from error
-    # The first release signed nothing, so its file gives way only to the same model.
+    # The first release signed nothing, so its file must be our wrapper or the same model.
     require_own_file(path, lambda old: _is_signed(old) or holds(old, content), overwrite=overwrite)
     with writing_file(path) as new:
         new.write_bytes(content + _SIGNATURE)
@@ -28,4 +28,7 @@ def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
 def _is_signed(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - len(_SIGNATURE), 0))
-        return file.read() == _SIGNATURE
+        if file.read() == _SIGNATURE:
+            return True
+        file.seek(0)
+        return b"worstgroup.export.wrapper" in file.read(64)

@@ -146,10 +146,13 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
     return features
 
 
-def is_prediction_table(table: pl.DataFrame) -> bool:
-    """Whether it ends as `predict` writes it: the likeliest class, then the probabilities."""
+def is_prediction_table(table: pl.DataFrame, inputs: Sequence[str] | None = None) -> bool:
+    """Whether it is as `predict` writes it: some of `inputs`, a class, then the probabilities."""
     names = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))[::-1]
     if not 2 <= len(names) < table.width or table.columns[-len(names) - 1] != "prediction":
+        return False
+    kept = {name.removesuffix("_input") for name in table.columns[: -len(names) - 1]}
+    if inputs is not None and not kept <= {name.removesuffix("_input") for name in inputs}:
         return False
     start = table.head(1000)
     scores = start.select(pl.col(names).cast(pl.Float64, strict=False)).to_numpy()

@@ -42,7 +42,9 @@ def search_clusters(
     if not np.ptp(rows.features, axis=0).any():
         return
     space = HeadSpace.of(rows)
-    own = OwnDecision(CrossFit.of(space, rows.class_groups, np.random.default_rng(rows.seed)))
+    fits = CrossFit.of(space, rows.class_groups, np.random.default_rng(rows.seed))
+    has_scores = not np.isin(rows.logits, (0, 1)).all()
+    own = OwnDecision(fits) if has_scores else OwnDecision.of_predictions(fits)
     # Splits that all classes share show a minority too small to form its own cluster.
     shared = hidden_attributes(space) if len(np.unique(rows.labels)) > 1 else []
     for label, members in failing:

@@ -6,12 +6,14 @@ from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.data.attributes import named_columns
+from worstgroup.data.dates import with_iso_dates
 from worstgroup.data.encoder import is_named_as_id
 from worstgroup.data.inputs import as_column, as_features, loose_key, take_rows
 from worstgroup.evaluation.discovery_conditions import Condition, Variable
@@ -25,6 +27,7 @@ _COMPARED_ROWS, _SAME_ORDER = 2000, 0.99
 _SCORE_NAME = re.compile(
     r"(pred(icted)?_)?(proba?|probability|logit|confidence)([ _.].*|\d+)?", re.I
 )
+_ERROR_NAME = re.compile("correct|right|wrong|err|miss|mistake|hit|match|loss|resid|acc", re.I)
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2})?)(?:\.\d+)?(?:Z|[+-][\d:]+)?$")
 _BLOCK_CELLS = 1 << 22
 
@@ -37,7 +40,7 @@ def read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variable
         numbers = _plain_numbers(part)
         if numbers is None or len(np.unique(numbers)) <= _FEW_NUMBERS + 1:
             column = as_column(part, f"the column {name!r}")
-            if len(column.values) > _FEW_NUMBERS and (times := _times(column)) is not None:
+            if len(column.values) > _FEW_NUMBERS and (times := _times(column, name)) is not None:
                 variables[name] = times
                 continue
             is_numeric = all(type(value) in (int, float) for value in column.values)
@@ -76,8 +79,17 @@ def copies_predictions(variable: Variable, predicted: Column) -> bool:
     )
 
 
-def follows_scores(name: str, variable: Variable, logits: Floats | None) -> bool:
-    """A class's score or the model's confidence, on any scale. Any model errs where unsure."""
+def tells_errors(name: str, variable: Variable, wrong: Mask) -> bool:
+    """A column such as `correct`. By its values alone, it could be the whole cause of failure."""
+    if not _ERROR_NAME.search(name) or wrong.all() or not wrong.any():
+        return False
+    if isinstance(variable, Column):
+        return not np.isin(variable.codes[wrong], variable.codes[~wrong]).any()
+    return copies_predictions(variable, Column((False, True), wrong.astype(np.int32)))
+
+
+def follows_scores(name: str, variable: Variable, logits: Floats | None, labels: Ints) -> bool:
+    """A class's score, the model's confidence or its loss, on any scale. Any model errs where unsure."""
     from scipy import stats  # slow to import
 
     if isinstance(variable, Column) or variable.dtype.kind == "M":
@@ -90,6 +102,7 @@ def follows_scores(name: str, variable: Variable, logits: Floats | None) -> bool
     some = logits[rows]
     chances = special.log_softmax(some, axis=1)
     columns = [some[:, :_MOST_CODES], chances[:, :_MOST_CODES], chances.max(axis=1, keepdims=True)]
+    columns.append(np.take_along_axis(chances, labels[rows, None], axis=1))
     ranks = stats.rankdata(np.column_stack([variable[rows], *columns]), axis=0)
     ranks -= ranks.mean(axis=0)
     ranks /= np.linalg.norm(ranks, axis=0) + 1e-12
@@ -110,7 +123,7 @@ def rule_members(rules: Iterable[Rule], table: Any) -> list[Mask]:
             return condition.holds(numbers)
         column = as_column(columns[name], f"the column {name!r}")
         if condition.is_time:
-            if (times := _times(column)) is None:
+            if (times := _times(column, name)) is None:
                 raise InputError(f"The column {name!r} must hold dates, written as in 2025-01-31.")
             return condition.holds(times)
         if condition.is_range:
@@ -158,10 +171,12 @@ def _numbers(column: Column, required_of: str | None = None) -> Floats:
     return np.asarray(np.array([*numbers, np.nan])[column.codes])
 
 
-def _times(column: Column) -> Floats | None:
+def _times(column: Column, name: str) -> Floats | None:
     """Dates and times of any container are coded as ISO text. A time zone is dropped."""
-    matches = [_ISO_TIME.match(str(value)) for value in column.values[:1]]
-    matches += [_ISO_TIME.match(str(value)) for value in column.values[1:] if matches[0]]
+    texts = pl.Series(name, list(map(str, column.values)), pl.String)
+    texts = with_iso_dates(texts, texts.is_not_null())
+    matches = [_ISO_TIME.match(text) for text in texts[:1]]
+    matches += [_ISO_TIME.match(text) for text in texts[1:] if matches[0]]
     try:
         times = np.array([*(match[1] if match else "?" for match in matches), "NaT"], "M8[s]")
     except ValueError:

@@ -21,6 +21,7 @@ from worstgroup.workflow.discovery_inputs import (
     follows_scores,
     is_searchable,
     read_variables,
+    tells_errors,
 )
 from worstgroup.workflow.predictions import read_output
 
@@ -69,7 +70,8 @@ class Rows:
                 n
                 for n, v in part.table.items()
                 if (has_errors and copies_predictions(v, predicted))
-                or follows_scores(n, v, part.logits)
+                or follows_scores(n, v, part.logits, part.labels.codes)
+                or tells_errors(n, v, part.wrong)
             ],
         }
         left_out = {name for names in reasons.values() for name in names}

@@ -110,7 +110,7 @@ def prepare(
     parts, split_notes = complete_split(
         given, truth.codes, rng, needs_training=model.is_missing, subjects=subjects
     )
-    settled = settle_model(inputs, truth, parts, model, visible, rng)
+    settled = settle_model(inputs, truth, parts, model, visible, list(audited), rng)
     # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
     reference = None if given is None else given.for_bins
     known = as_attributes(visible, bins, parts.held_out if given is None else reference)

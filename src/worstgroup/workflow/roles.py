@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from worstgroup.core.errors import warn
 from worstgroup.core.types import Ints
 from worstgroup.data import column_types as types
 from worstgroup.data.cells import Cells
@@ -21,6 +22,8 @@ from worstgroup.data.tables import SEPARATORS, find_column, find_columns, outsid
 from worstgroup.data.usage import IsUsed, every_column, only
 from worstgroup.workflow.base_model import BaseSpec
 from worstgroup.workflow.repair import seeded
+
+_BLANK_MARKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 
 Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
 
@@ -82,6 +85,11 @@ def read_to_repair(
     data = _open(path, roles.named() if roles.features and groups is None else every_column)
     if groups is not None:
         cells = joined(data.cells, groups, roles.id)
+        # Its other columns are no features: `predict` will not have them.
+        is_named, is_ignored = roles.named(), only(*roles.ignore)
+        added = cells.rows.columns[data.rows.width :]
+        spare = [name for name in added if not (model_picks or is_named(name) or is_ignored(name))]
+        cells = cells._replace(rows=cells.rows.drop(spare))
         data = replace(data, rows=cells.rows, cells=cells)
     deciding = _deciding(data, roles, seed)
     data = _with_roles(data, roles, deciding)
@@ -182,6 +190,8 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series) -> Typed:
     data = _typed(data, [*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
     data = _typed(data, [roles.label], types.as_name, deciding)
     labels = find_column(data.rows, roles.label)
+    if labels.dtype == pl.String and (marks := labels.filter(labels.is_in(_BLANK_MARKS))).len():
+        warn(f"The label {marks[0]!r} is read as a class. If it is a blank, leave the cell empty.")
 
     def as_prediction(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
         """Spelled as the labels are, or else whatever it holds: 1.0 for the class 1, or scores."""

@@ -1,7 +1,8 @@
 """Settle the base model: from scores, a head or an estimator, or by fitting one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from worstgroup.data.splits import Split, stratified_sample
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Inputs
 
 _SAMPLE_ROWS, _COMPARED_ROWS = 50_000, 2000
+_ROWS_A_VALUE = 8
 _TRAINING_CELLS = 1 << 26
 _TIE = 1e-6  # a score at the threshold is positive, whatever rounding does to it
 _MOST_NEAR_TIES = 0.001
@@ -88,13 +90,15 @@ def settle_model(
     split: Split,
     model: ModelArguments,
     attributes: Mapping[str, Any],
+    audit_names: Collection[str],
     rng: np.random.Generator,
 ) -> Settled:
     """Whatever is learnt about the input here is learnt without the test rows."""
     sample, stated, notes = _thinned(split.held_out, _SAMPLE_ROWS), model.stated, []
     withheld: list[str] = []
     if not model.reads_attributes and model.head is None and model.model is None:
-        withheld = _attribute_columns(inputs.data, attributes, _thinned(sample, _COMPARED_ROWS))
+        rows = _thinned(sample, _COMPARED_ROWS)
+        withheld = _attribute_columns(inputs.data, attributes, audit_names, rows)
     if inputs.scores is not None:
         scores = inputs.scores[split.held_out]
         reading = read_scores(labels, scores, model.logits, stated)
@@ -219,19 +223,30 @@ def shifted(logits: Floats, cut: Correction | None) -> Floats:
     return logits if cut is None else cut.scale * logits + cut.bias
 
 
-def _attribute_columns(data: Any, attributes: Mapping[str, Any], rows: Ints) -> list[str]:
-    """The frame's columns that are attributes, by name or by content."""
-    if as_frame(data) is None or not attributes:
+def _attribute_columns(
+    data: Any, attributes: Mapping[str, Any], audit_names: Collection[str], rows: Ints
+) -> list[str]:
+    """The frame's columns that are attributes. The audit's are known by name alone."""
+    if as_frame(data) is None or not (attributes or audit_names):
         return []
     given = [as_column(take_rows(values, rows), name) for name, values in attributes.items()]
-    given = [column for column in given if len(column.values) > 1]
+    return [
+        name
+        for name, values in named_columns(take_rows(data, rows)).items()
+        if name in attributes
+        or name in audit_names
+        or (given and any(map(partial(_is_recoding, as_column(values, name)), given)))
+    ]
 
-    def is_attribute(name: str, values: Any) -> bool:
-        own = as_column(values, name)
-        return any(np.array_equal(own.codes, column.codes) for column in given)
 
-    columns = named_columns(take_rows(data, rows)).items()
-    return [name for name, values in columns if name in attributes or is_attribute(name, values)]
+def _is_recoding(column: Column, attribute: Column) -> bool:
+    """Whether the two pair off value for value, as sex and is_female do."""
+    own, given = column.codes[attribute.known], attribute.codes[attribute.known]
+    if (count := len(np.unique(given))) < 2 or len(np.unique(own)) != count:
+        return False
+    is_by_chance = len(given) < _ROWS_A_VALUE * count  # any two columns of unique values pair off
+    pairs = np.unique(np.column_stack([own, given]), axis=0)
+    return np.array_equal(own, given) or (len(pairs) == count and not is_by_chance)
 
 
 def _column_notes(spec: BaseSpec, withheld: list[str]) -> Iterator[str]:

@@ -29,6 +29,7 @@ from worstgroup.data.inputs import (
     is_wide_and_sparse,
 )
 from worstgroup.workflow.base_model import BaseModel, BaseSpec, Estimator, Inputs, OwnRule
+from worstgroup.workflow.boosted_trees import AsPandas
 from worstgroup.workflow.own_decisions import (
     decisions,
     own_logits,
@@ -66,7 +67,8 @@ def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> Ba
         base = BaseModel(spec, estimator=wrap_estimator(model, rule))
     if own_decisions and model is not final:
         rows = replace(base, spec=replace(spec, needs_estimator=False)).transform(sample)
-        whole = decisions(model, _transform([], reads_by_position(model), rows))
+        first = [step for step in transformers[:1] if isinstance(step, AsPandas)]
+        whole = decisions(model, _transform(first, reads_by_position(model), rows))
         require_agreement(whole == decisions(final, transformed), model, allowed=0)
     return base
 
@@ -131,7 +133,7 @@ def _steps(model: Any) -> tuple[list[Any], Any]:
             f"model must be a fitted scikit-learn classifier with scores, and this "
             f"{type(model).__name__} is not. Fit it first, or pass its logits= or head= instead."
         )
-    return [], model
+    return list(AsPandas.steps_for(model)), model
 
 
 def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:

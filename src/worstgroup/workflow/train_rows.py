@@ -14,7 +14,8 @@ from worstgroup.core.groups import Grouping
 from worstgroup.core.types import Ints
 from worstgroup.data.attributes import Bins, as_attributes, named_columns, require_bins_used
 from worstgroup.data.frames import as_polars
-from worstgroup.data.inputs import as_labels, match_classes
+from worstgroup.data.inputs import match_classes
+from worstgroup.data.labels import blank_labels_notes, read_labels
 from worstgroup.data.sources import Source, open_source, table_source
 from worstgroup.data.splits import TEST_SHARE, Split, read_split, stratified_part
 from worstgroup.data.store import Dataset
@@ -66,10 +67,12 @@ def read_source(data: Any, **columns: str | None) -> Source:
 def training_rows(
     table: pl.DataFrame, roles: Roles, bins: Bins | None, adapt_share: float, seed: int
 ) -> TrainingRows:
-    data, labels = Dataset(table), as_labels(find_column(table, roles.label))
+    data, labels = Dataset(table), read_labels(find_column(table, roles.label))
     marks = optional_column(data, roles.split, "split")
     given = None if marks is None else read_split(marks)
     split, notes = _completed(given, labels.codes, adapt_share, np.random.default_rng(seed))
+    used = np.arange(len(labels)) if given is None else np.union1d(given.outside_test, given.test)
+    notes += blank_labels_notes(labels, used)
     classes = labels.take(split.train).values
     if len(classes) < 2 or not len(split.val):
         raise InputError(
@@ -97,8 +100,9 @@ def _completed(
     split: Split | None, labels: Ints, adapt_share: float, rng: np.random.Generator
 ) -> tuple[Split, list[str]]:
     notes = []
+    split = split and Split(*(rows[labels[rows] >= 0] for rows in vars(split).values()))
     if split is None:
-        test, rest = stratified_part(np.arange(len(labels)), labels, TEST_SHARE, rng)
+        test, rest = stratified_part(np.flatnonzero(labels >= 0), labels, TEST_SHARE, rng)
         split = Split(train=rest, adapt=rest[:0], val=rest[:0], test=test)
         notes.append(f"No split was given, so {len(test):,} rows were set aside for the test.")
     if not len(split.val):

@@ -3,32 +3,44 @@
 A fine-tuned network's last layer collapses towards the class that it predicts, so its clusters
 within a class are just the right rows and the wrong ones. A split is taken for that when both hold:
 
-- the margin reproduces it: rows with like margins account for where its features lie;
+- the logits reproduce it: rows with like logits account for where its features lie;
 - the features add nothing: no head on them does much better than the margin, recalibrated.
 
 A model that leans wholly on a shortcut meets the first and not the second. One that has learnt the
 shortcut's true worth meets the second and not the first.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.methods.heads import CrossFit
+from worstgroup.methods.heads import CrossFit, HeadSpace, head_ridge
 
 _MOST_UNEXPLAINED = 0.08  # of the distance between a split's side and its class
 _LEAST_GAIN = 0.05  # of the class-balanced loss
 _PENALTIES = np.array([1e3, 1e-2, 1e-3, 1e-4])  # the first leaves only a scale and an intercept
 _COMPONENTS = 32
 _ROWS_A_BIN, _MOST_BINS, _SMALLEST_BIN = 20, 50, 5
+_KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
 
 
 @dataclass(frozen=True)
 class OwnDecision:
     fits: CrossFit
+
+    @classmethod
+    def of_predictions(cls, fits: CrossFit) -> "OwnDecision":
+        """For a model known only by its decisions: a head that imitates them gives the margins."""
+        space, rows = fits.space, fits.space.rows
+        design = space.design_for(rows.logits.argmax(axis=1), rows.n_classes)
+        weights = np.full((1, len(rows)), 1 / len(rows))
+        fitted = solve(design, weights, head_ridge(design, 1e-3), tolerance=SEARCH_TOLERANCE)
+        rows = replace(rows, logits=design.class_logits(fitted)[0].T.astype(np.float32))
+        return cls(replace(fits, space=HeadSpace(rows, space.basis, rows.design(space.basis))))
 
     def is_all_of(self, flag: Mask) -> bool:
         return self.unexplained(flag) < _MOST_UNEXPLAINED and not self._features_add
@@ -56,7 +68,11 @@ class OwnDecision:
         by_prediction = bins * (rows.n_classes + 1) + 1 + rows.logits.argmax(axis=1)
         _, cells, counts = np.unique(by_prediction, return_inverse=True, return_counts=True)
         bins = np.where(counts[cells] < _SMALLEST_BIN, bins * (rows.n_classes + 1), by_prediction)
-        return _less_means(points, bins), _less_means(points, rows.labels)
+        left = _less_means(points, bins)
+        if rows.n_classes > 2 and len(rows) >= _ROWS_A_TERM * (len(_KNOTS) + 1) * rows.n_classes:
+            terms = _less_means(_curves_of(rows.logits), bins)
+            left = left - terms @ np.linalg.lstsq(terms, left, rcond=1e-6)[0]
+        return left, _less_means(points, rows.labels)
 
     @cached_property
     def _features_add(self) -> bool:
@@ -64,6 +80,13 @@ class OwnDecision:
         margins = fits.heads(fits.path(fits.group_weights(classes), _PENALTIES)).margins
         losses = classes.means(np.logaddexp(0, -margins)).mean(axis=1)
         return bool(losses[1:].min() < (1 - _LEAST_GAIN) * losses[0])
+
+
+def _curves_of(logits: Floats) -> Floats:
+    """With many classes one margin is not the whole output: these span curves in every lead."""
+    gaps = (logits.max(axis=1, keepdims=True) - logits).astype(np.float64)
+    knots = np.quantile(gaps[gaps > 0], _KNOTS) if gaps.any() else _KNOTS
+    return np.hstack([gaps == 0, *(np.minimum(gaps, knot) for knot in knots)])
 
 
 def _less_means(points: Floats, keys: Ints) -> Floats:

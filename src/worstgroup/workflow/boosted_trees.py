@@ -1,0 +1,36 @@
+"""XGBoost and LightGBM read a Polars frame wrongly or not at all, so they get a pandas one."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class AsPandas:
+    """A first step of the model. `categorical` holds the places of the columns of categories."""
+
+    categorical: tuple[int, ...]
+
+    @classmethod
+    def steps_for(cls, final: Any) -> list["AsPandas"]:
+        libraries = {base.__module__.partition(".")[0] for base in type(final).__mro__}
+        if "xgboost" in libraries:
+            kinds = final.get_booster().feature_types or ()
+            return [cls(tuple(j for j, kind in enumerate(kinds) if kind == "c"))]
+        if "lightgbm" in libraries:
+            booster = final.booster_
+            places = booster.params.get("categorical_column") if booster.pandas_categorical else ()
+            return [cls(tuple(places or ()))]
+        return []
+
+    def transform(self, data: Any) -> Any:
+        if not isinstance(data, pl.DataFrame) or {pl.Categorical, pl.Enum} & {*data.dtypes}:
+            return data
+        if not find_spec("pandas"):
+            return data
+        import pandas as pd
+
+        frame = pd.DataFrame({column.name: column.to_numpy() for column in data})
+        return frame.astype({data.columns[j]: "category" for j in self.categorical})
