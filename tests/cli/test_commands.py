@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -165,6 +166,35 @@ def test_a_threshold_holds_from_audit_to_predict():
     run("predict run table.csv --out new.csv")
     is_right = pl.read_csv("new.csv")["prediction"].to_numpy() == PROBLEM.labels
     assert result["after"]["accuracy"] == pytest.approx(is_right[test].mean())
+
+
+def test_predict_keeps_a_column_that_was_added_to_its_output():
+    run("repair store --label label --method threshold --out run")
+    run("predict run store --keep place --out new.csv")
+    pl.read_csv("new.csv").select(pl.lit("checked").alias("review"), pl.all()).write_csv("new.csv")
+    assert "--overwrite" in run("predict run store --keep place --out new.csv", 2).stderr
+
+
+def test_a_groups_file_adds_no_features_and_is_not_joined_out_of_order():
+    table = pl.read_csv("table.csv").with_columns(case=pl.int_range(pl.len()) // 3)
+    table.drop("place").write_csv("table.csv")
+    more = table.select("place", site=pl.col("place") + 1, subject="case")
+    line = (
+        "repair table.csv --label label --scores s0,s1 --groups g.csv --attributes place --out run"
+    )
+    more.reverse().write_csv("g.csv")
+    assert "another order" in run(line, 2).stderr
+    more.write_csv("g.csv")
+    run(line)
+    run("predict run table.csv --out new.csv")
+
+
+def test_blank_labels_are_left_out_of_discovery_and_a_mark_for_them_is_warned_of():
+    table, is_blank = pl.read_csv("table.csv").drop("split"), pl.int_range(pl.len()) < 5
+    table.with_columns(pl.when(~is_blank).then("label")).write_csv("table.csv")
+    assert "in 5 of" in run("discover table.csv --label label --scores s0,s1 --out s.csv").stdout
+    Path("t.csv").write_text("y,guess\n" + "cat,cat\ndog,dog\n" * 5 + "NA,cat\n")
+    assert "'NA' is read as a class" in run("audit t.csv --label y --predictions guess").stderr
 
 
 def test_a_crash_is_no_failed_gate(monkeypatch):

@@ -111,3 +111,25 @@ def test_wide_sparse_features_are_repaired_and_searched():
     result = wg.repair(features, problem.labels, logits=problem.logits, attributes=problem.place)
     assert result.verdict == "improved"
     assert wg.discover(problem.labels, problem.logits, features=features).slices
+
+
+@pytest.mark.parametrize("form", ["counter", "last digits", "id column"])
+def test_a_subject_is_found_without_being_named(form):
+    source, rng = np.arange(200).repeat(5), np.random.default_rng(0)
+    copied = no_shortcut(200).take(source)
+    frame, logits = pd.DataFrame(copied.features).add_prefix("x"), copied.logits
+    if form == "counter":
+        frame["visit"] = np.arange(1000)
+    elif form == "last digits":
+        logits += 1e-9 * rng.normal(size=logits.shape)
+    else:
+        frame = (frame + rng.normal(size=frame.shape)).assign(patient_id=source)
+    result = wg.repair(frame, copied.labels, logits=logits, method="marla")
+    assert not set(source[result.rows["fitting"]]) & set(source[result.rows["audit"]])
+
+
+def test_a_few_huge_cells_do_not_flatten_a_column():
+    problem = no_shortcut(width=1)
+    frame = pd.DataFrame({"x": problem.features[:, 0] + 2 * problem.labels})
+    frame.loc[::200, "x"] = 1e30
+    assert wg.repair(frame, problem.labels).before.accuracy > 0.85

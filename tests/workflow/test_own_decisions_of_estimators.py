@@ -39,7 +39,7 @@ def test_before_is_what_the_estimator_predicts(model, n_classes, tmp_path):
 @pytest.mark.parametrize("is_asked_for", [False, True])
 def test_an_attribute_is_read_only_if_asked_for(name, is_asked_for):
     problem = spurious()
-    frame = pd.DataFrame({"a": problem.features[:, 0], name: problem.place})
+    frame = pd.DataFrame({"a": problem.features[:, 0], name: 1 - problem.place})
     result = wg.repair(
         frame,
         problem.labels,
@@ -49,18 +49,14 @@ def test_an_attribute_is_read_only_if_asked_for(name, is_asked_for):
     )
     first, second = (
         result.predict_proba(rows, logits=problem.logits)
-        for rows in (frame, frame.assign(**{name: 1 - problem.place}))
+        for rows in (frame, frame.assign(**{name: problem.place}))
     )
     assert np.array_equal(first, second) != is_asked_for
     assert any(note.startswith("The repair reads these columns: 'a'") for note in result.notes)
 
 
-def test_a_frames_column_names_may_be_numpy_strings(tmp_path):
-    """As XGBoost and LightGBM keep them."""
+def test_an_audit_attribute_is_withheld_by_its_name():
     problem = spurious(600)
-    frame = pd.DataFrame(problem.features).add_prefix("x")
-    model = BaggingClassifier(random_state=0).fit(frame, problem.labels)
-    model.feature_names_in_ = model.feature_names_in_.astype(str)
-    result = wg.repair(frame, problem.labels, model=model, method="marla")
-    result.save(tmp_path / "run")
-    assert (wg.load(tmp_path / "run", model=model).predict(frame) == result.predict(frame)).all()
+    frame = pd.DataFrame({"a": problem.features[:, 0], "place": problem.place})
+    given = {"logits": problem.logits, "audit_attributes": frame[["place"]], "method": "marla"}
+    assert wg.repair(frame, problem.labels, **given).correction.width == 1

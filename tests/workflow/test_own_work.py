@@ -1,12 +1,13 @@
 """No method marks its own work, and the advice weighs the cost."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from synthetic import collapsed, spurious
 
 import worstgroup as wg
 
-BEST_POSSIBLE = [(2, 1.0), (2, 1.6), (3, 1.6)]
+BEST_POSSIBLE = [(2, 1.0), (2, 1.6), (3, 1.6), (5, 1.2)]
 
 
 @pytest.mark.parametrize(("n_classes", "separation"), BEST_POSSIBLE)
@@ -21,6 +22,11 @@ def test_the_best_possible_model_is_left_alone(n_classes, separation):
 def test_its_mistakes_are_no_slice(n_classes, separation):
     features, labels, logits = collapsed(n_classes=n_classes, separation=separation)
     assert not wg.discover(labels, logits, features=features).slices
+
+
+def test_its_mistakes_are_no_slice_without_scores_either():
+    features, labels, logits = collapsed()
+    assert not wg.discover(labels, logits.argmax(axis=1), features=features).slices
 
 
 def test_a_tilt_between_its_classes_is_still_mended():
@@ -39,10 +45,13 @@ def test_inferred_groups_are_suspected_and_the_verdict_covers_the_classes():
     assert [group.accuracy for group in result.after.groups] == pytest.approx(recalls)
 
 
-def test_discovery_searches_dates_and_passes_over_ids_and_the_models_scores():
+@pytest.mark.parametrize("spelling", [None, "%Y-%m-%d", "%m/%d/%y", "%d/%m/%Y"])
+def test_discovery_searches_dates_and_passes_over_ids_and_the_models_output(spelling):
     rng, day = np.random.default_rng(0), np.arange(3000) // 10
     labels = rng.integers(2, size=3000)
-    risk = np.abs(labels - rng.uniform(0, np.where(day > 240, 0.9, 0.53)))
-    table = {"day": np.datetime64("2024-01-01") + day, "row_id": np.arange(3000), "risk": risk}
-    names = [found.name for found in wg.discover(labels, risk, table=table).slices]
-    assert names and all("day" in n and "row_id" not in n and "risk" not in n for n in names)
+    miss = rng.uniform(0, np.where(day > 240, 0.9, 0.53))
+    dates, risk = pd.DatetimeIndex(np.datetime64("2024-01-01") + day), np.abs(labels - miss)
+    table = pd.DataFrame({"day": dates.strftime(spelling) if spelling else dates})
+    table = table.assign(row_id=np.arange(3000), s=risk, nll=-np.log(1 - miss), correct=miss < 0.5)
+    slices = wg.discover(labels, risk, table=table).to_dict()["slices"]
+    assert {rule["column"] for found in slices for rule in found["conditions"]} == {"day"}

@@ -91,3 +91,28 @@ def test_auroc_depends_on_the_order_alone(power):
 def test_a_threshold_needs_two_classes():
     with pytest.raises(wg.InputError, match="two classes"):
         wg.audit([0, 1, 2], np.eye(3), threshold=0.2)
+
+
+@pytest.mark.parametrize("classes", [("<=50K", ">50K"), ("ER-", "ER+"), (0, 1), (False, True)])
+def test_columns_name_their_classes_in_any_spelling(classes):
+    labels = np.array(classes)[IS_BAD.astype(int)]
+    first, second = (f"p_{c}" if isinstance(c, str) else c for c in classes)
+    frame = pd.DataFrame({second: RISK, first: 1 - RISK})
+    assert wg.audit(labels, frame).accuracy == np.mean((RISK > 0.5) == IS_BAD)
+
+
+@pytest.mark.parametrize(("name", "classes"), [("spam_vs_ham", ["ham", "spam"]), ("model_a", "AB")])
+def test_a_name_that_only_mentions_a_class_inverts_nothing(name, classes):
+    labels = np.array(list(classes))[IS_BAD.astype(int)]
+    assert wg.audit(labels, pd.Series(RISK, name=name)).accuracy == np.mean((RISK > 0.5) == IS_BAD)
+
+
+def test_a_mark_for_blanks_does_not_make_logits_of_probabilities():
+    with pytest.raises(wg.InputError, match="stand for a blank"):
+        wg.audit(IS_BAD, np.where(np.arange(1500) % 4, RISK, -999))
+
+
+@pytest.mark.parametrize("scores", [np.log(RISK), 1.3 * RISK - 0.1, np.digitize(RISK, [0.3, 0.6])])
+def test_a_doubtful_reading_is_warned_of(scores):
+    with pytest.warns(wg.WorstGroupWarning, match="threshold"):
+        wg.audit(IS_BAD.astype(int), scores)

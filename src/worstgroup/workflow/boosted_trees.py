@@ -6,19 +6,23 @@ from typing import Any
 
 import polars as pl
 
+from worstgroup.core.errors import InputError
+
 
 @dataclass(frozen=True)
 class AsPandas:
     """A first step of the model. `categorical` holds the places of the columns of categories."""
 
     categorical: tuple[int, ...]
+    knows_categories: bool = True
 
     @classmethod
     def steps_for(cls, final: Any) -> list["AsPandas"]:
         libraries = {base.__module__.partition(".")[0] for base in type(final).__mro__}
         if "xgboost" in libraries:
-            kinds = final.get_booster().feature_types or ()
-            return [cls(tuple(j for j, kind in enumerate(kinds) if kind == "c"))]
+            booster = final.get_booster()
+            places = [j for j, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+            return [cls(tuple(places), knows_categories=hasattr(booster, "get_categories"))]
         if "lightgbm" in libraries:
             booster = final.booster_
             places = booster.params.get("categorical_column") if booster.pandas_categorical else ()
@@ -30,6 +34,11 @@ class AsPandas:
             return data
         if not find_spec("pandas"):
             return data
+        if self.categorical and not self.knows_categories:
+            raise InputError(
+                "This XGBoost does not store its categories, so a file's could be numbered wrongly. "
+                "Pass the pandas frame in Python, or refit with XGBoost 3.1 or later."
+            )
         import pandas as pd
 
         frame = pd.DataFrame({column.name: column.to_numpy() for column in data})

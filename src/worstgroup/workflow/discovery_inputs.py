@@ -89,7 +89,7 @@ def tells_errors(name: str, variable: Variable, wrong: Mask) -> bool:
 
 
 def follows_scores(name: str, variable: Variable, logits: Floats | None, labels: Ints) -> bool:
-    """A class's score, the model's confidence or its loss, on any scale. Any model errs where unsure."""
+    """A class's score, the confidence or the loss, on any scale. Any model errs where unsure."""
     from scipy import stats  # slow to import
 
     if isinstance(variable, Column) or variable.dtype.kind == "M":

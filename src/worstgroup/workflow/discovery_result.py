@@ -10,7 +10,8 @@ import polars as pl
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Mask, Value
 from worstgroup.data.attributes import named_columns
-from worstgroup.data.inputs import as_labels, count_rows, match_classes, require_aligned
+from worstgroup.data.inputs import count_rows, match_classes, require_aligned
+from worstgroup.data.labels import read_labels
 from worstgroup.evaluation.discovery_rules import Rule
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.report.summary import percent, span
@@ -102,7 +103,7 @@ class DiscoveryResult:
             else cluster_members(clusters, as_inputs(data, None).data if clusters else None, rows)
         )
         if labels is not None:
-            codes = match_classes(as_labels(labels), self._classes).codes
+            codes = match_classes(read_labels(labels), self._classes).codes
             own = [codes == self._classes.index(found.label) for found in self.slices]
             members = [inside & in_class for inside, in_class in zip(members, own, strict=True)]
         flags: dict[str, Mask] = {}

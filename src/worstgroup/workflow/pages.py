@@ -10,7 +10,7 @@ _MARK_WITHIN = 1 << 16
 
 
 def require_page_place(path: Path, *, overwrite: bool = False) -> None:
-    require_own_file(path, _is_report, overwrite=overwrite)
+    require_own_file(path, is_report, overwrite=overwrite)
 
 
 def write_page(page: str, path: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -19,6 +19,6 @@ def write_page(page: str, path: str | PathLike[str], *, overwrite: bool = False)
         file.write_bytes(page.encode())
 
 
-def _is_report(path: Path) -> bool:
+def is_report(path: Path) -> bool:
     with path.open("rb") as file:
         return _MARK in file.read(_MARK_WITHIN)

@@ -19,6 +19,7 @@ from worstgroup.data.files import require_own_folder, surviving, writing_folder
 from worstgroup.report.pages import repair_page
 from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.base_model import BaseModel, BaseSpec
+from worstgroup.workflow.pages import is_report
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -101,7 +102,8 @@ def read_run(path: Path) -> Run:
 
 
 def _is_run(folder: Path) -> bool:
-    return (folder / RECORD).is_file() and (folder / CORRECTION).is_file()
+    has_own_report = not (folder / REPORT).is_file() or is_report(folder / REPORT)
+    return (folder / RECORD).is_file() and (folder / CORRECTION).is_file() and has_own_report
 
 
 def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
