@@ -179,9 +179,8 @@ def test_a_groups_file_adds_no_features_and_is_not_joined_out_of_order():
     table = pl.read_csv("table.csv").with_columns(case=pl.int_range(pl.len()) // 3)
     table.drop("place").write_csv("table.csv")
     more = table.select("place", site=pl.col("place") + 1, subject="case")
-    line = (
-        "repair table.csv --label label --scores s0,s1 --groups g.csv --attributes place --out run"
-    )
+    line = "repair table.csv --label label --groups g.csv --attributes place --out run"
+    line += " --scores s0,s1"
     more.reverse().write_csv("g.csv")
     assert "another order" in run(line, 2).stderr
     more.write_csv("g.csv")

@@ -36,7 +36,7 @@ class AsPandas:
             return data
         if self.categorical and not self.knows_categories:
             raise InputError(
-                "This XGBoost does not store its categories, so a file's could be numbered wrongly. "
+                "This XGBoost does not store its categories, so a file's may be misnumbered. "
                 "Pass the pandas frame in Python, or refit with XGBoost 3.1 or later."
             )
         import pandas as pd
