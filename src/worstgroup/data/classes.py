@@ -61,7 +61,7 @@ def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) ->
 def score_names(scores: Any) -> tuple[str, ...]:
     """The names of a frame's columns, or a series's own."""
     name = getattr(scores, "name", None)
-    columns = [] if (frame := as_frame(scores)) is None else list(frame.columns)
+    columns: list[Any] = [] if (frame := as_frame(scores)) is None else list(frame.columns)
     if columns != list(range(len(columns))) or any(isinstance(c, bool) for c in columns):
         return tuple(map(str, columns))
     return (name,) if isinstance(name, str) else ()

@@ -25,8 +25,8 @@ class AsPandas:
             return [cls(tuple(places), knows_categories=hasattr(booster, "get_categories"))]
         if "lightgbm" in libraries:
             booster = final.booster_
-            places = booster.params.get("categorical_column") if booster.pandas_categorical else ()
-            return [cls(tuple(places or ()))]
+            named = booster.params.get("categorical_column") if booster.pandas_categorical else ()
+            return [cls(tuple(named or ()))]
         return []
 
     def transform(self, data: Any) -> Any:
