@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import worstgroup as wg
-from worstgroup.data.store import open_store
+from worstgroup.data.stores.store import open_store
 
 # name: store, attribute, split column
 SIX = {

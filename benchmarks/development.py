@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.store import open_store
+from worstgroup.data.stores.store import open_store
 
 PARTS = np.array(["train", "adapt", "val", "test"])
 

@@ -4,7 +4,7 @@ import numpy as np
 from cases import arguments, print_header, print_row
 
 import worstgroup as wg
-from worstgroup.data.store import open_store
+from worstgroup.data.stores.store import open_store
 
 KINDS = ("none", "fixed", "adaptive", "darp", "crest")
 UNLABELLED_A_CLASS = 1000

@@ -17,13 +17,13 @@ from cases import (
 
 import worstgroup as wg
 from worstgroup.core.loss import Basis
+from worstgroup.core.rows import Rows
 from worstgroup.core.solver import solve_path
 from worstgroup.core.spectrum import Covariances
 from worstgroup.methods import MARLA
-from worstgroup.methods.error_weights import error_weights, gamma_candidates
-from worstgroup.methods.held_out import HeldOut
-from worstgroup.methods.marla import VARIANCE_SHARES
-from worstgroup.methods.marla_problem import PENALTIES
+from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
+from worstgroup.methods.marla.method import VARIANCE_SHARES
+from worstgroup.methods.marla.problem import PENALTIES
 
 
 def print_methods(title, cases, methods):
@@ -61,12 +61,8 @@ def rows(data):
     }
     parts["adapt and half of val"] = parts["adapt"] | parts["half of val"]
     held = {
-        name: HeldOut(
-            case.features[mask],
-            case.logits[mask].astype(np.float32),
-            case.labels[mask],
-            (0, 1),
-            mask[mask],
+        name: Rows(
+            case.labels[mask], (0, 1), case.features[mask], case.logits[mask].astype(np.float32)
         )
         for name, mask in parts.items()
     }

@@ -9,10 +9,10 @@ import published_loop
 from cases import arguments, figures, print_header, print_row, six_tasks
 
 import worstgroup as wg
+from worstgroup.core.rows import Rows
 from worstgroup.methods import MARLA
-from worstgroup.methods.base import Job
-from worstgroup.methods.choice import choose
-from worstgroup.methods.held_out import HeldOut
+from worstgroup.methods.contract import Job
+from worstgroup.methods.selection.choice import choose
 
 
 def timed(function, *given, repeats=1, **options):
@@ -46,11 +46,11 @@ def marla(data):
     for case in six_tasks(data):
         part = case.take(np.flatnonzero(case.is_held_out))
         classes = tuple(range(case.logits.shape[1]))
-        rows = HeldOut(
-            part.features,
-            part.logits.astype(np.float32),
+        rows = Rows(
             part.labels,
             classes,
+            part.features,
+            part.logits.astype(np.float32),
             part.split == "adapt",
         )
         (theirs, slow), (ours, fast) = (

@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 from scipy import special
 
 import worstgroup as wg
-from worstgroup.methods.held_out import HeldOut
+from worstgroup.core.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def held_out(problem):
     """The rows as a method receives them, with no attributes."""
     part = problem.take(problem.rows("adapt", "val"))
     features, logits = part.features.astype(np.float32), part.logits.astype(np.float32)
-    return HeldOut(features, logits, part.labels, tuple(range(logits.shape[1])), part.rows("adapt"))
+    return Rows(part.labels, tuple(range(logits.shape[1])), features, logits, part.rows("adapt"))
 
 
 def failure_directions(count, n=4500, width=24, seed=0):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from worstgroup.core.moments import Moments
+from worstgroup.core.spectrum import Moments
 
 
 @given(st.integers(0, 99), st.lists(st.integers(1, 59), unique=True), st.sampled_from([1, 30, 1e5]))

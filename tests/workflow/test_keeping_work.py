@@ -8,7 +8,7 @@ import pytest
 from synthetic import assert_same_model, spurious
 
 import worstgroup as wg
-from worstgroup.data.files import writing_file
+from worstgroup.data.io.files import writing_file
 
 
 @pytest.fixture(scope="module")

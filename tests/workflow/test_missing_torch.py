@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from worstgroup.workflow.train import load_mlp, train
+from worstgroup.workflow.train.train import load_mlp, train
 
 
 @pytest.mark.parametrize("call", [lambda: train("mlp", {}, out="model"), lambda: load_mlp("model")])

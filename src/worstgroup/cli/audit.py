@@ -41,11 +41,11 @@ def audit(
     """Measure a model's accuracy on each group, with intervals."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit, show_gate
-    from worstgroup.data.files import require_apart
+    from worstgroup.data.io.files import require_apart
     from worstgroup.report.gate import require_minimum
-    from worstgroup.workflow.columns import audit_arguments
-    from worstgroup.workflow.pages import require_page_place
-    from worstgroup.workflow.roles import Roles, read_to_audit
+    from worstgroup.report.pages import require_page_place
+    from worstgroup.workflow.files.arguments import audit_arguments
+    from worstgroup.workflow.files.roles import Roles, read_to_audit
 
     if min_worst_group is not None:
         require_minimum(min_worst_group)

@@ -47,9 +47,9 @@ def compare(
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_comparison
-    from worstgroup.data.tables import find_column
-    from worstgroup.workflow.columns import repair_arguments
-    from worstgroup.workflow.roles import Roles, read_to_repair
+    from worstgroup.data.io.tables import find_column
+    from worstgroup.workflow.files.arguments import repair_arguments
+    from worstgroup.workflow.files.roles import Roles, read_to_repair
 
     roles = Roles(
         label,

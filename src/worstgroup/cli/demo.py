@@ -17,9 +17,9 @@ def demo(
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.demo import CREDIT, adult_table
-    from worstgroup.data.store import Dataset
-    from worstgroup.workflow.columns import repair_arguments
-    from worstgroup.workflow.roles import Roles
+    from worstgroup.data.stores.store import Dataset
+    from worstgroup.workflow.files.arguments import repair_arguments
+    from worstgroup.workflow.files.roles import Roles
     from worstgroup.workflow.run import REPORT, require_run_place
 
     if out is not None:

@@ -11,7 +11,7 @@ from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.report.text import printable
 
 if TYPE_CHECKING:
-    from worstgroup.workflow.discovery_result import DiscoveryResult
+    from worstgroup.workflow.discover.result import DiscoveryResult
 
 _DETAILED = 10
 
@@ -45,14 +45,14 @@ def discover(
 ) -> None:
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
-    from worstgroup.data.tables import require_table_place, write_table
-    from worstgroup.workflow.discovery_columns import (
+    from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.workflow.files.roles import Roles, read_to_discover
+    from worstgroup.workflow.files.slices import (
         discovery_arguments,
         free_name,
         is_slice_table,
         split_to_write,
     )
-    from worstgroup.workflow.roles import Roles, read_to_discover
 
     if out is not None:
         require_table_place(out, is_slice_table, data, overwrite=overwrite)
@@ -125,7 +125,7 @@ def discover(
 def _show(result: "DiscoveryResult") -> None:
     from worstgroup.cli.terminal import show_summary, show_table
     from worstgroup.report.summary import Summary
-    from worstgroup.workflow.discovery_result import HEADINGS, cells, headline, remarks
+    from worstgroup.workflow.discover.result import HEADINGS, cells, headline, remarks
 
     if result.slices:
         show_table(HEADINGS, [cells(found) for found in result.slices])

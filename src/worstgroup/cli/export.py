@@ -23,7 +23,7 @@ def export(
 ) -> None:
     """Merge a repair into the model's own last layer, to serve it without this package."""
     import worstgroup as wg
-    from worstgroup.data.files import require_apart
+    from worstgroup.data.io.files import require_apart
     from worstgroup.workflow.export import export as write
 
     require_apart(out, run, *([] if model is None else [Path(model)]))

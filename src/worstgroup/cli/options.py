@@ -88,7 +88,7 @@ def binned(values: list[str] | None) -> list[str]:
 
 
 def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
-    from worstgroup.data.tables import find_column
+    from worstgroup.data.io.tables import find_column
 
     parsed: dict[str, Any] = {}
     for name, text in pairs(values, "--bin").items():

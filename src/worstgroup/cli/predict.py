@@ -26,9 +26,9 @@ def predict(
     import polars as pl
 
     import worstgroup as wg
-    from worstgroup.data.tables import require_table_place, write_table
-    from worstgroup.workflow.columns import is_prediction_table, prediction_arguments
-    from worstgroup.workflow.roles import read_to_predict
+    from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.workflow.files.arguments import is_prediction_table, prediction_arguments
+    from worstgroup.workflow.files.roles import read_to_predict
 
     require_table_place(out, is_prediction_table, data, run, model, overwrite=overwrite)
     with progress_bar():

@@ -54,10 +54,10 @@ def repair(
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.tables import require_table_place, write_table
+    from worstgroup.data.io.tables import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.workflow.columns import is_spread_table, repair_arguments, spread_table
-    from worstgroup.workflow.roles import Roles, read_to_repair
+    from worstgroup.workflow.files.arguments import is_spread_table, repair_arguments, spread_table
+    from worstgroup.workflow.files.roles import Roles, read_to_repair
     from worstgroup.workflow.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))

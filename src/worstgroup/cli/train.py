@@ -59,7 +59,7 @@ def train(
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit
-    from worstgroup.data.sources import open_source
+    from worstgroup.data.layouts.sources import open_source
 
     rows = open_source(data, text=text, text_pair=text_pair, image=image).rows if bin_ else None
     with progress_bar() as progress:

@@ -1,12 +1,13 @@
-"""A linear head, and the linear correction that nearly every method yields."""
+"""What a repair yields: a linear correction or, for one method, an ensemble of prototypes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats, Ints, dense
 
 
 class Head(NamedTuple):
@@ -21,11 +22,33 @@ class Head(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """New logits = `scale` · base logits + features · `weight`ᵀ + `bias`."""
+    """New logits = `scale` · base logits + features · `weight`ᵀ + `bias`.
+
+    Parameters
+    ----------
+    weight : array of shape (n_classes, d)
+        One row a class, also when there are two.
+    bias : array of shape (n_classes,)
+        One constant a class.
+    scale : float, default 1
+        What the base logits count for. With 0, the correction is a new head.
+
+    Examples
+    --------
+    >>> Correction([[0], [2]], [0, -1]).apply(np.array([[3.0]]), np.array([[1.0, 1.0]])).tolist()
+    [[1.0, 6.0]]
+    """
 
     weight: Floats
     bias: Floats
     scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("weight", "bias"):  # a user's method may give lists, or whole numbers
+            array = np.asarray(getattr(self, name))
+            object.__setattr__(
+                self, name, array if array.dtype.kind == "f" else array.astype(float)
+            )
 
     @classmethod
     def zero(cls, n_classes: int, width: int) -> "Correction":
@@ -64,3 +87,30 @@ def margins(logits: Floats, labels: Ints) -> Floats:
     others = logits.copy()
     others[..., labels, rows] = -np.inf
     return np.asarray(logits[..., labels, rows] - others.max(axis=-2))
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """`points` are unit vectors: members × classes × width."""
+
+    points: Floats
+
+    @property
+    def width(self) -> int:
+        return int(self.points.shape[-1])
+
+    def apply(self, features: Floats, logits: Floats) -> Floats:
+        """The log of the members' mean probabilities. The base logits play no part."""
+        on_sphere = to_sphere(dense(features))
+        chances = (special.softmax(-distances(on_sphere, points), axis=1) for points in self.points)
+        return np.asarray(np.log(sum(chances) / len(self.points)))
+
+
+def to_sphere(features: Floats) -> Floats:
+    """Each row standardised across its own coordinates, then scaled to length 1."""
+    centred = features - features.mean(axis=1, keepdims=True)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12))
+
+
+def distances(on_sphere: Floats, points: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.maximum(2 - 2 * on_sphere @ points.T, 1e-8)))

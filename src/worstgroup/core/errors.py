@@ -1,4 +1,4 @@
-"""The errors and the warning that the package raises."""
+"""The errors and the warning that the package raises, and the sizes past which it refuses."""
 
 import difflib
 import warnings
@@ -50,3 +50,15 @@ def require_choice(kind: str, name: object, known: Iterable[str]) -> None:
     options = list(known)
     if name not in options:
         raise unknown_name(kind, name, options)
+
+
+# docs/formats.md lists these for users.
+MAX_CLASSES = 20_000
+MAX_GROUPS = 20_000
+MAX_FEATURES = 100_000
+MAX_COLUMNS = 130_000  # room for the features, a score for each class, and the attributes
+
+
+def require_at_most(count: int, limit: int, what: str, advice: str) -> None:
+    if count > limit:
+        raise InputError(f"There are {count:,} {what}, and the limit is {limit:,}. {advice}")

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
-from worstgroup.core.errors import InputError, listing, require_choice
-from worstgroup.core.limits import MAX_GROUPS, require_at_most
+from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
@@ -73,6 +72,11 @@ class Groups:
     def sizes(self) -> Floats:
         return self.totals(np.ones(self.membership.shape[1]))
 
+    @property
+    def is_grouped(self) -> Mask:
+        """The rows that are in some group."""
+        return np.asarray(self.membership.T @ np.ones(len(self)) > 0)
+
     def totals(self, values: Floats | Mask) -> Floats:
         """Sum `values` (..., rows) within each group, giving (..., groups)."""
         if values.ndim > 1 and self._dense is not None and values.dtype != np.float64:
@@ -99,7 +103,7 @@ class Groups:
         counts = self.membership @ sparse.csr_array((np.ones(len(rows)), (rows, subjects)))
         return np.asarray(np.maximum(self.sizes, 1) / np.maximum(counts.power(2).sum(axis=1), 1))
 
-    def spread(self, by_group: Floats) -> Floats:
+    def to_rows(self, by_group: Floats) -> Floats:
         """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""
         flat = np.asarray(self.membership.T @ by_group.reshape(-1, len(self)).T).T
         return flat.reshape(*by_group.shape[:-1], -1)
@@ -125,8 +129,7 @@ class Groups:
 
     def covering(self, others: "Groups") -> "Groups":
         """These groups, and those of `others` that share no row with any of them."""
-        is_grouped = self.membership.T @ np.ones(len(self)) > 0
-        missed = others.totals(is_grouped) == 0
+        missed = others.totals(self.is_grouped) == 0
         return Groups.union([self, others.select(missed)]) if missed.any() else self
 
     def usable(self) -> "Groups":

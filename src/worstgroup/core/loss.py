@@ -65,6 +65,12 @@ class Design:
             self.columns.dtype
         )
 
+    def mapped(self, parameters: Floats, matrix: Floats) -> Floats:
+        """Each problem's coefficients times `matrix`, which takes them to other columns."""
+        batch = len(parameters)
+        coefficients = parameters[:, :-1].reshape(batch, self.outputs, -1) @ matrix
+        return np.column_stack([coefficients.reshape(batch, -1), parameters[:, -1]])
+
     def logits(self, parameters: Floats) -> Floats:
         """batch × outputs × rows."""
         batch = len(parameters)
@@ -123,8 +129,8 @@ class Design:
         for block, rows in self._blocks(parameters):
             miss = np.abs(block.fit_of(parameters)[1])
             # The floor keeps steps modest where the probabilities have saturated.
-            spread = miss * (1 - miss) + 0.01 / self.outputs
-            diagonal += self._squared.take(rows).pull_back(spread * weights[:, None, rows])
+            variance = miss * (1 - miss) + 0.01 / self.outputs
+            diagonal += self._squared.take(rows).pull_back(variance * weights[:, None, rows])
         return diagonal
 
     def fit_of(self, parameters: Floats) -> tuple[Floats, Floats]:

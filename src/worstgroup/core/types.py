@@ -1,14 +1,44 @@
 """Type names shared by every layer."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Protocol, TypeAlias
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+ArrayLike: TypeAlias = Shaped | Sequence[Any]
+"""One entry a row: a list, or an array, Series, frame, sparse matrix or tensor of any library."""
+
+Frame: TypeAlias = Shaped | Mapping[str, Any]
+"""Named columns: a pandas, polars or Arrow table, or a dict."""
+
+AttributesLike: TypeAlias = ArrayLike | Frame
+"""One attribute as a column, or several as a frame. A blank is unknown."""
+
+HeadLike: TypeAlias = tuple[ArrayLike, ArrayLike | None]
+"""A last layer's weight (classes × features) and bias."""
+
+FilePath: TypeAlias = str | PathLike[str]
+
+
+class Classifier(Protocol):
+    """A scikit-learn classifier or Pipeline, or a model that acts like one."""
+
+    def fit(self, X: Any, y: Any, /) -> Any: ...
+    def predict(self, X: Any, /) -> Any: ...
+
 
 Value: TypeAlias = str | bool | int | float
 """A label or an attribute value, as the user wrote it."""
@@ -23,3 +53,8 @@ def no_progress(step: str, done: int, total: int) -> None:
 
 def dense(features: Any) -> Floats:
     return np.asarray(features.toarray() if hasattr(features, "toarray") else features)
+
+
+def plain_data(record: Any) -> dict[str, Any]:
+    """A record as plain data that `json.dumps` accepts."""
+    return dict(msgspec.json.decode(msgspec.json.encode(record)))

@@ -1,6 +1,5 @@
 """Turn a table's columns into standardised numbers, in a form that JSON can store."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints
-from worstgroup.data.inputs import (
+from worstgroup.data.validation.inputs import (
     WIDEST_MADE_DENSE,
     as_array,
     as_column,
@@ -21,17 +20,13 @@ from worstgroup.data.inputs import (
     loose_key,
     require_width,
 )
+from worstgroup.data.validation.subjects import is_named_as_id
 
 _MAX_CATEGORIES = 100
 _MIN_CATEGORY_ROWS = 2
 _MAX_DEVIATIONS = 10.0
 _SENTINEL_DISTANCES = 1e4
 _LARGEST_NUMBER = 1e100
-_ID_NAME = re.compile(
-    r"(.*[ _.-])?(id|uuid|mrn|nbr)|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|",
-    re.IGNORECASE,
-)
-_CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True)
@@ -103,10 +98,6 @@ class TableEncoder:
         dense = np.zeros((len(table), self.width), dtype=np.float32)
         np.put_along_axis(dense, places.T, entries.T, axis=1)
         return dense
-
-
-def is_named_as_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name.strip()) or _CAMEL_ID.fullmatch(name))
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -1,21 +1,19 @@
 """scikit-learn classifiers that fit a base model and repair it. See docs/scikit-learn.md."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from worstgroup.core.groups import GroupingKind
-from worstgroup.data.attributes import Bins
+from worstgroup.core.options import Grid
 from worstgroup.estimators.repairing import RepairingClassifier
-from worstgroup.estimators.rows import HELD_OUT_SIZE
-from worstgroup.methods.base import Method
-from worstgroup.methods.group_dro import GroupDRO
-from worstgroup.methods.marla import MARLA
-from worstgroup.methods.pseudo_labels import CONFIDENCE, ThresholdKind
+from worstgroup.methods.contract import Method
+from worstgroup.methods.marla.method import MARLA
+from worstgroup.methods.published.group_dro import GroupDRO
 from worstgroup.methods.registry import make_method
-from worstgroup.methods.selection import SelectionRule
-from worstgroup.methods.ssa import SSA
+from worstgroup.methods.ssa.method import SSA
+from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class WorstGroupClassifier(RepairingClassifier):
     """A classifier, repaired for its worst group with whatever attributes `fit` is given.
 
@@ -44,35 +42,13 @@ class WorstGroupClassifier(RepairingClassifier):
     (400,)
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        method: str | Method = "auto",
-        held_out_size: float = HELD_OUT_SIZE,
-        test_size: float = 0.0,
-        selection: str | SelectionRule | None = None,
-        max_accuracy_drop: float | None = None,
-        grouping: GroupingKind = "crossed",
-        by_class: bool = True,
-        bins: Bins | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.method = method
-        self.held_out_size = held_out_size
-        self.test_size = test_size
-        self.selection = selection
-        self.max_accuracy_drop = max_accuracy_drop
-        self.grouping = grouping
-        self.by_class = by_class
-        self.bins = bins
-        self.random_state = random_state
+    method: str | Method = "auto"
 
     def _method(self) -> Method:
         return make_method(self.method)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class MARLAClassifier(RepairingClassifier):
     """A classifier repaired by MARLA, which needs no attributes; any given serve selection.
 
@@ -80,39 +56,15 @@ class MARLAClassifier(RepairingClassifier):
     parameters and the fitted attributes are those of `WorstGroupClassifier`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        gamma: float | Sequence[float] | None = None,
-        rank: int | Sequence[int] | None = None,
-        class_balanced: bool = False,
-        held_out_size: float = HELD_OUT_SIZE,
-        test_size: float = 0.0,
-        selection: str | SelectionRule | None = None,
-        max_accuracy_drop: float | None = None,
-        grouping: GroupingKind = "crossed",
-        by_class: bool = True,
-        bins: Bins | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.gamma = gamma
-        self.rank = rank
-        self.class_balanced = class_balanced
-        self.held_out_size = held_out_size
-        self.test_size = test_size
-        self.selection = selection
-        self.max_accuracy_drop = max_accuracy_drop
-        self.grouping = grouping
-        self.by_class = by_class
-        self.bins = bins
-        self.random_state = random_state
+    gamma: Grid | None = None
+    rank: int | Sequence[int] | None = None
+    class_balanced: bool = False
 
     def _method(self) -> Method:
         return MARLA(gamma=self.gamma, rank=self.rank, class_balanced=self.class_balanced)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class SSAClassifier(RepairingClassifier):
     """A classifier repaired by SSA, for attributes that are known on only a few rows.
 
@@ -120,36 +72,10 @@ class SSAClassifier(RepairingClassifier):
     parameters and the fitted attributes are those of `WorstGroupClassifier`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        then: str | Method = "group-dro",
-        thresholds: ThresholdKind = "adaptive",
-        confidence: float = CONFIDENCE,
-        soft: bool = False,
-        held_out_size: float = HELD_OUT_SIZE,
-        test_size: float = 0.0,
-        selection: str | SelectionRule | None = None,
-        max_accuracy_drop: float | None = None,
-        grouping: GroupingKind = "crossed",
-        by_class: bool = True,
-        bins: Bins | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.then = then
-        self.thresholds = thresholds
-        self.confidence = confidence
-        self.soft = soft
-        self.held_out_size = held_out_size
-        self.test_size = test_size
-        self.selection = selection
-        self.max_accuracy_drop = max_accuracy_drop
-        self.grouping = grouping
-        self.by_class = by_class
-        self.bins = bins
-        self.random_state = random_state
+    then: str | Method = "group-dro"
+    thresholds: ThresholdKind = "adaptive"
+    confidence: float = CONFIDENCE
+    soft: bool = False
 
     def _method(self) -> Method:
         return SSA(
@@ -157,6 +83,7 @@ class SSAClassifier(RepairingClassifier):
         )
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class GroupDROClassifier(RepairingClassifier):
     """A classifier repaired by Group DRO, for attributes that are known on most rows.
 
@@ -164,32 +91,8 @@ class GroupDROClassifier(RepairingClassifier):
     parameters and the fitted attributes are those of `WorstGroupClassifier`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        adjustment: float | Sequence[float] | None = None,
-        penalty: float | Sequence[float] | None = None,
-        held_out_size: float = HELD_OUT_SIZE,
-        test_size: float = 0.0,
-        selection: str | SelectionRule | None = None,
-        max_accuracy_drop: float | None = None,
-        grouping: GroupingKind = "crossed",
-        by_class: bool = True,
-        bins: Bins | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.adjustment = adjustment
-        self.penalty = penalty
-        self.held_out_size = held_out_size
-        self.test_size = test_size
-        self.selection = selection
-        self.max_accuracy_drop = max_accuracy_drop
-        self.grouping = grouping
-        self.by_class = by_class
-        self.bins = bins
-        self.random_state = random_state
+    adjustment: Grid | None = None
+    penalty: Grid | None = None
 
     def _method(self) -> Method:
         given = {"adjustment": self.adjustment, "penalty": self.penalty}

@@ -1,5 +1,7 @@
 """What the repairing classifiers share: check the input, fit a base model, call `repair`."""
 
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,30 +13,43 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from worstgroup.core.errors import InputError, warn
-from worstgroup.core.types import Floats
-from worstgroup.data.attributes import Bins, named_columns
-from worstgroup.data.inputs import as_frame, as_labels, require_aligned, take_rows
-from worstgroup.data.subjects import Repeats
-from worstgroup.estimators.rows import HELD_OUT_SIZE, mark_rows
-from worstgroup.methods.base import Method, require_option
-from worstgroup.workflow.repair import repair, seeded
+from worstgroup.core.groups import GroupingKind
+from worstgroup.core.options import require_option
+from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.types import Classifier, Floats
+from worstgroup.data.validation.attributes import Bins, named_columns
+from worstgroup.data.validation.inputs import (
+    as_column,
+    as_frame,
+    as_labels,
+    require_aligned,
+    take_rows,
+)
+from worstgroup.data.validation.subjects import Repeats
+from worstgroup.methods.contract import Method, SelectionRule
+from worstgroup.workflow.repair.repair import repair
+
+HELD_OUT_SIZE = 0.4
 
 
+# A dataclass writes the `__init__` from which scikit-learn reads an estimator's parameters.
+@dataclass(repr=False, eq=False)
 class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Subclasses hold their parameters and name their method."""
+    """Subclasses add their method's parameters, and make the method."""
 
     # Requested from the start: attributes that a search is given have no other use here.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"attributes": True}
 
-    estimator: Any
-    held_out_size: float
-    test_size: float
-    selection: Any
-    max_accuracy_drop: float | None
-    grouping: Any
-    by_class: bool
-    bins: Bins | None
-    random_state: Any
+    estimator: Classifier | None = None
+    _: KW_ONLY
+    held_out_size: float = HELD_OUT_SIZE
+    test_size: float = 0.0
+    selection: str | SelectionRule | None = None
+    max_accuracy_drop: float | None = None
+    grouping: GroupingKind = "crossed"
+    by_class: bool = True
+    bins: Bins | None = None
+    random_state: int | np.random.RandomState | None = 0
 
     def _method(self) -> Method:
         raise NotImplementedError
@@ -50,6 +65,14 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             not is_frozen or self.held_out_size == HELD_OUT_SIZE,
             "held_out_size has no effect with a frozen estimator. Leave it out.",
         )
+        require_option(
+            isinstance(self.test_size, Real) and 0 <= self.test_size < 1,
+            "test_size must be a share of at least 0 and below 1.",
+        )
+        require_option(
+            isinstance(self.held_out_size, Real) and 0 < self.held_out_size < 1,
+            "held_out_size must be a share between 0 and 1.",
+        )
         data, labels = self._read(X, reset=True), _read_labels(y)
         columns = named_columns(attributes)
         require_aligned(X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns)
@@ -58,10 +81,12 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("y holds one class. A classifier needs rows of two or more.")
         seed = self.random_state
         seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
-        held_out_size = None if is_frozen else self.held_out_size
         subjects = Repeats.find(data, None, coded.codes).subjects(np.arange(len(coded)))
-        split = mark_rows(
-            coded.codes, columns, held_out_size, self.test_size, seeded(seed), subjects
+        has_attributes = np.zeros(len(labels), dtype=bool)
+        for name, values in columns.items():
+            has_attributes |= as_column(values, f"the attribute {name!r}").known
+        split = Splitter(coded.codes, seeded(seed), subjects).for_estimator(
+            self.test_size, None if is_frozen else self.held_out_size, has_attributes
         )
 
         base = None if self.estimator is None else clone(self.estimator)

@@ -9,8 +9,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
 from worstgroup.core.groups import GroupingKind
-from worstgroup.data.attributes import Bins, named_columns
-from worstgroup.data.inputs import as_column, as_frame
+from worstgroup.data.validation.attributes import Bins, named_columns
+from worstgroup.data.validation.inputs import as_column, as_frame
 from worstgroup.workflow.audit import audit
 
 

@@ -9,16 +9,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from worstgroup.core.columns import UNKNOWN, Column
-from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.limits import MAX_CLASSES, require_at_most
+from worstgroup.core.errors import MAX_CLASSES, InputError, require_at_most, require_choice
+from worstgroup.core.options import require_option
 from worstgroup.core.types import Floats
-from worstgroup.data.inputs import as_column, require_aligned
-from worstgroup.methods.base import require_option
-from worstgroup.methods.crest import crest
-from worstgroup.methods.darp import darp
-from worstgroup.methods.heads import principal_basis
-from worstgroup.methods.pseudo_labels import CONFIDENCE
-from worstgroup.methods.semi_supervised import by_thresholds, self_train
+from worstgroup.data.validation.inputs import as_column, require_aligned
+from worstgroup.methods.fitting.cross_fit import principal_basis
+from worstgroup.methods.semi_supervised.crest import crest
+from worstgroup.methods.semi_supervised.darp import darp
+from worstgroup.methods.semi_supervised.self_training import by_thresholds, self_train
+from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE
 
 _LABELLERS = {
     "adaptive": by_thresholds("adaptive"),

@@ -40,10 +40,10 @@ def difference_lower_bound(
     """
     z = -special.ndtri(tail)
     (share_1, low_1, _), (share_2, _, high_2) = _wilson(*first, z), _wilson(*second, z)
-    spread = np.sqrt(first[0] * (1 - share_1) * second[0] * (1 - share_2))
+    deviations = np.sqrt(first[0] * (1 - share_1) * second[0] * (1 - share_2))
     # Newcombe's continuity correction keeps a handful of changed rows from looking certain.
     corrected = np.where(co_moment > 0, np.maximum(co_moment - 0.5, 0), co_moment)
-    correlation = np.clip(corrected / np.maximum(spread, 1e-12), -1, 1)
+    correlation = np.clip(corrected / np.maximum(deviations, 1e-12), -1, 1)
     down, up = share_1 - low_1, high_2 - share_2
     reach = np.sqrt(np.maximum(down**2 + up**2 - 2 * correlation * down * up, 0))
     return np.asarray(share_1 - share_2 - reach)

@@ -11,8 +11,7 @@ from safetensors.numpy import save
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import MissingExtraError
 from worstgroup.core.types import Value
-from worstgroup.data.files import require_own_file, writing_file
-from worstgroup.data.receipts import holds
+from worstgroup.data.io.files import holds, require_own_file, writing_file
 
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _OPSET, _IR_VERSION = 17, 8

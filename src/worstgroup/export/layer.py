@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.inputs import as_head, loose_key
-from worstgroup.data.outputs import held_threshold, with_threshold
+from worstgroup.data.validation.inputs import as_head, loose_key
+from worstgroup.models.networks.outputs import held_threshold, with_threshold
 
 # A stored head may have passed through single precision.
 _TOLERANCE = 1e-6

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from worstgroup.core.errors import InputError
-from worstgroup.data.files import require_own_file, writing_file
-from worstgroup.data.receipts import holds
+from worstgroup.data.io.files import holds, require_own_file, writing_file
 
 _SIGNATURE = b"\nexported by worstgroup\n"  # loading ignores what follows the pickle
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
-from worstgroup.data.inputs import as_array
+from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
 
 

@@ -4,8 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from worstgroup.core.errors import warn
-from worstgroup.data.files import require_own_folder, surviving, writing_folder
-from worstgroup.data.receipts import is_as_listed, listed_files, write_receipt
+from worstgroup.data.io.files import (
+    is_as_listed,
+    listed_files,
+    require_own_folder,
+    surviving,
+    write_receipt,
+    writing_folder,
+)
 
 # Tells an earlier export, which may be replaced, from a model folder, which may not.
 RECEIPT = "worstgroup.json"

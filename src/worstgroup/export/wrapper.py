@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
-from worstgroup.data.scores import ScoreKind, as_scores, to_logits
+from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 
 class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

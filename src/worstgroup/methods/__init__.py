@@ -1,19 +1,83 @@
-"""The repair methods and the selection rules, by class name. A method's fields are its options."""
+"""The repair methods, the selection rules, and what a method of your own is made from."""
 
-from typing import Any
+from worstgroup.core.correction import Correction
+from worstgroup.core.rows import Rows
+from worstgroup.methods import registry
+from worstgroup.methods.auto import Auto
+from worstgroup.methods.conformance import check_method
+from worstgroup.methods.contract import Candidates, Job, Method, Search
+from worstgroup.methods.from_weights import FromWeights
+from worstgroup.methods.group_inference.evidence import WorstInferredGroup
+from worstgroup.methods.marla import MARLA
+from worstgroup.methods.published.afr import AFR
+from worstgroup.methods.published.cvar_dro import CVaRDRO
+from worstgroup.methods.published.dfr import DFR
+from worstgroup.methods.published.dpe import DPE
+from worstgroup.methods.published.ea import EA
+from worstgroup.methods.published.eiil import EIIL
+from worstgroup.methods.published.gic import GIC
+from worstgroup.methods.published.group_balanced import GroupBalanced
+from worstgroup.methods.published.group_dro import GroupDRO
+from worstgroup.methods.published.gsr import GSR
+from worstgroup.methods.published.jtt import JTT
+from worstgroup.methods.published.lff import LfF
+from worstgroup.methods.published.xrm import XRM
+from worstgroup.methods.selection import WorstClass, WorstGroup
+from worstgroup.methods.selection.threshold import ThresholdShift
+from worstgroup.methods.ssa import SSA
 
-from worstgroup.methods.registry import METHODS, RULES
+__all__ = [
+    "AFR",
+    "DFR",
+    "DPE",
+    "EA",
+    "EIIL",
+    "GIC",
+    "GSR",
+    "JTT",
+    "MARLA",
+    "SSA",
+    "XRM",
+    "Auto",
+    "CVaRDRO",
+    "Candidates",
+    "Correction",
+    "FromWeights",
+    "GroupBalanced",
+    "GroupDRO",
+    "Job",
+    "LfF",
+    "Method",
+    "Rows",
+    "Search",
+    "ThresholdShift",
+    "WorstClass",
+    "WorstGroup",
+    "WorstInferredGroup",
+    "check_method",
+]
 
-# Taken from the registry, so that a new method is named in one place only.
-_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in [*METHODS.values(), *RULES.values()]}
-__all__ = sorted(_CLASSES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _CLASSES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _CLASSES[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
+registry.METHODS |= {
+    "auto": Auto,
+    "marla": MARLA,
+    "ssa": SSA,
+    "group-dro": GroupDRO,
+    "group-balanced": GroupBalanced,
+    "dfr": DFR,
+    "xrm": XRM,
+    "jtt": JTT,
+    "afr": AFR,
+    "cvar-dro": CVaRDRO,
+    "lff": LfF,
+    "eiil": EIIL,
+    "gsr": GSR,
+    "dpe": DPE,
+    "ea": EA,
+    "gic": GIC,
+    "threshold": ThresholdShift,
+}
+registry.RULES |= {
+    "worst-class": WorstClass,
+    "worst-group": WorstGroup,
+    "worst-inferred-group": WorstInferredGroup,
+}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import mean, stdev
 
+from worstgroup.report.pages import render
 from worstgroup.report.record import Knowledge, Seen
-from worstgroup.report.render import render
 from worstgroup.report.summary import Summary, percent
 
 BASE_MODEL = "base model"

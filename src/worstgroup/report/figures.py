@@ -1,21 +1,29 @@
-"""The charts, as inline SVG. Drawn without pyplot, so that no plot setting changes.
+"""The charts. A page's are inline SVG, drawn without pyplot so that no plot setting changes.
 
 Marks differ in shape as well as colour, for grey print and for colour-blind readers.
 """
 
 import io
 import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from worstgroup.methods.choice import Selection
 from worstgroup.methods.details import Subspace
+from worstgroup.methods.selection.choice import Selection
+from worstgroup.report.text import printable
 
 _INK, _GREY, _GRID, _BLUE, _ORANGE = "#1b2430", "#66707d", "#e3e7ec", "#0b62a4", "#c25700"
+_MARKS = (("s", _GREY), ("o", _BLUE), ("^", _ORANGE), ("D", _INK), ("v", "#2e7d4f"))
 _ID = re.compile(r'(\bid="|href="#|url\(#)([^")]+)')
+
+Dot: TypeAlias = tuple[float | None, float | None, float | None]
+"""A share, then the ends of its interval. None draws nothing."""
 
 
 def frontier(selection: Selection) -> str:
@@ -58,6 +66,29 @@ def spectrum(subspace: Subspace) -> str:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.xaxis.grid(False)
     return _as_svg(figure, "spectrum")
+
+
+def dots(
+    names: Sequence[str], series: Mapping[str, Sequence[Dot]], label: str, ax: Axes | None
+) -> Axes:
+    """A line for each name, from the top, with a dot and an interval for each series."""
+    if ax is None:
+        from matplotlib import pyplot  # so that the chart shows as the user's others do
+
+        height = 1.3 + 0.3 * len(names) * max(len(series) / 2, 1)
+        _, ax = pyplot.subplots(figsize=(7.4, height), layout="constrained")
+    for number, (title, marks) in enumerate(series.items()):
+        marker, colour = _MARKS[(number + (len(series) == 1)) % len(_MARKS)]
+        shares, lows, highs = 100 * np.array(marks, dtype=float).reshape(-1, 3).T
+        places = np.arange(len(names)) + 0.6 * ((number + 0.5) / len(series) - 0.5)
+        ax.hlines(places, lows, highs, color=colour, linewidth=1.2)
+        ax.plot(shares, places, marker, color=colour, label=title)
+    ax.set_yticks(range(len(names)), map(printable, names), parse_math=False, usetex=False)
+    ax.set(xlabel=f"{label} (%)", ylim=(max(len(names), 1) - 0.5, -0.5), axisbelow=True)
+    ax.grid(axis="x", color=_GRID)
+    if len(series) > 1:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(series), frameon=False)
+    return ax
 
 
 def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:

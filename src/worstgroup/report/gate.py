@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from worstgroup.core.errors import InputError
-from worstgroup.evaluation.audit import NO_KNOWN_GROUP, AuditRecord, GroupAccuracy
+from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.report.summary import percent, span
 
@@ -57,7 +57,7 @@ def _outcome(audit: AuditRecord, minimum: float) -> tuple[Outcome, str]:
         # The lowest group may be a tiny one, so name the one that is surest to be too low.
         culprit = min((g for g in audit.groups if g.counted), key=lambda g: g.interval[1])
         return Outcome.FAIL, f"{evidence} lies below {bar}. Look first at {_describe([culprit])}."
-    if NO_KNOWN_GROUP in audit.notes:
+    if not audit.has_known_groups:
         return Outcome.TOO_LITTLE_EVIDENCE, "No row has a known group. Fill in the attributes."
     if interval[0] < minimum:
         unsure = [g for g in audit.groups if g.counted and g.interval[0] < minimum]

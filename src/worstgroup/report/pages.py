@@ -1,11 +1,25 @@
-"""The self-contained pages: what each shows, handed to its template."""
+"""The self-contained pages: what each shows, handed to its template.
 
+From a template and its data to a page, in which users' text is only ever text.
+
+Write a report to a file of its own.
+"""
+
+import html
+from functools import cache
+from os import PathLike
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from worstgroup.data.io.files import require_own_file, writing_file
 from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.report import summary, tables
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
-from worstgroup.report.render import render
 from worstgroup.report.summary import summarise_audit, summarise_repair
 from worstgroup.report.tables import group_changes, overall_figures
+from worstgroup.report.text import printable
 
 
 def audit_page(audit: AuditRecord, gate: Gate | None = None) -> str:
@@ -37,3 +51,67 @@ def repair_page(record: RepairRecord) -> str:
         frontier=figures.frontier(record.selection),
         spectrum=None if subspace is None else figures.spectrum(subspace),
     )
+
+
+def render(template: str, **data: object) -> str:
+    """Fill in a template that extends `base.html`, which needs `summary` among the data."""
+    return _environment().get_template(template).render(data)
+
+
+def framed(page: str) -> str:
+    """The page for a notebook: in a frame, so that neither one's styles reach the other."""
+    return (
+        f'<iframe title="worstgroup report" sandbox srcdoc="{html.escape(page)}" '
+        'style="width: 100%; height: 680px; border: 1px solid #d5dae1; resize: vertical">'
+        "</iframe>"
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("worstgroup.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_spelled_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": summary.percent,
+        "span": summary.span,
+        "thousands": "{:,}".format,
+        "signed": lambda share: f"{100 * share:+.1f}",
+        "score_cells": tables.score_cells,
+        "threshold_cells": tables.threshold_cells,
+        "worst_first": tables.worst_first,
+    }
+    environment.globals |= {
+        "SCORE_HEADINGS": tables.SCORE_HEADINGS,
+        "THRESHOLD_HEADINGS": tables.THRESHOLD_HEADINGS,
+    }
+    return environment
+
+
+def _spelled_out(value: object) -> object:
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return printable(value) if is_text else value
+
+
+_MARK = "<b>worstgroup</b> ·".encode()
+_MARK_WITHIN = 1 << 16
+
+
+def require_page_place(path: Path, *, overwrite: bool = False) -> None:
+    require_own_file(path, is_report, overwrite=overwrite)
+
+
+def write_page(page: str, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    require_page_place(Path(path), overwrite=overwrite)
+    with writing_file(Path(path)) as file:
+        file.write_bytes(page.encode())
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK in file.read(_MARK_WITHIN)

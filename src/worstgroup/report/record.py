@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 from worstgroup.core.types import Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
-from worstgroup.methods.choice import Selection
 from worstgroup.methods.details import Details
+from worstgroup.methods.selection.choice import Selection
 
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
 # Only runs of format version 1 hold "inferred groups".
@@ -23,7 +23,7 @@ class Seen:
 
 
 @dataclass(frozen=True)
-class HeavyRow:
+class Mistake:
     """A held-out row, with the probability that the base model gives to its label."""
 
     id: Value | None
@@ -59,5 +59,5 @@ class RepairRecord:
     seen: dict[str, Seen]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    heaviest_rows: tuple[HeavyRow, ...] = field(default=(), kw_only=True)
+    heaviest_rows: tuple[Mistake, ...] = field(default=(), kw_only=True)
     suspected: tuple[Suspected, ...] = field(default=(), kw_only=True)

@@ -1,6 +1,6 @@
 """`audit`: how a model's accuracy differs between groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
@@ -8,27 +8,25 @@ import numpy as np
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Ints, Value
-from worstgroup.data.attributes import (
+from worstgroup.core.rows import Rows
+from worstgroup.core.splits import Split
+from worstgroup.core.types import Value
+from worstgroup.data.validation.attributes import (
     Bins,
     as_attributes,
     bin_notes,
     named_columns,
     require_bins_used,
 )
-from worstgroup.data.inputs import require_aligned
-from worstgroup.data.labels import blank_labels_notes, read_labels
-from worstgroup.data.reading import Stated
-from worstgroup.data.scores import ScoreKind
-from worstgroup.data.splits import read_split
-from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.data.validation.inputs import blank_labels_notes, read_labels, require_aligned
+from worstgroup.data.validation.splits import read_split
+from worstgroup.evaluation.audit import Auditor, AuditRecord
+from worstgroup.models.outputs import read_output
+from worstgroup.models.reading import Stated
+from worstgroup.models.scores import ScoreKind
 from worstgroup.report.gate import Gate, decide
-from worstgroup.report.pages import audit_page
-from worstgroup.report.render import framed
+from worstgroup.report.pages import audit_page, framed, write_page
 from worstgroup.report.summary import summarise_audit
-from worstgroup.workflow.audit_rows import audit_rows
-from worstgroup.workflow.pages import write_page
-from worstgroup.workflow.predictions import read_output
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,22 +107,17 @@ def audit(
     )
     require_bins_used(bins, list(columns))
     truth = read_labels(labels)
-    judged: Ints = np.arange(len(truth))
-    notes, train, reference = [], None, None
-    if split is not None:
-        parts = read_split(split)
-        if not len(parts.test):
-            raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-        judged, train = parts.test, parts.train[truth.known[parts.train]]
-        reference = parts.for_bins
-        notes.append(f"The {len(judged):,} rows marked 'test' were audited.")
-    notes += blank_labels_notes(truth, judged)
-    judged = judged[truth.known[judged]]
+    parts = Split(test=np.arange(len(truth))) if split is None else read_split(split)
+    if not len(parts.test):
+        raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
+    notes = [] if split is None else [f"The {len(parts.test):,} rows marked 'test' were audited."]
+    notes += blank_labels_notes(truth, parts.test)
+    train, test = (rows[truth.known[rows]] for rows in (parts.train, parts.test))
     stated = Stated(classes, score_kind, threshold, positive)
     part = "labelled" if split is None else "test"
-    output = read_output(truth, judged, predictions, scores, stated, part)
-    known = as_attributes(columns, bins, reference)
+    output = read_output(truth, test, predictions, scores, stated, part)
+    known = as_attributes(columns, bins, parts.for_bins)
     notes += [*output.notes, *bin_notes(known, bins)]
-    rows = audit_rows(output.labels, known, Grouping(grouping, by_class), judged, train)
-    rows = replace(rows, notes=(*notes, *rows.notes))
-    return AuditResult.of(rows.measure(output.predicted, output.scores))
+    rows = Rows.of(output.labels, known, Grouping(grouping, by_class))
+    auditor = Auditor.of(rows, Split(train, test=test), notes)
+    return AuditResult.of(auditor.measure(output.predicted, output.scores))

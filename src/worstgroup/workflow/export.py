@@ -6,25 +6,23 @@ from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice, warn
-from worstgroup.data.files import require_apart
-from worstgroup.data.inputs import loose_key
+from worstgroup.data.io.files import require_apart
+from worstgroup.data.validation.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import head_files, pickles, transformers_folder
 from worstgroup.export.layer import LinearRepair
-
-if TYPE_CHECKING:
-    from worstgroup.workflow.result import RepairResult
+from worstgroup.workflow.run import Run
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
 
 
-def merge_into(result: "RepairResult", model: Any) -> Any:
+def merge_into(result: Run, model: Any) -> Any:
     """A copy of a torch module or scikit-learn classifier, with the repair in its last layer.
 
     A scikit-learn model with no such layer comes back in a wrapper, with a warning.
@@ -36,7 +34,7 @@ def merge_into(result: "RepairResult", model: Any) -> Any:
 
 
 def export(
-    result: "RepairResult",
+    result: Run,
     path: str | PathLike[str],
     to: str,
     model: Any = None,
@@ -64,7 +62,7 @@ def export(
         _export_head(result, repair, Path(path), to, overwrite)
 
 
-def _linear(result: "RepairResult") -> LinearRepair:
+def _linear(result: Run) -> LinearRepair:
     correction: object = result.correction
     if not isinstance(correction, Correction):
         raise InputError(
@@ -82,7 +80,7 @@ def _is_instance(model: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
 
-def _merge_module(result: "RepairResult", repair: LinearRepair, module: Any) -> Any:
+def _merge_module(result: Run, repair: LinearRepair, module: Any) -> Any:
     from worstgroup.export.torch_module import merge_module
     from worstgroup.export.transformers_model import merge_pretrained
 
@@ -92,7 +90,7 @@ def _merge_module(result: "RepairResult", repair: LinearRepair, module: Any) -> 
     return module
 
 
-def _merge_estimator(result: "RepairResult", repair: LinearRepair, model: Any) -> Any:
+def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export import sklearn_model
 
     final = sklearn_model.final_step(model)
@@ -108,9 +106,9 @@ def _merge_estimator(result: "RepairResult", repair: LinearRepair, model: Any) -
     return _wrapped(result, model)
 
 
-def _wrapped(result: "RepairResult", model: Any) -> Any:
+def _wrapped(result: Run, model: Any) -> Any:
     from worstgroup.export.wrapper import RepairedClassifier
-    from worstgroup.workflow.sklearn_model import wrap_estimator
+    from worstgroup.models.estimators import wrap_estimator
 
     base, scored_by, order = result._base, None, None
     if model is not None:
@@ -144,7 +142,7 @@ def _wrapped(result: "RepairResult", model: Any) -> Any:
 
 
 def _export_sklearn(
-    result: "RepairResult", repair: LinearRepair, path: Path, model: Any, overwrite: bool
+    result: Run, repair: LinearRepair, path: Path, model: Any, overwrite: bool
 ) -> None:
     exported = (
         _wrapped(result, None)
@@ -155,13 +153,13 @@ def _export_sklearn(
 
 
 def _export_transformers(
-    result: "RepairResult", repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
+    result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
 ) -> None:
     if not all(map(find_spec, ("torch", "transformers", "PIL"))):
         raise MissingExtraError("torch", "Exporting a transformers model")
     from worstgroup.export.transformers_model import merge_pretrained
-    from worstgroup.neural.serving import processor_for
-    from worstgroup.neural.weights import load_as_saved
+    from worstgroup.models.networks.serving import processor_for
+    from worstgroup.models.networks.weights import load_as_saved
 
     _require_own_features(result)
     is_named = isinstance(model, str | PathLike)
@@ -180,9 +178,7 @@ def _export_transformers(
     transformers_folder.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
 
 
-def _export_head(
-    result: "RepairResult", repair: LinearRepair, path: Path, to: str, overwrite: bool
-) -> None:
+def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
     _require_own_features(result)
     correction, base = repair.correction, result._base
     if repair.head is not None:
@@ -207,7 +203,7 @@ def _export_head(
         )
 
 
-def _require_own_features(result: "RepairResult") -> None:
+def _require_own_features(result: Run) -> None:
     if result._base.spec.encoder is not None:
         raise InputError(
             "This repair reads table columns that worstgroup encodes, so no last layer can serve "

@@ -1,25 +1,26 @@
 """The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from worstgroup.core.correction import Correction, Head
+from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError
-from worstgroup.core.prototypes import Prototypes
-from worstgroup.core.types import Ints
-from worstgroup.data.files import require_own_folder, surviving, writing_folder
-from worstgroup.report.pages import repair_page
+from worstgroup.core.types import Ints, Value
+from worstgroup.data.io.files import require_own_folder, surviving, writing_folder
+from worstgroup.evaluation.audit import NO_KNOWN_GROUP
+from worstgroup.models.base import BaseModel, BaseSpec
+from worstgroup.report.pages import is_report, repair_page
 from worstgroup.report.record import RepairRecord
-from worstgroup.workflow.base_model import BaseModel, BaseSpec
-from worstgroup.workflow.pages import is_report
+from worstgroup.workflow.audit import AuditResult
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -30,12 +31,22 @@ REPORT = "report.html"
 RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
 
 
-@dataclass(frozen=True)
-class Run:
-    record: RepairRecord
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(RepairRecord):
+    """A repair's record with its model."""
+
     correction: Correction | Prototypes
     rows: dict[str, Ints]
-    base: BaseModel
+    spread_attributes: dict[str, pl.DataFrame]
+    _base: BaseModel
+
+    @property
+    def classes(self) -> tuple[Value, ...]:
+        """The label of each column of `predict_proba`."""
+        return self._base.spec.classes
+
+    def _record(self) -> RepairRecord:
+        return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
 
 
 @dataclass(frozen=True)
@@ -55,8 +66,8 @@ def require_run_place(path: Path, *, overwrite: bool = False) -> None:
 
 def write_run(run: Run, path: Path, *, overwrite: bool = False) -> None:
     require_run_place(path, overwrite=overwrite)
-    document = _Document(FORMAT_VERSION, run.base.spec, run.record)
-    layers = [*run.base.hidden, *([] if run.base.head is None else [run.base.head])]
+    document = _Document(FORMAT_VERSION, run._base.spec, run._record())
+    layers = [*run._base.hidden, *([] if run._base.head is None else [run._base.head])]
     base = {
         f"{j}.{name}": array
         for j, layer in enumerate(layers)
@@ -67,10 +78,11 @@ def write_run(run: Run, path: Path, *, overwrite: bool = False) -> None:
         _write_arrays(folder / CORRECTION, vars(run.correction))
         _write_arrays(folder / BASE, base)
         _write_arrays(folder / ROWS, {stage: _as_bits(rows) for stage, rows in run.rows.items()})
-        (folder / REPORT).write_bytes(repair_page(run.record).encode())
+        (folder / REPORT).write_bytes(repair_page(run).encode())
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path) -> dict[str, Any]:
+    """The fields of a `Run`."""
     path = surviving(path)
     if not (path / RECORD).is_file():
         raise InputError(f"{path} is not a saved run: it has no {RECORD}. Name a repair's folder.")
@@ -98,7 +110,12 @@ def read_run(path: Path) -> Run:
             f"The run {path} is damaged ({error}). Restore it or repair again."
         ) from error
     model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
-    return Run(document.result, correction, rows, model)
+    found = vars(document.result)
+    for name in filter(found.get, ("before", "after", "threshold_shift")):
+        audit = AuditResult.of(found[name])
+        # Format version 1 says this in a note alone.
+        found[name] = replace(audit, has_known_groups=NO_KNOWN_GROUP not in audit.notes)
+    return found | {"correction": correction, "rows": rows, "spread_attributes": {}, "_base": model}
 
 
 def _is_run(folder: Path) -> bool:

@@ -1,0 +1,160 @@
+"""A set of rows, as every layer passes it on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import special
+
+from worstgroup.core.columns import Attributes, Column
+from worstgroup.core.correction import margins
+from worstgroup.core.goal import Goal
+from worstgroup.core.groups import Grouping, Groups, cross
+from worstgroup.core.loss import Basis, Design
+from worstgroup.core.splits import Splitter
+from worstgroup.core.types import Floats, Ints, Mask, Value
+
+Result = TypeVar("Result")
+_PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects")
+_UNREAD = partial(np.zeros, (0, 0))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows with their labels and groups, sliced together.
+
+    Those that a method is handed are held out: the base model did not train on them, and they
+    have no test row and no audit attribute.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n,)
+        Each row's class, as its place in `classes`.
+    classes : tuple
+        The class of each column of `logits`.
+    features : ndarray of shape (n, d)
+        The base model's features. Empty where only labels and groups are needed, as in an audit.
+    logits : ndarray of shape (n, n_classes)
+        The base model's logits, of which the largest decides. Empty where `features` is.
+    attributes : dict
+        For each visible attribute, its `values` and each row's place among them, `codes`. A blank
+        has the code -1.
+    is_adapt : ndarray of shape (n,)
+        True for an 'adapt' row, and False for a 'val' row.
+    weights, subjects : ndarray of shape (n,), or None
+        None if every row counts once, and stands alone. A subject's rows stay together in any fold.
+    seed : int
+        Follows `random_state`, for whatever a method or a selection rule draws.
+
+    Examples
+    --------
+    >>> rows = Rows(np.array([0, 1, 1]), ("cat", "dog"))
+    >>> [key.name for key in rows.groups.keys], rows.groups.sizes.tolist()
+    (['class cat', 'class dog'], [1.0, 2.0])
+    >>> rows.take(np.array([0, 2])).labels.tolist()
+    [0, 1]
+    """
+
+    labels: Ints
+    classes: tuple[Value, ...]
+    features: Floats = field(default_factory=_UNREAD)
+    logits: Floats = field(default_factory=_UNREAD)
+    is_adapt: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    attributes: Attributes = field(default_factory=dict)
+    grouping: Grouping = field(default_factory=Grouping)
+    soft_groups: Groups | None = None
+    weights: Floats | None = None
+    subjects: Ints | None = None
+    goal: Goal = field(default_factory=Goal)
+    seed: int = 0
+
+    @classmethod
+    def of(cls, labels: Column, attributes: Attributes, grouping: Grouping, **more: Any) -> "Rows":
+        return cls(labels.codes, labels.values, attributes=attributes, grouping=grouping, **more)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def all_rows(self) -> Ints:
+        return np.arange(len(self))
+
+    @property
+    def adapt_rows(self) -> Ints:
+        return np.flatnonzero(self.is_adapt)
+
+    @property
+    def val_rows(self) -> Ints:
+        return np.flatnonzero(~self.is_adapt)
+
+    @property
+    def label_column(self) -> Column:
+        return Column(self.classes, self.labels)
+
+    @property
+    def has_all_attributes(self) -> Mask:
+        """The rows that have no blank attribute."""
+        known = [column.known for column in self.attributes.values()]
+        return np.asarray(np.all([np.ones(len(self), dtype=bool), *known], axis=0))
+
+    @property
+    def has_any_attribute(self) -> Mask:
+        known = [column.known for column in self.attributes.values()]
+        return np.asarray(np.any([np.zeros(len(self), dtype=bool), *known], axis=0))
+
+    @cached_property
+    def base_margins(self) -> Floats:
+        return margins(self.logits.T, self.labels)
+
+    @cached_property
+    def true_class_probability(self) -> Floats:
+        own = self.logits[self.all_rows, self.labels].astype(np.float64)
+        return np.asarray(np.exp(own - special.logsumexp(self.logits, axis=1)))
+
+    @cached_property
+    def class_groups(self) -> Groups:
+        return cross(self.label_column, {}).usable()
+
+    @cached_property
+    def all_groups(self) -> Groups:
+        """With the empty ones, and those of rows with a blank."""
+        return self.grouping.form(self.label_column, self.attributes)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The groups that the known attributes define or, with none, the classes."""
+        return (self.all_groups if self.soft_groups is None else self.soft_groups).usable()
+
+    def design(self, basis: Basis) -> Design:
+        return basis.design(self.features, self.logits, self.labels)
+
+    def splitter(self, strata: Ints, rng: np.random.Generator) -> Splitter:
+        return Splitter(strata, rng, self.subjects)
+
+    def take(self, rows: Ints, *, keep_values: bool = False) -> "Rows":
+        """Some rows. Unless `keep_values`, no trace stays of other rows' attribute values."""
+        is_all = np.array_equal(rows, self.all_rows)  # then nothing large is copied
+        arrays = {} if is_all else {name: getattr(self, name) for name in _PER_ROW}
+        return replace(
+            self,
+            **{name: each[rows] for name, each in arrays.items() if each is not None and len(each)},
+            attributes={
+                name: Column(column.values, column.codes[rows])
+                if keep_values
+                else column.take(rows)
+                for name, column in self.attributes.items()
+            },
+            soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),
+        )
+
+
+class RowStream(Protocol):
+    """Applies a function to each block of rows, perhaps on another machine, in order."""
+
+    def __call__(self, function: Callable[[Rows], Result], /) -> Iterator[Result]: ...

@@ -1,0 +1,199 @@
+"""Write under a temporary name, then rename; and replace only what this package wrote.
+
+What a folder held when it was written, to tell later whether anyone has worked on it.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from worstgroup.core.errors import InputError
+
+IsOurs: TypeAlias = Callable[[Path], bool]
+"""Whether an existing file or folder is an earlier output of the same kind."""
+
+_OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
+_INSIST = "or insist with --overwrite (overwrite=True in Python)"
+
+
+def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) -> None:
+    """Lets a command refuse its output's name before it does the work."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not overwrite and path.is_file() and path.stat().st_size and not is_ours(path):
+        raise InputError(
+            f"{path} exists, and is no earlier output of this kind. Name another file, {_INSIST}."
+        )
+
+
+def require_own_folder(
+    path: Path, own_files: frozenset[str], is_ours: IsOurs, *, overwrite: bool = False
+) -> None:
+    """A folder may be new, empty, or an earlier output with nothing but `own_files` in it."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Name a folder to write.")
+    present = _contents(path, own_files)
+    if overwrite or not present:
+        return
+    if others := sorted(present - own_files):
+        raise InputError(
+            f"{path} holds other files, such as {others[0]!r}. Name a new folder, {_INSIST}."
+        )
+    if not is_ours(path):
+        raise InputError(
+            f"{path} holds {min(present)!r}, which is no earlier output of this kind and would be "
+            f"lost. Name a new folder, {_INSIST}."
+        )
+
+
+def require_apart(output: Path, *inputs: Path) -> None:
+    if output.exists() and any(output.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"Writing {output} would destroy the input. Name another file.")
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[Path]:
+    """Yields where to write; that file replaces `path` when the block ends without an error."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    with _scratch_beside(path) as scratch:
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+
+
+@contextmanager
+def writing_folder(path: Path, own_files: frozenset[str]) -> Iterator[Path]:
+    """Like `writing_file`. `own_files` are replaced as a whole, and any others stay."""
+    path = path.resolve()
+    with _scratch_beside(path) as scratch:
+        new, previous = scratch / "new", _previous(path)
+        new.mkdir()
+        yield new
+        if not path.exists() and previous.exists():
+            previous.rename(path)
+        if _contents(path, own_files) - own_files:
+            _move_files(new, path, own_files)
+            return
+        shutil.rmtree(previous, ignore_errors=True)
+        try:
+            if path.exists():
+                path.rename(previous)
+            new.rename(path)
+        finally:
+            if not path.exists() and previous.exists():
+                previous.rename(path)
+        shutil.rmtree(previous, ignore_errors=True)
+
+
+def surviving(folder: Path) -> Path:
+    """The folder or, if a writer was killed between its two renames, the version set aside."""
+    previous = _previous(folder.resolve())
+    return previous if not folder.exists() and previous.exists() else folder
+
+
+@contextmanager
+def naming_failures(path: Path) -> Iterator[None]:
+    """A full disk gives an error with no file's name, or with that of a temporary one."""
+    try:
+        with _as_os_errors():
+            yield
+    except OSError as error:
+        if error.filename is not None and f".{path.name}." not in str(error.filename):
+            raise
+        reason = f"Cannot write ({error.strerror or error}). Make room, or name another place than"
+        raise OSError(error.errno or 0, reason, str(path)) from error
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Polars, safetensors and tokenizers pass on Rust's words in errors of their own."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not (code := _OS_ERROR.search(str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+
+
+def _previous(folder: Path) -> Path:
+    return folder.parent / f".{folder.name}.worstgroup-previous"
+
+
+def _contents(folder: Path, own_files: frozenset[str]) -> set[str]:
+    """Less what a killed write of one of `own_files` left behind."""
+    leftovers = (".DS_Store", *(f".{name}." for name in own_files))
+    return {entry.name for entry in folder.glob("*") if not entry.name.startswith(leftovers)}
+
+
+def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
+    written = {file.name for file in new.iterdir()}
+    for name in written:
+        (new / name).replace(folder / name)
+    for name in own_files - written:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path}: {error.strerror}. Name another place."
+        ) from error
+    try:
+        with naming_failures(path):
+            yield scratch
+    finally:
+        shutil.rmtree(scratch)
+
+
+def digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """Of those of the named files that exist."""
+    found = {}
+    for name in sorted(names):
+        if (folder / name).is_file():
+            with (folder / name).open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def holds(path: Path, content: bytes) -> bool:
+    return path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def write_receipt(path: Path, about: dict[str, Any]) -> None:
+    """A JSON record that also lists the files beside it."""
+    names = [entry.name for entry in path.parent.iterdir()]
+    listed = {"files": sorted([path.name, *names]), "sha256": digests(path.parent, names)}
+    path.write_text(json.dumps(about | listed, indent=2), encoding="utf-8")
+
+
+def read_receipt(path: Path) -> dict[str, Any]:
+    """Empty if there is none."""
+    try:
+        receipt = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return receipt if isinstance(receipt, dict) and isinstance(receipt.get("files"), list) else {}
+
+
+def listed_files(path: Path) -> frozenset[str]:
+    """The receipt and the files that it lists, which alone may be replaced."""
+    receipt = read_receipt(path)
+    names = [path.name, *map(str, receipt["files"])] if receipt else []
+    return frozenset(name for name in names if Path(name).name == name)
+
+
+def is_as_listed(path: Path) -> bool:
+    """Whether no listed file has changed. Early receipts have no digests, and are trusted."""
+    written: dict[str, str] = read_receipt(path).get("sha256", {})
+    return digests(path.parent, written).items() <= written.items()

@@ -1,0 +1,137 @@
+"""A store's features on disk, in one file or in shards that a manifest lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Ints
+from worstgroup.data.validation.inputs import require_width
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format_version: int
+    shards: tuple[Shard, ...]
+
+
+@dataclass(frozen=True)
+class StoredFeatures:
+    """Reads like an array, by rows. It holds only paths, so it can be sent to another machine."""
+
+    folder: Path
+    shards: tuple[Shard, ...]
+    width: int
+    dtype: np.dtype[Any]
+    ndim = 2
+
+    @classmethod
+    def of_files(cls, folder: Path, files: Sequence[str]) -> "StoredFeatures":
+        arrays = [_map(folder / file) for file in files]
+        require_width(arrays[0].shape[1])
+        shards = tuple(Shard(file, len(array)) for file, array in zip(files, arrays, strict=True))
+        return cls(
+            folder.resolve(), shards, arrays[0].shape[1], np.result_type(*{a.dtype for a in arrays})
+        )
+
+    @classmethod
+    def of_manifest(cls, folder: Path) -> "StoredFeatures":
+        manifest = _read_manifest(folder / MANIFEST)
+        found = cls.of_files(folder, [shard.file for shard in manifest.shards])
+        features = cls(found.folder, manifest.shards, found.width, found.dtype)
+        for shard in manifest.shards:
+            features._open(shard)
+        return features
+
+    def write_manifest(self) -> None:
+        manifest = msgspec.json.encode(Manifest(FORMAT_VERSION, self.shards))
+        (self.folder / MANIFEST).write_bytes(msgspec.json.format(manifest))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    def __len__(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype=dtype)
+
+    def __getitem__(self, wanted: Any) -> NDArray[Any]:
+        """Rows by a slice, a mask, numbers or one number; then perhaps columns."""
+        if isinstance(wanted, tuple):
+            return np.asarray(self[wanted[0]][(..., *wanted[1:])])
+        is_numbers = (
+            isinstance(wanted, np.ndarray) and wanted.dtype.kind in "iu" and wanted.ndim == 1
+        )
+        if is_numbers and len(wanted) and wanted.min() >= 0 and wanted.max() < len(self):
+            return self._read(wanted)
+        rows = np.arange(len(self))[wanted]
+        return self._read(rows) if rows.ndim else self._read(rows[None])[0]
+
+    def _read(self, rows: Ints) -> NDArray[Any]:
+        starts = np.cumsum([0, *(shard.rows for shard in self.shards)])
+        homes = np.searchsorted(starts, rows, side="right") - 1
+        result = np.empty((len(rows), self.width), dtype=self.dtype)
+        for home in np.flatnonzero(np.bincount(homes)):
+            here = homes == home
+            result[here] = self._open(self.shards[home])[rows[here] - starts[home]]
+        return result
+
+    def _open(self, shard: Shard) -> NDArray[Any]:
+        array = _map(self.folder / shard.file)
+        if array.shape != (shard.rows, self.width):
+            raise InputError(
+                f"{self.folder / shard.file} holds {array.shape[0]} × {array.shape[1]} features, "
+                f"but the store expects {shard.rows} × {self.width}. Write that file again."
+            )
+        return array
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    """As `numpy.save`, which can cut a small file short on a full disk without a word."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
+    except msgspec.DecodeError as error:
+        raise InputError(f"Cannot read {path}: {error}. Write the store again.") from error
+    if manifest.format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {manifest.format_version}. Upgrade worstgroup."
+        )
+    if not manifest.shards or any(Path(shard.file).name != shard.file for shard in manifest.shards):
+        raise InputError(f"{path} must list one or more files of its own folder.")
+    return manifest
+
+
+def _map(path: Path) -> NDArray[Any]:
+    try:
+        features = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError, OSError) as error:
+        raise InputError(
+            f"{path} is missing, cut short or not a numeric array ({error}). Write it again with "
+            "numpy.save."
+        ) from error
+    if not isinstance(features, np.ndarray) or features.ndim != 2:
+        raise InputError(f"{path} must hold one array of rows × features.")
+    return features

@@ -1,0 +1,147 @@
+"""The feature store: features, `rows.parquet` and an optional `head.safetensors`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from worstgroup.core.correction import Head
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats, Value
+from worstgroup.data.io.archives import read_archive
+from worstgroup.data.io.cells import IsUsed, every_column
+from worstgroup.data.io.files import digests, require_own_folder, surviving, writing_folder
+from worstgroup.data.io.tables import read_table
+from worstgroup.data.stores.shards import MANIFEST, StoredFeatures, write_array
+from worstgroup.data.validation.inputs import as_head
+
+FEATURES, ROWS, HEAD = "features.npy", "rows.parquet", "head.safetensors"
+_RECEIPT = "worstgroup"  # a key in the metadata of the rows' file
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table, or a store: a table with features and perhaps a head and its class order."""
+
+    rows: pl.DataFrame
+    features: Any = None
+    head: Head | None = None
+    classes: list[Value] | None = None
+
+
+def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
+    if path.suffix.lower() == ".npz" and path.is_file():
+        return Dataset(*read_archive(path))
+    return open_store(path) if surviving(path).is_dir() else Dataset(read_table(path, is_used))
+
+
+def open_store(path: str | PathLike[str]) -> Dataset:
+    """Open a feature store. Its features stay on disk, and are read by rows as needed.
+
+    The result has `features`, `rows` (a polars frame), and `head` and `classes` if stored.
+    """
+    folder = surviving(Path(path))
+    is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
+    for name in (ROWS,) if is_sharded else (FEATURES, ROWS):
+        if not (folder / name).is_file():
+            raise InputError(
+                f"{folder} is not a feature store: it has no {name}. A store holds {FEATURES}, "
+                f"{ROWS} and optionally {HEAD}."
+            )
+    rows = read_table(folder / ROWS)
+    features = (
+        StoredFeatures.of_manifest(folder)
+        if is_sharded
+        else StoredFeatures.of_files(folder, [FEATURES])
+    )
+    if len(features) != len(rows):
+        raise InputError(
+            f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
+            "Write both from the same rows."
+        )
+    if not (folder / HEAD).exists():
+        return Dataset(rows, features)
+    return Dataset(rows, features, *_read_head(folder / HEAD))
+
+
+def write_store(
+    folder: Path,
+    shards: Iterable[Floats],
+    rows: pl.DataFrame,
+    head: Head | None = None,
+    classes: Sequence[Value] | None = None,
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Replaces only a store that is as this function wrote it."""
+    own_files = store_files(surviving(folder))
+    require_own_folder(surviving(folder), own_files, is_as_written, overwrite=overwrite)
+    with writing_folder(folder, own_files) as new:
+        fill_store(new, shards, rows, head, classes)
+
+
+def fill_store(
+    folder: Path,
+    shards: Iterable[Floats],
+    rows: pl.DataFrame,
+    head: Head | None,
+    classes: Sequence[Value] | None,
+) -> None:
+    """Into an empty folder. One shard becomes `features.npy`; several get a manifest."""
+    files = []
+    for number, shard in enumerate(shards):
+        files.append(f"features-{number:05}.npy")
+        write_array(folder / files[-1], shard)
+    if len(files) == 1:
+        (folder / files[0]).rename(folder / FEATURES)
+    else:
+        StoredFeatures.of_files(folder, files).write_manifest()
+    if head is not None:
+        arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
+        metadata = None if classes is None else {"classes": json.dumps(list(classes))}
+        (folder / HEAD).write_bytes(save(arrays, metadata))
+    rows.write_parquet(folder / ROWS, metadata={_RECEIPT: _receipt(folder, rows.columns)})
+
+
+def is_as_written(folder: Path) -> bool:
+    """Whether `write_store` wrote it, and nobody has since. Saving the rows drops the receipt."""
+    try:
+        receipt = pl.read_parquet_metadata(folder / ROWS).get(_RECEIPT)
+        columns = list(pl.read_parquet_schema(folder / ROWS))
+    except (OSError, pl.exceptions.PolarsError):
+        return False
+    return receipt is not None and receipt == _receipt(folder, columns)
+
+
+def store_files(folder: Path) -> frozenset[str]:
+    """The names that belong to a store in `folder`."""
+    shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
+    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards})
+
+
+def _receipt(folder: Path, columns: list[str]) -> str:
+    return json.dumps({"columns": columns, "sha256": digests(folder, store_files(folder) - {ROWS})})
+
+
+def _read_head(path: Path) -> tuple[Head, list[Value] | None]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            names = file.keys()
+            weight, bias = (
+                file.get_tensor("weight"),
+                file.get_tensor("bias") if "bias" in names else None,
+            )
+            classes = json.loads((file.metadata() or {}).get("classes", "null"))
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. It must hold float tensors 'weight' and 'bias', and may "
+            "list the classes as JSON in its metadata under 'classes'."
+        ) from error
+    return as_head((weight, bias)), classes

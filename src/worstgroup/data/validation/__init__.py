@@ -1,0 +1,1 @@
+"""From whatever containers users pass to checked columns and matrices."""

@@ -1,0 +1,35 @@
+"""Read the split that a user marks."""
+
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.splits import Split
+from worstgroup.data.validation.inputs import as_column, loose_key
+
+_SPELLINGS: dict[str | float, str] = {
+    **dict.fromkeys(["train", "training", 0.0], "train"),
+    **dict.fromkeys(["adapt", "adaptation"], "adapt"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", 1.0], "val"),
+    **dict.fromkeys(["test", "testing", 2.0], "test"),
+    "unused": "unused",
+}
+
+
+def read_split(data: Any) -> Split:
+    """Rows that are blank or marked `unused` are in no part."""
+    column = as_column(data, "split")
+    strangers = [value for value in column.values if loose_key(value) not in _SPELLINGS]
+    if strangers or any(isinstance(value, bool) for value in column.values):
+        raise InputError(
+            f"split holds {listing(strangers or column.values)}. Mark each row 'train' (the base "
+            "model saw it), 'adapt', 'val', 'test' or 'unused'."
+        )
+    parts = np.array([*(_SPELLINGS[loose_key(value)] for value in column.values), "unused"])
+    return Split(*(np.flatnonzero((parts == name)[column.codes]) for name in Split._fields))
+
+
+def marks_test_rows(data: Any) -> bool:
+    parts = {_SPELLINGS.get(loose_key(value)) for value in as_column(data, "split").values}
+    return "test" in parts and None not in parts

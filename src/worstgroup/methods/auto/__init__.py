@@ -1,0 +1,3 @@
+"""The default method. docs/auto.md explains how it decides."""
+
+from worstgroup.methods.auto.method import Auto as Auto

@@ -1,0 +1,263 @@
+"""The contract between a method and the workflow: a method proposes, the workflow selects."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from worstgroup.core.correction import Correction, Prototypes, margins
+from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal
+from worstgroup.core.groups import Groups
+from worstgroup.core.rows import Rows, RowStream
+from worstgroup.core.types import Floats, Ints, Mask, Progress, Value, no_progress
+from worstgroup.methods.details import Details, Spread
+
+Settings: TypeAlias = dict[str, Value]
+Supervision: TypeAlias = Literal["classes", "any", "groups"]
+
+_SAMPLE_CELLS, _FEWEST_SAMPLED, _SAMPLED_A_CLASS = 1 << 25, 5000, 50
+
+
+class Method:
+    """The base of every repair method. Subclass it, and override `fit` or `search`.
+
+    `fit` is the short way: it learns from the 'adapt' rows, and the 'val' rows choose among what
+    it returns. `search` is for a method that divides the held-out rows itself, or cross-fits.
+    Either way, the untouched model stays a candidate, and test rows are out of reach.
+
+    Attributes
+    ----------
+    supervision : {'classes', 'any', 'groups'}
+        What fitting sees: class labels alone (the default), attributes if there are any, or
+        attributes always.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> class EqualPriors(wg.methods.Method):
+    ...     def fit(self, rows):
+    ...         no_weight = np.zeros((rows.n_classes, rows.features.shape[1]))
+    ...         return wg.methods.Correction(no_weight, bias=-np.log(np.bincount(rows.labels)))
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> result = wg.repair(X, y, method=EqualPriors())
+    >>> result.method, str(result.verdict)
+    ('EqualPriors', 'improved')
+    """
+
+    supervision: ClassVar[Supervision] = "classes"
+    is_linear: ClassVar[bool] = True
+    """Whether its candidates are corrections, which a linear map of the features carries over."""
+
+    def fit(self, rows: Rows) -> Correction | Iterable[Correction]:
+        """Learn from the 'adapt' rows.
+
+        Parameters
+        ----------
+        rows : Rows
+            With attributes only if `supervision` asks for them. Leave its arrays as they are.
+
+        Returns
+        -------
+        Correction, or an iterable of them
+            The candidates.
+        """
+        raise InputError(f"{type(self).__name__} has no fit of its own. Override fit or search.")
+
+    def search(self, job: "Job") -> "Search":
+        """Propose candidates from all held-out rows.
+
+        Parameters
+        ----------
+        job : Job
+            The rows, and a seeded generator.
+
+        Returns
+        -------
+        Search
+            The candidates, with the rows that fitted them and the rows that are to select.
+        """
+        rows = job.rows
+        adapt = rows.take(rows.adapt_rows)
+        fitted = self.fit(replace(adapt, attributes={}) if self.supervision == "classes" else adapt)
+        is_several = isinstance(fitted, Iterable)
+        models = list(fitted) if isinstance(fitted, Iterable) else [fitted]
+        settings: list[Settings] = [
+            {"candidate": j} if is_several else {} for j in range(len(models))
+        ]
+        batches = [Candidates.of(models, rows.take(rows.val_rows), settings)] if models else []
+        return Search(batches, rows.adapt_rows, rows.val_rows)
+
+    def most_rows(self, width: int, n_classes: int) -> int:
+        """More held-out rows than this are sampled down to it, to bound memory and time."""
+        return max(
+            _SAMPLE_CELLS // (width + n_classes), _FEWEST_SAMPLED, _SAMPLED_A_CLASS * n_classes
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `Method.search` is given.
+
+    Parameters
+    ----------
+    rows : Rows
+        The held-out rows, or a sample of very many.
+    rng : numpy.random.Generator
+        The source of all that the method draws.
+    progress : callable
+        Takes a step's name, the units done and the units in all.
+    stream : callable, optional
+        When `rows` are a sample, it reaches the rest. It takes whether to include the 'val' rows,
+        and returns a stream over blocks of rows, and their number in each class.
+
+    Examples
+    --------
+    >>> len(Job(Rows(np.array([0, 1]), ("no", "yes")), np.random.default_rng(0)).rows)
+    2
+    """
+
+    rows: Rows
+    rng: np.random.Generator
+    progress: Progress = no_progress
+    stream: Callable[[bool], tuple[RowStream, Ints]] | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    correction: Correction | Prototypes
+    details: Details = field(default_factory=Details)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A batch of models, known by their margins until the winner is built. Make it with `of`.
+
+    Attributes
+    ----------
+    margins : ndarray of shape (batch, selection rows)
+        The true class's logit less the best other one.
+    settings : sequence of dict
+        What sets each candidate apart. The result reports the winner's.
+
+    Examples
+    --------
+    >>> rows = Rows(np.array([0, 1]), ("no", "yes"), np.zeros((2, 1)), np.zeros((2, 2)))
+    >>> leaning = Correction(np.zeros((2, 1)), bias=np.array([0.0, 1.0]))
+    >>> Candidates.of([leaning], rows, [{"lean": 1}]).margins.tolist()
+    [[-1.0, 1.0]]
+    """
+
+    margins: Floats
+    settings: Sequence[Settings]
+    build: Callable[[int], Fitted]
+
+    @classmethod
+    def of(
+        cls, models: Sequence[Correction | Prototypes], rows: Rows, settings: Sequence[Settings]
+    ) -> "Candidates":
+        """From models that are built already.
+
+        Parameters
+        ----------
+        models : sequence of Correction
+            The candidates.
+        rows : Rows
+            The rows that are to select among them.
+        settings : sequence of dict
+            One for each model.
+
+        Returns
+        -------
+        Candidates
+            The batch.
+        """
+        for model in models:
+            _require_fitting(model, rows)
+        logits = np.stack([model.apply(rows.features, rows.logits).T for model in models])
+        return cls(margins(logits, rows.labels), settings, lambda index: Fitted(models[index]))
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `Method.search` returns.
+
+    Parameters
+    ----------
+    candidates : iterable of Candidates
+        Read once, so a generator keeps one batch in memory at a time.
+    fitting_rows, selection_rows : ndarray of int
+        Ascending places in the job's rows. The margins are of `selection_rows`. A row may be in
+        both only if its margin comes from a fit that did not see it.
+    scorer : optional
+        Replaces the default rule, when the method has worked out groups of its own.
+    spreads : dict, optional
+        The attributes whose blanks the method filled in.
+    declined : str, optional
+        Why the method found the evidence too thin for any change at all.
+    streams : bool, default False
+        Whether the final fit reads all held-out rows, and not just their sample.
+
+    Examples
+    --------
+    >>> class Abstain(Method):
+    ...     def search(self, job):
+    ...         return Search([], job.rows.adapt_rows, job.rows.val_rows, declined="Not today.")
+    >>> import worstgroup as wg
+    >>> X = np.random.default_rng(0).normal(size=(400, 2))
+    >>> wg.repair(X, X[:, 0] > 1, method=Abstain()).selection.chosen.source
+    'original'
+    """
+
+    candidates: Iterable[Candidates]
+    fitting_rows: Ints
+    selection_rows: Ints
+    scorer: "Scorer | None" = None
+    spreads: Mapping[str, Spread] = field(default_factory=dict)
+    declined: str | None = None
+    streams: bool = False
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A rule bound to the selection rows.
+
+    `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
+    features and labels, so that test rows can be shown by it too. With `takes_last`, the choice
+    is the last candidate that beats the original, not the one of the highest score.
+    """
+
+    name: str
+    groups: Groups
+    attributes: tuple[str, ...] = ()
+    smooth: bool = False
+    takes_last: bool = False
+    inferred: tuple[Callable[[Floats, Ints], Mask], ...] = ()
+
+    def score(self, goal: Goal, margins: Floats) -> Floats:
+        """What ranks the candidates: (..., rows) to (...)."""
+        return (goal.smooth_worst if self.smooth else goal.worst)(margins, self.groups)
+
+
+@dataclass(frozen=True)
+class SelectionRule(ABC):
+    @abstractmethod
+    def scorer(self, rows: Rows) -> Scorer: ...
+
+
+def _require_fitting(model: object, rows: Rows) -> None:
+    if isinstance(model, Prototypes):
+        return
+    if not isinstance(model, Correction):
+        raise InputError(f"The method gave a {type(model).__name__}. Return a Correction.")
+    wanted = (rows.n_classes, rows.features.shape[1]), (rows.n_classes,)
+    if (found := (np.shape(model.weight), np.shape(model.bias))) != wanted:
+        raise InputError(
+            f"The method's correction has a weight and a bias of the shapes {found}. They must be "
+            f"{wanted}: one row a class, also when there are two."
+        )
+    if not all(np.isfinite(part).all() for part in vars(model).values()):
+        raise InputError("The method's correction holds NaN or infinity. Check its fit.")

@@ -1,0 +1,1 @@
+"""What methods fit with: row weights, and ridge heads on principal components."""

@@ -1,0 +1,186 @@
+"""Ridge heads on the leading principal components, cross-fitted on all held-out rows.
+
+Splitting the rows into a fitting and a selection part starves small groups. Here every row is
+scored by a head that did not see it, and the head that is kept has seen them all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from worstgroup.core.groups import Groups
+from worstgroup.core.loss import Basis, Design
+from worstgroup.core.options import Grid, as_grid
+from worstgroup.core.rows import Rows
+from worstgroup.core.solver import SEARCH_TOLERANCE, solve
+from worstgroup.core.spectrum import Covariances
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.methods.contract import Candidates, Fitted, Job, Scorer, Search, Settings
+from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
+
+MAX_RANK = 256
+N_FOLDS = 4
+STRENGTHS = np.linspace(0.05, 1, 20)
+_ERROR_DIRECTIONS = 8
+PENALTIES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
+# Enough to keep the optimum finite; the intercept and the base logits' scale are otherwise free.
+_TOKEN_PENALTY = 1e-5
+
+
+def principal_basis(features: Floats) -> Basis:
+    """The components are scaled to a total variance of 1, so one penalty grid serves all data."""
+    spectrum = Covariances(features).spectrum(np.ones(len(features)), rank=MAX_RANK)
+    directions = spectrum.directions / np.float32(np.sqrt(spectrum.total) or 1)
+    return Basis(directions, features.mean(axis=0), intercept=True)
+
+
+def head_ridge(design: Design, penalties: Floats | float) -> Floats:
+    """One problem for each penalty, for a design whose last column is the intercept."""
+    by_column = np.repeat(np.atleast_1d(penalties)[:, None], design.rank, axis=1)
+    by_column[:, -1] = _TOKEN_PENALTY
+    return design.ridge(by_column, on_scale=_TOKEN_PENALTY)
+
+
+@dataclass(frozen=True)
+class HeadSpace:
+    """The held-out rows in their principal components."""
+
+    rows: Rows
+    basis: Basis
+    design: Design
+
+    @classmethod
+    def of(cls, rows: Rows) -> "HeadSpace":
+        basis = principal_basis(rows.features)
+        return cls(rows, basis, rows.design(basis))
+
+    @property
+    def components(self) -> Floats:
+        """rows × rank."""
+        return self.design.columns[:-1].T
+
+    def design_for(self, targets: Ints, n_values: int) -> Design:
+        """To predict something other than the class, from the components alone."""
+        return Design.of(self.design.columns, np.zeros((len(targets), n_values)), targets)
+
+    def fitted(self, parameters: Floats, index: int = 0) -> Fitted:
+        return Fitted(self.basis.correction(parameters[index], self.rows.n_classes))
+
+    @cached_property
+    def error_subspace(self) -> tuple[Floats, Floats]:
+        """The rows along MARLA's leading directions, centred, and the weights that define them."""
+        gammas = gamma_candidates(self.rows)
+        weights = error_weights(self.rows, gammas[len(gammas) // 3], class_balanced=True)
+        spectrum = Covariances(self.components).spectrum(weights, rank=_ERROR_DIRECTIONS)
+        points = self.components @ spectrum.directions
+        return points - weights @ points, weights
+
+
+@dataclass(frozen=True)
+class Heads:
+    """A batch of heads: their out-of-fold logits, and their parameters as fitted on all rows."""
+
+    space: HeadSpace
+    logits: Floats  # batch × outputs × rows
+    parameters: Floats  # batch × parameters
+
+    @classmethod
+    def untouched(cls, space: HeadSpace) -> "Heads":
+        return cls(space, space.design.offset[None], space.design.zeros(1))
+
+    @classmethod
+    def join(cls, parts: Sequence["Heads"]) -> "Heads":
+        logits = np.concatenate([part.logits for part in parts])
+        return cls(parts[0].space, logits, np.concatenate([part.parameters for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    @cached_property
+    def margins(self) -> Floats:
+        return self.space.design.margins_of(self.logits)
+
+    def blend(self, shares: Floats) -> "Heads":
+        """One head for each row of `shares`, which sum to 1. Averaged heads are still linear."""
+        shares = np.atleast_2d(shares).astype(self.logits.dtype)
+        return Heads(self.space, np.tensordot(shares, self.logits, 1), shares @ self.parameters)
+
+    def blends(self) -> "Heads":
+        """From the original model to this head: the frontier along which a budget chooses."""
+        ends = Heads.join([Heads.untouched(self.space), self])
+        return ends.blend(np.column_stack([1 - STRENGTHS, STRENGTHS]))
+
+    def take(self, keep: Mask) -> "Heads":
+        return Heads(self.space, self.logits[keep], self.parameters[keep])
+
+    def search(self, name: str, values: Floats, scorer: Scorer | None = None) -> Search:
+        """Each head has one of `values` for the setting `name`."""
+        settings: list[Settings] = [{name: value} for value in values.tolist()]
+        batch = Candidates(self.margins, settings, partial(self.space.fitted, self.parameters))
+        return Search([batch], self.space.rows.all_rows, self.space.rows.all_rows, scorer)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """Each setting is fitted once without each fold, and then once on all rows."""
+
+    space: HeadSpace
+    folds: Ints
+
+    @classmethod
+    def of(cls, space: HeadSpace, groups: Groups, rng: np.random.Generator) -> "CrossFit":
+        return cls(space, space.rows.splitter(groups.strata(), rng).folds(N_FOLDS))
+
+    @cached_property
+    def trains_on(self) -> Floats:
+        """(folds + 1) × rows: 1 where a fit may see a row."""
+        return np.asarray(self.folds != np.arange(N_FOLDS + 1)[:, None], dtype=np.float32)
+
+    def group_weights(self, groups: Groups, shares: Floats | float = 1.0) -> Floats:
+        """Row weights (... × fits × rows) that give the groups their `shares` in each fit."""
+        sizes = groups.totals(self.trains_on)
+        return groups.to_rows(shares / np.where(sizes > 0, sizes, np.inf)) * self.trains_on
+
+    def solve(self, weights: Floats, penalties: Floats, start: Floats | None = None) -> Floats:
+        """One setting for each penalty. `weights` broadcasts to settings × fits × rows."""
+        shape = (len(penalties), *self.trains_on.shape)
+        masked = (np.broadcast_to(weights, shape) * self.trains_on).reshape(-1, shape[-1])
+        masked /= np.maximum(masked.sum(axis=1, keepdims=True), 1e-30)
+        return solve(self.space.design, masked, self.ridge(penalties), start, SEARCH_TOLERANCE)
+
+    def path(self, weights: Floats, penalties: Floats) -> Floats:
+        """Like `solve` for one set of weights, but each penalty starts from the one before."""
+        solutions = [self.solve(weights, penalties[:1])]
+        for penalty in penalties[1:]:
+            solutions.append(self.solve(weights, np.array([penalty]), solutions[-1]))
+        return np.concatenate(solutions)
+
+    def search(self, weights: Floats, penalty: Grid = PENALTIES) -> Search:
+        penalties = np.sort(as_grid(penalty))[::-1]
+        return self.heads(self.path(weights, penalties)).search("penalty", penalties)
+
+    def ridge(self, penalties: Floats) -> Floats:
+        return head_ridge(self.space.design, np.repeat(penalties, N_FOLDS + 1))
+
+    def heads(self, solutions: Floats) -> Heads:
+        design = self.space.design
+        by_fit = solutions.reshape(-1, N_FOLDS + 1, solutions.shape[-1])
+        logits = np.empty((len(by_fit), *design.offset.shape), dtype=design.offset.dtype)
+        for fold, (rows, left_out) in enumerate(self._left_out):
+            logits[:, :, rows] = left_out.logits(by_fit[:, fold])
+        return Heads(self.space, logits, by_fit[:, -1])
+
+    @cached_property
+    def _left_out(self) -> list[tuple[Ints, Design]]:
+        folds = (np.flatnonzero(self.folds == fold) for fold in range(N_FOLDS))
+        return [(rows, self.space.design.take(rows)) for rows in folds]
+
+
+def balanced_search(
+    job: Job, space: HeadSpace, groups: Groups, penalty: Grid = PENALTIES
+) -> Search:
+    """Heads that give each of `groups` the same total weight."""
+    fits = CrossFit.of(space, groups, job.rng)
+    return fits.search(fits.group_weights(groups), penalty)

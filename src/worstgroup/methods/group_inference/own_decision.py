@@ -1,0 +1,95 @@
+"""Tell a group from the model's own decision.
+
+A fine-tuned network's last layer collapses towards the class that it predicts, so its clusters
+within a class are just the right rows and the wrong ones. A split is taken for that when both hold:
+
+- the logits reproduce it: rows with like logits account for where its features lie;
+- the features add nothing: no head on them does much better than the margin, recalibrated.
+
+A model that leans wholly on a shortcut meets the first and not the second. One that has learnt the
+shortcut's true worth meets the second and not the first.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.solver import SEARCH_TOLERANCE, solve
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace, head_ridge
+
+_MOST_UNEXPLAINED = 0.08  # of the distance between a split's side and its class
+_LEAST_GAIN = 0.05  # of the class-balanced loss
+_PENALTIES = np.array([1e3, 1e-2, 1e-3, 1e-4])  # the first leaves only a scale and an intercept
+_COMPONENTS = 32
+_ROWS_A_BIN, _MOST_BINS, _SMALLEST_BIN = 20, 50, 5
+_KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
+
+
+@dataclass(frozen=True)
+class OwnDecision:
+    fits: CrossFit
+
+    @classmethod
+    def of_predictions(cls, fits: CrossFit) -> "OwnDecision":
+        """For a model known only by its decisions: a head that imitates them gives the margins."""
+        space, rows = fits.space, fits.space.rows
+        design = space.design_for(rows.logits.argmax(axis=1), rows.n_classes)
+        weights = np.full((1, len(rows)), 1 / len(rows))
+        fitted = solve(design, weights, head_ridge(design, 1e-3), tolerance=SEARCH_TOLERANCE)
+        rows = replace(rows, logits=design.class_logits(fitted)[0].T.astype(np.float32))
+        return cls(replace(fits, space=HeadSpace(rows, space.basis, rows.design(space.basis))))
+
+    def is_all_of(self, flag: Mask) -> bool:
+        return self.unexplained(flag) < _MOST_UNEXPLAINED and not self._features_add
+
+    def unexplained(self, flag: Mask) -> float:
+        """How far the flagged rows lie from rows of like margin, over how far from their class."""
+        classes = self.fits.space.rows.class_groups
+        flagged = classes.totals(flag)
+        weights = 1 / np.maximum(flagged * (classes.sizes - flagged) / classes.sizes, 1)
+        left, whole = (
+            weights @ (classes.totals(points.T * flag) ** 2).sum(axis=0) for points in self._centred
+        )
+        return float(np.sqrt(left / whole)) if whole > 0 else 1.0
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats]:
+        """The leading components less their mean at a like margin, and less their class's."""
+        rows, points = self.fits.space.rows, self.fits.space.components[:, :_COMPONENTS]
+        sizes = np.bincount(rows.labels)
+        place = np.empty(len(rows), dtype=np.int64)
+        place[np.lexsort((rows.base_margins, rows.labels))] = np.arange(len(rows))
+        place -= (np.cumsum(sizes) - sizes)[rows.labels]
+        n_bins = np.clip(sizes // _ROWS_A_BIN, 1, _MOST_BINS)[rows.labels]
+        bins = rows.labels * np.int64(_MOST_BINS) + place * n_bins // sizes[rows.labels]
+        by_prediction = bins * (rows.n_classes + 1) + 1 + rows.logits.argmax(axis=1)
+        _, cells, counts = np.unique(by_prediction, return_inverse=True, return_counts=True)
+        bins = np.where(counts[cells] < _SMALLEST_BIN, bins * (rows.n_classes + 1), by_prediction)
+        left = _less_means(points, bins)
+        if rows.n_classes > 2 and len(rows) >= _ROWS_A_TERM * (len(_KNOTS) + 1) * rows.n_classes:
+            terms = _less_means(_curves_of(rows.logits), bins)
+            left = left - terms @ np.linalg.lstsq(terms, left, rcond=1e-6)[0]
+        return left, _less_means(points, rows.labels)
+
+    @cached_property
+    def _features_add(self) -> bool:
+        fits, classes = self.fits, self.fits.space.rows.class_groups
+        margins = fits.heads(fits.path(fits.group_weights(classes), _PENALTIES)).margins
+        losses = classes.means(np.logaddexp(0, -margins)).mean(axis=1)
+        return bool(losses[1:].min() < (1 - _LEAST_GAIN) * losses[0])
+
+
+def _curves_of(logits: Floats) -> Floats:
+    """With many classes one margin is not the whole output: these span curves in every lead."""
+    gaps = (logits.max(axis=1, keepdims=True) - logits).astype(np.float64)
+    knots = np.quantile(gaps[gaps > 0], _KNOTS) if gaps.any() else _KNOTS
+    return np.hstack([gaps == 0, *(np.minimum(gaps, knot) for knot in knots)])
+
+
+def _less_means(points: Floats, keys: Ints) -> Floats:
+    distinct, codes = np.unique(keys, return_inverse=True)
+    cells = Groups.from_codes([GroupKey(None)] * len(distinct), codes)
+    return np.asarray(points - cells.means(points.T).T[codes])

@@ -1,0 +1,1 @@
+"""The other published methods, one a file."""

@@ -1,0 +1,47 @@
+"""AFR: automatic feature reweighting (Qiu, Potapczynski, Izmailov and Wilson 2023).
+
+    μᵢ ∝ exp(−γ pᵢ) / n of row i's class;     min Σᵢ μᵢ CEᵢ + λ(‖W − W₀‖² + ‖b − b₀‖²)
+
+The paper's useful γ spans five orders of magnitude, so it is searched by effective sample size.
+Each λ is solved to convergence on principal components, where the paper stops descent early.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.options import Grid, as_grid, require_grid
+from worstgroup.methods.contract import Job, Method, Search
+from worstgroup.methods.fitting.adapt_fit import AdaptFit
+from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
+
+
+@dataclass(frozen=True)
+class AFR(Method):
+    """Refit the head with more weight on its hard rows.
+
+    Parameters
+    ----------
+    gamma : float or sequence of float, optional
+        How sharply hard rows are weighted. By default, searched by effective sample size.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> wg.repair(X, y, method=AFR(gamma=4)).method
+    'afr'
+    """
+
+    gamma: Grid | None = None
+
+    def __post_init__(self) -> None:
+        if self.gamma is not None:
+            require_grid("gamma", self.gamma, 0)
+
+    def search(self, job: Job) -> Search:
+        fits = AdaptFit.of(job)
+        gammas = as_grid([0, *gamma_candidates(fits.adapt)] if self.gamma is None else self.gamma)
+        weights = np.stack([error_weights(fits.adapt, g, class_balanced=True) for g in gammas])
+        return fits.search(fits.weighted(weights, [{"gamma": gamma} for gamma in gammas.tolist()]))

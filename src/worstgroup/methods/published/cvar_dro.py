@@ -1,0 +1,72 @@
+"""CVaR DRO (Levy, Carmon, Duchi and Sidford 2020): minimise the mean of the worst α of the losses.
+
+That bounds the loss of every group whose share is at least α, and of no smaller one. A small α
+chases label noise and tends to a uniform prediction. The whole batch is used, so the estimate has
+none of the minibatch form's bias.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.options import Grid, as_grid, require_grid, require_option
+from worstgroup.core.solver import SEARCH_TOLERANCE, minimise
+from worstgroup.core.types import Floats
+from worstgroup.methods.contract import Candidates, Job, Method, Search
+from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit
+
+
+def tail_weights(losses: Floats, alphas: Floats) -> Floats:
+    """The worst case among weights of at most 1/(αn): `losses` is batch × rows, one α an entry."""
+    places = np.argsort(np.argsort(-losses, axis=1), axis=1)
+    count = alphas[:, None] * losses.shape[1]
+    return np.asarray(np.clip(count - places, 0, 1) / count, dtype=losses.dtype)
+
+
+@dataclass(frozen=True)
+class CVaRDRO(Method):
+    """Refit the head on its own hardest rows.
+
+    Parameters
+    ----------
+    alpha : float or sequence of float, default (0.1, 0.2, 0.5)
+        Their share of all rows.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> wg.repair(X, y, method=CVaRDRO(alpha=0.5)).method
+    'cvar-dro'
+    """
+
+    alpha: Grid = (0.1, 0.2, 0.5)
+
+    def __post_init__(self) -> None:
+        require_grid("alpha", self.alpha, 1e-6)
+        require_option(as_grid(self.alpha).max() <= 1, "alpha is a share, so at most 1.")
+
+    def search(self, job: Job) -> Search:
+        fits = AdaptFit.of(job)
+        return fits.search(self._candidates(fits))
+
+    def _candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
+        design, alphas = fits.fitting, as_grid(self.alpha)
+
+        def weights(parameters: Floats) -> Floats:
+            return tail_weights(design.losses(parameters), alphas)
+
+        def loss(parameters: Floats) -> tuple[Floats, Floats]:
+            return design.loss_and_gradient(parameters, weights(parameters))
+
+        parameters = design.zeros(len(alphas))
+        for penalty in PENALTIES.tolist():
+            curvature = design.curvature(parameters, weights(parameters))
+            parameters = minimise(
+                loss, parameters, fits.ridge(penalty), curvature, SEARCH_TOLERANCE
+            )
+            yield fits.candidates(
+                parameters, [{"alpha": a, "penalty": penalty} for a in alphas.tolist()]
+            )

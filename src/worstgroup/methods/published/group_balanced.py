@@ -1,0 +1,39 @@
+"""The plain group-balanced refit: a ridge head whose rows are weighted by 1/n_g."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from worstgroup.core.options import Grid, require_grid
+from worstgroup.methods.contract import Job, Method, Search, Supervision
+from worstgroup.methods.fitting.cross_fit import PENALTIES, HeadSpace, balanced_search
+from worstgroup.methods.fitting.weights import fitting_groups
+
+
+@dataclass(frozen=True)
+class GroupBalanced(Method):
+    """Give every group the same total weight.
+
+    Parameters
+    ----------
+    penalty : float or sequence of float
+        The ridge penalty, as a share of the features' variance. By default, several are
+        searched.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> site = X[:, 0] > 0
+    >>> wg.repair(X, y, attributes=site, method=GroupBalanced()).method
+    'group-balanced'
+    """
+
+    supervision: ClassVar[Supervision] = "groups"
+    penalty: Grid = PENALTIES
+
+    def __post_init__(self) -> None:
+        require_grid("penalty", self.penalty, 1e-9)
+
+    def search(self, job: Job) -> Search:
+        return balanced_search(job, HeadSpace.of(job.rows), fitting_groups(job.rows), self.penalty)

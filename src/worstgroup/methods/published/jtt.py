@@ -1,0 +1,49 @@
+"""JTT: just train twice (Liu, Haghgoo, Chen, Raghunathan, Koh, Sagawa, Liang and Finn 2021).
+
+The rows that a first model gets wrong count 1 + λ times when the second is trained.
+
+The paper's first model is stopped early on the training rows, and its second starts afresh. On
+frozen features the first is the base model, on held-out rows, and the second changes its head.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.options import Grid, as_grid, require_grid
+from worstgroup.core.types import Floats, Mask
+from worstgroup.methods.contract import Job, Method, Search
+from worstgroup.methods.fitting.adapt_fit import AdaptFit
+
+
+def upweighted(is_wrong: Mask, copies: float) -> Floats:
+    return np.asarray(1.0 + copies * is_wrong)
+
+
+@dataclass(frozen=True)
+class JTT(Method):
+    """Refit the head with extra copies of each error.
+
+    Parameters
+    ----------
+    copies : float or sequence of float
+        λ, the number of extra copies. By default, searched from 2 to 100.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> wg.repair(X, y, method=JTT(copies=[2, 20])).method
+    'jtt'
+    """
+
+    copies: Grid = (2, 4, 6, 20, 50, 100)
+
+    def __post_init__(self) -> None:
+        require_grid("copies", self.copies, 0)
+
+    def search(self, job: Job) -> Search:
+        fits, grid = AdaptFit.of(job), as_grid(self.copies).tolist()
+        weights = np.stack([upweighted(fits.adapt.base_margins <= 0, copies) for copies in grid])
+        return fits.search(fits.weighted(weights, [{"copies": copies} for copies in grid]))

@@ -1,0 +1,70 @@
+"""The class-threshold shift: one constant added to each class's logit.
+
+On many real tasks this is most of the gain, so every repair shows it beside its result. The shifts
+are hyperparameters, tried on the selection rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from worstgroup.core.correction import Correction, margins
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Floats
+from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Settings
+
+_THRESHOLDS = 200
+_EQUALISING_STEPS = 30
+
+
+@dataclass(frozen=True)
+class ThresholdShift(Method):
+    """Move the decision thresholds and nothing else. It has no options.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> wg.repair(X, y, method=ThresholdShift()).method
+    'threshold'
+    """
+
+    def search(self, job: Job) -> Search:
+        rows = job.rows
+        return Search(shifts(rows), fitting_rows=rows.all_rows, selection_rows=rows.all_rows)
+
+
+def shifts(rows: Rows) -> Iterator[Candidates]:
+    return _sweep_threshold(rows) if rows.n_classes == 2 else _equalise_recalls(rows)
+
+
+def _sweep_threshold(rows: Rows) -> Iterator[Candidates]:
+    leads = np.unique(rows.logits[:, 1] - rows.logits[:, 0])
+    if len(leads) < 2:
+        return
+    between = np.unique(np.linspace(0, len(leads) - 2, _THRESHOLDS).round().astype(int))
+    thresholds = (leads[between] + leads[between + 1]) / 2
+    sign = (2 * rows.labels - 1).astype(np.float32)
+    for batch in np.array_split(thresholds, max(len(thresholds) // 20, 1)):
+        settings: list[Settings] = [{"threshold": float(threshold)} for threshold in batch]
+        build = partial(_build, rows, np.outer(batch, [0.5, -0.5]))
+        yield Candidates(rows.base_margins - np.outer(batch, sign), settings, build)
+
+
+def _equalise_recalls(rows: Rows) -> Iterator[Candidates]:
+    """Raise the classes that are missed more often than the rest, in shrinking steps."""
+    sizes = np.bincount(rows.labels, minlength=rows.n_classes)
+    bias, current = np.zeros(rows.n_classes), rows.base_margins
+    reach = float(np.median(np.abs(current)))
+    for step in range(1, _EQUALISING_STEPS + 1):
+        recall = np.bincount(rows.labels, current > 0, rows.n_classes) / np.maximum(sizes, 1)
+        bias = bias + reach * (sizes > 0) * (recall[sizes > 0].mean() - recall) / np.sqrt(step)
+        current = margins((rows.logits + bias.astype(np.float32)).T, rows.labels)
+        yield Candidates(current[None], [{"steps": step}], partial(_build, rows, bias[None]))
+
+
+def _build(rows: Rows, biases: Floats, index: int) -> Fitted:
+    return Fitted(Correction(np.zeros((rows.n_classes, rows.features.shape[1])), biases[index]))

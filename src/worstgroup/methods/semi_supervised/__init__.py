@@ -1,0 +1,1 @@
+"""Class-imbalanced semi-supervised learning, behind `SemiSupervisedClassifier`."""

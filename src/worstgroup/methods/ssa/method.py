@@ -1,0 +1,86 @@
+"""SSA: spread spurious attribute (Nam, Kim, Lee and Shin 2022, arXiv 2204.02070).
+
+Phase 1 predicts each blank attribute out of fold, by self-training with group-wise adaptive
+thresholds (`spreading`, `pseudo_labels`). Phase 2 runs a group-aware method on the result.
+
+Frozen features have no augmentation, so phase 1 is plain self-training. Several attributes are
+spread one by one. Phase 2 is selected on the spread groups, which are far larger than the labelled
+ones; `selection="worst-group"` selects on the labelled rows alone, as the paper does.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, get_args
+
+from worstgroup.core.errors import require_choice
+from worstgroup.core.options import require_count, require_option
+from worstgroup.methods.contract import Job, Method, Search, Supervision
+from worstgroup.methods.fitting.cross_fit import HeadSpace
+from worstgroup.methods.registry import make_method
+from worstgroup.methods.selection.rules import WorstGroup
+from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
+from worstgroup.methods.ssa.spreading import filled, spread_attribute
+
+
+@dataclass(frozen=True)
+class SSA(Method):
+    """Spread a few attribute labels over all held-out rows, then train for the worst group.
+
+    Parameters
+    ----------
+    then : str or Method, default 'group-dro'
+        Phase 2, a method that uses groups.
+    thresholds : {'adaptive', 'fixed', 'none'}
+        Which pseudo-labels are trusted. With 'none', there are none.
+    confidence : float, default 0.95
+        The smallest group's threshold, or every group's when they are fixed.
+    soft : bool, default False
+        Keep each row's probabilities as partial memberships, as PG-DRO does.
+    folds : int, default 3
+        K, the number of parts that the blank rows are labelled in.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
+    >>> site = [x > 0 if row % 3 == 0 else None for row, x in enumerate(X[:, 0])]
+    >>> wg.repair(X, y, attributes=site, method=SSA(then="group-balanced")).method
+    'ssa'
+    """
+
+    supervision: ClassVar[Supervision] = "groups"
+    then: str | Method = "group-dro"
+    thresholds: ThresholdKind = "adaptive"
+    confidence: float = CONFIDENCE
+    soft: bool = False
+    folds: int = 3
+
+    def __post_init__(self) -> None:
+        require_choice("kind of thresholds", self.thresholds, get_args(ThresholdKind))
+        require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
+        require_count("folds", self.folds, 2)
+        require_option(
+            self.thresholds != "none" or self.confidence == CONFIDENCE,
+            "confidence has no effect without pseudo-labels. Leave it out.",
+        )
+        require_option(
+            self.thresholds != "none" or self.folds == SSA.folds,
+            "folds has no effect without pseudo-labels. Leave it out.",
+        )
+        require_option(
+            make_method(self.then).supervision != "classes",
+            "SSA's second phase must use groups. Set then to group-dro, dfr or group-balanced.",
+        )
+
+    def search(self, job: Job) -> Search:
+        space, spreads = HeadSpace.of(job.rows), {}
+        for done, name in enumerate(job.rows.attributes):
+            job.progress("Spreading attributes", done, len(job.rows.attributes))
+            spreads[name] = spread_attribute(
+                space, name, job.rng, self.thresholds, self.confidence, self.folds
+            )
+        rows = filled(job.rows, spreads, soft=self.soft)
+        search = make_method(self.then).search(replace(job, rows=rows))
+        scorer = search.scorer or WorstGroup().scorer(rows.take(search.selection_rows))
+        scorer = replace(scorer, name="worst spread group")
+        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, spreads=spreads)

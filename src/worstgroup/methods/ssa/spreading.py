@@ -1,0 +1,166 @@
+"""SSA's first phase: spread one attribute from the rows that have it to the rows that do not.
+
+A linear predictor on the frozen features is self-trained, with SSA's thresholds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from worstgroup.core.goal import Goal
+from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.loss import Design
+from worstgroup.core.rows import Rows
+from worstgroup.core.solver import SEARCH_TOLERANCE, solve
+from worstgroup.core.splits import Splitter
+from worstgroup.core.types import Floats, Ints
+from worstgroup.methods.details import GroupThreshold, Spread
+from worstgroup.methods.fitting.cross_fit import HeadSpace, head_ridge
+from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, Acceptance, ThresholdKind, accept
+
+ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Round:
+    """A predictor, and the pseudo-labels that it was fitted on."""
+
+    parameters: Floats
+    pseudo_groups: Ints
+    acceptance: Acceptance
+
+
+@dataclass(frozen=True)
+class SelfTraining:
+    """Predicts `design.labels`, an attribute. A row's group is that crossed with its class."""
+
+    design: Design
+    classes: Ints
+    thresholds: ThresholdKind = "adaptive"
+    confidence: float = CONFIDENCE
+
+    @property
+    def n_values(self) -> int:
+        return max(self.design.outputs, 2)
+
+    def groups_of(self, rows: Ints, targets: Ints | None = None) -> Ints:
+        targets = self.design.labels[rows] if targets is None else targets
+        return np.asarray(self.classes[rows] * self.n_values + targets)
+
+    def counts(self, groups: Ints) -> Ints:
+        return np.bincount(groups, minlength=(int(self.classes.max()) + 1) * self.n_values)
+
+    def rounds(self, labelled: Ints, pool: Ints, ridge: Floats) -> Iterator[Round]:
+        """The supervised predictor, then one for each round of pseudo-labelling the `pool`.
+
+        The loss is the group-balanced mean over the labelled rows, plus the mean over the whole
+        pool of the accepted rows' losses.
+        """
+        groups = self.groups_of(labelled)
+        counts = self.counts(groups)
+        balanced = 1 / (counts[groups] * np.count_nonzero(counts))
+        parameters = solve(
+            self.design.take(labelled), balanced[None], ridge, None, SEARCH_TOLERANCE
+        )
+        nothing = accept(pool[:0], balanced[:0], counts, "none")
+        yield Round(parameters, pool[:0], nothing)
+        if self.thresholds == "none" or not len(pool):
+            return
+        unlabelled = self.design.take(pool)
+        for _ in range(ROUNDS):
+            probabilities = unlabelled.probabilities(parameters)[0]
+            guesses = probabilities.argmax(axis=0)
+            pseudo_groups = self.groups_of(pool, guesses)
+            acceptance = accept(
+                pseudo_groups, probabilities.max(axis=0), counts, self.thresholds, self.confidence
+            )
+            taken = np.flatnonzero(acceptance.accepted)
+            targets = np.concatenate([self.design.labels[labelled], guesses[taken]])
+            both = replace(
+                self.design.take(np.concatenate([labelled, pool[taken]])), labels=targets
+            )
+            weights = np.concatenate([balanced, np.full(len(taken), 1 / len(pool))])
+            parameters = solve(both, weights[None], ridge, parameters, SEARCH_TOLERANCE)
+            yield Round(parameters, pseudo_groups, acceptance)
+
+
+PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5)
+
+
+def spread_attribute(
+    space: HeadSpace,
+    name: str,
+    rng: np.random.Generator,
+    thresholds: ThresholdKind = "adaptive",
+    confidence: float = CONFIDENCE,
+    n_folds: int = 3,
+) -> Spread:
+    """Label each fold of the blank rows by a predictor that was trained without that fold."""
+    column, classes = space.rows.attributes[name], space.rows.labels
+    labelled, blank = np.flatnonzero(column.known), np.flatnonzero(~column.known)
+    probabilities = np.eye(len(column.values))[column.codes]
+    if not len(blank) or len(column.values) == 1:
+        return Spread(column, probabilities)
+    design = space.design_for(np.maximum(column.codes, 0), len(column.values))
+    training = SelfTraining(design, classes, thresholds, confidence)
+    cells = training.groups_of(space.rows.all_rows)
+    fitting, validation = Splitter(cells, rng).part(labelled, 0.5)
+    folds, rounds = Splitter(classes[blank], rng).folds(n_folds), []
+    for fold in np.unique(folds):
+        unseen, pool = blank[folds == fold], blank[folds != fold]
+        ridge, stop = _tune(training, fitting, validation, pool)
+        # Once tuned, the predictor may learn from the validation half as well.
+        rounds.append(next(islice(training.rounds(labelled, pool, ridge), stop, None)))
+        probabilities[unseen] = design.take(unseen).probabilities(rounds[-1].parameters)[0].T
+    return Spread(column, probabilities, _describe(space, name, training, probabilities, rounds))
+
+
+def _tune(
+    training: SelfTraining, fitting: Ints, validation: Ints, pool: Ints
+) -> tuple[Floats, int]:
+    """The penalty and the round with the best worst-group attribute accuracy on `validation`."""
+    if not len(validation):
+        return head_ridge(training.design, PENALTIES[0]), 0
+    cells, codes = np.unique(training.groups_of(validation), return_inverse=True)
+    groups = Groups.from_codes([GroupKey(int(cell)) for cell in cells], codes)
+    judged, options = training.design.take(validation), []
+    for penalty in PENALTIES:
+        ridge = head_ridge(training.design, penalty)
+        rounds = list(training.rounds(fitting, pool, ridge))
+        # The supervised start is a candidate only when nothing follows it.
+        for stop in range(min(1, len(rounds) - 1), len(rounds)):
+            score = Goal().smooth_worst(judged.margins(rounds[stop].parameters), groups)
+            options.append((float(score[0]), ridge, stop))
+    return max(options, key=lambda option: option[0])[1:]
+
+
+def _describe(
+    space: HeadSpace, name: str, training: SelfTraining, probabilities: Floats, rounds: list[Round]
+) -> tuple[GroupThreshold, ...]:
+    column = space.rows.attributes[name]
+    labelled, blank = np.flatnonzero(column.known), np.flatnonzero(~column.known)
+    given = training.counts(training.groups_of(labelled))
+    spread = training.counts(training.groups_of(blank, probabilities[blank].argmax(axis=1)))
+    accepted = np.mean(
+        [training.counts(r.pseudo_groups[r.acceptance.accepted]) for r in rounds], axis=0
+    )
+    levels = np.ma.masked_invalid([r.acceptance.thresholds for r in rounds]).mean(axis=0).tolist()
+    keys = [
+        GroupKey(label, ((name, value),)) for label in space.rows.classes for value in column.values
+    ]
+    return tuple(
+        GroupThreshold(keys[g].name, int(given[g]), levels[g], round(accepted[g]), int(spread[g]))
+        for g in range(len(given))
+    )
+
+
+def filled(rows: Rows, spreads: dict[str, Spread], *, soft: bool) -> Rows:
+    """The rows with no blank left in their attributes."""
+    columns = {name: spread.column for name, spread in spreads.items()}
+    if not soft:
+        return replace(rows, attributes=columns)
+    chances = {name: spread.probabilities for name, spread in spreads.items()}
+    groups = rows.grouping.form_soft(rows.label_column, columns, chances)
+    return replace(rows, attributes=columns, soft_groups=groups)

@@ -1,0 +1,199 @@
+"""Which class each score column, or each predicted value, stands for."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most, warn
+from worstgroup.core.types import Ints, Value
+from worstgroup.data.validation.inputs import as_frame, as_labels, loose_key
+
+Words: TypeAlias = tuple[str | float, ...]
+
+_SCORE_WORDS = frozenset(
+    {"p", "pr", "prob", "proba", "probability", "score", "logit", "risk", "pred", "class", "label"}
+)
+_NEGATIONS = frozenset({"not", "non", "no"})
+_YES_OR_NO = frozenset({"yes", "no", "y", "n", "t", "f"})
+_SOME_STRAYS, _MANY_STRAYS = 0.05, 0.2
+
+
+def model_classes(
+    labels: Column, n_columns: int, stated: Any = None, scores: Any = None
+) -> tuple[Value, ...]:
+    """The class of each score column: as stated, as the columns are named, or sorted."""
+    n_classes = max(n_columns, 2)
+    require_at_most(n_classes, MAX_CLASSES, "score columns", "Check that each is one class.")
+    if stated is not None:
+        return stated_classes(labels, stated, n_classes)
+    if len(labels.values) == n_classes:
+        classes = labels.values
+    elif all(type(value) is int and 0 <= value < n_classes for value in labels.values):
+        classes = tuple(range(n_classes))
+    else:
+        raise InputError(
+            f"The model scores {n_classes} classes, but the labels hold {len(labels.values)}: "
+            f"{listing(labels.values)}. State the model's classes in the order of its scores, "
+            "with classes=[...] in Python or --classes on the command line."
+        )
+    return classes_named_by(score_names(scores), classes) or classes
+
+
+def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) -> tuple[Value, ...]:
+    """The stated classes, spelled as the labels spell them."""
+    column = as_labels(stated, "classes")
+    if len(column.values) != len(column) or n_classes not in (None, len(column)):
+        raise InputError(
+            f"classes must name each of the model's {n_classes or len(column)} classes once, but "
+            f"it is {listing(column.to_list())}."
+        )
+    exact = {value: value for value in labels.values}
+    loose = {loose_key(value): value for value in labels.values}
+    given = [column.values[code] for code in column.codes]
+    return tuple(exact.get(value, loose.get(loose_key(value), value)) for value in given)
+
+
+def score_names(scores: Any) -> tuple[str, ...]:
+    """The names of a frame's columns, or a series's own."""
+    name = getattr(scores, "name", None)
+    columns: list[Any] = [] if (frame := as_frame(scores)) is None else list(frame.columns)
+    if columns != list(range(len(columns))) or any(isinstance(c, bool) for c in columns):
+        return tuple(map(str, columns))
+    return (name,) if isinstance(name, str) else ()
+
+
+def classes_named_by(names: Sequence[Any], classes: tuple[Value, ...]) -> tuple[Value, ...] | None:
+    """The class order that column names such as p_dog, p_cat give, if they give one."""
+    if not names or max(len(names), 2) != len(classes) or {type(n) for n in names} != {str}:
+        return None
+    by_text = {str(value): value for value in classes}
+    if len(names) > 1 and set(names) == set(by_text):
+        return tuple(by_text[name] for name in names)
+    signed = any(text.startswith("-") for text in by_text)
+    spellings = {_words(text, signed): value for text, value in by_text.items()}
+    if len(spellings) < len(classes):  # they differ only in signs, as ER+ and ER- do
+        longest_first = sorted(by_text, key=len, reverse=True)
+        order = tuple(next((by_text[t] for t in longest_first if t in n), None) for n in names)
+    elif len(names) == 1:
+        order = (_scored_class(_words(names[0], signed), spellings),)
+    else:
+        places = (_find(_words(name, signed), spellings) for name in names)
+        order = tuple(place and place[0] for place in places)
+    named = tuple(value for value in order if value is not None)
+    if len(set(named)) < len(names):
+        return None
+    return (*(value for value in classes if value not in named), *named)
+
+
+def is_plain_code(value: Value) -> bool:
+    """Numbers, and yes or no: they say which class is positive, and turn up in names by chance."""
+    key = loose_key(value)
+    return isinstance(key, float) or key in _YES_OR_NO
+
+
+def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[Value, ...]:
+    """The labels' classes and any that are only predicted, unless the two are coded differently."""
+    spelled = {loose_key(value) for value in labels.values}
+    is_extra = np.array([loose_key(value) not in spelled for value in predicted.values])
+    extra = [value for value, flag in zip(predicted.values, is_extra, strict=True) if flag]
+    if is_extra.all():
+        raise InputError(
+            f"predictions holds {listing(extra)}, none of which is among the labels "
+            f"{listing(labels.values)}. Spell the classes the same way in both. If these are "
+            "scores, give their threshold= (--threshold)."
+        )
+    if not extra:
+        return labels.values
+    are_numbers = all(isinstance(loose_key(value), float) for value in predicted.values)
+    strays = is_extra[predicted.codes].mean()
+    if len(spelled) == 2 and are_numbers and len(extra) > 1 and strays > _MANY_STRAYS:
+        raise InputError(
+            f"predictions holds {listing(predicted.values)}, but the labels hold two classes. If "
+            "these are scores, give their threshold= (--threshold). If they are classes, list "
+            "them all in classes= (--classes)."
+        )
+    if _are_coded_apart(labels, predicted, judged):
+        raise InputError(
+            f"The labels are coded {listing(labels.values)}, and the predictions "
+            f"{listing(predicted.values)}. Code both the same way. If these are all different "
+            "classes, list them in classes= (--classes)."
+        )
+    if are_numbers and strays > _SOME_STRAYS:
+        warn(
+            f"{strays:.0%} of the predictions are {listing(extra)}, which no label is, and count "
+            "as wrong. If the predictions are scores or tiers, give their threshold= (--threshold)."
+        )
+    return (*labels.values, *extra)
+
+
+def class_order_warning(labels: Column, predicted: Ints) -> str | None:
+    """Says so when another order of the score columns would explain the labels far better."""
+    sizes = np.maximum(labels.counts(), 1)
+    recall = sparse.csr_array(
+        (1 / sizes[labels.codes], (labels.codes, predicted)), shape=(len(sizes), len(sizes))
+    )
+    # What each pair of classes would gain in recall by trading columns, less its sampling error.
+    cost = recall.diagonal() + 1.5 / np.sqrt(sizes)
+    pairs = (recall + recall.T).tocoo()
+    gains = pairs.data - cost[pairs.row] - cost[pairs.col]
+    if gains[best := gains.argmax()] < 0.1:
+        return None
+    first, second = (labels.values[code] for code in sorted([pairs.row[best], pairs.col[best]]))
+    return (
+        f"The model would do far better if the classes {first!r} and {second!r} were swapped, so "
+        f"the score columns may be in another order than {listing(labels.values)}. State their "
+        "order with classes=[...] or --classes, or a single score's class with positive=."
+    )
+
+
+def _are_coded_apart(labels: Column, predicted: Column, judged: Ints) -> bool:
+    """Whether the two fit better by rank, or one step apart, than by value: 1, 2 against 0, 1."""
+    truth, guess = ([loose_key(value) for value in c.values] for c in (labels, predicted))
+    if set(truth) <= set(guess):
+        return False
+    are_numbers = all(isinstance(key, float) for key in (*truth, *guess))
+    position = {key: code for code, key in enumerate(truth)}
+
+    def agreement(keys: Sequence[str | float]) -> float:
+        codes = np.array([position.get(key, -1) for key in keys])
+        return float(np.mean(codes[predicted.codes] == labels.codes[judged]))
+
+    others: list[Sequence[str | float]] = [truth] if len(truth) == len(guess) else []
+    others += [[float(key) + step for key in guess] for step in (-1, 1) if are_numbers]
+    chance = 1.5 / np.sqrt(len(judged))
+    return bool(max(map(agreement, others), default=0.0) > agreement(guess) + chance)
+
+
+def _words(text: str, signed: bool) -> Words:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    pattern = ("-?" if signed else "") + r"\d+(?:\.\d+)?|[^\W\d_]+"
+    return tuple(map(loose_key, re.findall(pattern, spaced)))
+
+
+def _find(words: Words, spellings: dict[Words, Value]) -> tuple[Value, int, int] | None:
+    """The longest class name among the words, the last of equals, with its start and its end."""
+    for length in range(len(words), 0, -1):
+        for start in range(len(words) - length, -1, -1):
+            if (run := words[start : start + length]) in spellings:
+                return spellings[run], start, start + length
+    return None
+
+
+def _scored_class(words: Words, spellings: dict[Words, Value]) -> Value | None:
+    """The class that one column names: p_no does, and no_show_risk and model_1 do not."""
+    if (found := _find(words, spellings)) is None:
+        return None
+    value, start, end = found
+    before = words[start - 1] if start else None
+    if (rest := _find(words[:start], spellings)) and rest[0] != value:  # tumour_vs_normal
+        return None
+    if is_plain_code(value) or len(str(value)) == 1:
+        ends_name = end == len(words) and (before is None or before in _SCORE_WORDS)
+        return value if ends_name or (not start and set(words[end:]) <= _SCORE_WORDS) else None
+    if before in _NEGATIONS:
+        return next((other for other in spellings.values() if other != value), None)
+    return value

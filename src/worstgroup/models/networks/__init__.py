@@ -1,0 +1,1 @@
+"""Torch and Hugging Face models. Importing any of these files imports torch."""

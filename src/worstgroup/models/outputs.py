@@ -1,0 +1,94 @@
+"""A model's output on some rows, read as its decisions and, if given, its scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.types import Ints
+from worstgroup.data.validation.inputs import (
+    as_array,
+    as_labels,
+    loose_key,
+    match_classes,
+    take_rows,
+)
+from worstgroup.evaluation.score_metrics import Scores
+from worstgroup.models.classes import class_order_warning, predicted_classes, stated_classes
+from worstgroup.models.reading import Stated, read_scores
+from worstgroup.models.scores import as_scores
+
+
+@dataclass(frozen=True)
+class Output:
+    """`labels` has all rows, and the rest only those asked for. Codes are the model's."""
+
+    labels: Column
+    predicted: Ints
+    scores: Scores | None = None
+    notes: tuple[str, ...] = ()
+
+
+def read_output(
+    labels: Column, rows: Ints, predictions: Any, scores: Any, stated: Stated, part: str
+) -> Output:
+    """Only `rows`, the named `part`, are read: a model is often run on those alone."""
+    if predictions is None and scores is None:
+        raise InputError("Pass the model's predictions, its scores, or both.")
+    source, prefix = scores, ""
+    if len(rows) < len(labels):
+        prefix = f"the {part} part of "
+        taken = (None if data is None else take_rows(data, rows) for data in (predictions, scores))
+        predictions, scores = taken
+    name = prefix + ("predictions" if scores is None else "scores")
+    if scores is None and (
+        stated.kind is not None or stated.threshold is not None or _are_scores(predictions, labels)
+    ):
+        predictions, scores, source = None, predictions, predictions
+    if scores is None:
+        return _decisions_alone(labels, rows, as_labels(predictions, name), stated)
+    decides = predictions is None
+    if not decides and stated.threshold is not None:
+        raise InputError("The predictions are the decisions already. Leave out them or threshold.")
+    values = as_scores(scores, name)
+    reading = read_scores(labels, values, source, stated, decides=decides)
+    truth = match_classes(labels, reading.classes)
+    if decides:
+        predicted = reading.decide(values)
+        if swap := class_order_warning(Column(truth.values, truth.codes[rows]), predicted):
+            warn(swap)
+    else:
+        given = as_labels(predictions, f"{prefix}predictions")
+        predicted = match_classes(given, reading.classes, "predictions").codes
+    notes = (reading.describe(decides=decides),)
+    return Output(truth, predicted, Scores(values, reading.kind, reading.positive), notes)
+
+
+def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stated) -> Output:
+    if stated.positive is not None:
+        raise InputError("positive has no effect without scores. Pass them, or leave it out.")
+    if stated.classes is not None:
+        known = stated_classes(labels, stated.classes)
+    else:
+        known = predicted_classes(labels, predicted, rows)
+    codes = match_classes(predicted, known, "predictions").codes
+    return Output(match_classes(labels, known), codes)
+
+
+def _are_scores(predictions: Any, labels: Column) -> bool:
+    shape = (
+        predictions.shape
+        if hasattr(predictions, "shape")
+        else as_array(predictions, "predictions").shape
+    )
+    if len(shape) > 1 and shape[1] > 1:
+        return True
+    values = as_array(predictions, "predictions")
+    if values.dtype.kind != "f":
+        return False
+    numeric_labels = [key for key in map(loose_key, labels.values) if isinstance(key, float)]
+    return not (
+        np.isin(values, numeric_labels) | (values == np.round(values)) | np.isnan(values)
+    ).all()

@@ -1,0 +1,140 @@
+"""Class scores: check them, tell probabilities from logits, and turn either into logits."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, require_choice, warn
+from worstgroup.core.types import Floats
+from worstgroup.data.validation.inputs import as_numbers
+
+ScoreKind: TypeAlias = Literal["logits", "probabilities"]
+
+# A probability of exactly 0 would give an infinite loss, and so an infinite weight.
+_SMALLEST_PROBABILITY = 1e-7
+# Below that floor, logits still fall by this slope, so that the rows keep their order.
+_TAIL_SLOPE = 1e-6
+_ROUNDING = 1e-6
+_MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
+_FEW_VALUES = 5
+_LARGEST_LOGIT = 1e12
+# A class that trails by this much, and by this many typical leads, was masked, as with -1e9.
+_MASKED_GAP, _MASKED_LEADS = 1000.0, 300.0
+
+_SAY_WHICH = (
+    "If they are logits or probabilities, say which with score_kind= (--score-kind). If they are "
+    "on a scale of their own, give the threshold= (--threshold) from which a row is positive."
+)
+
+
+def as_scores(data: Any, name: str) -> Floats:
+    """rows × classes, or rows × 1 for the second of two classes."""
+    scores = as_numbers(data, name)
+    scores = scores[:, None] if scores.ndim == 1 else scores
+    if scores.ndim != 2 or scores.shape[1] == 0:
+        raise InputError(f"{name} must be rows × classes, but its shape is {scores.shape}.")
+    best = scores.max(axis=1)
+    unusable = np.isnan(best) | np.isposinf(best) | (np.isneginf(best) & (scores.shape[1] > 1))
+    if unusable.any():
+        raise InputError(
+            f"{name} is blank or infinite in row {int(unusable.argmax())} (counting from 0). Fill "
+            "in or drop that row."
+        )
+    return scores
+
+
+def are_probabilities(scores: Floats) -> bool:
+    return _within_unit(scores) and (scores.shape[1] == 1 or _rows_sum_to(scores, 1))
+
+
+def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
+    if stated is not None:
+        require_choice("score kind", stated, get_args(ScoreKind))
+        if stated == "logits":
+            return "logits"
+        _require_within_unit(scores)
+        return "probabilities"
+    low, high, is_single = scores.min(), scores.max(), scores.shape[1] == 1
+    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
+        if is_single or _rows_sum_to(scores, 1):
+            return "probabilities"
+        raise InputError(f"The scores lie in [0, 1], but a row's do not sum to 1. {_SAY_WHICH}")
+    if low >= 0 and _rows_sum_to(scores, 100):
+        raise InputError("The scores look like percentages. Divide them by 100.")
+    if low >= -_ROUNDING and is_single:
+        raise InputError(
+            f"The scores run from {low:.3g} to {high:.3g}, so they are neither probabilities nor, "
+            f"it seems, logits. {_SAY_WHICH}"
+        )
+    if _are_mostly_probabilities(scores):
+        raise InputError(
+            f"Most scores look like probabilities, but they run from {low:.3g} to {high:.3g}. "
+            f"Mend any that stand for a blank. {_SAY_WHICH}"
+        )
+    if is_single and high <= 0:
+        warn(f"No score is above 0, so as logits they give one class throughout. {_SAY_WHICH}")
+    elif is_single and np.mean((scores >= 0) & (scores <= 1)) > _SUSPICIOUSLY_MANY:
+        warn(f"The scores are read as logits, though most lie in [0, 1]. {_SAY_WHICH}")
+    return "logits"
+
+
+def to_logits(scores: Floats, kind: ScoreKind, typical_lead: float | None = None) -> Floats:
+    """Finite logits, rows × classes. With `typical_lead`, a mask acts as minus infinity does."""
+    scores = scores.astype(np.float64, copy=False) if scores.shape[1] <= 2 else scores
+    if kind == "probabilities":
+        _require_within_unit(scores)
+        both = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+        logs = np.log(np.maximum(both, np.finfo(both.dtype).tiny))
+        floor = float(np.log(_SMALLEST_PROBABILITY))
+        return np.maximum(logs, floor + _TAIL_SLOPE * (logs - floor))
+    logits = np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
+    reach = np.inf if typical_lead is None else max(_MASKED_GAP, _MASKED_LEADS * typical_lead)
+    if max(logits.max(), -logits.min()) < min(reach / 2, _LARGEST_LOGIT):
+        return logits
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = np.where(np.isposinf(logits), 0, logits.max(axis=1, keepdims=True) - logits)
+    is_masked = gaps >= reach
+    far = max(-float(np.log(_SMALLEST_PROBABILITY)), 4 * (typical_lead or 0))
+    logits = np.where(is_masked.any(axis=1, keepdims=True), -np.where(is_masked, far, gaps), logits)
+    if not np.abs(logits).max() <= _LARGEST_LOGIT:
+        raise InputError("Some scores are beyond ±1e12, too large to fit on. Rescale them.")
+    return logits
+
+
+def typical_lead(scores: Floats) -> float:
+    """The lower quartile of the best logit's lead. Masks, even on most rows, leave it alone."""
+    if scores.shape[1] == 1:
+        leads = np.abs(scores[:, 0])
+    else:
+        second, best = np.partition(scores, -2, axis=1)[:, -2:].astype(np.float64).T
+        leads = best - second
+    leads = leads[np.isfinite(leads) & (leads > 0)]
+    return float(np.quantile(leads, 0.25, method="lower")) if len(leads) else 1.0
+
+
+def _are_mostly_probabilities(scores: Floats) -> bool:
+    sample = scores[:: max(scores.size // 1_000_000, 1)]
+    fits = np.asarray(((sample >= -0.01) & (sample <= 1.01)).all(axis=1))
+    if scores.shape[1] > 1:
+        fits[fits] = np.abs(sample[fits].sum(axis=1) - 1) < 0.02
+    # One value outside, however common, is a mark for a blank, such as -999.
+    is_marked = len(np.unique(sample[~fits])) == 1 and len(np.unique(sample[fits])) > _FEW_VALUES
+    return bool(fits.mean() >= _MOSTLY or is_marked)
+
+
+def _within_unit(scores: Floats) -> bool:
+    return bool(scores.min() >= -_ROUNDING and scores.max() <= 1 + _ROUNDING)
+
+
+def _require_within_unit(scores: Floats) -> None:
+    if not _within_unit(scores):
+        raise InputError(
+            f"Expected probabilities, but the scores run from {scores.min():.3g} to "
+            f"{scores.max():.3g}. Pass the same kind of score throughout."
+        )
+
+
+def _rows_sum_to(scores: Floats, total: float) -> bool:
+    # Each column of a file may have been rounded to two decimals.
+    slack = total * min(0.005 * scores.shape[1] + 1e-6, 0.1)
+    return scores.shape[1] > 1 and bool(np.abs(scores.sum(axis=1) - total).max() <= slack)

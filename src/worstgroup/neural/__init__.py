@@ -1,1 +1,0 @@
-"""Everything that imports torch: feature extraction and end-to-end training."""

@@ -1,1 +1,0 @@
-"""End-to-end training: one loop, and a small objective for each method."""

@@ -1,0 +1,1 @@
+"""`compare`: several methods under one protocol."""

@@ -1,0 +1,1 @@
+"""`discover`: failing slices that nobody has named."""

@@ -1,0 +1,1 @@
+"""`embed`: from a network and raw data to a feature store."""

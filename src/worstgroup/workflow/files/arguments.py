@@ -1,0 +1,179 @@
+"""From a table or store, and the names of its columns, to the arguments of a job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats
+from worstgroup.data.io.tables import find_column, find_columns
+from worstgroup.data.stores.store import Dataset
+from worstgroup.data.validation.inputs import loose_key
+from worstgroup.data.validation.splits import marks_test_rows
+from worstgroup.models.base import BaseModel, BaseSpec, Inputs
+from worstgroup.workflow.files.roles import Roles as Roles
+from worstgroup.workflow.files.roles import Typed, feature_names
+from worstgroup.workflow.files.roles import optional_column as optional_column
+from worstgroup.workflow.repair.result import RepairResult
+
+
+def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
+    columns = {column.name: column for column in find_columns(data.rows, names)}
+    return pl.DataFrame(columns) if columns else None
+
+
+def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
+    """Keyword arguments for `audit`."""
+    split = optional_column(data, roles.split, "split")
+    # A column that is merely named "split" may hold something else, or mark no test rows.
+    if roles.split is None and split is not None and not marks_test_rows(split):
+        split = None
+    arguments = {
+        "labels": find_column(data.rows, roles.label),
+        "attributes": select(data, roles.attributes),
+        "split": split,
+    }
+    if roles.predictions is not None:
+        predictions = find_column(data.rows, roles.predictions)
+        return arguments | {"predictions": predictions, "scores": select(data, roles.scores)}
+    if not roles.scores and data.head is None:
+        raise InputError("Name the model's output, with --predictions or --scores.")
+    of_head = {} if roles.scores else {"classes": data.classes, "score_kind": "logits"}
+    return arguments | {"scores": model_scores(data, roles.scores)} | of_head
+
+
+def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
+    """Keyword arguments for `repair`."""
+    read = replace(data, rows=data.inputs) if isinstance(data, Typed) else data
+    arguments = {
+        "features": feature_columns(read, roles) if model is None else _read_by(model, read, roles),
+        "labels": find_column(data.rows, roles.label),
+        "attributes": select(data, roles.attributes),
+        "audit_attributes": select(data, roles.audit_attributes),
+        "split": optional_column(data, roles.split, "split"),
+        "ids": None if roles.id is None else find_column(data.rows, roles.id),
+        # Attributes are among the features only if --features names them.
+        "reads_attributes": bool(roles.features),
+    }
+    if model is not None or roles.scores:
+        return arguments | {"model": model, "logits": select(data, roles.scores)}
+    return arguments | {"head": data.head, "classes": data.classes}
+
+
+def feature_columns(data: Dataset, roles: Roles) -> Any:
+    """A store's features, or the table's columns that play no other part."""
+    if data.features is not None:
+        if roles.features or roles.ignore:
+            raise InputError(
+                "A store has its own features, so --features and --ignore have no effect."
+            )
+        return data.features
+    label = find_column(data.rows, roles.label).name
+    ids = [] if roles.id is None else [find_column(data.rows, roles.id).name]
+    if (named := select(data, roles.features)) is not None:
+        if roles.ignore:
+            raise InputError("--ignore has no effect beside --features. Leave it out.")
+        if label in named.columns:
+            raise InputError(
+                f"The label {label!r} cannot be a feature. Leave it out of --features."
+            )
+        if ids and ids[0] in named.columns:
+            raise InputError(f"The id {ids[0]!r} cannot be a feature. Leave it out of --features.")
+        return named
+    others = [*roles.scores, *roles.attributes, *roles.audit_attributes, *roles.ignore]
+    taken = {label, *ids, *(column.name for column in find_columns(data.rows, others))}
+    if (split := optional_column(data, roles.split, "split")) is not None:
+        taken.add(split.name)
+    free = pl.DataFrame([column for column in data.rows if column.name not in taken])
+    # With scores and no other column, only the thresholds can move.
+    return free if free.width else np.zeros((len(data.rows), 1), dtype=np.float32)
+
+
+def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
+    """The named score columns, or the logits that a store's head gives."""
+    if (columns := select(data, names)) is not None:
+        return columns
+    if data.head is None:
+        raise InputError("Name the model's output with --scores, or use a store that has a head.")
+    base = BaseModel(BaseSpec(tuple(range(len(data.head.bias)))), data.head)
+    rows = np.arange(len(data.rows))
+    return np.concatenate(
+        list(base.map_blocks(lambda _, logits, __: logits, Inputs(data.features), rows))
+    )
+
+
+def prediction_arguments(
+    result: RepairResult, data: Dataset, scores: Sequence[str]
+) -> dict[str, Any]:
+    """Keyword arguments for `predict_proba`, by the column names that the run remembers."""
+    spec = result._base.spec
+    features = data.rows if data.features is None else data.features
+    if data.features is None and not spec.needs_estimator:
+        if names := feature_names(spec):
+            features = pl.DataFrame(dict(zip(names, find_columns(data.rows, names), strict=True)))
+        elif result.correction.width == 1:
+            features = np.zeros((len(data.rows), 1), dtype=np.float32)
+        else:
+            raise InputError("This run was fitted on a feature matrix. Give it a feature store.")
+    if spec.score_kind is None and not scores:
+        return {"features": features}
+    logits = model_scores(data, scores or spec.score_columns or ())
+    if not scores and spec.score_columns and isinstance(logits, pl.DataFrame):
+        logits.columns = list(spec.score_columns)
+    return {"features": features, "logits": logits}
+
+
+def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
+    """The part of the data that a scikit-learn model takes."""
+    from worstgroup.models.estimators import reads_by_position
+
+    if data.features is None and not reads_by_position(model):
+        if roles.features or roles.ignore:
+            raise InputError(
+                "The model picks its own columns, so --features and --ignore have no effect."
+            )
+        return data.rows
+    features = feature_columns(data, roles)
+    if data.features is None and features.shape[1] != model.n_features_in_:
+        raise InputError(
+            f"The model takes {model.n_features_in_} unnamed columns, but the table gives "
+            f"{features.shape[1]}. List them in the model's order with --features."
+        )
+    return features
+
+
+def is_prediction_table(table: pl.DataFrame, inputs: Sequence[str] | None = None) -> bool:
+    """Whether it is as `predict` writes it: some of `inputs`, a class, then the probabilities."""
+    names = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))[::-1]
+    if not 2 <= len(names) < table.width or table.columns[-len(names) - 1] != "prediction":
+        return False
+    kept = {name.removesuffix("_input") for name in table.columns[: -len(names) - 1]}
+    if inputs is not None and not kept <= {name.removesuffix("_input") for name in inputs}:
+        return False
+    start = table.head(1000)
+    scores = start.select(pl.col(names).cast(pl.Float64, strict=False)).to_numpy()
+    likeliest = [loose_key(names[j].removeprefix("p_")) for j in scores.argmax(axis=1)]
+    is_likeliest = likeliest == [loose_key(value) for value in start["prediction"]]
+    return is_likeliest and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
+
+
+def is_spread_table(table: pl.DataFrame) -> bool:
+    return table.columns == ["attribute", "row", "value", "confidence", "labelled"]
+
+
+def spread_table(result: RepairResult) -> pl.DataFrame:
+    """All spread attributes in one long table."""
+    if not result.spread_attributes:
+        raise InputError(
+            "The run was saved, but no attribute was spread: that takes the method auto or ssa, "
+            "and blanks among the held-out rows' attributes."
+        )
+    tables = [
+        table.select(pl.lit(name).alias("attribute"), pl.all()).cast({"value": pl.String})
+        for name, table in result.spread_attributes.items()
+    ]
+    return pl.concat(tables)

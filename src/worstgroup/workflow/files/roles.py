@@ -1,0 +1,218 @@
+"""Open a table or store, and give each column the type that its role asks for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import polars as pl
+
+from worstgroup.core.errors import warn
+from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.types import Ints
+from worstgroup.data.io import column_types as types
+from worstgroup.data.io.cells import Cells, IsUsed, every_column, only
+from worstgroup.data.io.column_types import Origin, with_iso_dates
+from worstgroup.data.io.joins import joined
+from worstgroup.data.io.tables import (
+    SEPARATORS,
+    find_column,
+    find_columns,
+    outside_test,
+    read_cells,
+)
+from worstgroup.data.stores.store import Dataset, open_data
+from worstgroup.data.validation.inputs import read_labels
+from worstgroup.models.base import BaseSpec
+
+_BLANK_MARKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
+
+Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that a user named. `split` defaults to a column of that name; 'none' is none."""
+
+    label: str
+    scores: Sequence[str] = ()
+    attributes: Sequence[str] = ()
+    audit_attributes: Sequence[str] = ()
+    split: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    id: str | None = None
+    predictions: str | None = None
+    binned: Sequence[str] = ()
+
+    def named(self) -> IsUsed:
+        single = (self.label, self.predictions, self.split or "split", self.id)
+        several = (*self.scores, *self.attributes, *self.audit_attributes, *self.features)
+        return only(*single, *several)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Typed(Dataset):
+    """`inputs` has the same columns as `rows`, typed for a model: an attribute can be both."""
+
+    inputs: pl.DataFrame
+    cells: Cells
+
+    def copied(self, names: Sequence[str], out: Path) -> pl.DataFrame:
+        """Columns for an output: as they were written, if that file would mean the same by them."""
+        columns = {}
+        both = zip(
+            find_columns(self.cells.rows, names), find_columns(self.rows, names), strict=True
+        )
+        for text, typed in both:
+            origin = self.cells.origins.get(text.name)
+            if origin is None or (out.suffix.lower() in SEPARATORS and "," not in origin.marks):
+                columns[text.name] = text
+            elif typed.dtype.is_numeric():
+                columns[text.name] = typed
+            else:
+                columns[text.name] = types.as_written(text, origin, outside_test(None, len(text)))
+        return pl.DataFrame(columns)
+
+
+def read_to_audit(path: Path, roles: Roles) -> Typed:
+    data = _open(path, roles.named())
+    return _with_roles(data, roles, outside_test(None, len(data.rows)))
+
+
+def read_to_repair(
+    path: Path, roles: Roles, seed: int, groups: Path | None = None, *, model_picks: bool = False
+) -> Typed:
+    """`model_picks` says that a model picks its own columns, among which may be attributes."""
+    data = _open(path, roles.named() if roles.features and groups is None else every_column)
+    if groups is not None:
+        cells = joined(data.cells, groups, roles.id)
+        # Its other columns are no features: `predict` will not have them.
+        is_named, is_ignored = roles.named(), only(*roles.ignore)
+        added = cells.rows.columns[data.rows.width :]
+        spare = [name for name in added if not (model_picks or is_named(name) or is_ignored(name))]
+        cells = cells._replace(rows=cells.rows.drop(spare))
+        data = replace(data, rows=cells.rows, cells=cells)
+    deciding = _deciding(data, roles, seed)
+    data = _with_roles(data, roles, deciding)
+    spared = () if model_picks else (*roles.attributes, *roles.audit_attributes)
+    features = _features(data, roles, spared) if data.features is None else []
+    return replace(data, inputs=_typed(data, features, types.as_feature, deciding).rows)
+
+
+def read_to_discover(path: Path, roles: Roles, seed: int | None) -> Typed:
+    """`seed` draws the test rows, if there are to be any and the data marks none."""
+
+    def as_searched(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
+        return with_iso_dates(types.as_feature_or_name(column, origin, deciding), deciding)
+
+    data = _open(path, every_column)
+    deciding = _deciding(data, roles, seed)
+    data = _with_roles(data, roles, deciding)
+    return _typed(data, _features(data, roles), as_searched, deciding)
+
+
+def read_to_predict(
+    path: Path, spec: BaseSpec, scores: Sequence[str], keep: Sequence[str]
+) -> Typed:
+    """Each column gets the type that it had when the run was fitted."""
+    names = feature_names(spec)
+    reads_all = spec.needs_estimator and not spec.columns
+    outputs = scores or spec.score_columns or ()
+    data = _open(path, every_column if reads_all else only(*names, *outputs, *keep))
+    is_text, is_number = only(*spec.text_columns), only(*spec.number_columns)
+    if not spec.needs_estimator:
+        encoded = spec.encoder.columns if spec.encoder else ()
+        is_text, is_number = only(*(c.name for c in encoded if c.categories)), every_column
+
+    def as_fitted(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
+        if is_text(column.name):
+            return types.respelled(column, rows)
+        # An earlier run of a pickled model did not record its columns' types.
+        typer = types.as_number if is_number(column.name) else types.as_feature
+        return typer(column, origin, rows)
+
+    rows = outside_test(None, len(data.rows))
+    if data.features is None:
+        data = _typed(data, data.rows.columns if reads_all else names, as_fitted, rows)
+    return _typed(data, outputs, types.as_number, rows)
+
+
+def feature_names(spec: BaseSpec) -> Sequence[str]:
+    return spec.columns or ([each.name for each in spec.encoder.columns] if spec.encoder else [])
+
+
+def optional_column(data: Dataset, name: str | None, default: str) -> pl.Series | None:
+    if name is None:
+        present = [c for c in data.rows.columns if c.strip().casefold() == default]
+        return data.rows[present[0]] if present else None
+    return None if name.casefold() == "none" else find_column(data.rows, name)
+
+
+def drawn_split(
+    labels: pl.Series, seed: int, *, needs_training: bool, subjects: Ints | None = None
+) -> pl.Series:
+    """The split that a repair would draw, drawn first so that its test rows can be spared."""
+    codes, rng = read_labels(labels).codes, seeded(seed).spawn(1)[0]
+    split, _ = Splitter(codes, rng, subjects).for_repair(None, needs_training=needs_training)
+    return pl.Series("split", split.marks(len(codes), "train"))  # a row with no label is in no part
+
+
+def _open(path: Path, is_used: IsUsed) -> Typed:
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        store = open_data(path)
+        return Typed(**vars(store), inputs=store.rows, cells=Cells(store.rows, {}))
+    cells = read_cells(path, is_used)
+    return Typed(cells.rows, inputs=cells.rows, cells=cells)
+
+
+def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series:
+    rows = outside_test(None, len(data.rows))
+    if not data.cells.origins:
+        return rows
+    if (split := optional_column(data, roles.split, "split")) is not None:
+        split = _typed(data, [split.name], types.as_name, rows).rows[split.name]
+    elif seed is not None:
+        labels = find_column(_typed(data, [roles.label], types.as_name, rows).rows, roles.label)
+        split = drawn_split(labels, seed, needs_training=False)
+    return outside_test(split, len(rows))
+
+
+def _with_roles(data: Typed, roles: Roles, deciding: pl.Series) -> Typed:
+    every_row = outside_test(None, len(deciding))
+    if (split := optional_column(data, roles.split, "split")) is not None:
+        data = _typed(data, [split.name], types.as_name, every_row)
+    is_binned = only(*roles.binned)
+    attributes = (*roles.attributes, *roles.audit_attributes)
+    data = _typed(data, filter(None, [roles.id]), types.as_written, every_row)
+    data = _typed(data, [n for n in attributes if not is_binned(n)], types.as_name, deciding)
+    data = _typed(data, [*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
+    data = _typed(data, [roles.label], types.as_name, deciding)
+    labels = find_column(data.rows, roles.label)
+    if labels.dtype == pl.String and (marks := labels.filter(labels.is_in(_BLANK_MARKS))).len():
+        warn(f"The label {marks[0]!r} is read as a class. If it is a blank, leave the cell empty.")
+
+    def as_prediction(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
+        """Spelled as the labels are, or else whatever it holds: 1.0 for the class 1, or scores."""
+        if labels.dtype == pl.String and column.is_in(labels.unique().implode()).any():
+            return types.respelled(column, rows)
+        return types.as_feature(column, origin, rows)
+
+    return _typed(data, filter(None, [roles.predictions]), as_prediction, every_row)
+
+
+def _features(data: Typed, roles: Roles, spared: Sequence[str] = ()) -> Sequence[str]:
+    split = optional_column(data, roles.split, "split")
+    others = (roles.label, roles.predictions, roles.id, None if split is None else split.name)
+    names = [*filter(None, others), *roles.scores, *roles.ignore, *spared]
+    taken = {column.name for column in find_columns(data.rows, names)}
+    return roles.features or [name for name in data.rows.columns if name not in taken]
+
+
+def _typed(data: Typed, names: Iterable[str], typer: Typer, deciding: pl.Series) -> Typed:
+    """Columns that their file gave a type, as Parquet does, stay as they are."""
+    columns, origins = data.rows.to_dict(), data.cells.origins
+    for text in find_columns(data.cells.rows, names):
+        if text.name in origins:
+            columns[text.name] = typer(text, origins[text.name], deciding)
+    return replace(data, rows=pl.DataFrame(columns))

@@ -1,0 +1,1 @@
+"""`repair`: check and split the rows, run a method, judge the winner."""

@@ -1,0 +1,154 @@
+"""What a repair tells besides its verdict: notes, warnings, and who saw which rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import listing
+from worstgroup.core.types import Ints
+from worstgroup.data.validation.inputs import as_column, take_rows
+from worstgroup.methods.contract import Method
+from worstgroup.methods.registry import name_of
+from worstgroup.methods.selection.choice import Choice
+from worstgroup.models.classes import class_order_warning
+from worstgroup.report.record import Mistake, Seen
+from worstgroup.workflow.repair.judge import Judgement
+from worstgroup.workflow.repair.sample import Sample
+
+_FEW_ERRORS = _LISTED_MISTAKES = 15
+_SUSPICIOUS_RATIO = 0.1
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Only words come of this, so it may look at the test result."""
+
+    sample: Sample
+    method: Method
+    choice: Choice
+    judged: Judgement
+
+    def fields(self) -> dict[str, Any]:
+        """Those of a repair's result."""
+        rows = self._rows_by_stage()
+        return {
+            "notes": (*self.sample.task.notes, *self._notes()),
+            "warnings": (*self.sample.task.warnings, *self._on_model(), *self._on_attributes()),
+            "rows": rows,
+            "seen": {stage: self._seen(stage, numbers) for stage, numbers in rows.items()},
+            "heaviest_rows": self._confident_mistakes(),
+            "spread_attributes": dict(self._spread_tables()),
+        }
+
+    @property
+    def _was_streamed(self) -> bool:
+        is_own = self.choice.selection.chosen.source == "method"
+        return self.sample.is_partial and self.choice.search.streams and is_own
+
+    def _notes(self) -> Iterator[str]:
+        sample = self.sample
+        if sample.is_partial:
+            step = "The search" if self._was_streamed else "The repair"
+            yield f"{step} used a sample of {len(sample.numbers):,} held-out rows."
+        if absent := listing(compress(sample.whole.classes, ~sample.view.is_present)):
+            yield (
+                f"No held-out row has the class {absent}. The repair was fitted on the other "
+                "classes, and aims to leave this one where it stood."
+            )
+        if sample.view.axes is not None:
+            rank = sample.view.axes.shape[1]
+            yield f"The sparse features were repaired along their {rank} leading directions."
+        yield from self.choice.fitted.details.notes
+        if self.choice.search.declined:
+            yield self.choice.search.declined
+        if self.judged.before:
+            yield from self.judged.before.notes
+
+    def _on_model(self) -> Iterator[str]:
+        """Signs in the base model's errors that a repair of its head cannot help."""
+        rows, test = self.sample.whole, self.judged.before
+        is_wrong = rows.base_margins <= 0
+        n_adapt, n_errors = int(rows.is_adapt.sum()), int(is_wrong[rows.is_adapt].sum())
+        elsewhere = max(float(is_wrong[~rows.is_adapt].mean()), 1 - test.accuracy if test else 0.0)
+        if n_errors == 0 or n_errors + 1 < _SUSPICIOUS_RATIO * elsewhere * n_adapt:
+            yield (
+                f"The base model errs on {n_errors} of the {n_adapt:,} adaptation rows, against "
+                f"{elsewhere:.1%} of other rows, so it may have been trained on them. Mark the "
+                "rows that it saw as 'train', and repair on rows that it has not seen."
+            )
+        elif (total := np.count_nonzero(is_wrong)) < _FEW_ERRORS:
+            yield (
+                f"The base model errs on only {total} held-out rows, too few to learn a repair "
+                "from. Add rows, above all of the kinds that it gets wrong."
+            )
+        if swap := class_order_warning(rows.label_column, rows.logits.argmax(axis=1)):
+            yield swap
+
+    def _on_attributes(self) -> Iterator[str]:
+        for name, column in self.sample.rows.attributes.items():
+            if len(column.values) == 1 and not column.known.all():
+                yield (
+                    f"Every labelled held-out row has {name} = {column.values[0]!r}, so it "
+                    "separates no groups. Label rows that have other values too."
+                )
+        labelled, spreads = self.sample.rows.has_all_attributes, self.choice.search.spreads
+        if self.method.supervision == "groups" and not spreads and labelled.mean() < 0.5:
+            yield (
+                f"{name_of(self.method)} learns groups from the {labelled.sum():,} held-out rows "
+                "that have attributes. The methods auto and ssa would use the other rows too."
+            )
+
+    def _rows_by_stage(self) -> dict[str, Ints]:
+        sample, search, split = self.sample, self.choice.search, self.sample.task.split
+        fitting = sample.numbers[search.fitting_rows]
+        if self._was_streamed:
+            is_adapt = sample.rows.is_adapt[search.fitting_rows]
+            fitting = split.adapt if is_adapt.all() else split.held_out
+        return {
+            **({"base model": split.train} if sample.task.model.is_fitted_here else {}),
+            "fitting": fitting,
+            "selection": sample.numbers[search.selection_rows],
+            "audit": split.test,
+        }
+
+    def _seen(self, stage: str, numbers: Ints) -> Seen:
+        task, is_partial = self.sample.task, self.sample.is_partial
+        visible = task.held_out.attributes
+        # A sample keeps more rows of small groups, so attributes reach whatever is done with it.
+        attributes = {
+            "fitting": visible if is_partial or self.method.supervision != "classes" else (),
+            "selection": visible if is_partial else self.choice.scorer.attributes,
+            "audit": task.audited.attributes if self.judged.judged_on == "groups" else (),
+        }
+        is_seen = np.bincount(numbers, minlength=len(task.rows)) > 0
+        counts = {name: int(is_seen[part].sum()) for name, part in task.split._asdict().items()}
+        return Seen({name: n for name, n in counts.items() if n}, tuple(attributes.get(stage, ())))
+
+    def _confident_mistakes(self) -> tuple[Mistake, ...]:
+        rows, ids = self.sample.whole, self.sample.task.ids
+        chances, predicted = rows.true_class_probability, rows.logits.argmax(axis=1)
+        if not len(wrong := np.flatnonzero(predicted != rows.labels)):
+            return ()
+        listed = wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED_MISTAKES]]
+        numbers = self.sample.numbers[listed]
+        names = as_column(numbers if ids is None else take_rows(ids, numbers), "ids").to_list()
+        return tuple(
+            Mistake(
+                name, rows.classes[rows.labels[i]], rows.classes[predicted[i]], float(chances[i])
+            )
+            for i, name in zip(listed, names, strict=True)
+        )
+
+    def _spread_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        for name, spread in self.choice.search.spreads.items():
+            table = {
+                "row": self.sample.numbers,
+                "value": pl.Series(spread.given.values, strict=False).gather(spread.column.codes),
+                "confidence": spread.probabilities.max(axis=1),
+                "labelled": spread.given.known,
+            }
+            yield name, pl.DataFrame(table)

@@ -1,0 +1,181 @@
+"""Check a repair's input, split its rows and settle its base model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.groups import Grouping
+from worstgroup.core.rows import Result, Rows
+from worstgroup.core.splits import Split, Splitter
+from worstgroup.core.types import Floats, Ints
+from worstgroup.data.validation.attributes import (
+    Bins,
+    as_attributes,
+    bin_notes,
+    named_columns,
+    require_bins_used,
+)
+from worstgroup.data.validation.inputs import (
+    as_column,
+    blank_labels_notes,
+    match_classes,
+    read_labels,
+    require_aligned,
+    take_rows,
+)
+from worstgroup.data.validation.splits import read_split
+from worstgroup.data.validation.subjects import Repeats
+from worstgroup.models.base import Inputs, as_inputs
+from worstgroup.models.settle import ModelArguments, Settled, settle_model
+from worstgroup.report.record import Knowledge
+
+_FEW_CROSSING = 0.02
+
+
+@dataclass(frozen=True)
+class Task:
+    """Checked input, of which only the held-out rows go on to methods and selection rules.
+
+    `rows` has the attributes that those may see, and `audited` the audit's. `rebinned` attributes
+    are audited on the bins of all rows, and fitted on the held-out rows'.
+    """
+
+    model: Settled
+    inputs: Inputs
+    rows: Rows
+    audited: Rows
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    rebinned: frozenset[str]
+    ids: Any = None
+    executor: Executor | None = None
+
+    @property
+    def split(self) -> Split:
+        return self.model.split
+
+    @cached_property
+    def held_out(self) -> Rows:
+        """Unread as yet, and less the attributes that are blank in all of them."""
+        rows = self.rows.take(self.split.held_out)
+        return replace(rows, attributes={n: c for n, c in rows.attributes.items() if c.values})
+
+    @property
+    def knowledge(self) -> Knowledge:
+        visible = self.held_out.attributes
+        if not visible:
+            return "none"
+        if not self.held_out.has_all_attributes.all():
+            return "few"
+        # By content, since two unnamed arrays share a name and one column can have two.
+        is_seen = (
+            any(np.array_equal(column.codes, seen.codes) for seen in visible.values())
+            or (name in visible and (name in self.rebinned or not column.known.all()))
+            for name, column in self.audited.take(self.split.held_out).attributes.items()
+        )
+        return "complete" if all(is_seen) else "partial"
+
+    def map_blocks(
+        self, function: Callable[[Floats, Floats, Ints], Result], rows: Ints
+    ) -> Iterator[Result]:
+        """`function(features, logits, labels)` on a few of `rows` at a time."""
+        labels = self.rows.labels[rows]
+        return self.model.base.map_blocks(function, self.inputs, rows, labels, self.executor)
+
+
+def prepare(
+    features: Any,
+    labels: Any,
+    model: ModelArguments,
+    grouping: Grouping,
+    rng: np.random.Generator,
+    *,
+    attributes: Any,
+    split: Any,
+    bins: Bins | None,
+    audit_attributes: Any = None,
+    ids: Any = None,
+) -> Task:
+    visible = named_columns(attributes)
+    audited = visible if audit_attributes is None else named_columns(audit_attributes)
+    require_aligned(
+        features=features, labels=labels, logits=model.logits, attributes=visible,
+        audit_attributes=audited, split=split, ids=ids,
+    )  # fmt: skip
+    _require_ids(ids)
+    require_bins_used(bins, [*visible, *audited])
+    truth, inputs = read_labels(labels), as_inputs(features, model.logits)
+    given = None if split is None else read_split(split)
+    used = np.arange(len(truth)) if given is None else given.used
+    notes = blank_labels_notes(truth, used)
+    repeats = Repeats.find(inputs.data, inputs.scores, truth.codes, ids)
+    subjects = repeats.subjects(*([used] if given is None else [given.outside_test, given.test]))
+    splitter = Splitter(truth.codes, rng, subjects)
+    parts, split_notes = splitter.for_repair(given, needs_training=model.is_missing)
+    settled = settle_model(inputs, truth, parts, model, visible, list(audited), rng)
+    # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
+    reference = None if given is None else given.for_bins
+    known = as_attributes(visible, bins, parts.held_out if given is None else reference)
+    judged_by = known
+    if audit_attributes is not None or (bins and given is None):
+        judged_by = as_attributes(audited, bins, reference)
+    notes += [*split_notes, *_subject_notes(repeats, subjects), *settled.notes]
+    notes += bin_notes({**known, **judged_by}, bins)
+    if blank := [name for name in known if not known[name].known[parts.held_out].any()]:
+        notes.append(f"No held-out row has a value of {listing(blank)}.")
+    classes = settled.base.spec.classes
+    rows = Rows.of(match_classes(truth, classes), known, grouping, subjects=subjects)
+    warnings = () if given is None else _crossing_warnings(repeats, given)
+    return Task(
+        settled,
+        inputs,
+        rows,
+        replace(rows, attributes=judged_by),
+        tuple(notes),
+        warnings,
+        frozenset(bins or ()),
+        ids,
+    )
+
+
+def _require_ids(ids: Any) -> None:
+    """Refuse now what could not be read once the fitting is done."""
+    if isinstance(ids, Mapping | set | frozenset):
+        raise InputError(f"ids is a {type(ids).__name__}. Pass one column, with one id a row.")
+    if ids is not None:
+        as_column(take_rows(ids, np.arange(1)), "ids")
+
+
+def _subject_notes(repeats: Repeats, subjects: Ints | None) -> list[str]:
+    notes = []
+    if subjects is not None:
+        sizes = np.bincount(subjects)
+        notes.append(
+            f"{sizes[sizes > 1].sum():,} rows are copies of others or share an id with them. Such "
+            "rows stay together in the splits made here, and count as one in the intervals."
+        )
+    if repeats.has_too_few_ids():
+        notes.append(
+            "Rows share ids, but there are too few ids to split by, so rows count as independent. "
+            "The result may not hold for a new id."
+        )
+    return notes
+
+
+def _crossing_warnings(repeats: Repeats, split: Split) -> tuple[str, ...]:
+    subjects = repeats.subjects(split.used)
+    if subjects is None or not len(split.test):
+        return ()
+    crossing = np.isin(subjects[split.test], subjects[split.outside_test])
+    if crossing.mean() < _FEW_CROSSING:
+        return ()
+    return (
+        f"{crossing.sum():,} of the {len(crossing):,} test rows repeat a row outside the test, or "
+        "share an id with one, so the figures may flatter the repair. Keep such rows on one side "
+        "of the split.",
+    )

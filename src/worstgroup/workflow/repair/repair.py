@@ -1,0 +1,144 @@
+"""`repair`: split the rows, fit candidates, select one and judge it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.goal import Goal
+from worstgroup.core.groups import Grouping, GroupingKind
+from worstgroup.core.splits import seeded
+from worstgroup.core.types import Progress, Value, no_progress
+from worstgroup.data.executors import executor_for
+from worstgroup.data.validation.attributes import Bins
+from worstgroup.methods.contract import Job, Method, SelectionRule
+from worstgroup.methods.registry import make_method, make_rule, name_of
+from worstgroup.methods.selection.choice import choose
+from worstgroup.models.scores import ScoreKind
+from worstgroup.models.settle import ModelArguments
+from worstgroup.workflow.repair.findings import Findings
+from worstgroup.workflow.repair.judge import judge
+from worstgroup.workflow.repair.prepare import Task, prepare
+from worstgroup.workflow.repair.result import RepairResult
+from worstgroup.workflow.repair.sample import Sample
+
+
+def repair(
+    features: Any,
+    labels: Any,
+    *,
+    logits: Any = None,
+    head: Any = None,
+    model: Any = None,
+    attributes: Any = None,
+    audit_attributes: Any = None,
+    split: Any = None,
+    ids: Any = None,
+    method: str | Method = "auto",
+    selection: str | SelectionRule | None = None,
+    max_accuracy_drop: float | None = None,
+    grouping: GroupingKind = "crossed",
+    by_class: bool = True,
+    bins: Bins | None = None,
+    classes: Any = None,
+    score_kind: ScoreKind | None = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
+    reads_attributes: bool = False,
+    random_state: int | None = 0,
+    progress: Progress | None = None,
+    executor: Any = None,
+) -> RepairResult:
+    """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
+
+    Parameters
+    ----------
+    features : the model's last hidden layer (n × d), or a table's raw frame.
+    labels : the true class of each row.
+    logits, head, model : the base model, as its scores (n × C), its last layer (weight, bias) or
+        a fitted scikit-learn classifier. With none of them, one is fitted on the 'train' rows.
+    attributes : what fitting and selection may see. Blanks are unknown.
+    audit_attributes : what the final audit alone sees. Default: `attributes`.
+    split : 'train', 'adapt', 'val', 'test' or 'unused' for each row. Default: a stratified split.
+    ids : what the report calls each row when it lists possible label errors. Default: row numbers.
+    method : a name such as 'marla', or an object from `worstgroup.methods` that sets its options.
+    selection : 'worst-class', 'worst-group', 'worst-inferred-group' or a rule object.
+        Default: by the method and what is known.
+    max_accuracy_drop : the share of plain accuracy that selection may give up, such as 0.02.
+    grouping, by_class, bins, classes, score_kind : as in `audit`.
+    threshold, positive : as in `audit`. For a head or a model, the threshold is a probability.
+        Default: a model is judged by its own `predict`.
+    reads_attributes : whether a column of a frame that is among `attributes` is a feature too.
+    random_state : seeds the split and the method. None draws a fresh seed.
+    progress : called with a step's name, the units done and the units in all.
+    executor : where passes over the rows run: a `concurrent.futures.Executor`, a Dask client or a
+        Dask scheduler's address. Default: local threads.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.integers(2, size=3000)
+    >>> features = rng.normal(size=(3000, 5)) + labels[:, None]
+    >>> biased_head = (np.ones((1, 5)), [0.0])
+    >>> str(repair(features, labels, head=biased_head).verdict)
+    'improved'
+    """
+    chosen_method = make_method(method)
+    rule = None if selection is None else make_rule(selection)
+    goal, (for_split, for_method) = Goal(max_accuracy_drop), seeded(random_state).spawn(2)
+    task = prepare(
+        features,
+        labels,
+        ModelArguments(
+            logits, head, model, classes, score_kind, threshold, positive, reads_attributes
+        ),
+        Grouping(grouping, by_class),
+        for_split,
+        attributes=attributes,
+        split=split,
+        bins=bins,
+        audit_attributes=audit_attributes,
+        ids=ids,
+    )
+    with executor_for(executor) as pool:
+        rows, audited = (replace(each, goal=goal) for each in (task.rows, task.audited))
+        task = replace(task, rows=rows, audited=audited, executor=pool)
+        return run_repair(task, chosen_method, for_method, rule, progress or no_progress)
+
+
+def run_repair(
+    task: Task,
+    method: Method,
+    rng: np.random.Generator,
+    rule: SelectionRule | None = None,
+    progress: Progress = no_progress,
+    *,
+    shift_as_fallback: bool = True,
+) -> RepairResult:
+    sample = Sample.of(task, method, rng)
+    if method.supervision == "groups" and not sample.rows.attributes:
+        raise InputError(
+            f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
+            "a method that needs none, such as auto."
+        )
+    job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
+    choice = choose(method, job, rule, shift_as_fallback=shift_as_fallback)
+
+    progress("Judging on the test rows", 0, 1)
+    correction = sample.widen(choice.fitted.correction)
+    judged = judge(sample, choice, correction)
+    thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
+    result = RepairResult(
+        method=name_of(method),
+        knowledge=task.knowledge,
+        selection=choice.selection,
+        details=replace(choice.fitted.details, thresholds=thresholds),
+        correction=correction,
+        _base=task.model.base,
+        **vars(judged),
+        **Findings(sample, method, choice, judged).fields(),
+    )
+    for message in result.warnings:
+        warn(message)
+    return result

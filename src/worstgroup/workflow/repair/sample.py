@@ -1,0 +1,116 @@
+"""The held-out rows as methods get them: whole, or as a sample with a stream over the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+from scipy import sparse
+
+from worstgroup.core.correction import Correction, Prototypes
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.rows import Result, Rows, RowStream
+from worstgroup.core.splits import Splitter
+from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.validation.inputs import is_wide_and_sparse
+from worstgroup.methods.contract import Method
+from worstgroup.models.view import SPARSE_RANK, View, shifted
+from worstgroup.workflow.repair.prepare import Task
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that are read into memory, at `numbers`: usually all the held-out ones.
+
+    `rows` are those as a method sees them. `whole` has the logits and labels of every class.
+    """
+
+    task: Task
+    numbers: Ints
+    view: View
+    rows: Rows
+    whole: Rows
+
+    @classmethod
+    def of(cls, task: Task, method: Method, rng: np.random.Generator) -> "Sample":
+        one = task.model.base.features_of(task.inputs, task.split.held_out[0])
+        is_projected = method.is_linear and is_wide_and_sparse(one)
+        places = _draw(task, method, SPARSE_RANK if is_projected else one.shape[1], rng)
+        numbers, unread = task.split.held_out[places], task.held_out.take(places)
+        view = View(task.model.cut, unread.label_column.counts() > 0)
+        _require_classes(view, unread.classes, method)
+        blocks = task.map_blocks(partial(_shown, None if is_projected else view), numbers)
+        by_block, logit_blocks = zip(*blocks, strict=True)
+        # A child generator, so that the method's own draws are not moved along.
+        seed = int(rng.spawn(1)[0].integers(2**31))
+        if is_projected:
+            view = view.fitted_to(stacked := sparse.vstack(by_block, format="csr"), seed)
+        logits = np.concatenate(logit_blocks)
+        rows = whole = replace(
+            unread,
+            labels=view.labels(unread.labels),
+            classes=tuple(compress(unread.classes, view.is_present)),
+            features=view.features(stacked) if is_projected else np.concatenate(by_block),
+            logits=view.logits(logits),
+            is_adapt=np.isin(numbers, task.split.adapt),
+            seed=seed,
+        )
+        if not view.is_present.all():
+            whole = replace(unread, logits=shifted(logits, view.cut), is_adapt=rows.is_adapt)
+        return cls(task, numbers, view, rows, whole)
+
+    @property
+    def is_partial(self) -> bool:
+        return len(self.numbers) < len(self.task.held_out)
+
+    def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
+        return self.view.widen(fitted, self.rows.features, self.whole.logits)
+
+    def stream(self, with_val: bool) -> tuple[RowStream, Ints]:
+        """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's size."""
+        task, view, classes = self.task, self.view, self.rows.classes
+        rows = task.split.held_out if with_val else task.split.adapt
+
+        def over_blocks(function: Callable[[Rows], Result]) -> Iterator[Result]:
+            return task.map_blocks(partial(_on_rows, function, view, classes), rows)
+
+        return over_blocks, np.bincount(view.labels(task.rows.labels[rows]), minlength=len(classes))
+
+
+def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> Ints:
+    """Stratified by class, part of the split and attributes, blanks included."""
+    rows = task.held_out
+    if len(rows) <= (most := method.most_rows(width, rows.n_classes)):
+        return rows.all_rows
+    cells = rows.labels * np.int64(2) + np.isin(task.split.held_out, task.split.adapt)
+    for column in rows.attributes.values():
+        _, cells = np.unique(cells * (len(column.values) + 1) + column.codes, return_inverse=True)
+    return Splitter(cells, rng).sample(most)
+
+
+def _require_classes(view: View, classes: tuple[Value, ...], method: Method) -> None:
+    if view.is_present.sum() < 2:
+        raise InputError("The held-out rows hold one class. A repair needs rows of at least two.")
+    if not method.is_linear and not view.is_present.all():
+        raise InputError(
+            f"No held-out row has the class {listing(compress(classes, ~view.is_present))}, which "
+            "this method would never predict. Add such rows, or use another method."
+        )
+
+
+def _shown(view: View | None, features: Floats, logits: Floats, _: Ints) -> tuple[Floats, Floats]:
+    return features if view is None else view.features(features), logits
+
+
+def _on_rows(
+    function: Callable[[Rows], Result],
+    view: View,
+    classes: tuple[Value, ...],
+    features: Floats,
+    logits: Floats,
+    labels: Ints,
+) -> Result:
+    return function(
+        Rows(view.labels(labels), classes, view.features(features), view.logits(logits))
+    )

@@ -1,0 +1,1 @@
+"""`train`: fine-tune a whole network."""
