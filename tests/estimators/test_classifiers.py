@@ -28,8 +28,8 @@ def biased_model():
 
 @parametrize_with_checks(
     [
-        wg.WorstGroupClassifier(method="threshold"),  # the searches are narrowed for speed
-        wg.MARLAClassifier(LogisticRegression(), gamma=2.0),
+        wg.WorstGroupClassifier(),
+        wg.MARLAClassifier(LogisticRegression(), gamma=2.0),  # searches are narrowed for speed
         wg.SSAClassifier(then=wg.methods.GroupDRO(**QUICK)),
         wg.GroupDROClassifier(**QUICK),
     ]

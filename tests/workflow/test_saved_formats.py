@@ -1,6 +1,7 @@
 """Files saved in each format version must open whole in every later release. Never rewrite them."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +65,24 @@ def test_saved_stores_open_whole():
     np.testing.assert_array_equal(sharded.head.weight, whole.head.weight)
     assert sharded.rows.equals(whole.rows)
     assert sharded.classes == ["no", "yes"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["export-pipeline", "export-table", "estimator"])
+def test_a_released_pickle_loads_and_predicts_as_it_did(name):
+    model = pickle.loads((SAVED / "pickles" / f"{name}.pkl").read_bytes())
+    table = pl.read_parquet(SAVED / "pickles" / "rows.parquet")
+    np.testing.assert_allclose(model.predict_proba(table.select("a", "b"))[:, 1], table[name])
+    assert set(model.predict(table.select("a", "b"))) == {"no", "yes"}
+
+
+def test_released_method_objects_load_and_still_compare_equal():
+    loaded = pickle.loads((SAVED / "pickles" / "methods.pkl").read_bytes())
+    assert len(loaded) == 20
+    assert loaded == [getattr(wg.methods, type(each).__name__)() for each in loaded]
+
+
+def test_a_version_1_run_with_no_known_group_passes_no_gate():
+    result = wg.load(SAVED / "run-no-known-group")
+    assert result.after.worst_group_interval[0] > 0.1
+    assert result.after.gate(0.1).outcome == "too little evidence"

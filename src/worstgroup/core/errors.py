@@ -2,16 +2,33 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
 class WorstGroupError(Exception):
-    """Base class of every error that the package raises on purpose."""
+    """Base class of every error that the package raises on purpose.
+
+    Examples
+    --------
+    >>> issubclass(InputError, WorstGroupError)
+    True
+    """
 
 
 class InputError(WorstGroupError, ValueError):
-    """Bad input. The message names the cause and the next step."""
+    """Bad input. The message names the cause and the next step. It is a `ValueError` too.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> try:
+    ...     wg.audit([0, 1], [0])
+    ... except wg.InputError as error:
+    ...     print(error)
+    labels has 2 rows but predictions has 1. Pass one entry a row in each.
+    """
 
 
 class MissingExtraError(WorstGroupError, ImportError):
@@ -24,11 +41,26 @@ class MissingExtraError(WorstGroupError, ImportError):
 
 
 class WorstGroupWarning(UserWarning):
-    """The input was usable, but the result may not mean what the caller expects."""
+    """The input was usable, but the result may not mean what the caller expects.
+
+    Examples
+    --------
+    >>> with warnings.catch_warnings(action="ignore", category=WorstGroupWarning):
+    ...     warn("This is not shown.")
+    """
 
 
 def warn(message: str) -> None:
     warnings.warn(message, WorstGroupWarning, stacklevel=3)
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """For another library's checks of the input, whose messages are clear as they are."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def listing(values: Iterable[object], limit: int = 20) -> str:

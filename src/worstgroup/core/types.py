@@ -1,6 +1,7 @@
 """Type names shared by every layer."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from os import PathLike
 from typing import Any, Protocol, TypeAlias
 
@@ -33,10 +34,17 @@ HeadLike: TypeAlias = tuple[ArrayLike, ArrayLike | None]
 FilePath: TypeAlias = str | PathLike[str]
 
 
+class DaskClient(Protocol):
+    def get_executor(self) -> Executor: ...
+
+
+ExecutorLike: TypeAlias = Executor | DaskClient | str
+"""Where passes over the rows run. Text is the address of a Dask scheduler."""
+
+
 class Classifier(Protocol):
     """A scikit-learn classifier or Pipeline, or a model that acts like one."""
 
-    def fit(self, X: Any, y: Any, /) -> Any: ...
     def predict(self, X: Any, /) -> Any: ...
 
 

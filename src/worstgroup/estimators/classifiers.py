@@ -1,16 +1,249 @@
 """scikit-learn classifiers that fit a base model and repair it. See docs/scikit-learn.md."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar, Self
 
-from worstgroup.core.options import Grid
-from worstgroup.estimators.repairing import RepairingClassifier
-from worstgroup.methods.contract import Method
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from worstgroup.core.errors import InputError, as_input_error, warn
+from worstgroup.core.groups import GroupingKind
+from worstgroup.core.options import Grid, require_option
+from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Classifier,
+    Floats,
+)
+from worstgroup.data.validation.attributes import Bins, named_columns
+from worstgroup.data.validation.inputs import (
+    as_column,
+    as_frame,
+    as_labels,
+    require_aligned,
+    take_rows,
+)
+from worstgroup.data.validation.subjects import Repeats
+from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.marla.method import MARLA
 from worstgroup.methods.published.group_dro import GroupDRO
 from worstgroup.methods.registry import make_method
 from worstgroup.methods.ssa.method import SSA
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
+from worstgroup.workflow.repair.repair import repair
+
+HELD_OUT_SIZE = 0.4
+
+
+# A dataclass writes the `__init__` from which scikit-learn reads an estimator's parameters.
+@dataclass(repr=False, eq=False)
+class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Subclasses add their method's parameters, and make the method."""
+
+    # Requested from the start: attributes that a search is given have no other use here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"attributes": True}
+
+    estimator: Classifier | None = None
+    _: KW_ONLY
+    held_out_size: float = HELD_OUT_SIZE
+    test_size: float = 0.0
+    selection: str | SelectionRule | None = None
+    max_accuracy_drop: float | None = None
+    grouping: GroupingKind = "crossed"
+    by_class: bool = True
+    bins: Bins | None = None
+    random_state: int | np.random.RandomState | None = 0
+
+    def _method(self) -> Method:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike, attributes: AttributesLike | None = None) -> Self:
+        """Fit the base model unless it is frozen, and repair it on rows that it has not seen.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows of the kind that the base model takes.
+        y : array-like of shape (n,)
+            The classes.
+        attributes : array-like or frame, optional
+            One row for each of X. A blank is unknown.
+
+        Returns
+        -------
+        self
+            Fitted.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
+        >>> model.classes_.tolist()
+        [0, 1]
+        """
+        method, is_frozen = self._method(), isinstance(self.estimator, FrozenEstimator)
+        require_option(
+            not is_frozen or self.held_out_size == HELD_OUT_SIZE,
+            "held_out_size has no effect with a frozen estimator. Leave it out.",
+        )
+        require_option(
+            isinstance(self.test_size, Real) and 0 <= self.test_size < 1,
+            "test_size must be a share of at least 0 and below 1.",
+        )
+        require_option(
+            isinstance(self.held_out_size, Real) and 0 < self.held_out_size < 1,
+            "held_out_size must be a share between 0 and 1.",
+        )
+        data, labels = self._read(X, reset=True), _read_labels(y)
+        columns = named_columns(attributes)
+        require_aligned(X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns)
+        coded = as_labels(labels, "y")
+        if len(coded.values) < 2:
+            raise InputError("y holds one class. A classifier needs rows of two or more.")
+        seed = self.random_state
+        seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
+        subjects = Repeats.find(data, None, coded.codes).subjects(np.arange(len(coded)))
+        has_attributes = np.zeros(len(labels), dtype=bool)
+        for name, values in columns.items():
+            has_attributes |= as_column(values, f"the attribute {name!r}").known
+        split = Splitter(coded.codes, seeded(seed), subjects).for_estimator(
+            self.test_size, None if is_frozen else self.held_out_size, has_attributes
+        )
+
+        base = None if self.estimator is None else clone(self.estimator)
+        if base is not None and not is_frozen:
+            train = np.flatnonzero(split == "train")
+            base.fit(take_rows(data, train), labels[train])
+        self.result_ = repair(
+            data,
+            labels,
+            model=base,
+            split=split,
+            method=method,
+            selection=self.selection,
+            max_accuracy_drop=self.max_accuracy_drop,
+            random_state=seed,
+            reads_attributes=True,  # X is what the user chose to predict from
+            **self._groups(method, columns, len(labels)),
+        )
+        self.estimator_ = base.estimator if base is not None and is_frozen else base
+        self.classes_ = np.unique(labels) if base is None else np.asarray(base.classes_)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Probabilities, which reflect the repair's reweighting and not the groups' frequencies.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows of the kind that the base model takes.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            One column for each of `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
+        >>> model.predict_proba(X).shape
+        (400, 2)
+        """
+        check_is_fitted(self, "result_")
+        return self.result_.predict_proba(self._read(X, reset=False))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The repaired model's classes. They need no attribute.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows of the kind that the base model takes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Values of `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
+        >>> model.predict(X).shape
+        (400,)
+        """
+        codes = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if self.estimator is not None:
+            inner = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def _groups(self, method: Method, columns: dict[str, Any], n_rows: int) -> dict[str, Any]:
+        if columns or method.supervision != "groups":
+            options = {"grouping": self.grouping, "by_class": self.by_class, "bins": self.bins}
+            return {"attributes": columns or None, **options}
+        warn(
+            f"{type(self).__name__} was given no attributes, so the classes are its groups. Pass "
+            "fit(X, y, attributes=...), or STEP__attributes=... to a Pipeline without metadata "
+            "routing."
+        )
+        return {"attributes": {"rows": np.full(n_rows, "all")}}
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        """Frames and texts stay as they are: only the base model knows what they should hold."""
+        is_frame = as_frame(X) is not None
+        if not is_frame and not hasattr(X, "shape") and hasattr(X, "__array__"):
+            X = np.asarray(X)
+        is_raw = is_frame or (self.estimator is not None and _holds_text(X))
+        options: dict[str, Any] = {"accept_sparse": "csr"}
+        if self.estimator is not None:
+            dtype = None if _is_composite(self.estimator) else "numeric"
+            options |= {"dtype": dtype, "ensure_all_finite": False}
+            options["allow_nd"] = _is_composite(self.estimator)
+        with as_input_error():
+            return validate_data(self, X, reset=reset, skip_check_array=is_raw, **options)
+
+
+def _is_composite(estimator: Any) -> bool:
+    """Whether it has steps of its own, which may encode what is not a number."""
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    return any("__" in name for name in inner.get_params())
+
+
+def _holds_text(X: Any) -> bool:
+    """Documents or records, as vectorisers take them."""
+    is_flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_flat and isinstance(next(iter(X), None), str | bytes | dict)
+
+
+def _read_labels(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None. Pass the classes.")
+    with as_input_error():
+        labels = column_or_1d(y, warn=True)
+        if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+            raise ValueError("y holds NaN or infinity. Fill in or drop those rows.")
+        if labels.dtype.kind == "O" and any(isinstance(value, str) for value in labels):
+            as_labels(labels, "y")  # names a blank, on which scikit-learn's sort would trip
+        check_classification_targets(labels)
+    return np.asarray(labels)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -19,20 +252,29 @@ class WorstGroupClassifier(RepairingClassifier):
 
     Parameters
     ----------
-    estimator : the base model. It is cloned and fitted on part of the rows, or used as it is if
-        wrapped in `FrozenEstimator`. Default: logistic regression; for a frame, its columns are
-        encoded first, and a large one gets a small network.
-    method : a name, or an object from `worstgroup.methods`.
-    held_out_size : the share of the rows, test rows aside, that is kept for the repair.
-    test_size : the share set aside for a verdict. Default: none, as suits cross-validation.
-    selection, max_accuracy_drop, grouping, by_class, bins : as in `worstgroup.repair`.
-    random_state : seeds the split, the method and the default base model.
+    estimator : classifier, optional
+        The base model. It is cloned and fitted on part of the rows, or used as it is if wrapped in
+        `FrozenEstimator`. By default, logistic regression; a frame is encoded first, and a large
+        one gets a small network.
+    method : str or Method, default 'auto'
+        A name, or an object from `worstgroup.methods` or of your own.
+    held_out_size : float, default 0.4
+        The share of the rows, test rows aside, that is kept for the repair.
+    test_size : float, default 0
+        The share set aside for a verdict. None is needed under cross-validation.
+    selection, max_accuracy_drop, grouping, by_class, bins
+        As in `worstgroup.repair`.
+    random_state : int, RandomState or None, default 0
+        Seeds the split, the method and the default base model.
 
     Attributes
     ----------
-    result_ : the `RepairResult`.
-    estimator_ : the fitted base model, unrepaired; None for the default one.
-    classes_, n_features_in_, feature_names_in_ : as in other classifiers.
+    result_ : RepairResult
+        The repair.
+    estimator_ : classifier or None
+        The fitted base model, unrepaired. None for the default one.
+    classes_, n_features_in_, feature_names_in_
+        As in other classifiers.
 
     Examples
     --------
@@ -52,8 +294,21 @@ class WorstGroupClassifier(RepairingClassifier):
 class MARLAClassifier(RepairingClassifier):
     """A classifier repaired by MARLA, which needs no attributes; any given serve selection.
 
-    `gamma`, `rank` and `class_balanced` are those of `worstgroup.methods.MARLA`. The other
-    parameters and the fitted attributes are those of `WorstGroupClassifier`.
+    Parameters
+    ----------
+    gamma, rank, class_balanced
+        As in `worstgroup.methods.MARLA`.
+    estimator, held_out_size, test_size, selection, max_accuracy_drop
+        As in `WorstGroupClassifier`, whose fitted attributes it has too.
+    grouping, by_class, bins, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+    >>> MARLAClassifier(rank=2).fit(X, y).result_.method
+    'marla'
     """
 
     gamma: Grid | None = None
@@ -68,8 +323,22 @@ class MARLAClassifier(RepairingClassifier):
 class SSAClassifier(RepairingClassifier):
     """A classifier repaired by SSA, for attributes that are known on only a few rows.
 
-    `then`, `thresholds`, `confidence` and `soft` are those of `worstgroup.methods.SSA`. The other
-    parameters and the fitted attributes are those of `WorstGroupClassifier`.
+    Parameters
+    ----------
+    then, thresholds, confidence, soft
+        As in `worstgroup.methods.SSA`.
+    estimator, held_out_size, test_size, selection, max_accuracy_drop
+        As in `WorstGroupClassifier`, whose fitted attributes it has too.
+    grouping, by_class, bins, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+    >>> site = [*(X[:80, 0] > 0), *[None] * 320]
+    >>> SSAClassifier().fit(X, y, attributes=site).result_.knowledge
+    'few'
     """
 
     then: str | Method = "group-dro"
@@ -87,8 +356,21 @@ class SSAClassifier(RepairingClassifier):
 class GroupDROClassifier(RepairingClassifier):
     """A classifier repaired by Group DRO, for attributes that are known on most rows.
 
-    `adjustment` and `penalty` are those of `worstgroup.methods.GroupDRO`; None searches. The other
-    parameters and the fitted attributes are those of `WorstGroupClassifier`.
+    Parameters
+    ----------
+    adjustment, penalty
+        As in `worstgroup.methods.GroupDRO`. None searches.
+    estimator, held_out_size, test_size, selection, max_accuracy_drop
+        As in `WorstGroupClassifier`, whose fitted attributes it has too.
+    grouping, by_class, bins, random_state
+        Likewise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+    >>> GroupDROClassifier().fit(X, y, attributes=X[:, 0] > 0).result_.knowledge
+    'complete'
     """
 
     adjustment: Grid | None = None

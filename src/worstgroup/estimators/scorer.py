@@ -9,6 +9,11 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
 from worstgroup.core.groups import GroupingKind
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Classifier,
+)
 from worstgroup.data.validation.attributes import Bins, named_columns
 from worstgroup.data.validation.inputs import as_column, as_frame
 from worstgroup.workflow.audit import audit
@@ -21,7 +26,13 @@ class WorstGroupScorer:
     by_class: bool
     bins: Bins | None
 
-    def __call__(self, estimator: Any, X: Any, y: Any, attributes: Any = None) -> float:
+    def __call__(
+        self,
+        estimator: Classifier,
+        X: ArrayLike,
+        y: ArrayLike,
+        attributes: AttributesLike | None = None,
+    ) -> float:
         if self.columns:
             attributes = self._columns_of(X)
         predicted = estimator.predict(X)
@@ -74,8 +85,15 @@ def worst_group_scorer(
 
     Parameters
     ----------
-    columns : read the attributes from these columns of X instead. This needs no routing.
-    grouping, by_class, bins : as in `worstgroup.audit`.
+    columns : str or sequence of str, optional
+        Read the attributes from these columns of X instead. This needs no routing.
+    grouping, by_class, bins
+        As in `worstgroup.audit`.
+
+    Returns
+    -------
+    callable
+        Takes an estimator, X, y and perhaps attributes, and gives the lowest accuracy of any group.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Semi-supervised classification under class imbalance (section 5.4 of the SSA paper)."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from worstgroup.core.columns import UNKNOWN, Column
-from worstgroup.core.errors import MAX_CLASSES, InputError, require_at_most, require_choice
+from worstgroup.core.errors import (
+    MAX_CLASSES,
+    InputError,
+    as_input_error,
+    require_at_most,
+    require_choice,
+)
 from worstgroup.core.options import require_option
-from worstgroup.core.types import Floats
+from worstgroup.core.types import (
+    ArrayLike,
+    Floats,
+)
 from worstgroup.data.validation.inputs import as_column, require_aligned
 from worstgroup.methods.fitting.cross_fit import principal_basis
-from worstgroup.methods.semi_supervised.crest import crest
-from worstgroup.methods.semi_supervised.darp import darp
+from worstgroup.methods.semi_supervised.baselines import crest, darp
 from worstgroup.methods.semi_supervised.self_training import by_thresholds, self_train
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE
 
@@ -28,22 +37,28 @@ _LABELLERS = {
 }
 
 
+@dataclass(repr=False, eq=False)
 class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A linear classifier that also learns from rows labelled −1 or blank.
 
     Parameters
     ----------
-    pseudo_labels : 'adaptive' sets a threshold for each class so that all classes end with as many
-        rows as the rarest; 'fixed' uses one threshold; 'none' uses the labelled rows alone.
-        'darp' and 'crest' are baselines that assume a pool skewed like the labelled rows.
-    confidence : the rarest class's threshold, or every class's when they are fixed.
-    penalty : the ridge penalty, as a share of the features' variance.
+    pseudo_labels : {'adaptive', 'fixed', 'none', 'darp', 'crest'}
+        'adaptive' sets a threshold for each class so that all classes end with as many rows as the
+        rarest; 'fixed' uses one threshold; 'none' uses the labelled rows alone. 'darp' and 'crest'
+        are baselines that assume a pool skewed like the labelled rows.
+    confidence : float, default 0.95
+        The rarest class's threshold, or every class's when they are fixed.
+    penalty : float, default 1e-5
+        The ridge penalty, as a share of the features' variance.
 
     Attributes
     ----------
-    classes_, coef_, intercept_ : as in other linear classifiers, with one row a class.
-    accepted_counts_, thresholds_ : each class's pseudo-labels in the last round, and the lowest
-        confidence among them (NaN if there were none).
+    classes_, coef_, intercept_ : ndarray
+        As in other linear classifiers, with one row a class.
+    accepted_counts_, thresholds_ : ndarray
+        Each class's pseudo-labels in the last round, and the lowest confidence among them (NaN if
+        there were none).
 
     Examples
     --------
@@ -52,14 +67,31 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     array([0, 1])
     """
 
-    def __init__(
-        self, pseudo_labels: str = "adaptive", confidence: float = CONFIDENCE, penalty: float = 1e-5
-    ) -> None:
-        self.pseudo_labels = pseudo_labels
-        self.confidence = confidence
-        self.penalty = penalty
+    pseudo_labels: str = "adaptive"
+    confidence: float = CONFIDENCE
+    penalty: float = 1e-5
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from the labelled rows, then from the others by their pseudo-labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            Numeric features.
+        y : array-like of shape (n,)
+            The classes, with −1 or a blank where a row has none.
+
+        Returns
+        -------
+        self
+            Fitted.
+
+        Examples
+        --------
+        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
+        >>> model.classes_.tolist()
+        [0, 1]
+        """
         require_choice("kind of pseudo-labels", self.pseudo_labels, _LABELLERS)
         require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
         require_option(0 < self.penalty < np.inf, "penalty must be a finite number above 0.")
@@ -85,20 +117,54 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         np.fmin.at(self.thresholds_, learnt.pseudo_labels, learnt.confidence)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Probabilities, as if all classes were equally common.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            Numeric features.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            One column for each of `classes_`.
+
+        Examples
+        --------
+        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
+        >>> model.predict_proba([[0.5]]).shape
+        (1, 2)
+        """
         check_is_fitted(self)
         logits = self._read(X, reset=False) @ self.coef_.T + self.intercept_
         return np.asarray(special.softmax(logits, axis=1))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            Numeric features.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Values of `classes_`.
+
+        Examples
+        --------
+        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
+        >>> model.predict([[0.9]])
+        array([1])
+        """
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
 
     def _read(self, X: Any, **options: Any) -> Floats:
-        try:
+        with as_input_error():
             return np.asarray(validate_data(self, X, **options))
-        except ValueError as error:
-            raise InputError(str(error)) from error
 
 
 def _read_labels(y: Any) -> Column:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from worstgroup.core.errors import listing
@@ -13,7 +12,7 @@ from worstgroup.core.goal import Goal
 from worstgroup.core.groups import GroupKey, Groups, cross
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
-from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.core.types import Floats, Ints, Value, plain_data
 from worstgroup.evaluation.intervals import Interval, exact_bounds, minimum_interval
 from worstgroup.evaluation.score_metrics import (
     Part,
@@ -69,8 +68,20 @@ class AuditRecord:
         return Goal()
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that `json.dumps` accepts."""
-        return dict(msgspec.json.decode(msgspec.json.encode(self)))
+        """All the fields as plain data.
+
+        Returns
+        -------
+        dict
+            What `json.dumps` accepts.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> wg.audit([0, 1], [0, 0]).to_dict()["accuracy"]
+        0.5
+        """
+        return plain_data(self)
 
 
 @dataclass(frozen=True)

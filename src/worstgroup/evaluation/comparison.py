@@ -14,6 +14,23 @@ _RIVAL_GROUPS = 64
 
 
 class Verdict(StrEnum):
+    """What the 95% interval of the worst group's change shows. Each member equals its text.
+
+    Attributes
+    ----------
+    IMPROVED, WORSE : str
+        The interval lies above 0, or below it.
+    INCONCLUSIVE : str
+        It includes 0.
+    NOT_ASSESSED : str
+        There were no test rows.
+
+    Examples
+    --------
+    >>> Verdict.IMPROVED == "improved"
+    True
+    """
+
     IMPROVED = "improved"
     INCONCLUSIVE = "inconclusive"
     WORSE = "worse"

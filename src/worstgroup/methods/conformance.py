@@ -21,8 +21,8 @@ def check_method(method: str | Method) -> None:
     The method must cope with two classes, with four, and with a handful of rows. It must give a
     finite model, the same one for the same seed, and leave the rows as they were. It may select on
     the rows that it fits on only with margins from a fit that did not see them. If its
-    `supervision` is 'classes', attributes must not change its model. How much it helps is not
-    checked: use `worstgroup.compare` for that.
+    `supervision` is 'classes', attributes must not change its model. It must lift the worst class
+    of a plainly biased model; by how much is a question for `worstgroup.compare`.
 
     Parameters
     ----------
@@ -64,8 +64,8 @@ def check_method(method: str | Method) -> None:
     run(_problem(24, 2))
     for rows in (_problem(400, 2), _problem(600, 4)):
         choice, logits = run(rows)
-        require(choice.selection.n_candidates > 1, "propose a candidate for a biased model")
         search, point = choice.search, choice.selection.chosen
+        require(point.source == "method", "propose a candidate that beats a plainly biased model")
         if not np.intersect1d(search.fitting_rows, search.selection_rows).size:
             is_right = margins(logits.T, rows.labels)[search.selection_rows] > 0
             require(abs(is_right.mean() - point.accuracy) < 0.01, "build the model that it scored")

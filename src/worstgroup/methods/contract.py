@@ -11,6 +11,7 @@ from worstgroup.core.correction import Correction, Prototypes, margins
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Groups
+from worstgroup.core.options import check_options
 from worstgroup.core.rows import Rows, RowStream
 from worstgroup.core.types import Floats, Ints, Mask, Progress, Value, no_progress
 from worstgroup.methods.details import Details, Spread
@@ -51,6 +52,9 @@ class Method:
     supervision: ClassVar[Supervision] = "classes"
     is_linear: ClassVar[bool] = True
     """Whether its candidates are corrections, which a linear map of the features carries over."""
+
+    def __post_init__(self) -> None:
+        check_options(self)
 
     def fit(self, rows: Rows) -> Correction | Iterable[Correction]:
         """Learn from the 'adapt' rows.

@@ -1,7 +1,4 @@
-"""Take a fitted scikit-learn classifier apart into a base model, or fit one if there is none.
-
-XGBoost and LightGBM read a Polars frame wrongly or not at all, so they get a pandas one.
-"""
+"""Take a fitted scikit-learn classifier apart into a base model, or fit one if there is none."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -208,7 +205,10 @@ def _layers_agree(base: BaseModel, final: Any, sample: Any, own_decisions: bool)
 
 @dataclass(frozen=True)
 class AsPandas:
-    """A first step of the model. `categorical` holds the places of the columns of categories."""
+    """A first step for XGBoost and LightGBM, which read a Polars frame wrongly or not at all.
+
+    `categorical` holds the places of the columns of categories.
+    """
 
     categorical: tuple[int, ...]
     knows_categories: bool = True

@@ -1,8 +1,8 @@
 """Several methods side by side: the trials, their summary, and its table in each format."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby
 from statistics import mean, stdev
 
 from worstgroup.report.pages import render
@@ -85,9 +85,10 @@ def labels_seen(seen: Seen, labelled_rows: int) -> str:
 
 def summarise_trials(trials: tuple[Trial, ...]) -> tuple[Line, ...]:
     """One line for each method and setting, in the order of their first trials."""
-    places = {key: place for place, key in enumerate(dict.fromkeys(map(_key, trials)))}
-    ordered = sorted(trials, key=lambda trial: places[_key(trial)])
-    return tuple(_line(list(alike)) for _, alike in groupby(ordered, _key))
+    alike = defaultdict(list)
+    for trial in trials:
+        alike[trial.method, trial.knowledge].append(trial)
+    return tuple(map(_line, alike.values()))
 
 
 def as_markdown(lines: tuple[Line, ...]) -> str:
@@ -135,10 +136,6 @@ def comparison_page(lines: tuple[Line, ...]) -> str:
     return render(
         "comparison.html", summary=summarise_comparison(lines), headings=HEADINGS, lines=lines
     )
-
-
-def _key(trial: Trial) -> tuple[str, str]:
-    return trial.method, trial.knowledge
 
 
 def _line(trials: list[Trial]) -> Line:

@@ -28,7 +28,8 @@ Dot: TypeAlias = tuple[float | None, float | None, float | None]
 
 def frontier(selection: Selection) -> str:
     """The candidates that no other beats on both accuracies, and the three that matter most."""
-    figure, axes = _canvas("Plain accuracy (%)", "Worst-group accuracy (%)", height=3.2)
+    goal = selection.goal
+    figure, axes = _canvas("Plain accuracy (%)", f"Worst-group {goal.name} (%)", height=3.2)
     axes.plot(
         [100 * point.accuracy for point in selection.frontier],
         [100 * point.worst_group_accuracy for point in selection.frontier],
@@ -44,8 +45,7 @@ def frontier(selection: Selection) -> str:
             100 * point.accuracy, 100 * point.worst_group_accuracy, marker, label=label,
             markersize=size, markeredgecolor=edge, markerfacecolor=fill, markeredgewidth=2,
         )  # fmt: skip
-    if selection.max_accuracy_drop is not None:
-        floor = 100 * (selection.original.accuracy - selection.max_accuracy_drop)
+    if np.isfinite(floor := 100 * goal.accuracy_floor(selection.original.accuracy)):
         axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)
     return _as_svg(figure, "frontier")

@@ -1,4 +1,4 @@
-"""Whether an audit shows that every group reaches a minimum accuracy."""
+"""Whether an audit shows that every group reaches a minimum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from numbers import Real
 from typing import Any
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal
+from worstgroup.core.types import plain_data
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.report.summary import percent, span
@@ -32,13 +34,13 @@ class Gate:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that `json.dumps` accepts."""
-        return vars(self) | {"outcome": self.outcome.value, "interval": list(self.interval)}
+        return plain_data(self)
 
 
 def require_minimum(minimum: object) -> None:
     if not (isinstance(minimum, Real) and 0 <= float(minimum) <= 1):
         raise InputError(
-            f"The minimum worst-group accuracy is {minimum!r}. Give a share from 0 to 1: "
+            f"The minimum worst-group {Goal.name} is {minimum!r}. Give a share from 0 to 1: "
             "0.8 is 80%."
         )
 
@@ -52,26 +54,27 @@ def decide(audit: AuditRecord, minimum: float) -> Gate:
 
 def _outcome(audit: AuditRecord, minimum: float) -> tuple[Outcome, str]:
     interval, bar = audit.worst_group_interval, f"{100 * minimum:g}%"
-    evidence = f"The 95% interval of the lowest accuracy, {span(interval)},"
+    evidence = f"The 95% interval of the lowest {audit.goal.name}, {span(interval)},"
+
+    def describe(groups: Sequence[GroupAccuracy]) -> str:
+        first, more = groups[0], len(groups) - 1
+        rows = f"{percent(first.accuracy)} of {first.size:,} {audit.goal.success}"
+        named = f"{first.name} ({rows if first.size else 'no rows'})"
+        return named + (f" and {more:,} more" if more else "")
+
     if interval[1] < minimum:
         # The lowest group may be a tiny one, so name the one that is surest to be too low.
         culprit = min((g for g in audit.groups if g.counted), key=lambda g: g.interval[1])
-        return Outcome.FAIL, f"{evidence} lies below {bar}. Look first at {_describe([culprit])}."
+        return Outcome.FAIL, f"{evidence} lies below {bar}. Look first at {describe([culprit])}."
     if not audit.has_known_groups:
         return Outcome.TOO_LITTLE_EVIDENCE, "No row has a known group. Fill in the attributes."
     if interval[0] < minimum:
         unsure = [g for g in audit.groups if g.counted and g.interval[0] < minimum]
-        named = _describe(sorted(unsure, key=lambda group: group.interval[0]))
+        named = describe(sorted(unsure, key=lambda group: group.interval[0]))
         return Outcome.TOO_LITTLE_EVIDENCE, f"{evidence} includes {bar}. Add rows of {named}."
     if empty := [g for g in audit.groups if not g.size and None not in g.attributes.values()]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
-            f"Nothing is known of {_describe(empty)}. Add such rows or, if they cannot exist, "
+            f"Nothing is known of {describe(empty)}. Add such rows or, if they cannot exist, "
             "audit the attributes separately or not by class."
         )
     return Outcome.PASS, f"{evidence} lies at or above {bar}."
-
-
-def _describe(groups: Sequence[GroupAccuracy]) -> str:
-    first, more = groups[0], len(groups) - 1
-    rows = f"{percent(first.accuracy)} of {first.size:,} right" if first.size else "no rows"
-    return f"{first.name} ({rows})" + (f" and {more:,} more" if more else "")

@@ -1,17 +1,12 @@
-"""The self-contained pages: what each shows, handed to its template.
-
-From a template and its data to a page, in which users' text is only ever text.
-
-Write a report to a file of its own.
-"""
+"""The self-contained pages, in which users' text is only ever text."""
 
 import html
 from functools import cache
-from os import PathLike
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from worstgroup.core.types import FilePath
 from worstgroup.data.io.files import require_own_file, writing_file
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.report import summary, tables
@@ -20,6 +15,9 @@ from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import summarise_audit, summarise_repair
 from worstgroup.report.tables import group_changes, overall_figures
 from worstgroup.report.text import printable
+
+_MARK = "<b>worstgroup</b> ·".encode()
+_MARK_WITHIN = 1 << 16
 
 
 def audit_page(audit: AuditRecord, gate: Gate | None = None) -> str:
@@ -98,15 +96,11 @@ def _spelled_out(value: object) -> object:
     return printable(value) if is_text else value
 
 
-_MARK = "<b>worstgroup</b> ·".encode()
-_MARK_WITHIN = 1 << 16
-
-
 def require_page_place(path: Path, *, overwrite: bool = False) -> None:
     require_own_file(path, is_report, overwrite=overwrite)
 
 
-def write_page(page: str, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+def write_page(page: str, path: FilePath, *, overwrite: bool = False) -> None:
     require_page_place(Path(path), overwrite=overwrite)
     with writing_file(Path(path)) as file:
         file.write_bytes(page.encode())

@@ -32,6 +32,9 @@ class Mistake:
     probability: float
 
 
+HeavyRow = Mistake  # the name in pickles of fitted estimators
+
+
 @dataclass(frozen=True)
 class Suspected:
     """An inferred group's accuracy on the test rows. It may guide a repair, but never a verdict."""

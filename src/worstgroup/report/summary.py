@@ -7,6 +7,7 @@ from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.report.record import RepairRecord
 
+_UNITS = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}
 _NAMED_LOSERS = 3
 _WIDE_INTERVAL = 0.2
 _AS_GOOD = 0.01  # in accuracy
@@ -64,9 +65,7 @@ def summarise_repair(record: RepairRecord) -> Summary:
                 "repair has seen, before you rely on it.",
             },
         )
-    unit = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}[
-        record.judged_on
-    ]
+    unit = _UNITS[record.judged_on]
     old, new = percent(before.worst_group_accuracy), percent(after.worst_group_accuracy)
     headline = f"{record.verdict.capitalize()}: the worst {unit} went from {old} to {new}"
     if record.selection.chosen.source == "original":
@@ -89,8 +88,9 @@ def summarise_repair(record: RepairRecord) -> Summary:
 def _who_fails(audit: AuditRecord) -> str:
     size = next(group.size for group in audit.groups if group.name == audit.worst_group)
     return (
-        f"{audit.worst_group} ({size:,} rows), with {percent(audit.worst_group_accuracy)} right. "
-        f"The 95% interval of the lowest accuracy is {span(audit.worst_group_interval)}."
+        f"{audit.worst_group} ({size:,} rows), with {percent(audit.worst_group_accuracy)} "
+        f"{audit.goal.success}. The 95% interval of the lowest {audit.goal.name} is "
+        f"{span(audit.worst_group_interval)}."
     )
 
 
@@ -106,7 +106,7 @@ def _what_was_done(record: RepairRecord) -> str:
 
 
 def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
-    text = f"The lowest accuracy changed by {points(change.worst_group)}. "
+    text = f"The lowest {after.goal.name} changed by {points(change.worst_group)}. "
     text += f"It is now that of {after.worst_group}."
     if record.selection.chosen.source == "original":
         text = "Nothing changed."

@@ -16,7 +16,8 @@ from worstgroup.methods.contract import Job
 from worstgroup.methods.fitting.adapt_fit import AdaptFit
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.published import cvar_dro, ea, eiil, gic, gsr, lff
-from worstgroup.methods.semi_supervised import crest, darp
+from worstgroup.methods.semi_supervised import baselines as crest
+from worstgroup.methods.semi_supervised import baselines as darp
 
 
 def design(n_classes, size=30, seed=0):

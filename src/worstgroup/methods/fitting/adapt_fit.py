@@ -4,7 +4,8 @@ Heads live on the leading principal components of all held-out rows, which need 
 ridge penalties towards the base model stands in for early stopping.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +15,7 @@ from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import solve_path
 from worstgroup.core.types import Floats
-from worstgroup.methods.contract import Candidates, Job, Search, Settings
+from worstgroup.methods.contract import Candidates, Job, Method, Search, Settings
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 
 PENALTIES = np.geomspace(1, 1e-5, 16)
@@ -48,6 +49,10 @@ class AdaptFit:
         for penalty, parameters in zip(PENALTIES.tolist(), path, strict=True):
             yield self.candidates(parameters, [{**each, "penalty": penalty} for each in settings])
 
-    def search(self, candidates: Iterable[Candidates]) -> Search:
-        rows = self.space.rows
-        return Search(candidates, rows.adapt_rows, rows.val_rows)
+
+class AdaptMethod(Method, ABC):
+    @abstractmethod
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]: ...
+
+    def search(self, job: Job) -> Search:
+        return Search(self.candidates(AdaptFit.of(job)), job.rows.adapt_rows, job.rows.val_rows)

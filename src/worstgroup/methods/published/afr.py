@@ -6,18 +6,19 @@ The paper's useful γ spans five orders of magnitude, so it is searched by effec
 Each λ is solved to convergence on principal components, where the paper stops descent early.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import Grid, as_grid, require_grid
-from worstgroup.methods.contract import Job, Method, Search
-from worstgroup.methods.fitting.adapt_fit import AdaptFit
+from worstgroup.core.options import Grid, as_grid, grid_option
+from worstgroup.methods.contract import Candidates
+from worstgroup.methods.fitting.adapt_fit import AdaptFit, AdaptMethod
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
 
 
 @dataclass(frozen=True)
-class AFR(Method):
+class AFR(AdaptMethod):
     """Refit the head with more weight on its hard rows.
 
     Parameters
@@ -34,14 +35,9 @@ class AFR(Method):
     'afr'
     """
 
-    gamma: Grid | None = None
+    gamma: Grid | None = grid_option(None, 0)
 
-    def __post_init__(self) -> None:
-        if self.gamma is not None:
-            require_grid("gamma", self.gamma, 0)
-
-    def search(self, job: Job) -> Search:
-        fits = AdaptFit.of(job)
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         gammas = as_grid([0, *gamma_candidates(fits.adapt)] if self.gamma is None else self.gamma)
         weights = np.stack([error_weights(fits.adapt, g, class_balanced=True) for g in gammas])
-        return fits.search(fits.weighted(weights, [{"gamma": gamma} for gamma in gammas.tolist()]))
+        return fits.weighted(weights, [{"gamma": gamma} for gamma in gammas.tolist()])

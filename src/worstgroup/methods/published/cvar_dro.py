@@ -10,11 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import Grid, as_grid, require_grid, require_option
+from worstgroup.core.options import (
+    Grid,
+    as_grid,
+    grid_option,
+    require_option,
+)
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise
 from worstgroup.core.types import Floats
-from worstgroup.methods.contract import Candidates, Job, Method, Search
-from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit
+from worstgroup.methods.contract import Candidates
+from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit, AdaptMethod
 
 
 def tail_weights(losses: Floats, alphas: Floats) -> Floats:
@@ -25,7 +30,7 @@ def tail_weights(losses: Floats, alphas: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class CVaRDRO(Method):
+class CVaRDRO(AdaptMethod):
     """Refit the head on its own hardest rows.
 
     Parameters
@@ -42,17 +47,13 @@ class CVaRDRO(Method):
     'cvar-dro'
     """
 
-    alpha: Grid = (0.1, 0.2, 0.5)
+    alpha: Grid = grid_option((0.1, 0.2, 0.5), 1e-6)
 
     def __post_init__(self) -> None:
-        require_grid("alpha", self.alpha, 1e-6)
+        super().__post_init__()
         require_option(as_grid(self.alpha).max() <= 1, "alpha is a share, so at most 1.")
 
-    def search(self, job: Job) -> Search:
-        fits = AdaptFit.of(job)
-        return fits.search(self._candidates(fits))
-
-    def _candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, alphas = fits.fitting, as_grid(self.alpha)
 
         def weights(parameters: Floats) -> Floats:

@@ -16,7 +16,12 @@ from typing import ClassVar
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.options import Grid, as_grid, require_count, require_grid
+from worstgroup.core.options import (
+    Grid,
+    as_grid,
+    count_option,
+    grid_option,
+)
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import (
@@ -56,12 +61,8 @@ class DFR(Method):
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    inverse_penalty: Grid = INVERSE_PENALTIES
-    retrains: int = 20
-
-    def __post_init__(self) -> None:
-        require_grid("inverse_penalty", self.inverse_penalty, 1e-9)
-        require_count("retrains", self.retrains)
+    inverse_penalty: Grid = grid_option(INVERSE_PENALTIES, 1e-9)
+    retrains: int = count_option(20)
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.inverse_penalty)

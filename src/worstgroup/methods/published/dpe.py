@@ -17,7 +17,12 @@ import numpy as np
 from scipy import special
 
 from worstgroup.core.correction import Prototypes, distances, to_sphere
-from worstgroup.core.options import Grid, as_grid, require_count, require_grid
+from worstgroup.core.options import (
+    Grid,
+    as_grid,
+    count_option,
+    grid_option,
+)
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints
 from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Supervision
@@ -48,12 +53,8 @@ class DPE(Method):
 
     supervision: ClassVar[Supervision] = "any"
     is_linear: ClassVar[bool] = False
-    members: int = 15
-    diversity: Grid = (0.1, 1.0)
-
-    def __post_init__(self) -> None:
-        require_count("members", self.members)
-        require_grid("diversity", self.diversity, 0)
+    members: int = count_option(15)
+    diversity: Grid = grid_option((0.1, 1.0), 0)
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.diversity).tolist()

@@ -8,6 +8,7 @@ Those weights are unconfirmed: the authors' code applies the class balance alone
 less than a factor of 2, the two differ little. The KL term has its full weight from the start.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,8 @@ from scipy import special
 from worstgroup.core.loss import Design
 from worstgroup.core.solver import minimise
 from worstgroup.core.types import Floats
-from worstgroup.methods.contract import Job, Method, Search
-from worstgroup.methods.fitting.adapt_fit import AdaptFit
+from worstgroup.methods.contract import Candidates
+from worstgroup.methods.fitting.adapt_fit import AdaptFit, AdaptMethod
 
 DECAY, STEPS = 1e-4, 50
 
@@ -46,7 +47,7 @@ def evidential_loss(design: Design, parameters: Floats) -> tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
-class EA(Method):
+class EA(AdaptMethod):
     """Refit the head with more weight on errors and on uncertain rows. It has no options.
 
     Examples
@@ -58,8 +59,7 @@ class EA(Method):
     'ea'
     """
 
-    def search(self, job: Job) -> Search:
-        fits = AdaptFit.of(job)
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, start = fits.fitting, fits.fitting.zeros(1)
         curvature = design.curvature(start, np.full((1, len(fits.adapt)), 1 / len(fits.adapt)))
         evidential = minimise(
@@ -72,4 +72,4 @@ class EA(Method):
         )
         uncertainty = 1 / (1 + special.expit(design.class_logits(evidential))).mean(axis=1)
         weights = np.where(design.margins(evidential) > 0, uncertainty, 1)
-        return fits.search(fits.weighted(weights / np.bincount(design.labels)[design.labels], [{}]))
+        return fits.weighted(weights / np.bincount(design.labels)[design.labels], [{}])

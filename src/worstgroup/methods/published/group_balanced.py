@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from worstgroup.core.options import Grid, require_grid
+from worstgroup.core.options import Grid, grid_option
 from worstgroup.methods.contract import Job, Method, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import PENALTIES, HeadSpace, balanced_search
 from worstgroup.methods.fitting.weights import fitting_groups
@@ -30,10 +30,7 @@ class GroupBalanced(Method):
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    penalty: Grid = PENALTIES
-
-    def __post_init__(self) -> None:
-        require_grid("penalty", self.penalty, 1e-9)
+    penalty: Grid = grid_option(PENALTIES, 1e-9)
 
     def search(self, job: Job) -> Search:
         return balanced_search(job, HeadSpace.of(job.rows), fitting_groups(job.rows), self.penalty)

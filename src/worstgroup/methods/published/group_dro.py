@@ -17,7 +17,7 @@ from scipy import special
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
-from worstgroup.core.options import Grid, as_grid, require_grid
+from worstgroup.core.options import Grid, as_grid, grid_option
 from worstgroup.core.solver import FINAL_TOLERANCE, SEARCH_TOLERANCE, minimise
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import (
@@ -69,12 +69,8 @@ class GroupDRO(Method):
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    adjustment: Grid = ADJUSTMENTS
-    penalty: Grid = PENALTIES
-
-    def __post_init__(self) -> None:
-        require_grid("adjustment", self.adjustment, 0)
-        require_grid("penalty", self.penalty, 1e-9)
+    adjustment: Grid = grid_option(ADJUSTMENTS, 0)
+    penalty: Grid = grid_option(PENALTIES, 1e-9)
 
     def search(self, job: Job) -> Search:
         return Search(self._candidates(job), job.rows.all_rows, job.rows.all_rows)

@@ -19,7 +19,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
-from worstgroup.core.options import Grid, as_grid, require_grid
+from worstgroup.core.options import Grid, as_grid, grid_option
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Job, Method, Search, Supervision
@@ -71,10 +71,7 @@ class GSR(Method):
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    penalty: Grid = (3e-3, 3e-4)
-
-    def __post_init__(self) -> None:
-        require_grid("penalty", self.penalty, 1e-9)
+    penalty: Grid = grid_option((3e-3, 3e-4), 1e-9)
 
     def search(self, job: Job) -> Search:
         rows, fits = job.rows, AdaptFit.of(job)

@@ -6,14 +6,15 @@ The paper's first model is stopped early on the training rows, and its second st
 frozen features the first is the base model, on held-out rows, and the second changes its head.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import Grid, as_grid, require_grid
+from worstgroup.core.options import Grid, as_grid, grid_option
 from worstgroup.core.types import Floats, Mask
-from worstgroup.methods.contract import Job, Method, Search
-from worstgroup.methods.fitting.adapt_fit import AdaptFit
+from worstgroup.methods.contract import Candidates
+from worstgroup.methods.fitting.adapt_fit import AdaptFit, AdaptMethod
 
 
 def upweighted(is_wrong: Mask, copies: float) -> Floats:
@@ -21,7 +22,7 @@ def upweighted(is_wrong: Mask, copies: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class JTT(Method):
+class JTT(AdaptMethod):
     """Refit the head with extra copies of each error.
 
     Parameters
@@ -38,12 +39,9 @@ class JTT(Method):
     'jtt'
     """
 
-    copies: Grid = (2, 4, 6, 20, 50, 100)
+    copies: Grid = grid_option((2, 4, 6, 20, 50, 100), 0)
 
-    def __post_init__(self) -> None:
-        require_grid("copies", self.copies, 0)
-
-    def search(self, job: Job) -> Search:
-        fits, grid = AdaptFit.of(job), as_grid(self.copies).tolist()
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
+        grid = as_grid(self.copies).tolist()
         weights = np.stack([upweighted(fits.adapt.base_margins <= 0, copies) for copies in grid])
-        return fits.search(fits.weighted(weights, [{"copies": copies} for copies in grid]))
+        return fits.weighted(weights, [{"copies": copies} for copies in grid])

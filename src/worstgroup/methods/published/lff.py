@@ -16,8 +16,8 @@ import numpy as np
 from worstgroup.core.options import require_option
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats, Ints
-from worstgroup.methods.contract import Candidates, Job, Method, Search
-from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit
+from worstgroup.methods.contract import Candidates
+from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit, AdaptMethod
 
 ROUNDS, STEPS_A_ROUND, RATE, MEMORY = 15, 10, 2.0, 0.7
 
@@ -34,7 +34,7 @@ def relative_difficulty(biased: Floats, deployed: Floats, labels: Ints) -> Float
 
 
 @dataclass(frozen=True)
-class LfF(Method):
+class LfF(AdaptMethod):
     """Weight rows by how much harder a deliberately biased head finds them.
 
     Parameters
@@ -56,11 +56,7 @@ class LfF(Method):
     def __post_init__(self) -> None:
         require_option(0 < self.q <= 1, "q must be above 0 and at most 1.")
 
-    def search(self, job: Job) -> Search:
-        fits = AdaptFit.of(job)
-        return fits.search(self._candidates(fits))
-
-    def _candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
+    def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, penalties = fits.fitting, PENALTIES[3::2]
         rows = fits.space.rows
         scratch = fits.space.design_for(rows.labels, rows.n_classes).take(rows.adapt_rows)

@@ -9,6 +9,7 @@ import numpy as np
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal
 from worstgroup.core.rows import Rows
 from worstgroup.methods.contract import (
     Candidates,
@@ -47,6 +48,10 @@ class Selection:
     original: Point
     threshold: Point
     frontier: tuple[Point, ...]
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.max_accuracy_drop)
 
 
 @dataclass(frozen=True)

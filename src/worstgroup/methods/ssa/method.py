@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, get_args
 
 from worstgroup.core.errors import require_choice
-from worstgroup.core.options import require_count, require_option
+from worstgroup.core.options import count_option, require_option
 from worstgroup.methods.contract import Job, Method, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.registry import make_method
@@ -53,12 +53,12 @@ class SSA(Method):
     thresholds: ThresholdKind = "adaptive"
     confidence: float = CONFIDENCE
     soft: bool = False
-    folds: int = 3
+    folds: int = count_option(3, 2)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("kind of thresholds", self.thresholds, get_args(ThresholdKind))
         require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
-        require_count("folds", self.folds, 2)
         require_option(
             self.thresholds != "none" or self.confidence == CONFIDENCE,
             "confidence has no effect without pseudo-labels. Leave it out.",

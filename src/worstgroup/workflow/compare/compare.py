@@ -4,21 +4,33 @@ import inspect
 import pickle
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import joblib
 import numpy as np
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.columns import UNKNOWN, Column
+from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.options import require_count
-from worstgroup.core.splits import seeded
-from worstgroup.core.types import Floats, Ints, Progress, Value, no_progress
+from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Classifier,
+    FilePath,
+    Floats,
+    HeadLike,
+    Ints,
+    Mask,
+    Progress,
+    Value,
+    no_progress,
+)
 from worstgroup.data.validation.attributes import Bins
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
@@ -26,23 +38,23 @@ from worstgroup.models.scores import ScoreKind
 from worstgroup.models.settle import ModelArguments
 from worstgroup.report.comparison import BASE_MODEL, Trial, labels_seen
 from worstgroup.report.record import Knowledge
-from worstgroup.workflow.compare.knowledge import Settings, as_list
 from worstgroup.workflow.compare.result import CompareResult, Journal
 from worstgroup.workflow.repair.prepare import Task, prepare
 from worstgroup.workflow.repair.repair import run_repair
 
 _STABLE_MODULES = ("worstgroup.", "abc", "builtins")  # the release number stands for these
+_LABELLED = 200
 
 
 def compare(
-    features: Any,
-    labels: Any,
+    features: ArrayLike,
+    labels: ArrayLike,
     *,
-    attributes: Any,
-    logits: Any = None,
-    head: Any = None,
-    model: Any = None,
-    split: Any = None,
+    attributes: AttributesLike,
+    logits: ArrayLike | None = None,
+    head: HeadLike | None = None,
+    model: Classifier | None = None,
+    split: ArrayLike | None = None,
     methods: Sequence[str | Method] | Mapping[str, str | Method] | None = None,
     knowledge: Sequence[Knowledge] = ("none", "complete"),
     seeds: int = 3,
@@ -51,12 +63,12 @@ def compare(
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
     reads_attributes: bool = False,
-    out: str | PathLike[str] | None = None,
+    out: FilePath | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> CompareResult:
@@ -67,19 +79,51 @@ def compare(
 
     Parameters
     ----------
-    attributes : the groups of the audit. `knowledge` says how much of them each method sees.
-    methods : names or objects, or a dict that gives them titles. Default: every method.
-    knowledge : any of 'none', 'partial', 'few' and 'complete'.
-    seeds : how many. A seed sets the methods, the labelled rows and, if none is given, the split.
-    labelled : under 'few', the held-out rows that keep their attributes. Default: 200.
-    known : under 'partial', the attributes that methods see.
-    out : a folder for the tables and the report. Trials already finished there are not run again.
-    overwrite : write to `out` even if it holds other files.
+    features, labels, logits, head, model, split
+        The rows and the base model, as in `repair`.
+    attributes : array-like, frame or dict
+        The groups of the audit. `knowledge` says how much of them each method sees.
+    methods : sequence or dict, optional
+        Names or objects, or a dict that gives them titles. By default, every built-in method.
+    knowledge : sequence of str, default ('none', 'complete')
+        Any of 'none', 'partial', 'few' and 'complete'.
+    seeds : int, default 3
+        How many. A seed sets the methods, the labelled rows and, if none is given, the split.
+    labelled : int, default 200
+        Under 'few', the held-out rows that keep their attributes.
+    known : sequence of str, optional
+        Under 'partial', the attributes that methods see.
+    grouping, by_class, bins
+        How attributes define groups, as in `audit`.
+    classes, score_kind, threshold, positive
+        How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
+        without one, a model is judged by its own `predict`.
+    reads_attributes : bool, default False
+        Whether a column of a frame that is among `attributes` is a feature too.
+    out : path, optional
+        A folder for the tables and the report. Trials already finished there are not run again.
+    overwrite : bool, default False
+        Write to `out` even if it holds other files.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
 
-    The other parameters are those of `repair`.
+    Returns
+    -------
+    CompareResult
+        Each trial, and the means over seeds.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+    >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+    >>> [line.method for line in found.lines]
+    ['base model', 'threshold', 'jtt']
     """
     contenders = _contenders(methods)
-    settings = Settings.of(knowledge, labelled, known)
+    settings = KnowledgeSettings.of(knowledge, labelled, known)
     require_count("seeds", seeds)
     pairs = [
         (title, method, setting)
@@ -149,14 +193,14 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     )
     before, after = result.before, result.after
     assert before is not None and after is not None  # compare refuses data with no test rows
-    base = Trial(
-        BASE_MODEL, "none", seed, before.worst_group_accuracy, before.accuracy,
-        seconds=0, fitting_saw="", selection_saw="", kept_original=True,
-    )  # fmt: skip
-    return base, Trial(
-        result.method, setting, seed, after.worst_group_accuracy, after.accuracy,
-        seconds, fitting, selection, kept_original=result.selection.chosen.source == "original",
-    )  # fmt: skip
+    is_kept = result.selection.chosen.source == "original"
+    old, new = ((audit.worst_group_accuracy, audit.accuracy) for audit in (before, after))
+    return (
+        Trial(
+            BASE_MODEL, "none", seed, *old, 0, fitting_saw="", selection_saw="", kept_original=True
+        ),
+        Trial(result.method, setting, seed, *new, seconds, fitting, selection, is_kept),
+    )
 
 
 def _key(method: Method) -> str:
@@ -182,3 +226,68 @@ def _digest(task: Task) -> str:
 
 def _block_digest(features: Floats, logits: Floats, _: Ints) -> str:
     return str(joblib.hash((features, logits)))
+
+
+@dataclass(frozen=True)
+class KnowledgeSettings:
+    """Under 'few', `labelled` rows keep their attributes. Under 'partial', `known` are kept."""
+
+    names: tuple[Knowledge, ...]
+    labelled: int
+    known: tuple[str, ...]
+
+    @classmethod
+    def of(cls, knowledge: Any, labelled: int | None, known: Any) -> "KnowledgeSettings":
+        names, kept = as_list(knowledge), tuple(as_list(known))
+        if not names:
+            raise InputError("knowledge is empty. Name a setting, such as 'none' or 'complete'.")
+        for name in names:
+            require_choice("knowledge setting", name, get_args(Knowledge))
+        if ("partial" in names) != bool(kept):
+            raise InputError(
+                "The knowledge 'partial' and the known attributes go together. Give both or "
+                "neither."
+            )
+        if labelled is not None:
+            if "few" not in names:
+                raise InputError(
+                    "labelled has no effect without the knowledge 'few'. Leave it out."
+                )
+            require_count("labelled", labelled)
+        return cls(tuple(dict.fromkeys(names)), labelled or _LABELLED, kept)
+
+    def detail(self, name: Knowledge) -> object:
+        """What a trial under this setting depends on, besides its name."""
+        return {"few": self.labelled, "partial": self.known}.get(name)
+
+    def view(self, task: Task, name: Knowledge, rng: np.random.Generator) -> Task:
+        """The task with the attributes that this setting hides taken away from the methods."""
+        attributes = task.rows.attributes
+        if name == "none":
+            attributes = {}
+        elif name == "partial":
+            for attribute in self.known:
+                require_choice("attribute", attribute, attributes)
+            attributes = {attribute: attributes[attribute] for attribute in self.known}
+        elif name == "few":
+            is_kept = _draw_evenly_by_class(task, self.labelled, rng)
+            attributes = {
+                attribute: Column(column.values, np.where(is_kept, column.codes, UNKNOWN))
+                for attribute, column in attributes.items()
+            }
+        return replace(task, rows=replace(task.rows, attributes=attributes))
+
+
+def as_list(given: Any) -> list[Any]:
+    """An argument that is nothing, one item or several."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _draw_evenly_by_class(task: Task, count: int, rng: np.random.Generator) -> Mask:
+    """Of the shuffled held-out rows: the first of each class, then the second, and so on."""
+    rows, turn = Splitter(task.rows.labels, rng).turns(task.split.held_out)
+    is_drawn = np.zeros(len(task.rows), dtype=bool)
+    is_drawn[rows[np.argsort(turn, kind="stable")[:count]]] = True
+    return is_drawn

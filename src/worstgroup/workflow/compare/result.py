@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.types import (
+    plain_data,
+)
 from worstgroup.data.io.files import require_own_folder, writing_file
 from worstgroup.data.io.tables import write_table
 from worstgroup.report.comparison import (
@@ -20,31 +23,156 @@ from worstgroup.report.comparison import (
 )
 from worstgroup.report.pages import framed, write_page
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 TRIALS, REPORT = "trials.json", "report.html"
 _FILES = frozenset({TRIALS, REPORT, "comparison.md", "comparison.tex", "comparison.csv"})
 
 
 @dataclass(frozen=True, repr=False)
 class CompareResult:
-    """`trials` has one entry a method, setting and seed; `lines` has their means."""
+    """Several methods side by side. It prints as a Markdown table.
+
+    Attributes
+    ----------
+    trials : tuple
+        One for each method, knowledge setting and seed, with its `worst_group_accuracy`, `accuracy`
+        and `seconds`.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+    >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+    >>> len(found.trials)
+    3
+    """
 
     trials: tuple[Trial, ...]
 
     @property
     def lines(self) -> tuple[Line, ...]:
+        """The trials' means and deviations over seeds, with the base model's first."""
         return summarise_trials(self.trials)
 
     def to_markdown(self) -> str:
+        """The table as Markdown.
+
+        Returns
+        -------
+        str
+            One row for each of `lines`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+        >>> found.to_markdown()[:22]
+        '| Method | Knowledge |'
+        """
         return as_markdown(self.lines)
 
     def to_latex(self) -> str:
+        """The table as LaTeX.
+
+        Returns
+        -------
+        str
+            A tabular, which needs no package.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+        >>> "tabular" in found.to_latex()
+        True
+        """
         return as_latex(self.lines)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that `json.dumps` accepts."""
-        return dict(
-            msgspec.json.decode(msgspec.json.encode({"lines": self.lines, "trials": self.trials}))
-        )
+        """The comparison as plain data.
+
+        Returns
+        -------
+        dict
+            What `json.dumps` accepts.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+        >>> list(found.to_dict())
+        ['lines', 'trials']
+        """
+        return plain_data({"lines": self.lines, "trials": self.trials})
+
+    def to_frame(self) -> pl.DataFrame:
+        """The means over seeds as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each of `lines`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+        >>> found.to_frame().height
+        3
+        """
+        return pl.DataFrame(self.to_dict()["lines"])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each method's two accuracies, give or take a deviation over seeds.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The chart.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
+        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
+        >>> found.plot().get_legend_handles_labels()[1]
+        ['Plain', 'Worst group']
+        """
+        from worstgroup.report.figures import dots  # Matplotlib is slow to import
+
+        def dot(mean: float, deviation: float | None) -> tuple[float, float, float]:
+            return mean, mean - (deviation or 0), mean + (deviation or 0)
+
+        series = {
+            "Plain": [dot(x.accuracy, x.accuracy_deviation) for x in self.lines],
+            "Worst group": [
+                dot(x.worst_group_accuracy, x.worst_group_deviation) for x in self.lines
+            ],
+        }
+        return dots([f"{x.method}, {x.knowledge}" for x in self.lines], series, "Accuracy", ax)
 
     def __repr__(self) -> str:
         return self.to_markdown()
@@ -91,4 +219,4 @@ class Journal:
                 (REPORT, comparison_page(result.lines)),
             ]:
                 write_page(text, self.folder / name, overwrite=True)
-            write_table(pl.DataFrame(result.to_dict()["lines"]), self.folder / "comparison.csv")
+            write_table(result.to_frame(), self.folder / "comparison.csv")

@@ -1,7 +1,6 @@
 """`repair`: split the rows, fit candidates, select one and judge it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,16 @@ from worstgroup.core.errors import InputError, warn
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.splits import seeded
-from worstgroup.core.types import Progress, Value, no_progress
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Classifier,
+    ExecutorLike,
+    HeadLike,
+    Progress,
+    Value,
+    no_progress,
+)
 from worstgroup.data.executors import executor_for
 from worstgroup.data.validation.attributes import Bins
 from worstgroup.methods.contract import Job, Method, SelectionRule
@@ -25,55 +33,82 @@ from worstgroup.workflow.repair.sample import Sample
 
 
 def repair(
-    features: Any,
-    labels: Any,
+    features: ArrayLike,
+    labels: ArrayLike,
     *,
-    logits: Any = None,
-    head: Any = None,
-    model: Any = None,
-    attributes: Any = None,
-    audit_attributes: Any = None,
-    split: Any = None,
-    ids: Any = None,
+    logits: ArrayLike | None = None,
+    head: HeadLike | None = None,
+    model: Classifier | None = None,
+    attributes: AttributesLike | None = None,
+    audit_attributes: AttributesLike | None = None,
+    split: ArrayLike | None = None,
+    ids: ArrayLike | None = None,
     method: str | Method = "auto",
     selection: str | SelectionRule | None = None,
     max_accuracy_drop: float | None = None,
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
-    classes: Any = None,
+    classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
     reads_attributes: bool = False,
     random_state: int | None = 0,
     progress: Progress | None = None,
-    executor: Any = None,
+    executor: ExecutorLike | None = None,
 ) -> RepairResult:
     """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
 
     Parameters
     ----------
-    features : the model's last hidden layer (n × d), or a table's raw frame.
-    labels : the true class of each row.
-    logits, head, model : the base model, as its scores (n × C), its last layer (weight, bias) or
-        a fitted scikit-learn classifier. With none of them, one is fitted on the 'train' rows.
-    attributes : what fitting and selection may see. Blanks are unknown.
-    audit_attributes : what the final audit alone sees. Default: `attributes`.
-    split : 'train', 'adapt', 'val', 'test' or 'unused' for each row. Default: a stratified split.
-    ids : what the report calls each row when it lists possible label errors. Default: row numbers.
-    method : a name such as 'marla', or an object from `worstgroup.methods` that sets its options.
-    selection : 'worst-class', 'worst-group', 'worst-inferred-group' or a rule object.
-        Default: by the method and what is known.
-    max_accuracy_drop : the share of plain accuracy that selection may give up, such as 0.02.
-    grouping, by_class, bins, classes, score_kind : as in `audit`.
-    threshold, positive : as in `audit`. For a head or a model, the threshold is a probability.
-        Default: a model is judged by its own `predict`.
-    reads_attributes : whether a column of a frame that is among `attributes` is a feature too.
-    random_state : seeds the split and the method. None draws a fresh seed.
-    progress : called with a step's name, the units done and the units in all.
-    executor : where passes over the rows run: a `concurrent.futures.Executor`, a Dask client or a
-        Dask scheduler's address. Default: local threads.
+    features : array-like of shape (n, d), or frame
+        The model's last hidden layer, or a table's raw columns.
+    labels : array-like of shape (n,)
+        The true class of each row. A few may be blank, and are left out.
+    logits : array-like of shape (n, n_classes) or (n,), optional
+        The base model as its scores: logits, probabilities or, with `threshold`, points.
+    head : (weight, bias), optional
+        The base model as its last layer.
+    model : classifier, optional
+        The base model as a fitted scikit-learn classifier or Pipeline. With none of these three,
+        one is fitted on the 'train' rows.
+    attributes : array-like, frame or dict, optional
+        What fitting and selection may see. A blank is unknown.
+    audit_attributes : array-like, frame or dict, optional
+        What the final audit alone sees. By default, `attributes`.
+    split : array-like, optional
+        'train', 'adapt', 'val', 'test' or 'unused' for each row. By default, a stratified split is
+        drawn.
+    ids : array-like, optional
+        What the report calls each row when it lists possible label errors. Rows that share an id
+        stay on one side of a split.
+    method : str or Method, default 'auto'
+        A name such as 'marla', or an object from `worstgroup.methods` or of your own.
+    selection : str or rule, optional
+        'worst-class', 'worst-group', 'worst-inferred-group' or a rule object. By default, it
+        follows the method and what is known.
+    max_accuracy_drop : float, optional
+        The share of plain accuracy that selection may give up, such as 0.02.
+    grouping, by_class, bins
+        How attributes define groups, as in `audit`.
+    classes, score_kind, threshold, positive
+        How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
+        without one, a model is judged by its own `predict`.
+    reads_attributes : bool, default False
+        Whether a column of a frame that is among `attributes` is a feature too.
+    random_state : int or None, default 0
+        Seeds the split and the method. None draws a fresh seed.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
+    executor : Executor, Dask client or str, optional
+        Where passes over the rows run. Text is the address of a Dask scheduler. By default, local
+        threads.
+
+    Returns
+    -------
+    RepairResult
+        The repaired model, with its verdict.
 
     Examples
     --------

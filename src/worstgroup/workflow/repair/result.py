@@ -3,32 +3,82 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy import special
 
 from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError, listing, warn
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import (
+    ArrayLike,
+    Classifier,
+    ExecutorLike,
+    FilePath,
+    Floats,
+    Ints,
+    plain_data,
+)
 from worstgroup.data.executors import executor_for
 from worstgroup.data.validation.inputs import as_frame, count_rows, require_aligned
 from worstgroup.models.base import as_inputs, require_same_width
 from worstgroup.models.scores import are_probabilities
 from worstgroup.report.pages import framed, repair_page, write_page
 from worstgroup.report.summary import summarise_repair
-from worstgroup.workflow.audit import AuditResult
+from worstgroup.report.tables import group_changes
+from worstgroup.workflow.audit import AuditResult, plot_groups
 from worstgroup.workflow.export import export, merge_into
 from worstgroup.workflow.run import Run, read_run, write_run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RepairResult(Run):
-    """A repaired model and its verdict. docs/reference.md lists the fields."""
+    """A repaired model and its verdict.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        'improved', 'inconclusive', 'worse' or 'not assessed'.
+    method, knowledge, judged_on : str
+        What ran, how much of the attributes it could see, and what the verdict covers.
+    before, after, threshold_shift : AuditResult or None
+        Audits of the test rows, or None without any.
+    change : Comparison or None
+        Its `worst_group`, `accuracy`, `groups` and `losers` each have a `difference` and an
+        `interval`.
+    suspected : tuple
+        Groups that the method inferred, each with `name`, `size`, `before` and `after`. They are no
+        part of the verdict.
+    selection : Selection
+        The `rule`, the `chosen` candidate and the `frontier`, on the selection rows.
+    seen, rows : dict
+        For each stage, the attributes and the row numbers that it saw.
+    details : Details
+        MARLA's spectrum, or SSA's thresholds.
+    heaviest_rows : tuple
+        The base model's most confident mistakes, which may be label errors.
+    spread_attributes : dict of polars.DataFrame
+        The guesses for blank attributes. A saved run does not keep them.
+    notes, warnings : tuple of str
+        What was assumed, and what looks wrong.
+    correction : Correction
+        The change to the base model's logits. DPE has prototypes in its place.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> result = wg.repair(X, y, method="threshold")
+    >>> result.after.worst_group_accuracy > result.before.worst_group_accuracy
+    True
+    """
 
     before: AuditResult | None
     after: AuditResult | None
@@ -41,43 +91,258 @@ class RepairResult(Run):
             return None
         return self.correction.merge(self._base.head)
 
-    def predict(self, features: Any, logits: Any = None, *, executor: Any = None) -> NDArray[Any]:
-        """The repaired model's labels. `logits` is needed if the repair was given them."""
+    def predict(
+        self,
+        features: ArrayLike,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> NDArray[Any]:
+        """The repaired model's labels. They need no attribute.
+
+        Parameters
+        ----------
+        features : array-like or frame
+            Rows of the kind that the repair was given.
+        logits : array-like, optional
+            The base model's scores, if the repair was given them.
+        executor : Executor, Dask client or str, optional
+            Where passes over the rows run. Text is the address of a Dask scheduler. By default,
+            local threads.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The labels, as the user wrote them.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> result.predict(X).shape
+        (2000,)
+        """
         codes = self._apply(partial(np.argmax, axis=1), features, logits, executor)
         is_mixed = len({type(value) for value in self.classes}) > 1
         return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
 
-    def predict_proba(self, features: Any, logits: Any = None, *, executor: Any = None) -> Floats:
-        """rows × classes. They reflect the repair's reweighting, not the groups' frequencies."""
+    def predict_proba(
+        self,
+        features: ArrayLike,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> Floats:
+        """The repaired model's probabilities.
+
+        They reflect the repair's reweighting, not the groups' frequencies.
+
+        Parameters
+        ----------
+        features : array-like or frame
+            Rows of the kind that the repair was given.
+        logits : array-like, optional
+            The base model's scores, if the repair was given them.
+        executor : Executor, Dask client or str, optional
+            Where passes over the rows run. Text is the address of a Dask scheduler. By default,
+            local threads.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            One column for each of `classes`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> result.predict_proba(X).shape
+        (2000, 2)
+        """
         return self._apply(partial(special.softmax, axis=1), features, logits, executor)
 
-    def merge_into(self, model: Any) -> Any:
-        """A copy of a torch, transformers or scikit-learn model, with the repair merged in."""
+    def merge_into(self, model: object) -> Any:
+        """A copy of a model with the repair in its last layer.
+
+        Parameters
+        ----------
+        model : torch module, transformers model or scikit-learn classifier
+            The model that was repaired. It is not changed.
+
+        Returns
+        -------
+        model
+            Of the same kind. A scikit-learn model with no linear layer comes back in a wrapper,
+            with a warning.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> model = LogisticRegression().fit(X[:500], y[:500])
+        >>> result = wg.repair(X[500:], y[500:], model=model, method="threshold")
+        >>> bool((result.merge_into(model).predict(X) == result.predict(X)).all())
+        True
+        """
         return merge_into(self, model)
 
     def export(
         self,
-        path: str | PathLike[str],
+        path: FilePath,
         to: str,
-        model: Any = None,
+        model: object = None,
         *,
         allow_pickle: bool = False,
         overwrite: bool = False,
     ) -> None:
-        """Write the repaired model for serving: 'transformers', 'sklearn', 'onnx' or 'head'."""
+        """Write the repaired model for serving.
+
+        Parameters
+        ----------
+        path : path
+            The file, or for transformers the folder.
+        to : {'transformers', 'sklearn', 'onnx', 'head'}
+            The format. The last two hold the last layer alone.
+        model : optional
+            The model that was repaired: for 'transformers' a model, its folder or its name, and for
+            'sklearn' a fitted classifier.
+        allow_pickle : bool, default False
+            Load weights that are not safetensors, which can run code.
+        overwrite : bool, default False
+            Replace even what is no earlier export.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     result.export(f"{folder}/head.safetensors", to="head")
+        """
         export(self, path, to, model, allow_pickle=allow_pickle, overwrite=overwrite)
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings as plain data that `json.dumps` accepts."""
-        return dict(msgspec.json.decode(msgspec.json.encode(self._record())))
+        """The findings as plain data.
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a run folder with its report, replacing an earlier run but nothing else."""
+        Returns
+        -------
+        dict
+            What `json.dumps` accepts. It holds no model.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> result.to_dict()["method"]
+        'threshold'
+        """
+        return plain_data(self._record())
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write a run folder with its report, for `load` to open.
+
+        Parameters
+        ----------
+        path : path
+            The folder.
+        overwrite : bool, default False
+            Replace even what is no earlier run.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     result.save(f"{folder}/run")
+        """
         write_run(self, Path(path), overwrite=overwrite)
 
-    def save_report(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the report alone, as one self-contained HTML page."""
+    def save_report(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the report alone, as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        overwrite : bool, default False
+            Replace even what is no earlier report.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     result.save_report(f"{folder}/repair.html")
+        """
         write_page(repair_page(self), path, overwrite=overwrite)
+
+    def to_frame(self) -> pl.DataFrame:
+        """What happened to each group on the test rows, the worst before the repair first.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns group, size, before, after, change, and the change's interval, low and
+            high. It is empty if there were no test rows.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> result.to_frame()["group"].to_list()
+        ['class 1', 'class 0']
+        """
+        lines = [
+            (old.name, old.size, old.accuracy, new.accuracy, change.difference, *change.interval)
+            for old, new, change in group_changes(self)
+            if change is not None
+        ]
+        figures = dict.fromkeys(("before", "after", "change", "low", "high"), float)
+        return pl.DataFrame(lines, {"group": str, "size": int} | figures, orient="row")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the lowest 30 groups before and after, with intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The chart.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> result.plot().get_legend_handles_labels()[1]
+        ['Before', 'After']
+        """
+        if self.before is None or self.after is None:
+            raise InputError("There were no test rows, so there is nothing to plot. Mark some.")
+        return plot_groups({"Before": self.before, "After": self.after}, ax)
 
     def _repr_html_(self) -> str:
         return framed(repair_page(self))
@@ -122,15 +387,41 @@ def _corrected(
     return finish(correction.apply(features, logits))
 
 
-def load(path: str | PathLike[str], *, model: Any = None) -> RepairResult:
-    """Open a saved run. Pass `model` if the repair was of a Pipeline or a model with no head."""
+def load(path: FilePath, *, model: Classifier | None = None) -> RepairResult:
+    """Open a saved run. No pickle is read.
+
+    Parameters
+    ----------
+    path : path
+        The folder.
+    model : classifier, optional
+        The model that was repaired, if it was a Pipeline or had no linear head. A run does not
+        store those.
+
+    Returns
+    -------
+    RepairResult
+        As it was saved.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> result = wg.repair(X, y, method="threshold")
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     result.save(f"{folder}/run")
+    ...     wg.load(f"{folder}/run").method
+    'threshold'
+    """
     result = RepairResult(**read_run(Path(path)))
     base = result._base
     if model is not None:
         from worstgroup.models.estimators import wrap_estimator
 
         base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
-        if tuple(np.asarray(model.classes_).tolist()) != base.spec.classes:
+        if tuple(np.asarray(getattr(model, "classes_", ())).tolist()) != base.spec.classes:
             raise InputError(
                 f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
                 "model that was repaired."
