@@ -1,6 +1,8 @@
 """The manual's `python` blocks run, page by page. Sketches that need data are fenced `py`."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,16 +26,48 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(examples(page)), str(page), "exec"), {})
 
 
+def anchors(page):
+    """Of its headings, as a code host and MkDocs both spell them."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_every_page_that_the_source_cites_exists():
+    files = [file for file in (ROOT / "src").rglob("*") if file.suffix in (".py", ".pyi", ".html")]
+    cited = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert cited
+    assert [name for name in cited if not (ROOT / name).exists()] == []
 
 
 def test_the_reference_names_all_that_is_public():
-    reference, methods = (
-        (ROOT / "docs" / name).read_text() for name in ("reference.md", "methods.md")
+    api, reference, methods = (
+        (ROOT / "docs" / name).read_text() for name in ("api.md", "reference.md", "methods.md")
     )
-    assert [name for name in dir(wg) if f"`wg.{name}" not in reference] == []
-    assert [name for name in get_command(app).commands if f"`{name}" not in reference] == []
+    public = {*wg.__all__, *(f"methods.{name}" for name in wg.methods.__all__)} - {"methods"}
+    assert [name for name in public if f"::: worstgroup.{name}\n" not in api] == []
+    assert [name for name in get_command(app).commands if f"| `{name}" not in reference] == []
     assert [name for name in METHODS if f"| `{name}` |" not in methods] == []
+
+
+def test_the_site_builds_and_loads_nothing_from_other_hosts(tmp_path):
+    pytest.importorskip("mkdocstrings")
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    # Links are only followed on a click. The theme's script fetches for the last two, unasked.
+    loading = re.compile(
+        r"""<(?!a )[^<>]*\b(?:src|href)=["']?(?:https?:)?//[^<>]*"""
+        r"""|(?:url\(|@import )["']?(?:https?:)?//"""
+        r"""|class="mermaid"|data-md-component=.source\b"""
+    )
+    for file in (*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")):
+        assert loading.findall(file.read_text()) == [], file.name
+    api = (tmp_path / "api.html").read_text()
+    assert 'id="worstgroup.MARLAClassifier.fit"' in api, "inherited members are shown"
