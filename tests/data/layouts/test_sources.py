@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import worstgroup as wg
-from worstgroup.data.layouts.civilcomments import IDENTITIES
+from worstgroup.data.layouts.benchmarks import IDENTITIES
 from worstgroup.data.layouts.sources import open_source
 
 

@@ -1,1 +1,1 @@
-"""Data sets as they lie on disk. Each `read` gives a Source, or None for another layout."""
+"""Data sets as they lie on disk: tables, class folders and the published benchmarks."""

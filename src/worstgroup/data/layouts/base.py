@@ -1,15 +1,13 @@
-"""What every layout gives, and the steps that they share."""
+"""What every layout gives: rows, and the images or texts that go with them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import polars as pl
 
-from worstgroup.core.errors import InputError, listing
-
-Kind: TypeAlias = Literal["image", "text", "table"]
+from worstgroup.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,40 +18,11 @@ class Source:
     """
 
     rows: pl.DataFrame
-    kind: Kind
+    kind: Literal["image", "text", "table"]
     inputs: Sequence[Any] = ()
     label: str | None = None
     attributes: tuple[str, ...] = ()
     grouping: str = "crossed"
-
-
-def find_file(path: Path, *patterns: str) -> Path | None:
-    """The first match inside a folder; or the file itself, if it has such a name."""
-    if path.is_file():
-        return path if any(path.match(Path(pattern).name) for pattern in patterns) else None
-    return next((file for pattern in patterns for file in sorted(path.glob(pattern))), None)
-
-
-def header(file: Path) -> set[str]:
-    with file.open(encoding="utf-8-sig", errors="replace") as lines:
-        return {name.strip('"') for name in lines.readline().strip().split(",")}
-
-
-def read_columns(file: Path, types: dict[str, type[pl.DataType]], **dialect: Any) -> pl.DataFrame:
-    """The named columns of a benchmark's file, whose dialect and types are known."""
-    try:
-        table = pl.scan_csv(file, infer_schema=False, glob=False, **dialect)
-        return table.select(pl.col(name).cast(kind) for name, kind in types.items()).collect()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"Cannot read the columns {listing(types)} of {file} ({str(error).splitlines()[0]}). "
-            "Check that it is the benchmark's own file, and whole."
-        ) from error
-
-
-def with_named_split(rows: pl.DataFrame) -> pl.DataFrame:
-    names = {"0": "train", "1": "val", "2": "test"}
-    return rows.with_columns(pl.col("split").cast(pl.String).replace(names))
 
 
 def image_paths(folder: Path, names: pl.Series) -> list[Path]:

@@ -1,31 +1,25 @@
 """Raw data for a network: a table, class folders, or a benchmark as it lies on disk."""
 
-from os import PathLike
+import os
 from pathlib import Path
 
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.types import FilePath
 from worstgroup.data.io.cells import every_column, only
 from worstgroup.data.io.tables import find_column, read_table
-from worstgroup.data.layouts import (
-    celeba,
-    civilcomments,
-    class_folders,
-    multinli,
-    subpopbench,
-    waterbirds,
-)
-from worstgroup.data.layouts.base import Kind, Source, image_paths, texts
+from worstgroup.data.layouts.base import Source, image_paths, texts
+from worstgroup.data.layouts.benchmarks import read_benchmark
+from worstgroup.data.validation.splits import SPLIT_NAMES
 
-__all__ = ["Kind", "Source", "open_source", "table_source"]
+__all__ = ["Source", "open_source", "table_source"]
 
-# Class folders come last: Waterbirds' species folders look like them.
-_LAYOUTS = (waterbirds, celeba, multinli, civilcomments, subpopbench, class_folders)
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 
 
 def open_source(
-    path: str | PathLike[str],
+    path: FilePath,
     *,
     text: str | None = None,
     text_pair: str | None = None,
@@ -36,10 +30,9 @@ def open_source(
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
     if text is None and text_pair is None and image is None:
-        for layout in _LAYOUTS:
-            source: Source | None = layout.read(path)
-            if source is not None:
-                return source
+        # Class folders come last: Waterbirds' species folders look like them.
+        if source := read_benchmark(path) or _class_folders(path):
+            return source
         if path.is_dir():
             raise InputError(
                 f"{path} holds neither a known benchmark nor images in one folder a class. For "
@@ -77,3 +70,35 @@ def _plain_column(rows: pl.DataFrame, name: str) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise InputError(f"{name!r} is of type {column.dtype}. Name a column of texts or paths.")
     return column
+
+
+def _class_folders(path: Path) -> Source | None:
+    """Images in one folder a class, perhaps inside one folder a split."""
+    files = _images(path) if path.is_dir() else []
+    is_split = all(file.parts[0].lower() in SPLIT_NAMES for file in files if len(file.parts) > 1)
+    depth = int(is_split)
+    kept = [file for file in files if len(file.parts) > depth + 1]
+    if not kept:
+        return None
+    if len(kept) < len(files):
+        warn(f"{len(files) - len(kept):,} images in {path} are in no class folder, so not read.")
+    rows = pl.DataFrame(
+        {"path": [file.as_posix() for file in kept], "label": [file.parts[depth] for file in kept]}
+    )
+    if is_split:
+        rows = rows.with_columns(split=pl.Series(SPLIT_NAMES[f.parts[0].lower()] for f in kept))
+    return Source(rows, "image", image_paths(path, rows["path"]), "label")
+
+
+def _images(folder: Path) -> list[Path]:
+    files = (
+        Path(parent, name).relative_to(folder)
+        for parent, _, names in os.walk(folder, followlinks=True)
+        for name in names
+    )
+    return sorted(
+        file
+        for file in files
+        if file.suffix.lower() in _SUFFIXES
+        and not any(part.startswith((".", "__MACOSX")) for part in file.parts)
+    )

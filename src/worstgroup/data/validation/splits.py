@@ -8,13 +8,15 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.splits import Split
 from worstgroup.data.validation.inputs import as_column, loose_key
 
-_SPELLINGS: dict[str | float, str] = {
-    **dict.fromkeys(["train", "training", 0.0], "train"),
-    **dict.fromkeys(["adapt", "adaptation"], "adapt"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", 1.0], "val"),
-    **dict.fromkeys(["test", "testing", 2.0], "test"),
-    "unused": "unused",
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    "adapt": "adapt",
 }
+# A column may also say these, which as names of folders may well be classes.
+_IN_COLUMNS = {0.0: "train", 1.0: "val", 2.0: "test", "adaptation": "adapt", "unused": "unused"}
+_SPELLINGS = SPLIT_NAMES | _IN_COLUMNS
 
 
 def read_split(data: Any) -> Split:
