@@ -1,10 +1,6 @@
-"""Which columns a command uses, so that a slip in another column does not refuse the file.
+"""Read delimited text, a spreadsheet or JSON Lines as cells. Their types come later, by role.
 
-Keep a spreadsheet from running text in a CSV file as a formula, reversibly.
-
-The quick way through a delimited file: Polars, where it would read what `csv` reads.
-
-Read delimited text, a spreadsheet or JSON Lines as cells. Their types come later, by role.
+Only the columns that a command uses are read, so that a slip in another does not refuse the file.
 """
 
 import csv
@@ -26,6 +22,24 @@ from worstgroup.core.errors import MAX_COLUMNS, InputError, listing, require_at_
 from worstgroup.data.io.column_types import Origin, marks_shown
 
 IsUsed: TypeAlias = Callable[[str], bool]
+"""Whether a command uses the column of that name."""
+
+Numbered: TypeAlias = tuple[int, Sequence[str]]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
+_WIDEST = 2000  # the pattern grows with the width
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
+# Text that already opens with apostrophes gets one more, so that removing one is always right.
+_OPENING = r"'*(?:\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+class Cells(NamedTuple):
+    """A table as written. The columns in `origins` are text that has no type yet."""
+
+    rows: pl.DataFrame
+    origins: dict[str, Origin]
 
 
 def every_column(_: str) -> bool:
@@ -40,60 +54,6 @@ def only(*names: str | None) -> IsUsed:
 def column_key(name: str) -> tuple[str, ...]:
     """What is left of a column's name without letter case and stray spaces."""
     return tuple(name.casefold().split())
-
-
-# Text that already opens with apostrophes gets one more, so that removing one is always right.
-_OPENING = r"'*(?:\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-
-
-def neutralised(text: pl.Series) -> pl.Series:
-    escaped = text.str.replace(f"^({_OPENING})", "'${1}")
-    return text.zip_with(text.str.contains(_NUMBER).fill_null(False), escaped)
-
-
-def restored(text: pl.Series) -> pl.Series:
-    is_needed = text.str.starts_with("'").any()  # the pattern is slow on millions of cells
-    return text.str.replace(f"^'({_OPENING})", "${1}") if is_needed else text
-
-
-_WIDEST = 2000  # the pattern grows with the width
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
-
-
-def regular_rows(
-    data: bytes, separator: str, first_line: int, header: list[str], wanted: list[int]
-) -> pl.DataFrame | None:
-    """The `wanted` columns from `first_line` on, if each line is one whole row of data."""
-    if not (1 < len(header) <= _WIDEST and wanted and separator.isascii()):
-        return None
-    lines = zip(range(first_line - 1), _LINE.finditer(data), strict=False)
-    body = data[max(match.end() for _, match in lines) :].rstrip(b"\r\n")
-    text, mark = pl.Series([body]).cast(pl.String), rf"\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
-    row = rf"{cell}(?:{mark}{cell}){{{len(header) - 1}}}"
-    if not text.str.contains(rf"\A{row}(?:\r?\n{row})*\z").item():
-        return None
-    starts_as_header = rf'[ "]*{pl.escape_regex(header[0]).replace(chr(34), chr(34) + "+")}"?{mark}'
-    if text.str.contains(rf'(?m)^(?:[\s"{mark}]*$|{starts_as_header})').item():
-        return None
-    del text
-    return pl.read_csv(
-        body, has_header=False, separator=separator, columns=wanted, infer_schema=False
-    )
-
-
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
-
-Numbered: TypeAlias = tuple[int, Sequence[str]]
-
-
-class Cells(NamedTuple):
-    """A table as written. The columns in `origins` are text that has no type yet."""
-
-    rows: pl.DataFrame
-    origins: dict[str, Origin]
 
 
 def read_delimited(path: Path, is_used: IsUsed) -> Cells:
@@ -126,13 +86,6 @@ def read_delimited(path: Path, is_used: IsUsed) -> Cells:
         ) from error
     finally:
         csv.field_size_limit(limit)
-
-
-def _even_rows(sample: str, separator: str) -> int:
-    """How many rows it splits alike. `csv.Sniffer` is misled by quoted prose and by titles."""
-    rows = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
-    widths = Counter(len(row) for row in islice(rows, _SAMPLE_ROWS) if len(row) > 1)
-    return max(widths.values(), default=0)
 
 
 def read_sheet(path: Path, is_used: IsUsed) -> Cells:
@@ -187,6 +140,17 @@ def read_records(path: Path) -> Cells:
     return Cells(pl.DataFrame(columns), origins)
 
 
+def neutralised(text: pl.Series) -> pl.Series:
+    """Keeps a spreadsheet from running text in a CSV file as a formula. `restored` undoes it."""
+    escaped = text.str.replace(f"^({_OPENING})", "'${1}")
+    return text.zip_with(text.str.contains(_NUMBER).fill_null(False), escaped)
+
+
+def restored(text: pl.Series) -> pl.Series:
+    is_needed = text.str.starts_with("'").any()  # the pattern is slow on millions of cells
+    return text.str.replace(f"^'({_OPENING})", "${1}") if is_needed else text
+
+
 def _text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
@@ -200,6 +164,13 @@ def _text(path: Path) -> str:
             "it the suffix of its format: .parquet, .xlsx, .npz or .gz."
         )
     return text.lstrip("\ufeff")
+
+
+def _even_rows(sample: str, separator: str) -> int:
+    """How many rows it splits alike. `csv.Sniffer` is misled by quoted prose and by titles."""
+    rows = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    widths = Counter(len(row) for row in islice(rows, _SAMPLE_ROWS) if len(row) > 1)
+    return max(widths.values(), default=0)
 
 
 def _table(
@@ -229,6 +200,31 @@ def _table(
     sample = [cell.strip() for _, row in start for cell in row[:1000]]
     origin = Origin(path, lines, separator, marks_shown(pl.Series(sample)))
     return Cells(pl.DataFrame(columns), {c.name: origin for c in columns if c.dtype == pl.String})
+
+
+def regular_rows(
+    data: bytes, separator: str, first_line: int, header: list[str], wanted: list[int]
+) -> pl.DataFrame | None:
+    """The quick way: polars, where it would read what `csv` reads.
+
+    Gives the `wanted` columns from `first_line` on, if each line is one whole row of data.
+    """
+    if not (1 < len(header) <= _WIDEST and wanted and separator.isascii()):
+        return None
+    lines = zip(range(first_line - 1), _LINE.finditer(data), strict=False)
+    body = data[max(match.end() for _, match in lines) :].rstrip(b"\r\n")
+    text, mark = pl.Series([body]).cast(pl.String), rf"\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
+    row = rf"{cell}(?:{mark}{cell}){{{len(header) - 1}}}"
+    if not text.str.contains(rf"\A{row}(?:\r?\n{row})*\z").item():
+        return None
+    starts_as_header = rf'[ "]*{pl.escape_regex(header[0]).replace(chr(34), chr(34) + "+")}"?{mark}'
+    if text.str.contains(rf'(?m)^(?:[\s"{mark}]*$|{starts_as_header})').item():
+        return None
+    del text
+    return pl.read_csv(
+        body, has_header=False, separator=separator, columns=wanted, infer_schema=False
+    )
 
 
 def _mended(

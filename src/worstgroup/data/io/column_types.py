@@ -1,8 +1,6 @@
-"""Read numbers as people write them.
+"""Type a column of text by its role, reading numbers and dates as people write them.
 
-Type a column of text by the role that it plays. Only the `deciding` rows have a say.
-
-Respell dates the ISO way, so that discovery can put them in order.
+Only the `deciding` rows have a say in the type, so that test rows can be kept out.
 """
 
 import re
@@ -22,6 +20,21 @@ _NUMBER = (
     r"(e[+-]?[0-9]+|%)?|inf|infinity)$"
 )
 _WITH_POINT, _WITH_COMMA = (_NUMBER.translate(str.maketrans("DT", m)) for m in (".,", ",."))
+_CODE, _EXPONENT = r"^0\d+$|^\d{19,}$", r"^\d+[eE]\d+$"
+# As numbers, 3.10 would become 3.1 and 10E3 would become 10000.
+_NAME = rf"{_CODE}|{_EXPONENT}|^-?\d+[.,]\d*[1-9]0+$|^-?0\d"
+_ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.1.2
+_FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
+_CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
+
+_DATE = r"^(\d{4}/\d\d?/\d\d?|\d\d?[-/. ](\d\d?|\pL+)[-/. ]\d{4}|\pL+ \d\d?, \d{4})( |$)"
+_SHORT_DATE = r"^\d\d?/\d\d?/\d\d( |$)"
+_SHORT_DAYS = ("%d/%m/%y", "%m/%d/%y")
+_DAYS = (
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d"),
+    *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
 class Origin(NamedTuple):
@@ -94,14 +107,6 @@ def _decimal_mark(text: pl.Series, origin: Origin, deciding: pl.Series) -> str:
         f"{origin.first(text, is_open)}, which may have a decimal mark or a thousands separator. "
         "Leave thousands separators out, and write a decimal such as 1.234 as 1.2340."
     )
-
-
-_CODE, _EXPONENT = r"^0\d+$|^\d{19,}$", r"^\d+[eE]\d+$"
-# As numbers, 3.10 would become 3.1 and 10E3 would become 10000.
-_NAME = rf"{_CODE}|{_EXPONENT}|^-?\d+[.,]\d*[1-9]0+$|^-?0\d"
-_ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.1.2
-_FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
-_CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
 
 
 def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
@@ -212,18 +217,11 @@ def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
     return column.replace(merged) if merged else column
 
 
-_DATE = r"^(\d{4}/\d\d?/\d\d?|\d\d?[-/. ](\d\d?|\pL+)[-/. ]\d{4}|\pL+ \d\d?, \d{4})( |$)"
-_SHORT_DATE = r"^\d\d?/\d\d?/\d\d( |$)"
-_SHORT_DAYS = ("%d/%m/%y", "%m/%d/%y")
-_DAYS = (
-    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d"),
-    *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y"),
-)
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-
-
 def with_iso_dates(column: pl.Series, deciding: pl.Series) -> pl.Series:
-    """Any other column comes back as it is, and so do dates that can be read two ways."""
+    """Respells dates, so that discovery can put them in order.
+
+    Any other column comes back as it is, and so do dates that can be read two ways.
+    """
     seen = column.filter(deciding).drop_nulls().unique()
     if column.dtype != pl.String or not len(seen):
         return column

@@ -1,6 +1,6 @@
 """Write under a temporary name, then rename; and replace only what this package wrote.
 
-What a folder held when it was written, to tell later whether anyone has worked on it.
+A receipt records what a folder held when it was written, to tell later whether it was worked on.
 """
 
 import hashlib
@@ -98,64 +98,6 @@ def surviving(folder: Path) -> Path:
     return previous if not folder.exists() and previous.exists() else folder
 
 
-@contextmanager
-def naming_failures(path: Path) -> Iterator[None]:
-    """A full disk gives an error with no file's name, or with that of a temporary one."""
-    try:
-        with _as_os_errors():
-            yield
-    except OSError as error:
-        if error.filename is not None and f".{path.name}." not in str(error.filename):
-            raise
-        reason = f"Cannot write ({error.strerror or error}). Make room, or name another place than"
-        raise OSError(error.errno or 0, reason, str(path)) from error
-
-
-@contextmanager
-def _as_os_errors() -> Iterator[None]:
-    """Polars, safetensors and tokenizers pass on Rust's words in errors of their own."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, InputError) or not (code := _OS_ERROR.search(str(error))):
-            raise
-        raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
-
-
-def _previous(folder: Path) -> Path:
-    return folder.parent / f".{folder.name}.worstgroup-previous"
-
-
-def _contents(folder: Path, own_files: frozenset[str]) -> set[str]:
-    """Less what a killed write of one of `own_files` left behind."""
-    leftovers = (".DS_Store", *(f".{name}." for name in own_files))
-    return {entry.name for entry in folder.glob("*") if not entry.name.startswith(leftovers)}
-
-
-def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
-    written = {file.name for file in new.iterdir()}
-    for name in written:
-        (new / name).replace(folder / name)
-    for name in own_files - written:
-        (folder / name).unlink(missing_ok=True)
-
-
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {path}: {error.strerror}. Name another place."
-        ) from error
-    try:
-        with naming_failures(path):
-            yield scratch
-    finally:
-        shutil.rmtree(scratch)
-
-
 def digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """Of those of the named files that exist."""
     found = {}
@@ -197,3 +139,50 @@ def is_as_listed(path: Path) -> bool:
     """Whether no listed file has changed. Early receipts have no digests, and are trusted."""
     written: dict[str, str] = read_receipt(path).get("sha256", {})
     return digests(path.parent, written).items() <= written.items()
+
+
+def _previous(folder: Path) -> Path:
+    return folder.parent / f".{folder.name}.worstgroup-previous"
+
+
+def _contents(folder: Path, own_files: frozenset[str]) -> set[str]:
+    """Less what a killed write of one of `own_files` left behind."""
+    leftovers = (".DS_Store", *(f".{name}." for name in own_files))
+    return {entry.name for entry in folder.glob("*") if not entry.name.startswith(leftovers)}
+
+
+def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
+    written = {file.name for file in new.iterdir()}
+    for name in written:
+        (new / name).replace(folder / name)
+    for name in own_files - written:
+        (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path}: {error.strerror}. Name another place."
+        ) from error
+    try:
+        yield scratch
+    except Exception as error:
+        # A full disk gives an error with no file's name, or with that of a temporary one.
+        cause = _os_error(error)
+        if cause is None or not (cause.filename is None or f".{path.name}." in str(cause.filename)):
+            raise
+        reason = f"Cannot write ({cause.strerror or cause}). Make room, or name another place than"
+        raise OSError(cause.errno or 0, reason, str(path)) from error
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _os_error(error: Exception) -> OSError | None:
+    """Polars, safetensors and tokenizers pass on Rust's words in errors of their own."""
+    if not isinstance(error, InputError) and (code := _OS_ERROR.search(str(error))):
+        return OSError(int(code[1]), os.strerror(int(code[1])))
+    return error if isinstance(error, OSError) else None

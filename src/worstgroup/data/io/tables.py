@@ -1,10 +1,8 @@
-"""Read and write tables, by their suffix. docs/formats.md says what is understood.
-
-A polars table from a path, any frame or a dict of columns, and what a frame's columns hold.
-"""
+"""Tables from files or from any frame, and back to files. docs/formats.md lists the formats."""
 
 import gzip
 import warnings
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -13,10 +11,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError, listing, unknown_name
-from worstgroup.data.io.archives import read_archive
 from worstgroup.data.io.cells import (
     Cells,
     IsUsed,
@@ -30,7 +28,7 @@ from worstgroup.data.io.cells import (
 from worstgroup.data.io.column_types import as_feature_or_name
 from worstgroup.data.io.files import require_apart, require_own_file, writing_file
 from worstgroup.data.validation.attributes import named_columns
-from worstgroup.data.validation.inputs import as_frame, require_aligned
+from worstgroup.data.validation.inputs import as_frame, require_aligned, require_width
 from worstgroup.data.validation.splits import read_split
 
 _PARQUET = (".parquet", ".pq")
@@ -59,6 +57,32 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> Cells:
             f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
             "names its format."
         ) from error
+
+
+def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
+    """An `.npz`: one array a column, and the features, if any. Any other matrix holds vectors."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: array for name in archive if (array := np.asarray(archive[name])).ndim}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path} ({error}). Write it with numpy.savez, and text with .astype(str): "
+            "arrays of objects are pickles, which are never loaded."
+        ) from error
+    first = next(iter(arrays), "")
+    for name, array in arrays.items():
+        if array.ndim > 2 or len(array) != len(arrays[first]):
+            raise InputError(
+                f"In {path}, {name!r} has shape {array.shape} and {first!r} has "
+                f"{arrays[first].shape}. Save only vectors and matrices with one entry a row."
+            )
+    features = None
+    for name, array in arrays.items():
+        if name.strip().casefold() == "features" and array.ndim == 2:
+            require_width(array.shape[1])
+            features = arrays.pop(name)
+            break
+    return pl.DataFrame([_stored(name, array) for name, array in arrays.items()]), features
 
 
 def read_table(path: Path, is_used: IsUsed = every_column) -> pl.DataFrame:
@@ -189,3 +213,14 @@ def _series(name: str, values: Any) -> pl.Series:
     if hasattr(values, "isna"):
         values = values.astype(object).where(~values.isna(), None)
     return pl.Series(name, values.tolist() if hasattr(values, "tolist") else values, strict=False)
+
+
+def _stored(name: str, array: Any) -> pl.Series:
+    """An array of an archive, in a type that polars has."""
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, errors="backslashreplace")
+    elif array.dtype.kind == "f":
+        array = array.astype(np.float32 if array.itemsize <= 4 else np.float64)
+    elif array.dtype.kind not in "biu":
+        array = array.astype(str)
+    return pl.Series(name, array[:, 0] if array.shape[1:] == (1,) else array)

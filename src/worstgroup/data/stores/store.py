@@ -15,10 +15,9 @@ from safetensors.numpy import save
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Value
-from worstgroup.data.io.archives import read_archive
 from worstgroup.data.io.cells import IsUsed, every_column
 from worstgroup.data.io.files import digests, require_own_folder, surviving, writing_folder
-from worstgroup.data.io.tables import read_table
+from worstgroup.data.io.tables import read_archive, read_table
 from worstgroup.data.stores.shards import MANIFEST, StoredFeatures, write_array
 from worstgroup.data.validation.inputs import as_head
 
