@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from itertools import chain, islice
@@ -41,28 +41,25 @@ def in_order(
     executor: Executor | None, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
     """Like `Executor.map`, but only a few tasks ahead, so that memory stays bounded."""
-    if executor is not None:
-        yield from _ahead(executor, function, iter(items), _REMOTE_TASKS_AHEAD)
-        return
     rest = iter(items)
-    first = list(islice(rest, 2))
-    if len(first) < 2:
+    if executor is not None:
+        yield from _ahead(executor, function, rest, _REMOTE_TASKS_AHEAD)
+    elif len(first := list(islice(rest, 2))) < 2:
         yield from map(function, first)
-        return
-    with ThreadPoolExecutor(_LOCAL_THREADS) as threads:
-        yield from _ahead(threads, function, chain(first, rest), _LOCAL_THREADS)
+    else:
+        with ThreadPoolExecutor(_LOCAL_THREADS) as threads:
+            yield from _ahead(threads, function, chain(first, rest), _LOCAL_THREADS)
 
 
 def _ahead(
     executor: Executor, function: Callable[[Item], Result], items: Iterator[Item], count: int
 ) -> Iterator[Result]:
-    pending: deque[Future[Result]] = deque(
-        executor.submit(function, item) for item in islice(items, count)
-    )
+    submitted = (executor.submit(function, item) for item in items)
+    pending = deque(islice(submitted, count))
     try:
         while pending:
             result = pending.popleft().result()
-            pending.extend(executor.submit(function, item) for item in islice(items, 1))
+            pending.extend(islice(submitted, 1))
             yield result
     finally:
         for future in pending:

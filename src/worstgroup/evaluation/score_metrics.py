@@ -18,16 +18,34 @@ _BLOCK_CELLS = 1 << 22
 _TILE_ROWS = 1024
 _MOST_RANKED_CELLS = 1 << 27
 _MOST_THREADS = 4
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
 class ScoreMetrics:
-    """Metrics of the rows with one attribute value, or of all rows when `attribute` is None.
+    """Metrics of the rows with one attribute value, or of all rows.
 
     With two classes they are of the positive one. With more, each figure is the mean over the
-    classes present of that class against the rest. `undefined` says why a figure is None, except
-    that scores on a scale of their own, such as deciles, have no calibration error.
+    classes present of that class against the rest.
+
+    Attributes
+    ----------
+    attribute : str or None
+        The attribute's name, or None for all rows.
+    value : str, bool, int, float or None
+        The value that the rows share, or None where it is unknown.
+    size : int
+        The number of rows.
+    auroc, auprc : float or None
+        The area under the ROC curve, and the average precision, of the scores.
+    sensitivity, specificity : float or None
+        Of the model's own decisions.
+    balanced_accuracy : float
+        The mean recall of the classes present.
+    calibration_error : float or None
+        The top class's expected calibration error. Scores on a scale of their own, such as
+        deciles, have none.
+    undefined : str or None
+        Why any other figure is None.
     """
 
     attribute: str | None
@@ -127,7 +145,7 @@ class Scores:
 
 
 def ranked_classes(labels: Ints, n_classes: int) -> Ints:
-    """The classes whose rows are sorted: all that are present, or an even spread of very many."""
+    """The classes whose rows are sorted: all that are present, or every few of very many."""
     present = np.flatnonzero(np.bincount(labels, minlength=n_classes))
     most = max(_MOST_RANKED_CELLS // len(labels), 100)
     return present[:: -(-len(present) // most)]
@@ -194,15 +212,12 @@ def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
     positives, n_negatives = np.sort(scores[positive_rows]), len(scores) - len(positive_rows)
     ordered = np.compress(scores >= positives[0], scores)  # few, if the model is any good
     ordered.sort()
-    below, not_above = (
-        len(scores)
-        - len(ordered)
-        + np.searchsorted(ordered, positives, side)
-        - np.searchsorted(positives, positives, side)
-        for side in _SIDES
-    )
+    n_lower = len(scores) - len(ordered)
+    first, last = positives.searchsorted(positives), positives.searchsorted(positives, "right")
+    below = n_lower + ordered.searchsorted(positives) - first
+    not_above = n_lower + ordered.searchsorted(positives, "right") - last
     auroc = (below + not_above).mean() / (2 * n_negatives)
-    found = len(positives) - np.searchsorted(positives, positives, side="left")
+    found = len(positives) - first
     return float(auroc), float(np.mean(found / (found + n_negatives - below)))
 
 

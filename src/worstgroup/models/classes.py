@@ -10,7 +10,7 @@ from scipy import sparse
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most, warn
 from worstgroup.core.types import Ints, Value
-from worstgroup.data.validation.inputs import as_frame, as_labels, loose_key
+from worstgroup.data.validation.inputs import as_frame, as_labels, find_values, loose_key
 
 Words: TypeAlias = tuple[str | float, ...]
 
@@ -51,10 +51,9 @@ def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) ->
             f"classes must name each of the model's {n_classes or len(column)} classes once, but "
             f"it is {listing(column.to_list())}."
         )
-    exact = {value: value for value in labels.values}
-    loose = {loose_key(value): value for value in labels.values}
     given = [column.values[code] for code in column.codes]
-    return tuple(exact.get(value, loose.get(loose_key(value), value)) for value in given)
+    found = zip(given, find_values(given, labels.values), strict=True)
+    return tuple(value if code < 0 else labels.values[code] for value, code in found)
 
 
 def score_names(scores: Any) -> tuple[str, ...]:

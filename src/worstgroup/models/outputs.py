@@ -78,17 +78,12 @@ def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stat
 
 
 def _are_scores(predictions: Any, labels: Column) -> bool:
-    shape = (
-        predictions.shape
-        if hasattr(predictions, "shape")
-        else as_array(predictions, "predictions").shape
-    )
-    if len(shape) > 1 and shape[1] > 1:
+    shaped = predictions if hasattr(predictions, "shape") else as_array(predictions, "predictions")
+    if len(shaped.shape) > 1 and shaped.shape[1] > 1:
         return True
-    values = as_array(predictions, "predictions")
+    values = as_array(shaped, "predictions")
     if values.dtype.kind != "f":
         return False
     numeric_labels = [key for key in map(loose_key, labels.values) if isinstance(key, float)]
-    return not (
-        np.isin(values, numeric_labels) | (values == np.round(values)) | np.isnan(values)
-    ).all()
+    is_class = np.isin(values, numeric_labels) | (values == np.round(values)) | np.isnan(values)
+    return not is_class.all()

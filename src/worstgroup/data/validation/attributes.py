@@ -9,7 +9,7 @@ import numpy as np
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, require_at_most, unknown_name
 from worstgroup.core.types import Floats, Ints
-from worstgroup.data.validation.inputs import as_column, as_frame, as_numbers
+from worstgroup.data.validation.inputs import as_column, as_frame, as_numbers, whole_numbers
 
 Bins: TypeAlias = Mapping[str, int | Sequence[float]]
 """For each attribute to bin: a number of equally filled bins, or the edges between bins."""
@@ -38,7 +38,7 @@ def as_attributes(
     """Checked columns. Quantile edges come from `reference_rows`, so test rows can be kept out."""
     attributes = {}
     for name, values in named_columns(data).items():
-        column = _whole_numbers(as_column(values, f"the attribute {name!r}"))
+        column = whole_numbers(as_column(values, f"the attribute {name!r}"))
         if bins and name in bins:
             attributes[name] = _binned(name, column, bins[name], reference_rows)
         else:
@@ -65,20 +65,13 @@ def require_bins_used(bins: Bins | None, names: Sequence[str]) -> None:
             raise unknown_name("attribute to bin named", name, names)
 
 
-def _whole_numbers(column: Column) -> Column:
-    """A blank turns an integer column into floats in pandas; the groups stay the same."""
-    if all(isinstance(value, float) and value.is_integer() for value in column.values):
-        return Column(tuple(int(value) for value in column.values), column.codes)
-    return column
-
-
 def _with_declared_values(column: Column, source: Any) -> Column:
     """A pandas Categorical or a polars Enum promises groups, even those that have no rows."""
-    dtype = getattr(source, "dtype", None)
+    dtype: Any = getattr(source, "dtype", None)
     is_shared = type(dtype).__name__ == "Categorical"  # in polars, all such columns share values
     if is_shared or not hasattr(dtype, "categories"):
         return column
-    declared = _whole_numbers(as_column(list(dtype.categories), "categories")).values  # type: ignore[union-attr]
+    declared = whole_numbers(as_column(list(dtype.categories), "categories")).values
     position = {value: code for code, value in enumerate(declared)}
     if not position.keys() >= set(column.values):
         return column

@@ -1,7 +1,4 @@
-"""The one validator: from whatever containers users pass to checked columns and matrices.
-
-True labels, a few of which may be blank.
-"""
+"""The one validator: from whatever containers users pass to checked columns and matrices."""
 
 import math
 import re
@@ -22,6 +19,9 @@ _LONG_COLUMN = 10_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
 _VECTORS = (nw.Array, nw.List)
+# PyTorch's and transformers' mark for a row that has no label.
+_IGNORED = -100
+_CHECK_CLASSES = "Check that it is the class column."
 
 
 def as_frame(data: Any) -> nw.DataFrame[Any] | None:
@@ -116,17 +116,48 @@ def as_labels(data: Any, name: str = "labels") -> Column:
             f"{name} is blank in {len(blanks):,} rows, first in row {blanks[0]} (counting from 0). "
             "Fill in or drop those rows."
         )
-    require_at_most(
-        len(column.values), MAX_CLASSES, f"classes in {name}", "Check that it is the class column."
+    require_at_most(len(column.values), MAX_CLASSES, f"classes in {name}", _CHECK_CLASSES)
+    return column
+
+
+def read_labels(data: Any) -> Column:
+    """Blanks stay in place, as unknown. So does -100 among class numbers."""
+    column = as_column(data, "labels")
+    require_at_most(len(column.values), MAX_CLASSES, "classes in labels", _CHECK_CLASSES)
+    values = column.values if column.known.all() else whole_numbers(column).values
+    others = values[1:]
+    is_numbered = all(isinstance(value, int | float) and value >= 0 for value in others)
+    if others and values[0] == _IGNORED and is_numbered and (100 not in others or 99 in others):
+        return column.recoded(others, [UNKNOWN, *range(len(others))])
+    return Column(values, column.codes)
+
+
+def blank_labels_notes(labels: Column, rows: Ints) -> list[str]:
+    """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
+    blanks = rows[~labels.known[rows]]
+    if not len(blanks):
+        return []
+    found = (
+        f"The label is blank or -100 in {len(blanks):,} of {len(rows):,} rows, first in row "
+        f"{blanks[0]} (counting from 0)."
     )
+    if 2 * len(blanks) > len(rows) or np.count_nonzero(labels.counts()) < 2:
+        raise InputError(
+            f"{found} If a blank stands for a class, fill it in. If not, drop those rows."
+        )
+    return [f"{found} They are left out."]
+
+
+def whole_numbers(column: Column) -> Column:
+    """In pandas, a blank turns a column of whole numbers into floats. This turns them back."""
+    if all(isinstance(value, float) and value.is_integer() for value in column.values):
+        return Column(tuple(int(value) for value in column.values), column.codes)
     return column
 
 
 def match_classes(column: Column, classes: Sequence[Value], name: str = "labels") -> Column:
     """Recode `column` to the model's classes. 1, 1.0 and "1" name the same class."""
-    exact = {value: code for code, value in enumerate(classes)}
-    loose = {loose_key(value): code for code, value in enumerate(classes)}
-    codes = [exact.get(value, loose.get(loose_key(value), UNKNOWN)) for value in column.values]
+    codes = find_values(column.values, classes)
     strangers = [value for value, code in zip(column.values, codes, strict=True) if code < 0]
     if strangers:
         raise InputError(
@@ -134,6 +165,13 @@ def match_classes(column: Column, classes: Sequence[Value], name: str = "labels"
             f"{listing(classes)}. Drop those rows, or state the model's classes."
         )
     return column.recoded(tuple(classes), codes)
+
+
+def find_values(values: Sequence[Value], among: Sequence[Value]) -> list[int]:
+    """Each value's place: of itself, or else of another spelling of it, or else `UNKNOWN`."""
+    exact = {value: code for code, value in enumerate(among)}
+    loose = {loose_key(value): code for code, value in enumerate(among)}
+    return [exact.get(value, loose.get(loose_key(value), UNKNOWN)) for value in values]
 
 
 def loose_key(value: Value) -> str | float:
@@ -221,9 +259,8 @@ def _code_series(series: nw.Series[Any], name: str) -> Column:
             positions, distinct = native.factorize()
         else:
             distinct = present.unique().to_list()
-            positions = (
-                present.cast(nw.String).cast(nw.Enum(distinct)).to_native().to_physical().to_numpy()
-            )
+            coded = present.cast(nw.String).cast(nw.Enum(distinct))
+            positions = coded.to_native().to_physical().to_numpy()
         levels = _code_array(np.array(list(distinct), dtype=object), name)
         known = Column(levels.values, levels.codes[positions])
     else:
@@ -255,7 +292,8 @@ def _code_array(array: Any, name: str) -> Column:
         codes = np.fromiter(map(positions.__getitem__, items), dtype=np.int32, count=len(items))
         raw = list(positions)
     plain = [_plain(item) for item in raw]
-    values = _sorted({value for value in plain if value is not None})
+    present = {value for value in plain if value is not None}
+    values = tuple(sorted(present, key=lambda value: (isinstance(value, str), value)))
     order = {value: code for code, value in enumerate(values)}
     table = np.array([UNKNOWN if v is None else order[v] for v in plain], dtype=np.int32)
     return Column(values, table[codes])
@@ -271,43 +309,3 @@ def _plain(item: Any) -> Value | None:
     if isinstance(item, int):
         return item
     return None if item is None or str(item) in ("<NA>", "NaT") else str(item)
-
-
-def _sorted(values: set[Value]) -> tuple[Value, ...]:
-    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
-
-
-# PyTorch's and transformers' mark for a row that has no label.
-_IGNORED = -100
-
-
-def read_labels(data: Any) -> Column:
-    """Blanks stay in place, as unknown. So does -100 among class numbers."""
-    column = as_column(data, "labels")
-    require_at_most(
-        len(column.values), MAX_CLASSES, "classes in labels", "Check that it is the class column."
-    )
-    values = column.values
-    if not column.known.all() and all(isinstance(v, float) and v.is_integer() for v in values):
-        values = tuple(int(value) for value in values)  # in pandas, a blank makes floats of them
-    others = values[1:]
-    is_numbered = all(isinstance(value, int | float) and value >= 0 for value in others)
-    if others and values[0] == _IGNORED and is_numbered and (100 not in others or 99 in others):
-        return column.recoded(others, [UNKNOWN, *range(len(others))])
-    return Column(values, column.codes)
-
-
-def blank_labels_notes(labels: Column, rows: Ints) -> list[str]:
-    """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
-    blanks = rows[~labels.known[rows]]
-    if not len(blanks):
-        return []
-    found = (
-        f"The label is blank or -100 in {len(blanks):,} of {len(rows):,} rows, first in row "
-        f"{blanks[0]} (counting from 0)."
-    )
-    if 2 * len(blanks) > len(rows) or np.count_nonzero(labels.counts()) < 2:
-        raise InputError(
-            f"{found} If a blank stands for a class, fill it in. If not, drop those rows."
-        )
-    return [f"{found} They are left out."]

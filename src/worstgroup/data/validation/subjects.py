@@ -132,9 +132,8 @@ def _parts(data: Any) -> Iterator[partial[Hashes]]:
     """Functions that hash some of the columns of given rows."""
     if (frame := as_frame(data)) is not None:
         columns = [series for series in frame.iter_columns() if not _numbers_rows(series)]
-        step = _FIRST_COLUMNS
-        for start in range(0, len(columns), step):
-            yield partial(_hash_columns, columns[start : start + step])
+        for start in range(0, len(columns), _FIRST_COLUMNS):
+            yield partial(_hash_columns, columns[start : start + _FIRST_COLUMNS])
         if not columns:
             yield partial(np.asarray, dtype=np.uint64)
         return
@@ -144,17 +143,11 @@ def _parts(data: Any) -> Iterator[partial[Hashes]]:
 
 
 def _hash_columns(columns: list[Any], rows: Ints) -> Hashes:
-    taken = (series[rows] for series in columns)
-    return _hash_cells(
-        np.column_stack(
-            [
-                _codes(series.to_native())
-                if not series.dtype.is_numeric()
-                else np.asarray(series.to_numpy(), dtype=float)
-                for series in taken
-            ]
-        )
-    )
+    cells = [
+        np.asarray(part.to_numpy(), float) if part.dtype.is_numeric() else _codes(part.to_native())
+        for part in (series[rows] for series in columns)
+    ]
+    return _hash_cells(np.column_stack(cells))
 
 
 def _hash_rows(data: Any, rows: Ints) -> Hashes:
@@ -173,9 +166,9 @@ def _hash_rows(data: Any, rows: Ints) -> Hashes:
 
 def _hash_cells(cells: Any) -> Hashes:
     """In whole numbers, since a product of floats can round two equal rows differently."""
-    bits = (np.array(cells.reshape(len(cells), -1), dtype=np.float64, order="C") + 0.0).view(
-        np.uint64
-    )
+    numbers = np.array(cells.reshape(len(cells), -1), dtype=np.float64, order="C")
+    numbers += 0.0  # -0.0 becomes 0.0
+    bits = numbers.view(np.uint64)
     bits ^= bits >> np.uint64(32)
     mix = np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
     return np.asarray(bits @ (2 * mix + 1))
