@@ -3,7 +3,7 @@ import pytest
 from synthetic import spurious, write_store
 
 import worstgroup as wg
-from worstgroup.data.stores.store import open_store
+from worstgroup.data.stores.store import Dataset, open_store
 
 
 def test_a_store_gives_back_what_was_written(tmp_path):
@@ -27,3 +27,11 @@ def test_features_of_other_rows_are_refused(tmp_path):
     np.save(store / "features.npy", np.zeros((29, 10)))
     with pytest.raises(wg.InputError, match=r"29 rows.*30"):
         open_store(store)
+
+
+def test_a_store_and_its_features_print_on_one_line(tmp_path):
+    store = open_store(write_store(spurious(30), tmp_path / "store"))
+    assert repr(store).startswith("Dataset(30 rows, 10 features, a head of 2 classes, columns ")
+    assert "'label'" in repr(store) and "\n" not in repr(store)
+    assert repr(store.features).startswith("StoredFeatures(30 × 10 float")
+    assert repr(Dataset(store.rows)).startswith("Dataset(30 rows, no features, no head")

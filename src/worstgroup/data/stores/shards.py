@@ -1,7 +1,7 @@
 """A store's features on disk, in one file or in shards that a manifest lists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,23 @@ class Manifest:
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    """Reads like an array, by rows. It holds only paths, so it can be sent to another machine."""
+    """A matrix on disk that reads like an array, by rows: `features[:100]`, `features[mask]`.
+
+    `numpy.asarray` reads it whole. It holds only paths, so it can be sent to another machine.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        Rows × features.
+    dtype : numpy.dtype
+        The type of the arrays that are read.
+    folder : pathlib.Path
+        The store's folder.
+    shards : tuple of Shard
+        The name of each file and its number of rows, in row order.
+    width : int
+        The number of features.
+    """
 
     folder: Path
     shards: tuple[Shard, ...]
@@ -44,17 +60,15 @@ class StoredFeatures:
         arrays = [_map(folder / file) for file in files]
         require_width(arrays[0].shape[1])
         shards = tuple(Shard(file, len(array)) for file, array in zip(files, arrays, strict=True))
-        return cls(
-            folder.resolve(), shards, arrays[0].shape[1], np.result_type(*{a.dtype for a in arrays})
-        )
+        dtype = np.result_type(*{array.dtype for array in arrays})
+        return cls(folder.resolve(), shards, arrays[0].shape[1], dtype)
 
     @classmethod
     def of_manifest(cls, folder: Path) -> "StoredFeatures":
-        manifest = _read_manifest(folder / MANIFEST)
-        found = cls.of_files(folder, [shard.file for shard in manifest.shards])
-        features = cls(found.folder, manifest.shards, found.width, found.dtype)
-        for shard in manifest.shards:
-            features._open(shard)
+        shards = _listed_shards(folder / MANIFEST)
+        features = replace(cls.of_files(folder, [shard.file for shard in shards]), shards=shards)
+        for shard in shards:
+            features._open(shard)  # refuses one of another size than listed
         return features
 
     def write_manifest(self) -> None:
@@ -68,6 +82,9 @@ class StoredFeatures:
     def __len__(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
+    def __repr__(self) -> str:
+        return f"StoredFeatures({len(self):,} × {self.width:,} {self.dtype}, in {self.folder})"
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype=dtype)
 
@@ -75,10 +92,8 @@ class StoredFeatures:
         """Rows by a slice, a mask, numbers or one number; then perhaps columns."""
         if isinstance(wanted, tuple):
             return np.asarray(self[wanted[0]][(..., *wanted[1:])])
-        is_numbers = (
-            isinstance(wanted, np.ndarray) and wanted.dtype.kind in "iu" and wanted.ndim == 1
-        )
-        if is_numbers and len(wanted) and wanted.min() >= 0 and wanted.max() < len(self):
+        is_numbers = isinstance(wanted, np.ndarray) and wanted.dtype.kind in "iu" and wanted.size
+        if is_numbers and wanted.ndim == 1 and wanted.min() >= 0 and wanted.max() < len(self):
             return self._read(wanted)
         rows = np.arange(len(self))[wanted]
         return self._read(rows) if rows.ndim else self._read(rows[None])[0]
@@ -110,7 +125,7 @@ def write_array(path: Path, array: NDArray[Any]) -> None:
         file.write(array.data)
 
 
-def _read_manifest(path: Path) -> Manifest:
+def _listed_shards(path: Path) -> tuple[Shard, ...]:
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
     except msgspec.DecodeError as error:
@@ -121,7 +136,7 @@ def _read_manifest(path: Path) -> Manifest:
         )
     if not manifest.shards or any(Path(shard.file).name != shard.file for shard in manifest.shards):
         raise InputError(f"{path} must list one or more files of its own folder.")
-    return manifest
+    return manifest.shards
 
 
 def _map(path: Path) -> NDArray[Any]:

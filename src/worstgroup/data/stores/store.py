@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError
-from worstgroup.core.types import Floats, Value
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.types import FilePath, Floats, Value
 from worstgroup.data.io.cells import IsUsed, every_column
 from worstgroup.data.io.files import digests, require_own_folder, surviving, writing_folder
 from worstgroup.data.io.tables import read_archive, read_table
@@ -27,12 +26,30 @@ _RECEIPT = "worstgroup"  # a key in the metadata of the rows' file
 
 @dataclass(frozen=True)
 class Dataset:
-    """A table, or a store: a table with features and perhaps a head and its class order."""
+    """A table, or a store: a table with features and perhaps a head and its class order.
+
+    Attributes
+    ----------
+    rows : polars.DataFrame
+        One row for each example: its label and attributes, and perhaps its split and scores.
+    features : StoredFeatures, numpy.ndarray or None
+        Rows × features. Those of a store stay on disk, and indexing reads the rows asked for.
+    head : Head or None
+        The model's last layer as `(weight, bias)`, if stored. Calling it on features gives logits.
+    classes : list or None
+        The class of each of the head's outputs, if stored. Otherwise they are in sorted order.
+    """
 
     rows: pl.DataFrame
     features: Any = None
     head: Head | None = None
     classes: list[Value] | None = None
+
+    def __repr__(self) -> str:
+        features = "no" if self.features is None else f"{self.features.shape[1]:,}"
+        head = "no head" if self.head is None else f"a head of {len(self.head.bias):,} classes"
+        columns = listing(self.rows.columns, 5)
+        return f"Dataset({len(self.rows):,} rows, {features} features, {head}, columns {columns})"
 
 
 def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
@@ -41,10 +58,40 @@ def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
     return open_store(path) if surviving(path).is_dir() else Dataset(read_table(path, is_used))
 
 
-def open_store(path: str | PathLike[str]) -> Dataset:
+def open_store(path: FilePath) -> Dataset:
     """Open a feature store. Its features stay on disk, and are read by rows as needed.
 
-    The result has `features`, `rows` (a polars frame), and `head` and `classes` if stored.
+    Parameters
+    ----------
+    path : str or path-like
+        A folder that holds `features.npy` (or shards and their `manifest.json`), `rows.parquet`
+        and optionally `head.safetensors`. `embed` writes such a folder.
+
+    Returns
+    -------
+    Dataset
+        With `features` and `rows`, and `head` and `classes` if they are stored.
+
+    Raises
+    ------
+    InputError
+        If a file is missing or cut short, or the features and the rows differ in number.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> import polars as pl
+    >>> import worstgroup as wg
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/features.npy", np.eye(3))
+    ...     pl.DataFrame({"label": [0, 1, 1]}).write_parquet(f"{folder}/rows.parquet")
+    ...     store = wg.open_store(folder)
+    ...     last = store.features[-1]
+    >>> store
+    Dataset(3 rows, 3 features, no head, columns 'label')
+    >>> last
+    array([0., 0., 1.])
     """
     folder = surviving(Path(path))
     is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
@@ -55,11 +102,10 @@ def open_store(path: str | PathLike[str]) -> Dataset:
                 f"{ROWS} and optionally {HEAD}."
             )
     rows = read_table(folder / ROWS)
-    features = (
-        StoredFeatures.of_manifest(folder)
-        if is_sharded
-        else StoredFeatures.of_files(folder, [FEATURES])
-    )
+    if is_sharded:
+        features = StoredFeatures.of_manifest(folder)
+    else:
+        features = StoredFeatures.of_files(folder, [FEATURES])
     if len(features) != len(rows):
         raise InputError(
             f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
@@ -133,10 +179,8 @@ def _read_head(path: Path) -> tuple[Head, list[Value] | None]:
     try:
         with safe_open(path, framework="numpy") as file:
             names = file.keys()
-            weight, bias = (
-                file.get_tensor("weight"),
-                file.get_tensor("bias") if "bias" in names else None,
-            )
+            weight = file.get_tensor("weight")
+            bias = file.get_tensor("bias") if "bias" in names else None
             classes = json.loads((file.metadata() or {}).get("classes", "null"))
     except (SafetensorError, ValueError, TypeError) as error:
         raise InputError(
