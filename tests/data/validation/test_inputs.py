@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -70,12 +71,18 @@ def test_a_length_mismatch_names_both_inputs_and_both_lengths(name):
         wg.repair(np.ones((6, 2)), LABELS, **{name: np.ones(5)})
 
 
+@cache
+def plain_repair(n_classes):
+    """On arrays and class numbers: what every other form of the same input must give."""
+    return spurious(600, n_classes).repair()
+
+
 @pytest.mark.parametrize(
     "names", [(0, 2), ("cat", "dog"), (False, True), (-1.0, 1.0), ("007", "7"), ("NA", "b", "c")]
 )
 def test_the_same_labels_come_back_also_after_saving(names, tmp_path):
     problem = spurious(600, len(names))
-    expected = [names[code] for code in problem.repair().predict(problem.features)]
+    expected = [names[code] for code in plain_repair(len(names)).predict(problem.features)]
     labels = [names[code] for code in problem.labels]
     found = wg.repair(
         problem.features, labels, head=problem.head, split=problem.split, method="marla"
@@ -91,9 +98,7 @@ def test_the_same_labels_come_back_also_after_saving(names, tmp_path):
 def test_features_may_come_in_any_container(make):
     problem = spurious(600)
     options = {"head": problem.head, "split": problem.split, "method": "marla"}
-    assert_same_model(
-        problem.repair(), wg.repair(make(problem.features), problem.labels, **options)
-    )
+    assert_same_model(plain_repair(2), wg.repair(make(problem.features), problem.labels, **options))
 
 
 @pytest.mark.parametrize(
