@@ -1,1 +1,1 @@
-"""Torch and Hugging Face models. Importing any of these files imports torch."""
+"""Torch and Hugging Face models. Every file but `outputs` imports torch."""

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Floats
 from worstgroup.models.networks.collate import Texts
-from worstgroup.models.networks.features import Extracted, Extractor
+from worstgroup.models.networks.features import Extracted, Extractor, logits_of
 
 # Rounding allowed between two runs of a row, as a share of the length of its features. Padding
 # gets the least, because doing without it costs only time.
@@ -37,6 +38,26 @@ def with_harmless_padding(
         if _are_close(run(padded(rows)), alone, _PADDING_TOLERANCE):
             return padded
     return unpadded
+
+
+def settle_padding(module: Any, tokenizer: Any) -> bool:
+    """Make the tokenizer pad where a classifier does not notice. False if there is no such side.
+
+    The texts are made up, so that test rows have no say in how a model is trained.
+    """
+
+    def run(batch: dict[str, Tensor]) -> Floats:
+        placed = {name: part.to(module.device) for name, part in batch.items()}
+        with torch.no_grad():
+            return logits_of(module, placed).float().cpu().numpy()
+
+    rng = np.random.default_rng(0)
+    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(TRIAL_TEXTS))
+    texts = [(tokenizer.decode(each, skip_special_tokens=True),) for each in tokens]
+    side = with_harmless_padding(Texts(tokenizer), texts, run).side
+    if side is not None:
+        tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = side
+    return side is not None
 
 
 def of_all_lengths(texts: Sequence[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:

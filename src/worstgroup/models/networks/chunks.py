@@ -21,7 +21,8 @@ from worstgroup.models.networks.agreement import (
 )
 from worstgroup.models.networks.collate import Images, Texts, read_image
 from worstgroup.models.networks.features import Extracted, Extractor, choose_device, digest, place
-from worstgroup.models.networks.pretrained import load_pretrained, outputs_of
+from worstgroup.models.networks.outputs import outputs_of
+from worstgroup.models.networks.pretrained import load_pretrained
 
 _PROBE_ROWS = 2
 _REVISION = 2  # raised when the same model and rows give other features, so no old part is reused

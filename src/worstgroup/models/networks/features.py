@@ -16,6 +16,7 @@ from worstgroup.core.types import Floats
 
 # Rounding error allowed in a logit, as a share of the sizes of the terms that it sums.
 _TOLERANCE, _BF16_TOLERANCE = 1e-3, 2**-6
+_NOT_FINITE = "The model gives NaN or infinity. Check its weights and inputs."
 
 
 class _Call(NamedTuple):
@@ -56,7 +57,7 @@ class Extractor:
             scores = output.get("logits") if isinstance(output, Mapping) else output
             scores = scores[0] if isinstance(scores, tuple | list) else scores
             if scores is not None and not scores.isfinite().all():
-                raise InputError("The model gives NaN or infinity. Check its weights and inputs.")
+                raise InputError(_NOT_FINITE)
             is_coarse = self.bf16 or any(call.made.element_size() < 4 for call in calls)
             # A distilled model, such as DeiT with its teacher, averages two heads.
             for count in range(1, min(len(calls), 2 if self.needs_head else 1) + 1):
@@ -71,7 +72,7 @@ class Extractor:
                 )
             features = _pooled(output, batch) if scores is None else scores.flatten(1)
             if not features.isfinite().all():
-                raise InputError("The model gives NaN or infinity. Check its weights and inputs.")
+                raise InputError(_NOT_FINITE)
             return Extracted(_array(features), (), is_coarse)
 
     def _placed(self, batch: Any) -> Any:
@@ -82,6 +83,32 @@ class Extractor:
         is_image = self.channels_last and batch.ndim == 4
         layout = torch.channels_last if is_image else torch.preserve_format
         return batch.to(self.device, memory_format=layout)
+
+
+def logits_of(module: nn.Module, batch: Any) -> Tensor:
+    """The class scores, whether the module returns them bare or as transformers does."""
+    output = module(**batch) if isinstance(batch, Mapping) else module(batch)
+    logits: Tensor = output if isinstance(output, Tensor) else output["logits"]
+    return logits
+
+
+def head_layers(module: nn.Module) -> list[nn.Linear]:
+    """The last linear layer; of a distilled model, the two that it averages."""
+    layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
+    if not layers:
+        raise InputError(f"{type(module).__name__} has no torch.nn.Linear layer to be its head.")
+    return layers[-2:] if type(module).__name__.endswith("WithTeacher") else layers[-1:]
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[nn.Module]:
+    """Each layer gets its own mode back afterwards."""
+    modes = {layer: layer.training for layer in module.modules()}
+    try:
+        yield module.eval()
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode
 
 
 def choose_device(name: str | None) -> torch.device:

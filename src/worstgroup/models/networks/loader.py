@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.data import IterableDataset, SequentialSampler
 
 from worstgroup.core.errors import InputError
-from worstgroup.models.networks.features import Extractor, choose_device, digest, place
+from worstgroup.models.networks.features import Extractor, choose_device, digest, evaluating, place
 
 _LABEL_KEYS = ("labels", "label")
 
@@ -32,12 +32,8 @@ def borrowed(module: Any, device: str | None, bf16: bool, needs_head: bool) -> I
     target = home if device is None and home.type != "cpu" else choose_device(device)
     if target != home or bf16:
         module = place(deepcopy(module), target, channels_last=bf16)
-    modes = {layer: layer.training for layer in module.modules()}
-    try:
-        yield Extractor(module.eval(), target, bf16, channels_last=bf16, needs_head=needs_head)
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
+    with evaluating(module):
+        yield Extractor(module, target, bf16, channels_last=bf16, needs_head=needs_head)
 
 
 def require_every_row_in_order(loader: Any) -> None:

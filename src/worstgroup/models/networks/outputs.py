@@ -1,7 +1,7 @@
 """What a network's outputs mean, and how a head of two classes holds one output's threshold."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,22 @@ class Outputs(NamedTuple):
             return 0.0
         targets = [key for key in map(loose_key, classes) if isinstance(key, float)]
         return sum(targets) / 2 if len(targets) == 2 else 0.5
+
+
+def outputs_of(module: object) -> Outputs:
+    config = getattr(module, "config", None)
+    names = class_names(config) if getattr(config, "id2label", None) else None
+    return Outputs(names, getattr(config, "problem_type", None))
+
+
+def class_names(config: Any) -> list[str] | None:
+    """A head's classes in the order of its outputs, or None for transformers' placeholders."""
+    names = [str(name) for _, name in sorted(config.id2label.items())]
+    placeholders = [f"LABEL_{i}" for i in range(len(names))]
+    by_output = {str(i): str(name) for name, i in (config.label2id or {}).items()}
+    if names == placeholders and by_output.keys() == set(map(str, range(len(names)))):
+        names = [by_output[str(i)] for i in range(len(names))]
+    return None if names == placeholders else names
 
 
 def with_threshold(output: Head, threshold: float) -> Head:

@@ -1,30 +1,35 @@
-"""Hugging Face models by name or folder, with what turns raw inputs into their batches."""
+"""The one place that reads a Hugging Face checkpoint: whole, in float32, and never a pickle.
 
-from collections.abc import Mapping, Sequence
+With it comes the tokenizer or image processor, which turns raw inputs into its batches.
+"""
+
+import json
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from safetensors import SafetensorError
+from torch import nn
 
-from worstgroup.core.errors import InputError
-from worstgroup.core.types import Value
+from worstgroup.core.errors import InputError, warn
+from worstgroup.core.types import FilePath, Value
 from worstgroup.data.validation.inputs import loose_key
+from worstgroup.models.networks.agreement import settle_padding
 from worstgroup.models.networks.collate import Images, Texts
-from worstgroup.models.networks.outputs import Outputs
-from worstgroup.models.networks.weights import (
-    LOAD_ERRORS,
-    first_line,
-    quiet,
-    read_config,
-    read_weights,
-)
+from worstgroup.models.networks.features import head_layers
+from worstgroup.models.networks.outputs import class_names
 
 _CLASSIFIERS = {"image": "ForImageClassification", "text": "ForSequenceClassification"}
 _TOKENS_IF_UNSTATED = 512
 _NO_LIMIT = 10**9  # a tokenizer with no limit states a vast one
+_UNUSED = ("pooler.", "position_ids")
+_BAD_WEIGHTS = (RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError)
+_BAD_FILES = (OSError, ValueError, ImportError)
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,15 @@ class Pretrained:
     collate: Images | Texts
     stored_as: Any = None  # the number type of the checkpoint's weights
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: FilePath) -> None:
         """Write a folder that transformers alone loads."""
-        with quiet():
+        with _quiet():
             self.module.save_pretrained(folder)
             self.collate.processor.save_pretrained(folder)
 
 
 def load_pretrained(
-    name_or_folder: str | PathLike[str],
+    name_or_folder: FilePath,
     kind: str,
     classes: Sequence[Value] | None = None,
     *,
@@ -59,66 +64,90 @@ def load_pretrained(
     name = str(name_or_folder)
     if kind not in _CLASSIFIERS:
         raise InputError(f"{name} needs text or images. Name the column with --text or --image.")
-    try:
-        with quiet():
-            config = read_config(name)
-            stored_as = config.dtype
-            module = _module(name, config, kind, classes, allow_pickle)
-            to_train = classes is not None
-            collate = (
-                _images(name) if kind == "image" else _texts(name, module, max_length, to_train)
-            )
-    except InputError:
-        raise
-    except LOAD_ERRORS as error:
-        raise InputError(
-            f"Cannot load {name} as a model for {kind} input: {first_line(error)} "
-            "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or "
-            "image processor. Weights must be safetensors, unless you pass --allow-pickle."
-        ) from error
+    advice = (
+        "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or image "
+        "processor."
+    )
+    with _loading(name, f"a model for {kind} input", advice) as config:
+        stored_as = config.dtype
+        module = _module(name, config, kind, classes, allow_pickle)
+        collate = (
+            Images(_read_image_processor(name))
+            if kind == "image"
+            else _texts(_read_tokenizer(name), module, max_length, to_train=classes is not None)
+        )
     return Pretrained(module.eval(), collate, stored_as)
 
 
-def logits_of(module: nn.Module, batch: Any) -> Tensor:
-    """The class scores, whether the module returns them bare or as transformers does."""
-    output = module(**batch) if isinstance(batch, Mapping) else module(batch)
-    logits: Tensor = output if isinstance(output, Tensor) else output["logits"]
-    return logits
+def load_as_saved(name: str, *, allow_pickle: bool) -> Any:
+    """The model under the class that saved it; an Auto class could add a fresh head."""
+    advice = (
+        "Name the folder that save_pretrained wrote, or load the model yourself and export it from "
+        "Python."
+    )
+    with _loading(name, "a transformers model", advice) as config:
+        kind = getattr(transformers, (config.architectures or [""])[0], None)
+        if kind is None:
+            raise ValueError("its config names no architecture of transformers.")
+        return _read_weights(kind, name, config, allow_pickle, to_train=False)
 
 
-def head_layers(module: nn.Module) -> list[nn.Linear]:
-    """The last linear layer; of a distilled model, the two that it averages."""
-    layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
-    if not layers:
-        raise InputError(f"{type(module).__name__} has no torch.nn.Linear layer to be its head.")
-    return layers[-2:] if type(module).__name__.endswith("WithTeacher") else layers[-1:]
+def processor_for(module: Any, *, download: bool) -> Any:
+    """From where the module was loaded, to serve what was audited; or None.
+
+    The module is in evaluation mode.
+    """
+    if not module.name_or_path:
+        return None
+    try:
+        if module.main_input_name == "pixel_values":
+            return _read_image_processor(module.name_or_path, local_files_only=not download)
+        tokenizer = _read_tokenizer(module.name_or_path, local_files_only=not download)
+    except _BAD_FILES:
+        return None
+    tokenizer.model_max_length = _token_limit(module, tokenizer) or tokenizer.model_max_length
+    is_classifier = type(module).__name__.endswith(_CLASSIFIERS["text"])
+    can_pad = None not in (tokenizer.pad_token, getattr(module.config, "pad_token_id", None))
+    if is_classifier and can_pad and not settle_padding(module, tokenizer):
+        warn(
+            f"Padding changes what {type(module).__name__} gives. To get the decisions that were "
+            "reported, serve one text at a time."
+        )
+    return tokenizer
 
 
-def class_names(config: Any) -> list[str] | None:
-    """A head's classes in the order of its outputs, or None for transformers' placeholders."""
-    names = [str(name) for _, name in sorted(config.id2label.items())]
-    placeholders = [f"LABEL_{i}" for i in range(len(names))]
-    by_output = {str(i): str(name) for name, i in (config.label2id or {}).items()}
-    if names == placeholders and by_output.keys() == set(map(str, range(len(names)))):
-        names = [by_output[str(i)] for i in range(len(names))]
-    return None if names == placeholders else names
+@contextmanager
+def _loading(name: str, wanted: str, advice: str) -> Iterator[Any]:
+    """Gives the checkpoint's config, and words any failure to load it as bad input."""
+    try:
+        with _quiet():
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            # Without an id2label beside it, some releases replace label2id by placeholders.
+            config.label2id = config.get_config_dict(name)[0].get("label2id", config.label2id)
+            yield config
+    except InputError:
+        raise
+    except (*_BAD_FILES, *_BAD_WEIGHTS) as error:
+        cause = (str(error).strip() or repr(error)).splitlines()[0]
+        raise InputError(
+            f"Cannot load {name} as {wanted}: {cause} {advice} Weights must be safetensors, unless "
+            "you pass --allow-pickle."
+        ) from error
 
 
-def outputs_of(module: nn.Module) -> Outputs:
-    config = getattr(module, "config", None)
-    names = class_names(config) if getattr(config, "id2label", None) else None
-    return Outputs(names, getattr(config, "problem_type", None))
-
-
-def token_limit(module: Any, tokenizer: Any) -> int | None:
-    """The most tokens that the model takes, if it or its tokenizer says."""
-    positions = getattr(module.config, "max_position_embeddings", None) or 0
-    for name, part in module.named_modules():
-        # RoBERTa and its kin count positions from after the padding token's id.
-        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
-            positions = len(part.weight) - part.padding_idx - 1
-    limits = (positions, tokenizer.model_max_length)
-    return min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=None)
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Transformers reports a fresh head as a fault, and draws bars over ours."""
+    logging: Any = transformers.logging
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
 
 
 def _module(
@@ -134,9 +163,7 @@ def _module(
         config.mask_ratio = 0.0
     suffix = _CLASSIFIERS[kind] if has_head or classes is not None else ""
     auto = getattr(transformers, f"AutoModel{suffix}")
-    module = read_weights(
-        auto, name, config, allow_pickle=allow_pickle, to_train=classes is not None
-    )
+    module = _read_weights(auto, name, config, allow_pickle, to_train=classes is not None)
     if (module.main_input_name == "pixel_values") != (kind == "image"):
         raise InputError(f"{name} is no model for {kind} input. Name one that is.")
     if config.model_type == "vit_mae":
@@ -162,16 +189,82 @@ def _reorder_head(layer: nn.Linear, known: list[str | float], wanted: list[str |
         parameter.data = parameter.data[[known.index(key) for key in wanted]]
 
 
-def _images(name: str) -> Images:
+def _read_weights(kind: Any, name: str, config: Any, allow_pickle: bool, *, to_train: bool) -> Any:
+    """The model of class `kind`. Only one that is `to_train` may differ from its checkpoint."""
+    if not allow_pickle and (file := _indirect_pickle(name, config)):
+        raise InputError(
+            f"{name} keeps its weights in the pickle {file}, and loading a pickle can run code. "
+            "If you trust it, pass --allow-pickle (allow_pickle=True in Python)."
+        )
+    saved_as = config.architectures or ()
+    module, report = kind.from_pretrained(
+        name,
+        config=config,
+        dtype=torch.float32,
+        use_safetensors=None if allow_pickle else True,
+        trust_remote_code=False,
+        ignore_mismatched_sizes=to_train,
+        output_loading_info=True,
+    )
+    if not to_train:
+        _require_trained(name, module, set(report["missing_keys"]))
+        if module is not module.base_model and type(module).__name__ not in saved_as:
+            _require_all_used(name, module, report["unexpected_keys"])
+    return module
+
+
+def _indirect_pickle(name: str, config: Any) -> str | None:
+    """`use_safetensors` does not cover a file that a config, an index or an adapter names."""
+
+    def find(file: str) -> str | None:
+        return transformers.utils.hub.cached_file(
+            name, file, _raise_exceptions_for_missing_entries=False
+        )
+
+    files = [getattr(config, "transformers_weights", None) or "model.safetensors.index.json"]
+    if files[0].endswith(".index.json"):
+        index = find(files.pop())
+        if index is not None:
+            files = list(json.loads(Path(index).read_bytes()).get("weight_map", {}).values())
+    if find("adapter_config.json") and not find("adapter_model.safetensors"):
+        files.append("adapter_model.bin")
+    return next((file for file in files if not file.endswith(".safetensors")), None)
+
+
+def _require_trained(name: str, module: Any, missing: set[str]) -> None:
+    """Transformers fills missing weights at random, which would make the features noise."""
+    unused = {key for key in missing if key.startswith("pooler.")}
+    if unused:
+        module.pooler = None
+    if lacking := sorted(missing - unused):
+        raise InputError(f"{name} has no weights for {lacking[0]}. Save the whole model again.")
+
+
+def _require_all_used(name: str, module: Any, unexpected: set[str]) -> None:
+    """A user's subclass loads as its parent, which drops the layers that the subclass added."""
+    if extra := sorted(key for key in unexpected if not any(part in key for part in _UNUSED)):
+        raise InputError(
+            f"{name} was saved by a class of its own, and {type(module).__name__} has no place for "
+            f"its {extra[0]}. Load it yourself, and pass the module with a DataLoader."
+        )
+
+
+def _read_image_processor(name: str, **options: Any) -> Any:
     # The torchvision backend resizes differently, so features would depend on what is installed.
     auto: Any = transformers.AutoImageProcessor
-    return Images(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
+    return auto.from_pretrained(name, backend="pil", trust_remote_code=False, **options)
 
 
-def _texts(name: str, module: Any, max_length: int | None, to_train: bool) -> Texts:
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+def _read_tokenizer(name: str, **options: Any) -> Any:
+    auto: Any = transformers.AutoTokenizer
+    tokenizer = auto.from_pretrained(name, trust_remote_code=False, **options)
+    # With no files to read, transformers makes up a tokenizer that knows no words.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer. Save the model's tokenizer to that folder.")
+    return tokenizer
+
+
+def _texts(tokenizer: Any, module: Any, max_length: int | None, to_train: bool) -> Texts:
     pad = getattr(module.config, "pad_token_id", None)
     if tokenizer.pad_token is None:
         is_token = pad is not None and 0 <= pad < len(tokenizer)
@@ -181,6 +274,17 @@ def _texts(name: str, module: Any, max_length: int | None, to_train: bool) -> Te
     if pad is None:
         # With no such id, a decoder scores the very last token, even an end mark. −1 keeps that.
         module.config.pad_token_id = tokenizer.pad_token_id if to_train else -1
-    limit = token_limit(module, tokenizer) or max_length or _TOKENS_IF_UNSTATED
+    limit = _token_limit(module, tokenizer) or max_length or _TOKENS_IF_UNSTATED
     tokenizer.model_max_length = min(limit, max_length or limit)
     return Texts(tokenizer)
+
+
+def _token_limit(module: Any, tokenizer: Any) -> int | None:
+    """The most tokens that the model takes, if it or its tokenizer says."""
+    positions = getattr(module.config, "max_position_embeddings", None) or 0
+    for name, part in module.named_modules():
+        # RoBERTa and its kin count positions from after the padding token's id.
+        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
+            positions = len(part.weight) - part.padding_idx - 1
+    limits = (positions, tokenizer.model_max_length)
+    return min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=None)
