@@ -1,1 +1,1 @@
-"""A repair in forms that other libraries load alone: one file a format."""
+"""A repair in forms that other libraries load alone."""

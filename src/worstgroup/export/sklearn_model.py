@@ -14,13 +14,39 @@ from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
 
 
-def final_step(model: Any) -> Any:
+def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) -> bool:
+    """Changes `model` in place. False if it has no layer that can be set.
+
+    `hidden` are the earlier layers of the network that was repaired.
+    """
+    final = _final_step(model)
+    if repair.head is None:
+        return False
+    layer = _last_layer(final)
+    if (
+        layer is None
+        or not repair.fits(layer)
+        or (hidden and not _has_hidden_layers(final, hidden))
+    ):
+        raise repair.mismatch()
+    # A kernel machine computes `coef_` on demand, and does not predict from it.
+    if not isinstance(final, MLPClassifier) and "coef_" not in vars(final):
+        return False
+    weight, bias = (part.astype(layer.weight.dtype) for part in repair.merged(layer))
+    if isinstance(final, MLPClassifier):
+        final.coefs_[-1], final.intercepts_[-1] = np.ascontiguousarray(weight.T), bias
+    else:
+        final.coef_, final.intercept_ = weight.reshape(final.coef_.shape), bias
+    return True
+
+
+def _final_step(model: Any) -> Any:
     if isinstance(model, FrozenEstimator):
-        return final_step(model.estimator)
+        return _final_step(model.estimator)
     if hasattr(model, "best_estimator_"):
-        return final_step(model.best_estimator_)
+        return _final_step(model.best_estimator_)
     if isinstance(model, Pipeline):
-        return final_step(model[-1])
+        return _final_step(model[-1])
     if not hasattr(model, "classes_"):
         raise InputError(
             f"This {type(model).__name__} is not a fitted scikit-learn classifier. Pass the model "
@@ -29,7 +55,7 @@ def final_step(model: Any) -> Any:
     return model
 
 
-def last_layer(final: Any) -> Layer | None:
+def _last_layer(final: Any) -> Layer | None:
     names = np.asarray(final.classes_).tolist()
     if isinstance(final, MLPClassifier):
         return Layer(final.coefs_[-1].T, final.intercepts_[-1], names)
@@ -39,23 +65,7 @@ def last_layer(final: Any) -> Layer | None:
     return Layer(weight, np.broadcast_to(final.intercept_, len(weight)), names)
 
 
-def is_settable(final: Any) -> bool:
-    """A kernel machine computes `coef_` on demand, and does not predict from it."""
-    return isinstance(final, MLPClassifier) or "coef_" in vars(final)
-
-
-def merge_final_step(repair: LinearRepair, final: Any, layer: Layer) -> None:
-    """Changes `final` in place."""
-    weight, bias = repair.merged(layer)
-    if isinstance(final, MLPClassifier):
-        final.coefs_[-1] = np.ascontiguousarray(weight.T, dtype=layer.weight.dtype)
-        final.intercepts_[-1] = bias.astype(layer.weight.dtype)
-    else:
-        final.coef_ = weight.astype(layer.weight.dtype).reshape(final.coef_.shape)
-        final.intercept_ = bias.astype(layer.weight.dtype)
-
-
-def has_hidden_layers(final: Any, hidden: Sequence[Head]) -> bool:
+def _has_hidden_layers(final: Any, hidden: Sequence[Head]) -> bool:
     own = getattr(final, "coefs_", [])[:-1]
     return len(own) == len(hidden) and all(
         np.array_equal(weight.T, layer.weight) for weight, layer in zip(own, hidden, strict=True)

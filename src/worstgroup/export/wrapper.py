@@ -7,24 +7,45 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import ArrayLike, Classifier, Floats, Frame, Ints
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 
 class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A model with its repair, already fitted. Loading it needs this package.
 
+    `merge_into` and `export` give one for a model that has no linear head.
+
     Parameters
     ----------
-    repair : a `RepairResult`.
-    scored_by : for a repair made from scores, the classifier that gives them.
-    score_kind, score_order : their kind, and that classifier's column for each of `classes_`.
+    repair : RepairResult
+        The repair, which predicts.
+    scored_by : classifier, optional
+        For a repair made from scores, the classifier that gives them.
+    score_kind : {'logits', 'probabilities'}, optional
+        The kind of those scores.
+    score_order : ndarray of shape (n_classes,), optional
+        That classifier's column for each of `classes_`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class of each column of `predict_proba`.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, random_state=0)
+    >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
+    >>> model.classes_.tolist()
+    [0, 1]
     """
 
     def __init__(
         self,
         repair: Any,
-        scored_by: Any = None,
+        scored_by: Classifier | None = None,
         score_kind: ScoreKind | None = None,
         score_order: Ints | None = None,
     ) -> None:
@@ -38,16 +59,82 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = self.repair.classes
         return np.array(classes, dtype=object if len(set(map(type, classes))) > 1 else None)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Does nothing, as in `FrozenEstimator`."""
+    def fit(self, X: ArrayLike | Frame, y: ArrayLike) -> Self:
+        """Do nothing, as in `FrozenEstimator`.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Ignored.
+
+        Returns
+        -------
+        RepairedClassifier
+            This model, unchanged.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(200, random_state=0)
+        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
+        >>> model.fit(X, y) is model
+        True
+        """
         return self
 
-    def predict_proba(self, X: Any, logits: Any = None) -> Floats:
+    def predict_proba(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> Floats:
+        """The repaired probabilities.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows as the repair took them.
+        logits : array-like, optional
+            For a repair made from scores, those of these rows. By default, `scored_by` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            One column for each of `classes_`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(200, random_state=0)
+        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
+        >>> model.predict_proba(X).shape
+        (200, 2)
+        """
         if logits is None and self.scored_by is not None:
             logits = self._scores(X)[:, self.score_order]
         return np.asarray(self.repair.predict_proba(X, logits))
 
-    def predict(self, X: Any, logits: Any = None) -> NDArray[Any]:
+    def predict(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> NDArray[Any]:
+        """The repaired decisions.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows as the repair took them.
+        logits : array-like, optional
+            For a repair made from scores, those of these rows. By default, `scored_by` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Values from `classes_`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(200, random_state=0)
+        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
+        >>> model.predict(X).shape
+        (200,)
+        """
         return np.asarray(self.classes_[self.predict_proba(X, logits).argmax(axis=1)])
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -57,7 +144,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _scores(self, X: Any) -> Floats:
-        model = self.scored_by
+        model: Any = self.scored_by
         if self.score_kind == "logits" and hasattr(model, "decision_function"):
             return to_logits(as_scores(model.decision_function(X), "scores"), "logits")
         if not hasattr(model, "predict_proba"):

@@ -12,10 +12,11 @@ import numpy as np
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice, warn
+from worstgroup.core.types import FilePath
 from worstgroup.data.io.files import require_apart
 from worstgroup.data.validation.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
-from worstgroup.export import head_files, pickles, transformers_folder
+from worstgroup.export import files
 from worstgroup.export.layer import LinearRepair
 from worstgroup.workflow.run import Run
 
@@ -28,14 +29,19 @@ def merge_into(result: Run, model: Any) -> Any:
     A scikit-learn model with no such layer comes back in a wrapper, with a warning.
     """
     repair = _linear(result)
-    if _is_instance(model, "torch.nn", "Module"):
-        return _merge_module(result, repair, deepcopy(model))
-    return _merge_estimator(result, repair, deepcopy(model))
+    if not _is_instance(model, "torch.nn", "Module"):
+        return _merge_estimator(result, repair, model)
+    from worstgroup.export.torch_module import merge_module, merge_pretrained
+
+    _require_own_features(result)
+    merge, copy = merge_pretrained if _is_pretrained(model) else merge_module, deepcopy(model)
+    merge(repair, copy)
+    return copy
 
 
 def export(
     result: Run,
-    path: str | PathLike[str],
+    path: FilePath,
     to: str,
     model: Any = None,
     *,
@@ -50,16 +56,17 @@ def export(
     export.
     """
     require_choice("export format", to, get_args(Target))
-    repair = _linear(result)
+    repair, path = _linear(result), Path(path)
     if to == "transformers":
-        transformers_folder.require_place(Path(path), overwrite=overwrite)
-        _export_transformers(result, repair, Path(path), model, allow_pickle)
+        files.require_model_folder(path, files.RECEIPT, overwrite=overwrite)
+        _export_transformers(result, repair, path, model, allow_pickle)
     elif to == "sklearn":
-        _export_sklearn(result, repair, Path(path), model, overwrite)
+        copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
+        files.write_pickle(copy, path, overwrite=overwrite)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
     else:
-        _export_head(result, repair, Path(path), to, overwrite)
+        _export_head(result, repair, path, to, overwrite)
 
 
 def _linear(result: Run) -> LinearRepair:
@@ -80,30 +87,15 @@ def _is_instance(model: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
 
-def _merge_module(result: Run, repair: LinearRepair, module: Any) -> Any:
-    from worstgroup.export.torch_module import merge_module
-    from worstgroup.export.transformers_model import merge_pretrained
-
-    _require_own_features(result)
-    is_pretrained = _is_instance(module, "transformers.modeling_utils", "PreTrainedModel")
-    (merge_pretrained if is_pretrained else merge_module)(repair, module)
-    return module
+def _is_pretrained(model: Any) -> bool:
+    return _is_instance(model, "transformers.modeling_utils", "PreTrainedModel")
 
 
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
-    from worstgroup.export import sklearn_model
+    from worstgroup.export.sklearn_model import merge_estimator
 
-    final = sklearn_model.final_step(model)
-    if repair.head is not None:
-        layer, hidden = sklearn_model.last_layer(final), result._base.hidden
-        if layer is None or not repair.fits(layer):
-            raise repair.mismatch()
-        if hidden and not sklearn_model.has_hidden_layers(final, hidden):
-            raise repair.mismatch()
-        if sklearn_model.is_settable(final):
-            sklearn_model.merge_final_step(repair, final, layer)
-            return model
-    return _wrapped(result, model)
+    copy = deepcopy(model)
+    return copy if merge_estimator(repair, copy, result._base.hidden) else _wrapped(result, copy)
 
 
 def _wrapped(result: Run, model: Any) -> Any:
@@ -141,32 +133,20 @@ def _wrapped(result: Run, model: Any) -> Any:
     return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
 
 
-def _export_sklearn(
-    result: Run, repair: LinearRepair, path: Path, model: Any, overwrite: bool
-) -> None:
-    exported = (
-        _wrapped(result, None)
-        if model is None
-        else _merge_estimator(result, repair, deepcopy(model))
-    )
-    pickles.write_pickle(exported, path, overwrite=overwrite)
-
-
 def _export_transformers(
     result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
 ) -> None:
     if not all(map(find_spec, ("torch", "transformers", "PIL"))):
         raise MissingExtraError("torch", "Exporting a transformers model")
-    from worstgroup.export.transformers_model import merge_pretrained
-    from worstgroup.models.networks.serving import processor_for
-    from worstgroup.models.networks.weights import load_as_saved
+    from worstgroup.export.torch_module import merge_pretrained
+    from worstgroup.models.networks.pretrained import load_as_saved, processor_for
 
     _require_own_features(result)
     is_named = isinstance(model, str | PathLike)
     if is_named:
         require_apart(path, Path(model))
         copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
-    elif _is_instance(model, "transformers.modeling_utils", "PreTrainedModel"):
+    elif _is_pretrained(model):
         copy = deepcopy(model).eval()
     else:
         raise InputError(
@@ -175,14 +155,14 @@ def _export_transformers(
         )
     merge_pretrained(repair, copy, widen=True)
     about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
-    transformers_folder.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
+    files.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
 
 
 def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
     _require_own_features(result)
     correction, base = repair.correction, result._base
     if repair.head is not None:
-        write = head_files.write_onnx if to == "onnx" else head_files.write_safetensors
+        write = files.write_onnx if to == "onnx" else files.write_safetensors
         write(correction.merge(repair.head), repair.classes, path, overwrite=overwrite)
         if base.hidden or base.spec.needs_estimator:
             warn(
@@ -191,7 +171,7 @@ def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwri
             )
     elif to == "onnx":
         change = Head(correction.weight, correction.bias)
-        head_files.write_onnx(change, repair.classes, path, correction.scale, overwrite=overwrite)
+        files.write_onnx(change, repair.classes, path, correction.scale, overwrite=overwrite)
         warn(
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."

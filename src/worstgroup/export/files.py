@@ -1,21 +1,69 @@
-"""The repaired last layer alone, as safetensors or ONNX."""
+"""Write each format, in place of nothing but an earlier export."""
 
 import json
-from collections.abc import Sequence
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import MissingExtraError
+from worstgroup.core.errors import InputError, MissingExtraError, warn
 from worstgroup.core.types import Value
-from worstgroup.data.io.files import holds, require_own_file, writing_file
+from worstgroup.data.io import files
 
+# Tells an earlier export, which may be replaced, from a model folder, which may not.
+RECEIPT = "worstgroup.json"
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _OPSET, _IR_VERSION = 17, 8
 _PRODUCER = "worstgroup"
+_SIGNATURE = b"\nexported by worstgroup\n"  # loading ignores what follows the pickle
+
+
+def require_model_folder(path: Path, receipt: str, *, overwrite: bool) -> None:
+    """A model's folder gives way only while it is as its `receipt` lists it."""
+    old = files.surviving(path) / receipt
+    files.require_own_folder(
+        old.parent, files.listed_files(old), lambda _: files.is_as_listed(old), overwrite=overwrite
+    )
+
+
+@contextmanager
+def writing_model_folder(path: Path, receipt: str, about: dict[str, Any]) -> Iterator[Path]:
+    with files.writing_folder(path, files.listed_files(files.surviving(path) / receipt)) as folder:
+        yield folder
+        files.write_receipt(folder / receipt, about)
+
+
+def write_pretrained(model: Any, processor: Any, path: Path, about: dict[str, Any]) -> None:
+    """A transformers classifier with its tokenizer or image processor."""
+    with writing_model_folder(path, RECEIPT, about) as folder:
+        model.save_pretrained(folder)
+        if processor is not None:
+            processor.save_pretrained(folder)
+    if processor is None:
+        warn(
+            "No tokenizer or image processor was found where the model came from. Add yours with "
+            f"its save_pretrained({str(path)!r})."
+        )
+
+
+def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
+    """A scikit-learn model as a pickle that can be known again without loading it."""
+    try:
+        content = pickle.dumps(model)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
+            "saved the original."
+        ) from error
+    # The first release signed nothing, so its file must be our wrapper or the same model.
+    signed = content + _SIGNATURE
+    _write(path, signed, lambda old: _is_signed(old) or files.holds(old, content), overwrite)
 
 
 def write_safetensors(head: Head, classes: Sequence[Value], path: Path, *, overwrite: bool) -> None:
@@ -25,11 +73,9 @@ def write_safetensors(head: Head, classes: Sequence[Value], path: Path, *, overw
 
     def is_ours(path: Path) -> bool:
         # The first release named no producer, so its file gives way only to the same head.
-        return _producer(path) == _PRODUCER or holds(path, save(arrays, metadata))
+        return _producer(path) == _PRODUCER or files.holds(path, save(arrays, metadata))
 
-    require_own_file(path, is_ours, overwrite=overwrite)
-    with writing_file(path) as new:
-        new.write_bytes(save(arrays, metadata | {"producer": _PRODUCER}))
+    _write(path, save(arrays, metadata | {"producer": _PRODUCER}), is_ours, overwrite)
 
 
 def write_onnx(
@@ -50,7 +96,6 @@ def write_onnx(
     except ImportError as error:
         raise MissingExtraError("onnx", "Exporting to ONNX") from error
 
-    require_own_file(path, _is_exported_onnx, overwrite=overwrite)
     n_classes, width = head.weight.shape
     is_text = any(isinstance(value, str) for value in classes)
     constants = {
@@ -97,8 +142,22 @@ def write_onnx(
     )
     helper.set_model_props(model, {"classes": json.dumps(list(classes))})
     onnx.checker.check_model(model)
-    with writing_file(path) as new:
-        new.write_bytes(model.SerializeToString())
+    _write(path, model.SerializeToString(), _is_exported_onnx, overwrite)
+
+
+def _write(path: Path, content: bytes, is_ours: files.IsOurs, overwrite: bool) -> None:
+    files.require_own_file(path, is_ours, overwrite=overwrite)
+    with files.writing_file(path) as new:
+        new.write_bytes(content)
+
+
+def _is_signed(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(_SIGNATURE), 0))
+        if file.read() == _SIGNATURE:
+            return True
+        file.seek(0)
+        return b"worstgroup.export.wrapper" in file.read(64)
 
 
 def _producer(path: Path) -> object:
