@@ -178,7 +178,7 @@ def test_workers_load_the_model_once_and_give_the_same_store(bert, table, tmp_pa
     local = wg.embed(bert, table, tmp_path / "local", text="a", batch_size=1)
     loads, load = [], chunks.load_pretrained
     monkeypatch.setattr(chunks, "load_pretrained", lambda *a, **k: loads.append(a) or load(*a, **k))
-    monkeypatch.setattr("worstgroup.workflow.embed.place._SHARD_BYTES", 1)
+    monkeypatch.setattr("worstgroup.workflow.embed.writer._SHARD_BYTES", 1)
     with Pickling(2) as pool:
         store = wg.embed(bert, table, tmp_path / "s", text="a", batch_size=1, executor=pool)
     np.testing.assert_array_equal(store.features[:], local.features[:])
@@ -238,9 +238,7 @@ def test_rows_must_match_the_loader(tmp_path, options, rows, message):
 def test_a_matching_head_is_reordered_to_the_classes(bert):
     own, wanted = (models.load_pretrained(bert, "text", order) for order in (None, ["no", "yes"]))
     batch = pickle.loads(pickle.dumps(own.collate))([("a b",)])
-    torch.testing.assert_close(
-        models.logits_of(wanted.module, batch), models.logits_of(own.module, batch).flip(1)
-    )
+    torch.testing.assert_close(wanted.module(**batch).logits, own.module(**batch).logits.flip(1))
     assert wanted.module.config.id2label == {0: "no", 1: "yes"}
 
 

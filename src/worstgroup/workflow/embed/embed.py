@@ -1,51 +1,39 @@
 """From a network and raw data to a feature store."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
-from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, MissingExtraError, listing, warn
-from worstgroup.core.types import Floats, Progress, no_progress
+from worstgroup.core.errors import InputError, MissingExtraError, listing
+from worstgroup.core.types import FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.files import surviving
 from worstgroup.data.io.tables import as_polars, find_column
-from worstgroup.data.layouts.sources import Source, open_source, table_source
-from worstgroup.data.stores.store import Dataset, open_store, write_store
+from worstgroup.data.layouts.sources import Source
 from worstgroup.data.validation.inputs import as_frame
-from worstgroup.workflow.embed.place import Parts, Place
-from worstgroup.workflow.embed.rows import choose_head, require_threshold_used, with_training_split
+from worstgroup.workflow.embed.rows import read_source, with_training_split
+from worstgroup.workflow.embed.writer import Embedded, Parts, StoreWriter
 
 if TYPE_CHECKING:
-    from worstgroup.workflow.embed.passes import OnStart, Pass
+    from distributed import Client
+    from torch import nn
 
 _BATCH_SIZE = 32
 
 
-@dataclass(frozen=True)
-class Embedded(Dataset):
-    """The store, what was decided on the way, and the roles of a benchmark's columns."""
-
-    notes: tuple[str, ...] = ()
-    label: str | None = None
-    attributes: tuple[str, ...] = ()
-    grouping: str = "crossed"
-
-
 def embed(
-    model: Any,
-    data: Any,
-    out: str | PathLike[str],
+    model: "FilePath | nn.Module",
+    data: FilePath | Frame | Iterable[Any],
+    out: FilePath,
     *,
     text: str | None = None,
     text_pair: str | None = None,
     image: str | None = None,
     label: str | None = None,
-    rows: Any = None,
+    rows: Frame | None = None,
     head: bool | None = None,
     threshold: float | None = None,
     batch_size: int | None = None,
@@ -55,53 +43,90 @@ def embed(
     skip_unreadable: bool = False,
     allow_pickle: bool = False,
     overwrite: bool = False,
-    executor: Any = None,
+    executor: "Executor | Client | str | None" = None,
     progress: Progress | None = None,
 ) -> Embedded:
     """Write the input of the model's last linear layer, for each row, to the store `out`.
 
-    After a kill, the same call resumes. The result has `features`, `rows`, `head`, `classes` and
-    `notes`.
+    After a kill, the same call resumes. It needs the torch extra.
 
     Parameters
     ----------
-    model : a Hugging Face name or folder, or a `torch.nn.Module`.
-    data : for a name or folder: a frame, or the path of a table, class folders or a benchmark.
-        For a module: a DataLoader that does not shuffle.
-    text, text_pair, image : a table's column of texts, second texts or image paths.
-    label : the column that the model's classes must match for its head to be kept.
-    rows : with a DataLoader, a frame of its rows. Default: the batches' labels, as `label`.
-    head : True keeps the head and False leaves it out, whatever the labels are.
-    threshold : for a model with one output, the raw output above which it gives its class.
-        Default: 0 for a logit, and halfway between the two labels for a regression.
-    batch_size : default 32.
-    max_length : cut texts to this many tokens. Default: the model's limit.
-    bf16 : compute in bfloat16. The store is float32 either way.
-    device : such as "cpu" or "cuda:1". Default: a GPU if there is one.
-    skip_unreadable : leave out the rows of unreadable images, with a warning.
-    allow_pickle : also load weights that are not safetensors.
-    overwrite : replace a store that was made or changed by hand.
-    executor : an Executor, a Dask client or a scheduler's address, to run chunks of rows on.
-    progress : called with a step's name, the units done and the units in all.
+    model : str, path or torch.nn.Module
+        A Hugging Face name or folder, or any module.
+    data : frame, path or DataLoader
+        For a name or folder: a frame, or the path of a table, class folders or a benchmark. For a
+        module: a DataLoader that does not shuffle.
+    out : str or path
+        The folder to write.
+    text, text_pair, image : str, optional
+        A table's column of texts, second texts or image paths.
+    label : str, optional
+        The column that the model's classes must match for its head to be kept.
+    rows : frame, optional
+        With a DataLoader, the table of its rows. By default, the batches' labels, as `label`.
+    head : bool, optional
+        True keeps the head and False leaves it out, whatever the labels are.
+    threshold : float, optional
+        For a model with one output, the raw output above which it gives its class. By default, 0
+        for a logit, and halfway between the two labels for a regression.
+    batch_size : int, optional
+        The rows in a batch. By default, 32.
+    max_length : int, optional
+        Cut texts to this many tokens. By default, the model's limit.
+    bf16 : bool, default False
+        Compute in bfloat16. The store is float32 either way.
+    device : str, optional
+        Such as "cpu" or "cuda:1". By default, a GPU if there is one.
+    skip_unreadable : bool, default False
+        Leave out the rows of unreadable images, with a warning.
+    allow_pickle : bool, default False
+        Also load weights that are not safetensors.
+    overwrite : bool, default False
+        Replace a store that was made or changed by hand.
+    executor : Executor, Dask client or str, optional
+        Where to run chunks of rows. A string is a Dask scheduler's address.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
+
+    Returns
+    -------
+    Embedded
+        The opened store, with `features`, `rows`, `head`, `classes` and `notes`.
+
+    Examples
+    --------
+    >>> import tempfile, torch
+    >>> from torch import nn
+    >>> network = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> items = torch.utils.data.TensorDataset(torch.randn(10, 3), torch.arange(10) % 2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     store = embed(network, torch.utils.data.DataLoader(items, 5), f"{folder}/store")
+    ...     store.features[:].shape, store.head.weight.shape, store.rows.columns
+    ((10, 8), (2, 8), ['label'])
     """
     if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
         raise MissingExtraError("torch", "Embedding")
     out, progress = Path(out), progress or no_progress
-    place, parts = Place(out, overwrite), Parts(out)
-    place.require_free()
-
-    def on_start(features: Floats, own: Head | None) -> None:
-        require_threshold_used(None if head is False else own, threshold)
-        place.require_free(shards=[features])
-
+    writer = StoreWriter(out, Parts(out), overwrite, label, head, threshold)
+    writer.require_free()
     columns = {"text": text, "text_pair": text_pair, "image": image}
     sizes = {"batch_size": batch_size, "max_length": max_length}
+
     if not isinstance(model, str | PathLike):
+        from worstgroup.models.networks.loader import borrowed
+        from worstgroup.workflow.embed.passes import over_loader
+
         _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
-        source, done = _from_loader(
-            model, data, rows, head, bf16, device, parts, progress, on_start
-        )
-        return _finish(place, parts, source, source.rows, done, label, head, threshold, [])
+        if isinstance(data, str | PathLike) or as_frame(data) is not None:
+            raise InputError(
+                "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
+                "the model's Hugging Face name or folder."
+            )
+        table = None if rows is None else as_polars(rows, "rows")
+        with borrowed(model, device, bf16, needs_head=head is not False) as extract:
+            done = over_loader(extract, data, table, writer, progress)
+        return writer.finish(done)
 
     _refuse("a model's name or folder", rows=rows)
     for name, size in sizes.items():
@@ -110,7 +135,7 @@ def embed(
     source = _source(data, columns, label, out)
     folder = surviving(Path(model))
     table, notes = with_training_split(source.rows, folder)
-    place.require_free(rows=None if skip_unreadable else table)
+    writer.require_free(rows=None if skip_unreadable else table)
 
     from worstgroup.models.networks.chunks import Recipe
     from worstgroup.workflow.embed.passes import over_source
@@ -119,27 +144,15 @@ def embed(
     name = str(folder.resolve() if folder.is_dir() else model)
     batch_size = batch_size or _BATCH_SIZE
     recipe = Recipe(name, source.kind, batch_size, max_length, bf16, device, allow_pickle)
-    done = over_source(
-        recipe,
-        source,
-        parts,
-        executor,
-        progress,
-        skip_unreadable=skip_unreadable,
-        on_start=on_start,
-    )
-    if done.unreadable:
-        table = _without_unreadable(table, source, done.unreadable, skip_unreadable)
-    return _finish(place, parts, source, table, done, label, head, threshold, notes)
+    source = replace(source, rows=table)
+    done = over_source(recipe, source, writer, executor, progress, skip_unreadable)
+    return writer.finish(replace(done, notes=[*notes, *done.notes]))
 
 
 def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
-    if isinstance(data, str | PathLike):
-        if Path(data).resolve().is_relative_to(out.resolve()):
-            raise InputError(f"Writing {out} would destroy the input {data}. Name a new folder.")
-        source = open_source(data, **columns)
-    else:
-        source = table_source(as_polars(data, "data"), Path(), **columns)
+    if isinstance(data, str | PathLike) and Path(data).resolve().is_relative_to(out.resolve()):
+        raise InputError(f"Writing {out} would destroy the input {data}. Name a new folder.")
+    source = read_source(data, **columns)
     if source.kind == "table":
         raise InputError(
             "Name the column that the model reads, with --text or --image. The table has "
@@ -152,83 +165,7 @@ def _source(data: Any, columns: dict[str, str | None], label: str | None, out: P
     return source
 
 
-def _from_loader(
-    module: Any,
-    loader: Any,
-    rows: Any,
-    head: bool | None,
-    bf16: bool,
-    device: str | None,
-    parts: Parts,
-    progress: Progress,
-    on_start: "OnStart",
-) -> tuple[Source, "Pass"]:
-    from worstgroup.models.networks.loader import borrowed
-    from worstgroup.workflow.embed.passes import over_loader
-
-    if isinstance(loader, str | PathLike) or as_frame(loader) is not None:
-        raise InputError(
-            "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
-            "the model's Hugging Face name or folder."
-        )
-    table = None if rows is None else as_polars(rows, "rows")
-    with borrowed(module, device, bf16, needs_head=head is not False) as extract:
-        done, labels, count = over_loader(extract, loader, parts, progress, on_start)
-    if table is None:
-        if len(labels) != count:
-            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
-        return Source(pl.DataFrame({"label": labels}), "table", label="label"), done
-    if len(table) != count:
-        raise InputError(
-            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
-        )
-    return Source(table, "table"), done
-
-
-def _without_unreadable(
-    table: pl.DataFrame, source: Source, unreadable: Sequence[int], may_skip: bool
-) -> pl.DataFrame:
-    named = listing(str(source.inputs[row]) for row in unreadable)
-    problem = f"{len(unreadable):,} of {len(table):,} images cannot be read: {named}."
-    if not may_skip:
-        raise InputError(
-            f"{problem} Replace them, or pass --skip-unreadable to leave their rows out. The "
-            "work on the other images is kept."
-        )
-    warn(f"{problem} Their rows are not in the store.")
-    return table.filter(~pl.int_range(pl.len()).is_in(unreadable))
-
-
-def _finish(
-    place: Place,
-    parts: Parts,
-    source: Source,
-    table: pl.DataFrame,
-    done: "Pass",
-    label: str | None,
-    head: bool | None,
-    threshold: float | None,
-    notes: list[str],
-) -> Embedded:
-    label = label or source.label
-    choice = choose_head(done.head, done.outputs, table, label, head, threshold)
-    place.require_free(rows=table, shards=parts.shards(done.keys), heads=[choice.head])
-    write_store(
-        place.out, parts.shards(done.keys), table, choice.head, choice.classes, overwrite=True
-    )
-    parts.remove()
-    resumed = [f"Reused {done.resumed_rows:,} rows that were done."] if done.resumed_rows else []
-    return Embedded(
-        **vars(open_store(place.out)),
-        notes=(*resumed, *notes, *done.notes, choice.note),
-        label=label,
-        attributes=source.attributes,
-        grouping=source.grouping,
-    )
-
-
 def _refuse(model: str, **options: Any) -> None:
-    if given := [
-        name for name, value in options.items() if value is not None and value is not False
-    ]:
+    given = [name for name, value in options.items() if value is not None and value is not False]
+    if given:
         raise InputError(f"With {model}, {listing(given)} would have no effect. Leave it out.")

@@ -1,29 +1,25 @@
 """The pass over the rows, which fills in the missing parts: from a Source, or from a DataLoader."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, compress
 from operator import length_hint
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, listing
-from worstgroup.core.types import Floats, Progress
+from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.types import Mask, Progress
 from worstgroup.data.executors import executor_for, in_order
 from worstgroup.data.layouts.sources import Source
-from worstgroup.models.networks import loader as embed_loader
 from worstgroup.models.networks.agreement import checked, warn_if_padding_counts
 from worstgroup.models.networks.chunks import Chunk, Embedder, Recipe, embed_chunk
 from worstgroup.models.networks.features import Extractor, digest
-from worstgroup.models.networks.outputs import Outputs
-from worstgroup.models.networks.pretrained import outputs_of
-from worstgroup.workflow.embed.place import Parts, key_of
-
-OnStart: TypeAlias = Callable[[Floats, Head | None], None]
-"""Gets the first rows' features and the model's head, to refuse before the slow work."""
+from worstgroup.models.networks.loader import require_every_row_in_order, unpack
+from worstgroup.models.networks.outputs import outputs_of
+from worstgroup.workflow.embed.writer import Pass, StoreWriter
 
 # A kill loses one chunk at most. Text is sorted within a chunk, so it gains from longer ones.
 _BATCHES_IN_CHUNK = {"image": 8, "text": 64}
@@ -34,35 +30,23 @@ _WIDENED = (
 )
 
 
-@dataclass(frozen=True)
-class Pass:
-    keys: list[str]
-    head: Head | None
-    outputs: Outputs
-    resumed_rows: int
-    unreadable: Sequence[int] = ()
-    notes: Sequence[str] = ()
-
-
 def over_source(
     recipe: Recipe,
     source: Source,
-    parts: Parts,
+    writer: StoreWriter,
     executor: Any,
     progress: Progress,
-    *,
     skip_unreadable: bool,
-    on_start: OnStart,
 ) -> Pass:
-    inputs = source.inputs
+    inputs, parts = source.inputs, writer.parts
     stamps = _file_stamps(inputs, skip_unreadable) if source.kind == "image" else inputs
     embedder = Embedder(recipe)
     probe = embedder.probe(inputs)
     width, size = probe.features.shape[1], recipe.batch_size * _BATCHES_IN_CHUNK[source.kind]
     first = embedder.embed(inputs[:1], width)
-    on_start(first[~np.isnan(first[:, 0])], probe.head)
+    writer.start(first[~np.isnan(first[:, 0])], probe.head)
     starts = range(0, len(inputs), size)
-    keys = [key_of(embedder.fingerprint, stamps[start : start + size]) for start in starts]
+    keys = [digest([(embedder.fingerprint, stamps[start : start + size])]) for start in starts]
 
     def is_done(key: str) -> bool:
         # An image that could not be read gets another try.
@@ -91,40 +75,71 @@ def over_source(
                 parts.write(key, features)
                 advance(len(features))
     blank = np.concatenate([np.isnan(parts.read(key)[:, 0]) for key in keys])
+    if blank.any():
+        source = _without_unreadable(source, blank, skip_unreadable)
     notes = [_WIDENED] if embedder.was_widened and not recipe.bf16 else []
     if recipe.max_length is not None and source.kind == "text":
         notes.append(f"Texts were cut to {recipe.max_length:,} tokens. Serve an export likewise.")
-    return Pass(keys, probe.head, embedder.outputs, resumed, np.flatnonzero(blank).tolist(), notes)
+    return Pass(source, keys, probe.head, embedder.outputs, resumed, notes)
 
 
 def over_loader(
-    extract: Extractor, loader: Any, parts: Parts, progress: Progress, on_start: OnStart
-) -> tuple[Pass, list[Any], int]:
-    """Also gives the batches' labels, and the number of rows."""
-    embed_loader.require_every_row_in_order(loader)
-    batches: Iterator[embed_loader.Batch] = in_order(None, embed_loader.unpack, loader)
+    extract: Extractor,
+    loader: Any,
+    table: pl.DataFrame | None,
+    writer: StoreWriter,
+    progress: Progress,
+) -> Pass:
+    """With no `table` of the rows, the batches' labels become one."""
+    require_every_row_in_order(loader)
+    batches = in_order(None, unpack, loader)
     if (first := next(batches, None)) is None:
         raise InputError("The DataLoader gives no batches. Check its data set.")
     probe = checked(extract, first.inputs)
     warn_if_padding_counts(extract, first.inputs, probe)
-    on_start(probe.features, probe.head)
+    writer.start(probe.features, probe.head)
     # Weights do not show a change to the module's code, but its first features do.
     model = digest([*extract.module.state_dict().values(), probe.features.tobytes()])
     keys: list[str] = []
     labels: list[Any] = []
     rows = resumed = 0
     for batch in chain([first], batches):
-        keys.append(key_of(model, batch.fingerprint))
-        features: Floats | None = parts.find(keys[-1])
+        keys.append(digest([(model, batch.fingerprint)]))
+        features = writer.parts.find(keys[-1])
         if features is None:
             features = probe.features if batch is first else extract(batch.inputs).features
-            parts.write(keys[-1], features)
+            writer.parts.write(keys[-1], features)
         else:
             resumed += len(features)
         rows += len(features)
         labels += batch.labels
         progress(_STEP, len(keys), max(length_hint(loader), len(keys)))
-    return Pass(keys, probe.head, outputs_of(extract.module), resumed), labels, rows
+    source = _loader_source(table, labels, rows)
+    return Pass(source, keys, probe.head, outputs_of(extract.module), resumed)
+
+
+def _loader_source(table: pl.DataFrame | None, labels: list[Any], count: int) -> Source:
+    if table is None:
+        if len(labels) != count:
+            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
+        return Source(pl.DataFrame({"label": labels}), "table", label="label")
+    if len(table) != count:
+        raise InputError(
+            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
+        )
+    return Source(table, "table")
+
+
+def _without_unreadable(source: Source, is_unreadable: Mask, may_skip: bool) -> Source:
+    paths = [str(path) for path in compress(source.inputs, is_unreadable)]
+    problem = f"{len(paths):,} of {len(source.rows):,} images cannot be read: {listing(paths)}."
+    if not may_skip:
+        raise InputError(
+            f"{problem} Replace them, or pass --skip-unreadable to leave their rows out. The "
+            "work on the other images is kept."
+        )
+    warn(f"{problem} Their rows are not in the store.")
+    return replace(source, rows=source.rows.filter(~is_unreadable))
 
 
 def _file_stamps(paths: Sequence[Path], may_be_missing: bool) -> list[tuple[Any, ...]]:

@@ -1,16 +1,18 @@
-"""What a model has to do with the rows: whether its head is for them, and which it trained on."""
+"""The rows that a network reads: whether its head is for them, and which it trained on."""
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import listing, warn
 from worstgroup.core.types import Value
-from worstgroup.data.io.tables import find_column, read_table
+from worstgroup.data.io.tables import as_polars, find_column, read_table
+from worstgroup.data.layouts.sources import Source, open_source, table_source
 from worstgroup.data.stores.store import ROWS
 from worstgroup.data.validation.inputs import as_column, as_head, loose_key
 from worstgroup.models.networks.outputs import Outputs, with_threshold
@@ -65,11 +67,11 @@ def choose_head(
     return choice
 
 
-def require_threshold_used(head: Head | None, threshold: float | None) -> None:
-    if threshold is not None and (head is None or len(head.bias) != 1):
-        raise InputError("threshold is for a model's head with one output. Leave it out.")
-    if threshold is not None and not np.isfinite(threshold):
-        raise InputError(f"threshold is {threshold}. Give a finite number.")
+def read_source(data: Any, **columns: str | None) -> Source:
+    """Image paths in a frame start from the working folder."""
+    if isinstance(data, str | PathLike):
+        return open_source(data, **columns)
+    return table_source(as_polars(data, "data"), Path(), **columns)
 
 
 def with_training_split(rows: pl.DataFrame, model: Path) -> tuple[pl.DataFrame, list[str]]:
