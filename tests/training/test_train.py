@@ -5,6 +5,7 @@ import random
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from planted import QUICK, planted_table
 from typer.testing import CliRunner
 
@@ -67,12 +68,29 @@ def test_erm_keeps_a_fifth_and_its_folder_is_a_store(erm, tmp_path):
     assert json.loads(done.stdout)["before"]["accuracy"] == result.test.accuracy
 
 
+def test_the_result_lists_and_draws_its_epochs(tmp_path):
+    result = fit(tmp_path / "model", TABLE[::10], method="jtt", epochs=2)
+    frame, stage = result.to_frame(), result.stages["model"]
+    assert frame.select("stage", "epoch").rows() == [("errors", 1), ("model", 1), ("model", 2)]
+    assert frame.filter("kept")["epoch"].to_list() == [1, stage["best_epoch"]]
+    worst = [epoch["merit"] for epoch in stage["epochs"]]
+    assert frame["worst_group_accuracy"].to_list() == [None, *worst]
+
+    ax = Figure().subplots()
+    assert result.plot(ax) is ax
+    assert [line.get_label() for line in ax.lines] == ["all rows", "worst group"]
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), 100 * np.array(worst))
+    assert ax.get_yticklabels()[stage["best_epoch"] - 1].get_text().endswith("(kept)")
+    assert repr(result).startswith("<TrainResult of jtt: ")
+
+
 @pytest.mark.parametrize(
     ("method", "stage", "optimizer"),
     [("group-dro", "model", "adamw"), ("jtt", "model", "sgd"), ("ssa", "attributes-2", "adamw")],
 )
 def test_a_killed_run_resumes_to_the_same_weights(method, stage, optimizer, tmp_path, monkeypatch):
-    options = {"method": method, "optimizer": optimizer, "epochs": 2, "batch_size": 512}
+    options = {"method": method, "optimizer": optimizer, "epochs": 2, "batch_size": 128}
+    options["table"] = TABLE[::4]
     options["options"] = {"folds": 2} if method == "ssa" else None
     whole = fit(tmp_path / "whole", **options)
     with monkeypatch.context() as patch, pytest.raises(Killed):
@@ -132,7 +150,7 @@ def test_a_module_and_global_random_state_are_left_alone(tmp_path):
 
 def test_blank_attributes_and_a_pandas_frame(tmp_path):
     pd = pytest.importorskip("pandas")
-    frame = pd.DataFrame(TABLE.drop("split").to_dict(as_series=False))
+    frame = pd.DataFrame(TABLE[::4].drop("split").to_dict(as_series=False))
     frame["a"] = frame["a"].map({0: "land", 1: "water"}).where(frame.index % 2 == 0)
     result = fit(tmp_path / "model", frame, method="group-dro", epochs=1)
     assert len(result.stages["model"]["epochs"][0]["group_weights"]) == 6

@@ -64,7 +64,7 @@ def test_an_image_model_trains_with_augmentation_in_bf16(tmp_path):
 
 
 def test_a_view_of_an_image_is_a_crop_that_may_be_flipped():
-    from worstgroup.training.augment import augmented
+    from worstgroup.training.objectives import augmented
 
     views = augmented(torch.arange(32.0).expand(64, 1, 32, 32))
     spans = views[:, 0, 0, -1] - views[:, 0, 0, 0]

@@ -18,16 +18,16 @@ pytest.importorskip("accelerate")
 pytest.importorskip("transformers")
 
 
-def run(folder):
+def run(folder, methods=("ssa-cnc", "group-dro")):
     """No dropout, so that one process and two take the same steps."""
-    table, nn = planted_table(), torch.nn
+    table, nn = planted_table()[::4], torch.nn
     with torch.random.fork_rng():
         torch.manual_seed(0)
         module = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 2))
     inputs = table.select("core", "shortcut").to_torch().float()
     options = QUICK | {"epochs": 2, "batch_size": 127, "optimizer": "sgd", "learning_rate": 0.05}
     found = {}
-    for method in ("ssa-cnc", "group-dro"):
+    for method in methods:
         options["options"] = {"folds": 2, "first_epochs": 1} if method == "ssa-cnc" else None
         result = wg.train(module, inputs, rows=table, method=method, out=folder / method, **options)
         found[method] = nn.utils.parameters_to_vector(result.model.parameters()).tolist()
@@ -48,7 +48,9 @@ def test_two_processes_keep_the_same_group_weights(tmp_path):
         "LOCAL_WORLD_SIZE": "2",
         "OMP_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": os.pathsep.join(
+            str(Path(file).parents[1]) for file in (__file__, wg.__file__)
+        ),
     }
     workers = [
         subprocess.Popen(
@@ -57,7 +59,7 @@ def test_two_processes_keep_the_same_group_weights(tmp_path):
         for rank in "01"
     ]
     try:
-        alone = run(tmp_path / "alone")
+        alone = run(tmp_path / "alone", ["group-dro"])
         assert [worker.wait(timeout=180) for worker in workers] == [0, 0]
     finally:
         for worker in workers:

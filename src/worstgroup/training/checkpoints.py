@@ -66,7 +66,8 @@ class Checkpoints:
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
                 return Position(**json.loads(file.metadata()["position"])), parts
         except (SafetensorError, ValueError, TypeError, KeyError) as error:
-            raise self._unreadable(error) from error
+            problem = f"Cannot resume from {self.folder}: {error}. Delete it to start afresh."
+            raise InputError(problem) from error
 
     def remove(self) -> None:
         """Whatever else has been put in the folder stays."""
@@ -96,9 +97,6 @@ class Checkpoints:
     def _leftovers(self) -> list[Path]:
         """Of writes that were killed."""
         return [*self.folder.glob(f".{_PLAN}.*/"), *self.folder.glob(".*.safetensors.*/")]
-
-    def _unreadable(self, error: Exception) -> InputError:
-        return InputError(f"Cannot resume from {self.folder}: {error}. Delete it to start afresh.")
 
 
 def _is_checkpoint(path: Path) -> bool:

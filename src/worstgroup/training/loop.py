@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The one training loop. Each batch is shared out between the processes, if there are several."""
 
 import copy
 import time
@@ -8,76 +8,82 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import send_to_device
 from torch import nn
 
 from worstgroup.core.correction import margins
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal
+from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Progress
+from worstgroup.data.executors import in_order
 from worstgroup.methods.contract import Scorer
-from worstgroup.models.networks.pretrained import head_layers
-from worstgroup.training.augment import augmented
-from worstgroup.training.checkpoints import Checkpoints, Position
-from worstgroup.training.forward import Forward, whole_batch
-from worstgroup.training.learner import Learner
-from worstgroup.training.networks import Network, require_class_scores
-from worstgroup.training.objectives import Objective
-from worstgroup.training.randomness import generator, seeded
+from worstgroup.models.networks.features import head_layers, logits_of
+from worstgroup.training.checkpoints import Checkpoints, Position, Tensors, copied
+from worstgroup.training.networks import Forward, Network
+from worstgroup.training.objectives import Objective, augmented
 from worstgroup.training.settings import Settings
 
 CHECKPOINT_SECONDS = 300.0
+_MOMENTUM = 0.9
+_WARM_UP = 0.05  # of the steps
 
 
-@dataclass(frozen=True)
-class Validation:
-    rows: Ints
-    targets: Ints
-    scorer: Scorer
+def open_devices() -> Accelerator:
+    """Whatever the launcher set up. Accelerate joins CPU processes only when told `cpu`."""
+    backends = (torch.cuda, torch.backends.mps, torch.xpu)
+    # Pretrained models often carry layers, such as a pooler, that the logits do not use.
+    handler = DistributedDataParallelKwargs(find_unused_parameters=True)
+    return Accelerator(
+        cpu=not any(backend.is_available() for backend in backends), kwargs_handlers=[handler]
+    )
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One fit from the starting weights. With `outputs`, the last layer is a new one that wide."""
+    """One fit, from the starting weights, to the labels of `rows`.
+
+    `scorer` is bound to their 'val' rows, and chooses the epoch; without it the last is kept.
+    """
 
     name: str
     objective: Objective
-    validation: Validation | None
     epochs: int
-    outputs: int | None = None
+    rows: Rows
+    scorer: Scorer | None = None
+    has_new_head: bool = False
 
 
 @dataclass(frozen=True)
 class Trainer:
+    """Fits the stages that a method asks for, and keeps their record in `stages` and `notes`."""
+
     network: Network
     settings: Settings
     devices: Accelerator
     checkpoints: Checkpoints
     progress: Progress
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
-    def require_classes(self, n_classes: int, rows: Ints) -> None:
+    def require_classes(self, n_classes: int) -> None:
         """Try the model on two rows, before any time is spent."""
-        module = copy.deepcopy(self.network.module).to(self.devices.device)
-        with seeded(self._rng("trial"), self.devices.device):
-            require_class_scores(module, next(self._batches([rows[:2]])), n_classes)
+        module = copy.deepcopy(self.network.module).to(self.devices.device).eval()
+        with self.settings.seeded("trial", on=self.devices.device):
+            batch = next(self.batches([np.arange(2)]))
+            with torch.no_grad():
+                shape = tuple(logits_of(module, batch).shape)
+        if shape != (2, n_classes):
+            raise InputError(
+                f"For 2 rows of {n_classes} classes the model's output has the shape {shape}. Give "
+                f"it a last layer with {n_classes} outputs, one for each class in sorted order."
+            )
 
     def fit(self, stage: Stage) -> nn.Module:
-        """The stage's best epoch by its validation rows, or with none its last."""
         module = self._starting_module(stage)
         position, parts = self.checkpoints.load(stage.name)
         if not position.is_done:
-            objective = stage.objective
-            forward = Forward(
-                module, bf16=self.settings.bf16, with_features=objective.needs_features
-            )
-            learner = Learner(forward, objective.state, self.settings, self.devices)
-            if parts:
-                learner.restore(parts)
-            while not position.is_done:
-                steps = self._run_epoch(stage, learner, position)
-                self._end_epoch(stage, learner, position, steps)
+            _Learner(self, stage, module, position).run(parts)
             self.devices.free_memory()
             # Read back, because batch-norm statistics differ between the processes' copies.
             self.devices.wait_for_everyone()
@@ -89,56 +95,123 @@ class Trainer:
     def logits(self, module: nn.Module, rows: Ints) -> Floats:
         """Every process predicts a share of `rows`, and gets them all."""
         forward = Forward(module, bf16=self.settings.bf16).eval()
-        size = 1 if self.network.reads_padding else self._own_batch_size
+        processes = self.devices.num_processes
+        size = 1 if self.network.reads_padding else self.settings.batch_size // processes
         # Repeats fill up the shares of processes that outnumber the rows.
-        padded = np.resize(rows, max(len(rows), self.devices.num_processes))
-        own = self._own(padded)
+        padded = np.resize(rows, max(len(rows), processes))
+        own = padded[self.share]
         chunks = [own[start : start + size] for start in range(0, len(own), size)]
         blocks = []
-        with torch.no_grad(), seeded(self._rng("predict"), self.devices.device):
-            for done, batch in enumerate(self._batches(chunks)):
+        with torch.no_grad(), self.settings.seeded("predict", on=self.devices.device):
+            for done, batch in enumerate(self.batches(chunks)):
                 self.progress("Predicting", done, len(chunks))
                 blocks.append(forward(batch)[0])
-            whole = whole_batch(torch.cat(blocks), len(padded), self.devices)
+            whole = self.whole_batch(torch.cat(blocks), len(padded))
         return np.asarray(whole[: len(rows)].cpu().numpy())
 
-    def _run_epoch(self, stage: Stage, learner: Learner, position: Position) -> int:
-        objective, epoch, saved = stage.objective, len(position.history), time.monotonic()
-        batches = objective.batches(self.settings.batch_size, self._rng(stage.name, epoch))
-        total, left = stage.epochs * len(batches), batches[position.step - epoch * len(batches) :]
-        inputs = self._batches([self._own(objective.rows[batch]) for batch in left])
-        learner.forward.train(not objective.freezes_statistics)
+    def batches(self, chunks: list[Ints]) -> Iterator[Any]:
+        load = self.network.load
+        loaded = in_order(None, load, chunks) if self.network.reads_ahead else map(load, chunks)
+        return (send_to_device(batch, self.devices.device) for batch in loaded)
+
+    @property
+    def share(self) -> slice:
+        """This process's rows of a batch."""
+        return slice(self.devices.process_index, None, self.devices.num_processes)
+
+    def whole_batch(self, own: torch.Tensor, size: int) -> torch.Tensor:
+        """Every process's rows in the batch's order. Gradients flow to this process's rows only."""
+        if self.devices.num_processes == 1 or not own.numel():
+            return own
+        whole = own.new_zeros(size, own.shape[1])
+        whole[self.share] = own.detach()
+        summed: torch.Tensor = self.devices.reduce(whole, "sum")
+        summed[self.share] = own
+        return summed
+
+    def _starting_module(self, stage: Stage) -> nn.Module:
+        module = copy.deepcopy(self.network.module)
+        if stage.has_new_head:
+            with self.settings.seeded(f"{stage.name} head"):
+                for layer in head_layers(module):
+                    new = nn.Linear(layer.in_features, stage.rows.n_classes)
+                    layer.weight, layer.bias = new.weight, new.bias
+                    layer.out_features = new.out_features
+        return module.to(self.devices.device)
+
+
+class _Learner:
+    """The changing state of one stage: weights, optimiser, and the best weights so far."""
+
+    def __init__(self, trainer: Trainer, stage: Stage, module: nn.Module, at: Position) -> None:
+        self.trainer, self.settings, self.devices = trainer, trainer.settings, trainer.devices
+        self.stage, self.objective = stage, stage.objective
+        self.module, self.position = module, at
+        self.best: Tensors = {}
+        forward = Forward(module, self.settings.bf16, self.objective.needs_features)
+        self.parameters = [each for each in forward.parameters() if each.requires_grad]
+        if not self.parameters:
+            raise InputError("Every parameter of the model is frozen. Set requires_grad on some.")
+        self.forward, self.optimizer = self.devices.prepare(forward, self._new_optimizer())
+
+    def run(self, checkpoint: dict[str, Tensors]) -> None:
+        if checkpoint:
+            self._restore(checkpoint)
+        while not self.position.is_done:
+            steps = self._run_epoch()
+            self._end_epoch(steps)
+
+    def _run_epoch(self) -> int:
+        name, position = self.stage.name, self.position
+        epoch, saved = len(position.history), time.monotonic()
+        batches = self.objective.batches(self.settings.batch_size, self.settings.rng(name, epoch))
+        total = self.stage.epochs * len(batches)
+        left = batches[position.step - epoch * len(batches) :]
+        inputs = self.trainer.batches(list(self.objective.rows[left[:, self.trainer.share]]))
+        self.forward.train(not self.objective.freezes_statistics)
         for batch in left:
-            self.progress(f"Training {stage.name}, epoch {epoch + 1}", position.step, total)
-            rng = self._rng(f"{stage.name} step", position.step, self.devices.process_index)
-            with seeded(rng, self.devices.device), torch.set_grad_enabled(True):
-                loss = self._loss(objective, learner, batch, next(inputs))
-                learner.descend(loss, (position.step + 0.5) / total)
+            self.trainer.progress(f"Training {name}, epoch {epoch + 1}", position.step, total)
+            step = (f"{name} step", position.step, self.devices.process_index)
+            with self.settings.seeded(*step, on=self.devices.device), torch.set_grad_enabled(True):
+                loss = self._loss(batch, next(inputs))
+                self._descend(loss, (position.step + 0.5) / total)
             position.step += 1
             position.loss_total += loss.item()
             if time.monotonic() - saved > CHECKPOINT_SECONDS:
-                self._save(stage, learner, position)
+                self._save()
                 saved = time.monotonic()
         return len(batches)
 
-    def _loss(
-        self, objective: Objective, learner: Learner, batch: Ints, inputs: Any
-    ) -> torch.Tensor:
-        outputs = learner.forward(augmented(inputs) if objective.augments else inputs)
-        logits, features = (whole_batch(own, len(batch), self.devices) for own in outputs)
+    def _loss(self, batch: Ints, inputs: Any) -> torch.Tensor:
+        outputs = self.forward(augmented(inputs) if self.objective.augments else inputs)
+        logits, features = (self.trainer.whole_batch(own, len(batch)) for own in outputs)
         if not logits.isfinite().all():
             raise InputError(
                 "The model's logits became NaN or infinite. Check the inputs for such values, or "
                 "lower the learning rate."
             )
-        return objective.loss(batch, logits, features)
+        return self.objective.loss(batch, logits, features)
 
-    def _end_epoch(self, stage: Stage, learner: Learner, position: Position, steps: int) -> None:
-        entry = {"loss": position.loss_total / steps, **stage.objective.summary()}
+    def _descend(self, loss: torch.Tensor, done: float) -> None:
+        """One update, with the rate warmed up and then lowered linearly. `done` is in (0, 1)."""
+        for group in self.optimizer.param_groups:
+            factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+            group["lr"] = self.settings.learning_rate * factor
+        # Each process differentiates its own rows of the one loss, and gradients are averaged.
+        self.devices.backward(loss * self.devices.num_processes)
+        if self.settings.optimizer == "adamw":
+            self.devices.clip_grad_norm_(self.parameters, 1.0)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def _end_epoch(self, steps: int) -> None:
+        position, rows = self.position, self.stage.rows
+        entry = {"loss": position.loss_total / steps, **self.objective.summary()}
         is_best = True
-        if (validation := stage.validation) is not None:
-            leads = margins(self.logits(learner.module, validation.rows).T, validation.targets)
-            entry["merit"] = float(validation.scorer.score(Goal(), leads))
+        if self.stage.scorer is not None:
+            logits = self.trainer.logits(self.module, rows.val_rows)
+            leads = margins(logits.T, rows.labels[rows.val_rows])
+            entry["merit"] = float(self.stage.scorer.score(rows.goal, leads))
             entry["accuracy"] = float(np.mean(leads > 0))
             # Small groups tie often, and then plain accuracy decides.
             scores = [(each["merit"], each["accuracy"]) for each in [*position.history, entry]]
@@ -146,36 +219,34 @@ class Trainer:
         position.history.append(entry)
         position.loss_total, epoch = 0.0, len(position.history)
         if is_best:
-            position.best_epoch = epoch
-            learner.keep_as_best()
+            position.best_epoch, self.best = epoch, copied(self.module.state_dict())
         waited = epoch - position.best_epoch
-        position.is_done = epoch == stage.epochs or waited == self.settings.patience
-        self._save(stage, learner, position)
+        position.is_done = epoch == self.stage.epochs or waited == self.settings.patience
+        self._save()
 
-    def _save(self, stage: Stage, learner: Learner, position: Position) -> None:
-        if self.devices.is_main_process:
-            parts = {"best": learner.best} if position.is_done else learner.parts()
-            self.checkpoints.save(stage.name, position, parts)
+    def _save(self) -> None:
+        if not self.devices.is_main_process:
+            return
+        parts = {"best": self.best}
+        if not self.position.is_done:
+            moments = self.optimizer.state_dict()["state"].items()
+            parts["module"] = self.module.state_dict()
+            parts["optimizer"] = {f"{i}/{k}": v for i, each in moments for k, v in each.items()}
+            parts["objective"] = {k: torch.from_numpy(v) for k, v in self.objective.state.items()}
+        self.trainer.checkpoints.save(self.stage.name, self.position, parts)
 
-    def _starting_module(self, stage: Stage) -> nn.Module:
-        module = copy.deepcopy(self.network.module)
-        if stage.outputs is not None:
-            with seeded(self._rng(f"{stage.name} head")):
-                for layer in head_layers(module):
-                    new = nn.Linear(layer.in_features, stage.outputs)
-                    layer.weight, layer.bias = new.weight, new.bias
-                    layer.out_features = stage.outputs
-        return module.to(self.devices.device)
+    def _restore(self, parts: dict[str, Tensors]) -> None:
+        self.best = parts.get("best", {})
+        self.module.load_state_dict(parts["module"])
+        moments: dict[int, Any] = {}
+        for key, value in parts.get("optimizer", {}).items():
+            index, name = key.split("/")
+            moments.setdefault(int(index), {})[name] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.objective.state.update({k: v.numpy() for k, v in parts.get("objective", {}).items()})
 
-    def _batches(self, chunks: list[Ints]) -> Iterator[Any]:
-        return (send_to_device(batch, self.devices.device) for batch in self.network.read(chunks))
-
-    def _own(self, rows: Ints) -> Ints:
-        return rows[self.devices.process_index :: self.devices.num_processes]
-
-    @property
-    def _own_batch_size(self) -> int:
-        return int(self.settings.batch_size // self.devices.num_processes)
-
-    def _rng(self, name: str, *position: int) -> np.random.Generator:
-        return generator(self.settings.seed, name, *position)
+    def _new_optimizer(self) -> torch.optim.Optimizer:
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        if self.settings.optimizer == "sgd":
+            return torch.optim.SGD(self.parameters, rate, _MOMENTUM, weight_decay=decay)
+        return torch.optim.AdamW(self.parameters, rate, weight_decay=decay)

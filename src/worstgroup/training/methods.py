@@ -1,48 +1,45 @@
-"""Each method as a recipe of stages. Its fields are its options."""
+"""Each method as a recipe of stages. Its fields are its options.
 
-import dataclasses
+A method is handed the training rows, marked by `is_adapt`, and after them the 'val' rows. Its
+trainer can load no others, so it never meets a test row.
+"""
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 from torch import nn
 
-from worstgroup.core.columns import UNKNOWN, Attributes, Column, take_attributes
+from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError, require_choice, warn
-from worstgroup.core.groups import Grouping, Groups, cross
-from worstgroup.core.splits import ADAPT_SHARE_OF_TRAIN
+from worstgroup.core.groups import Groups, cross
+from worstgroup.core.rows import Rows
+from worstgroup.core.splits import ADAPT_SHARE_OF_TRAIN, Splitter
 from worstgroup.core.types import Ints
+from worstgroup.methods.contract import Scorer
 from worstgroup.methods.published.jtt import upweighted
-from worstgroup.training.contrastive import ContrastiveLoss
-from worstgroup.training.loop import Stage, Trainer, Validation
-from worstgroup.training.objectives import Objective, WorstGroupLoss
+from worstgroup.training.loop import Stage, Trainer
+from worstgroup.training.objectives import (
+    ContrastiveLoss,
+    Objective,
+    PseudoLabelLoss,
+    WorstGroupLoss,
+)
 from worstgroup.training.settings import require_between
-from worstgroup.training.spreading import spread
 
-
-@dataclass(frozen=True)
-class Job:
-    """All that a method is handed: the training rows, then the validation rows. No test rows."""
-
-    rows: Ints
-    labels: Column
-    attributes: Attributes
-    n_train: int
-    grouping: Grouping
-    validation: Validation
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def train(self) -> Ints:
-        return np.arange(self.n_train)
-
-    @property
-    def examples(self) -> tuple[Ints, Ints]:
-        """The training rows and their classes."""
-        return self.rows[self.train], self.labels.codes[self.train]
+# The least value of each option, and any that it must stay below.
+_LIMITS: dict[str, tuple[float, ...]] = {
+    "copies": (0,),
+    "folds": (2,),
+    "first_epochs": (1,),
+    "step": (0,),
+    "adjustment": (0,),
+    "temperature": (0.001,),
+    "share": (0, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -50,12 +47,16 @@ class Recipe(ABC):
     adapt_share: ClassVar[float] = 0.0
     fits_on_attributes: ClassVar[bool] = False
 
-    def fit(self, trainer: Trainer, job: Job) -> nn.Module:
-        objective = self.objective(trainer, job)
-        return trainer.fit(Stage("model", objective, job.validation, trainer.settings.epochs))
+    def __post_init__(self) -> None:
+        for name, limits in _LIMITS.items():
+            require_between(name, getattr(self, name, None), *limits)
+
+    def fit(self, trainer: Trainer, rows: Rows, scorer: Scorer) -> nn.Module:
+        objective = self.objective(trainer, rows)
+        return trainer.fit(Stage("model", objective, trainer.settings.epochs, rows, scorer))
 
     @abstractmethod
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
         """The last stage's objective, after any stages that it depends on."""
 
 
@@ -63,8 +64,8 @@ class Recipe(ABC):
 class ERM(Recipe):
     adapt_share: ClassVar[float] = ADAPT_SHARE_OF_TRAIN
 
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
-        return Objective(*job.examples)
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
+        return Objective(*_examples(rows))
 
 
 @dataclass(frozen=True)
@@ -74,20 +75,16 @@ class JTT(Recipe):
     copies: float | None = None
     first_epochs: int = 1
 
-    def __post_init__(self) -> None:
-        require_between("copies", self.copies, 0)
-        require_between("first_epochs", self.first_epochs, 1)
-
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
-        rows, labels = job.examples
-        first = trainer.fit(Stage("errors", Objective(rows, labels), None, self.first_epochs))
-        is_wrong = trainer.logits(first, rows).argmax(axis=1) != labels
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
+        train, labels = _examples(rows)
+        first = trainer.fit(Stage("errors", Objective(train, labels), self.first_epochs, rows))
+        is_wrong = trainer.logits(first, train).argmax(axis=1) != labels
         errors = int(is_wrong.sum())
         if not errors:
             warn("JTT's first model made no errors, so JTT is ERM. Lower the learning rate.")
-        copies = max(len(rows) / max(errors, 1) - 2, 0) if self.copies is None else self.copies
-        job.notes.append(f"The first model's {errors:,} errors counted {1 + copies:.1f} times.")
-        return Objective(rows, labels, weights=upweighted(is_wrong, copies))
+        copies = max(len(train) / max(errors, 1) - 2, 0) if self.copies is None else self.copies
+        trainer.notes.append(f"The first model's {errors:,} errors counted {1 + copies:.1f} times.")
+        return Objective(train, labels, weights=upweighted(is_wrong, copies))
 
 
 @dataclass(frozen=True)
@@ -98,67 +95,82 @@ class GroupDRO(Recipe):
     step: float = 0.01
     adjustment: float = 0.0
 
-    def __post_init__(self) -> None:
-        require_between("step", self.step, 0)
-        require_between("adjustment", self.adjustment, 0)
-
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
-        labels = job.labels.take(job.train)
-        groups = job.grouping.form(labels, take_attributes(job.attributes, job.train)).usable()
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
+        train = rows.take(rows.adapt_rows)
+        groups = train.groups
         if not len(groups):
             raise InputError(
                 "Group DRO needs the attributes of the training rows, and they are blank. Use "
                 "ssa, which predicts them from the 'val' rows."
             )
-        # Rows in no group, such as those with a blank, still train, as one more group a class.
-        is_left = groups.to_rows(np.ones(len(groups))) == 0
-        left = Groups.from_codes(cross(labels, {}).keys, np.where(is_left, labels.codes, UNKNOWN))
-        groups = Groups.union([groups, left.usable()]) if is_left.any() else groups
-        return WorstGroupLoss(*job.examples, groups, self.step, self.adjustment)
+        if not groups.is_grouped.all():
+            # Rows in no group, such as those with a blank, still train, as one more group a class.
+            codes = np.where(groups.is_grouped, UNKNOWN, train.labels)
+            left = Groups.from_codes(train.class_groups.keys, codes)
+            groups = Groups.union([groups, left.usable()])
+        return WorstGroupLoss(*_examples(rows), groups, self.step, self.adjustment)
 
 
 @dataclass(frozen=True)
 class _Spreading(Recipe):
+    """The first stage of SSA: predict the attribute of the training rows that lack it."""
+
     fits_on_attributes: ClassVar[bool] = True
     folds: int = 3
     first_epochs: int = 3
 
-    def __post_init__(self) -> None:
-        require_between("folds", self.folds, 2)
-        require_between("first_epochs", self.first_epochs, 1)
-
-    def attribute(self, trainer: Trainer, job: Job) -> Column:
+    def attribute(self, trainer: Trainer, rows: Rows) -> Column:
         """The training rows' attributes, crossed into one, with the blanks predicted."""
-        attributes = job.attributes
-        if all(column.known[job.train].all() for column in attributes.values()):
+        attributes = rows.attributes
+        if rows.has_all_attributes[rows.is_adapt].all():
             # With nothing to spread this would be group-dro, so follow the paper's protocol.
-            job.notes.append("SSA read the attributes of the 'val' rows only, as in its paper.")
-            is_val = np.arange(len(job.rows)) >= job.n_train
+            trainer.notes.append("SSA read the attributes of the 'val' rows only, as in its paper.")
             attributes = {
-                name: Column(column.values, np.where(is_val, column.codes, UNKNOWN))
+                name: Column(column.values, np.where(rows.is_adapt, UNKNOWN, column.codes))
                 for name, column in attributes.items()
             }
         cells = cross(None, attributes).usable()
         names = tuple(" / ".join(str(v) for _, v in key.attributes) for key in cells.keys)
         joint = Column(names, cells.strata())
-        blank = np.flatnonzero(~joint.known[job.train])
-        codes = spread(trainer, job.rows, job.labels, joint, blank, self.folds, self.first_epochs)
-        job.notes.append(f"The attributes of {len(blank):,} training rows were predicted.")
-        return Column(names, codes[job.train])
+        blank = np.flatnonzero(rows.is_adapt & ~joint.known)
+        codes = self._spread(trainer, rows, joint, blank)
+        trainer.notes.append(f"The attributes of {len(blank):,} training rows were predicted.")
+        return Column(names, codes[rows.is_adapt])
+
+    def _spread(self, trainer: Trainer, rows: Rows, attribute: Column, blank: Ints) -> Ints:
+        """Each fold of the `blank` rows is labelled by a predictor that never trained on it."""
+        n_values, known = len(attribute.values), np.flatnonzero(attribute.known)
+        if n_values < 2 or len(known) < 4 or len(blank) < self.folds:
+            raise InputError(
+                f"SSA has {len(known)} rows with attributes, of {n_values} values, and "
+                f"{len(blank)} rows to spread them to. It needs at least 4, 2 and {self.folds}. "
+                "Fill in the attributes of more 'val' rows, or use group-dro if the training rows "
+                "have theirs."
+            )
+        rng = trainer.settings.rng("spread")
+        fitted, judged = Splitter(rows.labels * n_values + attribute.codes, rng).part(known, 0.5)
+        fold_of = Splitter(rows.labels[blank], rng).folds(self.folds)
+        cells = cross(rows.label_column.take(judged), {"attribute": attribute.take(judged)})
+        scorer = Scorer("worst group", cells.usable())
+        # The predictor's classes are the attribute's values, and `judged` are its 'val' rows.
+        task = Rows(attribute.codes, attribute.values, is_adapt=~np.isin(rows.all_rows, judged))
+        codes = attribute.codes.copy()
+        for fold in range(self.folds):
+            seen, unseen = np.concatenate([fitted, blank[fold_of != fold]]), blank[fold_of == fold]
+            loss = PseudoLabelLoss(seen, attribute.codes[seen], rows.labels[seen], n_values)
+            name = f"attributes-{fold + 1}"
+            stage = Stage(name, loss, self.first_epochs, task, scorer, has_new_head=True)
+            codes[unseen] = trainer.logits(trainer.fit(stage), unseen).argmax(axis=1)
+        return codes
 
 
 @dataclass(frozen=True)
 class SSA(_Spreading, GroupDRO):
-    def __post_init__(self) -> None:
-        _Spreading.__post_init__(self)
-        GroupDRO.__post_init__(self)
-
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
-        attribute = {" / ".join(job.attributes): self.attribute(trainer, job)}
-        groups = Grouping(by_class=job.grouping.by_class).form(
-            job.labels.take(job.train), attribute
-        )
-        return WorstGroupLoss(*job.examples, groups.usable(), self.step, self.adjustment)
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
+        attribute = {" / ".join(rows.attributes): self.attribute(trainer, rows)}
+        crossed = replace(rows.grouping, kind="crossed")
+        groups = crossed.form(rows.label_column.take(rows.is_adapt), attribute).usable()
+        return WorstGroupLoss(*_examples(rows), groups, self.step, self.adjustment)
 
 
 @dataclass(frozen=True)
@@ -168,14 +180,9 @@ class SSAContrastive(_Spreading):
     temperature: float = 0.1
     share: float = 0.75
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between("temperature", self.temperature, 0.001)
-        require_between("share", self.share, 0, 1)
-
-    def objective(self, trainer: Trainer, job: Job) -> Objective:
-        codes = self.attribute(trainer, job).codes
-        return ContrastiveLoss(*job.examples, codes, self.temperature, self.share)
+    def objective(self, trainer: Trainer, rows: Rows) -> Objective:
+        codes = self.attribute(trainer, rows).codes
+        return ContrastiveLoss(*_examples(rows), codes, self.temperature, self.share)
 
 
 RECIPES: dict[str, type[Recipe]] = {
@@ -189,10 +196,15 @@ RECIPES: dict[str, type[Recipe]] = {
 
 def make_recipe(method: str, options: Mapping[str, Any] | None) -> Recipe:
     require_choice("training method", method, RECIPES)
-    names = [each.name for each in dataclasses.fields(RECIPES[method])]
+    names = [each.name for each in fields(RECIPES[method])]
     for option in options or {}:
         require_choice(f"option of {method} named", option, names)
     try:
         return msgspec.convert(options or {}, RECIPES[method], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"Bad option for {method}: {error}") from error
+
+
+def _examples(rows: Rows) -> tuple[Ints, Ints]:
+    """The training rows and their classes."""
+    return rows.adapt_rows, rows.labels[rows.is_adapt]

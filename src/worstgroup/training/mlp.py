@@ -1,20 +1,20 @@
 """A residual MLP for tables, after the ResNet of Gorishniy et al. 2021, and its saved form."""
 
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Floats, Value
+from worstgroup.core.types import ArrayLike, Floats, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.io.files import surviving
 
@@ -63,7 +63,19 @@ class _Config:
 
 @dataclass(frozen=True)
 class TableModel:
-    """The MLP on the CPU, with the encoding of its columns."""
+    """The MLP that `train` fitted to a table, on the CPU. `load_mlp` gives one.
+
+    Attributes
+    ----------
+    module : torch.nn.Module
+        The network, which reads the encoded columns.
+    encoder : TableEncoder
+        Turns a table's columns into the network's input.
+    classes : tuple
+        The class of each output.
+    head : (weight, bias)
+        The last layer, which turns `features` into logits.
+    """
 
     module: ResidualMLP
     encoder: TableEncoder
@@ -73,25 +85,82 @@ class TableModel:
     def head(self) -> Head:
         return Head(*(each.detach().numpy() for each in self.module.head.parameters()))
 
-    def features(self, table: Any) -> Floats:
-        """The last hidden layer, which a repair of this model takes."""
+    def features(self, table: ArrayLike) -> Floats:
+        """The last hidden layer, which a repair of this model takes.
+
+        Parameters
+        ----------
+        table : frame
+            Rows with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n, width)
+            The input of `head`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
+        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
+        >>> model.features(table).shape
+        (3, 128)
+        """
         blocks = torch.split(torch.from_numpy(self.encoder.transform(table)), _BLOCK_ROWS)
         with torch.no_grad():
             return np.concatenate([self.module.eval().features(each).numpy() for each in blocks])
 
-    def predict(self, table: Any) -> Any:
-        return np.array(self.classes)[self.head(self.features(table)).argmax(axis=1)]
+    def predict(self, table: ArrayLike) -> NDArray[Any]:
+        """Each row's class.
+
+        Parameters
+        ----------
+        table : frame
+            Rows with the columns that the model was trained on.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Values from `classes`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
+        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
+        >>> model.predict(table).shape
+        (3,)
+        """
+        return np.asarray(np.take(self.classes, self.head(self.features(table)).argmax(axis=1)))
 
     def save(self, folder: Path) -> None:
+        """Write the files that `load_mlp` reads.
+
+        Parameters
+        ----------
+        folder : pathlib.Path
+            A folder that exists.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
+        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(Path(folder))
+        ...     sorted(path.name for path in Path(folder).iterdir())
+        ['mlp.json', 'model.safetensors']
+        """
         first, depth = self.module.first, len(self.module.blocks)
         config = _Config(self.encoder, self.classes, first.in_features, first.out_features, depth)
         (folder / _CONFIG).write_bytes(msgspec.json.encode(config))
         save_file(self.module.state_dict(), folder / _WEIGHTS)
 
 
-def load_mlp(folder: str | PathLike[str]) -> TableModel:
+def read_mlp(folder: Path) -> TableModel:
     """The model in a folder that `train` wrote for 'mlp'."""
-    folder = surviving(Path(folder))
+    folder = surviving(folder)
     try:
         config = msgspec.json.decode(Path(folder, _CONFIG).read_bytes(), type=_Config)
         with torch.device("meta"):  # draws no random numbers

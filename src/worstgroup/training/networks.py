@@ -1,12 +1,13 @@
 """The three kinds of model, behind one face: starting weights, batches, and a way to save."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 import torch
+from accelerate.utils import recursively_apply
 from safetensors.torch import save_file
 from torch import nn
 from torch.utils.data import default_collate
@@ -14,15 +15,14 @@ from torch.utils.data import default_collate
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints, Value
 from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.executors import in_order
 from worstgroup.data.layouts.sources import Source
 from worstgroup.data.stores.store import ROWS, fill_store
+from worstgroup.models.networks.agreement import settle_padding
 from worstgroup.models.networks.collate import Texts
-from worstgroup.models.networks.pretrained import load_pretrained, logits_of
-from worstgroup.models.networks.serving import settle_padding
+from worstgroup.models.networks.features import head_layers, logits_of
+from worstgroup.models.networks.pretrained import Pretrained
 from worstgroup.training.checkpoints import copied
 from worstgroup.training.mlp import ResidualMLP, TableModel
-from worstgroup.training.randomness import generator, seeded
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,19 @@ class Network:
     reads_ahead: bool = False
     reads_padding: bool = False
 
-    def read(self, chunks: Sequence[Ints]) -> Iterator[Any]:
-        return in_order(None, self.load, chunks) if self.reads_ahead else map(self.load, chunks)
+    def take(self, numbers: Ints) -> Self:
+        """A network whose row i is `numbers[i]`, and which can load no other."""
+        return replace(self, load=lambda rows: self.load(numbers[rows]))
 
 
-def pretrained_network(
-    name: str, source: Source, classes: Sequence[Value], seed: int, **loading: Any
-) -> Network:
-    with seeded(generator(seed, "start")):
-        pretrained = load_pretrained(name, source.kind, classes, **loading)
-        reads_padding = False
-        if isinstance(texts := pretrained.collate, Texts):
-            reads_padding = not settle_padding(pretrained.module, texts.processor)
-            texts = replace(texts, side=texts.processor.padding_side)
-            pretrained = replace(pretrained, collate=texts)
+def pretrained_network(pretrained: Pretrained, source: Source) -> Network:
+    collate, reads_padding = pretrained.collate, False
+    if isinstance(collate, Texts):
+        reads_padding = not settle_padding(pretrained.module, collate.processor)
+        collate = replace(collate, side=collate.processor.padding_side)
 
     def load(rows: Ints) -> Any:
-        return pretrained.collate([source.inputs[row] for row in rows])
+        return collate([source.inputs[row] for row in rows])
 
     def save(module: nn.Module, rows: pl.DataFrame, folder: Path) -> None:
         replace(pretrained, module=module).save(folder)
@@ -63,7 +59,7 @@ def pretrained_network(
     return Network(pretrained.module, load, save, source.kind == "image", reads_padding)
 
 
-def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value], seed: int) -> Network:
+def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value]) -> Network:
     encoder = TableEncoder.fit(table[train])
     if not encoder.columns:
         raise InputError(
@@ -71,8 +67,7 @@ def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value], se
             "For text or images, name a Hugging Face model, and the column with --text or --image."
         )
     columns = encoder.transform(table)
-    with seeded(generator(seed, "start")):
-        start = ResidualMLP(columns.shape[1], len(classes))
+    start = ResidualMLP(columns.shape[1], len(classes))
 
     def save(module: ResidualMLP, rows: pl.DataFrame, folder: Path) -> None:
         model = TableModel(module, encoder, tuple(classes))
@@ -99,12 +94,38 @@ def dataset_network(module: nn.Module, dataset: Any) -> Network:
     return Network(module, load, save)
 
 
-def require_class_scores(module: nn.Module, batch: Any, n_classes: int) -> None:
-    """`batch` holds two rows."""
-    with torch.no_grad():
-        shape = tuple(logits_of(module.eval(), batch).shape)
-    if shape != (2, n_classes):
-        raise InputError(
-            f"For 2 rows of {n_classes} classes the model's output has the shape {shape}. Give it "
-            f"a last layer with {n_classes} outputs, one for each class in sorted order."
-        )
+class Forward(nn.Module):
+    """Gives logits and, if asked, the input of the last linear layer; else an empty matrix."""
+
+    def __init__(self, module: nn.Module, bf16: bool, with_features: bool = False) -> None:
+        super().__init__()
+        self.module, self._bf16, self._with_features = module, bf16, with_features
+        if bf16:
+            for layer in module.modules():
+                if isinstance(layer, nn.Conv2d):
+                    layer.weight.data = _channels_last(layer.weight.data)
+
+    def forward(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        if not self._with_features:
+            logits = self._logits(batch).float()
+            return logits, logits[:, :0]
+        seen: list[torch.Tensor] = []
+        with head_layers(self.module)[-1].register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            logits = self._logits(batch).float()
+        if not seen or seen[-1].ndim != 2:
+            raise InputError(
+                "The model's last linear layer does not read one vector a row, so it has no "
+                "features to contrast. Use the method ssa."
+            )
+        return logits, seen[-1].float()
+
+    def _logits(self, batch: Any) -> torch.Tensor:
+        if not self._bf16:
+            return logits_of(self.module, batch)
+        # Accelerate fixes its precision once a process, so a choice by call is made here.
+        with torch.autocast(next(self.parameters()).device.type, torch.bfloat16):
+            return logits_of(self.module, recursively_apply(_channels_last, batch))
+
+
+def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor

@@ -1,5 +1,6 @@
 """What differs between methods inside the loop: which rows make a batch, and their loss."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,8 +9,12 @@ import torch
 from torch.nn import functional
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.published.group_dro import updated_log_weights
+from worstgroup.methods.ssa.pseudo_labels import accept
+
+_SMALLEST_SIDE = 0.7  # of an image, in a crop
+_NOISE = 0.1  # of a standardised column's deviation
 
 
 @dataclass
@@ -32,12 +37,12 @@ class Objective:
     def batches(self, size: int, rng: np.random.Generator) -> Ints:
         """One epoch, steps × rows."""
         if self.weights is None:
-            return shuffled(np.arange(len(self.rows)), size, rng)
-        shape = (steps_for(len(self.rows), size), size)
+            return _shuffled(np.arange(len(self.rows)), size, rng)
+        shape = (_steps_for(len(self.rows), size), size)
         return rng.choice(len(self.rows), shape, p=self.weights / self.weights.sum())
 
     def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        return cross_entropies(logits, self.targets[batch]).mean()
+        return _cross_entropies(logits, self.targets[batch]).mean()
 
     def summary(self) -> dict[str, Any]:
         """Plain data for the record of an epoch."""
@@ -57,7 +62,7 @@ class WorstGroupLoss(Objective):
         self.state["log_weights"] = np.full(len(self.groups), -np.log(len(self.groups)))
 
     def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        losses, groups = cross_entropies(logits, self.targets[batch]), self.groups.take(batch)
+        losses, groups = _cross_entropies(logits, self.targets[batch]), self.groups.take(batch)
         counts = np.maximum(groups.sizes, 1)
         means = groups.totals(losses.detach().cpu().numpy()) / counts
         self.state["log_weights"] = updated_log_weights(
@@ -73,15 +78,137 @@ class WorstGroupLoss(Objective):
         return {"group_weights": dict(zip(names, weights, strict=True))}
 
 
-def cross_entropies(logits: torch.Tensor, targets: Ints) -> torch.Tensor:
+@dataclass
+class PseudoLabelLoss(Objective):
+    """The first stage of SSA (Nam et al. 2022), which learns to predict the attribute.
+
+        loss = CE on a group-balanced labelled batch
+             + mean over an unlabelled batch of  accepted(x) · CE(q(x'), argmax q(x))
+
+    x and x' are two random views. `targets` are attribute codes, blank in the unlabelled rows;
+    `labels` are the classes.
+    """
+
+    augments: ClassVar[bool] = True
+
+    labels: Ints
+    n_values: int
+
+    def __post_init__(self) -> None:
+        self._known = np.flatnonzero(self.targets >= 0)
+        self._blank = np.flatnonzero(self.targets < 0)
+        cells = (self.labels * self.n_values + self.targets)[self._known]
+        self._counts = np.bincount(cells, minlength=(self.labels.max() + 1) * self.n_values)
+        self._chances = 1 / self._counts[cells] / np.count_nonzero(self._counts)
+        # Each row's latest prediction, from which the thresholds follow at every step.
+        self.state["beliefs"] = np.full((len(self.rows), self.n_values), 1 / self.n_values)
+
+    def batches(self, size: int, rng: np.random.Generator) -> Ints:
+        blank = _shuffled(self._blank, size, rng)
+        return np.hstack([rng.choice(self._known, blank.shape, p=self._chances), blank, blank])
+
+    def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        known, blank, _ = np.split(batch, 3)
+        of_known, first_view, second_view = logits.chunk(3)
+        # In double precision, where fewer confidences tie at 1.
+        self.state["beliefs"][blank] = first_view.detach().cpu().double().softmax(dim=1).numpy()
+        accepted = self._accepted()[np.searchsorted(self._blank, blank)]
+        guessed = _cross_entropies(second_view, self.state["beliefs"][blank].argmax(axis=1))
+        supervised = _cross_entropies(of_known, self.targets[known])
+        return supervised.mean() + (guessed * guessed.new_tensor(accepted)).mean()
+
+    def summary(self) -> dict[str, Any]:
+        return {"accepted_rows": int(self._accepted().sum())}
+
+    def _accepted(self) -> Mask:
+        beliefs = self.state["beliefs"][self._blank]
+        groups = self.labels[self._blank] * self.n_values + beliefs.argmax(axis=1)
+        return accept(groups, beliefs.max(axis=1), self._counts).accepted
+
+
+@dataclass
+class ContrastiveLoss(Objective):
+    """The second stage of Correct-n-Contrast (Zhang et al. 2022), on given attributes.
+
+        side  = −mean over positives of log[ exp(s⁺) / (Σ exp(s⁺) + Σ exp(s⁻)) ],   s = cosine / τ
+        total = λ (side 1 + side 2) + (1 − λ) CE
+
+    Positives share the anchor's class but not its attribute; negatives share only its attribute.
+    The paper has one anchor a side and averages 32 batches an update. Here every row of a side is
+    one. A batch is four equal parts: two sides of one class, and each side's negatives.
+    """
+
+    needs_features: ClassVar[bool] = True
+    # Such batches are far from the data's mix, and would skew batch normalisation.
+    freezes_statistics: ClassVar[bool] = True
+
+    attribute: Ints
+    temperature: float
+    share: float
+
+    def batches(self, size: int, rng: np.random.Generator) -> Ints:
+        cells = np.unique(np.column_stack([self.targets, self.attribute]), axis=0)
+        members = [np.flatnonzero((self.targets == y) & (self.attribute == a)) for y, a in cells]
+        labels, values = cells.T
+
+        def pick(wanted: Mask, otherwise: Mask) -> int:
+            return int(rng.choice(np.flatnonzero(wanted if wanted.any() else otherwise)))
+
+        batches = []
+        for first in rng.integers(len(cells), size=_steps_for(len(self.rows), size)):
+            same = labels == labels[first]
+            sides = [first, pick(same & (values != values[first]), same)]
+            negatives = [pick(~same & (values == values[side]), ~same) for side in sides]
+            parts = [rng.choice(members[cell], -(-size // 4)) for cell in [*sides, *negatives]]
+            batches.append(np.concatenate(parts))
+        return np.stack(batches)
+
+    def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        one, two, against_one, against_two = functional.normalize(features, dim=1).chunk(4)
+        contrast = self._side(one, two, against_one) + self._side(two, one, against_two)
+        return self.share * contrast + (1 - self.share) * super().loss(batch, logits, features)
+
+    def _side(
+        self, anchors: torch.Tensor, positives: torch.Tensor, negatives: torch.Tensor
+    ) -> torch.Tensor:
+        similarity = anchors @ torch.cat([positives, negatives]).T / self.temperature
+        return -similarity.log_softmax(dim=1)[:, : len(positives)].mean()
+
+
+def augmented(batch: Any) -> Any:
+    """A random view that keeps class and attributes: images cropped and flipped, vectors jittered.
+
+    Tokens stay as they are, because one dropped word can be the attribute ("not", or an identity).
+    Two views of a text differ by the model's dropout alone.
+    """
+    if isinstance(batch, Mapping):
+        return {k: augmented(v) if k == "pixel_values" else v for k, v in batch.items()}
+    if not isinstance(batch, torch.Tensor) or not batch.is_floating_point():
+        return batch
+    if batch.ndim == 4:
+        return _crop_and_flip(batch)
+    return batch + _NOISE * torch.randn_like(batch)
+
+
+def _crop_and_flip(images: torch.Tensor) -> torch.Tensor:
+    draws = torch.rand(len(images), 5, device=images.device, dtype=images.dtype)
+    sides = _SMALLEST_SIDE + (1 - _SMALLEST_SIDE) * draws[:, :2]
+    centres = (1 - sides) * (2 * draws[:, 2:4] - 1)
+    sides[:, 0] *= torch.where(draws[:, 4] < 0.5, -1, 1)
+    maps = torch.cat([torch.diag_embed(sides), centres[..., None]], dim=2)
+    grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def _cross_entropies(logits: torch.Tensor, targets: Ints) -> torch.Tensor:
     wanted = torch.tensor(targets, dtype=torch.long, device=logits.device)
     return functional.cross_entropy(logits, wanted, reduction="none")
 
 
-def steps_for(rows: int, size: int) -> int:
+def _steps_for(rows: int, size: int) -> int:
     return -(-rows // size)
 
 
-def shuffled(positions: Ints, size: int, rng: np.random.Generator) -> Ints:
+def _shuffled(positions: Ints, size: int, rng: np.random.Generator) -> Ints:
     """The last batch wraps around, so that no process is ever left without rows."""
-    return np.resize(rng.permutation(positions), (steps_for(len(positions), size), size))
+    return np.resize(rng.permutation(positions), (_steps_for(len(positions), size), size))

@@ -1,8 +1,14 @@
 """What every method's optimisation shares, with defaults by the kind of input."""
 
 import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
+import torch
 
 from worstgroup.core.errors import InputError, require_choice
 
@@ -40,6 +46,21 @@ class Settings:
                 f"A patience of {self.patience} has no effect in {self.epochs} epochs. Lower it, "
                 "or leave it out."
             )
+
+    def rng(self, name: str, *position: int) -> np.random.Generator:
+        """Randomness as a function of position, so that a resumed run needs no saved generator."""
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode()), *position])
+
+    @contextmanager
+    def seeded(self, name: str, *position: int, on: torch.device | None = None) -> Iterator[None]:
+        """Dropout and initialisers take no generator: seed torch's own, and put it back after."""
+        seed = int(self.rng(name, *position).integers(2**63))
+        devices = [] if on is None or on.type == "cpu" else [on]
+        with torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"):
+            torch.default_generator.manual_seed(seed)
+            for each in devices:
+                getattr(torch, each.type).manual_seed(seed)
+            yield
 
 
 _DEFAULTS = {

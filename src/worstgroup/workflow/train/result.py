@@ -3,19 +3,19 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
-from worstgroup.data.io.files import (
-    is_as_listed,
-    listed_files,
-    read_receipt,
-    require_own_folder,
-    surviving,
-)
+from worstgroup.data.io.files import read_receipt, surviving
+from worstgroup.export.files import require_model_folder
 from worstgroup.report.summary import summarise_audit
 from worstgroup.workflow.audit import AuditResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RECORD = "training.json"
 FORMAT_VERSION = 1
@@ -23,10 +23,24 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, repr=False)
 class TrainResult:
-    """`model` is the trained torch module, on the CPU; its output i is for `classes[i]`.
+    """What `train` gives back.
 
-    `test` is the audit of the test rows, if there are any. `stages` gives the epochs of each fit,
-    the last of which is named 'model'.
+    Attributes
+    ----------
+    model : torch.nn.Module
+        The trained copy, on the CPU.
+    classes : tuple
+        The class of each of the model's outputs.
+    test : AuditResult or None
+        The audit of the test rows, if there are any.
+    plan : dict
+        What decided the weights: the method, its options, the settings and digests of the data.
+    stages : dict
+        The `epochs` and the `best_epoch` of each fit. The last fit is named 'model'.
+    notes : tuple of str
+        What was decided on the way, such as which rows were set aside.
+    is_main_process : bool
+        Among several processes, True in the one that saved the model.
     """
 
     model: Any
@@ -38,7 +52,22 @@ class TrainResult:
     is_main_process: bool
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that `json.dumps` accepts."""
+        """The record that `training.json` holds.
+
+        Returns
+        -------
+        dict
+            Plain data that `json.dumps` accepts.
+
+        Examples
+        --------
+        >>> import tempfile, worstgroup as wg
+        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
+        >>> result.to_dict()["classes"]
+        [0, 1]
+        """
         return {
             "format_version": FORMAT_VERSION,
             **self.plan,
@@ -47,6 +76,73 @@ class TrainResult:
             "test": self.test and self.test.to_dict(),
             "notes": list(self.notes),
         }
+
+    def to_frame(self) -> pl.DataFrame:
+        """One row for each epoch of each stage.
+
+        Returns
+        -------
+        polars.DataFrame
+            `stage`, `epoch`, the training `loss`, `worst_group_accuracy`, `accuracy` and `kept`.
+            The accuracies are of the rows that chose the epoch, and null if none did. The groups
+            are the selection rule's, so they may be the classes.
+
+        Examples
+        --------
+        >>> import tempfile, worstgroup as wg
+        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
+        >>> result.to_frame().select("stage", "epoch").rows()
+        [('model', 1), ('model', 2)]
+        """
+        epochs = [
+            {
+                "stage": name,
+                "epoch": number,
+                "loss": epoch["loss"],
+                "worst_group_accuracy": epoch.get("merit"),
+                "accuracy": epoch.get("accuracy"),
+                "kept": number == stage["best_epoch"],
+            }
+            for name, stage in self.stages.items()
+            for number, epoch in enumerate(stage["epochs"], start=1)
+        ]
+        return pl.DataFrame(epochs, infer_schema_length=None)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each epoch's accuracy on the 'val' rows: over all, and in the worst group.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The chart.
+
+        Examples
+        --------
+        >>> import tempfile, worstgroup as wg
+        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
+        >>> from matplotlib.figure import Figure
+        >>> result.plot(Figure().subplots()).get_xlabel()
+        "Accuracy on the 'val' rows (%)"
+        """
+        from worstgroup.report.figures import dots
+
+        epochs = self.to_frame().filter(stage="model").rows(named=True)
+        names = [f"epoch {each['epoch']}" + (" (kept)" if each["kept"] else "") for each in epochs]
+        columns = {"all rows": "accuracy", self.plan["selection"]: "worst_group_accuracy"}
+        series = {
+            title: [(each[column], None, None) for each in epochs]
+            for title, column in columns.items()
+        }
+        return dots(names, series, "Accuracy on the 'val' rows", ax)
 
     def __repr__(self) -> str:
         headline = summarise_audit(self.test).headline if self.test else "No test rows."
@@ -57,11 +153,8 @@ def require_place(
     out: Path, plan: dict[str, Any] | None = None, *, overwrite: bool = False
 ) -> None:
     """A finished model gives way only to the run that made it, once that `plan` is known."""
-    record = surviving(out) / RECORD
-    require_own_folder(
-        record.parent, listed_files(record), lambda _: is_as_listed(record), overwrite=overwrite
-    )
-    if overwrite or plan is None or not (earlier := read_receipt(record)):
+    require_model_folder(out, RECORD, overwrite=overwrite)
+    if overwrite or plan is None or not (earlier := read_receipt(surviving(out) / RECORD)):
         return
     old, new = _deciding_weights(earlier), _deciding_weights(json.loads(json.dumps(plan)))
     if changed := [name for name, value in new.items() if old.get(name, value) != value]:

@@ -1,44 +1,56 @@
-"""From what the user named as the model and the data to a network. Imported only with torch.
-
-Fit, audit and save. Imported only with torch.
-"""
+"""From what the user named to a network and its rows; then fit, audit and save. It needs torch."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from worstgroup.core.columns import take_attributes
-from worstgroup.core.errors import InputError
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Rows
-from worstgroup.core.splits import Split
-from worstgroup.core.types import Progress
-from worstgroup.data.io.files import listed_files, surviving, write_receipt, writing_folder
-from worstgroup.data.io.tables import as_polars
+from worstgroup.core.splits import Split, Splitter
+from worstgroup.core.types import Ints, Progress, Value, no_progress
+from worstgroup.data.io.tables import as_polars, find_column
 from worstgroup.data.layouts.sources import Source
 from worstgroup.data.stores.store import Dataset
-from worstgroup.data.validation.inputs import count_rows, loose_key, match_classes
+from worstgroup.data.validation.attributes import (
+    Bins,
+    as_attributes,
+    named_columns,
+    require_bins_used,
+)
+from worstgroup.data.validation.inputs import (
+    blank_labels_notes,
+    count_rows,
+    loose_key,
+    match_classes,
+    read_labels,
+)
+from worstgroup.data.validation.splits import read_split
 from worstgroup.evaluation.audit import Auditor
 from worstgroup.evaluation.score_metrics import Scores
+from worstgroup.export.files import writing_model_folder
 from worstgroup.methods.contract import Scorer
+from worstgroup.methods.registry import make_rule
+from worstgroup.methods.selection.rules import default_rule
 from worstgroup.models.networks.features import digest
-from worstgroup.models.networks.pretrained import outputs_of
-from worstgroup.training import networks
+from worstgroup.models.networks.outputs import outputs_of
+from worstgroup.models.networks.pretrained import load_pretrained
 from worstgroup.training.checkpoints import Checkpoints
-from worstgroup.training.forward import open_devices
-from worstgroup.training.loop import Trainer, Validation
-from worstgroup.training.methods import Job, Recipe
-from worstgroup.training.networks import Network
+from worstgroup.training.loop import Trainer, open_devices
+from worstgroup.training.methods import Recipe
+from worstgroup.training.networks import Network, dataset_network, pretrained_network, table_network
 from worstgroup.training.settings import Settings
 from worstgroup.workflow.audit import AuditResult
-from worstgroup.workflow.files.arguments import Roles, feature_columns
+from worstgroup.workflow.embed.rows import read_source
+from worstgroup.workflow.files.arguments import Roles, feature_columns, optional_column, select
 from worstgroup.workflow.train.result import RECORD, TrainResult, require_place
-from worstgroup.workflow.train.rows import TrainingRows, read_source
 
 _OPTIONS = {
     "table": ("features", "ignore"),
@@ -49,7 +61,7 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class Trainee:
     """The model and its inputs, checked against each other but not yet loaded."""
 
     model: Any
@@ -59,7 +71,7 @@ class Subject:
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, model: Any, data: Any, **options: Any) -> "Subject":
+    def of(cls, model: Any, data: Any, **options: Any) -> Self:
         if isinstance(model, str | PathLike):
             columns = {name: options[name] for name in ("text", "text_pair", "image")}
             source = read_source(data, **columns)
@@ -84,30 +96,26 @@ class Subject:
     def name(self) -> str:
         return type(self.model).__name__ if self.kind == "dataset" else str(self.model)
 
-    def in_own_order(self, rows: TrainingRows) -> TrainingRows:
+    def in_own_order(self, labels: Column) -> Column:
         """A module whose `id2label` names the classes is trained in that order."""
         names = outputs_of(self.model).names if self.kind == "dataset" else None
-        classes = {loose_key(value): value for value in rows.labels.values}
+        classes = {loose_key(value): value for value in labels.values}
         keys = [loose_key(name) for name in names or ()]
-        if len(keys) != len(rows.labels.values) or set(keys) != classes.keys():
-            return rows
-        return replace(rows, labels=match_classes(rows.labels, [classes[key] for key in keys]))
+        if len(keys) != len(labels.values) or set(keys) != classes.keys():
+            return labels
+        return match_classes(labels, [classes[key] for key in keys])
 
-    def network(self, rows: TrainingRows, roles: Roles, seed: int) -> networks.Network:
-        classes = rows.labels.values
+    def network(self, classes: Sequence[Value], train: Ints, roles: Roles) -> Network:
         if self.kind == "dataset":
-            return networks.dataset_network(self.model, self.data)
+            return dataset_network(self.model, self.data)
         if self.kind == "table":
             table = pl.DataFrame(feature_columns(Dataset(self.source.rows), roles))
-            return networks.table_network(table, rows.split.train, classes, seed)
-        return networks.pretrained_network(
-            self.name,
-            self.source,
-            classes,
-            seed,
-            max_length=self.options["max_length"],
-            allow_pickle=bool(self.options["allow_pickle"]),
+            return table_network(table, train, classes)
+        max_length, allow_pickle = self.options["max_length"], bool(self.options["allow_pickle"])
+        pretrained = load_pretrained(
+            self.name, self.kind, classes, max_length=max_length, allow_pickle=allow_pickle
         )
+        return pretrained_network(pretrained, self.source)
 
 
 def _dataset_source(model: Any, data: Any, rows: Any) -> Source:
@@ -129,6 +137,64 @@ def _dataset_source(model: Any, data: Any, rows: Any) -> Source:
 
 
 @dataclass(frozen=True)
+class TrainingRows:
+    """Every row, with the attributes that are `known` to training and those that are `audited`.
+
+    `table` is the user's, with the final `split`.
+    """
+
+    known: Rows
+    audited: Rows
+    table: pl.DataFrame
+    split: Split
+    notes: tuple[str, ...]
+
+    def scorer(self, selection: str | None) -> Scorer:
+        """A selection rule bound to the 'val' rows."""
+        rows = self.known.take(self.split.val)
+        if selection is None:
+            return default_rule(rows).scorer(rows)
+        require_choice("selection rule for training", selection, ("worst-class", "worst-group"))
+        return make_rule(selection).scorer(rows)
+
+
+def training_rows(
+    trainee: Trainee,
+    roles: Roles,
+    groupings: Sequence[Grouping],
+    bins: Bins | None,
+    adapt_share: float,
+    seed: int,
+) -> TrainingRows:
+    """`groupings` are those of the known attributes and of the audited ones."""
+    table = trainee.source.rows
+    data, labels = Dataset(table), read_labels(find_column(table, roles.label))
+    marks = optional_column(data, roles.split, "split")
+    given = None if marks is None else read_split(marks)
+    splitter = Splitter(labels.codes, np.random.default_rng(seed))
+    split, notes = splitter.for_training(given, adapt_share)
+    notes += blank_labels_notes(labels, np.arange(len(labels)) if given is None else given.used)
+    classes = labels.take(split.train).values
+    if len(classes) < 2 or not len(split.val):
+        raise InputError(
+            f"There are {len(split.train)} 'train' rows, of the classes [{listing(classes)}], and "
+            f"{len(split.val)} 'val' rows. Training needs both, and two classes. Check the split."
+        )
+    frames = [select(data, names) for names in (roles.attributes, roles.audit_attributes)]
+    require_bins_used(bins, [name for frame in frames for name in named_columns(frame)])
+    known, audited = (as_attributes(frame, bins, split.outside_test) for frame in frames)
+    labels = trainee.in_own_order(match_classes(labels, classes))
+    others = table.drop(name for name in table.columns if name.strip().casefold() == "split")
+    return TrainingRows(
+        Rows.of(labels, known, groupings[0]),
+        Rows.of(labels, audited or known, groupings[1]),
+        others.with_columns(split=pl.Series(split.marks(len(table)))),
+        split,
+        tuple(notes),
+    )
+
+
+@dataclass(frozen=True)
 class TrainingRun:
     """`asked` is whatever else of the user's request decides the weights."""
 
@@ -136,16 +202,14 @@ class TrainingRun:
     rows: TrainingRows
     recipe: Recipe
     settings: Settings
-    grouping: Grouping
-    audit_grouping: Grouping
     scorer: Scorer
     asked: dict[str, Any]
 
     def execute(self, out: Path, progress: Progress, *, overwrite: bool) -> TrainResult:
-        plan, job = self._plan(), self._job()
-        trainer = self._trainer(out, progress)
-        devices, checkpoints = trainer.devices, trainer.checkpoints
-        trainer.require_classes(len(self.rows.labels.values), job.rows)
+        numbers, seen = self._seen_rows()
+        trainer = self._trainer(self.network.take(numbers), out, progress)
+        plan, devices, checkpoints = self._plan(), trainer.devices, trainer.checkpoints
+        trainer.require_classes(seen.n_classes)
         # Not part of what resuming needs: a script may build its module afresh, at random.
         whole_plan = plan | {"starting_weights": digest(self.network.module.state_dict().values())}
         require_place(out, whole_plan, overwrite=overwrite)
@@ -155,28 +219,27 @@ class TrainingRun:
             checkpoints.start(plan)
         devices.wait_for_everyone()
 
-        module = self.recipe.fit(trainer, job)
+        module = self.recipe.fit(trainer, seen, self.scorer)
         test = self._audit(trainer, module)
         result = TrainResult(
             module.cpu(),
-            self.rows.labels.values,
+            seen.classes,
             test,
             whole_plan,
             trainer.stages,
-            (*self.rows.notes, *job.notes),
+            (*self.rows.notes, *trainer.notes),
             devices.is_main_process,
         )
         devices.wait_for_everyone()
         if devices.is_main_process:
             require_place(out, whole_plan, overwrite=overwrite)
-            with writing_folder(out, listed_files(surviving(out) / RECORD)) as folder:
+            with writing_model_folder(out, RECORD, result.to_dict()) as folder:
                 self.network.save(module, self.rows.table, folder)
-                write_receipt(folder / RECORD, result.to_dict())
             checkpoints.remove()
         devices.wait_for_everyone()
         return result
 
-    def _trainer(self, out: Path, progress: Progress) -> Trainer:
+    def _trainer(self, network: Network, out: Path, progress: Progress) -> Trainer:
         devices = open_devices()
         if self.settings.batch_size < 2 * devices.num_processes:
             raise InputError(
@@ -184,31 +247,25 @@ class TrainingRun:
                 f"least {2 * devices.num_processes}."
             )
         checkpoints = Checkpoints(out.with_name(f"{out.name}.checkpoints"))
-        shown = progress if devices.is_main_process else lambda *_: None
-        return Trainer(self.network, self.settings, devices, checkpoints, shown)
+        shown = progress if devices.is_main_process else no_progress
+        return Trainer(network, self.settings, devices, checkpoints, shown)
 
-    def _job(self) -> Job:
-        labels, split = self.rows.labels, self.rows.split
-        seen = np.concatenate([split.train, split.val])
-        attributes = self.rows.attributes if self.recipe.fits_on_attributes else {}
-        return Job(
-            seen,
-            labels.take(seen),
-            take_attributes(attributes, seen),
-            len(split.train),
-            self.grouping,
-            Validation(split.val, labels.codes[split.val], self.scorer),
-        )
+    def _seen_rows(self) -> tuple[Ints, Rows]:
+        """The training rows and then the 'val' rows, which are all that a method is handed."""
+        known, split = self.rows.known, self.rows.split
+        numbers = np.concatenate([split.train, split.val])
+        seen = known.take(numbers)
+        attributes = seen.attributes if self.recipe.fits_on_attributes else {}
+        return numbers, replace(seen, attributes=attributes, is_adapt=np.isin(numbers, split.train))
 
     def _audit(self, trainer: Trainer, module: Any) -> AuditResult | None:
-        rows, split = self.rows, self.rows.split
+        split = self.rows.split
         if not len(split.test):
             return None
         # The saved model is float32, so it is judged in float32.
-        exact = replace(trainer, settings=replace(self.settings, bf16=False))
+        exact = replace(trainer, network=self.network, settings=replace(self.settings, bf16=False))
         logits = exact.logits(module, split.test).astype(np.float64)
-        every = Rows.of(rows.labels, rows.audit_attributes, self.audit_grouping)
-        judged = Auditor.of(every, Split(split.train, test=split.test))
+        judged = Auditor.of(self.rows.audited, Split(split.train, test=split.test))
         return AuditResult.of(judged.measure(logits.argmax(axis=1), Scores(logits)))
 
     def _plan(self) -> dict[str, Any]:
@@ -219,14 +276,14 @@ class TrainingRun:
         return self.asked | {
             "options": asdict(self.recipe),
             "settings": asdict(self.settings),
-            "grouping": asdict(self.grouping),
+            "grouping": asdict(rows.known.grouping),
             "selection": self.scorer.name,
             "attributes_seen": {
-                "fitting": list(rows.attributes) if self.recipe.fits_on_attributes else [],
+                "fitting": list(rows.known.attributes) if self.recipe.fits_on_attributes else [],
                 "selection": list(self.scorer.attributes),
-                "audit": list(rows.audit_attributes),
+                "audit": list(rows.audited.attributes),
             },
             "rows": {name: len(part) for name, part in rows.split._asdict().items()},
             "data": hashlib.sha256(hashes.tobytes()).hexdigest(),
-            "architecture": hashlib.sha256(repr(shapes).encode()).hexdigest(),
+            "architecture": digest([shapes]),
         }

@@ -10,25 +10,27 @@ import numpy as np
 
 from worstgroup.core.errors import InputError, MissingExtraError
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import Progress, no_progress
+from worstgroup.core.types import ArrayLike, FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.tables import find_column
 from worstgroup.data.layouts.sources import Source
 from worstgroup.data.validation.attributes import Bins
 from worstgroup.workflow.files.arguments import Roles
 from worstgroup.workflow.train.result import TrainResult, require_place
-from worstgroup.workflow.train.rows import training_rows
 
 if TYPE_CHECKING:
+    from torch import nn
+    from torch.utils.data import Dataset
+
     from worstgroup.training.mlp import TableModel
 
 Names = str | Sequence[str] | None
 
 
 def train(
-    model: Any,
-    data: Any,
+    model: "FilePath | nn.Module",
+    data: "FilePath | Frame | ArrayLike | Dataset[Any]",
     *,
-    out: str | PathLike[str],
+    out: FilePath,
     label: str | None = None,
     attributes: Names = None,
     audit_attributes: Names = None,
@@ -44,7 +46,7 @@ def train(
     image: str | None = None,
     features: Names = None,
     ignore: Names = None,
-    rows: Any = None,
+    rows: Frame | None = None,
     max_length: int | None = None,
     allow_pickle: bool = False,
     epochs: int | None = None,
@@ -60,34 +62,90 @@ def train(
 ) -> TrainResult:
     """Train a copy of `model`, keep its best epoch, audit it on the test rows and save it.
 
-    The same call resumes a run that was killed. docs/train.md gives the methods and the defaults.
+    The same call resumes a run that was killed. It needs the torch extra.
 
     Parameters
     ----------
-    model : a Hugging Face name or folder, 'mlp' for a table, or a `torch.nn.Module`.
-    data : a frame, or the path of a table, class folders or a benchmark. For a module: a dataset
+    model : str, path or torch.nn.Module
+        A Hugging Face name or folder, 'mlp' for a table, or any module.
+    data : frame, path or dataset
+        A frame, or the path of a table, class folders or a benchmark. For a module: a dataset
         whose items are its input, or tuples that start with it.
-    out : the folder to write.
-    label, attributes, audit_attributes, split : names of columns, in the roles that `repair` has.
-    method : 'erm', 'group-dro', 'jtt', 'ssa' or 'ssa-cnc'.
-    options : the method's own, as in {"adjustment": 2}.
-    selection : 'worst-group' or 'worst-class', on the 'val' rows. Default: by what is known.
-    grouping, by_class, bins : as in `audit`.
-    text, text_pair, image : the columns that a Hugging Face model reads.
-    features, ignore : the columns that the MLP reads, or does not. Default: those with no role.
-    rows : for a module, a frame or dict with the named columns, one row for each item of `data`.
-    max_length : the most tokens in a text.
-    allow_pickle : load weights that are not safetensors.
-    epochs, batch_size, optimizer, learning_rate, weight_decay : default by the kind of input.
-    patience : stop after this many epochs without a better one.
-    bf16 : mixed precision, with channels_last for images.
-    overwrite : replace another run's model or checkpoints, or files that `train` did not write.
+    out : str or path
+        The folder to write.
+    label : str, optional
+        The column of true classes. By default, a benchmark's own.
+    attributes : str or sequence of str, optional
+        The columns that the method and the choice of epoch may see. A blank is unknown.
+    audit_attributes : str or sequence of str, optional
+        The columns that only the audit sees. By default, it uses `attributes`.
+    split : str, optional
+        The column that marks rows 'train', 'adapt', 'val' or 'test'. By default, one named
+        "split"; with none, the rows are split at random.
+    method : {'erm', 'group-dro', 'jtt', 'ssa', 'ssa-cnc'}, default 'erm'
+        'erm' keeps a fifth of the training rows from the model, for a repair to adapt on.
+        'group-dro', 'ssa' and 'ssa-cnc' need `attributes`.
+    options : dict, optional
+        The method's own, as in {"adjustment": 2}.
+    selection : {'worst-group', 'worst-class'}, optional
+        What chooses the epoch, on the 'val' rows. By default, the first if there are `attributes`.
+    grouping : {'crossed', 'separate', 'membership'}, optional
+        As in `audit`. By default, a benchmark's own for its own attributes, and else 'crossed'.
+    by_class : bool, default True
+        Whether groups are also split by class.
+    bins : dict, optional
+        For numeric attributes, a number of bins or their edges, as in {"age": [30, 50]}.
+    text, text_pair, image : str, optional
+        The column of texts, second texts or image paths that a Hugging Face model reads.
+    features, ignore : str or sequence of str, optional
+        The columns that the MLP reads, or does not. By default, it reads those with no role.
+    rows : frame, optional
+        For a module, the table with the named columns: one row for each item of `data`.
+    max_length : int, optional
+        The most tokens in a text. By default, the model's limit.
+    allow_pickle : bool, default False
+        Also load weights that are not safetensors.
+    epochs : int, optional
+        By default, 3 for text, 20 for a table, and 10 for images or a module.
+    patience : int, optional
+        Stop after this many epochs without a better one.
+    batch_size : int, optional
+        The rows of a step, over all processes. By default, 256 for a table and otherwise 32.
+    optimizer : {'adamw', 'sgd'}, optional
+        By default, 'sgd' with momentum for images and otherwise 'adamw'.
+    learning_rate : float, optional
+        The peak rate. The default follows the kind of input and the optimiser.
+    weight_decay : float, optional
+        By default, 0.0001 for images and otherwise 0.01.
+    bf16 : bool, default False
+        Use mixed precision, with channels_last for images.
+    random_state : int, default 0
+        Seeds the split, the batches and any new weights.
+    overwrite : bool, default False
+        Replace another run's model or checkpoints, or files that `train` did not write.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
+
+    Returns
+    -------
+    TrainResult
+        The trained `model`, the audit of the `test` rows, and the record of each epoch.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> table = {"dose": list(range(100)), "site": ["a", "b"] * 50, "y": [0] * 50 + [1] * 50}
+    >>> roles = {"label": "y", "attributes": "site"}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = train("mlp", table, out=f"{folder}/model", method="group-dro", **roles)
+    >>> result.classes, len(result.test.groups)
+    ((0, 1), 4)
     """
     if not all(map(find_spec, ("torch", "transformers", "accelerate", "PIL"))):
         raise MissingExtraError("torch", "Training")
     from worstgroup.training.methods import make_recipe
     from worstgroup.training.settings import settings_for
-    from worstgroup.workflow.train.run import Subject, TrainingRun
+    from worstgroup.workflow.train.run import Trainee, TrainingRun, training_rows
 
     recipe, folder = make_recipe(method, options), Path(out).resolve()
     require_place(folder, overwrite=overwrite)
@@ -100,9 +158,9 @@ def train(
         "features": _names(features, "features") or None,
         "ignore": _names(ignore, "ignore") or None,
     }
-    subject = Subject.of(model, data, rows=rows, allow_pickle=allow_pickle or None, **inputs)
+    trainee = Trainee.of(model, data, rows=rows, allow_pickle=allow_pickle or None, **inputs)
     settings = settings_for(
-        subject.kind,
+        trainee.kind,
         epochs=epochs,
         patience=patience,
         batch_size=batch_size,
@@ -112,7 +170,7 @@ def train(
         bf16=bf16,
         seed=random_state,
     )
-    source = subject.source
+    source = trainee.source
     label = source.label if label is None else label
     if not isinstance(label, str):
         raise InputError("Name the column of true classes, with --label or label=.")
@@ -129,33 +187,55 @@ def train(
     named = {*roles.attributes, *roles.audit_attributes}
     if not named and (grouping or not by_class):
         raise InputError("grouping and by_class have no effect without attributes. Name some.")
-    groups, audit_groups = (
+    groupings = [
         Grouping(grouping or _usual_grouping(source, names), by_class)
         for names in (roles.attributes, roles.audit_attributes or roles.attributes)
-    )
+    ]
 
-    prepared = training_rows(source.rows, roles, bins, recipe.adapt_share, random_state)
-    prepared = subject.in_own_order(prepared)
-    scorer = prepared.scorer(selection, groups)
+    prepared = training_rows(trainee, roles, groupings, bins, recipe.adapt_share, random_state)
+    scorer = prepared.scorer(selection)
     asked = {
         "method": method,
-        "model": subject.name,
+        "model": trainee.name,
         "label": label,
         "inputs": {name: value for name, value in inputs.items() if value is not None},
         "bins": {name: np.asarray(each).tolist() for name, each in (bins or {}).items()},
     }
-    network = subject.network(prepared, roles, random_state)
-    run = TrainingRun(network, prepared, recipe, settings, groups, audit_groups, scorer, asked)
+    with settings.seeded("start"):
+        network = trainee.network(prepared.known.classes, prepared.split.train, roles)
+    run = TrainingRun(network, prepared, recipe, settings, scorer, asked)
     return run.execute(folder, progress, overwrite=overwrite)
 
 
-def load_mlp(folder: str | PathLike[str]) -> "TableModel":
-    """The model in a folder that `train` wrote for 'mlp', with `predict` and `features`."""
+def load_mlp(folder: FilePath) -> "TableModel":
+    """Load the model in a folder that `train` wrote for 'mlp'. It needs the torch extra.
+
+    Parameters
+    ----------
+    folder : str or path
+        The `out` of that run.
+
+    Returns
+    -------
+    TableModel
+        The model on the CPU, with `predict`, `features`, `head` and `classes`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> table = {"dose": list(range(100)), "y": ["low"] * 50 + ["high"] * 50}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = train("mlp", table, label="y", out=f"{folder}/model", epochs=5)
+    ...     model = load_mlp(f"{folder}/model")
+    >>> import polars as pl
+    >>> model.predict(pl.DataFrame({"dose": [3, 97]})).tolist()
+    ['low', 'high']
+    """
     if not find_spec("torch"):
         raise MissingExtraError("torch", "Loading an MLP")
-    from worstgroup.training import mlp
+    from worstgroup.training.mlp import read_mlp
 
-    return mlp.load_mlp(folder)
+    return read_mlp(Path(folder))
 
 
 def _usual_grouping(source: Source, names: Sequence[str]) -> GroupingKind:
@@ -173,8 +253,7 @@ def _names(names: Any, role: str) -> list[str]:
 
 
 def _require_apart(folder: Path, *inputs: Any) -> None:
-    for path in (
-        Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "mlp"
-    ):
+    paths = [Path(each) for each in inputs if isinstance(each, str | PathLike) and each != "mlp"]
+    for path in paths:
         if path.exists() and path.resolve().is_relative_to(folder):
             raise InputError(f"Writing {folder} would destroy {path}. Name a new folder.")
