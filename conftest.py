@@ -2,12 +2,12 @@ from importlib.util import find_spec
 
 # Doctests import every module, and these need the torch extra.
 _NEED_TORCH = [
-    "src/*/neural/*",
+    "src/*/training/*",
+    "src/*/models/networks/*",
     "src/*/export/torch_module.py",
-    "src/*/export/transformers_model.py",
-    "src/*/workflow/embed_passes.py",
-    "src/*/workflow/train_network.py",
-    "src/*/workflow/train_run.py",
+    "src/*/workflow/embed/embed.py",
+    "src/*/workflow/embed/passes.py",
+    "src/*/workflow/train/*",
 ]
 _HAS_TORCH = all(map(find_spec, ("torch", "transformers", "accelerate", "PIL")))
 collect_ignore_glob = [] if _HAS_TORCH else _NEED_TORCH

@@ -4,7 +4,6 @@ from hypothesis import settings
 
 # The tests run side by side on small arrays, where BLAS threads would only fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-os.environ.setdefault("MPLBACKEND", "agg")
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -71,3 +71,11 @@ def test_the_site_builds_and_loads_nothing_from_other_hosts(tmp_path):
         assert loading.findall(file.read_text()) == [], file.name
     api = (tmp_path / "api.html").read_text()
     assert 'id="worstgroup.MARLAClassifier.fit"' in api, "inherited members are shown"
+
+
+def test_the_architecture_names_only_files_that_exist():
+    names = re.findall(r"`([\w/]+(?:\.pyi?|/))`", (ROOT / "docs" / "architecture.md").read_text())
+    trees = (ROOT / "src", ROOT / "tests")
+    paths = [path.as_posix() for tree in trees for path in (tree, *tree.rglob("*"))]
+    assert names
+    assert [n for n in names if not any(p.endswith(f"/{n.rstrip('/')}") for p in paths)] == []

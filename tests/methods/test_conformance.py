@@ -40,6 +40,7 @@ def test_it_works_with_many_classes_and_string_labels(method):
 
 def test_it_works_with_two_classes_and_keeps_within_a_budget(method):
     selection = repair(method, spurious(600), max_accuracy_drop=0.0).selection
+    assert selection.n_candidates > 1
     assert selection.chosen.accuracy >= selection.original.accuracy
 
 

@@ -97,6 +97,10 @@ def test_a_faulty_method_gets_a_message(method, message):
         PROBLEM.repair(method=method)
 
 
+def test_a_method_that_does_not_help_still_conforms():
+    check_method(giving(lambda rows: lowering_the_first(rows, -1)))
+
+
 def scribbling(rows):
     rows.features[:] = 0
     return lowering_the_first(rows)

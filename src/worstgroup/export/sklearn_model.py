@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
+from worstgroup.models.estimators import unwrap
 
 
 def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) -> bool:
@@ -19,7 +18,12 @@ def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) ->
 
     `hidden` are the earlier layers of the network that was repaired.
     """
-    final = _final_step(model)
+    _, final = unwrap(model)
+    if not hasattr(final, "classes_"):
+        raise InputError(
+            f"This {type(final).__name__} is not a fitted scikit-learn classifier. Pass the model "
+            "that was repaired."
+        )
     if repair.head is None:
         return False
     layer = _last_layer(final)
@@ -38,21 +42,6 @@ def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) ->
     else:
         final.coef_, final.intercept_ = weight.reshape(final.coef_.shape), bias
     return True
-
-
-def _final_step(model: Any) -> Any:
-    if isinstance(model, FrozenEstimator):
-        return _final_step(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return _final_step(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        return _final_step(model[-1])
-    if not hasattr(model, "classes_"):
-        raise InputError(
-            f"This {type(model).__name__} is not a fitted scikit-learn classifier. Pass the model "
-            "that was repaired."
-        )
-    return model
 
 
 def _last_layer(final: Any) -> Layer | None:

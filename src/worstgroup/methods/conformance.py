@@ -2,17 +2,16 @@
 
 import copy
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import margins
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Floats
-from worstgroup.methods.contract import Job, Method
+from worstgroup.core.types import Floats, Mask
+from worstgroup.methods.contract import Job, Method, Search
 from worstgroup.methods.registry import make_method, name_of
-from worstgroup.methods.selection.choice import Choice, choose
-from worstgroup.methods.selection.rules import WorstClass
 
 
 def check_method(method: str | Method) -> None:
@@ -21,8 +20,8 @@ def check_method(method: str | Method) -> None:
     The method must cope with two classes, with four, and with a handful of rows. It must give a
     finite model, the same one for the same seed, and leave the rows as they were. It may select on
     the rows that it fits on only with margins from a fit that did not see them. If its
-    `supervision` is 'classes', attributes must not change its model. It must lift the worst class
-    of a plainly biased model; by how much is a question for `worstgroup.compare`.
+    `supervision` is 'classes', attributes must not change its model. How much it helps is not
+    checked: use `worstgroup.compare` for that.
 
     Parameters
     ----------
@@ -50,36 +49,52 @@ def check_method(method: str | Method) -> None:
         if not holds:
             raise AssertionError(f"{name_of(method)} breaks the contract: it must {rule}.")
 
-    def run(rows: Rows) -> tuple[Choice, Floats]:
+    def best(rows: Rows) -> _Best | None:
         given = copy.deepcopy(rows)
-        job = Job(given, np.random.default_rng(0))
-        choice = choose(method, job, WorstClass(), shift_as_fallback=False)
+        search = method.search(Job(given, np.random.default_rng(0)))
+        classes = rows.take(search.selection_rows).class_groups
+        entries = [(b, j) for b in search.candidates for j in range(len(b.margins))]
+        if not entries:
+            return None
+        is_aligned = all(b.margins.shape[1] == len(search.selection_rows) for b, _ in entries)
+        require(is_aligned, "give one margin for each of its selection rows")
+        batch, j = max(entries, key=lambda e: float(rows.goal.worst(e[0].margins[e[1]], classes)))
+        logits = batch.build(j).correction.apply(rows.features, rows.logits)
+        require(np.isfinite(logits).all(), "give finite logits")
         parts = ("features", "logits", "labels")
         is_intact = all(np.array_equal(getattr(given, n), getattr(rows, n)) for n in parts)
         require(is_intact, "leave the rows as they are. Copy an array before changing it")
-        logits = choice.fitted.correction.apply(rows.features, rows.logits)
-        require(np.isfinite(logits).all(), "give finite logits")
-        return choice, logits
+        return _Best(search, batch.margins[j] > 0, logits)
 
-    run(_problem(24, 2))
-    for rows in (_problem(400, 2), _problem(600, 4)):
-        choice, logits = run(rows)
-        search, point = choice.search, choice.selection.chosen
-        require(point.source == "method", "propose a candidate that beats a plainly biased model")
+    def gives(rows: Rows, logits: Floats) -> bool:
+        return (found := best(rows)) is not None and np.array_equal(found.logits, logits)
+
+    best(_problem(24, 2))
+    for rows in (_problem(600, 4), _problem(400, 2)):
+        require(found := best(rows), "propose a candidate for a plainly biased model")
+        assert found is not None
+        search, is_right, logits = found
         if not np.intersect1d(search.fitting_rows, search.selection_rows).size:
-            is_right = margins(logits.T, rows.labels)[search.selection_rows] > 0
-            require(abs(is_right.mean() - point.accuracy) < 0.01, "build the model that it scored")
-        is_same = np.array_equal(logits, run(rows)[1])
-        require(is_same, "give one model for one seed. Draw from job.rng or rows.seed alone")
+            built = margins(logits.T, rows.labels)[search.selection_rows] > 0
+            require(np.mean(built != is_right) < 0.01, "build the model that it scored")
+        require(gives(rows, logits), "give one model for one seed. Draw from job.rng or rows.seed")
         if method.supervision == "classes":
-            is_same = np.array_equal(logits, run(replace(rows, attributes={}))[1])
+            is_same = gives(replace(rows, attributes={}), logits)
             require(is_same, "ignore attributes, or set its supervision to 'any' or 'groups'")
     if method.supervision == "any":
-        run(replace(rows, attributes={}))
+        best(replace(rows, attributes={}))
     # Noise can be learnt by heart, and then looks right on the rows that it was fitted on.
-    noise = np.random.default_rng(1).normal(size=(400, 200)).astype(np.float32)
-    rows = replace(_problem(400, 2), features=noise, logits=noise[:, :2] / 10)
-    require(run(rows)[0].selection.chosen.accuracy < 0.7, "select on rows that it did not fit on")
+    noise = np.random.default_rng(1).normal(size=(len(rows), 200)).astype(np.float32)
+    found = best(replace(rows, features=noise, logits=noise[:, :2] / 10))
+    require(not found or found.is_right.mean() < 0.7, "select on rows that it did not fit on")
+
+
+class _Best(NamedTuple):
+    """The candidate with the highest worst class: as it was scored, and as it was built."""
+
+    search: Search
+    is_right: Mask
+    logits: Floats
 
 
 def _problem(size: int, n_classes: int) -> Rows:

@@ -118,23 +118,27 @@ def fit_base_model(
     return fitted, name
 
 
-def _steps(model: Any) -> tuple[list[Any], Any]:
-    """The transformers and the final classifier, from inside any searches and pipelines."""
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The transformers and the final step, from inside any searches and pipelines."""
     if isinstance(model, FrozenEstimator):
-        return _steps(model.estimator)
+        return unwrap(model.estimator)
     if hasattr(model, "best_estimator_"):
-        return _steps(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        inner, final = _steps(model[-1])
-        outer = [step for _, step in model.steps[:-1] if hasattr(step, "transform")]
-        return outer + inner, final
+        return unwrap(model.best_estimator_)
+    if not isinstance(model, Pipeline):
+        return [], model
+    inner, final = unwrap(model[-1])
+    return [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + inner, final
+
+
+def _steps(whole: Any) -> tuple[list[Any], Any]:
+    transformers, model = unwrap(whole)
     has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
     if not hasattr(model, "classes_") or not has_scores:
         raise InputError(
             f"model must be a fitted scikit-learn classifier with scores, and this "
             f"{type(model).__name__} is not. Fit it first, or pass its logits= or head= instead."
         )
-    return list(AsPandas.steps_for(model)), model
+    return [*transformers, *AsPandas.steps_for(model)], model
 
 
 def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:

@@ -24,10 +24,7 @@ Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
 
 
 def merge_into(result: Run, model: Any) -> Any:
-    """A copy of a torch module or scikit-learn classifier, with the repair in its last layer.
-
-    A scikit-learn model with no such layer comes back in a wrapper, with a warning.
-    """
+    """See `RepairResult.merge_into`."""
     repair = _linear(result)
     if not _is_instance(model, "torch.nn", "Module"):
         return _merge_estimator(result, repair, model)
@@ -48,13 +45,7 @@ def export(
     allow_pickle: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Write the repaired model as 'transformers', 'sklearn', 'onnx' or 'head'.
-
-    `model` is the one that was repaired: for 'transformers' a model, its folder or its name, and
-    for 'sklearn' a fitted classifier. The other two hold the last layer alone, and take none.
-    `allow_pickle` loads weights that are not safetensors. `overwrite` replaces what is no earlier
-    export.
-    """
+    """See `RepairResult.export`."""
     require_choice("export format", to, get_args(Target))
     repair, path = _linear(result), Path(path)
     if to == "transformers":

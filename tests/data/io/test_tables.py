@@ -213,3 +213,8 @@ def test_a_sheet_does_not_guess_at_points_beside_decimal_commas(tmp_path):
     pl.DataFrame({"a": ["2.887", "12"], "b": ["0,5", "1"]}).write_excel(tmp_path / "t.xlsx")
     with pytest.raises(wg.InputError, match=r"line 2.*'2.887'"):
         read_table(tmp_path / "t.xlsx")
+
+
+def test_an_archives_bytes_that_are_not_utf_8_are_spelled_out(tmp_path):
+    np.savez(tmp_path / "t.npz", y=np.array(["é".encode(), b"\xff"]))
+    assert open_data(tmp_path / "t.npz").rows["y"].to_list() == ["é", "\\xff"]

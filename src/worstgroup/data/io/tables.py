@@ -218,7 +218,7 @@ def _series(name: str, values: Any) -> pl.Series:
 def _stored(name: str, array: Any) -> pl.Series:
     """An array of an archive, in a type that polars has."""
     if array.dtype.kind == "S":
-        array = np.char.decode(array, errors="backslashreplace")
+        array = np.char.decode(array, "utf-8", errors="backslashreplace")
     elif array.dtype.kind == "f":
         array = array.astype(np.float32 if array.itemsize <= 4 else np.float64)
     elif array.dtype.kind not in "biu":

@@ -1,7 +1,6 @@
 """From a network and raw data to a feature store."""
 
 from collections.abc import Iterable
-from concurrent.futures import Executor
 from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from worstgroup.core.errors import InputError, MissingExtraError, listing
-from worstgroup.core.types import FilePath, Frame, Progress, no_progress
+from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.files import surviving
 from worstgroup.data.io.tables import as_polars, find_column
 from worstgroup.data.layouts.sources import Source
@@ -18,7 +17,6 @@ from worstgroup.workflow.embed.rows import read_source, with_training_split
 from worstgroup.workflow.embed.writer import Embedded, Parts, StoreWriter
 
 if TYPE_CHECKING:
-    from distributed import Client
     from torch import nn
 
 _BATCH_SIZE = 32
@@ -43,7 +41,7 @@ def embed(
     skip_unreadable: bool = False,
     allow_pickle: bool = False,
     overwrite: bool = False,
-    executor: "Executor | Client | str | None" = None,
+    executor: ExecutorLike | None = None,
     progress: Progress | None = None,
 ) -> Embedded:
     """Write the input of the model's last linear layer, for each row, to the store `out`.
