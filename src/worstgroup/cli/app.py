@@ -4,6 +4,7 @@ import typer
 
 from worstgroup.cli import audit, compare, demo, discover, embed, export, predict, repair, train
 from worstgroup.cli.console import guarded
+from worstgroup.cli.options import flattened
 
 app = typer.Typer(
     help="Find the groups a classifier fails on, repair it, and learn whether that helped.",
@@ -24,4 +25,4 @@ for command in (
     train.train,
     export.export,
 ):
-    app.command()(guarded(command))
+    app.command()(guarded(flattened(command)))

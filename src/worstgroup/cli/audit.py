@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Exit, Option
 
@@ -20,19 +20,8 @@ _EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
 
 
 def audit(
-    data: options.Data,
-    label: options.Label,
+    given: options.Grouped,
     predictions: options.Predictions = None,
-    scores: options.Scores = None,
-    attributes: options.Attributes = None,
-    grouping: options.Grouping = "crossed",
-    by_class: options.ByClass = True,
-    bin_: options.Bin = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    score_kind: options.ScoreKind = None,
-    threshold: options.Threshold = None,
-    positive: options.Positive = None,
     report: Report = None,
     min_worst_group: Minimum = None,
     overwrite: options.Overwrite = False,
@@ -45,31 +34,16 @@ def audit(
     from worstgroup.report.gate import require_minimum
     from worstgroup.report.pages import require_page_place
     from worstgroup.workflow.files.arguments import audit_arguments
-    from worstgroup.workflow.files.roles import Roles, read_to_audit
+    from worstgroup.workflow.files.roles import read_to_audit
 
     if min_worst_group is not None:
         require_minimum(min_worst_group)
     if report is not None:
-        require_apart(report, data)
+        require_apart(report, given.data)
         require_page_place(report, overwrite=overwrite)
-    roles = Roles(
-        label,
-        options.names(scores),
-        options.names(attributes),
-        split=split,
-        predictions=predictions,
-        binned=options.binned(bin_),
-    )
-    dataset = read_to_audit(data, roles)
-    arguments = audit_arguments(dataset, roles) | options.stated(
-        classes, score_kind, threshold, positive
-    )
-    result = wg.audit(
-        **arguments,
-        grouping=cast(Any, grouping),
-        by_class=by_class,
-        bins=options.bins(bin_, dataset.rows),
-    )
+    roles = given.roles(predictions=predictions)
+    dataset = read_to_audit(given.data, roles)
+    result = wg.audit(**(audit_arguments(dataset, roles) | given.arguments(dataset)))
     gate = None if min_worst_group is None else result.gate(min_worst_group)
     if report is not None:
         result.save_report(report, gate=gate, overwrite=overwrite)

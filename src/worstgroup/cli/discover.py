@@ -2,7 +2,7 @@ import csv
 import io
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -10,71 +10,52 @@ from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.report.text import printable
 
-if TYPE_CHECKING:
-    from worstgroup.workflow.discover.result import DiscoveryResult
-
-_DETAILED = 10
-
 
 def discover(
-    data: options.Data,
-    label: options.Label,
+    given: options.Scored,
     predictions: options.Predictions = None,
-    scores: options.Scores = None,
     columns: Annotated[
-        list[str] | None, options.columns_option("The columns to search. Default: the rest.")
+        list[str] | None, options.columns("The columns to search. Default: the rest.")
     ] = None,
-    ignore: Annotated[list[str] | None, options.columns_option("Columns not to search.")] = None,
+    ignore: Annotated[list[str] | None, options.columns("Columns not to search.")] = None,
     rules: Annotated[
         bool, Option("--rules", help="Search a store's columns for rules, not its features.")
     ] = False,
     id_: Annotated[
-        str | None, Option("--id", metavar="COL", help="The column that names example rows.")
+        str | None, options.column("The column that names example rows.", "--id")
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's slice, for repair to use.")
     ] = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    score_kind: options.ScoreKind = None,
-    threshold: options.Threshold = None,
-    positive: options.Positive = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
+    from worstgroup.cli.terminal import show_summary, show_table
     from worstgroup.data.io.tables import require_table_place, write_table
-    from worstgroup.workflow.files.roles import Roles, read_to_discover
-    from worstgroup.workflow.files.slices import (
-        discovery_arguments,
-        free_name,
-        is_slice_table,
-        split_to_write,
-    )
+    from worstgroup.workflow.discover.result import HEADINGS, cells, summarise
+    from worstgroup.workflow.files import slices
+    from worstgroup.workflow.files.roles import read_to_discover
 
     if out is not None:
-        require_table_place(out, is_slice_table, data, overwrite=overwrite)
-    roles = Roles(
-        label,
-        scores=options.names(scores),
-        split=split,
+        require_table_place(out, slices.is_slice_table, given.data, overwrite=overwrite)
+    roles = given.roles(
         features=options.names(columns),
         ignore=options.names(ignore),
         id=id_,
         predictions=predictions,
     )
     with progress_bar():
-        dataset = read_to_discover(data, roles, None if out is None else seed)
-        arguments = discovery_arguments(dataset, roles)
-        arguments |= options.stated(classes, score_kind, threshold, positive) | (
-            {"features": None} if rules else {}
-        )
-        lacks_model = not scores and dataset.head is None
+        dataset = read_to_discover(given.data, roles, None if out is None else seed)
+        arguments = slices.discovery_arguments(dataset, roles) | given.arguments(dataset)
+        if rules:
+            arguments["features"] = None
+        lacks_model = not given.scores and dataset.head is None
         drawn = None
         if out is not None and arguments["split"] is None:
-            drawn = split_to_write(arguments, seed, needs_training=lacks_model)
+            drawn = slices.split_to_write(arguments, seed, needs_training=lacks_model)
             # 'train' here is for a model that repair would fit; the user's own never saw them.
             arguments["split"] = drawn.replace("train", "adapt")
         result = wg.discover(**arguments, random_state=seed)
@@ -83,10 +64,11 @@ def discover(
     if out is not None:
         is_table = dataset.features is None
         searched = dataset.rows if arguments["features"] is None else dataset.features
-        name = free_name("slice", dataset.rows.columns)
+        name = slices.free_name("slice", dataset.rows.columns)
         groups = result.groups(searched, arguments["labels"]).rename({"slice": name})
+        split = given.split
         if drawn is not None:
-            split = free_name("split", dataset.rows.columns)
+            split = slices.free_name("split", dataset.rows.columns)
             groups = groups.with_columns(drawn.alias(split))
         # With its ids, a store's file can be sorted and still be joined.
         ids = arguments["ids"]
@@ -95,23 +77,25 @@ def discover(
         write_table(dataset.copied(copied, out).hstack(groups) if copied else groups, out)
         not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
         command = _repair_command(
-            out if is_table else data,
+            out if is_table else given.data,
             groups=None if is_table else str(out),
-            label=label,
+            label=given.label,
             scores=_joined(list(roles.scores)),
             attributes=name,
             ignore=_joined(not_features),
             split=split,
-            classes=None if lacks_model else classes,
-            score_kind=score_kind if scores else None,
-            threshold=None if lacks_model or threshold is None else repr(threshold),
-            positive=None if lacks_model else positive,
+            classes=None if lacks_model else given.classes,
+            score_kind=given.score_kind if given.scores else None,
+            threshold=None if lacks_model or given.threshold is None else repr(given.threshold),
+            positive=None if lacks_model else given.positive,
             out="run",
         )
     if as_json:
         print_json(result.to_dict() | ({"out": str(out), "next": command} if command else {}))
         return
-    _show(result)
+    if result.slices:
+        show_table(HEADINGS, [cells(found) for found in result.slices])
+    show_summary(summarise(result), result.notes)
     if drawn is not None:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
     if command is not None:
@@ -120,20 +104,6 @@ def discover(
             say("That fits a new model. To repair your own, add its --scores or --model.")
     elif result.slices:
         say("\nTo repair these groups, run this again with --out FILE.")
-
-
-def _show(result: "DiscoveryResult") -> None:
-    from worstgroup.cli.terminal import show_summary, show_table
-    from worstgroup.report.summary import Summary
-    from worstgroup.workflow.discover.result import HEADINGS, cells, headline, remarks
-
-    if result.slices:
-        show_table(HEADINGS, [cells(found) for found in result.slices])
-    details = {
-        f"Slice {number}": f"{found.name}. {remarks(found)}"
-        for number, found in enumerate(result.slices[:_DETAILED], start=1)
-    }
-    show_summary(Summary(headline(result), details), result.notes)
 
 
 def _repair_command(data: Path, **given: str | None) -> str:

@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -8,39 +9,46 @@ from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
 
 
+@dataclass
+class Settings:
+    """The options that `wg.embed` takes as they are."""
+
+    text: Annotated[str | None, options.column("A table's column of texts.")] = None
+    text_pair: Annotated[str | None, options.column("Each row's second text.")] = None
+    image: Annotated[str | None, options.column("A column of image paths.")] = None
+    label: Annotated[
+        str | None, options.column("The classes that the model's head must match.")
+    ] = None
+    head: Annotated[
+        bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
+    ] = None
+    threshold: Annotated[
+        float | None, Option(help="Where one raw output turns. Default: 0; a regression, halfway.")
+    ] = None
+    batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32
+    max_length: Annotated[
+        int | None, Option(min=1, help="Cut texts to this many tokens. Default: the model's limit.")
+    ] = None
+    bf16: Annotated[bool, Option("--bf16", help="Compute in bfloat16.")] = False
+    device: Annotated[
+        str | None, Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")
+    ] = None
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Leave out the rows of unreadable images.")
+    ] = False
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Also load weights that are not safetensors.")
+    ] = False
+    overwrite: options.Overwrite = False
+
+
 def embed(
     model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or folder.")],
     data: Annotated[
         Path, Argument(metavar="DATA", help="A table, class folders or a benchmark's folder.")
     ],
     out: Annotated[Path, Option(metavar="STORE", help="The folder to write.")],
-    text: Annotated[str | None, Option(metavar="COL", help="A table's column of texts.")] = None,
-    text_pair: Annotated[str | None, Option(metavar="COL", help="Each row's second text.")] = None,
-    image: Annotated[str | None, Option(metavar="COL", help="A column of image paths.")] = None,
-    label: Annotated[
-        str | None, Option(metavar="COL", help="The classes that the model's head must match.")
-    ] = None,
-    head: Annotated[
-        bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
-    ] = None,
-    threshold: Annotated[
-        float | None, Option(help="Where one raw output turns. Default: 0; a regression, halfway.")
-    ] = None,
-    batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32,
-    max_length: Annotated[
-        int | None, Option(min=1, help="Cut texts to this many tokens. Default: the model's limit.")
-    ] = None,
-    bf16: Annotated[bool, Option("--bf16", help="Compute in bfloat16.")] = False,
-    device: Annotated[
-        str | None, Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")
-    ] = None,
-    skip_unreadable: Annotated[
-        bool, Option("--skip-unreadable", help="Leave out the rows of unreadable images.")
-    ] = False,
-    allow_pickle: Annotated[
-        bool, Option("--allow-pickle", help="Also load weights that are not safetensors.")
-    ] = False,
-    overwrite: options.Overwrite = False,
+    settings: Settings,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
@@ -48,26 +56,7 @@ def embed(
     import worstgroup as wg
 
     with progress_bar() as progress:
-        store = wg.embed(
-            model,
-            data,
-            out,
-            text=text,
-            text_pair=text_pair,
-            image=image,
-            label=label,
-            head=head,
-            threshold=threshold,
-            batch_size=batch_size,
-            max_length=max_length,
-            bf16=bf16,
-            device=device,
-            skip_unreadable=skip_unreadable,
-            allow_pickle=allow_pickle,
-            overwrite=overwrite,
-            executor=scheduler,
-            progress=progress,
-        )
+        store = wg.embed(model, data, out, **vars(settings), executor=scheduler, progress=progress)
     rows, width = store.features.shape
     if as_json:
         facts = {"rows": rows, "features": width, "head": store.head is not None}

@@ -1,39 +1,46 @@
-"""Options that several commands share, and their parsing."""
+"""The table of options that several commands share, and their parsing.
+
+An option that a command takes alone is an annotated name. Options that go together are the fields
+of a dataclass: a command names the class once, and `flattened` puts the fields in its signature.
+So a new option of audit, repair and compare alike is a field of `Grouped`, which its `roles` or
+`arguments` passes on.
+"""
 
 import csv
+import functools
 import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from worstgroup.core.errors import InputError
 
+if TYPE_CHECKING:
+    from worstgroup.data.stores.store import Dataset
+    from worstgroup.workflow.files.roles import Roles
 
-def columns_option(help: str) -> Any:
+
+def column(help: str, *flag: str) -> Any:
+    return Option(*flag, metavar="COL", help=help)
+
+
+def columns(help: str) -> Any:
     return Option(metavar="COL,...", help=help, show_default=False)
 
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A table or a feature store.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved repair.")]
-Label = Annotated[str, Option(metavar="COL", help="The column of true classes.")]
-Predictions = Annotated[str | None, Option(metavar="COL", help="The column of predicted classes.")]
-Scores = Annotated[list[str] | None, columns_option("The model's logits or probabilities.")]
-Attributes = Annotated[list[str] | None, columns_option("The columns that define groups.")]
-AuditAttributes = Annotated[
-    list[str] | None, columns_option("Attributes for the final audit alone.")
-]
-Features = Annotated[list[str] | None, columns_option("A table's features. Default: the rest.")]
-Ignore = Annotated[list[str] | None, columns_option("Columns of a table that are no features.")]
-Id = Annotated[
-    str | None,
-    Option("--id", metavar="COL", help="The column that names rows in the report; no feature."),
-]
-Split = Annotated[
-    str | None,
-    Option(metavar="COL", help="The split column, or 'none'. Default: 'split', if present."),
-]
-Grouping = Annotated[str, Option(help="crossed, separate or membership.")]
+Predictions = Annotated[str | None, column("The column of predicted classes.")]
+Scores = Annotated[list[str] | None, columns("The model's logits or probabilities.")]
+Attributes = Annotated[list[str] | None, columns("The columns that define groups.")]
+AuditAttributes = Annotated[list[str] | None, columns("Attributes for the final audit alone.")]
+Features = Annotated[list[str] | None, columns("A table's features. Default: the rest.")]
+Ignore = Annotated[list[str] | None, columns("Columns of a table that are no features.")]
+Split = Annotated[str | None, column("The split column, or 'none'. Default: 'split', if present.")]
 ByClass = Annotated[bool, Option(help="Split each group by class.")]
 Bin = Annotated[
     list[str] | None,
@@ -42,14 +49,6 @@ Bin = Annotated[
         metavar="COL=N|COL=EDGE,EDGE",
         help="Bin a numeric attribute; 'age=50,' is one edge.",
     ),
-]
-Classes = Annotated[str | None, Option(metavar="A,B,...", help="The class of each score column.")]
-ScoreKind = Annotated[str | None, Option(help="logits or probabilities. Default: detected.")]
-Threshold = Annotated[
-    float | None, Option(metavar="X", help="A score at or above this is the positive class.")
-]
-Positive = Annotated[
-    str | None, Option(metavar="CLASS", help="The class that the score rises with.")
 ]
 Model = Annotated[Path | None, Option(help="A pickled scikit-learn model; needs --allow-pickle.")]
 AllowPickle = Annotated[
@@ -63,6 +62,110 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace files even if worstgroup did not write them.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+@dataclass(kw_only=True)
+class Scored:
+    """Labelled rows, and how to read a model's scores: for discover, audit, repair and compare."""
+
+    data: Data
+    label: Annotated[str, column("The column of true classes.")]
+    scores: Scores = None
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="The class of each score column.")
+    ] = None
+    score_kind: Annotated[
+        str | None, Option(help="logits or probabilities. Default: detected.")
+    ] = None
+    threshold: Annotated[
+        float | None, Option(metavar="X", help="A score at or above this is the positive class.")
+    ] = None
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class that the score rises with.")
+    ] = None
+    split: Split = None
+
+    def roles(self, **more: Any) -> "Roles":
+        """The columns that these options name, and those that a command's own do."""
+        from worstgroup.workflow.files.roles import Roles
+
+        return Roles(self.label, names(self.scores), split=self.split, **more)
+
+    def arguments(self, dataset: "Dataset") -> dict[str, Any]:
+        """The other options, for the library. They override what a store says."""
+        stated = {
+            "classes": names(self.classes) or None,
+            "score_kind": self.score_kind,
+            "threshold": self.threshold,
+            "positive": self.positive,
+        }
+        return {name: value for name, value in stated.items() if value is not None}
+
+
+@dataclass(kw_only=True)
+class Grouped(Scored):
+    """With the groups that the rows fall in: for audit, repair and compare."""
+
+    attributes: Attributes = None
+    grouping: Annotated[str, Option(help="crossed, separate or membership.")] = "crossed"
+    by_class: ByClass = True
+    bin_: Bin = None
+
+    def roles(self, **more: Any) -> "Roles":
+        binned = list(pairs(self.bin_, "--bin"))
+        return super().roles(attributes=names(self.attributes), binned=binned, **more)
+
+    def arguments(self, dataset: "Dataset") -> dict[str, Any]:
+        return super().arguments(dataset) | {
+            "grouping": self.grouping,
+            "by_class": self.by_class,
+            "bins": bins(self.bin_, dataset.rows),
+        }
+
+
+@dataclass(kw_only=True)
+class Repairable(Grouped):
+    """With the model and its features: for repair and compare."""
+
+    model: Model = None
+    allow_pickle: AllowPickle = False
+    features: Features = None
+    ignore: Ignore = None
+
+    def read(
+        self, seed: int, groups: Path | None = None, **more: Any
+    ) -> tuple["Dataset", dict[str, Any]]:
+        """The data, and the arguments of `repair` that come from it and from these options."""
+        from worstgroup.workflow.files.arguments import repair_arguments
+        from worstgroup.workflow.files.roles import read_to_repair
+
+        roles = self.roles(features=names(self.features), ignore=names(self.ignore), **more)
+        dataset = read_to_repair(self.data, roles, seed, groups, model_picks=self.model is not None)
+        model = pickled_model(self.model, self.allow_pickle)
+        return dataset, repair_arguments(dataset, roles, model) | self.arguments(dataset)
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it, with each dataclass's fields in that parameter's place."""
+    groups: dict[str, Any] = {}
+    flat: list[Parameter] = []
+    for parameter in signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            flat += signature(groups[parameter.name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    flat.sort(key=lambda parameter: parameter.default is not Parameter.empty)  # required first
+    vars(run)["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run
 
 
 def names(values: list[str] | str | None) -> list[str]:
@@ -83,18 +186,14 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     return {name.strip(): text for name, text in (value.rsplit("=", 1) for value in values or [])}
 
 
-def binned(values: list[str] | None) -> list[str]:
-    return list(pairs(values, "--bin"))
-
-
 def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
     from worstgroup.data.io.tables import find_column
 
     parsed: dict[str, Any] = {}
     for name, text in pairs(values, "--bin").items():
-        column = find_column(table, name).name
+        found = find_column(table, name).name
         try:
-            parsed[column] = int(text) if text.isdigit() else [float(edge) for edge in names(text)]
+            parsed[found] = int(text) if text.isdigit() else [float(edge) for edge in names(text)]
         except ValueError as error:
             raise InputError(
                 f"--bin takes a count or edges, as in age=4 or age=30,50, not {text!r}."
@@ -125,16 +224,3 @@ def pickled_model(path: Path | None, is_allowed: bool) -> Any:
         return joblib.load(path)
     except Exception as error:  # a pickle can raise anything
         raise InputError(f"Cannot load {path} as a pickled model: {error!r}.") from error
-
-
-def stated(
-    classes: str | None, score_kind: str | None, threshold: float | None, positive: str | None
-) -> dict[str, Any]:
-    """What the user said of the scores, to override what a store says."""
-    given = {
-        "classes": names(classes) or None,
-        "score_kind": score_kind,
-        "threshold": threshold,
-        "positive": positive,
-    }
-    return {name: value for name, value in given.items() if value is not None}

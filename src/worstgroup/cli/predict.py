@@ -12,9 +12,7 @@ def predict(
     run: options.Run,
     data: options.Data,
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")],
-    keep: Annotated[
-        list[str] | None, options.columns_option("Columns to copy to the output.")
-    ] = None,
+    keep: Annotated[list[str] | None, options.columns("Columns to copy to the output.")] = None,
     scores: options.Scores = None,
     model: options.Model = None,
     allow_pickle: options.AllowPickle = False,

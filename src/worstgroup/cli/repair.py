@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Option
 
@@ -8,10 +8,8 @@ from worstgroup.cli.console import print_json, progress_bar, say
 
 
 def repair(
-    data: options.Data,
-    label: options.Label,
+    given: options.Repairable,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
-    attributes: options.Attributes = None,
     audit_attributes: options.AuditAttributes = None,
     groups: Annotated[
         Path | None,
@@ -32,20 +30,9 @@ def repair(
         Path | None,
         Option(metavar="FILE", help="Write the attributes that were spread to blank rows."),
     ] = None,
-    scores: options.Scores = None,
-    model: options.Model = None,
-    allow_pickle: options.AllowPickle = False,
-    features: options.Features = None,
-    ignore: options.Ignore = None,
-    id_: options.Id = None,
-    grouping: options.Grouping = "crossed",
-    by_class: options.ByClass = True,
-    bin_: options.Bin = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    score_kind: options.ScoreKind = None,
-    threshold: options.Threshold = None,
-    positive: options.Positive = None,
+    id_: Annotated[
+        str | None, options.column("The column that names rows in the report; no feature.", "--id")
+    ] = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -56,36 +43,23 @@ def repair(
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.io.tables import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.workflow.files.arguments import is_spread_table, repair_arguments, spread_table
-    from worstgroup.workflow.files.roles import Roles, read_to_repair
+    from worstgroup.workflow.files.arguments import is_spread_table, spread_table
     from worstgroup.workflow.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
-        require_table_place(spread_out, is_spread_table, data, groups, model, overwrite=overwrite)
-    roles = Roles(
-        label,
-        scores=options.names(scores),
-        attributes=options.names(attributes),
-        audit_attributes=options.names(audit_attributes),
-        split=split,
-        features=options.names(features),
-        ignore=options.names(ignore),
-        id=id_,
-        binned=options.binned(bin_),
-    )
+        inputs = given.data, groups, given.model
+        require_table_place(spread_out, is_spread_table, *inputs, overwrite=overwrite)
     with progress_bar() as progress:
-        dataset = read_to_repair(data, roles, seed, groups, model_picks=model is not None)
-        arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
+        _, arguments = given.read(
+            seed, groups, audit_attributes=options.names(audit_attributes), id=id_
+        )
         result = wg.repair(
-            **(arguments | options.stated(classes, score_kind, threshold, positive)),
+            **arguments,
             method=chosen,
             selection=selection,
             max_accuracy_drop=max_accuracy_drop,
-            grouping=cast(Any, grouping),
-            by_class=by_class,
-            bins=options.bins(bin_, dataset.rows),
             random_state=seed,
             progress=progress,
             executor=scheduler,

@@ -1,10 +1,48 @@
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
+
+
+@dataclass
+class Settings:
+    """The options that `wg.train` takes as they are."""
+
+    label: Annotated[
+        str | None, options.column("The true classes. Default: a benchmark's own.")
+    ] = None
+    method: Annotated[str, Option(help="erm, group-dro, jtt, ssa or ssa-cnc.")] = "erm"
+    selection: Annotated[
+        str | None, Option(help="worst-class or worst-group: what chooses the epoch.")
+    ] = None
+    text: Annotated[str | None, options.column("The column of texts.")] = None
+    text_pair: Annotated[str | None, options.column("The second texts.")] = None
+    image: Annotated[str | None, options.column("The column of image paths.")] = None
+    max_length: Annotated[int | None, Option(help="The most tokens in a text.")] = None
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Load weights that are not safetensors.")
+    ] = False
+    epochs: Annotated[int | None, Option(help="Default: images 10, text 3, tables 20.")] = None
+    patience: Annotated[
+        int | None, Option(help="Stop after this many epochs without a better one.")
+    ] = None
+    batch_size: Annotated[
+        int | None, Option(help="Rows a step, over all processes. Default: 32, tables 256.")
+    ] = None
+    optimizer: Annotated[
+        str | None, Option(help="adamw, or sgd with momentum. Default: sgd for images only.")
+    ] = None
+    learning_rate: Annotated[float | None, Option(help="The peak rate.")] = None
+    weight_decay: Annotated[float | None, Option(help="Default: 0.01, images 0.0001.")] = None
+    bf16: Annotated[bool, Option("--bf16", help="Use mixed precision.")] = False
+    grouping: Annotated[str | None, Option(help="crossed, separate or membership.")] = None
+    by_class: options.ByClass = True
+    split: options.Split = None
+    overwrite: options.Overwrite = False
 
 
 def train(
@@ -13,47 +51,17 @@ def train(
     ],
     data: Annotated[Path, Argument(metavar="DATA", help="A table, class folders or a benchmark.")],
     out: Annotated[Path, Option(metavar="FOLDER", help="The folder to save the model in.")],
-    label: Annotated[
-        str | None, Option(metavar="COL", help="The true classes. Default: a benchmark's own.")
-    ] = None,
+    settings: Settings,
     attributes: options.Attributes = None,
     audit_attributes: options.AuditAttributes = None,
-    method: Annotated[str, Option(help="erm, group-dro, jtt, ssa or ssa-cnc.")] = "erm",
     option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="An option of the method, as in adjustment=2."),
     ] = None,
-    selection: Annotated[
-        str | None, Option(help="worst-class or worst-group: what chooses the epoch.")
-    ] = None,
-    text: Annotated[str | None, Option(metavar="COL", help="The column of texts.")] = None,
-    text_pair: Annotated[str | None, Option(metavar="COL", help="The second texts.")] = None,
-    image: Annotated[str | None, Option(metavar="COL", help="The column of image paths.")] = None,
     features: options.Features = None,
     ignore: options.Ignore = None,
-    max_length: Annotated[int | None, Option(help="The most tokens in a text.")] = None,
-    allow_pickle: Annotated[
-        bool, Option("--allow-pickle", help="Load weights that are not safetensors.")
-    ] = False,
-    epochs: Annotated[int | None, Option(help="Default: images 10, text 3, tables 20.")] = None,
-    patience: Annotated[
-        int | None, Option(help="Stop after this many epochs without a better one.")
-    ] = None,
-    batch_size: Annotated[
-        int | None, Option(help="Rows a step, over all processes. Default: 32, tables 256.")
-    ] = None,
-    optimizer: Annotated[
-        str | None, Option(help="adamw, or sgd with momentum. Default: sgd for images only.")
-    ] = None,
-    learning_rate: Annotated[float | None, Option(help="The peak rate.")] = None,
-    weight_decay: Annotated[float | None, Option(help="Default: 0.01, images 0.0001.")] = None,
-    bf16: Annotated[bool, Option("--bf16", help="Use mixed precision.")] = False,
-    grouping: Annotated[str | None, Option(help="crossed, separate or membership.")] = None,
-    by_class: options.ByClass = True,
     bin_: options.Bin = None,
-    split: options.Split = None,
     seed: options.Seed = 0,
-    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
@@ -61,38 +69,21 @@ def train(
     from worstgroup.cli.terminal import show_audit
     from worstgroup.data.layouts.sources import open_source
 
-    rows = open_source(data, text=text, text_pair=text_pair, image=image).rows if bin_ else None
+    inputs = {"text": settings.text, "text_pair": settings.text_pair, "image": settings.image}
+    rows = open_source(data, **inputs).rows if bin_ else None
     with progress_bar() as progress:
         result = wg.train(
             model,
             data,
             out=out,
-            label=label,
+            **vars(settings),
             attributes=options.names(attributes),
             audit_attributes=options.names(audit_attributes),
-            split=split,
-            method=method,
             options=options.method_options(option),
-            selection=selection,
-            grouping=cast(Any, grouping),
-            by_class=by_class,
             bins=options.bins(bin_, rows),
-            text=text,
-            text_pair=text_pair,
-            image=image,
             features=options.names(features),
             ignore=options.names(ignore),
-            max_length=max_length,
-            allow_pickle=allow_pickle,
-            epochs=epochs,
-            patience=patience,
-            batch_size=batch_size,
-            optimizer=optimizer,
-            learning_rate=learning_rate,
-            weight_decay=weight_decay,
-            bf16=bf16,
             random_state=seed,
-            overwrite=overwrite,
             progress=progress,
         )
     if not result.is_main_process:

@@ -19,12 +19,13 @@ from worstgroup.data.validation.inputs import (
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import Rule
 from worstgroup.models.base import as_inputs
-from worstgroup.report.summary import percent, span
+from worstgroup.report.summary import Summary, percent, span
 from worstgroup.workflow.discover.clusters import Cluster
 from worstgroup.workflow.discover.variables import cluster_members, rule_members
 
 HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
 REST = "rest"
+_DETAILED = 10
 
 
 @dataclass(frozen=True)
@@ -133,29 +134,31 @@ class DiscoveryResult:
             f"against {percent(s.rest_accuracy)}"
             for s in self.slices
         ]
-        return f"<DiscoveryResult: {headline(self)}{''.join(lines)}>"
+        return f"<DiscoveryResult: {summarise(self).headline}{''.join(lines)}>"
 
     def _repr_html_(self) -> str:
         def row(tag: str, texts: list[str]) -> str:
             return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
 
-        body = "".join(row("td", [*cells(found), remarks(found)]) for found in self.slices)
+        body = "".join(row("td", [*cells(found), _remarks(found)]) for found in self.slices)
         table = f"<table>{row('th', [*HEADINGS, 'Details'])}{body}</table>" if body else ""
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         # The classes keep a notebook from reading $...$ in a name as maths.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{escape(headline(self))}</strong></p>{table}{notes}</div>"
+            f"<p><strong>{escape(summarise(self).headline)}</strong></p>{table}{notes}</div>"
         )
 
 
-def headline(result: DiscoveryResult) -> str:
+def summarise(result: DiscoveryResult) -> Summary:
     count = len(result.slices)
     subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
-    return (
+    headline = (
         f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
         f"on {result.confirmation_rows:,} confirmation rows"
     )
+    detailed = enumerate(result.slices[:_DETAILED], start=1)
+    return Summary(headline, {f"Slice {n}": f"{s.name}. {_remarks(s)}" for n, s in detailed})
 
 
 def cells(found: Slice) -> list[str]:
@@ -163,6 +166,6 @@ def cells(found: Slice) -> list[str]:
     return [found.name, f"{found.size:,}", *figures]
 
 
-def remarks(found: Slice) -> str:
+def _remarks(found: Slice) -> str:
     traits = f"Set apart by {'; '.join(map(str, found.traits))}. " if found.traits else ""
     return f"{traits}Rows that it gets wrong: {', '.join(map(str, found.examples))}."
