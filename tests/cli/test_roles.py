@@ -144,17 +144,18 @@ def test_scores_and_binned_attributes_are_numbers_however_they_are_padded():
     assert "line 5: 'p' holds 'high'" in run("audit t.csv --label y --scores p", 2).stderr
 
 
-@pytest.mark.parametrize("cell", ["04", "many", "4.50", "4,5", "NA"])
 @pytest.mark.parametrize("role", ["", "--attributes visits --method group-balanced"])
 @pytest.mark.parametrize("has_split", [True, False])
-def test_a_test_rows_cell_cannot_change_the_model(cell, role, has_split):
+def test_a_test_rows_cell_cannot_change_the_model(role, has_split):
     table = TABLE if has_split else TABLE.drop("split")
     table.write_csv("t.csv")
     run(f"{REPAIR} {role} --out clean")
     clean = wg.load("clean")
-    with_cell(table, "visits", int(clean.rows["audit"][0]), cell).write_csv("t.csv")
-    run(f"{REPAIR} {role} --out odd")
-    np.testing.assert_array_equal(wg.load("odd").correction.weight, clean.correction.weight)
+    for cell in ["04", "many", "4.50", "4,5", "NA"]:
+        with_cell(table, "visits", int(clean.rows["audit"][0]), cell).write_csv("t.csv")
+        run(f"{REPAIR} {role} --out odd")
+        odd = wg.load("odd")
+        np.testing.assert_array_equal(odd.correction.weight, clean.correction.weight, cell)
 
 
 def test_a_name_that_only_test_rows_hold_is_its_own_group():

@@ -1,6 +1,3 @@
-import csv
-import io
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -76,19 +73,18 @@ def discover(
         copied = dataset.rows.columns if is_table else [ids.name] if has_ids else []
         write_table(dataset.copied(copied, out).hstack(groups) if copied else groups, out)
         not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
-        command = _repair_command(
+        command = options.repair_command(
             out if is_table else given.data,
             groups=None if is_table else str(out),
             label=given.label,
-            scores=_joined(list(roles.scores)),
+            scores=options.joined(roles.scores),
             attributes=name,
-            ignore=_joined(not_features),
+            ignore=options.joined(not_features),
             split=split,
             classes=None if lacks_model else given.classes,
             score_kind=given.score_kind if given.scores else None,
             threshold=None if lacks_model or given.threshold is None else repr(given.threshold),
             positive=None if lacks_model else given.positive,
-            out="run",
         )
     if as_json:
         print_json(result.to_dict() | ({"out": str(out), "next": command} if command else {}))
@@ -104,15 +100,3 @@ def discover(
             say("That fits a new model. To repair your own, add its --scores or --model.")
     elif result.slices:
         say("\nTo repair these groups, run this again with --out FILE.")
-
-
-def _repair_command(data: Path, **given: str | None) -> str:
-    flags = [(f"--{name.replace('_', '-')}", value) for name, value in given.items() if value]
-    return shlex.join(["worstgroup", "repair", str(data), *(w for flag in flags for w in flag)])
-
-
-def _joined(names: list[str]) -> str:
-    """The reverse of `options.names`."""
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(names)
-    return line.getvalue()

@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -62,10 +61,11 @@ def embed(
         facts = {"rows": rows, "features": width, "head": store.head is not None}
         print_json({"out": str(out), **facts, "notes": store.notes})
         return
-    command = ["worstgroup", "repair", str(out), "--label", store.label or "COL"]
-    if store.attributes:
-        command += ["--attributes", ",".join(store.attributes)]
-    if store.grouping != "crossed":
-        command += ["--grouping", store.grouping]
+    command = options.repair_command(
+        out,
+        label=store.label or "COL",
+        attributes=",".join(store.attributes),
+        grouping=None if store.grouping == "crossed" else store.grouping,
+    )
     say("\n".join([*store.notes, f"Wrote {rows:,} rows of {width:,} features to {out}."]))
-    say(f"Next: {shlex.join(command)} --out run")
+    say(f"Next: {command}")

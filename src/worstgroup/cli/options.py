@@ -8,10 +8,13 @@ So a new option of audit, repair and compare alike is a field of `Grouped`, whic
 
 import csv
 import functools
+import io
 import json
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from inspect import Parameter, Signature, signature
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -177,6 +180,19 @@ def names(values: list[str] | str | None) -> list[str]:
         for name in row
         if name.strip()
     ]
+
+
+def joined(names: Sequence[str]) -> str:
+    """The reverse of `names`."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()
+
+
+def repair_command(data: Path, **given: str | None) -> str:
+    """The line to type next, with those options that have a value."""
+    flags = [(f"--{name.replace('_', '-')}", value) for name, value in given.items() if value]
+    return shlex.join(["worstgroup", "repair", str(data), *chain(*flags), "--out", "run"])
 
 
 def pairs(values: list[str] | None, option: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from synthetic import spurious
 
 import worstgroup as wg
@@ -126,6 +127,36 @@ def test_degenerate_input_finds_nothing(n, wrong, kind):
 def test_a_class_that_the_rows_lack_is_no_obstacle():
     logits = np.column_stack([PROBLEM.logits, np.full(3000, -9.0)])
     assert wg.discover(PROBLEM.labels, logits, features=PROBLEM.features).slices
+
+
+def test_the_frame_has_a_row_a_slice_and_the_same_columns_with_none():
+    frame, worst = FOUND.to_frame(), FOUND.slices[0]
+    assert frame["slice"].to_list() == [piece.name for piece in FOUND.slices]
+    assert frame.row(0)[1:] == (
+        worst.size,
+        worst.accuracy,
+        *worst.interval,
+        worst.rest_accuracy,
+        worst.p_value,
+    )
+    empty = wg.discover(LABELS, LABELS, table=TABLE).to_frame()
+    assert (len(empty), empty.schema) == (0, frame.schema)
+
+
+@pytest.mark.parametrize("predicted", [PREDICTED, LABELS], ids=["two slices", "none"])
+def test_the_plot_sets_each_slice_beside_the_rest_of_its_class(predicted):
+    found, ax = wg.discover(LABELS, predicted, table=TABLE), Figure().subplots()
+    assert found.plot(ax) is ax
+    frame = found.to_frame()
+    assert [label.get_text() for label in ax.get_yticklabels()] == frame["slice"].to_list()
+    for line, column in zip(ax.lines, ["rest_accuracy", "accuracy"], strict=True):
+        np.testing.assert_allclose(line.get_xdata(), 100 * frame[column])
+
+
+def test_a_slice_reads_as_its_line_of_the_result():
+    line = repr(FOUND).splitlines()[1].strip()
+    assert line.startswith(f"{FOUND.slices[0].name}: {FOUND.slices[0].accuracy:.1%} (")
+    assert repr(FOUND.slices[0]) == f"<Slice: {line}>"
 
 
 def test_the_notebook_view_escapes_users_text():

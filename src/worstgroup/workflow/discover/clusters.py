@@ -1,23 +1,28 @@
 """Search features for clusters, within a class, that gather its errors."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from worstgroup.core.correction import Head
-from worstgroup.core.rows import Rows
 from worstgroup.core.spectrum import Covariances
 from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.data.validation.inputs import as_features, is_wide_and_sparse, take_rows
 from worstgroup.evaluation.slices.rules import SLICES_A_CLASS, SMALLEST_SLICE, excess
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
-from worstgroup.methods.group_inference.mixture import HiddenAttribute, hidden_attributes
+from worstgroup.methods.group_inference.mixture import hidden_attributes
 from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.models.base import require_same_width
+from worstgroup.models.view import View
+from worstgroup.workflow.discover.rows import SearchRows
 
 _COMPONENTS = 16
 _CLUSTER_COUNTS = (2, 4, 8, 16, 32)
 _LEAST_SCORE = 1.0
+_BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,34 @@ class Cluster:
         return Cluster(Head(self.partition.weight @ axes.T, self.partition.bias), self.index)
 
 
+def cluster_members(clusters: Sequence[Cluster], features: Any, rows: Ints) -> list[Mask]:
+    """A few rows at a time, so that a store need not fit in memory."""
+    if not clusters:
+        return []
+    width = clusters[0].partition.weight.shape[1]
+    step, blocks = max(_BLOCK_CELLS // width, 64), []
+    for start in range(0, len(rows), step):
+        block = as_features(take_rows(features, rows[start : start + step]))
+        require_same_width(block, width)
+        blocks.append([cluster.holds(block) for cluster in clusters])
+    return list(np.hstack(blocks))
+
+
 def search_clusters(
-    rows: Rows, wrong: Mask, failing: Iterable[tuple[int, Ints]], rng: np.random.Generator
+    rows: SearchRows, rng: np.random.Generator
 ) -> Iterator[tuple[float, int, Cluster]]:
-    """A score, a class and a cluster of it, for the failing classes and their rows."""
+    """A score, a class and a cluster of it, for each class that fails often enough."""
+    points = rows.read_features(rows.all_rows)
+    if not (failing := list(rows.failing_classes())):
+        return
+    view = View(None, np.ones(rows.n_classes, dtype=bool))
+    if is_wide_and_sparse(points):
+        view = view.fitted_to(points, int(rng.integers(2**31)))
+    points, logits = view.features(points), rows.logits
+    if not len(logits):
+        # Bare predictions stand in as logits: all that is needed is that errors weigh more.
+        logits = rows.predicted[:, None] == np.arange(rows.n_classes)
+    rows = replace(rows, features=points, logits=logits.astype(np.float32))
     if not np.ptp(rows.features, axis=0).any():
         return
     space = HeadSpace.of(rows)
@@ -48,30 +77,23 @@ def search_clusters(
     # Splits that all classes share show a minority too small to form its own cluster.
     shared = hidden_attributes(space) if len(np.unique(rows.labels)) > 1 else []
     for label, members in failing:
-
-        def is_own_decision(inside: Mask, members: Ints = members) -> bool:
-            return own.is_all_of(np.isin(np.arange(len(rows)), members[inside]))
-
         features = rows.features[members]
-        for score, cluster in _best(features, wrong[members], label, shared, is_own_decision, rng):
-            yield score, label, cluster
+        halves = [
+            Head(np.outer([0, 1], split.weight), np.array([0, split.offsets[label]]))
+            for split in shared
+        ]
+        partitions = [*halves, *_k_means(features, rng)]
+        for score, cluster, inside in _best(partitions, features, rows.wrong[members]):
+            if not own.is_all_of(np.isin(rows.all_rows, members[inside])):
+                yield score, label, cluster if view.axes is None else cluster.through(view.axes)
 
 
 def _best(
-    features: Floats,
-    wrong: Mask,
-    label: int,
-    shared: list[HiddenAttribute],
-    is_own_decision: Callable[[Mask], bool],
-    rng: np.random.Generator,
-) -> Iterator[tuple[float, Cluster]]:
+    partitions: Sequence[Head], features: Floats, wrong: Mask
+) -> Iterator[tuple[float, Cluster, Mask]]:
     """Clusters of one class's rows, each chosen for the errors that the earlier ones left."""
-    halves = [
-        Head(np.outer([0, 1], split.weight), np.array([0, split.offsets[label]]))
-        for split in shared
-    ]
     clusters, members = [], []
-    for partition in [*halves, *_k_means(features, rng)]:
+    for partition in partitions:
         indexes = np.arange(len(partition.bias))
         clusters += [Cluster(partition, int(index)) for index in indexes]
         members += list(partition(features).argmax(axis=1) == indexes[:, None])
@@ -84,8 +106,7 @@ def _best(
         scores = excess(errors, sizes, (left & wrong).sum(), left.sum()) - costs
         if scores[best := int(scores.argmax())] < _LEAST_SCORE:
             return
-        if not is_own_decision(inside[best]):
-            yield float(scores[best]), clusters[best]
+        yield float(scores[best]), clusters[best], inside[best]
         left &= ~inside[best]
 
 

@@ -1,53 +1,56 @@
 """`discover`: where a model fails, when nobody has named the groups."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
-from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError
-from worstgroup.core.rows import Rows
-from worstgroup.core.splits import Splitter, seeded
-from worstgroup.core.types import Value
+from worstgroup.core.splits import seeded
+from worstgroup.core.types import ArrayLike, Frame, Ints, Mask, Value, dense
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
-    as_features,
-    count_rows,
+    as_column,
     is_wide_and_sparse,
     require_aligned,
     take_rows,
 )
-from worstgroup.data.validation.subjects import Repeats, is_named_as_id
-from worstgroup.evaluation.slices.conditions import as_floats
-from worstgroup.evaluation.slices.rules import Rule, search_rules
+from worstgroup.evaluation.intervals import exact_bounds
+from worstgroup.evaluation.slices.confirmation import confirm
+from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, search_rules
 from worstgroup.models.base import as_inputs
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
-from worstgroup.models.view import SPARSE_RANK, View
-from worstgroup.workflow.discover.clusters import search_clusters
-from worstgroup.workflow.discover.findings import Candidate, confirmed_slices
-from worstgroup.workflow.discover.result import DiscoveryResult, Slice
+from worstgroup.models.view import SPARSE_RANK
+from worstgroup.workflow.discover.clusters import Cluster, cluster_members, search_clusters
+from worstgroup.workflow.discover.result import DiscoveryResult, Slice, Trait
 from worstgroup.workflow.discover.rows import SearchRows, read_rows
 
 _MOST_SEARCH_ROWS = 100_000
 _MOST_SEARCH_CELLS = 1 << 26
 _MOST_CANDIDATES = 50
 _FEW_ERRORS = 50
+_EXAMPLES, _EXAMPLE_POOL = 5, 500
+_TRAITS = 3
+_LEAST_TRAIT_SCORE = 4.0
+
+Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
+"""A score from the search, a class, and the part of it that may be a slice."""
 
 
 def discover(
-    labels: Any,
-    predictions: Any = None,
+    labels: ArrayLike,
+    predictions: ArrayLike | None = None,
     *,
-    scores: Any = None,
+    scores: ArrayLike | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
-    table: Any = None,
-    features: Any = None,
-    ids: Any = None,
-    split: Any = None,
-    classes: Any = None,
+    table: Frame | None = None,
+    features: ArrayLike | None = None,
+    ids: ArrayLike | None = None,
+    split: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     random_state: int | None = 0,
 ) -> DiscoveryResult:
@@ -58,12 +61,39 @@ def discover(
 
     Parameters
     ----------
-    labels, predictions, scores, threshold, positive, classes, score_kind : as in `audit`.
-    table : a frame or a dict of columns, searched for rules over one or two of them.
-    features : n × d, searched for clusters. `table` then only describes those clusters.
-    ids : a name for each row, for the examples. Default: its number, counting from 0.
-    split : if given, only the 'adapt' and 'val' rows are used, so that a repair can be tested.
-    random_state : seeds the halves and the clusters. None draws a fresh seed.
+    labels : array-like of shape (n,)
+        The true class of each row. A few may be blank, and are left out.
+    predictions : array-like of shape (n,) or (n, n_classes), optional
+        The model's predicted labels, or its scores. Pass these, `scores`, or both.
+    scores : array-like of shape (n,) or (n, n_classes), optional
+        The model's scores. With `predictions` too, those decide.
+    threshold : float, optional
+        A score at or above it is positive. It is on the scale of a single score, such as 7 for
+        deciles. With a column for each of two classes, it is a probability.
+    positive : str, int, float or bool, optional
+        The class that a single score rises with. Default: the class in the score's name, or the
+        last in sorted order.
+    table : frame or dict of columns, optional
+        Searched for rules over one or two columns. Ids, free text and copies of the model's output
+        are left out, with a note.
+    features : array-like of shape (n, d), optional
+        Searched for clusters. `table` then only describes those clusters.
+    ids : array-like of shape (n,), optional
+        A name for each row, for the examples. Default: its number, counting from 0. Of rows that
+        share an id, one is used.
+    split : array-like of shape (n,), optional
+        If given, only the 'adapt' and 'val' rows are used, so that a repair can be tested.
+    classes : array-like of shape (n_classes,), optional
+        The class of each score column. Default: by column name, or in sorted order.
+    score_kind : {'logits', 'probabilities'}, optional
+        What the scores are. Default: detected.
+    random_state : int or None, default 0
+        Seeds the halves and the clusters. None draws a fresh seed.
+
+    Returns
+    -------
+    DiscoveryResult
+        The confirmed slices, least accurate first. Its `groups` gives them to `repair`.
 
     Examples
     --------
@@ -85,66 +115,42 @@ def discover(
     stated = Stated(classes, score_kind, threshold, positive)
     rows, notes = read_rows(labels, predictions, scores, columns, split, stated)
     features = None if features is None else as_inputs(features, None).data
-    accuracy, n_rows = float(1 - rows.wrong.mean()), len(rows.wrong)
-    rows = _one_a_subject(rows, features, ids, rng)
-    if len(rows.wrong) < n_rows:
+    accuracy, n_rows = float(1 - rows.wrong.mean()), len(rows)
+    rows = replace(rows, all_features=features, all_ids=ids).one_a_subject(rng)
+    if len(rows) < n_rows:
         notes.append(
-            f"{n_rows - len(rows.wrong):,} rows repeat another or share its id, and are left out: "
+            f"{n_rows - len(rows):,} rows repeat another or share its id, and are left out: "
             "they would confirm what the search had already seen."
         )
     # By class alone: the halves must not depend on which rows are wrong.
-    share = min(0.5, _most_search_rows(features, rows) / len(rows.wrong))
-    halves = Splitter(rows.labels.codes, rng).part(np.arange(len(rows.wrong)), share)
+    share = min(0.5, _most_search_rows(rows) / len(rows))
+    halves = rows.splitter(rows.labels, rng).part(rows.all_rows, share)
     rows, left_out = rows.with_usable_columns(halves[0])
     if features is None and not rows.table:
         raise InputError(f"No column is left to search. {' '.join(left_out)} Pass other columns.")
     searched, fresh = map(rows.take, halves)
-    if not len(fresh.wrong):
+    if not len(fresh):
         raise InputError("One row cannot be both searched and confirmed on. Pass more rows.")
 
-    candidates = _rules(searched) if features is None else _clusters(searched, features, rng)
-    best = sorted(candidates, key=lambda candidate: -candidate.score)[:_MOST_CANDIDATES]
-    slices = confirmed_slices(best, fresh, features, ids)
+    candidates = _rules(searched) if features is None else search_clusters(searched, rng)
+    best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
+    slices = tuple(_confirmed(best, fresh))
     return DiscoveryResult(
         slices,
         accuracy=accuracy,
-        search_rows=len(searched.wrong),
-        confirmation_rows=len(fresh.wrong),
+        search_rows=len(searched),
+        confirmation_rows=len(fresh),
         candidates=len(best),
         notes=(*notes, *left_out, *_notes(rows, slices, None if split is None else n_rows)),
-        _classes=rows.labels.values,
+        _classes=rows.classes,
     )
 
 
-def _one_a_subject(
-    rows: SearchRows, features: Any, ids: Any, rng: np.random.Generator
-) -> SearchRows:
-    """The confirmation's test needs independent rows."""
-    everyone = np.arange(len(rows.wrong))
-    # Rows of a coarse table that match by chance differ in their class, or in being wrong.
-    outcomes = 2 * rows.labels.codes + rows.wrong
-    if features is None:
-        named = [v for name, v in rows.table.items() if not is_named_as_id(name)]
-        cells = [v.codes if isinstance(v, Column) else as_floats(v) for v in named]
-        ids = None if ids is None else take_rows(ids, rows.numbers)
-        repeats = Repeats.find(np.column_stack(cells or [everyone]), rows.logits, outcomes, ids)
-        subjects = repeats.subjects(everyone)
-    else:
-        of_all = np.zeros(count_rows(features, "features"), dtype=int)
-        of_all[rows.numbers] = outcomes
-        subjects = Repeats.find(features, None, of_all, ids).subjects(rows.numbers)
-        subjects = None if subjects is None else subjects[rows.numbers]
-    if subjects is None:
-        return rows
-    order = rng.permutation(everyone)
-    return rows.take(np.sort(order[np.unique(subjects[order], return_index=True)[1]]))
-
-
-def _most_search_rows(features: Any, rows: SearchRows) -> int:
+def _most_search_rows(rows: SearchRows) -> int:
     """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
-    if features is None:
+    if rows.all_features is None:
         return _MOST_SEARCH_ROWS
-    one = as_features(take_rows(features, rows.numbers[:1]))
+    one = rows.read_features(np.arange(1))
     width = SPARSE_RANK if is_wide_and_sparse(one) else one.shape[1]
     return min(_MOST_SEARCH_ROWS, int(_MOST_SEARCH_CELLS // width))
 
@@ -153,24 +159,60 @@ def _rules(rows: SearchRows) -> Iterator[Candidate]:
     for label, members in rows.failing_classes():
         part = rows.take(members)
         for score, rule in search_rules(part.table, part.wrong):
-            yield Candidate(score, label, rule)
+            yield score, label, rule
 
 
-def _clusters(rows: SearchRows, features: Any, rng: np.random.Generator) -> Iterator[Candidate]:
-    points, classes = as_features(take_rows(features, rows.numbers)), rows.labels.values
-    if not (failing := list(rows.failing_classes())):
-        return
-    view = View(None, np.ones(len(classes), dtype=bool))
-    if is_wide_and_sparse(points):
-        view = view.fitted_to(points, int(rng.integers(2**31)))
-    points = view.features(points)
-    # Bare predictions stand in as logits: all that is needed is that errors weigh more.
-    logits = (
-        rows.predicted[:, None] == np.arange(len(classes)) if rows.logits is None else rows.logits
+def _confirmed(candidates: Sequence[Candidate], rows: SearchRows) -> Iterator[Slice]:
+    """The candidates that hold up on `rows`, least accurate first."""
+    labels = [label for _, label, _ in candidates]
+    definitions = [definition for _, _, definition in candidates]
+    covered = [d.holds(rows.table) for d in definitions if isinstance(d, Rule)] or cluster_members(
+        [d for d in definitions if isinstance(d, Cluster)], rows.all_features, rows.numbers
     )
-    held_out = Rows(rows.labels.codes, classes, points, logits.astype(np.float32))
-    for score, label, cluster in search_clusters(held_out, rows.wrong, failing, rng):
-        yield Candidate(score, label, cluster if view.axes is None else cluster.through(view.axes))
+    members = [m & (rows.labels == label) for m, label in zip(covered, labels, strict=True)]
+    wrong, is_rule = rows.wrong, rows.all_features is None
+    p_values = confirm(members, labels, rows.labels, wrong)
+    for rank, j in enumerate(sorted(p_values, key=lambda j: -wrong[members[j]].mean()), start=1):
+        inside, in_class = members[j], rows.labels == labels[j]
+        low, high = exact_bounds(np.sum(inside & ~wrong, dtype=float), np.sum(inside, dtype=float))
+        traits = () if is_rule else _traits(rows.take(np.flatnonzero(in_class)), inside[in_class])
+        yield Slice(
+            label=rows.classes[labels[j]],
+            description=str(definitions[j]) if is_rule else f"cluster {rank}",
+            size=int(inside.sum()),
+            accuracy=float(np.mean(~wrong[inside])),
+            interval=(float(low), float(high)),
+            rest_accuracy=float(np.mean(~wrong[in_class & ~inside])),
+            p_value=p_values[j],
+            examples=_examples(rows, np.flatnonzero(inside & wrong)),
+            traits=traits,
+            _definition=definitions[j],
+        )
+
+
+def _examples(rows: SearchRows, errors: Ints) -> tuple[Value | None, ...]:
+    """A few of the slice's errors: for a cluster, the most typical."""
+    if rows.all_features is not None:
+        points = rows.read_features(errors[:_EXAMPLE_POOL])
+        points = dense(points[:, np.flatnonzero(abs(points).sum(axis=0))])
+        errors = errors[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
+    numbers = rows.numbers[errors[:_EXAMPLES]]
+    if rows.all_ids is None:
+        return tuple(numbers.tolist())
+    return tuple(as_column(take_rows(rows.all_ids, numbers), "ids").to_list())
+
+
+def _traits(rows: SearchRows, inside: Mask) -> tuple[Trait, ...]:
+    """The conditions, one a column, that best tell a cluster from the rest of its class."""
+    scored = []
+    for name, variable in rows.table.items():
+        grid = Grid.of(name, variable)
+        score, index = best_condition(grid, inside, np.ones_like(inside))
+        if score - np.log(len(rows.table)) > _LEAST_TRAIT_SCORE:
+            holds = grid.covers(index)
+            shares = float(holds[inside].mean()), float(holds[~inside].mean())
+            scored.append((score, Trait(str(grid.condition(index)), *shares)))
+    return tuple(trait for _, trait in sorted(scored, key=lambda pair: -pair[0])[:_TRAITS])
 
 
 def _notes(rows: SearchRows, slices: Sequence[Slice], n_held_out: int | None) -> Iterator[str]:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Mask, Value
+from worstgroup.core.types import ArrayLike, Frame, Mask, Value
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
     count_rows,
@@ -20,8 +20,11 @@ from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import Rule
 from worstgroup.models.base import as_inputs
 from worstgroup.report.summary import Summary, percent, span
-from worstgroup.workflow.discover.clusters import Cluster
-from worstgroup.workflow.discover.variables import cluster_members, rule_members
+from worstgroup.workflow.discover.clusters import Cluster, cluster_members
+from worstgroup.workflow.discover.rows import rule_members
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
 REST = "rest"
@@ -30,7 +33,15 @@ _DETAILED = 10
 
 @dataclass(frozen=True)
 class Trait:
-    """A condition on the metadata, and its share of a cluster and of the rest of the class."""
+    """A condition on the table that sets a cluster apart.
+
+    Attributes
+    ----------
+    condition : str
+        Such as 'place = water'.
+    share, share_elsewhere : float
+        The share of rows that meet it: in the cluster, and in the rest of the class.
+    """
 
     condition: str
     share: float
@@ -40,9 +51,41 @@ class Trait:
         return f"{self.condition} ({self.share:.0%}, against {self.share_elsewhere:.0%})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Slice:
-    """Part of one class. Every figure is from the confirmation rows; `p_value` is adjusted."""
+    """Part of one class, on which the model does worse. Every figure is from the confirmation rows.
+
+    Attributes
+    ----------
+    label : str, int, float or bool
+        The class.
+    description : str
+        The rule, or the cluster's number.
+    name : str
+        The class and the description together.
+    size : int
+        Its number of rows.
+    accuracy : float
+        The model's accuracy on them.
+    interval : tuple of float
+        An exact 95% interval for `accuracy`, for this slice alone.
+    rest_accuracy : float
+        The accuracy on the other rows of the class.
+    p_value : float
+        Of doing worse than the rest, adjusted for the number of candidates.
+    examples : tuple
+        The ids or numbers of a few rows that the model gets wrong: in a cluster, the most typical.
+    traits : tuple of Trait
+        What sets a cluster apart. A rule has none.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> table = {"site": ["a", "b"] * 100}
+    >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+    >>> found.slices[0].description, found.slices[0].accuracy
+    ('site = b', 0.0)
+    """
 
     label: Value
     description: str
@@ -53,27 +96,65 @@ class Slice:
     p_value: float
     examples: tuple[Value | None, ...]
     traits: tuple[Trait, ...]
-    _definition: Rule | Cluster = field(repr=False, compare=False)
+    _definition: Rule | Cluster = field(compare=False)
 
     @property
     def name(self) -> str:
         return f"class {self.label}, {self.description}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The slice as plain data.
+
+        Returns
+        -------
+        dict
+            Its attributes, and a rule's `conditions`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.slices[0].to_dict()["conditions"]
+        [{'column': 'site', 'value': 'b'}]
+        """
         conditions = self._definition.conditions if isinstance(self._definition, Rule) else ()
         return {
             "name": self.name,
-            **{name: value for name, value in vars(self).items() if not name.startswith("_")},
-            "interval": list(self.interval),
-            "examples": list(self.examples),
-            "traits": [dict(vars(trait)) for trait in self.traits],
+            **_public_fields(self),
+            "traits": [_public_fields(trait) for trait in self.traits],
             "conditions": [condition.to_dict() for condition in conditions],
         }
+
+    def __repr__(self) -> str:
+        return f"<Slice: {_line(self)}>"
 
 
 @dataclass(frozen=True, repr=False)
 class DiscoveryResult:
-    """The confirmed slices, least accurate first. docs/discovery.md lists the fields."""
+    """The slices that `discover` found and confirmed.
+
+    Attributes
+    ----------
+    slices : tuple of Slice
+        Least accurate first.
+    accuracy : float
+        The model's accuracy on all labelled rows or, given a split, the 'adapt' and 'val' ones.
+    search_rows, confirmation_rows : int
+        How many rows were searched, and how many others tested what the search found.
+    candidates : int
+        How many slices were tested.
+    notes : tuple of str
+        How the input was read, and what was left out.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> table = {"site": ["a", "b"] * 100}
+    >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+    >>> len(found.slices), found.accuracy, found.confirmation_rows
+    (1, 0.5, 100)
+    """
 
     slices: tuple[Slice, ...]
     accuracy: float
@@ -83,17 +164,34 @@ class DiscoveryResult:
     notes: tuple[str, ...]
     _classes: tuple[Value, ...]
 
-    def groups(self, data: Any, labels: Any = None, *, overlapping: bool = False) -> pl.DataFrame:
+    def groups(
+        self, data: Frame | ArrayLike, labels: ArrayLike | None = None, *, overlapping: bool = False
+    ) -> pl.DataFrame:
         """Any rows' slices, as `attributes` for `repair` or `audit`.
 
         Parameters
         ----------
-        data : a table for rules, or features for clusters.
-        labels : keeps each slice to its own class, so that the groups are exactly the slices and
-            the rest of each class. Without them, a slice's rule splits the other classes too.
-        overlapping : by default there is one column, 'slice', which names the least accurate slice
-            that holds the row, or 'rest'. This gives a yes-or-no column for each slice and one for
-            the rest, for `grouping="membership"`.
+        data : frame, dict of columns, or array-like of shape (n, d)
+            A table for rules, or features for clusters.
+        labels : array-like of shape (n,), optional
+            Keeps each slice to its own class, so that the groups are exactly the slices and the
+            rest of each class. Without them, a slice's rule splits the other classes too.
+        overlapping : bool, default False
+            Give a yes-or-no column for each slice and for the rest, for `grouping="membership"`.
+
+        Returns
+        -------
+        polars.DataFrame
+            Unless `overlapping`, one column, 'slice': the least accurate slice that holds the row,
+            or 'rest'.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.groups({"site": ["b", "c"]})["slice"].to_list()
+        ['site = b', 'rest']
         """
         rules = [s._definition for s in self.slices if isinstance(s._definition, Rule)]
         clusters = [s._definition for s in self.slices if isinstance(s._definition, Cluster)]
@@ -122,19 +220,80 @@ class DiscoveryResult:
         return pl.Series("slice", list(flags)).gather(first_match).to_frame()
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            **{name: value for name, value in vars(self).items() if not name.startswith("_")},
-            "slices": [found.to_dict() for found in self.slices],
-            "notes": list(self.notes),
-        }
+        """The result as plain data, as `worstgroup discover --json` prints it.
 
-    def __repr__(self) -> str:
-        lines = [
-            f"\n  {s.name}: {percent(s.accuracy)} ({span(s.interval)}) of {s.size:,} rows, "
-            f"against {percent(s.rest_accuracy)}"
+        Returns
+        -------
+        dict
+            Its attributes, with each slice as a dict.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.to_dict()["slices"][0]["name"]
+        'class 1, site = b'
+        """
+        return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
+
+    def to_frame(self) -> pl.DataFrame:
+        """The slices as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each slice: `slice` (its name), `size`, `accuracy`, the interval's `low` and
+            `high`, `rest_accuracy` and `p_value`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.to_frame().select("slice", "accuracy", "rest_accuracy").rows()
+        [('class 1, site = b', 0.0, 1.0)]
+        """
+        rows = [
+            (s.name, s.size, s.accuracy, *s.interval, s.rest_accuracy, s.p_value)
             for s in self.slices
         ]
-        return f"<DiscoveryResult: {summarise(self).headline}{''.join(lines)}>"
+        figures = dict.fromkeys(["accuracy", "low", "high", "rest_accuracy", "p_value"], float)
+        return pl.DataFrame(rows, {"slice": str, "size": int, **figures}, orient="row")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each slice's accuracy and interval, beside that of the rest of its class.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. Default: a new pyplot figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> from matplotlib.figure import Figure
+        >>> found.plot(Figure().subplots()).get_xlabel()
+        'Accuracy (%)'
+        """
+        from worstgroup.report.figures import Dot, dots
+
+        series: dict[str, list[Dot]] = {
+            "Rest of class": [(found.rest_accuracy, None, None) for found in self.slices],
+            "Slice": [(found.accuracy, *found.interval) for found in self.slices],
+        }
+        return dots([found.name for found in self.slices], series, "Accuracy", ax)
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n  {_line(found)}" for found in self.slices)
+        return f"<DiscoveryResult: {summarise(self).headline}{lines}>"
 
     def _repr_html_(self) -> str:
         def row(tag: str, texts: list[str]) -> str:
@@ -169,3 +328,13 @@ def cells(found: Slice) -> list[str]:
 def _remarks(found: Slice) -> str:
     traits = f"Set apart by {'; '.join(map(str, found.traits))}. " if found.traits else ""
     return f"{traits}Rows that it gets wrong: {', '.join(map(str, found.examples))}."
+
+
+def _line(found: Slice) -> str:
+    name, size, accuracy, interval, rest = cells(found)
+    return f"{name}: {accuracy} ({interval}) of {size} rows, against {rest}"
+
+
+def _public_fields(record: Trait | Slice | DiscoveryResult) -> dict[str, Any]:
+    public = {name: value for name, value in vars(record).items() if not name.startswith("_")}
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in public.items()}

@@ -28,7 +28,7 @@ def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
 
 def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     """Keyword arguments for `audit`."""
-    split = optional_column(data, roles.split, "split")
+    split = roles.split_column(data)
     # A column that is merely named "split" may hold something else, or mark no test rows.
     if roles.split is None and split is not None and not marks_test_rows(split):
         split = None
@@ -54,8 +54,8 @@ def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str
         "labels": find_column(data.rows, roles.label),
         "attributes": select(data, roles.attributes),
         "audit_attributes": select(data, roles.audit_attributes),
-        "split": optional_column(data, roles.split, "split"),
-        "ids": None if roles.id is None else find_column(data.rows, roles.id),
+        "split": roles.split_column(data),
+        "ids": roles.id_column(data),
         # Attributes are among the features only if --features names them.
         "reads_attributes": bool(roles.features),
     }
@@ -72,25 +72,19 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
                 "A store has its own features, so --features and --ignore have no effect."
             )
         return data.features
-    label = find_column(data.rows, roles.label).name
-    ids = [] if roles.id is None else [find_column(data.rows, roles.id).name]
+    label, ids = find_column(data.rows, roles.label), roles.id_column(data)
     if (named := select(data, roles.features)) is not None:
         if roles.ignore:
             raise InputError("--ignore has no effect beside --features. Leave it out.")
-        if label in named.columns:
-            raise InputError(
-                f"The label {label!r} cannot be a feature. Leave it out of --features."
-            )
-        if ids and ids[0] in named.columns:
-            raise InputError(f"The id {ids[0]!r} cannot be a feature. Leave it out of --features.")
+        for role, column in (("label", label), ("id", ids)):
+            if column is not None and column.name in named.columns:
+                raise InputError(
+                    f"The {role} {column.name!r} cannot be a feature. Leave it out of --features."
+                )
         return named
-    others = [*roles.scores, *roles.attributes, *roles.audit_attributes, *roles.ignore]
-    taken = {label, *ids, *(column.name for column in find_columns(data.rows, others))}
-    if (split := optional_column(data, roles.split, "split")) is not None:
-        taken.add(split.name)
-    free = pl.DataFrame([column for column in data.rows if column.name not in taken])
+    free = select(data, roles.other_columns(data, *roles.attributes, *roles.audit_attributes))
     # With scores and no other column, only the thresholds can move.
-    return free if free.width else np.zeros((len(data.rows), 1), dtype=np.float32)
+    return np.zeros((len(data.rows), 1), dtype=np.float32) if free is None else free
 
 
 def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import polars as pl
 
@@ -50,6 +50,19 @@ class Roles:
         several = (*self.scores, *self.attributes, *self.audit_attributes, *self.features)
         return only(*single, *several)
 
+    def split_column(self, data: Dataset) -> pl.Series | None:
+        return optional_column(data, self.split, "split")
+
+    def id_column(self, data: Dataset) -> pl.Series | None:
+        return None if self.id is None else find_column(data.rows, self.id)
+
+    def other_columns(self, data: Dataset, *spared: str) -> list[str]:
+        """Those that are not the label, the model's output, the id, the split, or left out."""
+        names = [self.label, *filter(None, [self.predictions, self.id]), *self.scores, *self.ignore]
+        named = [*find_columns(data.rows, [*names, *spared]), self.split_column(data)]
+        taken = {column.name for column in named if column is not None}
+        return [name for name in data.rows.columns if name not in taken]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Typed(Dataset):
@@ -74,10 +87,18 @@ class Typed(Dataset):
                 columns[text.name] = types.as_written(text, origin, outside_test(None, len(text)))
         return pl.DataFrame(columns)
 
+    def typed(self, names: Iterable[str], typer: Typer, deciding: pl.Series | None = None) -> Self:
+        """By the `deciding` rows, or all. A type that the file gave, as Parquet does, stays."""
+        columns, origins = self.rows.to_dict(), self.cells.origins
+        deciding = outside_test(None, len(self.rows)) if deciding is None else deciding
+        for text in find_columns(self.cells.rows, names):
+            if text.name in origins:
+                columns[text.name] = typer(text, origins[text.name], deciding)
+        return replace(self, rows=pl.DataFrame(columns))
+
 
 def read_to_audit(path: Path, roles: Roles) -> Typed:
-    data = _open(path, roles.named())
-    return _with_roles(data, roles, outside_test(None, len(data.rows)))
+    return _with_roles(_open(path, roles.named()), roles, None)
 
 
 def read_to_repair(
@@ -96,8 +117,8 @@ def read_to_repair(
     deciding = _deciding(data, roles, seed)
     data = _with_roles(data, roles, deciding)
     spared = () if model_picks else (*roles.attributes, *roles.audit_attributes)
-    features = _features(data, roles, spared) if data.features is None else []
-    return replace(data, inputs=_typed(data, features, types.as_feature, deciding).rows)
+    features = _features(data, roles, *spared) if data.features is None else []
+    return replace(data, inputs=data.typed(features, types.as_feature, deciding).rows)
 
 
 def read_to_discover(path: Path, roles: Roles, seed: int | None) -> Typed:
@@ -109,7 +130,7 @@ def read_to_discover(path: Path, roles: Roles, seed: int | None) -> Typed:
     data = _open(path, every_column)
     deciding = _deciding(data, roles, seed)
     data = _with_roles(data, roles, deciding)
-    return _typed(data, _features(data, roles), as_searched, deciding)
+    return data.typed(_features(data, roles), as_searched, deciding)
 
 
 def read_to_predict(
@@ -132,10 +153,9 @@ def read_to_predict(
         typer = types.as_number if is_number(column.name) else types.as_feature
         return typer(column, origin, rows)
 
-    rows = outside_test(None, len(data.rows))
     if data.features is None:
-        data = _typed(data, data.rows.columns if reads_all else names, as_fitted, rows)
-    return _typed(data, outputs, types.as_number, rows)
+        data = data.typed(data.rows.columns if reads_all else names, as_fitted)
+    return data.typed(outputs, types.as_number)
 
 
 def feature_names(spec: BaseSpec) -> Sequence[str]:
@@ -166,28 +186,27 @@ def _open(path: Path, is_used: IsUsed) -> Typed:
     return Typed(cells.rows, inputs=cells.rows, cells=cells)
 
 
-def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series:
-    rows = outside_test(None, len(data.rows))
+def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series | None:
+    """The rows that may decide a column's type: no test row, be it marked or yet to be drawn."""
     if not data.cells.origins:
-        return rows
-    if (split := optional_column(data, roles.split, "split")) is not None:
-        split = _typed(data, [split.name], types.as_name, rows).rows[split.name]
+        return None
+    if (split := roles.split_column(data)) is not None:
+        split = data.typed([split.name], types.as_name).rows[split.name]
     elif seed is not None:
-        labels = find_column(_typed(data, [roles.label], types.as_name, rows).rows, roles.label)
+        labels = find_column(data.typed([roles.label], types.as_name).rows, roles.label)
         split = drawn_split(labels, seed, needs_training=False)
-    return outside_test(split, len(rows))
+    return outside_test(split, len(data.rows))
 
 
-def _with_roles(data: Typed, roles: Roles, deciding: pl.Series) -> Typed:
-    every_row = outside_test(None, len(deciding))
-    if (split := optional_column(data, roles.split, "split")) is not None:
-        data = _typed(data, [split.name], types.as_name, every_row)
+def _with_roles(data: Typed, roles: Roles, deciding: pl.Series | None) -> Typed:
+    if (split := roles.split_column(data)) is not None:
+        data = data.typed([split.name], types.as_name)
     is_binned = only(*roles.binned)
     attributes = (*roles.attributes, *roles.audit_attributes)
-    data = _typed(data, filter(None, [roles.id]), types.as_written, every_row)
-    data = _typed(data, [n for n in attributes if not is_binned(n)], types.as_name, deciding)
-    data = _typed(data, [*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
-    data = _typed(data, [roles.label], types.as_name, deciding)
+    data = data.typed(filter(None, [roles.id]), types.as_written)
+    data = data.typed([n for n in attributes if not is_binned(n)], types.as_name, deciding)
+    data = data.typed([*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
+    data = data.typed([roles.label], types.as_name, deciding)
     labels = find_column(data.rows, roles.label)
     if labels.dtype == pl.String and (marks := labels.filter(labels.is_in(_BLANK_MARKS))).len():
         warn(f"The label {marks[0]!r} is read as a class. If it is a blank, leave the cell empty.")
@@ -198,21 +217,9 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series) -> Typed:
             return types.respelled(column, rows)
         return types.as_feature(column, origin, rows)
 
-    return _typed(data, filter(None, [roles.predictions]), as_prediction, every_row)
+    return data.typed(filter(None, [roles.predictions]), as_prediction)
 
 
-def _features(data: Typed, roles: Roles, spared: Sequence[str] = ()) -> Sequence[str]:
-    split = optional_column(data, roles.split, "split")
-    others = (roles.label, roles.predictions, roles.id, None if split is None else split.name)
-    names = [*filter(None, others), *roles.scores, *roles.ignore, *spared]
-    taken = {column.name for column in find_columns(data.rows, names)}
-    return roles.features or [name for name in data.rows.columns if name not in taken]
-
-
-def _typed(data: Typed, names: Iterable[str], typer: Typer, deciding: pl.Series) -> Typed:
-    """Columns that their file gave a type, as Parquet does, stay as they are."""
-    columns, origins = data.rows.to_dict(), data.cells.origins
-    for text in find_columns(data.cells.rows, names):
-        if text.name in origins:
-            columns[text.name] = typer(text, origins[text.name], deciding)
-    return replace(data, rows=pl.DataFrame(columns))
+def _features(data: Typed, roles: Roles, *spared: str) -> Sequence[str]:
+    others = roles.other_columns(data, *spared)  # which refuses a misspelt name in any case
+    return roles.features or others

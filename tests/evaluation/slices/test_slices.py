@@ -3,9 +3,8 @@ import pytest
 from scipy import stats
 
 from worstgroup.core.columns import Column
-from worstgroup.evaluation.slices.conditions import Grid
 from worstgroup.evaluation.slices.confirmation import confirm, holm, p_worse
-from worstgroup.evaluation.slices.rules import search_rules
+from worstgroup.evaluation.slices.rules import Grid, search_rules
 
 RNG = np.random.default_rng(0)
 ROWS = np.arange(4000)
