@@ -43,8 +43,10 @@ class Rows:
         has the code -1.
     is_adapt : ndarray of shape (n,)
         True for an 'adapt' row, and False for a 'val' row.
-    weights, subjects : ndarray of shape (n,), or None
-        None if every row counts once, and stands alone. A subject's rows stay together in any fold.
+    subjects : ndarray of shape (n,), or None
+        None if every row stands alone. A subject's rows stay together in any fold.
+    weights : None
+        Every row counts once. The field is kept for row weights.
     seed : int
         Follows `random_state`, for whatever a method or a selection rule draws.
 
