@@ -1,4 +1,4 @@
-"""The six tasks, and what every benchmark shares."""
+"""The tasks, and what every benchmark shares."""
 
 import argparse
 import time
@@ -12,19 +12,23 @@ import polars as pl
 import worstgroup as wg
 from worstgroup.data.stores.store import open_store
 
-# name: store, attribute, split column
-SIX = {
-    "waterbirds": ("waterbirds", "place", "split"),
-    "wb-natural": ("waterbirds", "place", "split_natural"),
-    "hatexplain": ("hatexplain", "identity_any", "split"),
-    "adult": ("adult", "sex", "split"),
-    "gusto": ("gusto", "age_75plus", "split"),
-    "pacs": ("pacs", "domain", "split"),
+# The attributes that each task is scored on. Where labels are given, they are the first one's.
+WIDE = {
+    "waterbirds": ["place"],
+    "wb-natural": ["place"],
+    "hatexplain": ["identity_any"],
+    "adult": ["sex"],
+    "gusto": ["age_75plus"],
+    "pacs": ["domain"],
+    "celeba": ["male"],
+    "hatexplain-tuned": ["identity_any"],
+    "cebab": ["food", "service"],
+    "employment": ["disability", "race", "sex"],
+    "bank": ["age_group", "marital"],
+    "crash": ["sex", "age_group"],
+    "nhanes": ["age_60plus", "Race1", "Gender"],
 }
-STORED = SIX | {
-    "celeba": ("celeba", "male", "split"),
-    "hatexplain-tuned": ("hatexplain-tuned", "identity_any", "split"),
-}
+SIX = list(WIDE)[:6]
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,17 @@ class Case:
 
 
 def stored_case(data, name, attributes=None):
-    folder, attribute, split = STORED[name]
+    folder, split = ("waterbirds", "split_natural") if name == "wb-natural" else (name, "split")
     store = open_store(Path(data) / "tasks" / folder)
     features = np.asarray(store.features, dtype=np.float32)
-    labels = np.unique(store.rows["label"].to_numpy(), return_inverse=True)[1]
-    columns = store.rows.select(attributes or attribute)
-    return Case(name, features, store.head(features), labels, columns, store.rows[split].to_numpy())
+    classes, labels = np.unique(store.rows["label"].to_numpy(), return_inverse=True)
+    if store.head is None:
+        chances = store.rows.select(f"p_{label}" for label in classes).to_numpy()
+        logits = np.log(np.maximum(chances, 1e-7))
+    else:
+        logits = store.head(features)
+    columns = store.rows.select(attributes or WIDE[name][0])
+    return Case(name, features, logits, labels, columns, store.rows[split].to_numpy())
 
 
 def six_tasks(data):

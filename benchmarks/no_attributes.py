@@ -6,13 +6,13 @@ from unittest.mock import patch
 import numpy as np
 from cases import SIX, arguments, figures, print_figures, print_header, print_row, six_tasks
 from development import development_set, no_shortcut, with_label_noise
+from worstgroup.methods.group_inference.guesses import cells, weak_probe_errors
 
 from worstgroup.methods import MARLA
 from worstgroup.methods.auto import no_attributes as auto
 from worstgroup.methods.contract import Scorer, SelectionRule
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.group_inference import evidence
-from worstgroup.methods.group_inference.guesses import cells, weak_probe_errors
 from worstgroup.methods.published.xrm import twin_errors
 
 

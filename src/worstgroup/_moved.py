@@ -16,7 +16,7 @@ _MOVED = {
     "core.prototypes": "core.correction",
     "methods.choice": "methods.selection.choice",
     "methods.inference": "methods.group_inference",
-    "methods.inference.evidence": "methods.group_inference.evidence",
+    "methods.inference.evidence": "methods.group_inference.shortcuts",
     "methods.threshold": "methods.selection.threshold",
     "workflow.base_model": "models.base",
     "workflow.result": "workflow.repair.result",

@@ -100,6 +100,15 @@ class Design:
             return margins(logits, self.labels)
         return logits[..., 0, :] * (2 * self.labels - 1).astype(logits.dtype)
 
+    def pull_back_margins(self, logits: Floats, by_margin: Floats) -> Floats:
+        """From derivatives by `margins_of(logits)` to those by the logits."""
+        if self.outputs == 1:
+            return (by_margin * (2 * self.labels - 1))[:, None].astype(logits.dtype)
+        classes = np.arange(self.outputs)[:, None]
+        is_own = self.labels == classes
+        is_rival = np.where(is_own, -np.inf, logits).argmax(axis=1)[:, None] == classes
+        return np.asarray(by_margin[:, None] * (is_own.astype(np.int8) - is_rival), logits.dtype)
+
     def margins(self, parameters: Floats) -> Floats:
         """batch × rows."""
         parts = [

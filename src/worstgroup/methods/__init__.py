@@ -7,7 +7,7 @@ from worstgroup.methods.auto import Auto
 from worstgroup.methods.conformance import check_method
 from worstgroup.methods.contract import Candidates, Job, Method, Search
 from worstgroup.methods.from_weights import FromWeights
-from worstgroup.methods.group_inference.evidence import WorstInferredGroup
+from worstgroup.methods.group_inference.shortcuts import WorstInferredGroup
 from worstgroup.methods.marla import MARLA
 from worstgroup.methods.published.afr import AFR
 from worstgroup.methods.published.cvar_dro import CVaRDRO

@@ -204,6 +204,8 @@ class Search:
         Why the method found the evidence too thin for any change at all.
     streams : bool, default False
         Whether the final fit reads all held-out rows, and not just their sample.
+    notes : tuple of str, optional
+        What the user should know if one of these candidates is chosen.
 
     Examples
     --------
@@ -223,6 +225,7 @@ class Search:
     spreads: Mapping[str, Spread] = field(default_factory=dict)
     declined: str | None = None
     streams: bool = False
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -230,8 +233,8 @@ class Scorer:
     """A rule bound to the selection rows.
 
     `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
-    features and labels, so that test rows can be shown by it too. With `takes_last`, the choice
-    is the last candidate that beats the original, not the one of the highest score.
+    features and labels, so that test rows can be shown by it too. With `takes_last`, the method
+    vouches for every candidate, and the choice is the last that is within the goal's limits.
     """
 
     name: str

@@ -1,17 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy import special
-from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score
-from sklearn.neighbors import NearestCentroid
-from synthetic import held_out, no_shortcut, spurious
+from synthetic import collapsed, held_out, no_shortcut, spurious
 
-from worstgroup.methods.fitting.cross_fit import HeadSpace
-from worstgroup.methods.group_inference import guesses as coarse
-from worstgroup.methods.group_inference.evidence import chance_label_is_right
-from worstgroup.methods.group_inference.guesses import SMALLEST_CELL, cells
+from worstgroup.core.rows import Rows
+from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
+from worstgroup.methods.group_inference.cuts import SMALLEST_CELL, CutGroups, cells
 from worstgroup.methods.group_inference.mixture import hidden_attributes
+from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.shortcuts import find_shortcuts
 from worstgroup.methods.published.xrm import twin_errors
+from worstgroup.methods.tuning import TUNING
 
 
 def agreement(flag, truth):
@@ -29,18 +29,36 @@ def test_the_mixture_finds_nothing_in_one_gaussian_a_class(seed):
     assert hidden_attributes(HeadSpace.of(held_out(no_shortcut(seed=seed)))) == []
 
 
-def test_the_weak_probe_is_the_nearest_class_mean():
-    rows = held_out(spurious(n_classes=3))
-    expected = NearestCentroid().fit(rows.features, rows.labels).predict(rows.features)
-    np.testing.assert_array_equal(
-        coarse.weak_probe_errors(HeadSpace.of(rows)), expected != rows.labels
-    )
+def own_decision(rows):
+    return OwnDecision(CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0)))
 
 
-def test_feature_clusters_agree_with_k_means():
-    rows = held_out(spurious())
-    expected = KMeans(2, n_init=5, random_state=0).fit_predict(rows.features)
-    assert adjusted_rand_score(coarse.feature_clusters(HeadSpace.of(rows)), expected) > 0.8
+def test_a_cluster_is_a_shortcut_only_if_the_model_leans_on_it():
+    problem = spurious()
+    rows, place = held_out(problem), problem.place[problem.rows("adapt", "val")]
+    best = find_shortcuts(own_decision(rows))[0]
+    assert agreement(best.cut.flag(rows.features, rows.labels), place) > 0.96
+    blind_to_place = replace(rows, logits=4 * rows.features[:, :2])
+    assert find_shortcuts(own_decision(blind_to_place)) == []
+
+
+def test_features_that_repeat_the_decision_are_collapsed_and_others_are_not():
+    features, labels, logits = collapsed()
+    assert own_decision(Rows(labels, (0, 1), features, logits)).is_collapsed
+    assert not own_decision(held_out(no_shortcut())).is_collapsed
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_cuts_figures_are_shrunk_means_of_the_rows_that_count(n_classes):
+    rows, rng = held_out(spurious(600, n_classes)), np.random.default_rng(0)
+    flags, seen = rng.random((4, len(rows))) < 0.3, rng.random((2, len(rows))) < 0.8
+    values, borrowed = rng.random((2, len(rows))), TUNING.borrowed_rows
+    means = replace(CutGroups.of(rows, list(flags)), seen=seen.astype(np.float32)).means(values)
+    for fit, cut, side, label in np.ndindex(means.shape):
+        in_class = seen[fit] & (rows.labels == label)
+        inside = values[fit, in_class & (flags[cut] == side)]
+        total = inside.sum() + borrowed * values[fit, in_class].mean()
+        assert means[fit, cut, side, label] == pytest.approx(total / (len(inside) + borrowed))
 
 
 def test_a_class_stays_whole_when_one_part_is_too_small():
@@ -51,17 +69,6 @@ def test_a_class_stays_whole_when_one_part_is_too_small():
     groups = cells(rows, flag)
     assert [key.label for key in groups.keys] == [0, 1, 1]
     assert groups.sizes.sum() == len(rows)
-
-
-def test_swapped_labels_are_told_from_hard_rows():
-    rng = np.random.default_rng(0)
-    logits = 6 * rng.normal(size=5000)
-    margins = np.where(rng.random(5000) < special.expit(logits), logits, -logits)
-    assert chance_label_is_right(margins, 2) is None
-    is_swapped = rng.random(5000) < 0.1
-    chance = chance_label_is_right(np.where(is_swapped, -margins, margins), 2)
-    assert chance[is_swapped].mean() < 0.5
-    assert chance[~is_swapped].mean() > 0.9
 
 
 def test_xrm_twins_err_mostly_on_the_minority():

@@ -5,6 +5,7 @@ import signal
 import socket
 import tracemalloc
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -80,7 +81,7 @@ def test_a_sample_keeps_the_few_rows_that_have_attributes(small_memory):
 
 
 def test_auto_uses_the_attributes_when_small_groups_swell_its_sample(monkeypatch):
-    monkeypatch.setattr(auto, "_CROSS_FITTED_CELLS", 600)
+    monkeypatch.setattr(auto, "TUNING", replace(auto.TUNING, most_cells=600))
     place = np.where(np.arange(9000) < 90, PROBLEM.place, np.nan)
     result = PROBLEM.repair(method="auto", attributes={"place": place})
     assert len(result.rows["selection"]) > 300

@@ -1,4 +1,4 @@
-"""`auto` itself, and its search when some attributes are known."""
+"""`auto`: a head for the named groups, one for any shortcut, and a hedge over the rest."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -6,34 +6,42 @@ from typing import ClassVar
 import numpy as np
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.loss import Design
-from worstgroup.core.solver import solve_path
-from worstgroup.core.splits import Splitter
-from worstgroup.methods.auto.no_attributes import search_without_attributes
+from worstgroup.core.options import require_option
+from worstgroup.core.types import Floats
+from worstgroup.methods.auto.blanks import spread_groups
+from worstgroup.methods.auto.hedge import Hedge
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
-from worstgroup.methods.details import Spread
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
-from worstgroup.methods.fitting.minimax import PENALTIES, average_the_best, minimax_heads
-from worstgroup.methods.marla.cross_fitted import marla_heads
+from worstgroup.methods.fitting.minimax import average_the_best, minimax_heads
+from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.shortcuts import Shortcut, find_shortcuts, inferred_scorer
 from worstgroup.methods.marla.method import MARLA
-from worstgroup.methods.ssa.spreading import filled, spread_attribute
+from worstgroup.methods.tuning import TUNING
 
-# Cross-fitting costs rows × classes. Past this, rows are sampled or, with many classes, MARLA runs.
-_CROSS_FITTED_CELLS, _MOST_CLASSES = 120_000, 20
-_CROSS_FITTED_PRODUCTS = 8_000_000  # rows × classes × components
-# For the second opinion on a blank attribute.
-_POSTERIOR_PENALTIES = np.geomspace(3e-2, 3e-6, 9)
-_CLASS_PENALTY = 1e-3
-_FOLDS = 5
-# A rare value's chance is spread thinly over many rows that lack it. Squaring gathers it.
-_SHARPENING = 2
+THIN_EVIDENCE = (
+    "The original model was kept, because no class or plausible group gained more than chance "
+    "would give. That does not show that no group is failing: attributes on some rows would tell."
+)
+COLLAPSED = (
+    "The features mostly repeat the model's own decision, as a fine-tuned network's last layer "
+    "does, so they show few groups. Attributes on some rows, or an earlier layer, would show more."
+)
+HEDGED = (
+    "Groups that you did not name seem to fare much worse, so the repair protects them too. On "
+    "held-out rows that cost the worst named group {cost:.1f} points. To aim at the named groups "
+    "alone, use Auto(hedge=False), or --option hedge=false."
+)
 
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Cross-fit a few kinds of head on whatever is known of the groups, and average the best.
+    """Protect the named groups first, then any hidden shortcut, then many plausible groups.
 
-    It has no options.
+    Parameters
+    ----------
+    hedge : bool, default True
+        Whether to protect groups that nobody named. If False, only the attributes' groups count
+        or, with no attributes, the classes and any hidden shortcut.
 
     Examples
     --------
@@ -44,81 +52,109 @@ class Auto(Method):
     'auto'
     """
 
+    hedge: bool = True
     supervision: ClassVar[Supervision] = "any"
+
+    def __post_init__(self) -> None:
+        require_option(isinstance(self.hedge, bool | np.bool_), "hedge must be true or false.")
 
     def most_rows(self, width: int, n_classes: int) -> int:
         most = super().most_rows(width, n_classes)
-        if n_classes > _MOST_CLASSES:
+        if n_classes > TUNING.most_classes:
             return most
-        products = _CROSS_FITTED_PRODUCTS // min(max(width, 1), MAX_RANK)
-        return min(most, min(_CROSS_FITTED_CELLS, products) // n_classes)
+        products = TUNING.most_products // min(max(width, 1), MAX_RANK)
+        return min(most, min(TUNING.most_cells, products) // n_classes)
 
     def search(self, job: Job) -> Search:
+        rows = job.rows
         # A sample keeps extra rows of its small groups, so its size alone must not decide.
-        n_classes = job.rows.n_classes
-        if n_classes > _MOST_CLASSES and len(job.rows) * n_classes > _CROSS_FITTED_CELLS:
+        if rows.n_classes > TUNING.most_classes and len(rows) * rows.n_classes > TUNING.most_cells:
             return MARLA(intercept=True).search(job)
-        space = HeadSpace.of(job.rows)
-        if not job.rows.attributes:
-            return search_without_attributes(job, space)
-        if job.rows.has_all_attributes.all():
-            return _with_groups(job, space, job.rows.groups, "worst group")
-        return _with_few_attributes(job, space)
+        space = HeadSpace.of(rows)
+        search = _with_attributes if rows.attributes else _without_attributes
+        return search(job, space, self.hedge)
 
 
-def _with_few_attributes(job: Job, space: HeadSpace) -> Search:
-    rows = job.rows
-    job.progress("Spreading attributes", 0, 3)
-    spreads = {name: spread_attribute(space, name, job.rng) for name in rows.attributes}
-    second = {name: attribute_posterior(space, name, job.rng) for name in rows.attributes}
-    groups = Groups.union(
-        [filled(rows, spreads, soft=False).groups, filled(rows, second, soft=True).groups]
-    )
-    search = _with_groups(job, space, groups, "worst spread group", labelled=rows.groups)
-    return replace(search, spreads=spreads)
+def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
+    rows, goal, classes = job.rows, job.rows.goal, job.rows.class_groups
+    job.progress("Inferring groups", 0, 2)
+    own = OwnDecision(CrossFit.of(space, classes, job.rng))
+    shortcuts = find_shortcuts(own)
+    hedge = Hedge.of(own, shortcuts, with_cuts=hedges)
+    job.progress("Fitting heads", 1, 2)
+    blends = _protecting_head(own, shortcuts, hedge).blends()
+    gains = hedge.value(blends.margins)[0] - hedge.value(rows.base_margins[None])[0]
+    is_sound = (gains > 0) & (gains.max() > goal.noise(classes).max())
+    if not shortcuts:
+        # An attribute that the model ignores fares as the classes do, and must not lose by a guess.
+        floor = goal.worst(rows.base_margins, classes) - TUNING.tolerance
+        is_sound &= goal.worst(blends.margins, classes) >= floor
+    notes = (COLLAPSED,) if own.is_collapsed else ()
+    suspects = [shortcut.cut for shortcut in shortcuts]
+    if not is_sound.any():
+        scorer, declined = inferred_scorer(rows, suspects), " ".join([THIN_EVIDENCE, *notes])
+        return Search([], rows.all_rows, rows.all_rows, scorer, declined=declined)
+    scorer = replace(inferred_scorer(rows, suspects or hedge.heaviest_cuts()), takes_last=True)
+    search = blends.take(is_sound).search("strength", STRENGTHS[is_sound].round(2), scorer)
+    return replace(search, notes=notes)
 
 
-def _with_groups(
-    job: Job, space: HeadSpace, groups: Groups, rule: str, labelled: Groups | None = None
-) -> Search:
-    job.progress("Fitting heads", 1, 3)
-    groups = groups.covering(job.rows.class_groups)
+def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
+    rows, is_complete = job.rows, job.rows.has_all_attributes.all()
+    job.progress("Forming groups", 0, 2)
+    groups, spreads = (rows.groups, {}) if is_complete else spread_groups(space, job.rng)
+    groups = groups.covering(rows.class_groups)
+    job.progress("Fitting heads", 1, 2)
     fits = CrossFit.of(space, groups, job.rng)
-    members = [minimax_heads(fits, groups), marla_heads(fits, class_balanced=False)]
-    if labelled is not None and len(labelled):
-        members.append(fits.heads(fits.path(fits.group_weights(labelled), PENALTIES)))
-    scorer = Scorer(rule, groups, tuple(job.rows.attributes), smooth=True)
-    blends = average_the_best(Heads.join(members), groups).blends()
-    return blends.search("strength", STRENGTHS.round(2), scorer)
+    members = [minimax_heads(fits, groups)]
+    if not is_complete and len(rows.groups):
+        members.append(fits.heads(fits.path(fits.group_weights(rows.groups), TUNING.penalties)))
+    named = average_the_best(Heads.join(members), groups)
+    rule = "worst group" if is_complete else "worst spread group"
+    scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
+    hedged = _hedged(OwnDecision(fits), named, groups) if hedges else None
+    search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
+    if hedged is None:
+        return replace(search, spreads=spreads)
+    alone, shared = 100 * rows.goal.worst(Heads.join([named, hedged]).margins, groups)
+    notes = (HEDGED.format(cost=max(alone - shared, 0)),)
+    return replace(search, scorer=replace(scorer, takes_last=True), spreads=spreads, notes=notes)
 
 
-def attribute_posterior(space: HeadSpace, name: str, rng: np.random.Generator) -> Spread:
-    """A second opinion on a blank attribute, for when SSA's predictor learns the class instead.
+def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
+    """Named groups give way only to groups that are far worse off, and never below the original."""
+    rows = own.fits.space.rows
 
-    The held-out rows' classes are known, so this predictor is told the class outright and sees only
-    how each row differs from its class's mean. It is tuned for calibration, not accuracy.
-    """
-    rows, column = space.rows, space.rows.attributes[name]
-    labelled, n_values = np.flatnonzero(column.known), len(column.values)
-    probabilities = np.eye(n_values)[column.codes]
-    if len(labelled) == len(rows) or n_values == 1:
-        return Spread(column, probabilities)
-    classes = rows.class_groups
-    within = space.components.T - classes.to_rows(classes.means(space.components.T))
-    columns = np.vstack([within, classes.membership.toarray()], dtype=np.float32)
-    design = Design.of(columns, np.zeros((len(rows), n_values)), np.maximum(column.codes, 0))
+    def worst(heads: Heads) -> Floats:
+        return np.asarray(rows.goal.smooth_by_group(heads.margins, groups).min(axis=1))
 
-    known = design.take(labelled)
-    folds = Splitter(rows.labels[labelled] * n_values + known.labels, rng).folds(_FOLDS)
-    weights = (folds != np.arange(_FOLDS + 1)[:, None]) / len(labelled)
-    is_component = np.tile(np.arange(len(columns)) < len(within), (_FOLDS + 1, 1))
-    ridges = (
-        design.ridge(np.where(is_component, penalty, _CLASS_PENALTY))
-        for penalty in _POSTERIOR_PENALTIES
+    shortcuts = find_shortcuts(own)
+    hedge = Hedge.of(own, shortcuts)
+    original, unaided, level = worst(
+        Heads.join([Heads.untouched(named.space), own.rescaled, named])
     )
-    best = min(
-        solve_path(known, weights, ridges),
-        key=lambda fits: float(known.losses(fits)[folds, np.arange(len(folds))].mean()),
-    )
-    guessed = design.probabilities(_SHARPENING * best[-1:])[0].T
-    return Spread(column, np.where(column.known[:, None], probabilities, guessed))
+    others = hedge.value(named.margins)[0][0]
+    floor = others + TUNING.named_share * (level - unaided)
+    floor = max(floor, level - TUNING.named_most_loss, original - TUNING.tolerance)
+    if floor > level - TUNING.tolerance:
+        return None
+    joint = replace(hedge, certain=[*hedge.certain, (groups, TUNING.named_weight)])
+    blends = named.towards(_protecting_head(own, shortcuts, joint))
+    is_sound = (worst(blends) >= floor) & (hedge.value(blends.margins)[0] > others)
+    return blends.take(np.flatnonzero(is_sound)[-1:]) if is_sound.any() else None
+
+
+def _protecting_head(own: OwnDecision, shortcuts: list[Shortcut], hedge: Hedge) -> Heads:
+    """A shortcut's groups get a minimax head, as if named. The hedge joins in if that scores."""
+    fits = own.fits
+    hedged = hedge.fit(fits, own.best if own.features_add else own.rescaled)
+    if not shortcuts:
+        return hedged
+    heads = [
+        average_the_best(minimax_heads(fits, found.groups, TUNING.penalties[1:-1]), found.groups)
+        for found in shortcuts
+    ]
+    evened = Heads.join(heads).mean([found.weight for found in shortcuts])
+    blends = Heads.join([evened, evened.towards(hedged)])
+    values = hedge.value(blends.margins)[0]
+    return blends.take(np.flatnonzero(values > values.max() - TUNING.tolerance)[:1])

@@ -102,6 +102,17 @@ class Heads:
     def margins(self) -> Floats:
         return self.space.design.margins_of(self.logits)
 
+    @property
+    def class_logits(self) -> Floats:
+        """batch × classes × rows, also when there are two classes."""
+        is_single = self.logits.shape[1] == 1
+        return np.concatenate([-self.logits, self.logits], axis=1) / 2 if is_single else self.logits
+
+    def mean(self, weights: Sequence[float]) -> "Heads":
+        """At one scale, or a head with small logits would have no say."""
+        shares = np.array(weights) / (np.sqrt(np.mean(self.logits**2, axis=(1, 2))) + 1e-12)
+        return self.blend(shares / shares.sum())
+
     def blend(self, shares: Floats) -> "Heads":
         """One head for each row of `shares`, which sum to 1. Averaged heads are still linear."""
         shares = np.atleast_2d(shares).astype(self.logits.dtype)
@@ -112,7 +123,12 @@ class Heads:
         ends = Heads.join([Heads.untouched(self.space), self])
         return ends.blend(np.column_stack([1 - STRENGTHS, STRENGTHS]))
 
-    def take(self, keep: Mask) -> "Heads":
+    def towards(self, other: "Heads") -> "Heads":
+        """Blends of this head with another, which end at the other."""
+        ends = Heads.join([self, other])
+        return Heads.join([ends.mean([1 - share, share]) for share in STRENGTHS])
+
+    def take(self, keep: Mask | Ints) -> "Heads":
         return Heads(self.space, self.logits[keep], self.parameters[keep])
 
     def search(self, name: str, values: Floats, scorer: Scorer | None = None) -> Search:
@@ -150,8 +166,9 @@ class CrossFit:
         masked /= np.maximum(masked.sum(axis=1, keepdims=True), 1e-30)
         return solve(self.space.design, masked, self.ridge(penalties), start, SEARCH_TOLERANCE)
 
-    def path(self, weights: Floats, penalties: Floats) -> Floats:
+    def path(self, weights: Floats, grid: Sequence[float] | Floats) -> Floats:
         """Like `solve` for one set of weights, but each penalty starts from the one before."""
+        penalties = np.asarray(grid)
         solutions = [self.solve(weights, penalties[:1])]
         for penalty in penalties[1:]:
             solutions.append(self.solve(weights, np.array([penalty]), solutions[-1]))

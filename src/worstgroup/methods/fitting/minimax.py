@@ -8,35 +8,27 @@ import numpy as np
 from scipy import special
 
 from worstgroup.core.groups import Groups
+from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.types import Floats
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads
+from worstgroup.methods.tuning import TUNING
 
-PENALTIES = np.geomspace(4e-3, 4e-6, 5)
-_STEPS = 10
 _FIRST_RATE, _LONGEST_STEP = 2.0, 0.5
-# In standard errors: the gap in accuracy that is worth a factor e in weight, and a group's margin.
-_SHRINKAGE, _CAUTION = 2.0, 0.5
-_CLOSE = 0.3  # standard errors of the noisiest group
 
 
-def minimax_heads(
-    fits: CrossFit, groups: Groups, penalties: Floats = PENALTIES, solutions: Floats | None = None
-) -> Heads:
-    """For each penalty, the head with equal group weights and the one with tuned weights.
-
-    `solutions` are the former's, if they are known already.
-    """
-    if solutions is None:
-        solutions = fits.path(fits.group_weights(groups), penalties)
+def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties) -> Heads:
+    """For each penalty, the head with equal group weights and the one with tuned weights."""
+    penalties = as_grid(grid)
+    solutions = fits.path(fits.group_weights(groups), penalties)
     heads = equal = fits.heads(solutions)
     goal = fits.space.rows.goal
     noise = goal.noise(groups)
     log_shares: Floats = np.zeros((len(penalties), len(groups)))
     rate, last_pull = np.full_like(log_shares, _FIRST_RATE), 0 * log_shares
-    for _ in range(_STEPS):
+    for _ in range(TUNING.steps):
         shares = special.softmax(log_shares, axis=1)
-        accuracy = goal.smooth_by_group(heads.margins, groups) - _CAUTION * noise
-        pull = -_centred(accuracy, shares) - _SHRINKAGE * noise * _centred(log_shares, shares)
+        accuracy = goal.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
+        pull = -_centred(accuracy, shares) - TUNING.shrinkage * noise * _centred(log_shares, shares)
         # How strongly accuracy answers to weight varies a hundredfold between data sets.
         rate *= np.select([pull * last_pull < 0, pull * last_pull > 0], [0.5, 1.3], 1)
         log_shares = log_shares + np.clip(rate * pull, -_LONGEST_STEP, _LONGEST_STEP)
@@ -50,7 +42,7 @@ def minimax_heads(
 def average_the_best(heads: Heads, groups: Groups) -> Heads:
     """Averaging the heads that are within noise of the best beats picking one of them."""
     goal = heads.space.rows.goal
-    closeness = _CLOSE * goal.noise(groups).max()
+    closeness = TUNING.closeness * goal.noise(groups).max()
     return heads.blend(special.softmax(goal.smooth_worst(heads.margins, groups) / closeness))
 
 

@@ -6,39 +6,22 @@ A background or a writing style behaves so, and mere difficulty does not: one Ga
 no better with `a` than without. The fit is by EM, from a cut along each of MARLA's directions.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.fitting.cross_fit import HeadSpace
+from worstgroup.methods.group_inference.cuts import Cut
+from worstgroup.methods.tuning import TUNING
 
-_STARTS = 6
-# With more components, EM drifts to clusters that have nothing to do with the errors.
-_COMPONENTS_BEYOND_CLASSES, _MOST_COMPONENTS = 6, 32
-_EM_STEPS = 25
-_RIDGE = 0.02
-_LEAST_EVIDENCE = 0.04  # log-likelihood gained, a row
-_CHANCE_EVIDENCE = 2.0  # in all, for each parameter: twice what AIC asks
+_MOST_COMPONENTS, _EM_STEPS, _RIDGE = 32, 25, 0.02
 _ALIKE = 0.1
 
 
-@dataclass(frozen=True)
-class HiddenAttribute:
-    """A linear rule on the raw features, with one offset a class, so it applies to new rows."""
-
-    weight: Floats
-    offsets: Floats
-
-    def flag(self, features: Floats, labels: Ints) -> Mask:
-        return np.asarray(features @ self.weight + self.offsets[labels] > 0)
-
-
-def hidden_attributes(space: HeadSpace) -> list[HiddenAttribute]:
+def hidden_attributes(space: HeadSpace) -> list[Cut]:
     """The distinct attributes for which the rows really fall into two clusters."""
     rows = space.rows
-    width = min(rows.n_classes + _COMPONENTS_BEYOND_CLASSES, _MOST_COMPONENTS)
+    width = min(rows.n_classes + TUNING.starts, _MOST_COMPONENTS)
     points = space.components[:, :width].astype(np.float64)
     sizes = np.bincount(rows.labels, minlength=rows.n_classes)
     means = np.zeros((rows.n_classes, points.shape[1]))
@@ -49,17 +32,18 @@ def hidden_attributes(space: HeadSpace) -> list[HiddenAttribute]:
     covariance = within.T @ within / len(rows)
     covariance += _RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
     whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    least = max(_LEAST_EVIDENCE, _CHANCE_EVIDENCE * (width + rows.n_classes) / len(rows))
+    # Twice what AIC asks of each parameter.
+    least = max(TUNING.least_evidence, 2 * (width + rows.n_classes) / len(rows))
 
     along_errors, error_weights = space.error_subspace
-    found: list[HiddenAttribute] = []
+    found: list[Cut] = []
     flags: list[Mask] = []
-    for start in along_errors.T[:_STARTS] > 0:
+    for start in along_errors.T[: TUNING.starts] > 0:
         direction, offsets, evidence = _fit(within @ whitening, rows.labels, sizes, start)
         on_points = whitening @ direction
         weight = space.basis.directions[:, :width] @ on_points
         centre = 0.0 if space.basis.centre is None else space.basis.centre @ weight
-        attribute = HiddenAttribute(weight.astype(np.float32), offsets - means @ on_points - centre)
+        attribute = Cut(weight.astype(np.float32), offsets - means @ on_points - centre)
         flag = attribute.flag(rows.features, rows.labels)
         if evidence > least and not any(_alike(flag, other, error_weights) for other in flags):
             found.append(attribute)

@@ -18,11 +18,10 @@ import numpy as np
 from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace, head_ridge
+from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, HeadSpace, head_ridge
+from worstgroup.methods.tuning import TUNING
 
-_MOST_UNEXPLAINED = 0.08  # of the distance between a split's side and its class
-_LEAST_GAIN = 0.05  # of the class-balanced loss
-_PENALTIES = np.array([1e3, 1e-2, 1e-3, 1e-4])  # the first leaves only a scale and an intercept
+_PENALTIES = (1e3, 1e-2, 1e-3, 1e-4)  # the first leaves only a scale and an intercept
 _COMPONENTS = 32
 _ROWS_A_BIN, _MOST_BINS, _SMALLEST_BIN = 20, 50, 5
 _KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
@@ -43,7 +42,26 @@ class OwnDecision:
         return cls(replace(fits, space=HeadSpace(rows, space.basis, rows.design(space.basis))))
 
     def is_all_of(self, flag: Mask) -> bool:
-        return self.unexplained(flag) < _MOST_UNEXPLAINED and not self._features_add
+        return self.unexplained(flag) < TUNING.most_unexplained and not self.features_add
+
+    @property
+    def is_collapsed(self) -> bool:
+        """Whether the features as a whole say no more than the logits do."""
+        left, whole = ((part**2).sum() for part in self._centred)
+        return bool(left < (1 - TUNING.most_explained) * whole and not self.features_add)
+
+    @property
+    def rescaled(self) -> Heads:
+        """The model with only its scale and its thresholds refitted, on equal classes."""
+        return self._heads.take(np.array([0]))
+
+    @property
+    def best(self) -> Heads:
+        return self._heads.take(self._losses.argmin(axis=0, keepdims=True))
+
+    @property
+    def features_add(self) -> bool:
+        return bool(self._losses.min() < (1 - TUNING.least_gain) * self._losses[0])
 
     def unexplained(self, flag: Mask) -> float:
         """How far the flagged rows lie from rows of like margin, over how far from their class."""
@@ -75,11 +93,14 @@ class OwnDecision:
         return left, _less_means(points, rows.labels)
 
     @cached_property
-    def _features_add(self) -> bool:
-        fits, classes = self.fits, self.fits.space.rows.class_groups
-        margins = fits.heads(fits.path(fits.group_weights(classes), _PENALTIES)).margins
-        losses = classes.means(np.logaddexp(0, -margins)).mean(axis=1)
-        return bool(losses[1:].min() < (1 - _LEAST_GAIN) * losses[0])
+    def _heads(self) -> Heads:
+        fits = self.fits
+        return fits.heads(fits.path(fits.group_weights(fits.space.rows.class_groups), _PENALTIES))
+
+    @cached_property
+    def _losses(self) -> Floats:
+        classes = self.fits.space.rows.class_groups
+        return np.asarray(classes.means(np.logaddexp(0, -self._heads.margins)).mean(axis=1))
 
 
 def _curves_of(logits: Floats) -> Floats:

@@ -17,7 +17,7 @@ from worstgroup.core.solver import solve
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import Job, Method, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, head_ridge
-from worstgroup.methods.group_inference.guesses import cells
+from worstgroup.methods.group_inference.cuts import cells
 from worstgroup.methods.published.group_dro import GroupDRO
 
 REFERENCE_PENALTY = 1e-2

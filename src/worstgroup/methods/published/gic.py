@@ -20,7 +20,7 @@ from worstgroup.core.solver import SEARCH_TOLERANCE, minimise, solve
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import Job, Method, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, balanced_search, head_ridge
-from worstgroup.methods.group_inference.guesses import cells
+from worstgroup.methods.group_inference.cuts import cells
 
 PENALTY = 1e-2
 

@@ -16,7 +16,7 @@ from worstgroup.core.loss import Design
 from worstgroup.core.types import Mask
 from worstgroup.methods.contract import Job, Method, Scorer, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, balanced_search
-from worstgroup.methods.group_inference.guesses import cells
+from worstgroup.methods.group_inference.cuts import cells
 
 RATES = (0.3, 1.0, 3.0, 10.0)
 STEPS = 30

@@ -88,7 +88,9 @@ def choose(
     contest = _Contest(rows, scorer)
     shift = contest.best_of(shifts(rows), "threshold")
     winner = contest.best_of(search.candidates, "method")
-    if shift_as_fallback and winner is contest.original and not search.declined:
+    # A shift can cost groups that the scorer does not hold, and that the method has looked after.
+    may_shift = shift_as_fallback and not search.declined and not scorer.takes_last
+    if may_shift and winner is contest.original:
         winner = shift
     selection = Selection(
         scorer.name,
@@ -117,6 +119,7 @@ class _Contest:
     def best_of(self, batches: Iterable[Candidates], source: Source) -> _Entry:
         """The best candidate, or the original if none scores higher. Accuracy breaks ties."""
         best, to_beat = self.original, (self.original.score, np.inf)
+        takes_last = self._scorer.takes_last and source == "method"
         for batch in batches:
             worst = self._goal.worst(batch.margins, self._scorer.groups)
             scores = self._scorer.score(self._goal, batch.margins) if self._scorer.smooth else worst
@@ -129,10 +132,9 @@ class _Contest:
                 )
                 self.points.append(point)
                 standing = (float(scores[index]), point.accuracy)
-                if point.accuracy >= self._floor and standing > to_beat:
+                if point.accuracy >= self._floor and (takes_last or standing > to_beat):
                     best = _Entry(point, standing[0], partial(batch.build, index))
-                    takes_last = self._scorer.takes_last and source == "method"
-                    to_beat = to_beat if takes_last else standing
+                    to_beat = standing
         return best
 
 

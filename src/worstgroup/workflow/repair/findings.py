@@ -63,6 +63,8 @@ class Findings:
             rank = sample.view.axes.shape[1]
             yield f"The sparse features were repaired along their {rank} leading directions."
         yield from self.choice.fitted.details.notes
+        if self.choice.selection.chosen.source == "method":
+            yield from self.choice.search.notes
         if self.choice.search.declined:
             yield self.choice.search.declined
         if self.judged.before:

@@ -14,7 +14,7 @@ from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.audit import Auditor
 from worstgroup.evaluation.comparison import Comparison, Verdict, compare_outcomes
 from worstgroup.evaluation.score_metrics import Scores
-from worstgroup.methods.group_inference.guesses import SMALLEST_CELL
+from worstgroup.methods.group_inference.cuts import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.view import View, shifted
 from worstgroup.report.record import JudgedOn, Suspected

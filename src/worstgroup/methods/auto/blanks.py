@@ -1,0 +1,52 @@
+"""Fill in blank attributes twice, so that the heads must do well on both sets of groups."""
+
+import numpy as np
+
+from worstgroup.core.groups import Groups
+from worstgroup.core.loss import Design
+from worstgroup.core.solver import solve_path
+from worstgroup.core.splits import Splitter
+from worstgroup.methods.details import Spread
+from worstgroup.methods.fitting.cross_fit import N_FOLDS, HeadSpace
+from worstgroup.methods.ssa.spreading import filled, spread_attribute
+from worstgroup.methods.tuning import TUNING
+
+
+def spread_groups(space: HeadSpace, rng: np.random.Generator) -> tuple[Groups, dict[str, Spread]]:
+    rows = space.rows
+    spreads = {name: spread_attribute(space, name, rng) for name in rows.attributes}
+    second = {name: attribute_posterior(space, name, rng) for name in rows.attributes}
+    both = [filled(rows, spreads, soft=False).groups, filled(rows, second, soft=True).groups]
+    return Groups.union(both), spreads
+
+
+def attribute_posterior(space: HeadSpace, name: str, rng: np.random.Generator) -> Spread:
+    """A second opinion on a blank attribute, for when SSA's predictor learns the class instead.
+
+    The held-out rows' classes are known, so this predictor is told the class outright and sees only
+    how each row differs from its class's mean. It is tuned for calibration, not accuracy.
+    """
+    rows, column = space.rows, space.rows.attributes[name]
+    labelled, n_values = np.flatnonzero(column.known), len(column.values)
+    probabilities = np.eye(n_values)[column.codes]
+    if len(labelled) == len(rows) or n_values == 1:
+        return Spread(column, probabilities)
+    classes = rows.class_groups
+    within = space.components.T - classes.to_rows(classes.means(space.components.T))
+    columns = np.vstack([within, classes.membership.toarray()], dtype=np.float32)
+    design = Design.of(columns, np.zeros((len(rows), n_values)), np.maximum(column.codes, 0))
+
+    known = design.take(labelled)
+    folds = Splitter(rows.labels[labelled] * n_values + known.labels, rng).folds(N_FOLDS)
+    weights = (folds != np.arange(N_FOLDS + 1)[:, None]) / len(labelled)
+    is_component = np.tile(np.arange(len(columns)) < len(within), (N_FOLDS + 1, 1))
+    ridges = (
+        design.ridge(np.where(is_component, penalty, 1e-3))
+        for penalty in np.geomspace(*TUNING.posterior_penalties, 9)
+    )
+    best = min(
+        solve_path(known, weights, ridges),
+        key=lambda fits: float(known.losses(fits)[folds, np.arange(len(folds))].mean()),
+    )
+    guessed = design.probabilities(TUNING.sharpening * best[-1:])[0].T
+    return Spread(column, np.where(column.known[:, None], probabilities, guessed))

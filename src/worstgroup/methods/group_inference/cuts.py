@@ -1,0 +1,101 @@
+"""Cuts through the rows, each standing for a yes-or-no attribute, and what each is worth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from worstgroup.core.columns import Column
+from worstgroup.core.correction import margins
+from worstgroup.core.groups import Groups, cross
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.methods.fitting.cross_fit import Heads
+from worstgroup.methods.tuning import TUNING
+
+SMALLEST_CELL = 10
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A linear rule on the raw features, with one offset a class, so it applies to new rows."""
+
+    weight: Floats
+    offsets: Floats
+
+    def flag(self, features: Floats, labels: Ints) -> Mask:
+        return np.asarray(features @ self.weight + self.offsets[labels] > 0)
+
+
+def cells(rows: Rows, flag: Mask) -> Groups:
+    """Class × flag. A class stays whole if either part would be too small to learn from."""
+    flagged = np.bincount(rows.labels, flag, rows.n_classes)
+    smaller = np.minimum(flagged, np.bincount(rows.labels, minlength=rows.n_classes) - flagged)
+    codes = (flag & (smaller >= SMALLEST_CELL)[rows.labels]).astype(np.int32)
+    return cross(rows.label_column, {"inferred": Column((False, True), codes)}).usable()
+
+
+@dataclass(frozen=True)
+class CutGroups:
+    """Class × side, for many cuts at once. Figures are batch × cuts × 2 sides × classes.
+
+    `seen` (batch or 1 × rows) is 1 for the rows that count. A group is mixed with a few rows' worth
+    of its whole class, so that the worst of many is not just the smallest.
+    """
+
+    rows: Rows
+    flags: Floats  # cuts × rows
+    seen: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, flags: list[Mask]) -> "CutGroups":
+        stacked = np.array(flags, dtype=np.float32).reshape(len(flags), len(rows))
+        return cls(rows, stacked, np.ones((1, len(rows)), dtype=np.float32))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return self._totals(self.seen)
+
+    def means(self, values: Floats | Mask) -> Floats:
+        totals = self._totals(values * self.seen)
+        of_class = totals.sum(axis=2, keepdims=True) / self._class_sizes
+        borrowed = TUNING.borrowed_rows
+        return np.asarray((totals + borrowed * of_class) / (self.sizes + borrowed))
+
+    def pull_back(self, by_mean: Floats) -> Floats:
+        """From derivatives by `means` to those by the rows' values."""
+        each = by_mean / (self.sizes + TUNING.borrowed_rows)
+        borrowed = TUNING.borrowed_rows * each.sum(axis=2, keepdims=True) / self._class_sizes
+        outside, inside = np.moveaxis(each + borrowed, 2, 0).astype(np.float32).swapaxes(2, 3)
+        by_class = np.tensordot(inside - outside, self.flags, 1) + outside.sum(axis=2)[..., None]
+        return np.asarray(by_class[:, self.rows.labels, self.rows.all_rows] * self.seen)
+
+    def worth(self, leaning: Heads, best: Heads, smallest: int) -> tuple[Floats, Floats, Floats]:
+        """For each cut: its worst group under `leaning`, what is in reach, and the share of the
+        above-chance figure that survives there. In reach is `best`, with each side's own prior.
+
+        Any group can be raised to a coin toss. A real shortcut goes without taking the signal.
+        """
+        rows, sizes = self.rows, self.sizes[0]
+        is_judged, chance = sizes >= smallest, 1 / rows.n_classes
+        worst = np.where(is_judged, self.means(leaning.margins > 0)[0], 1).min(axis=(1, 2))
+        logits, reach = best.class_logits[0], np.empty(len(sizes))
+        priors = np.log(self._class_sizes[0] / (sizes + 1)).astype(np.float32)
+        level = rows.goal.by_group(best.margins[0], rows.class_groups).mean()
+        for j, side in enumerate(self.flags.astype(np.intp)):
+            is_right = margins(logits + priors[j].T[:, side], rows.labels) > 0
+            hits = np.bincount(side * rows.n_classes + rows.labels, is_right, sizes[j].size)
+            hits = hits.reshape(2, -1) + TUNING.borrowed_rows * level
+            reach[j] = (hits / (sizes[j] + TUNING.borrowed_rows)).mean(axis=1).min()
+        # A side that holds one class is a kind of that class, and no attribute.
+        reach = np.where((is_judged.sum(axis=2) > 1).all(axis=1), np.minimum(reach, level), chance)
+        return worst, reach, np.clip((reach - chance) / max(level - chance, 1e-6), 0, 1)
+
+    @cached_property
+    def _class_sizes(self) -> Floats:
+        return np.asarray(np.maximum(self.sizes.sum(axis=2, keepdims=True), 1))
+
+    def _totals(self, values: Floats) -> Floats:
+        by_class = values[:, None] * (self.rows.labels == np.arange(self.rows.n_classes)[:, None])
+        inside = np.tensordot(by_class, self.flags.T, 1).swapaxes(1, 2)
+        return np.stack([by_class.sum(axis=2)[:, None] - inside, inside], axis=2)

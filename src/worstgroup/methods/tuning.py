@@ -1,0 +1,58 @@
+"""The constants by which `auto` decides. One set serves all data; docs/auto.md has the evidence."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Size. Cross-fitting costs rows × classes × components.
+    most_cells: int = 120_000  # rows × classes; more rows are sampled
+    most_products: int = 8_000_000
+    most_classes: int = 20  # with more, a sample would starve each class, so MARLA runs
+
+    # Minimax heads.
+    penalties: tuple[float, ...] = (4e-3, 7.1e-4, 1.26e-4, 2.25e-5, 4e-6)
+    steps: int = 10
+    shrinkage: float = 2.0  # the gap, in standard errors, that is worth a factor e in weight
+    caution: float = 0.5  # standard errors that are taken off a group's figure
+    closeness: float = 0.3  # standard errors within which heads are averaged
+
+    # Blank attributes.
+    posterior_penalties: tuple[float, float] = (3e-2, 3e-6)  # the ends of a path
+    sharpening: float = 2.0  # a rare value's chance is spread thinly; squaring gathers it
+
+    # Hidden clusters.
+    starts: int = 6  # of EM, and components beyond the classes: with more, it drifts off the errors
+    least_evidence: float = 0.04  # log-likelihood gained, a row
+    least_skill: float = 0.65  # on each side, from chance at 0 to perfect at 1
+    least_lift: float = 0.05  # of the worst group
+    most_shortcuts: int = 3
+
+    # The model's own decision.
+    most_unexplained: float = 0.08  # of the distance between a cluster and its class
+    most_explained: float = 0.75  # of the features' variance within the classes
+    least_gain: float = 0.05  # of the class-balanced loss, before the features count as adding
+
+    # Plausible groups.
+    columns: int = 64  # those that the scores follow most
+    components: int = 12
+    quantiles: tuple[float, ...] = (0.25, 0.5, 0.75)
+    smallest_group: int = 20
+    borrowed_rows: int = 20  # of its class, which steady a small group's figure
+    signal_power: int = 2  # how hard a cut is discounted for carrying the signal itself
+
+    # The hedge. Its weights are on the scale of the mean gain that a cut offers, about 0.06.
+    class_weight: float = 0.01
+    shortcut_weight: float = 3.0  # times the shortcut's own weight
+    loss_aversion: float = 2.0  # on what a cut's worst group loses against the original
+    tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
+    smoothing: float = 0.2  # of the typical margin
+    hedge_penalty: float = 1e-3
+
+    # Named groups beside the hedge.
+    named_weight: float = 0.02
+    named_share: float = 0.7  # of what naming gains them, which is set against their lead
+    named_most_loss: float = 0.04
+
+
+TUNING = Tuning()

@@ -1,0 +1,116 @@
+"""Groups that are ranges or categories of ordinary columns, and leave no telling cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import special
+from synthetic import collapsed, held_out, spurious, worst_accuracy
+
+import worstgroup as wg
+from worstgroup.core.rows import Rows
+from worstgroup.methods import Auto
+from worstgroup.methods.auto.hedge import Hedge, plausible_cuts
+from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
+from worstgroup.methods.group_inference.own_decision import OwnDecision
+
+
+def patients(seed, n=12_000):
+    """A rare outcome and its true log-odds. Age weighs most, and the ward not at all."""
+    rng = np.random.default_rng(seed)
+    age, ward, signs = rng.normal(size=n), rng.integers(2, size=n), rng.normal(size=(n, 12))
+    risk = 0.9 * age + 0.35 * signs.sum(axis=1) - 2.5
+    labels = (rng.random(n) < special.expit(risk)).astype(int)
+    return np.column_stack([age, ward, signs]), labels, risk
+
+
+X, LABELS, RISK = patients(0)
+NEW_X, NEW_LABELS, NEW_RISK = patients(1, 60_000)
+IS_OLD, WARD = NEW_X[:, 0] > 0.7, NEW_X[:, 1]
+
+
+def repair(**options):
+    return wg.repair(X, LABELS, logits=RISK, score_kind="logits", **options)
+
+
+def worst(result, attribute):
+    return worst_accuracy(NEW_LABELS, result.predict(NEW_X, logits=NEW_RISK), attribute)
+
+
+def own_decision(rows):
+    return OwnDecision(CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0)))
+
+
+def test_a_range_of_a_column_gains_more_than_from_evening_out_the_classes():
+    hedged = repair()
+    for plain in (repair(method="threshold"), repair(method=Auto(hedge=False))):
+        assert worst(hedged, IS_OLD) > worst(plain, IS_OLD) + 0.05
+    assert hedged.suspected
+
+
+def test_naming_an_unimportant_attribute_leaves_the_others_protected():
+    ward = {"ward": X[:, 1]}
+    hedged, alone = repair(attributes=ward), repair(attributes=ward, method=Auto(hedge=False))
+    assert worst(hedged, IS_OLD) > worst(alone, IS_OLD) + 0.05
+    assert worst(hedged, WARD) > worst(alone, WARD) - 0.05
+    assert any("hedge=False" in note for note in hedged.notes)
+    assert not any("hedge=False" in note for note in alone.notes)
+
+
+def test_named_groups_that_are_the_worst_off_give_nothing_up():
+    old = {"old": X[:, 0] > 0.7}
+    hedged, alone = repair(attributes=old), repair(attributes=old, method=Auto(hedge=False))
+    np.testing.assert_array_equal(hedged.correction.weight, alone.correction.weight)
+
+
+def test_naming_an_unimportant_attribute_does_not_hide_a_shortcut():
+    problem = spurious(3000)
+    coin = {"coin": np.random.default_rng(5).integers(2, size=3000)}
+    audits = [
+        problem.repair(method=Auto(hedge), attributes=coin, audit_attributes=problem.place).after
+        for hedge in (True, False)
+    ]
+    assert audits[0].worst_group_accuracy > max(audits[1].worst_group_accuracy, 0.8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_guess_does_not_cost_the_worst_class_of_a_best_possible_model(seed):
+    rng, gaps = np.random.default_rng(seed), np.array([1.5, 1.0, 0.5])
+    labels = rng.integers(2, size=30_000)
+    features = rng.normal(size=(30_000, 3)) + np.outer(labels - 0.5, gaps)
+    result = wg.repair(features, labels, logits=features @ gaps)
+    assert result.after.worst_class_accuracy > result.before.worst_class_accuracy - 0.02
+
+
+def test_collapsed_features_are_left_alone_and_the_note_says_so():
+    features, labels, logits = collapsed()
+    result = wg.repair(features, labels, logits=logits)
+    assert any("repeat the model's own decision" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
+def test_a_flag_is_cut_however_rare_either_value_is(share):
+    flag = np.random.default_rng(0).random(len(X)) < share
+    features = np.column_stack([X, flag]).astype(np.float32)
+    rows = Rows(LABELS, (0, 1), features, np.column_stack([0 * RISK, RISK]).astype(np.float32))
+    cuts, flags = plausible_cuts(own_decision(rows))
+    found = [cut for cut, each in zip(cuts, flags, strict=True) if np.array_equal(each, flag)]
+    np.testing.assert_array_equal(found[0].flag(features, LABELS), flag)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_gradient_agrees_with_finite_differences(n_classes):
+    rows, rng = held_out(spurious(900, n_classes)), np.random.default_rng(0)
+    own = own_decision(rows)
+    hedge, design = Hedge.of(own, []), own.fits.space.design
+    hedge = replace(hedge, groups=replace(hedge.groups, seen=own.fits.trains_on))
+    logits = design.offset + rng.normal(size=(len(own.fits.trains_on), *design.offset.shape))
+    by_logit = design.pull_back_margins(logits, hedge.value(design.margins_of(logits))[1])
+    step = 1e-4 * rng.normal(size=logits.shape)
+    up, down = (hedge.value(design.margins_of(logits + each))[0] for each in (step, -step))
+    np.testing.assert_allclose((by_logit * step).sum(axis=(1, 2)), (up - down) / 2, rtol=0.02)
+
+
+def test_the_option_takes_true_or_false():
+    with pytest.raises(wg.InputError, match="true or false"):
+        Auto(hedge="no")
