@@ -1,4 +1,4 @@
-"""The wider set on which the defaults were fixed. It holds no test row of the six tasks.
+"""Cases to develop on. They hold no test row of the wide benchmark.
 
 Each family is a function from the data folder to cases: other attributes, base models and splits,
 planted shortcuts, hidden subclasses, label noise, and data with no shortcut at all.
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from cases import Case, stored_case
+from cases import WIDE, Case, stored_case
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -124,18 +124,16 @@ def styles(data):
 
 def stores(data):
     """The stored base models, with a third of their held-out rows standing in for test rows."""
-    for name in ("hatexplain", "adult", "gusto", "pacs"):
+    for name in list(WIDE)[2:]:
         case = stored_case(data, name)
         case = case.take(np.flatnonzero(case.is_held_out))
-        cells = (
-            case.labels * 4 + np.unique(case.attributes[:, 0].to_numpy(), return_inverse=True)[1]
-        )
-        for seed in range(2):
-            split = random_split(len(cells), np.random.default_rng(seed), (0, 0.35, 0.32, 0.33))
-            is_scored = (split != "test") | (np.bincount(cells)[cells] >= 60)
-            yield replace(case, name=f"store-{name}-{seed}", split=split).take(
-                np.flatnonzero(is_scored)
-            )
+        values = np.unique(case.attributes[:, 0].cast(pl.String).fill_null(""), return_inverse=True)
+        cells = case.labels * len(values[0]) + values[1]
+        # In runs, since a file keeps one subject's rows together.
+        runs = random_split(len(cells), np.random.default_rng(0), (0, 0.35, 0.32, 0.33))
+        split = runs[np.arange(len(cells)) // 20]
+        is_scored = (split != "test") | (np.bincount(cells)[cells] >= 60)
+        yield replace(case, name=f"store-{name}", split=split).take(np.flatnonzero(is_scored))
 
 
 def _objects(data, width):

@@ -10,6 +10,10 @@ class Tuning:
     most_products: int = 8_000_000
     most_classes: int = 20  # with more, a sample would starve each class, so MARLA runs
 
+    # Near twins, such as edits of one text, stay in one fold, or a head is paid for memorising.
+    twin_ratio: float = 0.75  # of the distance to the tenth nearest row
+    most_twinned_rows: int = 8000  # the search is quadratic, and more rows cannot be memorised
+
     # Minimax heads.
     penalties: tuple[float, ...] = (4e-3, 7.1e-4, 1.26e-4, 2.25e-5, 4e-6)
     steps: int = 10
@@ -48,11 +52,13 @@ class Tuning:
     tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
     smoothing: float = 0.2  # of the typical margin
     hedge_penalty: float = 1e-3
+    rows_a_component: int = 150  # with fewer, the penalty rises in proportion
 
     # Named groups beside the hedge.
     named_weight: float = 0.02
     named_share: float = 0.7  # of what naming gains them, which is set against their lead
     named_most_loss: float = 0.04
+    named_most_need: float = 0.2  # gain more by being named, and they are the model's main failing
 
 
 TUNING = Tuning()

@@ -114,3 +114,14 @@ def test_the_gradient_agrees_with_finite_differences(n_classes):
 def test_the_option_takes_true_or_false():
     with pytest.raises(wg.InputError, match="true or false"):
         Auto(hedge="no")
+
+
+def test_edits_of_one_row_do_not_pass_for_something_to_learn():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=500)
+    features = rng.normal(size=(500, 200))
+    features[:, 0] += 2 * labels - 1
+    edits = features.repeat(5, axis=0) + 0.1 * rng.normal(size=(2500, 200))
+    split = np.repeat(["adapt", "val", "test"], [1000, 1000, 500])
+    result = wg.repair(edits, labels.repeat(5), logits=2 * edits[:, 0], split=split)
+    assert result.selection.chosen.source == "original"

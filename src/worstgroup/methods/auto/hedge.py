@@ -85,7 +85,8 @@ class Hedge:
             value, by_margin = by_fit.value(rescaled.margins_of(logits))
             return -value, -rescaled.pull_back(rescaled.pull_back_margins(logits, by_margin))
 
-        ridge = head_ridge(design, np.full(len(seen), TUNING.hedge_penalty))
+        scarcity = max(TUNING.rows_a_component * design.rank / len(design.labels), 1)
+        ridge = head_ridge(design, np.full(len(seen), TUNING.hedge_penalty * scarcity))
         ridge[:, -1] = np.inf  # the start keeps its scale
         spreads = np.append(np.tile((design.columns**2).mean(axis=1), design.outputs), 1)
         zeros, steps = design.zeros(len(seen)), 2 * TUNING.steps

@@ -10,6 +10,7 @@ from worstgroup.core.options import require_option
 from worstgroup.core.types import Floats
 from worstgroup.methods.auto.blanks import spread_groups
 from worstgroup.methods.auto.hedge import Hedge
+from worstgroup.methods.auto.twins import with_twins_together
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
 from worstgroup.methods.fitting.minimax import average_the_best, minimax_heads
@@ -78,7 +79,7 @@ class Auto(Method):
 def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     rows, goal, classes = job.rows, job.rows.goal, job.rows.class_groups
     job.progress("Inferring groups", 0, 2)
-    own = OwnDecision(CrossFit.of(space, classes, job.rng))
+    own = OwnDecision(CrossFit.of(with_twins_together(space), classes, job.rng))
     shortcuts = find_shortcuts(own)
     hedge = Hedge.of(own, shortcuts, with_cuts=hedges)
     job.progress("Fitting heads", 1, 2)
@@ -128,11 +129,12 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
     def worst(heads: Heads) -> Floats:
         return np.asarray(rows.goal.smooth_by_group(heads.margins, groups).min(axis=1))
 
+    heads = Heads.join([Heads.untouched(named.space), own.rescaled, named])
+    original, unaided, level = worst(heads)
+    if level - unaided > TUNING.named_most_need:
+        return None
     shortcuts = find_shortcuts(own)
     hedge = Hedge.of(own, shortcuts)
-    original, unaided, level = worst(
-        Heads.join([Heads.untouched(named.space), own.rescaled, named])
-    )
     others = hedge.value(named.margins)[0][0]
     floor = others + TUNING.named_share * (level - unaided)
     floor = max(floor, level - TUNING.named_most_loss, original - TUNING.tolerance)
