@@ -27,6 +27,7 @@ def repair(folder):
         head=store.head,
         attributes=store.rows.select(ATTRIBUTE),
         split=store.rows["split"],
+        method=wg.methods.Auto(hedge=False),  # the trained methods aim at the named groups alone
     )
 
 

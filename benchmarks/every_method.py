@@ -10,8 +10,8 @@ from worstgroup.methods.registry import METHODS
 def main():
     cases = six_tasks(arguments(__doc__).data)
     for knowledge in ("none", "complete"):
-        # With every attribute known, SSA has nothing to spread and is Group DRO.
-        methods = [name for name in METHODS if name != "ssa"]
+        # With every attribute known, SSA has nothing to spread and is Group DRO. wide.py has auto.
+        methods = [name for name in METHODS if name not in ("ssa", "auto")]
         tables = [
             wg.compare(
                 case.features,

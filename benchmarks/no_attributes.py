@@ -28,10 +28,17 @@ def tuned(**constants):
 def ablation(data):
     families = development_set(data) | {"nothing to repair": list(no_shortcut(data))}
 
-    def row(name, score):
-        print_figures(name, [np.mean([score(c) for c in cases], 0) for cases in families.values()])
+    def scores(score):
+        return [np.array([score(case) for case in cases]) for cases in families.values()]
 
-    print_header("Development set", *families, "Mean")
+    base = np.vstack(scores(lambda case: figures(case.repair("threshold")[0].before)))
+
+    def row(name, score):
+        by_family = scores(score)
+        n_harmed = np.sum(np.vstack(by_family)[:, 0] < base[:, 0] - 2)
+        print_figures(name, [each.mean(axis=0) for each in by_family], n_harmed)
+
+    print_header("Development set", *families, "Mean", f"Harmed, of {len(base)}")
     row("base model", lambda case: figures(case.repair("threshold")[0].before))
     row("threshold", lambda case: figures(case.repair("threshold")[0].after))
     row("auto", lambda case: figures(case.repair()[0].after))

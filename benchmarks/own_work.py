@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from cases import arguments, figures, print_header, print_row, stored_case
+from cases import arguments, print_header, print_row, stored_case
 
 import worstgroup as wg
 
@@ -49,18 +49,6 @@ def no_groups(data):
     report(case.name, [given] * 5)
 
 
-def real_groups(data):
-    print_header("Task", "Before", "After")
-    for name in ("waterbirds", "wb-natural", "celeba", "hatexplain-tuned"):
-        case = stored_case(data, name)
-        results = [case.repair(random_state=seed)[0] for seed in range(3)]
-        pairs = figures(results[0].before), np.mean([figures(r.after) for r in results], axis=0)
-        print_row(name, *(f"{worst:.1f} / {plain:.1f}" for worst, plain in pairs))
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", wg.WorstGroupWarning)
-    parts = {"no-groups": no_groups, "real-groups": real_groups}
-    given = arguments(__doc__, parts)
-    for part in given.only:
-        parts[part](given.data)
+    no_groups(arguments(__doc__).data)

@@ -215,9 +215,10 @@ def test_warnings_stay_out_of_the_json():
     assert json.loads(result.stdout)["accuracy"] < 0.5
 
 
-def test_the_demo_improves_a_real_model_without_seeing_the_attribute():
+def test_the_demo_improves_a_real_model_far_more_than_a_threshold_does():
     found = run_json("demo")
-    assert (found["knowledge"], found["verdict"]) == ("none", "improved")
+    after, shifted = (found[name]["worst_group_accuracy"] for name in ("after", "threshold_shift"))
+    assert found["verdict"] == "improved" and after > shifted + 0.1
 
 
 def test_starting_the_program_imports_nothing_heavy():

@@ -13,7 +13,7 @@ def demo(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train an income model on the Adult table, and repair it without showing it anyone's sex."""
+    """Train an income model on the Adult table, and repair it for the people whom it fails."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.demo import CREDIT, adult_table
@@ -24,8 +24,8 @@ def demo(
 
     if out is not None:
         require_run_place(out, overwrite=overwrite)
-    say(f"Predicting who earns over $50,000 (class 1). Sex is seen by the audit alone.\n{CREDIT}\n")
-    roles = Roles("income_gt_50k", audit_attributes=["sex"], ignore=["race"])
+    say(f"Predicting who earns over $50,000. The model does not read who is married.\n{CREDIT}\n")
+    roles = Roles("income", attributes=["married"], ignore=["race", "sex"])
     with progress_bar() as progress:
         result = wg.repair(**repair_arguments(Dataset(adult_table()), roles), progress=progress)
     if out is not None:

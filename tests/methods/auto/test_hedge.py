@@ -125,3 +125,14 @@ def test_edits_of_one_row_do_not_pass_for_something_to_learn():
     split = np.repeat(["adapt", "val", "test"], [1000, 1000, 500])
     result = wg.repair(edits, labels.repeat(5), logits=2 * edits[:, 0], split=split)
     assert result.selection.chosen.source == "original"
+
+
+def test_a_budget_goes_to_the_named_groups_first():
+    tight = {"attributes": {"ward": X[:, 1]}, "max_accuracy_drop": 0.02}
+    hedged, alone = repair(**tight), repair(**tight, method=Auto(hedge=False))
+    assert worst(hedged, WARD) > worst(alone, WARD) - 0.01
+
+
+def test_the_threshold_shift_beside_a_hedge_is_the_plain_one():
+    beside, plain = repair().threshold_shift, repair(method="threshold").after
+    assert beside.worst_class_accuracy == pytest.approx(plain.worst_class_accuracy, abs=0.03)

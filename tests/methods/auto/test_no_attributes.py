@@ -80,3 +80,21 @@ def test_constant_features_leave_only_the_threshold_to_move():
     )
     assert not result.correction.weight.any()
     assert result.after.worst_class_accuracy > result.before.worst_class_accuracy + 0.2
+
+
+def test_a_column_in_huge_units_does_not_drown_the_others():
+    problem = spurious(3000)
+    times = 1.7e9 + np.random.default_rng(3).uniform(0, 3e7, size=(3000, 1))
+    wide = replace(problem, features=np.hstack([problem.features, times]))
+    usual = problem.repair(method="auto").after.worst_group_accuracy
+    found = wide.repair(method="auto", logits=problem.logits).after.worst_group_accuracy
+    assert found > usual - 0.05
+
+
+def test_a_class_of_three_rows_does_not_switch_the_repair_off():
+    problem = spurious(3000)
+    labels = problem.labels.copy()
+    labels[np.flatnonzero(problem.rows("adapt"))[:3]] = 2
+    logits = np.column_stack([problem.logits, np.full(3000, -5)])
+    result = replace(problem, labels=labels).repair(method="auto", logits=logits)
+    assert result.after.worst_group_accuracy > result.before.worst_group_accuracy + 0.3

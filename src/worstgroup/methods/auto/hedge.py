@@ -18,6 +18,7 @@ from scipy import special
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
+from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, head_ridge
@@ -25,6 +26,12 @@ from worstgroup.methods.group_inference.cuts import Cut, CutGroups
 from worstgroup.methods.group_inference.own_decision import OwnDecision
 from worstgroup.methods.group_inference.shortcuts import Shortcut
 from worstgroup.methods.tuning import TUNING
+
+
+def sizeable_classes(rows: Rows) -> Groups:
+    """A class of a few rows is too noisy to steer by."""
+    is_sizeable = rows.class_groups.sizes >= TUNING.smallest_group
+    return rows.class_groups.select(is_sizeable | (is_sizeable.sum() < 2))
 
 
 def plausible_cuts(own: OwnDecision) -> tuple[list[Cut], list[Mask]]:
@@ -67,7 +74,7 @@ class Hedge:
         worst, reach, kept = groups.worth(own.rescaled, own.best, TUNING.smallest_group)
         weights = np.maximum(reach - worst, 0) * kept**TUNING.signal_power / max(len(cuts), 1)
         certain = [(found.groups, TUNING.shortcut_weight * found.weight) for found in shortcuts]
-        return cls(cuts, groups, weights, [(rows.class_groups, TUNING.class_weight), *certain])
+        return cls(cuts, groups, weights, [(sizeable_classes(rows), TUNING.class_weight), *certain])
 
     def heaviest_cuts(self) -> list[Cut]:
         heaviest = np.argsort(-self.weights, kind="stable")[: TUNING.most_shortcuts]

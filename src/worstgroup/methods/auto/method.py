@@ -9,7 +9,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.options import require_option
 from worstgroup.core.types import Floats
 from worstgroup.methods.auto.blanks import spread_groups
-from worstgroup.methods.auto.hedge import Hedge
+from worstgroup.methods.auto.hedge import Hedge, sizeable_classes
 from worstgroup.methods.auto.twins import with_twins_together
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
@@ -20,17 +20,20 @@ from worstgroup.methods.marla.method import MARLA
 from worstgroup.methods.tuning import TUNING
 
 THIN_EVIDENCE = (
-    "The original model was kept, because no class or plausible group gained more than chance "
-    "would give. That does not show that no group is failing: attributes on some rows would tell."
+    "The original model was kept, because no change clearly helped the classes or plausible groups "
+    "and spared the worst class. That does not show that no group is failing: attributes on some "
+    "rows would tell."
 )
+MANY_CLASSES = "With so many classes, auto ran MARLA, and did not hedge over plausible groups."
 COLLAPSED = (
     "The features mostly repeat the model's own decision, as a fine-tuned network's last layer "
     "does, so they show few groups. Attributes on some rows, or an earlier layer, would show more."
 )
 HEDGED = (
-    "Groups that you did not name seem to fare much worse, so the repair protects them too. On "
-    "held-out rows that cost the worst named group {cost:.1f} points. To aim at the named groups "
-    "alone, use Auto(hedge=False), or --option hedge=false."
+    "Some ranges or clusters of the features fare much worse than the groups that you named, so "
+    "the repair protects them too. On held-out rows that cost the worst named group about "
+    "{cost:.0f} points. To aim at the named groups alone, use Auto(hedge=False), or --option "
+    "hedge=false."
 )
 
 
@@ -70,16 +73,16 @@ class Auto(Method):
         rows = job.rows
         # A sample keeps extra rows of its small groups, so its size alone must not decide.
         if rows.n_classes > TUNING.most_classes and len(rows) * rows.n_classes > TUNING.most_cells:
-            return MARLA(intercept=True).search(job)
+            return replace(MARLA(intercept=True).search(job), notes=(MANY_CLASSES,))
         space = HeadSpace.of(rows)
         search = _with_attributes if rows.attributes else _without_attributes
         return search(job, space, self.hedge)
 
 
 def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
-    rows, goal, classes = job.rows, job.rows.goal, job.rows.class_groups
+    rows, goal, classes = job.rows, job.rows.goal, sizeable_classes(job.rows)
     job.progress("Inferring groups", 0, 2)
-    own = OwnDecision(CrossFit.of(with_twins_together(space), classes, job.rng))
+    own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
     shortcuts = find_shortcuts(own)
     hedge = Hedge.of(own, shortcuts, with_cuts=hedges)
     job.progress("Fitting heads", 1, 2)
@@ -91,11 +94,14 @@ def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
         floor = goal.worst(rows.base_margins, classes) - TUNING.tolerance
         is_sound &= goal.worst(blends.margins, classes) >= floor
     notes = (COLLAPSED,) if own.is_collapsed else ()
-    suspects = [shortcut.cut for shortcut in shortcuts]
+    scorer = inferred_scorer(rows, [shortcut.cut for shortcut in shortcuts])
     if not is_sound.any():
-        scorer, declined = inferred_scorer(rows, suspects), " ".join([THIN_EVIDENCE, *notes])
+        declined = " ".join([THIN_EVIDENCE, *notes])
         return Search([], rows.all_rows, rows.all_rows, scorer, declined=declined)
-    scorer = replace(inferred_scorer(rows, suspects or hedge.heaviest_cuts()), takes_last=True)
+    if not shortcuts and (cuts := hedge.heaviest_cuts()):
+        flags = tuple(cut.flag for cut in cuts)
+        scorer = replace(scorer, name="worst class and plausible groups", inferred=flags)
+    scorer = replace(scorer, takes_last=True)
     search = blends.take(is_sound).search("strength", STRENGTHS[is_sound].round(2), scorer)
     return replace(search, notes=notes)
 
@@ -143,6 +149,12 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
     joint = replace(hedge, certain=[*hedge.certain, (groups, TUNING.named_weight)])
     blends = named.towards(_protecting_head(own, shortcuts, joint))
     is_sound = (worst(blends) >= floor) & (hedge.value(blends.margins)[0] > others)
+    # Plain hits must bear that out, and a budget goes to the named groups first.
+    was, _, could = rows.goal.worst(heads.margins, groups)
+    floor = max(could - TUNING.named_most_loss, was - TUNING.tolerance)
+    is_sound &= rows.goal.worst(blends.margins, groups) >= floor
+    accuracies = (blends.margins > 0).mean(axis=1)
+    is_sound &= accuracies >= rows.goal.accuracy_floor(float(np.mean(rows.base_margins > 0)))
     return blends.take(np.flatnonzero(is_sound)[-1:]) if is_sound.any() else None
 
 

@@ -25,7 +25,5 @@ def with_twins_together(space: HeadSpace) -> HeadSpace:
     links = sparse.coo_array((np.ones(len(twins)), (twins, places[twins, nth])), (len(rows),) * 2)
     if rows.subjects is not None:
         _, first, own = np.unique(rows.subjects, return_index=True, return_inverse=True)
-        links = links + sparse.coo_array(
-            (np.ones(len(rows)), (rows.all_rows, first[own])), links.shape
-        )
+        links += sparse.coo_array((np.ones(len(rows)), (rows.all_rows, first[own])), links.shape)
     return replace(space, rows=replace(rows, subjects=connected_components(links)[1]))

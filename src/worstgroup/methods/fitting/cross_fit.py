@@ -24,6 +24,7 @@ MAX_RANK = 256
 N_FOLDS = 4
 STRENGTHS = np.linspace(0.05, 1, 20)
 _ERROR_DIRECTIONS = 8
+_MOST_SPREAD = 30
 PENALTIES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 # Enough to keep the optimum finite; the intercept and the base logits' scale are otherwise free.
 _TOKEN_PENALTY = 1e-5
@@ -31,8 +32,13 @@ _TOKEN_PENALTY = 1e-5
 
 def principal_basis(features: Floats) -> Basis:
     """The components are scaled to a total variance of 1, so one penalty grid serves all data."""
-    spectrum = Covariances(features).spectrum(np.ones(len(features)), rank=MAX_RANK)
-    directions = spectrum.directions / np.float32(np.sqrt(spectrum.total) or 1)
+    deviations = features.std(axis=0)
+    usual = np.quantile(deviations[deviations > 0], 0.75, method="lower") if deviations.any() else 1
+    # A column in far larger units, such as a timestamp, would leave the others no say.
+    units = np.where(deviations > _MOST_SPREAD * usual, deviations / usual, 1).astype(np.float32)
+    scaled = features / units if units.max() > 1 else features
+    spectrum = Covariances(scaled).spectrum(np.ones(len(features)), rank=MAX_RANK)
+    directions = spectrum.directions / units[:, None] / np.float32(np.sqrt(spectrum.total) or 1)
     return Basis(directions, features.mean(axis=0), intercept=True)
 
 
