@@ -49,6 +49,7 @@ class Tuning:
     class_weight: float = 0.01
     shortcut_weight: float = 3.0  # times the shortcut's own weight
     loss_aversion: float = 2.0  # on what a cut's worst group loses against the original
+    most_opened: float = 0.04  # and what it loses beyond this against evened-out classes
     tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
     smoothing: float = 0.2  # of the typical margin
     hedge_penalty: float = 1e-3

@@ -5,8 +5,9 @@ The hedge is the linear correction that maximises
 
     Σ weight · (accuracy of the attribute's worst group) − aversion · (mean loss of such a group)
 
-over those cuts, the classes, and any named groups or shortcuts, less a ridge. Hits are smoothed,
-and margins are standardised, so that shrinking them gains nothing.
+over those cuts, the classes, and any named groups or shortcuts, less a ridge. A loss is counted
+against the original model, and against evened-out classes. Hits are smoothed, and margins are
+standardised, so that shrinking them gains nothing.
 """
 
 from collections.abc import Sequence
@@ -64,6 +65,7 @@ class Hedge:
     groups: CutGroups
     weights: Floats
     certain: Sequence[tuple[Groups, float]]
+    evened_margins: Floats
 
     @classmethod
     def of(cls, own: OwnDecision, shortcuts: list[Shortcut], *, with_cuts: bool = True) -> "Hedge":
@@ -74,7 +76,8 @@ class Hedge:
         worst, reach, kept = groups.worth(own.rescaled, own.best, TUNING.smallest_group)
         weights = np.maximum(reach - worst, 0) * kept**TUNING.signal_power / max(len(cuts), 1)
         certain = [(found.groups, TUNING.shortcut_weight * found.weight) for found in shortcuts]
-        return cls(cuts, groups, weights, [(sizeable_classes(rows), TUNING.class_weight), *certain])
+        certain = [(sizeable_classes(rows), TUNING.class_weight), *certain]
+        return cls(cuts, groups, weights, certain, own.rescaled.margins)
 
     def heaviest_cuts(self) -> list[Cut]:
         heaviest = np.argsort(-self.weights, kind="stable")[: TUNING.most_shortcuts]
@@ -133,8 +136,12 @@ class Hedge:
 
     @cached_property
     def _floors(self) -> Floats:
-        hits = self._hits(self.groups.rows.base_margins[None])
-        return self._worst_by_cut(hits)[0] - TUNING.tolerance
+        """Leaning on an idle column, such as sex, would blur the other gaps and open a new one."""
+        original, evened = (
+            self._worst_by_cut(self._hits(margins))[0]
+            for margins in (self.groups.rows.base_margins[None], self.evened_margins)
+        )
+        return np.asarray(np.maximum(original - TUNING.tolerance, evened - TUNING.most_opened))
 
     @cached_property
     def _balance(self) -> Floats:
