@@ -49,14 +49,14 @@ class Tuning:
     class_weight: float = 0.01
     shortcut_weight: float = 3.0  # times the shortcut's own weight
     loss_aversion: float = 2.0  # on what a cut's worst group loses against the original
-    most_opened: float = 0.04  # and what it loses beyond this against evened-out classes
+    most_opened: float = 0.08  # and what it loses beyond this against evened-out classes
     tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
     smoothing: float = 0.2  # of the typical margin
     hedge_penalty: float = 1e-3
     rows_a_component: int = 150  # with fewer, the penalty rises in proportion
 
     # Named groups beside the hedge.
-    named_weight: float = 0.02
+    named_weight: float = 0.005
     named_share: float = 0.7  # of what naming gains them, which is set against their lead
     named_most_loss: float = 0.04
     named_most_need: float = 0.2  # gain more by being named, and they are the model's main failing
