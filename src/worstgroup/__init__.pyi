@@ -2,6 +2,7 @@ from . import methods as methods
 from .core.errors import InputError as InputError
 from .core.errors import WorstGroupError as WorstGroupError
 from .core.errors import WorstGroupWarning as WorstGroupWarning
+from .core.goal import Goal as Goal
 from .data.stores.store import open_store as open_store
 from .estimators.classifiers import GroupDROClassifier as GroupDROClassifier
 from .estimators.classifiers import MARLAClassifier as MARLAClassifier

@@ -1,50 +1,122 @@
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, say
+from worstgroup.core.errors import InputError
+
+if TYPE_CHECKING:
+    from worstgroup.report.gate import Requirements
 
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
-Minimum = Annotated[
-    float | None,
-    Option(
-        metavar="X",
-        help="Require this accuracy of every group, as in 0.8. "
-        "Exit status: 0 pass, 1 fail, 3 too little evidence.",
-    ),
-]
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
+_GATE = "Gate. Exit status: 0 pass, 1 fail, 3 too little evidence"
+
+
+def _bounds(help: str) -> Any:
+    return Option(metavar="METRIC=X", help=help, rich_help_panel=_GATE)
+
+
+@dataclass(kw_only=True)
+class Gated:
+    min_worst_group: Annotated[
+        float | None, options.limit("Require this figure of every group, as in 0.8.", _GATE)
+    ] = None
+    max_cost: Annotated[
+        float | None, options.limit("For --goal cost: the most in any group.", _GATE)
+    ] = None
+    four_fifths: Annotated[
+        bool,
+        Option(
+            "--four-fifths",
+            help="Require selection rates within 0.8 of the highest.",
+            rich_help_panel=_GATE,
+        ),
+    ] = False
+    min_ratio: Annotated[
+        list[str] | None,
+        _bounds(
+            "To the reference, either way: selection-rate, sensitivity, false-positive-rate, "
+            "precision or auroc."
+        ),
+    ] = None
+    max_difference: Annotated[list[str] | None, _bounds("Likewise, as in sensitivity=0.1.")] = None
+    fail_if_worse: Annotated[
+        bool,
+        Option(
+            "--fail-if-worse",
+            help="Fail if a group is worse than with --against.",
+            rich_help_panel=_GATE,
+        ),
+    ] = False
+    max_drop: Annotated[
+        float | None, options.limit("With --against: the most that a group may lose.", _GATE)
+    ] = None
+
+    def requirements(self) -> "Requirements | None":
+        from worstgroup.report.gate import Requirements
+
+        if self == Gated():
+            return None
+        ratios, differences = (
+            options.method_options(values, flag)
+            for values, flag in (
+                (self.min_ratio, "--min-ratio"),
+                (self.max_difference, "--max-difference"),
+            )
+        )
+        return Requirements(
+            self.min_worst_group,
+            self.max_cost,
+            self.four_fifths,
+            ratios,
+            differences,
+            self.max_drop,
+        )
 
 
 def audit(
     given: options.Grouped,
+    gated: Gated,
     predictions: options.Predictions = None,
+    against: Annotated[
+        list[str] | None, options.columns("An earlier model's predictions or scores.")
+    ] = None,
+    against_threshold: Annotated[
+        float | None, Option(metavar="X", help="Its threshold, if that is not --threshold.")
+    ] = None,
+    reference: options.Reference = None,
     report: Report = None,
-    min_worst_group: Minimum = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a model's accuracy on each group, with intervals."""
+    """Measure a model on each group, with intervals, or compare it with an earlier one."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit, show_gate
     from worstgroup.data.io.files import require_apart
-    from worstgroup.report.gate import require_minimum
     from worstgroup.report.pages import require_page_place
-    from worstgroup.workflow.files.arguments import audit_arguments
+    from worstgroup.workflow.files.arguments import audit_arguments, select
     from worstgroup.workflow.files.roles import read_to_audit
 
-    if min_worst_group is not None:
-        require_minimum(min_worst_group)
+    required = gated.requirements()
+    if gated.fail_if_worse and not against:
+        raise InputError("--fail-if-worse needs an earlier model. Name its column with --against.")
     if report is not None:
         require_apart(report, given.data)
         require_page_place(report, overwrite=overwrite)
-    roles = given.roles(predictions=predictions)
+    roles = given.roles(predictions=predictions, against=options.names(against))
     dataset = read_to_audit(given.data, roles)
-    result = wg.audit(**(audit_arguments(dataset, roles) | given.arguments(dataset)))
-    gate = None if min_worst_group is None else result.gate(min_worst_group)
+    result = wg.audit(
+        **(audit_arguments(dataset, roles) | given.arguments(dataset)),
+        reference=options.references(reference, dataset.rows),
+        against=select(dataset, roles.against),
+        against_threshold=against_threshold,
+    )
+    gate = None if required is None else required.decide(result)
     if report is not None:
         result.save_report(report, gate=gate, overwrite=overwrite)
     if as_json:

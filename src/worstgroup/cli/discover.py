@@ -81,6 +81,8 @@ def discover(
             attributes=name,
             ignore=options.joined(not_features),
             split=split,
+            weight=given.weight,
+            subject=given.subject,
             classes=None if lacks_model else given.classes,
             score_kind=given.score_kind if given.scores else None,
             threshold=None if lacks_model or given.threshold is None else repr(given.threshold),

@@ -35,6 +35,10 @@ def columns(help: str) -> Any:
     return Option(metavar="COL,...", help=help, show_default=False)
 
 
+def limit(help: str, panel: str = "Goal") -> Any:
+    return Option(metavar="X", help=help, rich_help_panel=panel)
+
+
 Data = Annotated[Path, Argument(metavar="DATA", help="A table or a feature store.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved repair.")]
 Predictions = Annotated[str | None, column("The column of predicted classes.")]
@@ -51,6 +55,12 @@ Bin = Annotated[
         "--bin",
         metavar="COL=N|COL=EDGE,EDGE",
         help="Bin a numeric attribute; 'age=50,' is one edge.",
+    ),
+]
+Reference = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COL=VALUE", help="The value that gaps are measured from. Default: the commonest."
     ),
 ]
 Model = Annotated[Path | None, Option(help="A pickled scikit-learn model; needs --allow-pickle.")]
@@ -87,21 +97,33 @@ class Scored:
         str | None, Option(metavar="CLASS", help="The class that the score rises with.")
     ] = None
     split: Split = None
+    weight: Annotated[str | None, column("How many people each row stands for; no feature.")] = None
+    subject: Annotated[
+        str | None, column("The person or cluster that each row is of; no feature.")
+    ] = None
 
     def roles(self, **more: Any) -> "Roles":
         """The columns that these options name, and those that a command's own do."""
         from worstgroup.workflow.files.roles import Roles
 
-        return Roles(self.label, names(self.scores), split=self.split, **more)
+        return Roles(
+            self.label,
+            names(self.scores),
+            split=self.split,
+            weight=self.weight,
+            subject=self.subject,
+            **more,
+        )
 
     def arguments(self, dataset: "Dataset") -> dict[str, Any]:
         """The other options, for the library. They override what a store says."""
-        stated = {
+        stated: dict[str, Any] = {
             "classes": names(self.classes) or None,
             "score_kind": self.score_kind,
             "threshold": self.threshold,
             "positive": self.positive,
         }
+        stated |= self.roles().sampling(dataset)
         return {name: value for name, value in stated.items() if value is not None}
 
 
@@ -113,13 +135,33 @@ class Grouped(Scored):
     grouping: Annotated[str, Option(help="crossed, separate or membership.")] = "crossed"
     by_class: ByClass = True
     bin_: Bin = None
+    min_group_size: Annotated[int, Option(metavar="N", help="Set smaller groups aside.")] = 1
+    goal: Annotated[
+        str,
+        Option(
+            help="accuracy, sensitivity, specificity, balanced-accuracy or cost.",
+            rich_help_panel="Goal",
+        ),
+    ] = "accuracy"
+    max_alert_rate: Annotated[float | None, limit("The share of rows that may be alerts.")] = None
+    min_precision: Annotated[float | None, limit("The share of alerts that must be right.")] = None
+    min_specificity: Annotated[float | None, limit("Over all rows, as in 0.9.")] = None
+    min_sensitivity: Annotated[float | None, limit("Over all rows, as in 0.8.")] = None
+    miss_cost: Annotated[float | None, limit("For cost: that of a missed positive.")] = None
+    false_alarm_cost: Annotated[float | None, limit("For cost: that of a false alert.")] = None
 
     def roles(self, **more: Any) -> "Roles":
         binned = list(pairs(self.bin_, "--bin"))
         return super().roles(attributes=names(self.attributes), binned=binned, **more)
 
     def arguments(self, dataset: "Dataset") -> dict[str, Any]:
+        from worstgroup.core.goal import Goal
+
+        terms: dict[str, Any] = {each.name: getattr(self, each.name, None) for each in fields(Goal)}
+        terms["metric"] = self.goal
         return super().arguments(dataset) | {
+            "goal": Goal(**terms),
+            "min_group_size": self.min_group_size,
             "grouping": self.grouping,
             "by_class": self.by_class,
             "bins": bins(self.bin_, dataset.rows),
@@ -130,6 +172,9 @@ class Grouped(Scored):
 class Repairable(Grouped):
     """With the model and its features: for repair and compare."""
 
+    max_accuracy_drop: Annotated[
+        float | None, limit("The plain accuracy that may be given up, as in 0.02.")
+    ] = None
     model: Model = None
     allow_pickle: AllowPickle = False
     features: Features = None
@@ -217,14 +262,23 @@ def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
     return parsed
 
 
-def method_options(values: list[str] | None) -> dict[str, Any]:
+def references(values: list[str] | None, table: Any) -> dict[str, Any]:
+    from worstgroup.data.io.tables import find_column
+
+    # A bin's name, such as ">= 60", has an equals sign of its own.
+    pairs(values, "--reference")
+    given = (value.split("=", 1) for value in values or [])
+    return {find_column(table, name).name: value for name, value in given}
+
+
+def method_options(values: list[str] | None, option: str = "--option") -> dict[str, Any]:
     def parse(text: str) -> Any:
         try:
             return json.loads(f"[{text}]" if "," in text else text)
         except ValueError:
             return text
 
-    return {name.replace("-", "_"): parse(text) for name, text in pairs(values, "--option").items()}
+    return {name.replace("-", "_"): parse(text) for name, text in pairs(values, option).items()}
 
 
 def pickled_model(path: Path | None, is_allowed: bool) -> Any:

@@ -14,6 +14,9 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")],
     keep: Annotated[list[str] | None, options.columns("Columns to copy to the output.")] = None,
     scores: options.Scores = None,
+    risk: Annotated[
+        bool, Option("--risk", help="Add the recalibrated chance of the positive class.")
+    ] = False,
     model: options.Model = None,
     allow_pickle: options.AllowPickle = False,
     scheduler: options.Scheduler = None,
@@ -37,14 +40,15 @@ def predict(
         is_replaceable = partial(is_prediction_table, inputs=dataset.rows.columns)
         require_table_place(out, is_replaceable, overwrite=overwrite)
         kept = dataset.copied(options.names(keep), out)
-        probabilities = result.predict_proba(
-            **prediction_arguments(result, dataset, options.names(scores)), executor=scheduler
-        )
+        arguments = prediction_arguments(result, dataset, options.names(scores))
+        probabilities = result.predict_proba(**arguments, executor=scheduler)
         table = pl.DataFrame(
             probabilities, [f"p_{label}" for label in result.classes], orient="row"
         )
         labels = pl.Series("prediction", result.classes, strict=False)
         table.insert_column(0, labels.gather(probabilities.argmax(axis=1)))
+        if risk:
+            table = table.with_columns(risk=result.predict_risk(**arguments, executor=scheduler))
         if kept.width:
             clashes = {name: f"{name}_input" for name in {*kept.columns} & {*table.columns}}
             table = kept.rename(clashes).hstack(table)

@@ -23,9 +23,7 @@ def repair(
     selection: Annotated[
         str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
     ] = None,
-    max_accuracy_drop: Annotated[
-        float | None, Option(help="The plain accuracy that may be given up, as in 0.02.")
-    ] = None,
+    reference: options.Reference = None,
     spread_out: Annotated[
         Path | None,
         Option(metavar="FILE", help="Write the attributes that were spread to blank rows."),
@@ -52,14 +50,14 @@ def repair(
         inputs = given.data, groups, given.model
         require_table_place(spread_out, is_spread_table, *inputs, overwrite=overwrite)
     with progress_bar() as progress:
-        _, arguments = given.read(
+        dataset, arguments = given.read(
             seed, groups, audit_attributes=options.names(audit_attributes), id=id_
         )
         result = wg.repair(
             **arguments,
             method=chosen,
             selection=selection,
-            max_accuracy_drop=max_accuracy_drop,
+            reference=options.references(reference, dataset.rows),
             random_state=seed,
             progress=progress,
             executor=scheduler,

@@ -8,32 +8,44 @@ from rich.table import Table
 from rich.text import Text
 
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
-from worstgroup.report.comparison import HEADINGS, Line, summarise_comparison
+from worstgroup.evaluation.comparison import Comparison
+from worstgroup.report.comparison import Line, headings, summarise_comparison
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
-from worstgroup.report.summary import Summary, percent, span, summarise_audit, summarise_repair
+from worstgroup.report.summary import Summary, summarise_audit, summarise_repair
 from worstgroup.report.tables import (
+    METRIC_NAMES,
     SCORE_HEADINGS,
     THRESHOLD_HEADINGS,
+    gap_cells,
     group_changes,
     overall_figures,
+    overall_heading,
     score_cells,
     threshold_cells,
     worst_first,
 )
 from worstgroup.report.text import printable
+from worstgroup.report.units import Units
 
 _SHOWN_ROWS = 30
 
 
 def show_audit(audit: AuditRecord) -> None:
-    rows = [
-        [group.name, f"{group.size:,}", *_accuracy(group)] for group in worst_first(audit.groups)
-    ]
-    show_table(["Group", "Rows", "Accuracy", "95% interval"], rows)
-    show_table(
-        ["Accuracy", "Model"], [[name, percent(v)] for name, v in overall_figures(audit).items()]
-    )
+    units = Units(audit.goal)
+    if audit.against and audit.change:
+        _show_changes({"Earlier": audit.against, "New": audit}, audit.change, "Group")
+    else:
+        rows = [[g.name, f"{g.size:,}", *_figure(g, units)] for g in worst_first(audit.groups)]
+        show_table(["Group", "Rows", units.name.capitalize(), "95% interval"], rows)
+        show_table([overall_heading(audit), "Model"], list(overall_figures(audit).items()))
+    if gaps := [gap for gap in audit.gaps if gap.value != gap.reference]:
+        rows = [
+            [f"{gap.name} to {gap.reference}", METRIC_NAMES[gap.metric]]
+            + [f"{figure} ({ends})" if ends else figure for figure, ends in gap_cells(gap)[1:]]
+            for gap in gaps
+        ]
+        show_table(["Gap", "In", "Difference (points)", "Ratio"], rows)
     if audit.score_metrics:
         show_table(
             ["Rows", *SCORE_HEADINGS], [[m.name, *score_cells(m)] for m in audit.score_metrics]
@@ -44,15 +56,9 @@ def show_audit(audit: AuditRecord) -> None:
 
 def show_repair(record: RepairRecord) -> None:
     before, after, shifted = record.before, record.after, record.threshold_shift
-    if before and after and shifted:
-        rows = [
-            [old.name, f"{old.size:,}", _accuracy(old)[0], *_accuracy(new)]
-            for old, new, _ in group_changes(record)
-        ]
-        show_table(["Group (test rows)", "Rows", "Before", "After", "95% interval"], rows)
-        figures = [overall_figures(audit) for audit in (before, shifted, after)]
-        rows = [[name, *(percent(column[name]) for column in figures)] for name in figures[0]]
-        show_table(["Accuracy", "Before", "Threshold shift", "After"], rows)
+    if before and after and shifted and record.change:
+        audits = {"Before": before, "Threshold shift": shifted, "After": after}
+        _show_changes(audits, record.change, "Group (test rows)")
     if record.details.thresholds:
         show_table(THRESHOLD_HEADINGS, [threshold_cells(g) for g in record.details.thresholds])
     show_summary(summarise_repair(record), record.notes)
@@ -64,7 +70,7 @@ def show_gate(gate: Gate) -> None:
 
 
 def show_comparison(lines: tuple[Line, ...]) -> None:
-    show_table(HEADINGS, [line.cells for line in lines], limit=None)
+    show_table(headings(lines), [line.cells for line in lines], limit=None)
     show_summary(summarise_comparison(lines), [])
 
 
@@ -94,5 +100,23 @@ def show_summary(summary: Summary, notes: Iterable[str]) -> None:
     Console().print(Text(printable(summary.headline), style="bold"), "", answers, sep="\n")
 
 
-def _accuracy(group: GroupAccuracy) -> list[str]:
-    return [percent(group.accuracy), span(group.interval)] if group.size else ["empty", ""]
+def _show_changes(audits: dict[str, AuditRecord], change: Comparison, heading: str) -> None:
+    (first, before), *_, (last, after) = audits.items()
+    units = Units(after.goal)
+    rows = [
+        [old.name, f"{old.size:,}", _figure(old, units)[0], *_figure(new, units)]
+        for old, new, _ in group_changes(before, after, change)
+    ]
+    show_table([heading, "Rows", first, last, "95% interval"], rows)
+    figures = [overall_figures(audit) for audit in audits.values()]
+    rows = [[name, *(column[name] for column in figures)] for name in figures[0]]
+    show_table([overall_heading(after), *audits], rows)
+
+
+def _figure(group: GroupAccuracy, units: Units) -> list[str]:
+    if not group.size:
+        return ["empty", ""]
+    return [
+        units.figure(group.accuracy),
+        "set aside" if group.set_aside else units.span(group.interval),
+    ]

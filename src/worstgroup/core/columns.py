@@ -1,6 +1,7 @@
 """A column of labels or attribute values, held as small integer codes."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 from worstgroup.core.types import Ints, Mask, Value
 
 UNKNOWN = -1
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -49,3 +51,17 @@ Attributes: TypeAlias = Mapping[str, Column]
 
 def take_attributes(attributes: Attributes, rows: Ints | Mask) -> dict[str, Column]:
     return {name: column.take(rows) for name, column in attributes.items()}
+
+
+def find_values(values: Sequence[Value], among: Sequence[Value]) -> list[int]:
+    """Each value's place: of itself, or else of another spelling of it, or else `UNKNOWN`."""
+    exact = {value: code for code, value in enumerate(among)}
+    loose = {loose_key(value): code for code, value in enumerate(among)}
+    return [exact.get(value, loose.get(loose_key(value), UNKNOWN)) for value in values]
+
+
+def loose_key(value: Value) -> str | float:
+    """What two spellings of one value have in common."""
+    text = str(value).strip().casefold()
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return float(text) if _NUMBER.fullmatch(text) else text

@@ -1,62 +1,192 @@
 """What a repair raises in the worst group, and the limits that it stays within."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections import Counter
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
-from scipy import special
+from scipy import sparse
 
-from worstgroup.core.errors import InputError
-from worstgroup.core.groups import Groups
-from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.types import Floats, Value
 
-_SMOOTHING = 0.15  # of the mean margin
-_TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
+Metric: TypeAlias = Literal["accuracy", "sensitivity", "specificity", "balanced_accuracy", "cost"]
+Rate: TypeAlias = Literal["alert rate", "precision", "specificity", "sensitivity", "accuracy"]
+
+_LIMITS: dict[str, Rate] = {
+    "max_alert_rate": "alert rate",
+    "min_precision": "precision",
+    "min_specificity": "specificity",
+    "min_sensitivity": "sensitivity",
+}
+
+
+class Limit(NamedTuple):
+    """A bound on a rate over all rows: from above for the alert rate, and otherwise from below."""
+
+    rate: Rate
+    bound: float
+
+    def slack(self, figure: Floats | float) -> Floats:
+        """How far within the limit a figure is. Below 0, it is outside."""
+        return np.asarray(self.bound - figure if self.rate == "alert rate" else figure - self.bound)
+
+    def __str__(self) -> str:
+        side = "most" if self.rate == "alert rate" else "least"
+        return f"{self.rate} at {side} {100 * self.bound:.3g}%"
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Accuracy. Fitting, selection, the verdict, the gate and the report all ask this class.
+    """The figure to raise in the worst group, and the limits to stay within over all rows.
 
-    A judged model is known by its decisions, and a candidate by its margins (..., rows): the true
-    class's logit less the best other one.
+    An alert is a decision for the positive class. All but the two accuracies and
+    `max_accuracy_drop` need two classes.
+
+    Parameters
+    ----------
+    metric : {'accuracy', 'sensitivity', 'specificity', 'balanced_accuracy', 'cost'}
+        Accuracy is of each class × attribute value. The others are of each attribute value. With
+        no limit against it, sensitivity keeps the model's alert rate, and specificity keeps its
+        sensitivity.
+    max_alert_rate : float, optional
+        The share of all rows that may be alerts, such as 0.15.
+    min_precision, min_specificity, min_sensitivity : float, optional
+        Shares from 0 to 1.
+    max_accuracy_drop : float, optional
+        The share of plain accuracy that may be given up, such as 0.02.
+    miss_cost, false_alarm_cost : float, optional
+        For 'cost': what a missed positive and a false alert cost. One that is left out is 1.
+
+    Examples
+    --------
+    >>> print(Goal("sensitivity", max_alert_rate=0.15))
+    sensitivity, with alert rate at most 15%
     """
 
-    name: ClassVar[str] = "accuracy"
-    success: ClassVar[str] = "right"
+    metric: Metric = "accuracy"
+    _: KW_ONLY
+    max_alert_rate: float | None = None
+    min_precision: float | None = None
+    min_specificity: float | None = None
+    min_sensitivity: float | None = None
     max_accuracy_drop: float | None = None
+    miss_cost: float | None = None
+    false_alarm_cost: float | None = None
 
     def __post_init__(self) -> None:
-        drop = self.max_accuracy_drop
-        if drop is not None and not (isinstance(drop, int | float | np.number) and 0 <= drop < 1):
+        metric = str(self.metric).casefold().replace("-", "_").replace(" ", "_")
+        require_choice("goal", metric, get_args(Metric))
+        object.__setattr__(self, "metric", metric)
+        for name, value in vars(self).items():
+            if name != "metric" and value is not None:
+                object.__setattr__(self, name, _checked(name, value))
+        has_costs = self.miss_cost is not None or self.false_alarm_cost is not None
+        if has_costs != (metric == "cost"):
             raise InputError(
-                f"max_accuracy_drop is {drop!r}. Give a share below 1: 0.02 is two points."
+                "The goal 'cost' goes with miss_cost or false_alarm_cost, as in "
+                "Goal('cost', miss_cost=5). Give both or neither."
             )
 
-    def successes(self, labels: Ints, predicted: Ints) -> Mask:
-        """The rows that count towards their group's figure."""
-        return np.asarray(predicted == labels)
+    def __str__(self) -> str:
+        limits = " and ".join(map(str, self.limits))
+        return f"{self.name}, with {limits}" if limits else self.name
 
-    def by_group(self, margins: Floats, groups: Groups) -> Floats:
-        return groups.means(margins > 0)
+    @property
+    def name(self) -> str:
+        """The metric in words."""
+        return self.metric.replace("_", " ")
 
-    def worst(self, margins: Floats, groups: Groups) -> Floats:
-        return np.asarray(self.by_group(margins, groups).min(axis=-1))
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        """Those that hold whatever the original model does."""
+        given = ((rate, getattr(self, name)) for name, rate in _LIMITS.items())
+        return tuple(Limit(rate, bound) for rate, bound in given if bound is not None)
 
-    def smooth_by_group(self, margins: Floats, groups: Groups) -> Floats:
-        """With part credit near the boundary, which lowers a small group's noise."""
-        width = _SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12
-        return groups.means(special.expit(margins / width))
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the papers' goal: accuracy, with no limit that a threshold must meet."""
+        return self.metric == "accuracy" and not self.limits
 
-    def smooth_worst(self, margins: Floats, groups: Groups) -> Floats:
-        """A soft minimum: any group within noise of the worst may be it."""
-        softness, figures = np.median(self.noise(groups)), self.smooth_by_group(margins, groups)
-        return np.asarray(-softness * special.logsumexp(-figures / softness, axis=-1))
+    @property
+    def joins_classes(self) -> bool:
+        """Whether one group's figure needs rows of every class."""
+        return self.metric in ("balanced_accuracy", "cost")
 
-    def noise(self, groups: Groups) -> Floats:
-        """About the standard error of each group's figure."""
-        return np.asarray(np.sqrt(_TYPICAL_VARIANCE / groups.sizes))
+    @property
+    def highest_cost(self) -> float:
+        """Of one row. A group's figure is 1 less its mean cost over this, so higher is better."""
+        return max(self.miss_cost or 1.0, self.false_alarm_cost or 1.0)
 
-    def accuracy_floor(self, original: float) -> float:
-        """The lowest plain accuracy that a repair may have."""
-        return -np.inf if self.max_accuracy_drop is None else original - self.max_accuracy_drop
+
+PLAIN = Goal()
+
+
+def as_goal(goal: Goal | str | None, max_accuracy_drop: float | None = None) -> Goal:
+    if not isinstance(goal, Goal):
+        goal = Goal(goal or "accuracy")  # type: ignore[arg-type]
+    if max_accuracy_drop is None:
+        return goal
+    if goal.max_accuracy_drop is not None:
+        raise InputError("max_accuracy_drop is given twice. Leave it in the goal alone.")
+    return replace(goal, max_accuracy_drop=max_accuracy_drop)
+
+
+def require_two_classes(goal: Goal, n_classes: int) -> None:
+    if n_classes != 2 and (goal.limits or goal.metric not in ("accuracy", "balanced_accuracy")):
+        raise InputError(
+            f"The goal ({goal}) is for two classes, and this model has {n_classes}. Use accuracy "
+            "or balanced accuracy, or merge the classes into two."
+        )
+
+
+def groups_for(goal: Goal, groups: Groups, labels: Column, positive: int) -> Groups:
+    """`groups` as the goal counts them: the share of hits in each is then its figure."""
+    if goal.metric == "accuracy":
+        return groups
+    if not goal.joins_classes:
+        code = positive if goal.metric == "sensitivity" else 1 - positive
+        label: Value = labels.values[code]
+        groups = groups.select(np.array([key.label in (None, label) for key in groups.keys], bool))
+        keys = tuple(replace(key, label=label) for key in groups.keys)
+        return replace(groups.within(labels.codes == code), keys=keys)
+    groups = _across_classes(groups)
+    if goal.metric == "cost":
+        costs = np.where(labels.codes == positive, goal.miss_cost or 1, goal.false_alarm_cost or 1)
+        return replace(groups, stakes=costs / goal.highest_cost)
+    entries = sparse.coo_array(groups.membership if groups.weights is None else groups.weights)
+    _, cells = np.unique(
+        entries.row * np.int64(len(labels.values)) + labels.codes[entries.col], return_inverse=True
+    )
+    evened = entries.data / np.maximum(np.bincount(cells, entries.data), 1e-300)[cells]
+    return replace(groups, weights=sparse.csr_array((evened, entries.coords), entries.shape))
+
+
+def _across_classes(groups: Groups) -> Groups:
+    """A key can occur twice, as when blanks are filled in two ways. Those stay apart."""
+    seen: Counter[GroupKey] = Counter()
+    places: dict[tuple[GroupKey, int], int] = {}
+    joined = []
+    for key in groups.keys:
+        seen[key] += 1
+        joined.append(places.setdefault((replace(key, label=None), seen[key]), len(places)))
+    entries = np.ones(len(groups)), (joined, np.arange(len(groups)))
+    join = sparse.csr_array(entries, shape=(len(places), len(groups)))
+    weights = None if groups.weights is None else join @ groups.weights
+    return Groups(tuple(key for key, _ in places), join @ groups.membership, weights)
+
+
+def _checked(name: str, value: object) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if name.endswith("cost"):
+        is_valid, advice = 0 < number < np.inf, "Give a number above 0."
+    elif name == "max_accuracy_drop":
+        is_valid, advice = 0 <= number < 1, "Give a share below 1: 0.02 is two points."
+    else:
+        is_valid, advice = 0 < number <= 1, "Give a share above 0 and at most 1: 0.15 is 15%."
+    if not is_valid:
+        raise InputError(f"{name} is {value!r}. {advice}")
+    return number

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
+from worstgroup.core.options import require_count
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
@@ -41,10 +42,16 @@ class GroupKey:
 
 @dataclass(frozen=True)
 class Groups:
-    """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1."""
+    """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
+
+    With `weights`, means are weighted, and sizes still count rows. `stakes` are what a miss of
+    each row costs, from 0 to 1, where that differs between rows.
+    """
 
     keys: tuple[GroupKey, ...]
     membership: Any  # sparse, groups × rows
+    weights: Any = None  # likewise, on any scale
+    stakes: Floats | None = None
 
     @classmethod
     def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
@@ -59,7 +66,11 @@ class Groups:
     def union(cls, parts: Sequence["Groups"]) -> "Groups":
         keys = tuple(key for part in parts for key in part.keys)
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
-        return cls(keys, sparse.vstack([part.membership for part in parts], format="csr"))
+        membership = sparse.vstack([part.membership for part in parts], format="csr")
+        if all(part.weights is None for part in parts):
+            return cls(keys, membership, stakes=parts[0].stakes)
+        weights = [part.membership if part.weights is None else part.weights for part in parts]
+        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].stakes)
 
     @classmethod
     def everyone(cls, n_rows: int) -> "Groups":
@@ -70,7 +81,32 @@ class Groups:
 
     @cached_property
     def sizes(self) -> Floats:
-        return self.totals(np.ones(self.membership.shape[1]))
+        return np.asarray(self.membership @ np.ones(self.membership.shape[1]))
+
+    @cached_property
+    def weighted(self) -> Any:
+        """The weights, scaled so that each group's sum to its size."""
+        if self.weights is None:
+            return self.membership
+        factors = self.sizes / np.maximum(self.weights.sum(axis=1), 1e-300)
+        return sparse.csr_array(self.weights * factors[:, None])
+
+    @cached_property
+    def effective_sizes(self) -> Floats:
+        """Kish's: how many equal rows would give as steady a mean."""
+        if self.weights is None:
+            return self.sizes
+        kish = self.sizes**2 / np.maximum(self.weighted.power(2).sum(axis=1), 1e-300)
+        return np.asarray(np.minimum(kish, self.sizes))
+
+    def weighted_by(self, weights: Floats | None) -> "Groups":
+        if weights is None:
+            return self
+        return replace(self, weights=sparse.csr_array(self.membership * weights))
+
+    def credit(self, hits: Floats | Mask) -> Floats | Mask:
+        """What each row adds to its group's figure: 1 for a hit, and less for a miss."""
+        return hits if self.stakes is None else 1 - self.stakes * (1 - hits)
 
     @property
     def is_grouped(self) -> Mask:
@@ -81,31 +117,20 @@ class Groups:
         """Sum `values` (..., rows) within each group, giving (..., groups)."""
         if values.ndim > 1 and self._dense is not None and values.dtype != np.float64:
             return np.asarray(values @ self._dense.T, dtype=np.float64)
-        return np.asarray(self.membership @ values.T).T
+        return np.asarray(self.weighted @ values.T).T
 
     @cached_property
     def _dense(self) -> Floats | None:
         """For a batch over few groups, a dense product is several times faster."""
         is_small = len(self) <= 64 and self.membership.shape[1] <= 200_000
-        return self.membership.toarray().astype(np.float32) if is_small else None
+        return self.weighted.toarray().astype(np.float32) if is_small else None
 
     def means(self, values: Floats | Mask) -> Floats:
         return self.totals(values) / self.sizes
 
-    def independent_share(self, subjects: Ints | None) -> Floats:
-        """Each group's effective size over its size, if a subject's rows rise and fall together.
-
-        This is Kish's size. It is exact for copies of a row, and cautious for an id's rows.
-        """
-        if subjects is None:
-            return np.ones(len(self))
-        rows = np.arange(len(subjects))
-        counts = self.membership @ sparse.csr_array((np.ones(len(rows)), (rows, subjects)))
-        return np.asarray(np.maximum(self.sizes, 1) / np.maximum(counts.power(2).sum(axis=1), 1))
-
     def to_rows(self, by_group: Floats) -> Floats:
         """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""
-        flat = np.asarray(self.membership.T @ by_group.reshape(-1, len(self)).T).T
+        flat = np.asarray(self.weighted.T @ by_group.reshape(-1, len(self)).T).T
         return flat.reshape(*by_group.shape[:-1], -1)
 
     def members(self) -> list[Ints]:
@@ -122,20 +147,30 @@ class Groups:
 
     def select(self, keep: Mask) -> "Groups":
         keys = tuple(itertools.compress(self.keys, keep))
-        return self if keep.all() else Groups(keys, self.membership[np.flatnonzero(keep)])
+        kept = np.flatnonzero(keep)
+        return self if keep.all() else self._mapped(lambda matrix: matrix[kept], keys=keys)
 
     def take(self, rows: Ints) -> "Groups":
-        return Groups(self.keys, self.membership[:, rows])
+        stakes = None if self.stakes is None else self.stakes[rows]
+        return self._mapped(lambda matrix: matrix[:, rows], stakes=stakes)
+
+    def within(self, rows: Mask) -> "Groups":
+        """Each group's part among `rows`."""
+        return self._mapped(lambda matrix: sparse.csr_array(matrix * rows))
+
+    def _mapped(self, change: Callable[[Any], Any], **more: Any) -> "Groups":
+        weights = None if self.weights is None else change(self.weights)
+        return replace(self, membership=change(self.membership), weights=weights, **more)
 
     def covering(self, others: "Groups") -> "Groups":
         """These groups, and those of `others` that share no row with any of them."""
         missed = others.totals(self.is_grouped) == 0
         return Groups.union([self, others.select(missed)]) if missed.any() else self
 
-    def usable(self) -> "Groups":
-        """The groups that can be judged: those with a row's worth of members and no blank."""
+    def usable(self, min_size: int = 1) -> "Groups":
+        """The groups that can be judged: those with enough members and no blank."""
         return self.select(
-            (self.sizes >= 1) & np.array([key.known for key in self.keys], dtype=bool)
+            (self.sizes >= min_size) & np.array([key.known for key in self.keys], dtype=bool)
         )
 
 
@@ -144,14 +179,17 @@ class Grouping:
     """How attributes, and optionally the class, define groups.
 
     `crossed` gives every intersection. `separate` gives each attribute's values on their own, and
-    `membership` reads each column as a yes-or-no flag; in both, groups overlap.
+    `membership` reads each column as a yes-or-no flag; in both, groups overlap. Groups of fewer
+    than `min_size` rows are set aside.
     """
 
     kind: GroupingKind = "crossed"
     by_class: bool = True
+    min_size: int = 1
 
     def __post_init__(self) -> None:
         require_choice("grouping", self.kind, get_args(GroupingKind))
+        require_count("min_group_size", self.min_size)
 
     def form(self, labels: Column, attributes: Attributes) -> Groups:
         """Every group, the empty ones included. With no attributes the groups are the classes."""

@@ -10,7 +10,7 @@ from scipy import special
 
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.correction import margins
-from worstgroup.core.goal import Goal
+from worstgroup.core.goal import Goal, groups_for
 from worstgroup.core.groups import Grouping, Groups, cross
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.splits import Splitter
@@ -45,8 +45,10 @@ class Rows:
         True for an 'adapt' row, and False for a 'val' row.
     subjects : ndarray of shape (n,), or None
         None if every row stands alone. A subject's rows stay together in any fold.
-    weights : None
-        Every row counts once. The field is kept for row weights.
+    weights : ndarray of shape (n,), or None
+        None if every row counts once. The means of `groups` follow them.
+    goal, positive : Goal, int
+        What selection will ask for, and the place of the positive class in `classes`.
     seed : int
         Follows `random_state`, for whatever a method or a selection rule draws.
 
@@ -70,6 +72,7 @@ class Rows:
     weights: Floats | None = None
     subjects: Ints | None = None
     goal: Goal = field(default_factory=Goal)
+    positive: int = 1
     seed: int = 0
 
     @classmethod
@@ -121,23 +124,48 @@ class Rows:
 
     @cached_property
     def class_groups(self) -> Groups:
-        return cross(self.label_column, {}).usable()
+        return cross(self.label_column, {}).usable().weighted_by(self.weights)
 
     @cached_property
     def all_groups(self) -> Groups:
         """With the empty ones, and those of rows with a blank."""
-        return self.grouping.form(self.label_column, self.attributes)
+        return self.grouping.form(self.label_column, self.attributes).weighted_by(self.weights)
 
     @cached_property
     def groups(self) -> Groups:
         """The groups that the known attributes define or, with none, the classes."""
-        return (self.all_groups if self.soft_groups is None else self.soft_groups).usable()
+        soft = self.soft_groups
+        groups = self.all_groups if soft is None else soft.weighted_by(self.weights)
+        # Where the goal joins the classes, it is the joined group that may be too small.
+        return groups.usable(1 if self.goal.joins_classes else self.grouping.min_size)
+
+    @cached_property
+    def everyone(self) -> Groups:
+        return Groups.everyone(len(self)).weighted_by(self.weights)
+
+    def mean(self, values: Floats | Mask) -> Floats:
+        """Over all rows, by their weights: (..., rows) to (...)."""
+        return np.asarray(np.average(values, axis=-1, weights=self.weights))
+
+    def counted(self, groups: Groups) -> Groups:
+        """`groups` as the goal counts them, such as their positive rows for sensitivity."""
+        return groups_for(self.goal, groups, self.label_column, self.positive)
+
+    @cached_property
+    def accuracy_floor(self) -> float:
+        """The lowest plain accuracy that a repair may have."""
+        drop = self.goal.max_accuracy_drop
+        return -np.inf if drop is None else float(self.mean(self.base_margins > 0)) - drop
 
     def design(self, basis: Basis) -> Design:
         return basis.design(self.features, self.logits, self.labels)
 
-    def splitter(self, strata: Ints, rng: np.random.Generator) -> Splitter:
-        return Splitter(strata, rng, self.subjects)
+    def splitter(
+        self, strata: Ints, rng: np.random.Generator, rows: Ints | None = None
+    ) -> Splitter:
+        """Of all rows, or of `rows`, which `strata` then goes with."""
+        own = self.subjects if self.subjects is None or rows is None else self.subjects[rows]
+        return Splitter(strata, rng, own)
 
     def take(self, rows: Ints, *, keep_values: bool = False) -> "Rows":
         """Some rows. Unless `keep_values`, no trace stays of other rows' attribute values."""

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from worstgroup.core.errors import InputError, as_input_error, warn
+from worstgroup.core.goal import Goal
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.options import Grid, require_option
 from worstgroup.core.splits import Splitter, seeded
@@ -56,6 +57,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     held_out_size: float = HELD_OUT_SIZE
     test_size: float = 0.0
     selection: str | SelectionRule | None = None
+    goal: Goal | str | None = None
     max_accuracy_drop: float | None = None
     grouping: GroupingKind = "crossed"
     by_class: bool = True
@@ -130,6 +132,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             split=split,
             method=method,
             selection=self.selection,
+            goal=self.goal,
             max_accuracy_drop=self.max_accuracy_drop,
             random_state=seed,
             reads_attributes=True,  # X is what the user chose to predict from
@@ -186,6 +189,29 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
+
+    def predict_risk(self, X: ArrayLike) -> Floats:
+        """The chance of the positive class, recalibrated on held-out rows. For two classes.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            Rows of the kind that the base model takes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Each row's risk.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
+        >>> WorstGroupClassifier(method="threshold").fit(X, y).predict_risk(X).shape
+        (400,)
+        """
+        check_is_fitted(self, "result_")
+        return self.result_.predict_risk(self._read(X, reset=False))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -262,8 +288,8 @@ class WorstGroupClassifier(RepairingClassifier):
         The share of the rows, test rows aside, that is kept for the repair.
     test_size : float, default 0
         The share set aside for a verdict. None is needed under cross-validation.
-    selection, max_accuracy_drop, grouping, by_class, bins
-        As in `worstgroup.repair`.
+    selection, goal, max_accuracy_drop, grouping, by_class, bins
+        As in `worstgroup.repair`. Of two classes, the later in sorted order is positive.
     random_state : int, RandomState or None, default 0
         Seeds the split, the method and the default base model.
 
@@ -298,7 +324,7 @@ class MARLAClassifier(RepairingClassifier):
     ----------
     gamma, rank, class_balanced
         As in `worstgroup.methods.MARLA`.
-    estimator, held_out_size, test_size, selection, max_accuracy_drop
+    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
     grouping, by_class, bins, random_state
         Likewise.
@@ -327,7 +353,7 @@ class SSAClassifier(RepairingClassifier):
     ----------
     then, thresholds, confidence, soft
         As in `worstgroup.methods.SSA`.
-    estimator, held_out_size, test_size, selection, max_accuracy_drop
+    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
     grouping, by_class, bins, random_state
         Likewise.
@@ -360,7 +386,7 @@ class GroupDROClassifier(RepairingClassifier):
     ----------
     adjustment, penalty
         As in `worstgroup.methods.GroupDRO`. None searches.
-    estimator, held_out_size, test_size, selection, max_accuracy_drop
+    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
     grouping, by_class, bins, random_state
         Likewise.

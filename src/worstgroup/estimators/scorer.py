@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
+from worstgroup.core.goal import PLAIN, Goal, as_goal
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.types import (
     ArrayLike,
@@ -25,6 +26,7 @@ class WorstGroupScorer:
     grouping: GroupingKind
     by_class: bool
     bins: Bins | None
+    goal: Goal = PLAIN
 
     def __call__(
         self,
@@ -40,18 +42,19 @@ class WorstGroupScorer:
         classes = list(
             dict.fromkeys([*as_column(y, "y").values, *as_column(predicted, "y").values])
         )
+        groups: dict[str, Any] = {
+            "grouping": self.grouping,
+            "by_class": self.by_class,
+            "bins": self.bins,
+        }
         if attributes is None:
             warn(_without_attributes())
-            return audit(y, predicted, classes=classes).worst_group_accuracy
-        return audit(
-            y,
-            predicted,
-            attributes,
-            classes=classes,
-            grouping=self.grouping,
-            by_class=self.by_class,
-            bins=self.bins,
-        ).worst_group_accuracy
+            groups = {}
+        found = audit(y, predicted, attributes, classes=classes, goal=self.goal, **groups)
+        share = found.worst_group_accuracy
+        if found.broken_limits:
+            share = sum(float(each.limit.slack(each.figure or 0)) for each in found.broken_limits)
+        return (share - 1) * self.goal.highest_cost if self.goal.metric == "cost" else share
 
     def get_metadata_routing(self) -> Any:
         request = MetadataRequest(owner="worst_group_scorer")
@@ -77,6 +80,7 @@ def worst_group_scorer(
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
+    goal: Goal | str | None = None,
 ) -> WorstGroupScorer:
     """Make a scorer of worst-group accuracy, for `scoring=worst_group_scorer()`.
 
@@ -89,6 +93,9 @@ def worst_group_scorer(
         Read the attributes from these columns of X instead. This needs no routing.
     grouping, by_class, bins
         As in `worstgroup.audit`.
+    goal : Goal or str, optional
+        The figure to score in place of accuracy; a cost is negated. A model that is clearly past
+        one of its limits scores less than any that is not.
 
     Returns
     -------
@@ -105,7 +112,7 @@ def worst_group_scorer(
     """
     require_choice("grouping", grouping, get_args(GroupingKind))
     names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-    return WorstGroupScorer(names, grouping, by_class, bins)
+    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal))
 
 
 def _without_attributes() -> str:

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import special
 
 from worstgroup.core.types import Floats, Ints, Mask, Value
+from worstgroup.evaluation.calibration import CurvePoint, calibration_curve, calibration_error
 
-_CALIBRATION_BINS = 15
+_MOST_CURVES = 200
 _BLOCK_CELLS = 1 << 22
 _TILE_ROWS = 1024
 _MOST_RANKED_CELLS = 1 << 27
@@ -42,8 +43,10 @@ class ScoreMetrics:
     balanced_accuracy : float
         The mean recall of the classes present.
     calibration_error : float or None
-        The top class's expected calibration error. Scores on a scale of their own, such as
-        deciles, have none.
+        The expected calibration error: of the risk with two classes, or else of the top class.
+        Scores on a scale of their own, such as deciles, have none.
+    calibration : tuple
+        With two classes, the curve: each point has a mean `risk`, the share `observed`, and `size`.
     undefined : str or None
         Why any other figure is None.
     """
@@ -58,6 +61,7 @@ class ScoreMetrics:
     balanced_accuracy: float
     calibration_error: float | None
     undefined: str | None = None
+    calibration: tuple[CurvePoint, ...] = ()
 
     @property
     def name(self) -> str:
@@ -113,14 +117,17 @@ class Scores:
                 column[sure] = odds[sure]
             yield label, column
 
-    def top_class(self) -> tuple[Ints, Floats] | None:
-        """Each row's likeliest class and its probability, if the scores state one."""
+    def stated_chances(self) -> tuple[Ints, Floats] | None:
+        """For each row a class and its probability: the positive of two, or else the likeliest."""
         if self.kind == "points":
             return None
-        if self.values.shape[1] == 1:
-            score = self.values[:, 0]
-            chance = special.expit(score) if self.kind == "logits" else score
-            return (chance > 0.5).astype(np.intp), np.maximum(chance, 1 - chance)
+        if self.n_classes == 2:
+            risks = self.rising_with_positive()
+            if self.kind == "logits":
+                risks = special.expit(risks)
+            elif self.values.shape[1] == 1 and not self.positive:
+                risks = 1 + risks
+            return np.full(len(risks), self.positive), risks
         if self.kind == "logits":
             return self._top_logits[0], special.expit(self._top_logits[2])
         top = self.values.argmax(axis=1)
@@ -152,49 +159,64 @@ def ranked_classes(labels: Ints, n_classes: int) -> Ints:
 
 
 def score_metrics(
-    labels: Ints, predicted: Ints, scores: Scores, parts: Sequence[Part]
+    labels: Ints,
+    predicted: Ints,
+    scores: Scores,
+    parts: Sequence[Part],
+    weights: Floats | None = None,
 ) -> tuple[ScoreMetrics, ...]:
     """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
     own_labels = [labels[part.rows].astype(np.int32) for part in parts]
-    top, classes = scores.top_class(), ranked_classes(labels, scores.n_classes)
+    stated, classes = scores.stated_chances(), ranked_classes(labels, scores.n_classes)
+
+    def weights_of(part: Part) -> Floats | None:
+        return None if weights is None else weights[part.rows]
 
     def rank(some: Ints) -> list[list[tuple[float, float]]]:
         by_part: list[list[tuple[float, float]]] = [[] for _ in parts]
         for label, ranking in scores.rankings(some):
             for part, own, found in zip(parts, own_labels, by_part, strict=True):
                 if 0 < len(positives := np.flatnonzero(own == label)) < len(own):
-                    found.append(_ranking(ranking[part.rows], positives))
+                    found.append(_ranking(ranking[part.rows], positives, weights_of(part)))
         return by_part
 
     step = max(_BLOCK_CELLS // len(labels), 16)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         blocks = pool.map(rank, np.split(classes, range(step, len(classes), step)))
         ranked = [list(chain(*found)) for found in zip(*blocks, strict=True)]
-    return tuple(
-        ScoreMetrics(
+    has_curves = scores.n_classes == 2 and len(parts) <= _MOST_CURVES
+
+    def measure(part: Part, own: Ints, found: list[tuple[float, float]]) -> ScoreMetrics:
+        chances = stated and (stated[1][part.rows], stated[0][part.rows] == own, weights_of(part))
+        return ScoreMetrics(
             part.attribute,
             part.value,
             len(own),
             _mean([auroc for auroc, _ in found]),
             _mean([auprc for _, auprc in found]),
-            *_detection(own, predicted[part.rows], scores),
-            top and _calibration_error(top[1][part.rows], top[0][part.rows] == own),
+            *_detection(own, predicted[part.rows], scores, weights_of(part)),
+            chances and calibration_error(*chances),
             undefined=None if found else "these rows hold only one class",
+            calibration=calibration_curve(*chances) if chances and has_curves else (),
         )
-        for part, own, found in zip(parts, own_labels, ranked, strict=True)
-    )
+
+    return tuple(map(measure, parts, own_labels, ranked))
 
 
 def _detection(
-    labels: Ints, predicted: Ints, scores: Scores
+    labels: Ints, predicted: Ints, scores: Scores, weights: Floats | None
 ) -> tuple[float | None, float | None, float]:
     """Sensitivity, specificity and balanced accuracy."""
-    size, correct = len(labels), predicted == labels
+    correct, each = predicted == labels, np.ones(len(labels)) if weights is None else weights
     actual, hits, false_alarms = (
-        np.bincount(codes, minlength=scores.n_classes)
-        for codes in (labels, labels[correct], predicted[~correct])
+        np.bincount(codes, counts, scores.n_classes)
+        for codes, counts in (
+            (labels, each),
+            (labels, each * correct),
+            (predicted, each * ~correct),
+        )
     )
-    present = np.flatnonzero(actual)
+    present, size = np.flatnonzero(actual), actual.sum()
     positives = [scores.positive] if scores.n_classes == 2 else present.tolist()
     return (
         _mean([hits[c] / actual[c] for c in positives if actual[c]]),
@@ -207,8 +229,13 @@ def _mean(values: list[float]) -> float | None:
     return float(np.mean(values)) if values else None
 
 
-def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
+def _ranking(scores: Floats, positive_rows: Ints, weights: Floats | None) -> tuple[float, float]:
     """AUROC and average precision, from where each positive falls among the negatives."""
+    if weights is not None:
+        is_positive = np.isin(np.arange(len(scores)), positive_rows)
+        places, precisions = placements(scores, is_positive, weights)
+        auroc, auprc = np.average([places, precisions], axis=1, weights=weights * is_positive)
+        return float(auroc), float(auprc)
     positives, n_negatives = np.sort(scores[positive_rows]), len(scores) - len(positive_rows)
     ordered = np.compress(scores >= positives[0], scores)  # few, if the model is any good
     ordered.sort()
@@ -221,7 +248,12 @@ def _ranking(scores: Floats, positive_rows: Ints) -> tuple[float, float]:
     return float(auroc), float(np.mean(found / (found + n_negatives - below)))
 
 
-def _calibration_error(confidence: Floats, correct: Mask) -> float:
-    """Expected calibration error of the top class, over bins of equal width."""
-    bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, weights=correct - confidence)).sum() / len(bins))
+def placements(scores: Floats, is_positive: Mask, weights: Floats) -> tuple[Floats, Floats]:
+    """The share of the other class that each row is rightly ranked against, and its precision."""
+    _, ranks = np.unique(scores, return_inverse=True)
+    positives, negatives = (
+        np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive)
+    )
+    found, raised = (np.cumsum(each[::-1])[::-1] for each in (positives, negatives))
+    beats, beaten = 1 - (raised - negatives / 2) / raised[0], (found - positives / 2) / found[0]
+    return np.where(is_positive, beats[ranks], beaten[ranks]), (found / (found + raised))[ranks]

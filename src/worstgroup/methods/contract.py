@@ -7,9 +7,9 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from worstgroup.core import standing
 from worstgroup.core.correction import Correction, Prototypes, margins
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import check_options
 from worstgroup.core.rows import Rows, RowStream
@@ -244,9 +244,9 @@ class Scorer:
     takes_last: bool = False
     inferred: tuple[Callable[[Floats, Ints], Mask], ...] = ()
 
-    def score(self, goal: Goal, margins: Floats) -> Floats:
+    def score(self, margins: Floats) -> Floats:
         """What ranks the candidates: (..., rows) to (...)."""
-        return (goal.smooth_worst if self.smooth else goal.worst)(margins, self.groups)
+        return (standing.smooth_worst if self.smooth else standing.worst)(margins, self.groups)
 
 
 @dataclass(frozen=True)

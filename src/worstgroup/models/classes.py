@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from worstgroup.core.columns import Column
+from worstgroup.core.columns import Column, find_values
 from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most, warn
 from worstgroup.core.types import Ints, Value
-from worstgroup.data.validation.inputs import as_frame, as_labels, find_values, loose_key
+from worstgroup.data.validation.inputs import as_frame, as_labels, loose_key
 
 Words: TypeAlias = tuple[str | float, ...]
 

@@ -1,15 +1,16 @@
 """A model's output on some rows, read as its decisions and, if given, its scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from worstgroup.core.columns import Column
+from worstgroup.core.columns import Column, find_values
 from worstgroup.core.errors import InputError, warn
-from worstgroup.core.types import Ints
+from worstgroup.core.types import Ints, Value
 from worstgroup.data.validation.inputs import (
     as_array,
+    as_column,
     as_labels,
     loose_key,
     match_classes,
@@ -17,7 +18,7 @@ from worstgroup.data.validation.inputs import (
 )
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.models.classes import class_order_warning, predicted_classes, stated_classes
-from worstgroup.models.reading import Stated, read_scores
+from worstgroup.models.reading import Stated, positive_class, read_scores
 from worstgroup.models.scores import as_scores
 
 
@@ -29,6 +30,7 @@ class Output:
     predicted: Ints
     scores: Scores | None = None
     notes: tuple[str, ...] = ()
+    positive: int = 1
 
 
 def read_output(
@@ -63,18 +65,52 @@ def read_output(
         given = as_labels(predictions, f"{prefix}predictions")
         predicted = match_classes(given, reading.classes, "predictions").codes
     notes = (reading.describe(decides=decides),)
-    return Output(truth, predicted, Scores(values, reading.kind, reading.positive), notes)
+    return Output(
+        truth, predicted, Scores(values, reading.kind, reading.positive), notes, reading.positive
+    )
+
+
+def read_earlier(
+    new: Output, labels: Column, rows: Ints, given: Any, stated: Stated, part: str
+) -> Output:
+    """An earlier model's predictions or scores, with the codes of the `new` one."""
+    classes = new.labels.values
+    if _are_classes(take_rows(given, rows), classes):
+        stated = Stated(classes)
+    try:
+        old = read_output(labels, rows, given, None, stated, part)
+        codes = match_classes(
+            Column(old.labels.values, old.predicted), classes, "predictions"
+        ).codes
+    except InputError as error:
+        raise InputError(f"In against, the earlier model: {error}") from error
+    scores = old.scores
+    if scores is not None and old.labels.values != classes:
+        order = find_values(classes, old.labels.values)
+        if min(order) < 0:
+            scores = None
+        elif scores.values.shape[1] > 1:
+            scores = replace(scores, values=scores.values[:, order])
+        else:
+            top = 1 if scores.kind == "probabilities" else 0
+            scores = replace(scores, values=top - scores.values)
+    scores = scores and replace(scores, positive=new.positive)
+    return Output(new.labels, codes, scores, old.notes, new.positive)
+
+
+def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:
+    if np.shape(data)[1:] not in ((), (1,)):
+        return False
+    return min(find_values(as_column(data, "against").values[:100], classes), default=-1) >= 0
 
 
 def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stated) -> Output:
-    if stated.positive is not None:
-        raise InputError("positive has no effect without scores. Pass them, or leave it out.")
     if stated.classes is not None:
         known = stated_classes(labels, stated.classes)
     else:
         known = predicted_classes(labels, predicted, rows)
     codes = match_classes(predicted, known, "predictions").codes
-    return Output(match_classes(labels, known), codes)
+    return Output(match_classes(labels, known), codes, positive=positive_class(known, stated))
 
 
 def _are_scores(predictions: Any, labels: Column) -> bool:

@@ -5,21 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import mean, stdev
 
+from worstgroup.core.goal import PLAIN, Goal
 from worstgroup.report.pages import render
 from worstgroup.report.record import Knowledge, Seen
-from worstgroup.report.summary import Summary, percent
+from worstgroup.report.summary import Summary
+from worstgroup.report.units import Units, percent
 
 BASE_MODEL = "base model"
-HEADINGS = (
-    "Method",
-    "Knowledge",
-    "Worst group",
-    "Plain",
-    "Seconds",
-    "Fitting saw",
-    "Selection saw",
-    "Kept original",
-)
+_ABOUT = ("Seconds", "Fitting saw", "Selection saw", "Kept original")
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -44,6 +37,8 @@ class Trial:
     fitting_saw: str
     selection_saw: str
     kept_original: bool
+    goal: Goal = PLAIN
+    limited: tuple[float | None, ...] = ()  # the rate that each of the goal's limits is on
 
 
 @dataclass(frozen=True)
@@ -61,19 +56,34 @@ class Line:
     fitting_saw: str
     selection_saw: str
     kept_original: int
+    goal: Goal = PLAIN
+    limited: tuple[float | None, ...] = ()
 
     @property
     def cells(self) -> list[str]:
+        units, deviation = Units(self.goal), self.worst_group_deviation
+        worst = _with_deviation(self.worst_group_accuracy, deviation)
+        if units.is_cost:
+            worst = units.figure(self.worst_group_accuracy)
+            worst += "" if deviation is None else f" ± {units.figure(1 - deviation)}"
         return [
             self.method,
             self.knowledge,
-            _with_deviation(self.worst_group_accuracy, self.worst_group_deviation),
+            worst,
+            *(percent(rate).removesuffix("%") for rate in self.limited),
             _with_deviation(self.accuracy, self.accuracy_deviation),
             f"{self.seconds:.1f}",
             self.fitting_saw,
             self.selection_saw,
             f"{self.kept_original} of {self.seeds}",
         ]
+
+
+def headings(lines: tuple[Line, ...]) -> list[str]:
+    goal = lines[0].goal
+    worst = "Worst group" + ("" if goal.metric == "accuracy" else f" {Units(goal).name}")
+    limited = (limit.rate.capitalize() for limit in goal.limits)
+    return ["Method", "Knowledge", worst, *limited, "Plain", *_ABOUT]
 
 
 def labels_seen(seen: Seen, labelled_rows: int) -> str:
@@ -96,7 +106,8 @@ def as_markdown(lines: tuple[Line, ...]) -> str:
         [re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(c.split())) for c in line.cells]
         for line in lines
     ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [HEADINGS, ["---"] * len(HEADINGS), *rows])
+    top = headings(lines)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [top, ["---"] * len(top), *rows])
 
 
 def as_latex(lines: tuple[Line, ...]) -> str:
@@ -109,32 +120,37 @@ def as_latex(lines: tuple[Line, ...]) -> str:
         return "{}" + " & ".join(escaped) + " \\\\\n"
 
     body = "".join(row(line.cells) for line in lines)
-    table = f"\\hline\n{row(list(HEADINGS))}\\hline\n{body}\\hline\n"
-    return "\\begin{tabular}{llrrrllr}\n" + table + "\\end{tabular}\n"
+    table = f"\\hline\n{row(headings(lines))}\\hline\n{body}\\hline\n"
+    columns = f"llrrr{'r' * len(lines[0].limited)}llr"
+    return f"\\begin{{tabular}}{{{columns}}}\n" + table + "\\end{tabular}\n"
 
 
 def summarise_comparison(lines: tuple[Line, ...]) -> Summary:
     base, *others = lines
-    answers = {}
+    answers, units = {}, Units(base.goal)
     for knowledge in dict.fromkeys(line.knowledge for line in others):
         alike = (line for line in others if line.knowledge == knowledge)
         best = max(alike, key=lambda line: line.worst_group_accuracy)
         answers[f"Best with {knowledge}"] = (
-            f"{best.method}, with {percent(best.worst_group_accuracy)} on the worst group and "
-            f"{percent(best.accuracy)} overall."
+            f"{best.method}, with {units.figure(best.worst_group_accuracy)} on the worst group and "
+            f"{percent(best.accuracy)} right overall."
         )
     answers["Take care"] = (
         "Deviations are over seeds, and leave out the test rows' own sampling error. The best of "
         "many test results flatters its method: confirm it on other rows."
     )
-    return Summary(
-        f"The base model's worst group is at {percent(base.worst_group_accuracy)}", answers
-    )
+    if not base.goal.is_plain:
+        answers = {"The goal": f"The worst group's {base.goal}."} | answers
+    worst = units.figure(base.worst_group_accuracy)
+    return Summary(f"The base model's worst group is at {worst}", answers)
 
 
 def comparison_page(lines: tuple[Line, ...]) -> str:
     return render(
-        "comparison.html", summary=summarise_comparison(lines), headings=HEADINGS, lines=lines
+        "comparison.html",
+        summary=summarise_comparison(lines),
+        headings=headings(lines),
+        lines=lines,
     )
 
 
@@ -153,6 +169,11 @@ def _line(trials: list[Trial]) -> Line:
         first.fitting_saw,
         first.selection_saw,
         sum(trial.kept_original for trial in trials),
+        first.goal,
+        tuple(
+            mean(known) if (known := [rate for rate in rates if rate is not None]) else None
+            for rates in zip(*(trial.limited for trial in trials), strict=True)
+        ),
     )
 
 

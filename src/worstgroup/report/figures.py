@@ -6,7 +6,7 @@ Marks differ in shape as well as colour, for grey print and for colour-blind rea
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,12 +14,16 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
+from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Subspace
-from worstgroup.methods.selection.choice import Selection
+from worstgroup.methods.selection.choice import Point, Selection
 from worstgroup.report.text import printable
+from worstgroup.report.units import Units
 
 _INK, _GREY, _GRID, _BLUE, _ORANGE = "#1b2430", "#66707d", "#e3e7ec", "#0b62a4", "#c25700"
 _MARKS = (("s", _GREY), ("o", _BLUE), ("^", _ORANGE), ("D", _INK), ("v", "#2e7d4f"))
+_CURVES = (("^", _GREY), ("s", _ORANGE), ("o", _BLUE))
+MOST_PANELS = 12
 _ID = re.compile(r'(\bid="|href="#|url\(#)([^")]+)')
 
 Dot: TypeAlias = tuple[float | None, float | None, float | None]
@@ -27,14 +31,27 @@ Dot: TypeAlias = tuple[float | None, float | None, float | None]
 
 
 def frontier(selection: Selection) -> str:
-    """The candidates that no other beats on both accuracies, and the three that matter most."""
-    goal = selection.goal
-    figure, axes = _canvas("Plain accuracy (%)", f"Worst-group {goal.name} (%)", height=3.2)
-    axes.plot(
-        [100 * point.accuracy for point in selection.frontier],
-        [100 * point.worst_group_accuracy for point in selection.frontier],
-        ".-", color=_GREY, linewidth=1, markersize=4, label="Frontier",
-    )  # fmt: skip
+    """The worst group against what is limited, with the three candidates that matter most."""
+    units, limit = Units(selection.goal), next(iter(selection.goal.limits), None)
+    across = "Plain accuracy" if limit is None else limit.rate.capitalize()
+    up = f"Worst-group {units.name}" + ("" if units.is_cost else " (%)")
+    figure, axes = _canvas(f"{across} (%)", up, height=3.2)
+
+    def place(point: Point) -> tuple[float, float]:
+        height = (units.value(point.worst_group_accuracy) or 0) * (1 if units.is_cost else 100)
+        return 100 * (point.limited[0] if point.limited else point.accuracy), height
+
+    marked = selection.original, selection.threshold, selection.chosen
+    # Far past a budget of alerts, the curves would only squeeze the part that matters.
+    reach = 2 * max(place(p)[0] for p in marked) if limit and limit.rate == "alert rate" else 100
+    for label, points, style, colour in (
+        ("Base model, at\nother thresholds", selection.shifted, "--", _ORANGE),
+        ("Chosen, at\nother thresholds" if limit else "Frontier", selection.frontier, ".-", _GREY),
+    ):
+        if line := [xy for xy in map(place, points) if xy[0] <= reach]:
+            axes.plot(
+                *np.transpose(line), style, color=colour, linewidth=1, markersize=4, label=label
+            )
     # The choice is a ring, so that it hides nothing when it is one of the other two.
     for label, point, marker, size, edge, fill in (
         ("Base model", selection.original, "s", 7, _INK, _INK),
@@ -42,13 +59,52 @@ def frontier(selection: Selection) -> str:
         ("Chosen", selection.chosen, "o", 15, _BLUE, "none"),
     ):
         axes.plot(
-            100 * point.accuracy, 100 * point.worst_group_accuracy, marker, label=label,
+            *place(point), marker, label=label,
             markersize=size, markeredgecolor=edge, markerfacecolor=fill, markeredgewidth=2,
         )  # fmt: skip
-    if np.isfinite(floor := 100 * goal.accuracy_floor(selection.original.accuracy)):
+    if limit is not None:
+        axes.axvline(100 * limit.bound, color=_INK, linestyle=":", linewidth=1, label="Limit")
+    elif (drop := selection.max_accuracy_drop) is not None:
+        floor = 100 * (selection.original.accuracy - drop)
         axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)
     return _as_svg(figure, "frontier")
+
+
+def calibration(models: Mapping[str, Sequence[ScoreMetrics]]) -> str | None:
+    """A panel for all rows and for the commonest attribute values, with a curve for each model."""
+    parts = [p for p in zip(*models.values(), strict=True) if any(m.calibration for m in p)]
+    largest = sorted(parts, key=lambda part: -part[0].size)[:MOST_PANELS]
+    if not (parts := [part for part in parts if part in largest]):
+        return None
+    n_lines = -(-len(parts) // 3)
+    height = 2.25 * n_lines + 0.45
+    figure = Figure(figsize=(7.4, height), facecolor="white")
+    figure.set_layout_engine("none")
+    grid = figure.add_gridspec(
+        n_lines, 3, left=0.08, right=0.99, top=1 - 0.6 / height, bottom=0.5 / height, hspace=0.42
+    )
+    for number, part in enumerate(parts):
+        axes = _styled(figure.add_subplot(grid[number]))
+        axes.set_title(_short(printable(part[0].name)))
+        for (label, metrics), (marker, colour) in zip(
+            zip(models, part, strict=True), _CURVES[-len(part) :], strict=True
+        ):
+            if curve := [(100 * point.risk, 100 * point.observed) for point in metrics.calibration]:
+                axes.plot(
+                    *np.transpose(curve),
+                    f"{marker}-",
+                    color=colour,
+                    linewidth=1,
+                    markersize=3,
+                    label=None if number else label,
+                )
+        top = min(1.08 * max(axes.dataLim.x1, axes.dataLim.y1, 1), 102)
+        axes.plot([0, top], [0, top], ":", color=_INK, linewidth=0.8)
+        axes.set(xlim=(-top / 40, top), ylim=(-top / 40, top))
+    figure.supxlabel("Stated risk (%)", y=0.05 / height)
+    figure.supylabel("Observed (%)", x=0.005)
+    return _as_svg(figure, "calibration", loc="upper center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 
 def spectrum(subspace: Subspace) -> str:
@@ -69,7 +125,12 @@ def spectrum(subspace: Subspace) -> str:
 
 
 def dots(
-    names: Sequence[str], series: Mapping[str, Sequence[Dot]], label: str, ax: Axes | None
+    names: Sequence[str],
+    series: Mapping[str, Sequence[Dot]],
+    label: str,
+    ax: Axes | None,
+    *,
+    as_percent: bool = True,
 ) -> Axes:
     """A line for each name, from the top, with a dot and an interval for each series."""
     if ax is None:
@@ -79,12 +140,18 @@ def dots(
         _, ax = pyplot.subplots(figsize=(7.4, height), layout="constrained")
     for number, (title, marks) in enumerate(series.items()):
         marker, colour = _MARKS[(number + (len(series) == 1)) % len(_MARKS)]
-        shares, lows, highs = 100 * np.array(marks, dtype=float).reshape(-1, 3).T
+        shares, lows, highs = (100 if as_percent else 1) * np.array(marks, dtype=float).reshape(
+            -1, 3
+        ).T
         places = np.arange(len(names)) + 0.6 * ((number + 0.5) / len(series) - 0.5)
         ax.hlines(places, lows, highs, color=colour, linewidth=1.2)
         ax.plot(shares, places, marker, color=colour, label=title)
     ax.set_yticks(range(len(names)), map(printable, names), parse_math=False, usetex=False)
-    ax.set(xlabel=f"{label} (%)", ylim=(max(len(names), 1) - 0.5, -0.5), axisbelow=True)
+    ax.set(
+        xlabel=f"{label} (%)" if as_percent else label,
+        ylim=(max(len(names), 1) - 0.5, -0.5),
+        axisbelow=True,
+    )
     ax.grid(axis="x", color=_GRID)
     if len(series) > 1:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(series), frameon=False)
@@ -95,16 +162,26 @@ def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7.4, height), facecolor="white")
     figure.set_layout_engine("none")
     axes = figure.add_axes((0.09, 0.5 / height, 0.68, 1 - 0.6 / height), facecolor="white")
-    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    return figure, _styled(axes)
+
+
+def _styled(axes: Axes) -> Axes:
+    axes.set(axisbelow=True, facecolor="white")
     axes.grid(color=_GRID, linewidth=0.8)
     axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
     axes.ticklabel_format(useOffset=False)
     axes.spines[:].set_visible(False)
-    return figure, axes
+    return axes
 
 
-def _as_svg(figure: Figure, name: str) -> str:
-    figure.legend(loc="upper left", bbox_to_anchor=(0.78, 0.98), frameon=False, labelspacing=1.1)
+def _short(title: str) -> str:
+    return title if len(title) <= 32 else f"{title[:15]}…{title[-16:]}"
+
+
+def _as_svg(figure: Figure, name: str, **legend: Any) -> str:
+    legend = {"loc": "upper left", "bbox_to_anchor": (0.78, 0.98)} | legend
+    figure.legend(frameon=False, labelspacing=1.1, **legend)
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False, color=_INK, fontsize=9)
     drawn = io.StringIO()

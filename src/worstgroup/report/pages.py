@@ -9,25 +9,40 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from worstgroup.core.types import FilePath
 from worstgroup.data.io.files import require_own_file, writing_file
 from worstgroup.evaluation.audit import AuditRecord
-from worstgroup.report import summary, tables
+from worstgroup.evaluation.score_metrics import ScoreMetrics
+from worstgroup.report import tables, units
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import summarise_audit, summarise_repair
-from worstgroup.report.tables import group_changes, overall_figures
+from worstgroup.report.tables import group_changes
 from worstgroup.report.text import printable
+from worstgroup.report.units import Units
 
 _MARK = "<b>worstgroup</b> ·".encode()
 _MARK_WITHIN = 1 << 16
 
 
 def audit_page(audit: AuditRecord, gate: Gate | None = None) -> str:
+    audits = {"Earlier": audit.against, "New": audit} if audit.against else {"Model": audit}
+    curves = {name: each.score_metrics for name, each in audits.items() if each.score_metrics}
     return render(
         "audit.html",
         summary=summarise_audit(audit),
         audit=audit,
+        audits=audits,
+        units=Units(audit.goal),
         gate=gate,
-        overall={"Model": overall_figures(audit)},
+        groups=group_changes(audit.against, audit, audit.change),
+        calibration=_calibration(curves),
     )
+
+
+def _calibration(curves: dict[str, tuple[ScoreMetrics, ...]]) -> str | None:
+    if not any(each and each[0].calibration for each in curves.values()):
+        return None
+    from worstgroup.report import figures  # Matplotlib is slow to import
+
+    return figures.calibration({name: each for name, each in curves.items() if each})
 
 
 def repair_page(record: RepairRecord) -> str:
@@ -39,13 +54,21 @@ def repair_page(record: RepairRecord) -> str:
         "Threshold shift alone": record.threshold_shift,
         "After": record.after,
     }
+    curves = {
+        "After: decision scores": record.after.score_metrics if record.after else (),
+        "Before": record.before.score_metrics if record.before else (),
+        "After: risks": record.risk_metrics,
+    }
     subspace = record.details.subspace
     return render(
         "repair.html",
         summary=summarise_repair(record),
         record=record,
-        groups=group_changes(record),
-        overall={name: overall_figures(audit) for name, audit in audits.items() if audit},
+        units=Units(record.selection.goal),
+        groups=group_changes(record.before, record.after, record.change),
+        audits=audits,
+        curves=curves,
+        calibration=_calibration(curves),
         frontier=figures.frontier(record.selection),
         spectrum=None if subspace is None else figures.spectrum(subspace),
     )
@@ -76,15 +99,19 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": summary.percent,
-        "span": summary.span,
+        "percent": units.percent,
+        "span": units.span,
         "thousands": "{:,}".format,
-        "signed": lambda share: f"{100 * share:+.1f}",
+        "overall_figures": tables.overall_figures,
+        "overall_heading": tables.overall_heading,
+        "gap_cells": tables.gap_cells,
+        "four_fifths": tables.four_fifths_words,
         "score_cells": tables.score_cells,
         "threshold_cells": tables.threshold_cells,
         "worst_first": tables.worst_first,
     }
     environment.globals |= {
+        "METRIC_NAMES": tables.METRIC_NAMES,
         "SCORE_HEADINGS": tables.SCORE_HEADINGS,
         "THRESHOLD_HEADINGS": tables.THRESHOLD_HEADINGS,
     }

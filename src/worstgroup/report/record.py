@@ -6,7 +6,9 @@ from typing import Literal, TypeAlias
 from worstgroup.core.types import Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Details
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.selection.choice import Selection
 
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
@@ -64,3 +66,5 @@ class RepairRecord:
     warnings: tuple[str, ...]
     heaviest_rows: tuple[Mistake, ...] = field(default=(), kw_only=True)
     suspected: tuple[Suspected, ...] = field(default=(), kw_only=True)
+    risk: Risk | None = field(default=None, kw_only=True)
+    risk_metrics: tuple[ScoreMetrics, ...] = field(default=(), kw_only=True)

@@ -211,7 +211,7 @@ class _Learner:
         if self.stage.scorer is not None:
             logits = self.trainer.logits(self.module, rows.val_rows)
             leads = margins(logits.T, rows.labels[rows.val_rows])
-            entry["merit"] = float(self.stage.scorer.score(rows.goal, leads))
+            entry["merit"] = float(self.stage.scorer.score(leads))
             entry["accuracy"] = float(np.mean(leads > 0))
             # Small groups tie often, and then plain accuracy decides.
             scores = [(each["merit"], each["accuracy"]) for each in [*position.history, entry]]

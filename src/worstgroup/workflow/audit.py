@@ -1,12 +1,14 @@
 """`audit`: how a model's accuracy differs between groups."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.goal import Goal, as_goal, require_two_classes
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
@@ -24,15 +26,17 @@ from worstgroup.data.validation.attributes import (
     require_bins_used,
 )
 from worstgroup.data.validation.inputs import blank_labels_notes, read_labels, require_aligned
+from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
-from worstgroup.evaluation.audit import Auditor, AuditRecord
-from worstgroup.models.outputs import read_output
+from worstgroup.evaluation.audit import Auditor, AuditRecord, verdict_on
+from worstgroup.models.outputs import read_earlier, read_output
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
-from worstgroup.report.gate import Gate, decide
+from worstgroup.report.gate import Gate, Requirements
 from worstgroup.report.pages import audit_page, framed, write_page
 from worstgroup.report.summary import summarise_audit
-from worstgroup.report.tables import worst_first
+from worstgroup.report.tables import GAP_COLUMNS, gap_line, worst_first
+from worstgroup.report.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +48,9 @@ _PLOTTED_GROUPS = 30
 class AuditResult(AuditRecord):
     """One model's accuracy by group.
 
-    Figures are shares from 0 to 1, and intervals are (low, high) at 95%.
+    Figures are shares from 0 to 1, and intervals are (low, high) at 95%. Under another `goal`, a
+    group's "accuracy" is that goal's figure. For cost it is 1 less the mean cost over the higher
+    of the two costs, so that higher is always better.
 
     Attributes
     ----------
@@ -57,11 +63,19 @@ class AuditResult(AuditRecord):
     train_weighted_accuracy : float or None
         Groups weighted by their share of the 'train' rows, if a split marks any.
     groups : tuple
-        Each has `name`, `label`, `attributes`, `size`, `correct`, `accuracy`, `interval`, `counted`
-        and `unseen`. An empty group, or one of rows with a blank, is listed but not counted.
+        Each has `name`, `label`, `attributes`, `size`, `correct`, `accuracy`, `interval`,
+        `counted`, `unseen`, `set_aside` and, under that goal, `cost`. A group that is empty, too
+        small or of rows with a blank is listed but not counted.
     score_metrics : tuple
         Given scores: `auroc`, `auprc`, `sensitivity`, `specificity`, `balanced_accuracy` and
-        `calibration_error`, overall and for each attribute value.
+        `calibration_error` with its curve, `calibration`, overall and for each attribute value.
+    gaps, four_fifths : tuple
+        For two classes: each attribute value against the reference, as in `to_frame('gaps')`, and
+        each attribute's lowest selection rate over its highest, as `ratio` and `interval`.
+    goal, limits : Goal, tuple
+        Each limit has its `rate`, `bound`, `figure`, `interval` and `is_broken`.
+    against, change, verdict : AuditResult, Comparison, Verdict
+        Given an earlier model: its audit, and the rest as in `RepairResult`. Otherwise None.
     has_known_groups : bool
         False if attributes were given but no judged row has them, so the classes stand in.
     rows_in_no_group : int
@@ -81,13 +95,34 @@ class AuditResult(AuditRecord):
     def of(cls, record: AuditRecord) -> Self:
         return cls(**vars(record))
 
-    def gate(self, minimum: float) -> Gate:
-        """Decide whether every group is shown to reach an accuracy.
+    def gate(
+        self,
+        minimum: float | None = None,
+        *,
+        max_cost: float | None = None,
+        four_fifths: bool = False,
+        min_ratio: Mapping[str, float] | None = None,
+        max_difference: Mapping[str, float] | None = None,
+        max_drop: float | None = None,
+    ) -> Gate:
+        """Decide whether the audit shows that some requirements are all met.
+
+        Any gate also fails if one of the goal's limits is clearly passed or, given an earlier
+        model, if a group clearly got worse. For those alone, pass nothing.
 
         Parameters
         ----------
-        minimum : float
-            A share from 0 to 1.
+        minimum : float, optional
+            The figure that every group must reach: a share from 0 to 1.
+        max_cost : float, optional
+            Under the goal 'cost': the mean cost that no group may pass.
+        four_fifths : bool, default False
+            Whether each attribute's lowest selection rate must be 0.8 of its highest.
+        min_ratio, max_difference : dict, optional
+            How far a figure may be from the reference value's, either way, as in
+            {'sensitivity': 0.1}. The keys are the metrics of `gaps`.
+        max_drop : float, optional
+            Given an earlier model: the most that any group may be found to lose, such as 0.02.
 
         Returns
         -------
@@ -101,8 +136,11 @@ class AuditResult(AuditRecord):
         'too little evidence'
         >>> bool(audit([0, 1] * 50, [0, 1] * 50).gate(0.8))
         True
+        >>> str(audit([0, 1] * 50, [0, 0] * 50, against=[0, 1] * 50).gate().outcome)
+        'fail'
         """
-        return decide(self, minimum)
+        required = Requirements(minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop)
+        return required.decide(self)
 
     def save_report(
         self, path: FilePath, *, gate: Gate | None = None, overwrite: bool = False
@@ -126,26 +164,37 @@ class AuditResult(AuditRecord):
         """
         write_page(audit_page(self, gate), path, overwrite=overwrite)
 
-    def to_frame(self) -> pl.DataFrame:
-        """The groups as a table, the worst first.
+    def to_frame(self, table: Literal["groups", "gaps"] = "groups") -> pl.DataFrame:
+        """The groups as a table, the worst first, or the gaps between attribute values.
+
+        Parameters
+        ----------
+        table : {'groups', 'gaps'}
+            Which.
 
         Returns
         -------
         polars.DataFrame
-            With the columns group, size, accuracy, low, high and counted.
+            For groups: group, size, the goal's metric, low, high and counted. For gaps: attribute,
+            metric, value, reference, size, then figure, difference and ratio, each with its low
+            and high.
 
         Examples
         --------
         >>> audit([0, 0, 1, 1], [0, 0, 1, 0]).to_frame()["accuracy"].to_list()
         [0.5, 1.0]
         """
+        require_choice("table", table, ("groups", "gaps"))
+        if table == "gaps":
+            return pl.DataFrame(map(gap_line, self.gaps), GAP_COLUMNS, orient="row")
+        units = Units(self.goal)
+        lines = (
+            (g.name, g.size, units.value(g.accuracy), *units.ends(g.interval), g.counted)
+            for g in worst_first(self.groups)
+        )
+        figures = dict.fromkeys((self.goal.metric, "low", "high"), float)
         return pl.DataFrame(
-            [
-                {"group": g.name, "size": g.size, "accuracy": g.accuracy}
-                | {"low": g.interval[0], "high": g.interval[1], "counted": g.counted}
-                for g in worst_first(self.groups)
-            ],
-            infer_schema_length=None,
+            lines, {"group": str, "size": int, **figures, "counted": bool}, orient="row"
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -166,7 +215,8 @@ class AuditResult(AuditRecord):
         >>> audit([0, 0, 1, 1], [0, 0, 1, 0]).plot().get_xlabel()
         'Accuracy (%)'
         """
-        return plot_groups({"Model": self}, ax)
+        both = {"Earlier model": self.against, "New model": self} if self.against else None
+        return plot_groups(both or {"Model": self}, ax)
 
     def _repr_html_(self) -> str:
         return framed(audit_page(self))
@@ -175,20 +225,26 @@ class AuditResult(AuditRecord):
         return f"<AuditResult: {summarise_audit(self).headline}>"
 
 
-def plot_groups(audits: dict[str, AuditResult], ax: "Axes | None") -> "Axes":
+def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
     """Audits of the same rows, on the groups that are lowest in any of them."""
     from worstgroup.report.figures import dots  # Matplotlib is slow to import
 
-    first = next(iter(audits.values()))
+    units = Units(next(iter(audits.values())).goal)
     lines = [
         line for line in zip(*(a.groups for a in audits.values()), strict=True) if line[0].counted
     ]
-    lines = sorted(lines, key=lambda line: min(g.correct / g.size for g in line))[:_PLOTTED_GROUPS]
+    lines = sorted(lines, key=lambda line: min(g.accuracy or 0 for g in line))[:_PLOTTED_GROUPS]
     series = {
-        title: [(line[j].accuracy, *line[j].interval) for line in lines]
+        title: [(units.value(line[j].accuracy), *units.ends(line[j].interval)) for line in lines]
         for j, title in enumerate(audits)
     }
-    return dots([line[0].name for line in lines], series, first.goal.name.capitalize(), ax)
+    return dots(
+        [line[0].name for line in lines],
+        series,
+        units.name.capitalize(),
+        ax,
+        as_percent=not units.is_cost,
+    )
 
 
 def audit(
@@ -205,6 +261,13 @@ def audit(
     split: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
+    goal: Goal | str | None = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+    min_group_size: int = 1,
+    reference: Mapping[str, Value] | None = None,
+    against: ArrayLike | None = None,
+    against_threshold: float | None = None,
 ) -> AuditResult:
     """Measure a model's accuracy on each group, with intervals.
 
@@ -237,6 +300,20 @@ def audit(
         The class of each score column. By default, by column name, or in sorted order.
     score_kind : {'logits', 'probabilities'}, optional
         By default, detected.
+    goal : Goal or str, optional
+        The figure to measure in each group, and the limits to check. By default, accuracy.
+    sample_weight : array-like, optional
+        How many people each row stands for, as in a survey. Only the ratios matter.
+    subjects : array-like, optional
+        The person, case or cluster that each row is of. The intervals allow for it.
+    min_group_size : int, default 1
+        Groups with fewer rows are listed, but set aside.
+    reference : dict, optional
+        For an attribute, the value that gaps are measured from. By default, its commonest.
+    against : array-like, optional
+        An earlier model's predictions or scores on the same rows, read as this model's are.
+    against_threshold : float, optional
+        Its threshold, if that is not `threshold`.
 
     Returns
     -------
@@ -252,8 +329,9 @@ def audit(
     """
     columns = named_columns(attributes)
     require_aligned(
-        labels=labels, predictions=predictions, scores=scores, attributes=columns, split=split
-    )
+        labels=labels, predictions=predictions, scores=scores, attributes=columns, split=split,
+        sample_weight=sample_weight, subjects=subjects, against=against,
+    )  # fmt: skip
     require_bins_used(bins, list(columns))
     truth = read_labels(labels)
     parts = Split(test=np.arange(len(truth))) if split is None else read_split(split)
@@ -261,12 +339,36 @@ def audit(
         raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
     notes = [] if split is None else [f"The {len(parts.test):,} rows marked 'test' were audited."]
     notes += blank_labels_notes(truth, parts.test)
+    sampling = Sampling.read(
+        sample_weight, subjects, labelled := parts.test[truth.known[parts.test]]
+    )
+    notes += sampling.notes(labelled)
+    truth = sampling.without_weightless(truth)
     train, test = (rows[truth.known[rows]] for rows in (parts.train, parts.test))
     stated = Stated(classes, score_kind, threshold, positive)
     part = "labelled" if split is None else "test"
     output = read_output(truth, test, predictions, scores, stated, part)
     known = as_attributes(columns, bins, parts.for_bins)
     notes += [*output.notes, *bin_notes(known, bins)]
-    rows = Rows.of(output.labels, known, Grouping(grouping, by_class))
-    auditor = Auditor.of(rows, Split(train, test=test), notes)
-    return AuditResult.of(auditor.measure(output.predicted, output.scores))
+    require_two_classes(goal := as_goal(goal), len(output.labels.values))
+    rows = Rows.of(
+        output.labels, known, Grouping(grouping, by_class, min_group_size), goal=goal,
+        weights=sampling.weights, subjects=sampling.subjects, positive=output.positive,
+    )  # fmt: skip
+    auditor = Auditor.of(rows, Split(train, test=test), notes, reference)
+    found = auditor.measure(output.predicted, output.scores)
+    if against is None:
+        if against_threshold is not None:
+            raise InputError("against_threshold has no effect without against. Leave it out.")
+        return AuditResult.of(found)
+    if against_threshold is not None:
+        stated = replace(stated, threshold=against_threshold)
+    earlier = read_earlier(output, truth, test, against, stated, part)
+    change = auditor.compare(earlier.predicted, output.predicted)
+    return replace(
+        AuditResult.of(found),
+        against=AuditResult.of(auditor.measure(earlier.predicted, earlier.scores)),
+        change=change,
+        verdict=verdict_on(change, found),
+        notes=(*found.notes, *(f"The earlier model: {note}" for note in earlier.notes)),
+    )

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from worstgroup.core.columns import Column
-from worstgroup.evaluation.slices.confirmation import confirm, holm, p_worse
+from worstgroup.evaluation.slices.confirmation import Errors, confirm, holm, p_worse
 from worstgroup.evaluation.slices.rules import Grid, search_rules
 
 RNG = np.random.default_rng(0)
@@ -52,14 +52,16 @@ def test_the_p_values_are_fishers_adjusted_by_holm():
     wrong = (ROWS < 9) | (ROWS % 10 == 0)
     counts = [[wrong[part].sum(), (~wrong[part]).sum()] for part in (ROWS < 40, ROWS >= 40)]
     expected = stats.fisher_exact(counts, alternative="greater").pvalue
-    assert p_worse(ROWS < 40, ROWS >= 0, wrong) == pytest.approx(expected)
+    assert p_worse(ROWS < 40, ROWS >= 0, Errors(wrong)) == pytest.approx(expected)
     assert holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
 
 
 def test_many_null_slices_rarely_give_any_finding():
     rng = np.random.default_rng(2)
     slices, labels = list(rng.random((10, 500)) < 0.2), np.zeros(500, dtype=int)
-    flagged = [bool(confirm(slices, [0] * 10, labels, rng.random(500) < 0.3)) for _ in range(200)]
+    flagged = [
+        bool(confirm(slices, [0] * 10, labels, Errors(rng.random(500) < 0.3))) for _ in range(200)
+    ]
     assert np.mean(flagged) <= 0.06
 
 
@@ -67,4 +69,4 @@ def test_many_null_slices_rarely_give_any_finding():
 def test_nested_slices_fold_unless_each_adds_something(child, parent, kept):
     slices = [ROWS < 800, ROWS < 200]
     wrong = np.select(slices[::-1], [child, parent], 1) > ROWS % 10
-    assert set(confirm(slices, [0, 0], np.zeros(4000, dtype=int), wrong)) == kept
+    assert set(confirm(slices, [0, 0], np.zeros(4000, dtype=int), Errors(wrong))) == kept

@@ -1,7 +1,6 @@
 """The one validator: from whatever containers users pass to checked columns and matrices."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -9,14 +8,14 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from worstgroup.core.columns import UNKNOWN, Column
+from worstgroup.core.columns import UNKNOWN, Column, find_values
+from worstgroup.core.columns import loose_key as loose_key
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import MAX_CLASSES, MAX_FEATURES, InputError, listing, require_at_most
 from worstgroup.core.types import Floats, Ints, Value
 
 WIDEST_MADE_DENSE = 2048
 _LONG_COLUMN = 10_000
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
 _VECTORS = (nw.Array, nw.List)
 # PyTorch's and transformers' mark for a row that has no label.
@@ -165,20 +164,6 @@ def match_classes(column: Column, classes: Sequence[Value], name: str = "labels"
             f"{listing(classes)}. Drop those rows, or state the model's classes."
         )
     return column.recoded(tuple(classes), codes)
-
-
-def find_values(values: Sequence[Value], among: Sequence[Value]) -> list[int]:
-    """Each value's place: of itself, or else of another spelling of it, or else `UNKNOWN`."""
-    exact = {value: code for code, value in enumerate(among)}
-    loose = {loose_key(value): code for code, value in enumerate(among)}
-    return [exact.get(value, loose.get(loose_key(value), UNKNOWN)) for value in values]
-
-
-def loose_key(value: Value) -> str | float:
-    """What two spellings of one value have in common."""
-    text = str(value).strip().casefold()
-    text = {"true": "1", "false": "0"}.get(text, text)
-    return float(text) if _NUMBER.fullmatch(text) else text
 
 
 def as_matrix(data: Any, name: str = "features") -> Floats:

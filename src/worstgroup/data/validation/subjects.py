@@ -50,12 +50,24 @@ class Repeats:
                 return cls(rows, labels, codes)
         return cls(_first_identical(data, scores, rows), labels, codes)
 
-    def subjects(self, *parts: Ints) -> Ints | None:
-        """Each row's subject, worked out within each part alone. None if no rows share one."""
+    def subjects(self, *parts: Ints, stated: Ints | None = None) -> Ints | None:
+        """Each row's subject, worked out within each part alone. None if no rows share one.
+
+        Those that the user `stated` always hold, however few they are.
+        """
         subjects = np.arange(len(self.labels))
         for rows in filter(len, parts):
             keys = [key for key in (self._copies(rows), self._shared_ids(rows)) if key is not None]
-            if keys and (joined := _joined(keys)).max() + 1 >= FEWEST_SUBJECTS:
+            keys = keys if keys and _joined(keys).max() + 1 >= FEWEST_SUBJECTS else []
+            if stated is not None:
+                own = np.unique(stated[rows], return_inverse=True)[1]
+                # Chance matches between subjects must not chain them into a few.
+                is_chained = keys and 2 * _joined([*keys, own]).max() < min(
+                    own.max(), *map(np.max, keys)
+                )
+                keys = [own] if is_chained else [*keys, own]
+            if keys:
+                joined = _joined(keys)
                 subjects[rows] = rows[np.unique(joined, return_index=True)[1]][joined]
         return None if (subjects == np.arange(len(subjects))).all() else subjects
 
@@ -111,7 +123,7 @@ def _joined(keys: list[Ints]) -> Ints:
     first, second = keys[0], keys[1] + keys[0].max() + 1
     size = second.max() + 1
     links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
-    return np.asarray(connected_components(links, directed=False)[1][first])
+    return _joined([connected_components(links, directed=False)[1][first], *keys[2:]])
 
 
 def _first_identical(data: Any, scores: Floats | None, rows: Ints) -> Ints:

@@ -2,23 +2,48 @@
 
 Given its class's number of errors, the errors in a slice that does no worse than the rest are
 hypergeometric (Fisher's exact test). Holm's method bounds the chance of any false finding,
-however the slices overlap. Folding only removes findings, so the bound survives it.
+however the slices overlap. Folding only removes findings, so the bound survives it. With
+weights or subjects the test is on effective counts, and so approximate.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
+from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.evaluation.intervals import Estimate
 
 LEVEL = 0.05
 _CLEARLY = 0.01
 _MOSTLY_INSIDE = 0.8
 
 
+@dataclass(frozen=True)
+class Errors:
+    """Which rows the model gets wrong, and how the rows were sampled."""
+
+    wrong: Mask
+    weights: Floats | None = None
+    subjects: Ints | None = None
+
+    def counts(self, rows: Mask) -> tuple[float, float]:
+        """The errors and the size of a plain sample that would tell as much as `rows`."""
+        if not rows.any() or (self.weights is None and self.subjects is None):
+            return float(np.sum(self.wrong & rows)), float(rows.sum())
+        part = Groups.everyone(len(rows)).weighted_by(self.weights).within(rows)
+        errors, size = Estimate(part, self.wrong, self.subjects).counts
+        return float(errors[0]), float(size[0])
+
+    def accuracy(self, rows: Mask) -> float:
+        weights = None if self.weights is None else self.weights[rows]
+        return float(np.average(~self.wrong[rows], weights=weights))
+
+
 def confirm(
-    slices: Sequence[Mask], slice_classes: Sequence[int], labels: Ints, wrong: Mask
+    slices: Sequence[Mask], slice_classes: Sequence[int], labels: Ints, wrong: Errors
 ) -> dict[int, float]:
     """The position and adjusted p-value of each slice that holds up. Slices lie in their class."""
     raw = np.array(
@@ -41,13 +66,12 @@ def confirm(
     }
 
 
-def p_worse(rows: Mask, others: Mask, wrong: Mask) -> float:
+def p_worse(rows: Mask, others: Mask, wrong: Errors) -> float:
     """The one-sided p-value for `rows` having more errors than those of `others` outside them."""
-    both = rows | others
     if not rows.any():
         return 1.0
-    errors = (wrong & rows).sum()
-    return float(stats.hypergeom.sf(errors - 1, both.sum(), (wrong & both).sum(), rows.sum()))
+    (errors, size), rest = np.rint([wrong.counts(rows), wrong.counts(others & ~rows)]).astype(int)
+    return float(stats.hypergeom.sf(errors - 1, size + rest[1], errors + rest[0], size))
 
 
 def holm(p_values: Floats) -> Floats:
@@ -57,7 +81,7 @@ def holm(p_values: Floats) -> Floats:
     return np.asarray(np.minimum(adjusted, 1))
 
 
-def _adds_to(rows: Mask, stronger: Sequence[Mask], in_class: Mask, wrong: Mask) -> bool:
+def _adds_to(rows: Mask, stronger: Sequence[Mask], in_class: Mask, wrong: Errors) -> bool:
     """It is a corner of a stronger slice, judged later, or it also fails outside all of those."""
     covered = np.any([np.zeros_like(rows), *stronger], axis=0)
     if not (rows & covered).any() or any(_is_child(rows, other) for other in stronger):

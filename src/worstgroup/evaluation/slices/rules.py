@@ -1,7 +1,7 @@
 """Rules over one or two columns, and the search for those that gather a class's errors."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -86,6 +86,7 @@ class Grid:
     """Rows in bins, the last for blanks. Condition j covers bins `starts[j]` up to `stops[j]`.
 
     `costs` is the log of the number of like conditions, which a search pays for its freedom.
+    With `weights`, counts are weighted.
     """
 
     column: str
@@ -96,11 +97,14 @@ class Grid:
     categories: tuple[Value, ...] = ()
     edges: tuple[float, ...] = ()
     is_time: bool = False
+    weights: Floats | None = None
 
     @classmethod
-    def of(cls, name: str, variable: Variable, quantiles: Floats = _FINE) -> "Grid":
+    def of(
+        cls, name: str, variable: Variable, quantiles: Floats = _FINE, weights: Floats | None = None
+    ) -> "Grid":
         if isinstance(variable, Column):
-            return cls._of_categories(name, variable)
+            return replace(cls._of_categories(name, variable), weights=weights)
         is_time, variable = variable.dtype.kind == "M", as_floats(variable)
         edges = _edges(variable[np.isfinite(variable)], quantiles, is_time)
         blank = len(edges) + 1
@@ -110,7 +114,7 @@ class Grid:
         starts, stops, ends = starts[ends > 0], stops[ends > 0], ends[ends > 0]
         costs = np.append(ends * np.log(min(blank, _CHOICES_AN_END)), np.log(2))
         starts, stops = np.append(starts, blank), np.append(stops, blank + 1)
-        return cls(name, bins, starts, stops, costs, edges=edges, is_time=is_time)
+        return cls(name, bins, starts, stops, costs, edges=edges, is_time=is_time, weights=weights)
 
     @classmethod
     def _of_categories(cls, name: str, column: Column) -> "Grid":
@@ -134,7 +138,13 @@ class Grid:
         return np.asarray(running[self.stops] - running[self.starts])
 
     def count(self, rows: Mask) -> Floats:
-        return self.totals(np.bincount(self.bins[rows], minlength=self.n_bins))
+        return self.totals(np.bincount(self.bins[rows], self.weights_of(rows), self.n_bins))
+
+    def total(self, rows: Mask) -> float:
+        return float(rows.sum() if self.weights is None else self.weights @ rows)
+
+    def weights_of(self, rows: Mask) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
 
     def covers(self, index: int) -> Mask:
         return np.asarray((self.bins >= self.starts[index]) & (self.bins < self.stops[index]))
@@ -186,6 +196,7 @@ def excess(hits: Floats, sizes: Floats, all_hits: float, all_rows: float) -> Flo
     """The log-likelihood gained by giving a slice a higher rate of its own, or else −∞."""
 
     def fit(count: Floats | float, size: Floats | float) -> Floats:
+        count = np.clip(count, 0, size := np.maximum(size, 0))  # sums of weights are rounded
         rest = size - count
         return np.asarray(
             special.xlogy(count, count) + special.xlogy(rest, rest) - special.xlogy(size, size)
@@ -203,15 +214,19 @@ def best_condition(
 ) -> tuple[float, int]:
     """The condition that, together with `within`, best picks the target out from `among`."""
     rows = among if within is None else among & within
-    gains = excess(grid.count(rows & target), grid.count(rows), (target & among).sum(), among.sum())
+    gains = excess(
+        grid.count(rows & target), grid.count(rows), grid.total(target & among), grid.total(among)
+    )
     index = int(np.argmax(gains - grid.costs))
     return float(gains[index] - grid.costs[index]), index
 
 
-def search_rules(table: Mapping[str, Variable], wrong: Mask) -> Iterator[tuple[float, Rule]]:
+def search_rules(
+    table: Mapping[str, Variable], wrong: Mask, weights: Floats | None = None
+) -> Iterator[tuple[float, Rule]]:
     """Rules with their scores. Each is sought among the rows that the earlier ones left."""
-    fine = {name: Grid.of(name, variable) for name, variable in table.items()}
-    coarse = {name: Grid.of(name, variable, _COARSE) for name, variable in table.items()}
+    fine = {name: Grid.of(name, variable, _FINE, weights) for name, variable in table.items()}
+    coarse = {name: Grid.of(name, variable, _COARSE, weights) for name, variable in table.items()}
     column_cost = float(np.log(len(table)))
     left = np.ones(len(wrong), dtype=bool)
     for _ in range(SLICES_A_CLASS):
@@ -242,10 +257,14 @@ def _best_pair(first: Grid, second: Grid, wrong: Mask, among: Mask) -> tuple[flo
     cells = first.bins * second.n_bins + second.bins
 
     def count(rows: Mask) -> Floats:
-        by_cell = np.bincount(cells[rows], minlength=shape[0] * shape[1]).reshape(shape)
+        by_cell = np.bincount(cells[rows], first.weights_of(rows), shape[0] * shape[1]).reshape(
+            shape
+        )
         return first.totals(second.totals(by_cell.T).T)
 
-    gains = excess(count(among & wrong), count(among), (among & wrong).sum(), among.sum())
+    gains = excess(
+        count(among & wrong), count(among), first.total(among & wrong), first.total(among)
+    )
     scores = (gains - second.costs).max(axis=1) - first.costs
     return float(scores.max()), first.column, first.covers(int(scores.argmax())), second.column
 

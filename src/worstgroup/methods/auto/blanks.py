@@ -5,7 +5,6 @@ import numpy as np
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
 from worstgroup.core.solver import solve_path
-from worstgroup.core.splits import Splitter
 from worstgroup.methods.details import Spread
 from worstgroup.methods.fitting.cross_fit import N_FOLDS, HeadSpace
 from worstgroup.methods.ssa.spreading import filled, spread_attribute
@@ -37,7 +36,9 @@ def attribute_posterior(space: HeadSpace, name: str, rng: np.random.Generator) -
     design = Design.of(columns, np.zeros((len(rows), n_values)), np.maximum(column.codes, 0))
 
     known = design.take(labelled)
-    folds = Splitter(rows.labels[labelled] * n_values + known.labels, rng).folds(N_FOLDS)
+    folds = rows.splitter(rows.labels[labelled] * n_values + known.labels, rng, labelled).folds(
+        N_FOLDS
+    )
     weights = (folds != np.arange(N_FOLDS + 1)[:, None]) / len(labelled)
     is_component = np.tile(np.arange(len(columns)) < len(within), (N_FOLDS + 1, 1))
     ridges = (

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from worstgroup.core import standing
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import require_option
 from worstgroup.core.types import Floats
@@ -80,7 +81,7 @@ class Auto(Method):
 
 
 def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
-    rows, goal, classes = job.rows, job.rows.goal, sizeable_classes(job.rows)
+    rows, classes = job.rows, sizeable_classes(job.rows)
     job.progress("Inferring groups", 0, 2)
     own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
     shortcuts = find_shortcuts(own)
@@ -88,11 +89,11 @@ def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     job.progress("Fitting heads", 1, 2)
     blends = _protecting_head(own, shortcuts, hedge).blends()
     gains = hedge.value(blends.margins)[0] - hedge.value(rows.base_margins[None])[0]
-    is_sound = (gains > 0) & (gains.max() > goal.noise(classes).max())
+    is_sound = (gains > 0) & (gains.max() > standing.noise(classes).max())
     if not shortcuts:
         # An attribute that the model ignores fares as the classes do, and must not lose by a guess.
-        floor = goal.worst(rows.base_margins, classes) - TUNING.tolerance
-        is_sound &= goal.worst(blends.margins, classes) >= floor
+        floor = standing.worst(rows.base_margins, classes) - TUNING.tolerance
+        is_sound &= standing.worst(blends.margins, classes) >= floor
     notes = (COLLAPSED,) if own.is_collapsed else ()
     scorer = inferred_scorer(rows, [shortcut.cut for shortcut in shortcuts])
     if not is_sound.any():
@@ -123,7 +124,7 @@ def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
     if hedged is None:
         return replace(search, spreads=spreads)
-    alone, shared = 100 * rows.goal.worst(Heads.join([named, hedged]).margins, groups)
+    alone, shared = 100 * standing.worst(Heads.join([named, hedged]).margins, groups)
     notes = (HEDGED.format(cost=max(alone - shared, 0)),)
     return replace(search, scorer=replace(scorer, takes_last=True), spreads=spreads, notes=notes)
 
@@ -133,7 +134,7 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
     rows = own.fits.space.rows
 
     def worst(heads: Heads) -> Floats:
-        return np.asarray(rows.goal.smooth_by_group(heads.margins, groups).min(axis=1))
+        return np.asarray(standing.smooth_by_group(heads.margins, groups).min(axis=1))
 
     heads = Heads.join([Heads.untouched(named.space), own.rescaled, named])
     original, unaided, level = worst(heads)
@@ -150,11 +151,10 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
     blends = named.towards(_protecting_head(own, shortcuts, joint))
     is_sound = (worst(blends) >= floor) & (hedge.value(blends.margins)[0] > others)
     # Plain hits must bear that out, and a budget goes to the named groups first.
-    was, _, could = rows.goal.worst(heads.margins, groups)
+    was, _, could = standing.worst(heads.margins, groups)
     floor = max(could - TUNING.named_most_loss, was - TUNING.tolerance)
-    is_sound &= rows.goal.worst(blends.margins, groups) >= floor
-    accuracies = (blends.margins > 0).mean(axis=1)
-    is_sound &= accuracies >= rows.goal.accuracy_floor(float(np.mean(rows.base_margins > 0)))
+    is_sound &= standing.worst(blends.margins, groups) >= floor
+    is_sound &= rows.mean(blends.margins > 0) >= rows.accuracy_floor
     return blends.take(np.flatnonzero(is_sound)[-1:]) if is_sound.any() else None
 
 

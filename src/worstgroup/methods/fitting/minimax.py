@@ -7,6 +7,7 @@ directly. A small group's accuracy is noisy, so its weight is held closer to an 
 import numpy as np
 from scipy import special
 
+from worstgroup.core import standing
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.types import Floats
@@ -21,13 +22,12 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
     penalties = as_grid(grid)
     solutions = fits.path(fits.group_weights(groups), penalties)
     heads = equal = fits.heads(solutions)
-    goal = fits.space.rows.goal
-    noise = goal.noise(groups)
+    noise = standing.noise(groups)
     log_shares: Floats = np.zeros((len(penalties), len(groups)))
     rate, last_pull = np.full_like(log_shares, _FIRST_RATE), 0 * log_shares
     for _ in range(TUNING.steps):
         shares = special.softmax(log_shares, axis=1)
-        accuracy = goal.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
+        accuracy = standing.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
         pull = -_centred(accuracy, shares) - TUNING.shrinkage * noise * _centred(log_shares, shares)
         # How strongly accuracy answers to weight varies a hundredfold between data sets.
         rate *= np.select([pull * last_pull < 0, pull * last_pull > 0], [0.5, 1.3], 1)
@@ -41,9 +41,8 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
 
 def average_the_best(heads: Heads, groups: Groups) -> Heads:
     """Averaging the heads that are within noise of the best beats picking one of them."""
-    goal = heads.space.rows.goal
-    closeness = TUNING.closeness * goal.noise(groups).max()
-    return heads.blend(special.softmax(goal.smooth_worst(heads.margins, groups) / closeness))
+    closeness = TUNING.closeness * standing.noise(groups).max()
+    return heads.blend(special.softmax(standing.smooth_worst(heads.margins, groups) / closeness))
 
 
 def _centred(values: Floats, shares: Floats) -> Floats:

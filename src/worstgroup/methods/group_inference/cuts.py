@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from worstgroup.core import standing
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import margins
 from worstgroup.core.groups import Groups, cross
@@ -32,7 +33,11 @@ def cells(rows: Rows, flag: Mask) -> Groups:
     flagged = np.bincount(rows.labels, flag, rows.n_classes)
     smaller = np.minimum(flagged, np.bincount(rows.labels, minlength=rows.n_classes) - flagged)
     codes = (flag & (smaller >= SMALLEST_CELL)[rows.labels]).astype(np.int32)
-    return cross(rows.label_column, {"inferred": Column((False, True), codes)}).usable()
+    return (
+        cross(rows.label_column, {"inferred": Column((False, True), codes)})
+        .usable()
+        .weighted_by(rows.weights)
+    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,9 @@ class CutGroups:
         borrowed = TUNING.borrowed_rows * each.sum(axis=2, keepdims=True) / self._class_sizes
         outside, inside = np.moveaxis(each + borrowed, 2, 0).astype(np.float32).swapaxes(2, 3)
         by_class = np.tensordot(inside - outside, self.flags, 1) + outside.sum(axis=2)[..., None]
-        return np.asarray(by_class[:, self.rows.labels, self.rows.all_rows] * self.seen)
+        return np.asarray(
+            by_class[:, self.rows.labels, self.rows.all_rows] * self._weighted(self.seen)
+        )
 
     def worth(self, leaning: Heads, best: Heads, smallest: int) -> tuple[Floats, Floats, Floats]:
         """For each cut: its worst group under `leaning`, what is in reach, and the share of the
@@ -81,10 +88,12 @@ class CutGroups:
         worst = np.where(is_judged, self.means(leaning.margins > 0)[0], 1).min(axis=(1, 2))
         logits, reach = best.class_logits[0], np.empty(len(sizes))
         priors = np.log(self._class_sizes[0] / (sizes + 1)).astype(np.float32)
-        level = rows.goal.by_group(best.margins[0], rows.class_groups).mean()
+        level = standing.by_group(best.margins[0], rows.class_groups).mean()
         for j, side in enumerate(self.flags.astype(np.intp)):
             is_right = margins(logits + priors[j].T[:, side], rows.labels) > 0
-            hits = np.bincount(side * rows.n_classes + rows.labels, is_right, sizes[j].size)
+            hits = np.bincount(
+                side * rows.n_classes + rows.labels, self._weighted(is_right), sizes[j].size
+            )
             hits = hits.reshape(2, -1) + TUNING.borrowed_rows * level
             reach[j] = (hits / (sizes[j] + TUNING.borrowed_rows)).mean(axis=1).min()
         # A side that holds one class is a kind of that class, and no attribute.
@@ -95,7 +104,16 @@ class CutGroups:
     def _class_sizes(self) -> Floats:
         return np.asarray(np.maximum(self.sizes.sum(axis=2, keepdims=True), 1))
 
+    def _weighted(self, values: Floats | Mask) -> Floats:
+        """Each class keeps its size."""
+        if self.rows.weights is None:
+            return np.asarray(values)
+        classes = self.rows.class_groups
+        return np.asarray(values * classes.to_rows(np.ones(len(classes))), dtype=np.float32)
+
     def _totals(self, values: Floats) -> Floats:
-        by_class = values[:, None] * (self.rows.labels == np.arange(self.rows.n_classes)[:, None])
+        by_class = self._weighted(values)[:, None] * (
+            self.rows.labels == np.arange(self.rows.n_classes)[:, None]
+        )
         inside = np.tensordot(by_class, self.flags.T, 1).swapaxes(1, 2)
         return np.stack([by_class.sum(axis=2)[:, None] - inside, inside], axis=2)

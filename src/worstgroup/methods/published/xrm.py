@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from worstgroup.core.loss import Design
-from worstgroup.core.types import Mask
+from worstgroup.core.types import Ints, Mask
 from worstgroup.methods.contract import Job, Method, Scorer, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, balanced_search
 from worstgroup.methods.group_inference.cuts import cells
@@ -48,16 +48,21 @@ def twin_errors(space: HeadSpace, rng: np.random.Generator) -> Mask:
     classes = space.rows.class_groups
     options = []
     for rate in RATES:
-        flipped, is_wrong = _train_twins(design, rate, rng)
+        flipped, is_wrong = _train_twins(design, rate, rng, space.rows.subjects)
         shares = classes.means(is_wrong)
         options.append((flipped * bool(np.all((shares > 0) & (shares < 1))), is_wrong))
     return max(options, key=lambda option: option[0])[1]
 
 
-def _train_twins(design: Design, rate: float, rng: np.random.Generator) -> tuple[float, Mask]:
+def _train_twins(
+    design: Design, rate: float, rng: np.random.Generator, subjects: Ints | None
+) -> tuple[float, Mask]:
     """The share of labels that end up flipped, and the rows that either twin gets wrong."""
     rows, n_classes = np.arange(len(design.labels)), max(design.outputs, 2)
     owner = rng.integers(2, size=len(rows))
+    if subjects is not None:
+        _, first, own = np.unique(subjects, return_index=True, return_inverse=True)
+        owner = owner[first][own]
     labels, twins = design.labels, design.zeros(2)
     for _ in range(STEPS):
         cell = owner * n_classes + labels

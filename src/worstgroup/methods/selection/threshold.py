@@ -38,7 +38,14 @@ class ThresholdShift(Method):
 
 
 def shifts(rows: Rows) -> Iterator[Candidates]:
-    return _sweep_threshold(rows) if rows.n_classes == 2 else _equalise_recalls(rows)
+    if rows.n_classes > 2:
+        return _equalise_recalls(rows)
+    if rows.goal.is_plain:
+        return _sweep_threshold(rows)
+    # Under any other goal, selection sets every candidate's threshold.
+    return iter(
+        [Candidates(rows.base_margins[None], [{}], partial(_build, rows, np.zeros((1, 2))))]
+    )
 
 
 def _sweep_threshold(rows: Rows) -> Iterator[Candidates]:

@@ -9,12 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from worstgroup.core.goal import Goal
+from worstgroup.core import standing
 from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
-from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints
 from worstgroup.methods.details import GroupThreshold, Spread
 from worstgroup.methods.fitting.cross_fit import HeadSpace, head_ridge
@@ -106,8 +105,8 @@ def spread_attribute(
     design = space.design_for(np.maximum(column.codes, 0), len(column.values))
     training = SelfTraining(design, classes, thresholds, confidence)
     cells = training.groups_of(space.rows.all_rows)
-    fitting, validation = Splitter(cells, rng).part(labelled, 0.5)
-    folds, rounds = Splitter(classes[blank], rng).folds(n_folds), []
+    fitting, validation = space.rows.splitter(cells, rng).part(labelled, 0.5)
+    folds, rounds = space.rows.splitter(classes[blank], rng, blank).folds(n_folds), []
     for fold in np.unique(folds):
         unseen, pool = blank[folds == fold], blank[folds != fold]
         ridge, stop = _tune(training, fitting, validation, pool)
@@ -131,7 +130,7 @@ def _tune(
         rounds = list(training.rounds(fitting, pool, ridge))
         # The supervised start is a candidate only when nothing follows it.
         for stop in range(min(1, len(rounds) - 1), len(rounds)):
-            score = Goal().smooth_worst(judged.margins(rounds[stop].parameters), groups)
+            score = standing.smooth_worst(judged.margins(rounds[stop].parameters), groups)
             options.append((float(score[0]), ridge, stop))
     return max(options, key=lambda option: option[0])[1:]
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.options import require_count
 from worstgroup.core.splits import Splitter, seeded
@@ -32,6 +33,7 @@ from worstgroup.core.types import (
     no_progress,
 )
 from worstgroup.data.validation.attributes import Bins
+from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.models.scores import ScoreKind
@@ -60,9 +62,13 @@ def compare(
     seeds: int = 3,
     labelled: int | None = None,
     known: Sequence[str] = (),
+    goal: Goal | str | None = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
+    min_group_size: int = 1,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
@@ -93,7 +99,9 @@ def compare(
         Under 'few', the held-out rows that keep their attributes.
     known : sequence of str, optional
         Under 'partial', the attributes that methods see.
-    grouping, by_class, bins
+    goal, sample_weight, subjects
+        As in `repair`. The worst group's figure is the goal's.
+    grouping, by_class, bins, min_group_size
         How attributes define groups, as in `audit`.
     classes, score_kind, threshold, positive
         How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
@@ -142,8 +150,9 @@ def compare(
     progress = progress or no_progress
     for seed in range(seeds):
         task = prepare(
-            features, labels, base, Grouping(grouping, by_class), seeded(seed).spawn(1)[0],
-            attributes=attributes, split=split, bins=bins,
+            features, labels, base, Grouping(grouping, by_class, min_group_size),
+            seeded(seed).spawn(1)[0], attributes=attributes, split=split, bins=bins,
+            goal=as_goal(goal), sample_weight=sample_weight, subjects=subjects,
         )  # fmt: skip
         if not task.rows.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
@@ -194,12 +203,14 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     before, after = result.before, result.after
     assert before is not None and after is not None  # compare refuses data with no test rows
     is_kept = result.selection.chosen.source == "original"
-    old, new = ((audit.worst_group_accuracy, audit.accuracy) for audit in (before, after))
+
+    def trial(name: str, knowledge: Knowledge, audit: AuditRecord, *about: Any) -> Trial:
+        found = Trial(name, knowledge, seed, audit.worst_group_accuracy, audit.accuracy, *about)
+        return replace(found, goal=audit.goal, limited=tuple(each.figure for each in audit.limits))
+
     return (
-        Trial(
-            BASE_MODEL, "none", seed, *old, 0, fitting_saw="", selection_saw="", kept_original=True
-        ),
-        Trial(result.method, setting, seed, *new, seconds, fitting, selection, is_kept),
+        trial(BASE_MODEL, "none", before, 0, "", "", True),
+        trial(result.method, setting, after, seconds, fitting, selection, is_kept),
     )
 
 
@@ -217,7 +228,13 @@ def _key(method: Method) -> str:
 def _digest(task: Task) -> str:
     """Of all that a trial reads: every held-out and test row, the groups and the split."""
     rows, split = task.rows, task.split
-    about = (version("worstgroup"), rows.grouping, task.model.cut, rows.subjects)
+    about: tuple[object, ...] = (
+        version("worstgroup"),
+        rows.grouping,
+        task.model.cut,
+        rows.subjects,
+    )
+    about += (rows.goal, rows.positive, rows.weights)
     blocks = list(task.map_blocks(_block_digest, np.union1d(split.held_out, split.test)))
     return str(joblib.hash((about, split, rows.label_column, [*rows.attributes.items()], blocks)))[
         :16

@@ -22,6 +22,7 @@ from worstgroup.report.comparison import (
     summarise_trials,
 )
 from worstgroup.report.pages import framed, write_page
+from worstgroup.report.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -136,7 +137,15 @@ class CompareResult:
         >>> found.to_frame().height
         3
         """
-        return pl.DataFrame(self.to_dict()["lines"])
+        lines, units = self.lines, Units(self.lines[0].goal)
+        more = {
+            limit.rate.replace(" ", "_"): [line.limited[j] for line in lines]
+            for j, limit in enumerate(units.goal.limits)
+        }
+        if units.is_cost:
+            more["worst_group_cost"] = [units.value(line.worst_group_accuracy) for line in lines]
+        table = [{k: v for k, v in vars(x).items() if k not in ("goal", "limited")} for x in lines]
+        return pl.DataFrame(table).with_columns(pl.Series(*column) for column in more.items())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each method's two accuracies, give or take a deviation over seeds.
@@ -172,7 +181,14 @@ class CompareResult:
                 dot(x.worst_group_accuracy, x.worst_group_deviation) for x in self.lines
             ],
         }
-        return dots([f"{x.method}, {x.knowledge}" for x in self.lines], series, "Accuracy", ax)
+        names, units = [f"{x.method}, {x.knowledge}" for x in self.lines], Units(self.lines[0].goal)
+        if units.goal.metric == "accuracy":
+            return dots(names, series, "Accuracy", ax)
+        worst = [
+            (units.value(mid), *units.ends((low, high))) for mid, low, high in series["Worst group"]
+        ]
+        label = f"Worst-group {units.name}"
+        return dots(names, {"Worst group": worst}, label, ax, as_percent=not units.is_cost)
 
     def __repr__(self) -> str:
         return self.to_markdown()

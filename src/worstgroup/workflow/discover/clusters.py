@@ -83,13 +83,15 @@ def search_clusters(
             for split in shared
         ]
         partitions = [*halves, *_k_means(features, rng)]
-        for score, cluster, inside in _best(partitions, features, rows.wrong[members]):
+        for score, cluster, inside in _best(
+            partitions, features, rows.wrong[members], rows.search_weights(members)
+        ):
             if not own.is_all_of(np.isin(rows.all_rows, members[inside])):
                 yield score, label, cluster if view.axes is None else cluster.through(view.axes)
 
 
 def _best(
-    partitions: Sequence[Head], features: Floats, wrong: Mask
+    partitions: Sequence[Head], features: Floats, wrong: Mask, weights: Floats | None
 ) -> Iterator[tuple[float, Cluster, Mask]]:
     """Clusters of one class's rows, each chosen for the errors that the earlier ones left."""
     clusters, members = [], []
@@ -100,10 +102,15 @@ def _best(
     if not clusters:
         return
     inside, left = np.array(members), np.ones(len(wrong), dtype=bool)
+    weights = np.ones(len(wrong)) if weights is None else weights
     costs = np.log([len(cluster.partition.bias) for cluster in clusters])
     for _ in range(SLICES_A_CLASS):
-        errors, sizes = (inside[:, rows].sum(axis=1, dtype=float) for rows in (left & wrong, left))
-        scores = excess(errors, sizes, (left & wrong).sum(), left.sum()) - costs
+        errors, sizes = (
+            np.einsum("ij,j->i", inside, weights * rows) for rows in (left & wrong, left)
+        )
+        scores = (
+            excess(errors, sizes, float(weights @ (left & wrong)), float(weights @ left)) - costs
+        )
         if scores[best := int(scores.argmax())] < _LEAST_SCORE:
             return
         yield float(scores[best]), clusters[best], inside[best]

@@ -17,7 +17,7 @@ from worstgroup.data.validation.inputs import (
     take_rows,
 )
 from worstgroup.evaluation.intervals import exact_bounds
-from worstgroup.evaluation.slices.confirmation import confirm
+from worstgroup.evaluation.slices.confirmation import Errors, confirm
 from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, search_rules
 from worstgroup.models.base import as_inputs
 from worstgroup.models.reading import Stated
@@ -49,6 +49,8 @@ def discover(
     table: Frame | None = None,
     features: ArrayLike | None = None,
     ids: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
     split: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
@@ -81,6 +83,8 @@ def discover(
     ids : array-like of shape (n,), optional
         A name for each row, for the examples. Default: its number, counting from 0. Of rows that
         share an id, one is used.
+    sample_weight, subjects
+        How the rows were sampled, as in `audit`. A subject's rows are all searched, or all confirm.
     split : array-like of shape (n,), optional
         If given, only the 'adapt' and 'val' rows are used, so that a repair can be tested.
     classes : array-like of shape (n_classes,), optional
@@ -109,13 +113,15 @@ def discover(
         raise InputError("There is nothing to search. Pass a table of columns, or features.")
     require_aligned(
         labels=labels, predictions=predictions, table=columns, features=features, ids=ids,
-        split=split, scores=scores,
+        split=split, scores=scores, sample_weight=sample_weight, subjects=subjects,
     )  # fmt: skip
     rng = seeded(random_state)
     stated = Stated(classes, score_kind, threshold, positive)
-    rows, notes = read_rows(labels, predictions, scores, columns, split, stated)
+    rows, notes = read_rows(
+        labels, predictions, scores, columns, split, stated, sample_weight, subjects
+    )
     features = None if features is None else as_inputs(features, None).data
-    accuracy, n_rows = float(1 - rows.wrong.mean()), len(rows)
+    accuracy, n_rows = float(1 - rows.mean(rows.wrong)), len(rows)
     rows = replace(rows, all_features=features, all_ids=ids).one_a_subject(rng)
     if len(rows) < n_rows:
         notes.append(
@@ -130,7 +136,7 @@ def discover(
         raise InputError(f"No column is left to search. {' '.join(left_out)} Pass other columns.")
     searched, fresh = map(rows.take, halves)
     if not len(fresh):
-        raise InputError("One row cannot be both searched and confirmed on. Pass more rows.")
+        raise InputError("One row or subject cannot be both searched and confirmed on. Pass more.")
 
     candidates = _rules(searched) if features is None else search_clusters(searched, rng)
     best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
@@ -158,7 +164,7 @@ def _most_search_rows(rows: SearchRows) -> int:
 def _rules(rows: SearchRows) -> Iterator[Candidate]:
     for label, members in rows.failing_classes():
         part = rows.take(members)
-        for score, rule in search_rules(part.table, part.wrong):
+        for score, rule in search_rules(part.table, part.wrong, rows.search_weights(members)):
             yield score, label, rule
 
 
@@ -171,18 +177,20 @@ def _confirmed(candidates: Sequence[Candidate], rows: SearchRows) -> Iterator[Sl
     )
     members = [m & (rows.labels == label) for m, label in zip(covered, labels, strict=True)]
     wrong, is_rule = rows.wrong, rows.all_features is None
-    p_values = confirm(members, labels, rows.labels, wrong)
-    for rank, j in enumerate(sorted(p_values, key=lambda j: -wrong[members[j]].mean()), start=1):
+    errors = Errors(wrong, rows.weights, rows.subjects)
+    p_values = confirm(members, labels, rows.labels, errors)
+    for rank, j in enumerate(sorted(p_values, key=lambda j: errors.accuracy(members[j])), start=1):
         inside, in_class = members[j], rows.labels == labels[j]
-        low, high = exact_bounds(np.sum(inside & ~wrong, dtype=float), np.sum(inside, dtype=float))
+        missed, size = np.array(errors.counts(inside))
+        low, high = exact_bounds(size - missed, size)
         traits = () if is_rule else _traits(rows.take(np.flatnonzero(in_class)), inside[in_class])
         yield Slice(
             label=rows.classes[labels[j]],
             description=str(definitions[j]) if is_rule else f"cluster {rank}",
             size=int(inside.sum()),
-            accuracy=float(np.mean(~wrong[inside])),
+            accuracy=errors.accuracy(inside),
             interval=(float(low), float(high)),
-            rest_accuracy=float(np.mean(~wrong[in_class & ~inside])),
+            rest_accuracy=errors.accuracy(in_class & ~inside),
             p_value=p_values[j],
             examples=_examples(rows, np.flatnonzero(inside & wrong)),
             traits=traits,

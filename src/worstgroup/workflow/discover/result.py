@@ -19,7 +19,8 @@ from worstgroup.data.validation.inputs import (
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import Rule
 from worstgroup.models.base import as_inputs
-from worstgroup.report.summary import Summary, percent, span
+from worstgroup.report.summary import Summary
+from worstgroup.report.units import percent, span
 from worstgroup.workflow.discover.clusters import Cluster, cluster_members
 from worstgroup.workflow.discover.rows import rule_members
 

@@ -25,6 +25,7 @@ from worstgroup.data.validation.inputs import (
     read_labels,
     take_rows,
 )
+from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats, is_named_as_id
 from worstgroup.evaluation.score_metrics import Scores
@@ -60,7 +61,7 @@ class SearchRows(Rows):
 
     @property
     def wrong(self) -> Mask:
-        return ~self.goal.successes(self.labels, self.predicted)
+        return np.asarray(self.predicted != self.labels)
 
     def take(self, rows: Ints, *, keep_values: bool = False) -> "SearchRows":
         part = cast(SearchRows, super().take(rows, keep_values=keep_values))
@@ -71,6 +72,11 @@ class SearchRows(Rows):
         return replace(
             part, numbers=self.numbers[rows], predicted=self.predicted[rows], table=table
         )
+
+    def search_weights(self, rows: Ints) -> Floats | None:
+        """Scaled to sum to the rows' effective number, since the search's scores count evidence."""
+        weights = None if self.weights is None else self.weights[rows]
+        return None if weights is None else weights * weights.sum() / (weights @ weights)
 
     def read_features(self, rows: Ints) -> Any:
         return as_features(take_rows(self.all_features, self.numbers[rows]))
@@ -83,7 +89,9 @@ class SearchRows(Rows):
                 yield int(label), rows
 
     def one_a_subject(self, rng: np.random.Generator) -> "SearchRows":
-        """The confirmation's test needs independent rows."""
+        """The confirmation's test needs independent rows, unless it is told the subjects."""
+        if self.subjects is not None:
+            return self
         # Rows of a coarse table that match by chance differ in their class, or in being wrong.
         outcomes = 2 * self.labels + self.wrong
         if self.all_features is None:
@@ -137,6 +145,8 @@ def read_rows(
     columns: Mapping[str, Any],
     split: Any,
     stated: Stated,
+    sample_weight: Any,
+    subjects: Any,
 ) -> tuple[SearchRows, list[str]]:
     truth = read_labels(labels)
     numbers = np.arange(len(truth)) if split is None else read_split(split).held_out
@@ -146,13 +156,18 @@ def read_rows(
             "alone. Mark some, or pass only rows that the model has not seen and no split."
         )
     notes = blank_labels_notes(truth, numbers)
-    numbers = numbers[truth.known[numbers]]
+    sampling = Sampling.read(sample_weight, subjects, numbers := numbers[truth.known[numbers]])
+    notes += sampling.notes(numbers)
+    numbers = numbers[sampling.without_weightless(truth).known[numbers]]
+    columns = {name: values for name, values in columns.items() if name not in sampling.names}
     part = "labelled" if split is None else "held-out"
     output = read_output(truth, numbers, predictions, scores, stated, part)
     rows = SearchRows(
         output.labels.codes[numbers],
         output.labels.values,
         logits=np.zeros((0, 0)) if output.scores is None else _logits(output.scores),
+        weights=None if sampling.weights is None else sampling.weights[numbers],
+        subjects=None if sampling.subjects is None else sampling.subjects[numbers],
         numbers=numbers,
         predicted=output.predicted,
         table=_read_variables(columns, numbers),

@@ -76,7 +76,7 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
     if (named := select(data, roles.features)) is not None:
         if roles.ignore:
             raise InputError("--ignore has no effect beside --features. Leave it out.")
-        for role, column in (("label", label), ("id", ids)):
+        for role, column in ({"label": label, "id": ids} | roles.sampling(data)).items():
             if column is not None and column.name in named.columns:
                 raise InputError(
                     f"The {role} {column.name!r} cannot be a feature. Leave it out of --features."
@@ -142,6 +142,7 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
 
 def is_prediction_table(table: pl.DataFrame, inputs: Sequence[str] | None = None) -> bool:
     """Whether it is as `predict` writes it: some of `inputs`, a class, then the probabilities."""
+    table = table.drop("risk") if table.columns[-1:] == ["risk"] else table
     names = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))[::-1]
     if not 2 <= len(names) < table.width or table.columns[-len(names) - 1] != "prediction":
         return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import warn
@@ -23,6 +24,7 @@ from worstgroup.data.io.tables import (
 )
 from worstgroup.data.stores.store import Dataset, open_data
 from worstgroup.data.validation.inputs import read_labels
+from worstgroup.data.validation.sampling import Sampling
 from worstgroup.models.base import BaseSpec
 
 _BLANK_MARKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
@@ -44,11 +46,21 @@ class Roles:
     id: str | None = None
     predictions: str | None = None
     binned: Sequence[str] = ()
+    weight: str | None = None
+    subject: str | None = None
+    against: Sequence[str] = ()
 
     def named(self) -> IsUsed:
-        single = (self.label, self.predictions, self.split or "split", self.id)
+        single = (
+            self.label,
+            self.predictions,
+            self.split or "split",
+            self.id,
+            self.weight,
+            self.subject,
+        )
         several = (*self.scores, *self.attributes, *self.audit_attributes, *self.features)
-        return only(*single, *several)
+        return only(*single, *several, *self.against)
 
     def split_column(self, data: Dataset) -> pl.Series | None:
         return optional_column(data, self.split, "split")
@@ -56,9 +68,18 @@ class Roles:
     def id_column(self, data: Dataset) -> pl.Series | None:
         return None if self.id is None else find_column(data.rows, self.id)
 
+    def sampling(self, data: Dataset) -> dict[str, pl.Series | None]:
+        """The arguments that say how the rows were sampled."""
+        named = {"sample_weight": self.weight, "subjects": self.subject}
+        return {
+            key: None if name is None else find_column(data.rows, name)
+            for key, name in named.items()
+        }
+
     def other_columns(self, data: Dataset, *spared: str) -> list[str]:
-        """Those that are not the label, the model's output, the id, the split, or left out."""
-        names = [self.label, *filter(None, [self.predictions, self.id]), *self.scores, *self.ignore]
+        """Those that have no other role, and are not left out."""
+        single = self.predictions, self.id, self.weight, self.subject
+        names = [self.label, *filter(None, single), *self.scores, *self.ignore]
         named = [*find_columns(data.rows, [*names, *spared]), self.split_column(data)]
         taken = {column.name for column in named if column is not None}
         return [name for name in data.rows.columns if name not in taken]
@@ -194,7 +215,11 @@ def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series | None:
         split = data.typed([split.name], types.as_name).rows[split.name]
     elif seed is not None:
         labels = find_column(data.typed([roles.label], types.as_name).rows, roles.label)
-        split = drawn_split(labels, seed, needs_training=False)
+        whose = roles.sampling(data.typed(filter(None, [roles.subject]), types.as_written))[
+            "subjects"
+        ]
+        subjects = Sampling.read(None, whose, np.arange(0)).subjects
+        split = drawn_split(labels, seed, needs_training=False, subjects=subjects)
     return outside_test(split, len(data.rows))
 
 
@@ -203,7 +228,8 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series | None) -> Typed:
         data = data.typed([split.name], types.as_name)
     is_binned = only(*roles.binned)
     attributes = (*roles.attributes, *roles.audit_attributes)
-    data = data.typed(filter(None, [roles.id]), types.as_written)
+    data = data.typed(filter(None, [roles.id, roles.subject]), types.as_written)
+    data = data.typed(filter(None, [roles.weight]), types.as_number, deciding)
     data = data.typed([n for n in attributes if not is_binned(n)], types.as_name, deciding)
     data = data.typed([*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
     data = data.typed([roles.label], types.as_name, deciding)
@@ -217,7 +243,7 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series | None) -> Typed:
             return types.respelled(column, rows)
         return types.as_feature(column, origin, rows)
 
-    return data.typed(filter(None, [roles.predictions]), as_prediction)
+    return data.typed(filter(None, [roles.predictions, *roles.against]), as_prediction)
 
 
 def _features(data: Typed, roles: Roles, *spared: str) -> Sequence[str]:

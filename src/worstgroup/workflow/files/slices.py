@@ -12,6 +12,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.data.io.tables import find_columns
 from worstgroup.data.stores.store import Dataset
 from worstgroup.data.validation.inputs import read_labels
+from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
 from worstgroup.workflow.discover.result import REST
@@ -54,7 +55,8 @@ def split_to_write(arguments: dict[str, Any], seed: int, *, needs_training: bool
     repeats = Repeats.find(
         everyone if searched is None else searched, None, labels, arguments["ids"]
     )
-    subjects = repeats.subjects(everyone)
+    stated = Sampling.read(None, arguments.get("subjects"), everyone).subjects
+    subjects = repeats.subjects(everyone, stated=stated)
     return drawn_split(arguments["labels"], seed, needs_training=needs_training, subjects=subjects)
 
 

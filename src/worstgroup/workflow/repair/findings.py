@@ -16,6 +16,7 @@ from worstgroup.methods.registry import name_of
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.classes import class_order_warning
 from worstgroup.report.record import Mistake, Seen
+from worstgroup.report.summary import limit_words
 from worstgroup.workflow.repair.judge import Judgement
 from worstgroup.workflow.repair.sample import Sample
 
@@ -37,7 +38,12 @@ class Findings:
         rows = self._rows_by_stage()
         return {
             "notes": (*self.sample.task.notes, *self._notes()),
-            "warnings": (*self.sample.task.warnings, *self._on_model(), *self._on_attributes()),
+            "warnings": (
+                *self._on_limits(),
+                *self.sample.task.warnings,
+                *self._on_model(),
+                *self._on_attributes(),
+            ),
             "rows": rows,
             "seen": {stage: self._seen(stage, numbers) for stage, numbers in rows.items()},
             "heaviest_rows": self._confident_mistakes(),
@@ -51,6 +57,8 @@ class Findings:
 
     def _notes(self) -> Iterator[str]:
         sample = self.sample
+        if sample.rows.goal != sample.task.rows.goal:
+            yield f"The goal had no limit, so the model's own rate is kept: {sample.rows.goal}."
         if sample.is_partial:
             step = "The search" if self._was_streamed else "The repair"
             yield f"{step} used a sample of {len(sample.numbers):,} held-out rows."
@@ -69,6 +77,16 @@ class Findings:
             yield self.choice.search.declined
         if self.judged.before:
             yield from self.judged.before.notes
+
+    def _on_limits(self) -> Iterator[str]:
+        if unmet := self.choice.selection.unmet:
+            yield unmet
+        elif self.judged.after:
+            for check in self.judged.after.broken_limits:
+                yield (
+                    f"{limit_words(check)} The test rows may differ from the held-out ones. If "
+                    "they are like those to come, hold out more such rows, or tighten the limit."
+                )
 
     def _on_model(self) -> Iterator[str]:
         """Signs in the base model's errors that a repair of its head cannot help."""

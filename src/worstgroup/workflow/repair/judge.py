@@ -1,7 +1,7 @@
 """Judge a chosen repair on the test rows, which nothing before this has seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
-from worstgroup.core.groups import Grouping, cross
+from worstgroup.core.groups import Grouping
+from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.evaluation.audit import Auditor
-from worstgroup.evaluation.comparison import Comparison, Verdict, compare_outcomes
-from worstgroup.evaluation.score_metrics import Scores
+from worstgroup.evaluation.audit import Auditor, verdict_on
+from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.group_inference.cuts import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.view import View, shifted
@@ -34,14 +36,19 @@ class Judgement:
     threshold_shift: AuditResult | None = None
     change: Comparison | None = None
     suspected: tuple[Suspected, ...] = ()
+    risk_metrics: tuple[ScoreMetrics, ...] = ()
 
 
-def judge(sample: Sample, choice: Choice, repaired: Correction | Prototypes) -> Judgement:
+def judge(
+    sample: Sample, choice: Choice, repaired: Correction | Prototypes, risk: Risk | None
+) -> Judgement:
     """On the user's groups or else the classes, and never on groups that the method inferred."""
     task = sample.task
     if not len(task.split.test):
         return Judgement()
-    auditor = Auditor.of(task.audited, task.split)
+    auditor = Auditor.of(
+        replace(task.audited, goal=sample.rows.goal), task.split, reference=task.reference
+    )
     corrections = (repaired, sample.widen(choice.threshold.correction))
     on_block = partial(_score, corrections, sample.view, choice.scorer.inferred)
     blocks = task.map_blocks(on_block, task.split.test)
@@ -54,18 +61,24 @@ def judge(sample: Sample, choice: Choice, repaired: Correction | Prototypes) -> 
     rows, decided = auditor.rows, shifted(old, task.model.cut).argmax(axis=1)
     before = AuditResult.of(auditor.measure(decided, _own_scores(task, old)))
     is_kept = choice.selection.chosen.source == "original"
-    was_right = rows.goal.successes(rows.labels, decided)
-    is_right = was_right if is_kept else rows.goal.successes(rows.labels, new.argmax(axis=1))
-    change = compare_outcomes(was_right, is_right, rows.groups, rows.subjects)
+    after = before if is_kept else audited(new)
+    repaired_decides = decided if is_kept else new.argmax(axis=1)
+    change = auditor.compare(decided, repaired_decides)
     return Judgement(
-        change.verdict,
+        verdict_on(change, after),
         "groups" if rows.attributes else "classes",
         before,
-        before if is_kept else audited(new),
+        after,
         audited(moved),
         change,
-        _suspected(rows.label_column, flags, was_right, is_right),
+        _suspected(rows, flags, decided == rows.labels, repaired_decides == rows.labels),
+        () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),
     )
+
+
+def _risks(risk: Risk, old: Floats, new: Floats) -> Scores:
+    chances = risk(old, new)[:, None]
+    return Scores(chances if risk.positive else 1 - chances, "probabilities", risk.positive)
 
 
 def _score(
@@ -94,9 +107,7 @@ def _own_scores(task: Task, logits: Floats) -> Scores:
     return Scores(logits, "logits", reading.positive)
 
 
-def _suspected(
-    labels: Column, flags: list[Mask], before: Mask, after: Mask
-) -> tuple[Suspected, ...]:
+def _suspected(rows: Rows, flags: list[Mask], before: Mask, after: Mask) -> tuple[Suspected, ...]:
     """The parts of classes that did worse than the rest of their class, the worst first."""
     if not flags:
         return ()
@@ -104,9 +115,11 @@ def _suspected(
         f"inferred {number}": Column(("A", "B"), flag.astype(np.int32))
         for number, flag in enumerate(flags, start=1)
     }
-    groups = Grouping("separate").form(labels, columns)
+    groups = Grouping("separate").form(rows.label_column, columns).weighted_by(rows.weights)
+    if not rows.goal.joins_classes:
+        groups = rows.counted(groups)
     groups = groups.select(groups.sizes >= SMALLEST_CELL)
-    classes = cross(labels, {}).usable()
+    classes = rows.class_groups
     usual = dict(zip((key.label for key in classes.keys), classes.means(before), strict=True))
     found = (
         Suspected(key.name, int(size), float(old), float(new))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from worstgroup.core.errors import InputError, listing
+from worstgroup.core.goal import PLAIN, Goal, require_two_classes
 from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Result, Rows
 from worstgroup.core.splits import Split, Splitter
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.attributes import (
     Bins,
     as_attributes,
@@ -28,6 +29,7 @@ from worstgroup.data.validation.inputs import (
     require_aligned,
     take_rows,
 )
+from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
 from worstgroup.models.base import Inputs, as_inputs
@@ -53,6 +55,7 @@ class Task:
     warnings: tuple[str, ...]
     rebinned: frozenset[str]
     ids: Any = None
+    reference: Mapping[str, Value] | None = None
     executor: Executor | None = None
 
     @property
@@ -100,12 +103,17 @@ def prepare(
     bins: Bins | None,
     audit_attributes: Any = None,
     ids: Any = None,
+    goal: Goal = PLAIN,
+    sample_weight: Any = None,
+    subjects: Any = None,
+    reference: Mapping[str, Value] | None = None,
 ) -> Task:
     visible = named_columns(attributes)
     audited = visible if audit_attributes is None else named_columns(audit_attributes)
     require_aligned(
         features=features, labels=labels, logits=model.logits, attributes=visible,
-        audit_attributes=audited, split=split, ids=ids,
+        audit_attributes=audited, split=split, ids=ids, sample_weight=sample_weight,
+        subjects=subjects,
     )  # fmt: skip
     _require_ids(ids)
     require_bins_used(bins, [*visible, *audited])
@@ -113,24 +121,34 @@ def prepare(
     given = None if split is None else read_split(split)
     used = np.arange(len(truth)) if given is None else given.used
     notes = blank_labels_notes(truth, used)
+    sampling = Sampling.read(sample_weight, subjects, used[truth.known[used]])
+    notes += sampling.notes(used[truth.known[used]])
+    truth = sampling.without_weightless(truth)
     repeats = Repeats.find(inputs.data, inputs.scores, truth.codes, ids)
-    subjects = repeats.subjects(*([used] if given is None else [given.outside_test, given.test]))
+    sides = [used] if given is None else [given.outside_test, given.test]
+    subjects = repeats.subjects(*sides, stated=sampling.subjects)
     splitter = Splitter(truth.codes, rng, subjects)
     parts, split_notes = splitter.for_repair(given, needs_training=model.is_missing)
-    settled = settle_model(inputs, truth, parts, model, visible, list(audited), rng)
+    settled = settle_model(inputs, truth, parts, model, visible, [*audited, *sampling.names], rng)
     # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
-    reference = None if given is None else given.for_bins
-    known = as_attributes(visible, bins, parts.held_out if given is None else reference)
+    for_bins = None if given is None else given.for_bins
+    known = as_attributes(visible, bins, parts.held_out if given is None else for_bins)
     judged_by = known
     if audit_attributes is not None or (bins and given is None):
-        judged_by = as_attributes(audited, bins, reference)
-    notes += [*split_notes, *_subject_notes(repeats, subjects), *settled.notes]
+        judged_by = as_attributes(audited, bins, for_bins)
+    notes += split_notes
+    notes += _subject_notes(repeats, subjects) if sampling.subjects is None else []
+    notes += settled.notes
     notes += bin_notes({**known, **judged_by}, bins)
     if blank := [name for name in known if not known[name].known[parts.held_out].any()]:
         notes.append(f"No held-out row has a value of {listing(blank)}.")
     classes = settled.base.spec.classes
-    rows = Rows.of(match_classes(truth, classes), known, grouping, subjects=subjects)
-    warnings = () if given is None else _crossing_warnings(repeats, given)
+    require_two_classes(goal, len(classes))
+    rows = Rows.of(
+        match_classes(truth, classes), known, grouping, weights=sampling.weights,
+        subjects=subjects, goal=goal, positive=settled.reading.positive,
+    )  # fmt: skip
+    warnings = () if given is None else _crossing_warnings(repeats, given, sampling.subjects)
     return Task(
         settled,
         inputs,
@@ -140,6 +158,7 @@ def prepare(
         warnings,
         frozenset(bins or ()),
         ids,
+        reference,
     )
 
 
@@ -167,8 +186,8 @@ def _subject_notes(repeats: Repeats, subjects: Ints | None) -> list[str]:
     return notes
 
 
-def _crossing_warnings(repeats: Repeats, split: Split) -> tuple[str, ...]:
-    subjects = repeats.subjects(split.used)
+def _crossing_warnings(repeats: Repeats, split: Split, stated: Ints | None) -> tuple[str, ...]:
+    subjects = repeats.subjects(split.used, stated=stated)
     if subjects is None or not len(split.test):
         return ()
     crossing = np.isin(subjects[split.test], subjects[split.outside_test])
@@ -176,6 +195,6 @@ def _crossing_warnings(repeats: Repeats, split: Split) -> tuple[str, ...]:
         return ()
     return (
         f"{crossing.sum():,} of the {len(crossing):,} test rows repeat a row outside the test, or "
-        "share an id with one, so the figures may flatter the repair. Keep such rows on one side "
-        "of the split.",
+        "share an id or a subject with one, so the figures may flatter the repair. Keep such rows "
+        "on one side of the split.",
     )

@@ -1,11 +1,12 @@
 """`repair`: split the rows, fit candidates, select one and judge it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from worstgroup.core.errors import InputError, warn
-from worstgroup.core.goal import Goal
+from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.splits import seeded
 from worstgroup.core.types import (
@@ -45,10 +46,15 @@ def repair(
     ids: ArrayLike | None = None,
     method: str | Method = "auto",
     selection: str | SelectionRule | None = None,
+    goal: Goal | str | None = None,
     max_accuracy_drop: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
     bins: Bins | None = None,
+    min_group_size: int = 1,
+    reference: Mapping[str, Value] | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
@@ -88,10 +94,15 @@ def repair(
     selection : str or rule, optional
         'worst-class', 'worst-group', 'worst-inferred-group' or a rule object. By default, it
         follows the method and what is known.
+    goal : Goal or str, optional
+        What to raise in the worst group, and within what limits. By default, accuracy.
     max_accuracy_drop : float, optional
         The share of plain accuracy that selection may give up, such as 0.02.
-    grouping, by_class, bins
-        How attributes define groups, as in `audit`.
+    sample_weight, subjects
+        How the rows were sampled, as in `audit`. A subject's rows stay together in every split
+        and fold that is drawn here.
+    grouping, by_class, bins, min_group_size, reference
+        How attributes define groups and gaps, as in `audit`.
     classes, score_kind, threshold, positive
         How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
         without one, a model is judged by its own `predict`.
@@ -121,24 +132,27 @@ def repair(
     """
     chosen_method = make_method(method)
     rule = None if selection is None else make_rule(selection)
-    goal, (for_split, for_method) = Goal(max_accuracy_drop), seeded(random_state).spawn(2)
+    for_split, for_method = seeded(random_state).spawn(2)
     task = prepare(
         features,
         labels,
         ModelArguments(
             logits, head, model, classes, score_kind, threshold, positive, reads_attributes
         ),
-        Grouping(grouping, by_class),
+        Grouping(grouping, by_class, min_group_size),
         for_split,
         attributes=attributes,
         split=split,
         bins=bins,
         audit_attributes=audit_attributes,
         ids=ids,
+        goal=as_goal(goal, max_accuracy_drop),
+        sample_weight=sample_weight,
+        subjects=subjects,
+        reference=reference,
     )
     with executor_for(executor) as pool:
-        rows, audited = (replace(each, goal=goal) for each in (task.rows, task.audited))
-        task = replace(task, rows=rows, audited=audited, executor=pool)
+        task = replace(task, executor=pool)
         return run_repair(task, chosen_method, for_method, rule, progress or no_progress)
 
 
@@ -162,7 +176,8 @@ def run_repair(
 
     progress("Judging on the test rows", 0, 1)
     correction = sample.widen(choice.fitted.correction)
-    judged = judge(sample, choice, correction)
+    risk = sample.risk(choice)
+    judged = judge(sample, choice, correction, risk)
     thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
     result = RepairResult(
         method=name_of(method),
@@ -170,6 +185,7 @@ def run_repair(
         selection=choice.selection,
         details=replace(choice.fitted.details, thresholds=thresholds),
         correction=correction,
+        risk=risk,
         _base=task.model.base,
         **vars(judged),
         **Findings(sample, method, choice, judged).fields(),

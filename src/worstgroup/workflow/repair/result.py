@@ -29,6 +29,7 @@ from worstgroup.models.scores import are_probabilities
 from worstgroup.report.pages import framed, repair_page, write_page
 from worstgroup.report.summary import summarise_repair
 from worstgroup.report.tables import group_changes
+from worstgroup.report.units import Units
 from worstgroup.workflow.audit import AuditResult, plot_groups
 from worstgroup.workflow.export import export, merge_into
 from worstgroup.workflow.run import Run, read_run, write_run
@@ -56,7 +57,10 @@ class RepairResult(Run):
         Groups that the method inferred, each with `name`, `size`, `before` and `after`. They are no
         part of the verdict.
     selection : Selection
-        The `rule`, the `chosen` candidate and the `frontier`, on the selection rows.
+        The `rule`, the `chosen` candidate and the `frontier`, on the selection rows. `unmet` tells
+        of a limit that could not be met, and is otherwise None.
+    risk_metrics : tuple
+        As an audit's `score_metrics`, for `predict_risk` on the test rows.
     seen, rows : dict
         For each stage, the attributes and the row numbers that it saw.
     details : Details
@@ -124,7 +128,7 @@ class RepairResult(Run):
         >>> result.predict(X).shape
         (2000,)
         """
-        codes = self._apply(partial(np.argmax, axis=1), features, logits, executor)
+        codes = self._apply(_decisions, features, logits, executor)
         is_mixed = len({type(value) for value in self.classes}) > 1
         return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
 
@@ -137,7 +141,8 @@ class RepairResult(Run):
     ) -> Floats:
         """The repaired model's probabilities.
 
-        They reflect the repair's reweighting, not the groups' frequencies.
+        The largest decides. They reflect the repair's reweighting: for frequencies, see
+        `predict_risk`.
 
         Parameters
         ----------
@@ -163,7 +168,45 @@ class RepairResult(Run):
         >>> result.predict_proba(X).shape
         (2000, 2)
         """
-        return self._apply(partial(special.softmax, axis=1), features, logits, executor)
+        return self._apply(_probabilities, features, logits, executor)
+
+    def predict_risk(
+        self,
+        features: ArrayLike,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> Floats:
+        """The chance of the positive class, recalibrated on held-out rows. For two classes.
+
+        Show these to people, and decide by `predict`: no threshold on them gives its decisions.
+
+        Parameters
+        ----------
+        features, logits, executor
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Each row's risk.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> from sklearn.datasets import make_classification
+        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+        >>> result = wg.repair(X, y, method="threshold")
+        >>> bool(abs(result.predict_risk(X).mean() - y.mean()) < 0.05)
+        True
+        """
+        if self.risk is None:
+            raise InputError(
+                "Risks are for two classes. With more, use predict_proba."
+                if len(self.classes) > 2
+                else "This run was saved without recalibrated risks. Repair again to get them."
+            )
+        return self._apply(self.risk, features, logits, executor)
 
     def merge_into(self, model: object) -> Any:
         """A copy of a model with the repair in its last layer.
@@ -310,11 +353,16 @@ class RepairResult(Run):
         >>> result.to_frame()["group"].to_list()
         ['class 1', 'class 0']
         """
+        units = Units(self.selection.goal)
         lines = [
-            (old.name, old.size, old.accuracy, new.accuracy, change.difference, *change.interval)
-            for old, new, change in group_changes(self)
+            (
+                old.name, old.size, units.value(old.accuracy), units.value(new.accuracy),
+                units.difference(change.difference),
+                *sorted(map(units.difference, change.interval)),
+            )
+            for old, new, change in group_changes(self.before, self.after, self.change)
             if change is not None
-        ]
+        ]  # fmt: skip
         figures = dict.fromkeys(("before", "after", "change", "low", "high"), float)
         return pl.DataFrame(lines, {"group": str, "size": int} | figures, orient="row")
 
@@ -351,13 +399,13 @@ class RepairResult(Run):
         return f"<RepairResult: {summarise_repair(self).headline}>"
 
     def _apply(
-        self, finish: Callable[[Floats], Any], features: Any, logits: Any, executor: Any
+        self, finish: Callable[[Floats, Floats], Any], features: Any, logits: Any, executor: Any
     ) -> NDArray[Any]:
         if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
             raise InputError("features must be rows × columns. For one row, pass row[None].")
         rows = np.arange(count_rows(features, "features"))
         if not len(rows):
-            return np.asarray(finish(np.zeros((1, len(self.classes))))[:0])
+            return np.asarray(finish(*np.zeros((2, 1, len(self.classes))))[:0])
         require_aligned(features=features, logits=logits)
         spec, frame = self._base.spec, as_frame(logits)
         if (
@@ -378,13 +426,21 @@ class RepairResult(Run):
 
 def _corrected(
     correction: Correction | Prototypes,
-    finish: Callable[[Floats], Any],
+    finish: Callable[[Floats, Floats], Any],
     features: Floats,
     logits: Floats,
     _: Ints,
 ) -> Any:
     require_same_width(features, correction.width)
-    return finish(correction.apply(features, logits))
+    return finish(logits, correction.apply(features, logits))
+
+
+def _decisions(_: Floats, repaired: Floats) -> Any:
+    return repaired.argmax(axis=1)
+
+
+def _probabilities(_: Floats, repaired: Floats) -> Any:
+    return special.softmax(repaired, axis=1)
 
 
 def load(path: FilePath, *, model: Classifier | None = None) -> RepairResult:

@@ -15,6 +15,9 @@ from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.inputs import is_wide_and_sparse
 from worstgroup.methods.contract import Method
+from worstgroup.methods.fitting.risk import Risk
+from worstgroup.methods.selection.choice import Choice
+from worstgroup.methods.selection.limits import with_default_limit
 from worstgroup.models.view import SPARSE_RANK, View, shifted
 from worstgroup.workflow.repair.prepare import Task
 
@@ -31,12 +34,13 @@ class Sample:
     view: View
     rows: Rows
     whole: Rows
+    represents: Floats  # how many held-out rows each stands for
 
     @classmethod
     def of(cls, task: Task, method: Method, rng: np.random.Generator) -> "Sample":
         one = task.model.base.features_of(task.inputs, task.split.held_out[0])
         is_projected = method.is_linear and is_wide_and_sparse(one)
-        places = _draw(task, method, SPARSE_RANK if is_projected else one.shape[1], rng)
+        places, represents = _draw(task, method, SPARSE_RANK if is_projected else one.shape[1], rng)
         numbers, unread = task.split.held_out[places], task.held_out.take(places)
         view = View(task.model.cut, unread.label_column.counts() > 0)
         _require_classes(view, unread.classes, method)
@@ -58,7 +62,12 @@ class Sample:
         )
         if not view.is_present.all():
             whole = replace(unread, logits=shifted(logits, view.cut), is_adapt=rows.is_adapt)
-        return cls(task, numbers, view, rows, whole)
+        # A sample keeps more of the small groups, which would mislead a rate over all rows.
+        if len(places) < len(task.held_out) and not rows.goal.is_plain:
+            rows = replace(rows, weights=represents * (1 if rows.weights is None else rows.weights))
+            represents = np.ones(len(places))
+        rows = replace(rows, goal=with_default_limit(rows))
+        return cls(task, numbers, view, rows, whole, represents)
 
     @property
     def is_partial(self) -> bool:
@@ -66,6 +75,18 @@ class Sample:
 
     def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
         return self.view.widen(fitted, self.rows.features, self.whole.logits)
+
+    def risk(self, choice: Choice) -> Risk | None:
+        """Fitted on the selection rows, where the repaired scores are as a new row's would be."""
+        if self.whole.n_classes != 2:
+            return None
+        places, cut = choice.search.selection_rows, self.view.cut
+        rows = self.rows.take(places)
+        base = np.diff(rows.logits.astype(np.float64))[:, 0]
+        base = base if cut is None else (base - np.diff(cut.bias)) / cut.scale
+        leads = np.array([base, choice.margins * (2 * rows.labels - 1)])
+        weights = self.represents[places] * (1 if rows.weights is None else rows.weights)
+        return Risk.fit(leads, rows.labels == rows.positive, weights, rows.positive)
 
     def stream(self, with_val: bool) -> tuple[RowStream, Ints]:
         """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's size."""
@@ -78,15 +99,16 @@ class Sample:
         return over_blocks, np.bincount(view.labels(task.rows.labels[rows]), minlength=len(classes))
 
 
-def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> Ints:
+def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Stratified by class, part of the split and attributes, blanks included."""
     rows = task.held_out
     if len(rows) <= (most := method.most_rows(width, rows.n_classes)):
-        return rows.all_rows
+        return rows.all_rows, np.ones(len(rows))
     cells = rows.labels * np.int64(2) + np.isin(task.split.held_out, task.split.adapt)
     for column in rows.attributes.values():
         _, cells = np.unique(cells * (len(column.values) + 1) + column.codes, return_inverse=True)
-    return Splitter(cells, rng).sample(most)
+    drawn = cells[places := Splitter(cells, rng).sample(most)]
+    return places, np.bincount(cells)[drawn] / np.bincount(drawn)[drawn]
 
 
 def _require_classes(view: View, classes: tuple[Value, ...], method: Method) -> None:

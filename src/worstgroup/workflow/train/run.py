@@ -270,13 +270,13 @@ class TrainingRun:
 
     def _plan(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it goes on from."""
-        rows = self.rows
+        rows, grouping = self.rows, self.rows.known.grouping
         shapes = [(name, each.shape) for name, each in self.network.module.state_dict().items()]
         hashes = rows.table[rows.split.outside_test].hash_rows().to_numpy()
         return self.asked | {
             "options": asdict(self.recipe),
             "settings": asdict(self.settings),
-            "grouping": asdict(rows.known.grouping),
+            "grouping": {"kind": grouping.kind, "by_class": grouping.by_class},
             "selection": self.scorer.name,
             "attributes_seen": {
                 "fitting": list(rows.known.attributes) if self.recipe.fits_on_attributes else [],

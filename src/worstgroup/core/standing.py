@@ -1,0 +1,40 @@
+"""How candidates stand in each group.
+
+A candidate is known by its margins (..., rows): the true class's logit less the best other one.
+The groups say what counts, so the same functions serve every goal.
+"""
+
+import numpy as np
+from scipy import special
+
+from worstgroup.core.groups import Groups
+from worstgroup.core.types import Floats
+
+_SMOOTHING = 0.15  # of the mean margin
+_TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
+
+
+def by_group(margins: Floats, groups: Groups) -> Floats:
+    return groups.means(groups.credit(margins > 0))
+
+
+def worst(margins: Floats, groups: Groups) -> Floats:
+    return np.asarray(by_group(margins, groups).min(axis=-1))
+
+
+def smooth_by_group(margins: Floats, groups: Groups) -> Floats:
+    """With part credit near the boundary, which lowers a small group's noise."""
+    width = _SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12
+    return groups.means(groups.credit(special.expit(margins / width)))
+
+
+def smooth_worst(margins: Floats, groups: Groups) -> Floats:
+    """A soft minimum: any group within noise of the worst may be it."""
+    softness, figures = np.median(noise(groups)), smooth_by_group(margins, groups)
+    return np.asarray(-softness * special.logsumexp(-figures / softness, axis=-1))
+
+
+def noise(groups: Groups) -> Floats:
+    """About the standard error of each group's figure."""
+    variance = _TYPICAL_VARIANCE * (1 if groups.stakes is None else groups.means(groups.stakes**2))
+    return np.asarray(np.sqrt(variance / groups.effective_sizes))

@@ -1,0 +1,46 @@
+"""Whether stated chances come true."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.types import Floats, Mask
+
+_EQUAL_WIDTH_BINS = 15
+_MOST_POINTS, _ROWS_A_POINT = 10, 50
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """Rows of like risk: their mean risk, and the share of them that are positive."""
+
+    risk: float
+    observed: float
+    size: int
+
+
+def calibration_error(chances: Floats, happened: Mask, weights: Floats | None) -> float:
+    """The expected calibration error, over bins of equal width."""
+    bins = np.clip((chances * _EQUAL_WIDTH_BINS).astype(int), 0, _EQUAL_WIDTH_BINS - 1)
+    errors = (
+        happened - chances if weights is None else (happened - chances) * weights / weights.mean()
+    )
+    return float(np.abs(np.bincount(bins, errors)).sum() / len(bins))
+
+
+def calibration_curve(
+    risks: Floats, happened: Mask, weights: Floats | None
+) -> tuple[CurvePoint, ...]:
+    """Over equally filled bins, since a rare event's risks all lie near 0."""
+    count = np.clip(len(risks) // _ROWS_A_POINT, 1, _MOST_POINTS)
+    bins = np.searchsorted(np.quantile(risks, np.arange(1, count) / count), risks)
+    weights = np.ones(len(risks)) if weights is None else weights
+    sizes, totals, stated, seen = (
+        np.bincount(bins, each).tolist()
+        for each in (None, weights, weights * risks, weights * happened)
+    )
+    return tuple(
+        CurvePoint(stated[j] / totals[j], seen[j] / totals[j], size)
+        for j, size in enumerate(sizes)
+        if size
+    )

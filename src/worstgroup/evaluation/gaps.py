@@ -1,0 +1,168 @@
+"""Gaps between an attribute's values in how a two-class model treats them, as regulators ask."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from worstgroup.core.goal import Rate
+from worstgroup.core.groups import Groups, cross
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Floats, Mask, Value
+from worstgroup.evaluation.intervals import (
+    TAIL,
+    Estimate,
+    Interval,
+    difference_lower_bound,
+    effective_sizes,
+    exact_bounds,
+    ratio_lower_bound,
+)
+from worstgroup.evaluation.score_metrics import placements
+
+GapMetric: TypeAlias = Literal[
+    "selection_rate", "sensitivity", "false_positive_rate", "precision", "auroc"
+]
+GAP_METRICS: tuple[GapMetric, ...] = get_args(GapMetric)
+
+_HIGHEST_GROUPS = 64
+# A positive's place among the negatives varies about a quarter as much as a hit or miss does.
+_AUROC_ROWS_A_CASE = 4
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One figure of one attribute value, less and over that of the `reference` value.
+
+    `size` counts the rows that the figure is a share of. What those rows cannot give is None, as
+    is the upper end of a ratio that has no bound. The reference has no gap to itself.
+    """
+
+    attribute: str
+    metric: GapMetric
+    value: Value
+    reference: Value
+    size: int
+    figure: float | None = None
+    interval: Interval | None = None
+    difference: float | None = None
+    difference_interval: Interval | None = None
+    ratio: float | None = None
+    ratio_interval: tuple[float, float | None] | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.attribute} = {self.value}"
+
+
+@dataclass(frozen=True)
+class FourFifths:
+    """An attribute's lowest selection rate over its highest. The rule of thumb asks for 0.8."""
+
+    attribute: str
+    lowest: Value
+    highest: Value
+    ratio: float
+    interval: Interval
+
+
+def rate_of(rate: Rate | GapMetric, groups: Groups, rows: Rows, is_alert: Mask) -> Estimate:
+    is_positive = rows.labels == rows.positive
+    hits, among = {
+        "alert rate": (is_alert, None),
+        "selection_rate": (is_alert, None),
+        "sensitivity": (is_alert, is_positive),
+        "specificity": (~is_alert, ~is_positive),
+        "false_positive_rate": (is_alert, ~is_positive),
+        "precision": (is_positive, is_alert),
+    }[rate]
+    return Estimate(groups if among is None else groups.within(among), hits, rows.subjects)
+
+
+def measure_gaps(
+    rows: Rows, is_alert: Mask, ranking: Floats | None, references: Mapping[str, Value]
+) -> tuple[tuple[Gap, ...], tuple[FourFifths, ...]]:
+    """An attribute with no stated reference has its commonest value for one."""
+    gaps: list[Gap] = []
+    ratios: list[FourFifths] = []
+    for name, column in rows.attributes.items():
+        cells = cross(None, {name: column}).weighted_by(rows.weights).usable()
+        is_reference = [key.attributes[0][1] == references.get(name) for key in cells.keys]
+        cells = cells.select((cells.sizes >= rows.grouping.min_size) | np.array(is_reference, bool))
+        values = [value for key in cells.keys if (value := key.attributes[0][1]) is not None]
+        if len(values) < 2:
+            continue
+        reference = references.get(name, values[int(cells.sizes.argmax())])
+        for metric in GAP_METRICS:
+            if metric != "auroc":
+                rate = rate_of(metric, cells, rows, is_alert)
+                sizes, counts = rate.groups.sizes, rate.counts
+            elif ranking is not None:
+                sizes, counts = cells.sizes, _auroc_counts(cells, rows, ranking)
+            else:
+                continue
+            blank = [
+                Gap(name, metric, v, reference, int(n)) for v, n in zip(values, sizes, strict=True)
+            ]
+            gaps += _filled(blank, *counts, values.index(reference))
+            if metric == "selection_rate" and counts[0].any():
+                ratios.append(_four_fifths(name, values, *counts))
+    return tuple(gaps), tuple(ratios)
+
+
+def _filled(gaps: list[Gap], hits: Floats, sizes: Floats, reference: int) -> Iterator[Gap]:
+    is_known, sizes = sizes > 0, np.where(sizes > 0, sizes, 1)
+    own, other, apart = (hits, sizes), (hits[reference], sizes[reference]), np.zeros(1)
+    figures, (lows, highs) = (hits / sizes).tolist(), exact_bounds(hits, sizes)
+    least = difference_lower_bound(own, other, apart, TAIL).tolist()
+    most = (-difference_lower_bound(other, own, apart, TAIL)).tolist()
+    under, over = (ratio_lower_bound(a, b, TAIL).tolist() for a, b in ((own, other), (other, own)))
+    for j, gap in enumerate(gaps):
+        if is_known[j]:
+            gap = replace(gap, figure=figures[j], interval=(float(lows[j]), float(highs[j])))
+        if is_known[j] and is_known[reference] and j != reference:
+            gap = replace(
+                gap,
+                difference=figures[j] - figures[reference],
+                difference_interval=(least[j], most[j]),
+                ratio=figures[j] / figures[reference] if figures[reference] else None,
+                ratio_interval=(under[j], 1 / over[j] if over[j] > 1e-9 else None),
+            )
+        yield gap
+
+
+def _four_fifths(name: str, values: list[Value], hits: Floats, sizes: Floats) -> FourFifths:
+    """As for a worst group: only the upper end has to allow for the number of pairs."""
+    rates = hits / sizes
+    high = np.argsort(-exact_bounds(hits, sizes)[1])[:_HIGHEST_GROUPS]
+    each, highest = (hits[:, None], sizes[:, None]), (hits[high], sizes[high])
+    is_pair, n_pairs = np.arange(len(rates))[:, None] != high, len(rates) * (len(rates) - 1) / 2
+    ratio = float(rates.min() / rates.max())
+    low = min(float(ratio_lower_bound(each, highest, TAIL)[is_pair].min()), ratio)
+    top = 1 / max(float(ratio_lower_bound(highest, each, TAIL / n_pairs)[is_pair].max()), 1)
+    order = np.argsort(rates, kind="stable")
+    return FourFifths(name, values[order[0]], values[order[-1]], ratio, (low, top))
+
+
+def _auroc_counts(cells: Groups, rows: Rows, ranking: Floats) -> tuple[Floats, Floats]:
+    """By DeLong's variance, with each subject's rows summed. One class alone gives a size of 0."""
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    found = np.zeros((4, len(cells)))
+    for j, members in enumerate(cells.members()):
+        is_positive = rows.labels[members] == rows.positive
+        if is_positive.all() or not is_positive.any():
+            continue
+        own = np.arange(len(members))
+        if rows.subjects is not None:
+            own = np.unique(rows.subjects[members], return_inverse=True)[1]
+        sides = [weights[members] * side for side in (is_positive, ~is_positive)]
+        sides = [side / side.sum() for side in sides]
+        places, _ = placements(ranking[members], is_positive, weights[members])
+        auroc = float(np.clip(sides[0] @ places, 0, 1))
+        errors = np.bincount(own, sum(sides) * (places - auroc))
+        most = _AUROC_ROWS_A_CASE / sum(side @ side for side in sides)
+        subjects = 1 / max((np.bincount(own, side) ** 2).sum() for side in sides)
+        found[:, j] = auroc, errors @ errors, most, subjects
+    sizes = effective_sizes(*found)
+    return found[0] * sizes, sizes

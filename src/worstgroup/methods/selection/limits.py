@@ -1,0 +1,155 @@
+"""A goal's limits, and the threshold at which a two-class candidate serves the goal best."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from worstgroup.core.correction import Correction
+from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal, Limit, Rate
+from worstgroup.core.groups import Groups
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.methods.contract import Candidates, Fitted
+
+_TRIED, _NEIGHBOURS = 100, 1.5
+_FEWEST_ALERTS = 25  # the top few rows are often all positive, which shows no precision
+_ROUNDING = 1e-9
+
+
+def with_default_limit(rows: Rows) -> Goal:
+    """Alerting everyone has perfect sensitivity, so something must be held: what the model does."""
+    goal, limits = rows.goal, Limits(rows)
+    opposed = goal.max_alert_rate, goal.min_precision, goal.min_specificity, goal.max_accuracy_drop
+    rate: Rate
+    if goal.metric == "sensitivity" and all(limit is None for limit in opposed):
+        name, rate = "max_alert_rate", "alert rate"
+    elif goal.metric == "specificity" and goal.min_sensitivity is None:
+        name, rate = "min_sensitivity", "sensitivity"
+    else:
+        return goal
+    if not (own := float(limits.rates(rows.base_margins > 0)[rate])):
+        raise InputError(
+            f"The goal {goal.name} needs a limit, and the model's own {rate} is 0. Give {name}, "
+            "or the threshold at which the model runs."
+        )
+    return replace(goal, **{name: own})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Where they conflict, the earlier is kept and the later gives way."""
+
+    rows: Rows
+
+    @cached_property
+    def each(self) -> tuple[Limit, ...]:
+        floor = self.rows.accuracy_floor
+        return (*self.rows.goal.limits, *([Limit("accuracy", floor)] if np.isfinite(floor) else []))
+
+    @cached_property
+    def sides(self) -> Floats:
+        """2 × rows: each row's share of all rows if it is positive, and if it is negative."""
+        rows = self.rows
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        is_positive = rows.labels == rows.positive
+        return np.asarray(np.array([is_positive, ~is_positive]) * weights / weights.sum())
+
+    def rates(self, hits: Mask) -> dict[Rate, Floats]:
+        """From (..., rows) to (...)."""
+        if self.rows.goal.is_plain or self.rows.n_classes > 2:
+            return {"accuracy": self.rows.mean(hits)}
+        is_alert = hits == (self.rows.labels == self.rows.positive)
+        found, false = self.sides @ is_alert.T
+        return self.rates_from(found, false, is_alert.sum(axis=-1))
+
+    def rates_from(self, found: Floats, false: Floats, n_alerts: Ints) -> dict[Rate, Floats]:
+        """`found` and `false` are the true and the false alerts, as shares of all rows."""
+        positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
+        is_known = n_alerts >= min(_FEWEST_ALERTS, len(self.rows) / 10)
+        return {
+            "alert rate": found + false,
+            "precision": is_known * found / np.maximum(found + false, 1e-300),
+            "specificity": 1 - false / negatives,
+            "sensitivity": found / positives,
+            "accuracy": found + negatives - false,
+        }
+
+    def shortfalls(self, rates: dict[Rate, Floats]) -> list[Floats]:
+        """For each limit: 0 where it is met, and below 0 where it is not."""
+        return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """`groups` are as the goal counts them. A lead is the positive logit less the other."""
+
+    limits: Limits
+    groups: Groups
+
+    @cached_property
+    def signs(self) -> Floats:
+        """A row's margin times this is its lead, and the reverse."""
+        rows = self.limits.rows
+        return np.where(rows.labels == rows.positive, 1, -1).astype(np.float32)
+
+    def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
+        """Every threshold that parts the rows, from the highest, and the rates above it."""
+        order = np.argsort(-leads)
+        ordered = leads[order].astype(np.float64)
+        # Rows that differ by rounding alone would fall on either side when the model is served.
+        last = np.flatnonzero(-np.diff(ordered) > 4e-7 * np.abs(ordered[1:]))
+        found, false = self.limits.sides[:, order].cumsum(axis=1)[:, last]
+        return (ordered[last] + ordered[last + 1]) / 2, self.limits.rates_from(
+            found, false, last + 1
+        )
+
+    def best(self, leads: Floats) -> float:
+        """Among those within the limits or, if there is none, nearest to them."""
+        cuts, rates = self.cuts(leads)
+        if not len(cuts):
+            return 0.0
+        is_open = np.ones(len(cuts), dtype=bool)
+        for shortfall in self.limits.shortfalls(rates):
+            is_open &= shortfall == shortfall[is_open].max()
+        cuts, metric = cuts[is_open], self.limits.rows.goal.metric
+        if metric in ("sensitivity", "specificity"):
+            return float(cuts[-1] if metric == "sensitivity" else cuts[0])
+        # Close together among the highest scores, where a rare class's threshold lies.
+        cuts = cuts[np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(cuts) - 1)).astype(int))]
+        figures = ndimage.gaussian_filter1d(
+            self.figures(leads, cuts), _NEIGHBOURS * len(cuts) / _TRIED, mode="nearest"
+        )
+        return float(cuts[(figures.min(axis=0) + 1e-3 * figures.mean(axis=0)).argmax()])
+
+    def figures(self, leads: Floats, cuts: Floats) -> Floats:
+        """groups × cuts, for falling `cuts`."""
+        groups, n_rows = self.groups, len(leads)
+        gains = self.signs if groups.stakes is None else self.signs * groups.stakes
+        entries = gains, (np.arange(n_rows), np.searchsorted(-cuts, -leads, side="right"))
+        steps = groups.weighted @ sparse.csr_array(entries, shape=(n_rows, len(cuts) + 1))
+        silent = groups.means(groups.credit(self.signs < 0))[:, None]
+        return np.asarray(silent + steps.toarray().cumsum(axis=1)[:, :-1] / groups.sizes[:, None])
+
+    def tuned(self, batch: Candidates) -> Candidates:
+        cuts = np.array([self.best(margins * self.signs) for margins in batch.margins])
+        settings = [
+            own | {"threshold": cut} for own, cut in zip(batch.settings, cuts.tolist(), strict=True)
+        ]
+        margins = batch.margins - np.outer(cuts, self.signs)
+        return Candidates(margins, settings, partial(self._build, batch, cuts))
+
+    def _build(self, batch: Candidates, cuts: Floats, index: int) -> Fitted:
+        fitted, rows, cut = batch.build(index), self.limits.rows, cuts[index]
+        correction, towards = fitted.correction, 2 * rows.positive - 1
+        assert isinstance(correction, Correction)
+        if (budget := rows.goal.max_alert_rate) is not None:
+            # The model that is kept may have been refitted, and counting alerts needs no labels.
+            leads = towards * np.diff(correction.apply(rows.features, rows.logits))[:, 0]
+            own, rates = self.cuts(leads)
+            within = own[rates["alert rate"] <= budget + _ROUNDING]
+            cut = within[-1] if len(within) and rows.mean(leads > cut) > budget + _ROUNDING else cut
+        bias = correction.bias + towards * cut * np.array([0.5, -0.5])
+        return replace(fitted, correction=replace(correction, bias=bias))
