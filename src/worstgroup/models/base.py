@@ -81,6 +81,8 @@ class BaseSpec:
     # How an estimator's columns were typed, so that a file's are read the same way.
     text_columns: tuple[str, ...] = ()
     number_columns: tuple[str, ...] = ()
+    # The estimator's method that gives the logits, if no transformer comes before it.
+    raw_source: Literal["predict_proba", "decision_function"] | None = None
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,9 @@ def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> Ba
         rule = own_rule(final, transformed) if own_decisions else None
         encoder = None if is_wide_and_sparse(transformed) else TableEncoder.fit(transformed)
         spec = replace(spec, encoder=encoder, own_rule=rule)
+        if all(isinstance(step, AsPandas) for step in transformers):
+            usual = OwnRule("predict_proba" if gives_probabilities(final) else "decision_function")
+            spec = replace(spec, raw_source=(rule or usual).source)
         base = BaseModel(spec, estimator=wrap_estimator(model, rule))
     if own_decisions and model is not final:
         rows = replace(base, spec=replace(spec, needs_estimator=False)).transform(sample)

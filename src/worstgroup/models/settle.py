@@ -127,7 +127,9 @@ def _from_scores(
     withheld: list[str],
 ) -> BaseModel:
     assert inputs.scores is not None
-    is_table = as_frame(inputs.data) is not None
+    # One column of zeros stands for a table with nothing but the scores.
+    is_column = isinstance(inputs.data, np.ndarray) and inputs.data.shape[1:] == (1,)
+    is_table = as_frame(inputs.data) is not None or (is_column and not inputs.data[sample].any())
     can_be_masked = reading.kind == "logits" and not (reading.is_single and reading.threshold)
     spec = BaseSpec(
         reading.classes,
