@@ -29,3 +29,9 @@ def test_ids_free_text_and_constants_are_left_out():
         note=pl.format("note {}", "patient_id"), year=2024
     )
     assert TableEncoder.fit(table).left_out == ("patient_id", "note", "year")
+
+
+def test_every_spelling_of_a_kept_category_is_stored_and_no_other_value():
+    table = pl.DataFrame({"ward": ["East"] * 5 + ["007"] * 5 + [" EAST", "once", None]})
+    (column,) = TableEncoder.fit(table).columns
+    assert (column.categories, column.spellings) == ((7.0, "east"), (" EAST", "007", "East"))

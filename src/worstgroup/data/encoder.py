@@ -24,20 +24,24 @@ from worstgroup.data.validation.subjects import is_named_as_id
 
 _MAX_CATEGORIES = 100
 _MIN_CATEGORY_ROWS = 2
-_MAX_DEVIATIONS = 10.0
+MAX_DEVIATIONS = 10.0
 _SENTINEL_DISTANCES = 1e4
 _LARGEST_NUMBER = 1e100
 
 
 @dataclass(frozen=True)
 class EncodedColumn:
-    """One indicator for each of `categories` or, with none, a standardised number."""
+    """One indicator for each of `categories` or, with none, a standardised number.
+
+    `spellings` are the categories as the rows wrote them, for exports that match text exactly.
+    """
 
     name: str
     categories: tuple[str | float, ...] = ()
     mean: float = 0.0
     deviation: float = 1.0
     flags_blanks: bool = False
+    spellings: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -55,7 +59,7 @@ class EncodedColumn:
         is_blank = ~np.isfinite(numbers)
         standard = np.where(is_blank, self.flags_blanks, (numbers - self.mean) / self.deviation)
         places = (is_blank & self.flags_blanks).astype(np.intp)
-        return places, np.clip(standard, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+        return places, np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS)
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,8 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     keys = {loose_key(column.values[j]) for j in common if counts[j] >= _MIN_CATEGORY_ROWS}
     if not keys or len(counts) > max(len(column) / 2, 10) or counts.max() == len(column):
         return None
-    return EncodedColumn(name, tuple(sorted(keys, key=str)))
+    spellings = tuple(str(value) for value in column.values if loose_key(value) in keys)
+    return EncodedColumn(name, tuple(sorted(keys, key=str)), spellings=spellings)
 
 
 def _without_sentinels(numbers: Floats) -> Floats:
