@@ -101,8 +101,8 @@ def test_a_repair_from_scores_on_a_table_gets_a_wrapper_that_calls_the_model(sco
     with pytest.warns(wg.WorstGroupWarning, match="made from scores.*wrapper"):
         wrapper = merge_into(result, model)
     assert_allclose(wrapper.predict_proba(rows), result.predict_proba(rows, reversed_scores))
-    with pytest.raises(wg.InputError, match="Export to sklearn"):
-        export(result, "head.onnx", "onnx")
+    with pytest.raises(wg.InputError, match="Export to sql or onnx, or to sklearn"):
+        export(result, "head.safetensors", "head")
 
 
 def test_the_command_needs_leave_to_unpickle_and_its_output_loads_without_the_package():

@@ -9,7 +9,7 @@ from worstgroup.cli.console import print_json, say
 
 def export(
     run: options.Run,
-    to: Annotated[str, Option(metavar="FORMAT", help="transformers, sklearn, onnx or head.")],
+    to: Annotated[str, Option(metavar="FORMAT", help="transformers, sklearn, onnx, sql or head.")],
     out: Annotated[
         Path, Option(metavar="PATH", help="A folder for transformers; otherwise a file.")
     ],
@@ -21,7 +21,7 @@ def export(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Merge a repair into the model's own last layer, to serve it without this package."""
+    """Serve a repair without this package: merged into the model, or as ONNX or SQL."""
     import worstgroup as wg
     from worstgroup.data.io.files import require_apart
     from worstgroup.workflow.export import export as write
@@ -30,8 +30,8 @@ def export(
     result = wg.load(run)
     is_pickle = to == "sklearn" and model is not None
     source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-    write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
+    notes = write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
     if as_json:
-        print_json({"out": str(out), "to": to, "classes": list(result.classes)})
+        print_json({"out": str(out), "to": to, "classes": list(result.classes), "notes": notes})
     else:
-        say(f"Wrote {out}.")
+        say("\n".join([f"Wrote {out}.", *notes]))

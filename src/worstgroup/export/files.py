@@ -5,23 +5,29 @@ import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, MissingExtraError, warn
+from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Value
 from worstgroup.data.io import files
+
+if TYPE_CHECKING:
+    from onnx import GraphProto
 
 # Tells an earlier export, which may be replaced, from a model folder, which may not.
 RECEIPT = "worstgroup.json"
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _OPSET, _IR_VERSION = 17, 8
+ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2
 _PRODUCER = "worstgroup"
 _SIGNATURE = b"\nexported by worstgroup\n"  # loading ignores what follows the pickle
+_SQL_SIGNATURE = b"-- Exported by worstgroup."
 
 
 def require_model_folder(path: Path, receipt: str, *, overwrite: bool) -> None:
@@ -90,18 +96,14 @@ def write_onnx(
 
     With `base_scale`, a second input `base_logits` is multiplied by it and added.
     """
-    try:
-        import onnx
-        from onnx import helper, numpy_helper
-    except ImportError as error:
-        raise MissingExtraError("onnx", "Exporting to ONNX") from error
+    import onnx
+    from onnx import helper, numpy_helper
 
     n_classes, width = head.weight.shape
-    is_text = any(isinstance(value, str) for value in classes)
     constants = {
         "weight": head.weight.astype(np.float32),
         "bias": head.bias.astype(np.float32),
-        "classes": np.array(list(map(str, classes)), object) if is_text else np.array(classes),
+        "classes": class_array(classes),
     }
     inputs = {"features": width}
     if base_scale is None:
@@ -134,15 +136,34 @@ def write_onnx(
         ],
         list(tensors.values()),
     )
+    write_graph(graph, classes, path, overwrite=overwrite)
+
+
+def class_array(classes: Sequence[Value]) -> NDArray[Any]:
+    """As an ONNX tensor can hold them: all text, if any is."""
+    is_text = any(isinstance(value, str) for value in classes)
+    return np.array(list(map(str, classes)), object) if is_text else np.array(classes)
+
+
+def write_graph(
+    graph: "GraphProto", classes: Sequence[Value], path: Path, *, overwrite: bool
+) -> None:
+    import onnx
+    from onnx import helper
+
+    opsets = [helper.make_opsetid("", _OPSET)]
+    if any(node.domain == ML_DOMAIN for node in graph.node):
+        opsets.append(helper.make_opsetid(ML_DOMAIN, _ML_OPSET))
     model = helper.make_model(
-        graph,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name=_PRODUCER,
+        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name=_PRODUCER
     )
     helper.set_model_props(model, {"classes": json.dumps(list(classes))})
     onnx.checker.check_model(model)
     _write(path, model.SerializeToString(), _is_exported_onnx, overwrite)
+
+
+def write_sql(expression: str, path: Path, *, overwrite: bool) -> None:
+    _write(path, _SQL_SIGNATURE + b"\n" + expression.encode(), _is_exported_sql, overwrite)
 
 
 def _write(path: Path, content: bytes, is_ours: files.IsOurs, overwrite: bool) -> None:
@@ -166,6 +187,11 @@ def _producer(path: Path) -> object:
             return (file.metadata() or {}).get("producer")
     except SafetensorError:
         return None
+
+
+def _is_exported_sql(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_SQL_SIGNATURE)) == _SQL_SIGNATURE
 
 
 def _is_exported_onnx(path: Path) -> bool:

@@ -16,11 +16,12 @@ from worstgroup.core.types import FilePath
 from worstgroup.data.io.files import require_apart
 from worstgroup.data.validation.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
-from worstgroup.export import files
+from worstgroup.export import files, sql
+from worstgroup.export.formula import formula_of
 from worstgroup.export.layer import LinearRepair
 from worstgroup.workflow.run import Run
 
-Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "head"]
+Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
 
 def merge_into(result: Run, model: Any) -> Any:
@@ -44,8 +45,8 @@ def export(
     *,
     allow_pickle: bool = False,
     overwrite: bool = False,
-) -> None:
-    """See `RepairResult.export`."""
+) -> list[str]:
+    """See `RepairResult.export`. Returns what the file's score columns must hold, if it has any."""
     require_choice("export format", to, get_args(Target))
     repair, path = _linear(result), Path(path)
     if to == "transformers":
@@ -56,8 +57,13 @@ def export(
         files.write_pickle(copy, path, overwrite=overwrite)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
+    elif to == "onnx" and not find_spec("onnx"):
+        raise MissingExtraError("onnx", "Exporting to ONNX")
+    elif to == "sql" or (to == "onnx" and result._base.spec.encoder is not None):
+        return _export_formula(result, repair, path, to, overwrite)
     else:
         _export_head(result, repair, path, to, overwrite)
+    return []
 
 
 def _linear(result: Run) -> LinearRepair:
@@ -149,6 +155,19 @@ def _export_transformers(
     files.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
 
 
+def _export_formula(
+    result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool
+) -> list[str]:
+    formula = formula_of(repair.correction, result._base)
+    if to == "sql":
+        files.write_sql(sql.expression(formula), path, overwrite=overwrite)
+    else:
+        from worstgroup.export.onnx_table import graph_of
+
+        files.write_graph(graph_of(formula), formula.classes, path, overwrite=overwrite)
+    return formula.describe_score()
+
+
 def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
     _require_own_features(result)
     correction, base = repair.correction, result._base
@@ -178,5 +197,5 @@ def _require_own_features(result: Run) -> None:
     if result._base.spec.encoder is not None:
         raise InputError(
             "This repair reads table columns that worstgroup encodes, so no last layer can serve "
-            "it alone. Export to sklearn, which gives a wrapper."
+            "it alone. Export to sql or onnx, or to sklearn, which gives a wrapper."
         )

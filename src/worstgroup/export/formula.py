@@ -1,0 +1,191 @@
+"""A repair as plain data, from raw columns and the base score. SQL and ONNX are written from it.
+
+A class's logit is its bias, plus each column's term, plus `scale` times the base model's logit.
+"""
+
+import json
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from worstgroup.core.correction import Correction
+from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.types import Floats, Value
+from worstgroup.data.encoder import MAX_DEVIATIONS, EncodedColumn
+from worstgroup.export.spellings import spellings
+from worstgroup.models import scores
+from worstgroup.models.base import BaseModel, BaseSpec
+
+SCORE = "base_score"
+LARGEST, TINY = sys.float_info.max, sys.float_info.min
+# As in `to_logits`: a log-probability below `FLOOR` falls by `TAIL_SLOPE` only.
+FLOOR, TAIL_SLOPE = float(np.log(scores._SMALLEST_PROBABILITY)), scores._TAIL_SLOPE
+ROUNDING = scores._ROUNDING
+
+_FROM_SCORES = "with logits=model.predict_proba(X) and the raw frame (--scores on the command line)"
+
+
+@dataclass(frozen=True)
+class Number:
+    """`weight` × the standardised value, held within ±`limit`; or `blank` if it is not finite.
+
+    Where `blank` is None, such a row has no decision. Arrays have one entry a class.
+    """
+
+    name: str
+    weight: Floats
+    blank: Floats | None = None
+    mean: float = 0.0
+    deviation: float = 1.0
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Category:
+    """The row of `weights` that `places` gives for the text. Blanks and other text add nothing."""
+
+    name: str
+    weights: Floats
+    places: dict[str, int]
+
+
+Term: TypeAlias = Number | Category
+
+
+@dataclass(frozen=True)
+class Score:
+    """One column a class, or one for the second of two. `meaning` says in words what they hold.
+
+    A logit that trails the best by `reach` or more was masked, and trails by `far` instead.
+    """
+
+    names: tuple[str, ...]
+    is_probability: bool
+    meaning: str
+    scale: float
+    reach: float
+    far: float
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`score` is None where the base model is itself linear, and is merged into the terms."""
+
+    classes: tuple[Value, ...]
+    terms: tuple[Term, ...]
+    bias: Floats
+    score: Score | None
+
+    def describe_score(self) -> list[str]:
+        """One line of ASCII a column, whatever its name and the classes hold."""
+        if self.score is None:
+            return []
+        names, meaning = self.score.names, self.score.meaning
+        return [
+            f"{json.dumps(name)} is the base model's {meaning} for the class {json.dumps(value)}."
+            for name, value in zip(names, self.classes[-len(names) :], strict=True)
+        ]
+
+
+def formula_of(correction: Correction, base: BaseModel) -> Formula:
+    """Refuses a repair that does not act on the raw columns."""
+    spec = base.spec
+    _require_raw_columns(base)
+    if base.head is not None:
+        weight, bias = correction.merge(base.head)
+        return Formula(spec.classes, tuple(_terms(spec, weight)), bias.astype(float), None)
+    terms, bias = tuple(_terms(spec, correction.weight)), correction.bias.astype(float)
+    if spec.own_rule is not None and spec.own_rule.cut:
+        bias += correction.scale * spec.own_rule.cut * np.array([0.5, -0.5])
+    return Formula(spec.classes, terms, bias, _score(spec, correction.scale, terms))
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """SQLite and DuckDB ignore the case of names."""
+    folded = {other.lower() for other in taken}
+    while name.lower() in folded:
+        name += "_"
+    return name
+
+
+def _require_raw_columns(base: BaseModel) -> None:
+    spec = base.spec
+    if base.hidden:
+        raise InputError(
+            "This repair acts on a network's hidden layer, not on the raw columns. Export to "
+            f"sklearn, or repair again {_FROM_SCORES}."
+        )
+    if spec.needs_estimator and spec.raw_source is None:
+        raise InputError(
+            "This repair acts on what a Pipeline's transformers make, not on the raw columns, or "
+            "its run is too old to tell. Export to sklearn, or repair again "
+            f"{_FROM_SCORES}."
+        )
+    columns = spec.encoder.columns if spec.encoder else ()
+    if old := [column.name for column in columns if column.categories and not column.spellings]:
+        raise InputError(
+            f"This run is from an earlier release, which did not keep how {listing(old, 5)} "
+            "spelled their categories. Repair again, or export to sklearn."
+        )
+
+
+def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
+    by_feature = weight.T.astype(float)
+    if spec.encoder is None:
+        names = spec.columns or [str(j) for j in range(len(by_feature))]
+        yield from (Number(name, row) for name, row in zip(names, by_feature, strict=True))
+        return
+    start, columns = 0, spec.encoder.columns
+    for name, column in zip(_raw_names(columns, spec.columns), columns, strict=True):
+        rows, start = by_feature[start : start + column.width], start + column.width
+        if column.categories:
+            yield Category(name, rows, spellings(column))
+        else:
+            blank = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
+            yield Number(name, rows[0], blank, column.mean, column.deviation, MAX_DEVIATIONS)
+
+
+def _raw_names(columns: Sequence[EncodedColumn], given: Sequence[str] | None) -> list[str]:
+    """A model that was fitted on a matrix shows the encoder its columns' places, not names."""
+    names = [column.name for column in columns]
+    if given is None or list(filter(set(names).__contains__, given)) == names:
+        return names
+    return [given[int(name)] for name in names]
+
+
+def _score(spec: BaseSpec, scale: float, terms: Sequence[Term]) -> Score:
+    taken = [term.name for term in terms]
+    taken += [*(spec.columns or ()), *(spec.encoder.left_out if spec.encoder else ())]
+    names = _score_names(spec, taken)
+    is_probability = spec.score_kind == "probabilities" or spec.raw_source == "predict_proba"
+    meaning: str = spec.raw_source or ("probability" if is_probability else "score")
+    if meaning == "score" and len(names) == 1:
+        meaning = "score (or, of two logits, the lead)"
+    if spec.raw_source == "decision_function" and len(spec.classes) > 2:
+        warn(
+            "The export follows the model's decision_function. Where its predict overrules that, "
+            "as an SVC's votes do on a few rows, the export may differ from the repair."
+        )
+    lead = spec.typical_lead
+    reach = LARGEST if lead is None else max(scores._MASKED_GAP, scores._MASKED_LEADS * lead)
+    return Score(names, is_probability, meaning, scale, reach, max(-FLOOR, 4 * (lead or 0)))
+
+
+def _score_names(spec: BaseSpec, taken: list[str]) -> tuple[str, ...]:
+    count, own = len(spec.classes), spec.score_columns or ()
+    if len(own) != count and (len(own), count) != (1, 2):
+        own = ()  # none, or one column of vectors
+    if own and all(unused_name(name, taken) == name for name in own):
+        return own
+    is_single = len(own) == 1 or (not own and count == 2)
+    usual = (SCORE,) if is_single else tuple(f"{SCORE}_{k}" for k in range(count))
+    names = tuple(unused_name(name, taken) for name in usual)
+    if own or names != usual:
+        warn(
+            f"A feature column has the name of the base score ({listing(own or usual, 5)}), so "
+            f"the export reads the score from {listing(names, 5)}."
+        )
+    return names

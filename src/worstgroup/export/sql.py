@@ -1,0 +1,197 @@
+"""A formula as one SQL expression, for SQLite, DuckDB and PostgreSQL.
+
+A value that `predict` refuses becomes NULL, which spreads through the sum to the decision.
+"""
+
+import math
+import string
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from textwrap import dedent
+
+from worstgroup.core.errors import InputError, listing, require_at_most
+from worstgroup.core.types import Floats, Value
+from worstgroup.export.formula import (
+    FLOOR,
+    LARGEST,
+    ROUNDING,
+    TAIL_SLOPE,
+    TINY,
+    Category,
+    Formula,
+    Number,
+    Score,
+)
+
+_MOST_CLASSES = 500  # SQLite's longest UNION
+_LONGEST_SUM = 100  # each + is a level, and SQLite allows 1,000
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def expression(formula: Formula) -> str:
+    """The class of a row of `t`, after comments that say how to use it."""
+    require_at_most(len(formula.classes), _MOST_CLASSES, "classes for SQL", "Export to onnx.")
+    _require_distinct_names(formula)
+    notes = ["Use as: SELECT <this file> FROM your_table AS t", *formula.describe_score()]
+    body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
+    return "".join(f"-- {note}\n" for note in notes) + body + "\n"
+
+
+def _of_two(formula: Formula) -> str:
+    """By the second class's lead, which needs no subquery."""
+    parts, score = list(_parts(formula, 1)), formula.score
+    if score is not None:
+        lead = " - ".join(_logit(score, name) for name in reversed(score.names))
+        if not score.is_probability:
+            lead = _unmasked(score, lead)
+        elif len(score.names) == 1:
+            lead += f" - {_logit(score, score.names[0], of_rest=True)}"
+        parts.append(f"{_number(score.scale)} * ({lead})")
+    first, second = _labels(formula.classes)
+    return f"CASE (\n  {_sum(parts)}\n) > 0 WHEN TRUE THEN {second} WHEN FALSE THEN {first} END"
+
+
+def _of_many(formula: Formula) -> str:
+    """One row a class, and the best of them. A NULL in any comes first."""
+    score, rows = formula.score, []
+    for k, label in enumerate(_labels(formula.classes)):
+        base = "0" if score is None else _logit(score, score.names[k])
+        rest = _sum(list(_parts(formula, k)))
+        rows.append(f"SELECT {k} AS place, {label} AS class, {base} AS base,\n  {rest} AS rest")
+    logit = "rest"
+    if score is not None:
+        base = "base" if score.is_probability else _unmasked(score, "base - MAX(base) OVER ()")
+        logit += f" + {_number(score.scale)} * {base}"
+    return dedent("""\
+        (SELECT CASE WHEN logit IS NOT NULL THEN class END
+        FROM (SELECT place, class, {logit} AS logit FROM (
+        {rows}
+        ) AS parts) AS logits
+        ORDER BY logit IS NULL DESC, logit DESC, place LIMIT 1)""").format(
+        logit=logit, rows="\nUNION ALL\n".join(rows)
+    )
+
+
+def _parts(formula: Formula, k: int) -> Iterator[str]:
+    """What class `k` gains on the first class, apart from the score."""
+    yield _number(_gain(formula.bias, k))
+    for term in formula.terms:
+        if isinstance(term, Category):
+            yield from _category(term, k)
+        else:
+            yield from _numeric(term, k)
+
+
+def _gain(by_class: Floats, k: int) -> float:
+    return float(by_class[k] - by_class[0])
+
+
+def _numeric(term: Number, k: int) -> Iterator[str]:
+    weight, blank = _gain(term.weight, k), None if term.blank is None else _gain(term.blank, k)
+    if not weight and not blank:
+        return
+    value = _double(_column(term.name))
+    standard = f"({value} - {_number(term.mean)}) / {_number(term.deviation)}"
+    if term.limit is not None:
+        low, high = _number(-term.limit), _number(term.limit)
+        standard = (
+            f"CASE WHEN {value} < {_number(term.mean - term.limit * term.deviation)} THEN {low}"
+            f" WHEN {value} > {_number(term.mean + term.limit * term.deviation)} THEN {high}"
+            f"\n      ELSE {standard} END"
+        )
+    yield (
+        f"CASE WHEN {_within(term.name, -LARGEST, LARGEST)}"
+        f"\n    THEN {_number(weight)} * {standard}"
+        f"\n    ELSE {'NULL' if blank is None else _number(blank)} END"
+    )
+
+
+def _category(term: Category, k: int) -> Iterator[str]:
+    """Engines agree on LOWER for ASCII alone, so other spellings are first matched as they are."""
+    weights = [_gain(row, k) for row in term.weights]
+    if not any(weights):
+        return
+    places = {text.strip(" "): place for text, place in term.places.items()}
+    exact = {text: place for text, place in places.items() if not text.isascii()}
+    lower = {text.translate(_ASCII_LOWER): place for text, place in places.items()}
+    value, result = f"TRIM(CAST({_column(term.name)} AS TEXT))", "0"
+    for subject, texts in ((f"LOWER({value})", lower), (value, exact)):
+        cases = [f"WHEN {_text(text)} THEN {_number(weights[j])}" for text, j in texts.items()]
+        if cases:
+            result = "\n    ".join([f"CASE {subject}", *cases, f"ELSE {result} END"])
+    yield result
+
+
+def _logit(score: Score, name: str, *, of_rest: bool = False) -> str:
+    """`of_rest` takes the probability of the other class. LN never meets 0 or NULL."""
+    value = _double(_column(name))
+    if not score.is_probability:
+        return f"CASE WHEN {_column(name)} <= {_double(_number(LARGEST))} THEN {value} END"
+    value, floor = f"1 - {value}" if of_rest else value, _number(FLOOR)
+    return (
+        f"CASE WHEN {_within(name, -ROUNDING, 1 + ROUNDING)} THEN CASE"
+        f"\n    WHEN {value} >= {_number(math.exp(FLOOR))} THEN LN({value})"
+        f"\n    WHEN {value} > 0 THEN {floor} + {_number(TAIL_SLOPE)} * (LN({value}) - {floor})"
+        f"\n    ELSE {_number(FLOOR + TAIL_SLOPE * (math.log(TINY) - FLOOR))} END END"
+    )
+
+
+def _unmasked(score: Score, lead: str) -> str:
+    """NaN passes none of these tests, though PostgreSQL and DuckDB hold it above any number."""
+    return (
+        f"CASE WHEN ABS({lead}) < {_number(score.reach)} THEN {lead}"
+        f"\n    WHEN {lead} < 0 THEN {_number(-score.far)}"
+        f"\n    WHEN -({lead}) < 0 THEN {_number(score.far)} END"
+    )
+
+
+def _within(name: str, low: float, high: float) -> str:
+    """Casting the bounds, not the column, keeps SQLite from reading '' or a word as 0."""
+    return f"{_column(name)} BETWEEN {_double(_number(low))} AND {_double(_number(high))}"
+
+
+def _sum(parts: Sequence[str]) -> str:
+    if len(parts) <= _LONGEST_SUM:
+        return "\n  + ".join(parts)
+    starts = range(0, len(parts), _LONGEST_SUM)
+    return _sum([f"({_sum(parts[start : start + _LONGEST_SUM])})" for start in starts])
+
+
+def _labels(classes: Sequence[Value]) -> list[str]:
+    if any(isinstance(value, str) for value in classes):
+        return [_text(str(value)) for value in classes]
+    return [_number(v) if isinstance(v, float) else str(v).upper() for v in classes]
+
+
+def _column(name: str) -> str:
+    """Without its table, SQLite would take the name of a missing column for a string."""
+    if not name or "\0" in name:
+        raise InputError(f"SQL cannot name the column {name!r}. Rename it, and repair again.")
+    return 't."' + name.replace('"', '""') + '"'
+
+
+def _text(text: str) -> str:
+    """A NUL would end the statement. The way around that is SQLite's; others refuse it."""
+    return "'" + text.replace("'", "''").replace("\0", "' || char(0) || '") + "'"
+
+
+def _number(value: float) -> str:
+    """Without an exponent, DuckDB would read a decimal of fixed width."""
+    text = repr(float(value))
+    return text if "e" in text else f"{text}e0"
+
+
+def _double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
+
+
+def _require_distinct_names(formula: Formula) -> None:
+    names = [term.name for term in formula.terms] + [
+        *(formula.score.names if formula.score else ())
+    ]
+    counts = Counter(name.translate(_ASCII_LOWER) for name in names)
+    if alike := [name for name in names if counts[name.translate(_ASCII_LOWER)] > 1]:
+        raise InputError(
+            f"The columns {listing(alike)} differ only in case, which SQLite and DuckDB ignore. "
+            "Rename them and repair again, or export to onnx."
+        )
