@@ -153,7 +153,7 @@ def groups_for(goal: Goal, groups: Groups, labels: Column, positive: int) -> Gro
         groups = groups.select(np.array([key.label in (None, label) for key in groups.keys], bool))
         keys = tuple(replace(key, label=label) for key in groups.keys)
         return replace(groups.within(labels.codes == code), keys=keys)
-    groups = _across_classes(groups)
+    groups = across_classes(groups)
     if goal.metric == "cost":
         costs = np.where(labels.codes == positive, goal.miss_cost or 1, goal.false_alarm_cost or 1)
         return replace(groups, stakes=costs / goal.highest_cost)
@@ -165,7 +165,7 @@ def groups_for(goal: Goal, groups: Groups, labels: Column, positive: int) -> Gro
     return replace(groups, weights=sparse.csr_array((evened, entries.coords), entries.shape))
 
 
-def _across_classes(groups: Groups) -> Groups:
+def across_classes(groups: Groups) -> Groups:
     """A key can occur twice, as when blanks are filled in two ways. Those stay apart."""
     seen: Counter[GroupKey] = Counter()
     places: dict[tuple[GroupKey, int], int] = {}

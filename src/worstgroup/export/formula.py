@@ -22,8 +22,8 @@ from worstgroup.models.base import BaseModel, BaseSpec
 SCORE = "base_score"
 LARGEST, TINY = sys.float_info.max, sys.float_info.min
 # As in `to_logits`: a log-probability below `FLOOR` falls by `TAIL_SLOPE` only.
-FLOOR, TAIL_SLOPE = float(np.log(scores._SMALLEST_PROBABILITY)), scores._TAIL_SLOPE
-ROUNDING = scores._ROUNDING
+FLOOR, TAIL_SLOPE = float(np.log(scores.SMALLEST_PROBABILITY)), scores.TAIL_SLOPE
+ROUNDING = scores.ROUNDING
 
 _FROM_SCORES = "with logits=model.predict_proba(X) and the raw frame (--scores on the command line)"
 
@@ -170,7 +170,7 @@ def _score(spec: BaseSpec, scale: float, terms: Sequence[Term]) -> Score:
             "as an SVC's votes do on a few rows, the export may differ from the repair."
         )
     lead = spec.typical_lead
-    reach = LARGEST if lead is None else max(scores._MASKED_GAP, scores._MASKED_LEADS * lead)
+    reach = LARGEST if lead is None else max(scores.MASKED_GAP, scores.MASKED_LEADS * lead)
     return Score(names, is_probability, meaning, scale, reach, max(-FLOOR, 4 * (lead or 0)))
 
 

@@ -61,5 +61,15 @@ class Tuning:
     named_most_loss: float = 0.04
     named_most_need: float = 0.2  # gain more by being named, and they are the model's main failing
 
+    # The fit to a goal other than plain accuracy.
+    label_share: float = 0.15  # of a row's count; the rest goes by its calibrated risk
+    alert_smoothing: float = 0.1  # of the leads' deviation
+    overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
+    smallest_side: int = 15  # rows of the class that is counted
+    limit_stiffness: float = 7.5
+    aim_penalty: float = 2e-3
+    aim_steps: int = 25
+    guessed_strength: float = 0.7  # of the way, when some attributes are guesses
+
 
 TUNING = Tuning()

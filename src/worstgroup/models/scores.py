@@ -11,15 +11,15 @@ from worstgroup.data.validation.inputs import as_numbers
 ScoreKind: TypeAlias = Literal["logits", "probabilities"]
 
 # A probability of exactly 0 would give an infinite loss, and so an infinite weight.
-_SMALLEST_PROBABILITY = 1e-7
+SMALLEST_PROBABILITY = 1e-7
 # Below that floor, logits still fall by this slope, so that the rows keep their order.
-_TAIL_SLOPE = 1e-6
-_ROUNDING = 1e-6
+TAIL_SLOPE = 1e-6
+ROUNDING = 1e-6
 _MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
 _FEW_VALUES = 5
 _LARGEST_LOGIT = 1e12
 # A class that trails by this much, and by this many typical leads, was masked, as with -1e9.
-_MASKED_GAP, _MASKED_LEADS = 1000.0, 300.0
+MASKED_GAP, MASKED_LEADS = 1000.0, 300.0
 
 _SAY_WHICH = (
     "If they are logits or probabilities, say which with score_kind= (--score-kind). If they are "
@@ -55,13 +55,13 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
         _require_within_unit(scores)
         return "probabilities"
     low, high, is_single = scores.min(), scores.max(), scores.shape[1] == 1
-    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
+    if low >= -ROUNDING and high <= 1 + ROUNDING:
         if is_single or _rows_sum_to(scores, 1):
             return "probabilities"
         raise InputError(f"The scores lie in [0, 1], but a row's do not sum to 1. {_SAY_WHICH}")
     if low >= 0 and _rows_sum_to(scores, 100):
         raise InputError("The scores look like percentages. Divide them by 100.")
-    if low >= -_ROUNDING and is_single:
+    if low >= -ROUNDING and is_single:
         raise InputError(
             f"The scores run from {low:.3g} to {high:.3g}, so they are neither probabilities nor, "
             f"it seems, logits. {_SAY_WHICH}"
@@ -85,16 +85,16 @@ def to_logits(scores: Floats, kind: ScoreKind, typical_lead: float | None = None
         _require_within_unit(scores)
         both = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
         logs = np.log(np.maximum(both, np.finfo(both.dtype).tiny))
-        floor = float(np.log(_SMALLEST_PROBABILITY))
-        return np.maximum(logs, floor + _TAIL_SLOPE * (logs - floor))
+        floor = float(np.log(SMALLEST_PROBABILITY))
+        return np.maximum(logs, floor + TAIL_SLOPE * (logs - floor))
     logits = np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
-    reach = np.inf if typical_lead is None else max(_MASKED_GAP, _MASKED_LEADS * typical_lead)
+    reach = np.inf if typical_lead is None else max(MASKED_GAP, MASKED_LEADS * typical_lead)
     if max(logits.max(), -logits.min()) < min(reach / 2, _LARGEST_LOGIT):
         return logits
     with np.errstate(invalid="ignore", over="ignore"):
         gaps = np.where(np.isposinf(logits), 0, logits.max(axis=1, keepdims=True) - logits)
     is_masked = gaps >= reach
-    far = max(-float(np.log(_SMALLEST_PROBABILITY)), 4 * (typical_lead or 0))
+    far = max(-float(np.log(SMALLEST_PROBABILITY)), 4 * (typical_lead or 0))
     logits = np.where(is_masked.any(axis=1, keepdims=True), -np.where(is_masked, far, gaps), logits)
     if not np.abs(logits).max() <= _LARGEST_LOGIT:
         raise InputError("Some scores are beyond ±1e12, too large to fit on. Rescale them.")
@@ -123,7 +123,7 @@ def _are_mostly_probabilities(scores: Floats) -> bool:
 
 
 def _within_unit(scores: Floats) -> bool:
-    return bool(scores.min() >= -_ROUNDING and scores.max() <= 1 + _ROUNDING)
+    return bool(scores.min() >= -ROUNDING and scores.max() <= 1 + ROUNDING)
 
 
 def _require_within_unit(scores: Floats) -> None:

@@ -8,11 +8,14 @@ import numpy as np
 from worstgroup.core import standing
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import require_option
+from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
+from worstgroup.methods.auto.aimed import aimed_head
 from worstgroup.methods.auto.blanks import spread_groups
-from worstgroup.methods.auto.hedge import Hedge, sizeable_classes
+from worstgroup.methods.auto.hedge import Hedge, plausible_cuts, sizeable_classes
 from worstgroup.methods.auto.twins import with_twins_together
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
+from worstgroup.methods.details import Spread
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
 from worstgroup.methods.fitting.minimax import average_the_best, minimax_heads
 from worstgroup.methods.group_inference.own_decision import OwnDecision
@@ -76,6 +79,8 @@ class Auto(Method):
         if rows.n_classes > TUNING.most_classes and len(rows) * rows.n_classes > TUNING.most_cells:
             return replace(MARLA(intercept=True).search(job), notes=(MANY_CLASSES,))
         space = HeadSpace.of(rows)
+        if rows.n_classes == 2 and not rows.goal.is_plain:
+            return _aimed(job, space, self.hedge)
         search = _with_attributes if rows.attributes else _without_attributes
         return search(job, space, self.hedge)
 
@@ -107,20 +112,59 @@ def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     return replace(search, notes=notes)
 
 
-def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
+def _named_groups(job: Job, space: HeadSpace) -> tuple[Scorer, dict[str, Spread]]:
     rows, is_complete = job.rows, job.rows.has_all_attributes.all()
     job.progress("Forming groups", 0, 2)
     groups, spreads = (rows.groups, {}) if is_complete else spread_groups(space, job.rng)
-    groups = groups.covering(rows.class_groups)
+    rule = "worst group" if is_complete else "worst spread group"
     job.progress("Fitting heads", 1, 2)
-    fits = CrossFit.of(space, groups, job.rng)
+    groups = groups.covering(rows.class_groups)
+    return Scorer(rule, groups, tuple(rows.attributes), smooth=True), spreads
+
+
+def _aimed(job: Job, space: HeadSpace, hedges: bool) -> Search:
+    """For the named groups or, with none, for any shortcut and the plausible groups."""
+    rows = job.rows
+    if rows.attributes:
+        scorer, spreads = _named_groups(job, space)
+        own = OwnDecision(CrossFit.of(space, scorer.groups, job.rng))
+        groups = Groups.union([scorer.groups, rows.groups]) if spreads else scorer.groups
+        head, _ = aimed_head(own, _large_enough(groups, rows), [])
+        if spreads:  # to level a guessed group is to overshoot for its true members
+            share = TUNING.guessed_strength
+            head = Heads.join([own.best if own.features_add else own.rescaled, head]).mean(
+                [1 - share, share]
+            )
+        return replace(head.search("aim", np.array([rows.goal.metric]), scorer), spreads=spreads)
+    own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
+    shortcuts = find_shortcuts(own)
+    scorer = inferred_scorer(rows, [shortcut.cut for shortcut in shortcuts])
+    cuts, flags = plausible_cuts(own) if hedges and not own.is_collapsed else ([], [])
+    hidden = Groups.union([shortcut.groups for shortcut in shortcuts]) if shortcuts else None
+    head, weights = aimed_head(own, hidden, flags)
+    if weights.any() and not shortcuts:
+        heaviest = [j for j in np.argsort(-weights)[: TUNING.most_shortcuts] if weights[j]]
+        inferred = tuple(cuts[j].flag for j in heaviest)
+        scorer = replace(scorer, name="worst class and plausible groups", inferred=inferred)
+    scorer = replace(scorer, takes_last=bool(weights.any()))
+    return head.search("aim", np.array([rows.goal.metric]), scorer)
+
+
+def _large_enough(groups: Groups, rows: Rows) -> Groups:
+    """Those whose attribute values the goal will judge."""
+    judged = {key.attributes for key in rows.counted(groups).usable(rows.grouping.min_size).keys}
+    kept = groups.select(np.array([key.attributes in judged for key in groups.keys]))
+    return kept if len(kept) else rows.class_groups
+
+
+def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
+    rows, (scorer, spreads) = job.rows, _named_groups(job, space)
+    fits, groups = CrossFit.of(space, scorer.groups, job.rng), rows.counted(scorer.groups)
     members = [minimax_heads(fits, groups)]
-    if not is_complete and len(rows.groups):
+    if spreads and len(rows.groups):
         members.append(fits.heads(fits.path(fits.group_weights(rows.groups), TUNING.penalties)))
     named = average_the_best(Heads.join(members), groups)
-    rule = "worst group" if is_complete else "worst spread group"
-    scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
-    hedged = _hedged(OwnDecision(fits), named, groups) if hedges else None
+    hedged = _hedged(OwnDecision(fits), named, groups) if hedges and rows.goal.is_plain else None
     search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
     if hedged is None:
         return replace(search, spreads=spreads)

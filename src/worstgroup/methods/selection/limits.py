@@ -16,6 +16,7 @@ from worstgroup.methods.contract import Candidates, Fitted
 
 _TRIED, _NEIGHBOURS = 100, 1.5
 _FEWEST_ALERTS = 25  # the top few rows are often all positive, which shows no precision
+_CAUTION = 0.5  # standard errors
 _ROUNDING = 1e-9
 
 
@@ -77,6 +78,22 @@ class Limits:
             "accuracy": found + negatives - false,
         }
 
+    def cautious(self, rates: dict[Rate, Floats]) -> dict[Rate, Floats]:
+        """The last threshold at which a rate of labels holds is one where chance favoured it."""
+        positives, negatives = self.sides.sum(axis=1)
+        among: dict[Rate, Floats | float] = {
+            "precision": rates["alert rate"],
+            "sensitivity": positives,
+            "specificity": negatives,
+        }
+        size = self.rows.everyone.effective_sizes[0]
+        return rates | {
+            name: rates[name]
+            - _CAUTION
+            * np.sqrt(np.abs(rates[name] * (1 - rates[name])) / np.maximum(size * share, 1))
+            for name, share in among.items()
+        }
+
     def shortfalls(self, rates: dict[Rate, Floats]) -> list[Floats]:
         """For each limit: 0 where it is met, and below 0 where it is not."""
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
@@ -112,7 +129,10 @@ class Thresholds:
         if not len(cuts):
             return 0.0
         is_open = np.ones(len(cuts), dtype=bool)
-        for shortfall in self.limits.shortfalls(rates):
+        for shortfall in (
+            *self.limits.shortfalls(rates),
+            *self.limits.shortfalls(self.limits.cautious(rates)),
+        ):
             is_open &= shortfall == shortfall[is_open].max()
         cuts, metric = cuts[is_open], self.limits.rows.goal.metric
         if metric in ("sensitivity", "specificity"):

@@ -250,8 +250,9 @@ class RepairResult(Run):
         ----------
         path : path
             The file, or for transformers the folder.
-        to : {'transformers', 'sklearn', 'onnx', 'head'}
-            The format. The last two hold the last layer alone.
+        to : {'transformers', 'sklearn', 'onnx', 'sql', 'head'}
+            The format. For a table, 'onnx' and 'sql' go from its columns and the base score to the
+            class. Otherwise 'onnx' holds the last layer alone, as 'head' does.
         model : optional
             The model that was repaired: for 'transformers' a model, its folder or its name, and for
             'sklearn' a fitted classifier.
