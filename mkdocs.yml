@@ -19,6 +19,7 @@ nav:
       - audit.md
       - discovery.md
       - repair.md
+      - goals.md
       - report.md
       - Bring your own model:
           - Overview: models.md

@@ -51,7 +51,7 @@ class Estimate:
     @cached_property
     def influence(self) -> Any:
         """groups × subjects: what each subject adds to each mean's error."""
-        return self._by_subject(self._parts * self.values - self._parts * self.shares[:, None])
+        return self._by_subject(self.values[self._entries.col] - self.shares[self._entries.row])
 
     @cached_property
     def variances(self) -> Floats:
@@ -60,22 +60,19 @@ class Estimate:
     @cached_property
     def n_subjects(self) -> Floats:
         """Kish's effective number in each group."""
-        squares = self._by_subject(self._parts).power(2).sum(axis=1)
+        squares = self._by_subject(1.0).power(2).sum(axis=1)
         return np.asarray((squares > 0) / np.maximum(squares, 1e-300))
 
     @cached_property
-    def _parts(self) -> Any:
-        return sparse.csr_array(
-            self.groups.weighted / np.maximum(self.groups.sizes, 1e-300)[:, None]
-        )
+    def _entries(self) -> Any:
+        return sparse.coo_array(self.groups.weighted)
 
-    def _by_subject(self, by_row: Any) -> Any:
-        if self.subjects is None:
-            return sparse.csr_array(by_row)
-        rows = np.arange(len(self.subjects))
-        return sparse.csr_array(
-            by_row @ sparse.csr_array((np.ones(len(rows)), (rows, self.subjects)))
-        )
+    def _by_subject(self, factors: Floats | float) -> Any:
+        entries, subjects = self._entries, self.subjects
+        parts = factors * entries.data / np.maximum(self.groups.sizes, 1e-300)[entries.row]
+        whose = entries.col if subjects is None else subjects[entries.col]
+        width = entries.shape[1] if subjects is None else int(subjects.max()) + 1
+        return sparse.csr_array((parts, (entries.row, whose)), shape=(len(self.groups), width))
 
 
 def effective_sizes(shares: Floats, variances: Floats, most: Floats, n_subjects: Floats) -> Floats:
@@ -120,7 +117,7 @@ def difference_lower_bound(
     `correlation` is that of the two shares' errors.
     """
     z = -special.ndtri(tail)
-    (share_1, low_1, _), (share_2, _, high_2) = _wilson(*first, z), _wilson(*second, z)
+    (share_1, low_1, _), (share_2, _, high_2) = wilson(*first, z), wilson(*second, z)
     deviations = np.sqrt(first[0] * (1 - share_1) * second[0] * (1 - share_2))
     # Newcombe's continuity correction keeps a handful of changed rows from looking certain.
     corrected = np.maximum(correlation - 0.5 / np.maximum(deviations, 1e-12), 0)
@@ -135,13 +132,14 @@ def ratio_lower_bound(
 ) -> Floats:
     """A lower bound on first / second, for separate rows, by Donner and Zou's (2012) method."""
     z = -special.ndtri(tail)
-    (share_1, low_1, _), (share_2, _, high_2) = _wilson(*first, z), _wilson(*second, z)
+    (share_1, low_1, _), (share_2, _, high_2) = wilson(*first, z), wilson(*second, z)
     product, own = share_1 * share_2, np.maximum(low_1 * (2 * share_1 - low_1), 0)
     root = np.sqrt(np.maximum(product**2 - own * high_2 * (2 * share_2 - high_2), 0))
     return np.asarray(own / np.maximum(product + root, 1e-300))
 
 
-def _wilson(correct: Floats, sizes: Floats, z: float) -> tuple[Floats, Floats, Floats]:
+def wilson(correct: Floats, sizes: Floats, z: float) -> tuple[Floats, Floats, Floats]:
+    """The share, and its bounds at `z` standard errors."""
     share = correct / sizes
     centre = (correct + z**2 / 2) / (sizes + z**2)
     half = z * np.sqrt(correct * (1 - share) + z**2 / 4) / (sizes + z**2)

@@ -67,6 +67,7 @@ class Tuning:
     overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
     smallest_side: int = 15  # rows of the class that is counted
     limit_stiffness: float = 7.5
+    aim_aversion: float = 25.0  # on what a cut's worse side loses against one threshold
     aim_penalty: float = 2e-3
     aim_steps: int = 25
     guessed_strength: float = 0.7  # of the way, when some attributes are guesses

@@ -75,7 +75,7 @@ def read_earlier(
 ) -> Output:
     """An earlier model's predictions or scores, with the codes of the `new` one."""
     classes = new.labels.values
-    if _are_classes(take_rows(given, rows), classes):
+    if _are_classes(take_rows(given, rows[:: len(rows) // 1000 + 1]), classes):
         stated = Stated(classes)
     try:
         old = read_output(labels, rows, given, None, stated, part)
@@ -101,7 +101,7 @@ def read_earlier(
 def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:
     if np.shape(data)[1:] not in ((), (1,)):
         return False
-    return min(find_values(as_column(data, "against").values[:100], classes), default=-1) >= 0
+    return min(find_values(as_column(data, "against").values, classes), default=-1) >= 0
 
 
 def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stated) -> Output:

@@ -257,8 +257,8 @@ def _column_notes(spec: BaseSpec, withheld: list[str]) -> Iterator[str]:
         yield f"The repair reads these columns: {names or 'none'}."
     if withheld:
         yield (
-            f"These columns are attributes, and are not read: {listing(withheld)}. To read them, "
-            "pass reads_attributes=True."
+            f"These columns are attributes, weights or subjects, and are not read: "
+            f"{listing(withheld)}. To read them, pass reads_attributes=True."
         )
     if spec.encoder is not None and spec.encoder.left_out:
         left_out = listing(spec.encoder.left_out)

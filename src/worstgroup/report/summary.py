@@ -74,10 +74,10 @@ def summarise_audit(audit: AuditRecord) -> Summary:
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
     if worse := change.clear_losers:
-        return (
-            f"These groups clearly got worse: {_named(worse, Units(audit.goal))}. Keep the earlier "
-            "model, unless that is a trade that you mean to make."
-        )
+        advice = "Keep the earlier model, unless that is a trade that you mean to make."
+        if audit.against and audit.against.broken_limits:
+            advice = "But the earlier model is past a limit: move its threshold, and compare again."
+        return f"These groups clearly got worse: {_named(worse, Units(audit.goal))}. {advice}"
     if audit.broken_limits:
         return "The new model is past a limit. Move its threshold, and compare again."
     if audit.verdict is Verdict.WORSE:
@@ -247,7 +247,7 @@ def _next_step(
         return (
             f"Weigh the gain{_size_of(change, after)} against its cost. "
             f"{price} Use the repair only if that trade is right where it will run; "
-            "max_accuracy_drop gives a milder one."
+            f"{'a tighter limit' if after.limits else 'max_accuracy_drop'} gives a milder one."
         )
     if record.verdict is Verdict.IMPROVED:
         return "Use the repaired model: it costs little overall."
@@ -268,7 +268,7 @@ def _size_of(change: Comparison, after: AuditRecord) -> str:
 def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     """What was given up, if that is more than a little."""
     losses = []
-    if change.accuracy.difference < -_AS_GOOD:
+    if change.accuracy.difference < -_AS_GOOD and not Units(after.goal).is_cost:
         losses.append(f"accuracy from {percent(before.accuracy)} to {percent(after.accuracy)}")
     if (auroc := _auroc(before, after)) and auroc[0] - auroc[1] > _COSTLY_AUROC:
         losses.append(f"AUROC from {auroc[0]:.2f} to {auroc[1]:.2f}")

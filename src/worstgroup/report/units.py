@@ -27,7 +27,7 @@ class Units:
 
     @property
     def name(self) -> str:
-        return "cost a row" if self.is_cost else self.goal.name
+        return "mean cost" if self.is_cost else self.goal.name
 
     @property
     def worst(self) -> str:
@@ -52,7 +52,9 @@ class Units:
 
     def described(self, share: float | None) -> str:
         """With what it is a figure of."""
-        return f"{self.figure(share)} {'right' if self.goal.metric == 'accuracy' else self.name}"
+        if self.goal.metric == "accuracy":
+            return f"{self.figure(share)} right"
+        return f"a {self.name} of {self.figure(share)}"
 
     def span(self, interval: Interval) -> str:
         return " to ".join(map(self.figure, interval[::-1])) if self.is_cost else span(interval)

@@ -52,10 +52,10 @@ def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tu
     aim = Aim(rows, terms, mass.astype(np.float32))
     leads = (2 * rows.positive - 1) * start.logits[0, 0]
     cut = Thresholds(Limits(rows), rows.counted(groups or rows.class_groups)).best(leads)
-    weights = aim.cut_weights(flags, leads > cut)
-    if weights.any():
-        sides = Sides(np.array(flags, dtype=np.float32)[weights > 0])
-        aim = replace(aim, terms=[*terms, Term(sides, weights[weights > 0])])
+    weights = np.zeros(len(flags))
+    if flags:
+        weights, term = aim.term_for(np.array(flags, dtype=np.float32), leads - cut)
+        aim = replace(aim, terms=[*terms, term]) if weights.any() else aim
     return aim.fit(fits, start, cut), weights
 
 
@@ -79,10 +79,14 @@ class Sides:
 
 @dataclass(frozen=True)
 class Term:
-    """`cells` divide among attributes, each with a weight. An attribute is worth its worst cell."""
+    """`cells` divide among attributes, each with a weight. An attribute is worth its worst cell.
+
+    Where the attributes are guesses, one that falls below its floor counts against the fit.
+    """
 
     cells: Groups | Sides
     weights: Floats
+    floors: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -93,18 +97,19 @@ class Aim:
     terms: list[Term]
     mass: Floats
 
-    def cut_weights(self, flags: list[Mask], is_alert: Mask) -> Floats:
+    def term_for(self, flags: Floats, leads: Floats) -> tuple[Floats, Term]:
         """A cut weighs the gap between its sides, if each has rows enough of what is counted."""
-        if not flags:
-            return np.zeros(0)
-        sides, mass = Sides(np.array(flags, dtype=np.float32)), self.mass[:, -1]
+        sides, mass = Sides(flags), self.mass[:, -1]
         sizes = sides.totals(mass)
         constants, slopes = _figure_lines(self.rows, sizes)
-        figures = (constants + (slopes * sides.totals(mass * is_alert)).sum(axis=1)).min(axis=0)
+        alerts = special.expit(leads / (TUNING.alert_smoothing * leads.std() + 1e-6))
+        figures = (constants + (slopes * sides.totals(mass * alerts)).sum(axis=1)).min(axis=0)
         counted = np.where(slopes.any(axis=0), sizes * len(self.rows), np.inf).min(axis=0)
         is_judged = counted.reshape(-1, 2).min(axis=1) >= TUNING.smallest_side
         gaps = np.ptp(figures.reshape(-1, 2), axis=1) * is_judged
-        return np.asarray(gaps / (gaps.sum() or 1))
+        weights = gaps / (gaps.sum() or 1)
+        floors = (figures.reshape(-1, 2).min(axis=1)[is_judged] - 1) / self._unit
+        return weights, Term(Sides(flags[is_judged]), weights[is_judged], floors)
 
     def fit(self, fits: CrossFit, start: Heads, cut: float) -> Heads:
         """From `start`'s out-of-fold logits, once without each fold and once on all rows."""
@@ -145,27 +150,37 @@ class Aim:
             counts = np.array([term.cells.totals(side) for side in raised])
             figures = constants + (slopes * counts).sum(axis=1)
             lows = -figures.reshape(*figures.shape[:2], len(term.weights), -1) / TUNING.tolerance
-            value -= TUNING.tolerance * special.logsumexp(lows, axis=(0, 3)) @ term.weights
-            shares = special.softmax(lows, axis=(0, 3)) * term.weights[:, None]
+            worst, by_worst = -TUNING.tolerance * special.logsumexp(lows, axis=(0, 3)), term.weights
+            value += worst @ term.weights
+            if term.floors is not None:
+                lost = (term.floors - worst) / TUNING.tolerance - 1
+                aversion = TUNING.aim_aversion / len(by_worst)
+                value -= aversion * TUNING.tolerance * np.logaddexp(0, lost).sum(axis=1)
+                by_worst = by_worst + aversion * special.expit(lost)
+            shares = special.softmax(lows, axis=(0, 3)) * by_worst[..., None]
             by_count = (shares.reshape(figures.shape)[:, None] * slopes).sum(axis=0)
             by_alert += (term.cells.to_rows(by_count) * self.mass).sum(axis=0)
         return value, by_alert
 
     @cached_property
+    def _unit(self) -> float:
+        """Puts a cost on the scale of the other figures, from a coin toss to perfect."""
+        if self.rows.goal.metric != "cost":
+            return 1.0
+        return 2 * float((_costs(self.rows) * self.mass[:, -1].sum(axis=1)).min())
+
+    @cached_property
     def _lines(self) -> list[tuple[Floats, Floats]]:
-        goal, unit = self.rows.goal, 1.0
-        if goal.metric == "cost":  # on the scale of the other figures, from a coin toss to perfect
-            unit = 2 * float((_costs(self.rows) * self.mass[:, -1].sum(axis=1)).min())
         sizes = (np.array([term.cells.totals(side) for side in self.mass]) for term in self.terms)
         lines = (_figure_lines(self.rows, each) for each in sizes)
-        return [((constants - 1) / unit, slopes / unit) for constants, slopes in lines]
+        return [((constants - 1) / self._unit, slopes / self._unit) for constants, slopes in lines]
 
     def _past_limits(self, raised: Floats) -> tuple[Floats, Floats]:
         """Selection sets the last threshold, so a limit need only be kept roughly here."""
         limits = Limits(self.rows)
 
         def penalty(raised: Floats) -> Floats:
-            rates = limits.rates_from(raised[0], raised[1], np.array(len(self.rows)))
+            rates = limits.rates_from(raised[0], raised[1])
             total = np.zeros(raised.shape[1])
             for limit, shortfall in zip(limits.each, limits.shortfalls(rates), strict=True):
                 room = max(min(limit.bound, 1 - limit.bound), TUNING.tolerance)

@@ -160,13 +160,14 @@ class _Contest:
         return tuple(point for point in points if point.limited and point.limited[0])
 
     def unmet(self, entry: _Entry) -> str | None:
-        rates, limits = self._limits.rates(entry.margins > 0), self._limits.each
+        limits = self._limits.each
         for place, shortfall in enumerate(entry.standing[:-2]):
             if shortfall < 0:
                 limit, kept = limits[place], " and ".join(map(str, limits[:place]))
                 # Rounded outwards, so that asking for it succeeds.
-                rounded = np.ceil if limit.rate == "alert rate" else np.floor
-                nearest = limit._replace(bound=float(rounded(1000 * rates[limit.rate]) / 1000))
+                outwards = 1 if limit.rate == "alert rate" else -1
+                reach = np.ceil(1000 * (outwards * limit.bound - shortfall) + 1e-6) / 1000
+                nearest = limit._replace(bound=float(max(outwards * reach, 0)))
                 return (
                     f"No candidate keeps {limit}{f' with {kept}' if kept else ''} on the held-out "
                     f"rows. The nearest limit that can be met is {nearest}, and the result is the "

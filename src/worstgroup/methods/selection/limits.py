@@ -11,12 +11,13 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, Limit, Rate
 from worstgroup.core.groups import Groups
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.core.types import Floats, Mask
+from worstgroup.evaluation.intervals import wilson
 from worstgroup.methods.contract import Candidates, Fitted
 
 _TRIED, _NEIGHBOURS = 100, 1.5
-_FEWEST_ALERTS = 25  # the top few rows are often all positive, which shows no precision
-_CAUTION = 0.5  # standard errors
+_MARGIN, _PRECISION_MARGIN = 0.5, 1.3  # standard errors
+_FEWEST_ALERTS = 40
 _ROUNDING = 1e-9
 
 
@@ -64,38 +65,40 @@ class Limits:
             return {"accuracy": self.rows.mean(hits)}
         is_alert = hits == (self.rows.labels == self.rows.positive)
         found, false = self.sides @ is_alert.T
-        return self.rates_from(found, false, is_alert.sum(axis=-1))
+        return self.rates_from(found, false)
 
-    def rates_from(self, found: Floats, false: Floats, n_alerts: Ints) -> dict[Rate, Floats]:
+    def rates_from(self, found: Floats, false: Floats) -> dict[Rate, Floats]:
         """`found` and `false` are the true and the false alerts, as shares of all rows."""
         positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
-        is_known = n_alerts >= min(_FEWEST_ALERTS, len(self.rows) / 10)
         return {
             "alert rate": found + false,
-            "precision": is_known * found / np.maximum(found + false, 1e-300),
+            "precision": found / np.maximum(found + false, 1e-300),
             "specificity": 1 - false / negatives,
             "sensitivity": found / positives,
             "accuracy": found + negatives - false,
         }
 
-    def cautious(self, rates: dict[Rate, Floats]) -> dict[Rate, Floats]:
-        """The last threshold at which a rate of labels holds is one where chance favoured it."""
-        positives, negatives = self.sides.sum(axis=1)
-        among: dict[Rate, Floats | float] = {
-            "precision": rates["alert rate"],
-            "sensitivity": positives,
-            "specificity": negatives,
-        }
-        size = self.rows.everyone.effective_sizes[0]
-        return rates | {
-            name: rates[name]
-            - _CAUTION
-            * np.sqrt(np.abs(rates[name] * (1 - rates[name])) / np.maximum(size * share, 1))
-            for name, share in among.items()
-        }
+    def shortfalls(self, rates: dict[Rate, Floats], *, with_margin: bool = False) -> list[Floats]:
+        """For each limit: 0 where it is met, and below 0 where it is not.
 
-    def shortfalls(self, rates: dict[Rate, Floats]) -> list[Floats]:
-        """For each limit: 0 where it is met, and below 0 where it is not."""
+        The last threshold at which a rate of labels holds is one where chance favoured it, hence
+        the margin. Precision always has one, since the top few rows are often all positive.
+        """
+        size, rates = self.rows.everyone.effective_sizes[0], dict(rates)
+        if "precision" in rates:
+            alerts = np.maximum(size * rates["alert rate"], 1e-9)
+            counts = np.clip(rates["precision"], 0, 1) * alerts, alerts
+            rates["precision"] = wilson(*counts, _PRECISION_MARGIN)[1] * (
+                alerts >= min(_FEWEST_ALERTS, size / 10)
+            )
+        if with_margin:
+            classes: dict[Rate, Floats] = {
+                "sensitivity": self.sides[0],
+                "specificity": self.sides[1],
+            }
+            for rate, side in classes.items():
+                count = np.maximum(size * side.sum(), 1)
+                rates[rate] = wilson(np.clip(rates[rate], 0, 1) * count, count, _MARGIN)[1]
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
 
 
@@ -119,9 +122,7 @@ class Thresholds:
         # Rows that differ by rounding alone would fall on either side when the model is served.
         last = np.flatnonzero(-np.diff(ordered) > 4e-7 * np.abs(ordered[1:]))
         found, false = self.limits.sides[:, order].cumsum(axis=1)[:, last]
-        return (ordered[last] + ordered[last + 1]) / 2, self.limits.rates_from(
-            found, false, last + 1
-        )
+        return (ordered[last] + ordered[last + 1]) / 2, self.limits.rates_from(found, false)
 
     def best(self, leads: Floats) -> float:
         """Among those within the limits or, if there is none, nearest to them."""
@@ -131,7 +132,7 @@ class Thresholds:
         is_open = np.ones(len(cuts), dtype=bool)
         for shortfall in (
             *self.limits.shortfalls(rates),
-            *self.limits.shortfalls(self.limits.cautious(rates)),
+            *self.limits.shortfalls(rates, with_margin=True),
         ):
             is_open &= shortfall == shortfall[is_open].max()
         cuts, metric = cuts[is_open], self.limits.rows.goal.metric
@@ -156,7 +157,8 @@ class Thresholds:
     def tuned(self, batch: Candidates) -> Candidates:
         cuts = np.array([self.best(margins * self.signs) for margins in batch.margins])
         settings = [
-            own | {"threshold": cut} for own, cut in zip(batch.settings, cuts.tolist(), strict=True)
+            own | {"logit shift": -cut}
+            for own, cut in zip(batch.settings, cuts.tolist(), strict=True)
         ]
         margins = batch.margins - np.outer(cuts, self.signs)
         return Candidates(margins, settings, partial(self._build, batch, cuts))
