@@ -52,7 +52,7 @@ def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tu
     aim = Aim(rows, terms, mass.astype(np.float32))
     leads = (2 * rows.positive - 1) * start.logits[0, 0]
     cut = Thresholds(Limits(rows), rows.counted(groups or rows.class_groups)).best(leads)
-    weights = np.zeros(len(flags))
+    weights: Floats = np.zeros(len(flags))
     if flags:
         weights, term = aim.term_for(np.array(flags, dtype=np.float32), leads - cut)
         aim = replace(aim, terms=[*terms, term]) if weights.any() else aim
