@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from worstgroup.core.columns import Column
 from worstgroup.core.goal import Rate
-from worstgroup.core.groups import Groups, cross
+from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask, Value
 from worstgroup.evaluation.intervals import (
@@ -68,16 +71,20 @@ class FourFifths:
 
 
 def rate_of(rate: Rate | GapMetric, groups: Groups, rows: Rows, is_alert: Mask) -> Estimate:
-    is_positive = rows.labels == rows.positive
-    hits, among = {
-        "alert rate": (is_alert, None),
-        "selection_rate": (is_alert, None),
+    hits, among = _defined(rate, rows.labels == rows.positive, is_alert)
+    return Estimate(groups if among.all() else groups.within(among), hits, rows.subjects)
+
+
+def _defined(rate: Rate | GapMetric, is_positive: Mask, is_alert: Mask) -> tuple[Mask, Mask]:
+    """The rows that count towards a rate, and those that it is a share of."""
+    return {
+        "alert rate": (is_alert, np.ones_like(is_alert)),
+        "selection_rate": (is_alert, np.ones_like(is_alert)),
         "sensitivity": (is_alert, is_positive),
         "specificity": (~is_alert, ~is_positive),
         "false_positive_rate": (is_alert, ~is_positive),
         "precision": (is_positive, is_alert),
     }[rate]
-    return Estimate(groups if among is None else groups.within(among), hits, rows.subjects)
 
 
 def measure_gaps(
@@ -86,22 +93,17 @@ def measure_gaps(
     """An attribute with no stated reference has its commonest value for one."""
     gaps: list[Gap] = []
     ratios: list[FourFifths] = []
+    kinds = 2 * (rows.labels == rows.positive).astype(np.int8) + is_alert
     for name, column in rows.attributes.items():
-        cells = cross(None, {name: column}).weighted_by(rows.weights).usable()
-        is_reference = [key.attributes[0][1] == references.get(name) for key in cells.keys]
-        cells = cells.select((cells.sizes >= rows.grouping.min_size) | np.array(is_reference, bool))
-        values = [value for key in cells.keys if (value := key.attributes[0][1]) is not None]
+        table = np.bincount(4 * (column.codes + 1) + kinds, minlength=4 * len(column.values) + 4)
+        table = table.reshape(-1, 4)[1:].astype(float)
+        is_kept = table.sum(axis=1) >= rows.grouping.min_size
+        is_kept |= np.array([value == references.get(name) for value in column.values], dtype=bool)
+        values, table = list(compress(column.values, is_kept)), table[is_kept]
         if len(values) < 2:
             continue
-        reference = references.get(name, values[int(cells.sizes.argmax())])
-        for metric in GAP_METRICS:
-            if metric != "auroc":
-                rate = rate_of(metric, cells, rows, is_alert)
-                sizes, counts = rate.groups.sizes, rate.counts
-            elif ranking is not None:
-                sizes, counts = cells.sizes, _auroc_counts(cells, rows, ranking)
-            else:
-                continue
+        reference = references.get(name, values[int(table.sum(axis=1).argmax())])
+        for metric, sizes, counts in _figures(rows, column, is_kept, table, is_alert, ranking):
             blank = [
                 Gap(name, metric, v, reference, int(n)) for v, n in zip(values, sizes, strict=True)
             ]
@@ -109,6 +111,29 @@ def measure_gaps(
             if metric == "selection_rate" and counts[0].any():
                 ratios.append(_four_fifths(name, values, *counts))
     return tuple(gaps), tuple(ratios)
+
+
+def _figures(
+    rows: Rows, column: Column, is_kept: Mask, table: Floats, is_alert: Mask, ranking: Floats | None
+) -> Iterator[tuple[GapMetric, Floats, tuple[Floats, Floats]]]:
+    """Each metric's rows and effective counts. `table` counts each value's rows by outcome."""
+
+    @cache
+    def cells() -> Groups:
+        every = Groups.from_codes([GroupKey(None)] * len(column.values), column.codes)
+        return every.weighted_by(rows.weights).select(is_kept)
+
+    for metric in GAP_METRICS[:-1]:
+        hits, among = _defined(metric, np.arange(4) >= 2, np.arange(4) % 2 == 1)
+        counts = table @ (hits & among), table @ among
+        is_plain = rows.weights is None and rows.subjects is None  # then no row is read again
+        yield (
+            metric,
+            counts[1],
+            counts if is_plain else rate_of(metric, cells(), rows, is_alert).counts,
+        )
+    if ranking is not None:
+        yield "auroc", table.sum(axis=1), _auroc_counts(cells(), rows, ranking)
 
 
 def _filled(gaps: list[Gap], hits: Floats, sizes: Floats, reference: int) -> Iterator[Gap]:
