@@ -106,3 +106,33 @@ def test_the_command_line_takes_it_all(tmp_path, monkeypatch):
         predict = ["predict", "run", "rows.csv", "--risk", "--out", "risks.csv"]
         assert CliRunner().invoke(app, predict).exit_code == 0
     assert pl.read_csv("risks.csv")["risk"].mean() == pytest.approx(ROWS.labels.mean(), abs=0.02)
+
+
+def test_the_earlier_scores_rise_with_the_class_that_the_new_ones_do():
+    named, new = np.where(ROWS.labels, "died", "lived"), pl.Series("p_died", ROWS.risk).to_frame()
+    audit = wg.audit(named, new, threshold=0.2, against=ROWS.risk)
+    assert audit.change.accuracy.difference == 0
+    for other in (pl.DataFrame({"p_lived": 1 - ROWS.risk}), np.log(ROWS.risk / (1 - ROWS.risk))):
+        with pytest.raises(wg.InputError, match="earlier model"):
+            wg.audit(named, new, threshold=0.2, against=other)
+
+
+def test_a_gain_that_costs_more_accuracy_than_allowed_fails():
+    goal = wg.Goal("sensitivity", max_accuracy_drop=0.01)
+    audit = wg.audit(
+        ROWS.labels, ROWS.risk, threshold=0.03, against=ROWS.risk, against_threshold=0.3, goal=goal
+    )
+    assert (audit.verdict, audit.gate().outcome) == ("inconclusive", "fail")
+
+
+def test_no_bound_is_shown_for_a_group_that_has_no_rows():
+    site = np.where((ROWS.labels == 0) & (ROWS.risk < 0.01), "b", "a")
+    audit = wg.audit(
+        ROWS.labels, ROWS.risk, site, threshold=0.2, against=ROWS.risk, goal="sensitivity"
+    )
+    assert audit.gate(max_drop=0.05).outcome == "too little evidence"
+    with pytest.raises(wg.InputError, match="share"):
+        audit.gate(max_drop=2)
+    both = {"odd": np.arange(6000) % 2, "race": [None] * 6000}
+    audit = wg.audit(ROWS.labels, ROWS.risk, both, threshold=0.1, grouping="separate")
+    assert "race" in audit.gate(four_fifths=True).reason

@@ -6,7 +6,6 @@ from typer import Exit, Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, say
-from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
     from worstgroup.report.gate import Requirements
@@ -49,7 +48,8 @@ class Gated:
         bool,
         Option(
             "--fail-if-worse",
-            help="Fail if a group is worse than with --against.",
+            "--gate",
+            help="Fail if a group is worse than with --against, or a limit is passed.",
             rich_help_panel=_GATE,
         ),
     ] = False
@@ -103,8 +103,6 @@ def audit(
     from worstgroup.workflow.files.roles import read_to_audit
 
     required = gated.requirements()
-    if gated.fail_if_worse and not against:
-        raise InputError("--fail-if-worse needs an earlier model. Name its column with --against.")
     if report is not None:
         require_apart(report, given.data)
         require_page_place(report, overwrite=overwrite)

@@ -176,7 +176,8 @@ def across_classes(groups: Groups) -> Groups:
     entries = np.ones(len(groups)), (joined, np.arange(len(groups)))
     join = sparse.csr_array(entries, shape=(len(places), len(groups)))
     weights = None if groups.weights is None else join @ groups.weights
-    return Groups(tuple(key for key, _ in places), join @ groups.membership, weights)
+    keys = tuple(key for key, _ in places)
+    return replace(groups, keys=keys, membership=join @ groups.membership, weights=weights)
 
 
 def _checked(name: str, value: object) -> float:

@@ -13,6 +13,7 @@ from scipy import sparse
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
 from worstgroup.core.options import require_count
+from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
@@ -45,13 +46,15 @@ class Groups:
     """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
 
     With `weights`, means are weighted, and sizes still count rows. `stakes` are what a miss of
-    each row costs, from 0 to 1, where that differs between rows.
+    each row costs, from 0 to 1, where that differs between rows. With a `subsample`, only its
+    asked rows are members, and their weights make up for the rest.
     """
 
     keys: tuple[GroupKey, ...]
     membership: Any  # sparse, groups × rows
     weights: Any = None  # likewise, on any scale
     stakes: Floats | None = None
+    subsample: Subsample | None = None
 
     @classmethod
     def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
@@ -156,7 +159,8 @@ class Groups:
 
     def within(self, rows: Mask) -> "Groups":
         """Each group's part among `rows`."""
-        return self._mapped(lambda matrix: sparse.csr_array(matrix * rows))
+        part = self.subsample and replace(self.subsample, is_open=self.subsample.is_open & rows)
+        return self._mapped(lambda matrix: sparse.csr_array(matrix * rows), subsample=part)
 
     def _mapped(self, change: Callable[[Any], Any], **more: Any) -> "Groups":
         weights = None if self.weights is None else change(self.weights)

@@ -14,6 +14,7 @@ from worstgroup.core.goal import Goal, groups_for
 from worstgroup.core.groups import Grouping, Groups, cross
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.splits import Splitter
+from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Result = TypeVar("Result")
@@ -72,6 +73,7 @@ class Rows:
     weights: Floats | None = None
     subjects: Ints | None = None
     goal: Goal = field(default_factory=Goal)
+    subsample: Subsample | None = None
     positive: int = 1
     seed: int = 0
 
@@ -129,7 +131,7 @@ class Rows:
     @cached_property
     def all_groups(self) -> Groups:
         """With the empty ones, and those of rows with a blank."""
-        return self.grouping.form(self.label_column, self.attributes).weighted_by(self.weights)
+        return self.weighted(self.grouping.form(self.label_column, self.attributes))
 
     @cached_property
     def groups(self) -> Groups:
@@ -142,6 +144,20 @@ class Rows:
     @cached_property
     def everyone(self) -> Groups:
         return Groups.everyone(len(self)).weighted_by(self.weights)
+
+    def weighted(self, groups: Groups) -> Groups:
+        """Groups that attributes define, with the weights that their means go by."""
+        if self.subsample is None or not self.attributes:
+            return groups.weighted_by(self.weights)
+        asked = groups.within(self.subsample.is_asked).weighted_by(self.attribute_weights)
+        return replace(asked, subsample=self.subsample)
+
+    @property
+    def attribute_weights(self) -> Floats | None:
+        """For figures that need an attribute, which an audit may have of a sample alone."""
+        if self.subsample is None:
+            return self.weights
+        return self.subsample.expansion * (1 if self.weights is None else self.weights)
 
     def mean(self, values: Floats | Mask) -> Floats:
         """Over all rows, by their weights: (..., rows) to (...)."""
@@ -180,6 +196,7 @@ class Rows:
                 else column.take(rows)
                 for name, column in self.attributes.items()
             },
+            subsample=self.subsample and self.subsample.take(rows),
             soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),
         )
 

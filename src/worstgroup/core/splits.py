@@ -105,6 +105,12 @@ class Splitter:
         if not len(split.adapt) or not len(split.val):
             val, adapt = self.part(split.held_out, 0.5)
             split = split._replace(adapt=adapt, val=val)
+        if (
+            self.subjects is not None
+            and len(split.held_out) > 1
+            and not (len(split.adapt) and len(split.val))
+        ):
+            raise InputError("The held-out rows are of one subject. A repair needs more subjects.")
         if not len(split.adapt) or not len(split.val):
             raise InputError(
                 f"A repair needs rows that the base model did not train on, and there are "

@@ -52,8 +52,8 @@ class WorstGroupScorer:
             groups = {}
         found = audit(y, predicted, attributes, classes=classes, goal=self.goal, **groups)
         share = found.worst_group_accuracy
-        if found.broken_limits:
-            share = sum(float(each.limit.slack(each.figure or 0)) for each in found.broken_limits)
+        if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
+            share = sum(float(each.limit.slack(each.figure or 0)) for each in missed)
         return (share - 1) * self.goal.highest_cost if self.goal.metric == "cost" else share
 
     def get_metadata_routing(self) -> Any:

@@ -90,6 +90,7 @@ class AuditRecord:
     notes: tuple[str, ...]
     has_known_groups: bool = True  # or else the classes stand in for the groups that were asked for
     goal: Goal = PLAIN
+    alert_rate: float | None = None
     limits: tuple[LimitCheck, ...] = ()
     gaps: tuple[Gap, ...] = ()
     four_fifths: tuple[FourFifths, ...] = ()
@@ -143,7 +144,7 @@ class Auditor:
         Groups that have none of the held-out rows are marked.
         """
         rows, notes = every.take(split.test, keep_values=True), list(notes)
-        references = _references(reference, rows.attributes)
+        references = _references(reference, rows.attributes, rows.grouping.min_size)
         train_sizes, fitted = (_sizes(every, part) for part in (split.train, split.held_out))
         if absent := list(compress(rows.classes, rows.label_column.counts() == 0)):
             notes.append(f"The model has classes that these rows lack: {listing(absent)}.")
@@ -151,7 +152,7 @@ class Auditor:
             notes.append(NO_KNOWN_GROUP)
             rows, train_sizes = replace(rows, attributes={}), {}
         for name, column in rows.attributes.items():
-            if blanks := np.count_nonzero(~column.known):
+            if blanks := np.count_nonzero(~column.known & _asked(rows)):
                 notes.append(
                     f"{name} is blank in {blanks:,} rows. They are listed as (unknown) and count "
                     "in the plain accuracy, but not as a group."
@@ -164,6 +165,15 @@ class Auditor:
             names = listing((key.name for key in unseen), 5)
             notes.append(f"No held-out row is in these groups, so fitting never saw them: {names}.")
         return cls(rows, train_sizes, unseen, tuple(notes), has_known_groups, references)
+
+    def given(self, *decisions: Ints) -> "Auditor":
+        """Ready for the models that make these decisions. That matters to a subsample alone."""
+        sample = self.rows.subsample
+        return (
+            self
+            if sample is None
+            else replace(self, rows=replace(self.rows, subsample=sample.given(*decisions)))
+        )
 
     @cached_property
     def listed(self) -> Groups:
@@ -196,11 +206,12 @@ class Auditor:
             group_balanced_accuracy=float(found.shares[counted].mean()),
             train_weighted_accuracy=self._train_weighted(groups),
             groups=groups,
-            rows_in_no_group=int(np.count_nonzero(~rows.all_groups.is_grouped)),
+            rows_in_no_group=int(np.count_nonzero(~rows.all_groups.is_grouped & _asked(rows))),
             score_metrics=() if scores is None else self.score_metrics(predicted, scores),
             notes=(*self.notes, *self._ranking_notes(scores, len(rows.class_groups))),
             has_known_groups=self.has_known_groups,
             goal=rows.goal,
+            alert_rate=float(rows.everyone.means(is_alert)[0]) if rows.n_classes == 2 else None,
             limits=tuple(self._check(limit, is_alert) for limit in rows.goal.limits),
             gaps=gaps,
             four_fifths=four_fifths,
@@ -213,15 +224,17 @@ class Auditor:
         return compare_outcomes(was_right, is_right, groups, rows.subjects, rows.weights)
 
     def score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
-        parts = [Part(slice(None))]
+        parts = [Part(slice(None), weights=self.rows.weights)]
+        weights = self.rows.attribute_weights
         for name, column in self.rows.attributes.items():
             cells = cross(None, {name: column})
             parts += [
-                Part(rows, *key.attributes[0])
+                Part(rows, *key.attributes[0], weights)
                 for key, rows in zip(cells.keys, cells.members(), strict=True)
                 if len(rows) >= self.rows.grouping.min_size
+                and (key.known or self.rows.subsample is None)
             ]
-        return score_metrics(self.rows.labels, predicted, scores, parts, self.rows.weights)
+        return score_metrics(self.rows.labels, predicted, scores, parts)
 
     def _group_results(self, found: Estimate, is_right: Mask) -> tuple[GroupAccuracy, ...]:
         goal, fewest, unseen = self.rows.goal, self.rows.grouping.min_size, set(self.unseen)
@@ -270,10 +283,14 @@ def verdict_on(change: Comparison, after: AuditRecord) -> Verdict:
     return Verdict.INCONCLUSIVE if is_bought else change.verdict
 
 
+def _asked(rows: Rows) -> Mask | bool:
+    return True if rows.subsample is None or not rows.attributes else rows.subsample.is_asked
+
+
 def _sizes(rows: Rows, part: Ints) -> dict[GroupKey, float]:
     if not len(part):
         return {}
-    some = rows.take(part)
+    some = replace(rows, subsample=None).take(part)
     groups = some.counted(some.all_groups)
     return dict(zip(groups.keys, groups.sizes.tolist(), strict=True))
 
@@ -296,16 +313,18 @@ def _size_notes(rows: Rows, groups: Groups) -> Iterator[str]:
         )
 
 
-def _references(given: Mapping[str, Value] | None, attributes: Attributes) -> dict[str, Value]:
+def _references(
+    given: Mapping[str, Value] | None, attributes: Attributes, fewest: int
+) -> dict[str, Value]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError("reference must name its attribute, as in {'sex': 'male'}.")
     found = {}
     for name, value in (given or {}).items():
         require_choice("attribute", name, attributes)
-        present = list(compress(attributes[name].values, attributes[name].counts()))
+        present = list(compress(attributes[name].values, attributes[name].counts() >= fewest))
         if (place := find_values([value], present)[0]) < 0:
             raise InputError(
-                f"No judged row has {name} = {value!r}. The reference is one of {listing(present)}."
+                f"Too few judged rows have {name} = {value!r}. The reference is one of {listing(present)}."
             )
         found[name] = present[place]
     return found

@@ -53,6 +53,7 @@ class Gap:
     difference_interval: Interval | None = None
     ratio: float | None = None
     ratio_interval: tuple[float, float | None] | None = None
+    set_aside: bool = False  # too few rows for a gate to go by
 
     @property
     def name(self) -> str:
@@ -98,14 +99,21 @@ def measure_gaps(
         table = np.bincount(4 * (column.codes + 1) + kinds, minlength=4 * len(column.values) + 4)
         table = table.reshape(-1, 4)[1:].astype(float)
         is_kept = table.sum(axis=1) >= rows.grouping.min_size
-        is_kept |= np.array([value == references.get(name) for value in column.values], dtype=bool)
         values, table = list(compress(column.values, is_kept)), table[is_kept]
         if len(values) < 2:
             continue
         reference = references.get(name, values[int(table.sum(axis=1).argmax())])
         for metric, sizes, counts in _figures(rows, column, is_kept, table, is_alert, ranking):
             blank = [
-                Gap(name, metric, v, reference, int(n)) for v, n in zip(values, sizes, strict=True)
+                Gap(
+                    name,
+                    metric,
+                    v,
+                    reference,
+                    int(n),
+                    set_aside=bool(max(n, 1) < rows.grouping.min_size),
+                )
+                for v, n in zip(values, sizes, strict=True)
             ]
             gaps += _filled(blank, *counts, values.index(reference))
             if metric == "selection_rate" and counts[0].any():
@@ -121,12 +129,14 @@ def _figures(
     @cache
     def cells() -> Groups:
         every = Groups.from_codes([GroupKey(None)] * len(column.values), column.codes)
-        return every.weighted_by(rows.weights).select(is_kept)
+        return rows.weighted(every).select(is_kept)
 
     for metric in GAP_METRICS[:-1]:
         hits, among = _defined(metric, np.arange(4) >= 2, np.arange(4) % 2 == 1)
         counts = table @ (hits & among), table @ among
-        is_plain = rows.weights is None and rows.subjects is None  # then no row is read again
+        is_plain = (
+            rows.attribute_weights is None and rows.subjects is None
+        )  # then no row is read again
         yield (
             metric,
             counts[1],
@@ -172,7 +182,7 @@ def _four_fifths(name: str, values: list[Value], hits: Floats, sizes: Floats) ->
 
 def _auroc_counts(cells: Groups, rows: Rows, ranking: Floats) -> tuple[Floats, Floats]:
     """By DeLong's variance, with each subject's rows summed. One class alone gives a size of 0."""
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = np.ones(len(rows)) if (given := rows.attribute_weights) is None else given
     found = np.zeros((4, len(cells)))
     for j, members in enumerate(cells.members()):
         is_positive = rows.labels[members] == rows.positive

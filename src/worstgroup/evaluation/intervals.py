@@ -3,7 +3,8 @@
 All come from counts. Weights and subjects shrink those counts to what they are worth.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,11 +12,14 @@ import numpy as np
 from scipy import sparse, special
 
 from worstgroup.core.groups import Groups
+from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask
 
 Interval: TypeAlias = tuple[float, float]
 
 TAIL = 0.025
+_SLACK = 1.1  # weights and clusters need not multiply their effects in full
+UNSEEN = 0.25  # the rows of a group that each cell is taken to hide among its unasked ones
 
 
 @dataclass(frozen=True)
@@ -40,18 +44,66 @@ class Estimate:
     @cached_property
     def sizes(self) -> Floats:
         groups, is_binary = self.groups, self.values.dtype == bool
+        if groups.subsample is not None:
+            # The size n for which (p(1 − p) + UNSEEN / n) / n is the variance.
+            binomial, variances = self.shares * (1 - self.shares), np.maximum(self.variances, 1e-30)
+            sizes = (binomial + np.sqrt(binomial**2 + 4 * UNSEEN * variances)) / (2 * variances)
+            return np.asarray(np.minimum(sizes, groups.membership @ groups.subsample.expansion))
         if groups.weights is None and self.subjects is None and is_binary:
             return groups.sizes
         binomial, most = self.shares * (1 - self.shares), groups.effective_sizes
         if not is_binary:  # costs vary less than hits do; one more row allows for a rare large one
             squares = groups.totals(self.values**2.0) / np.maximum(groups.sizes, 1e-300)
             most = most * np.maximum(binomial / (squares - self.shares**2 + 1 / (most + 1e-9)), 1)
+        if groups.weights is not None and self.subjects is not None:
+            # Heavy subjects hide how alike a subject's rows are, which shows without the weights.
+            unweighted = replace(self, groups=replace(groups, weights=None))
+            most = most * np.minimum(
+                unweighted.sizes / np.maximum(groups.sizes, 1e-300) * _SLACK, 1
+            )
         return effective_sizes(self.shares, self.variances, most, self.n_subjects)
 
     @cached_property
     def influence(self) -> Any:
         """groups × subjects: what each subject adds to each mean's error."""
-        return self._by_subject(self.values[self._entries.col] - self.shares[self._entries.row])
+        errors = self.values[self._entries.col] - self.shares[self._entries.row]
+        if self.groups.subsample is None:
+            return self._by_subject(errors)
+        return sparse.hstack(list(self._two_phases(self.groups.subsample, errors)), format="csr")
+
+    def _two_phases(self, sample: Subsample, errors: Floats) -> Iterator[Any]:
+        """The draw of the rows, the draw of the asked ones, and what that draw may have missed."""
+        entries, (sizes, asked) = self._entries, sample.counts
+        expansion, rows = np.maximum(sample.expansion, 1), np.flatnonzero(sample.is_asked)
+        parts = replace(self, subjects=None)._by_subject(errors)[:, rows].toarray()
+        # The asked rows show little of how a subject's rows go together, so take them as one.
+        own = np.ones(1) if self.subjects is None else np.bincount(self.subjects)
+        yield sparse.csr_array(parts * np.sqrt(own @ own / own.sum() / expansion[rows]))
+
+        cells, count = sample.cells[rows], np.maximum(asked, 1)
+        in_cell = sparse.csr_array(
+            (np.ones(len(rows)), (np.arange(len(rows)), cells)), (len(rows), len(sizes))
+        )
+        centred = parts - (parts @ in_cell / count)[:, cells]
+        unasked = 1 - asked / sizes
+        yield sparse.csr_array(centred * np.sqrt(unasked * count / np.maximum(asked - 1, 1))[cells])
+
+        first = np.unique(sample.cells, return_index=True)[1]
+        names, codes = sample.labels.values, sample.labels.codes
+        may_hold = np.array(
+            [[key.label in (None, name) for name in names] for key in self.groups.keys]
+        )
+        # What one row of a class weighs in a group, which differs under balanced accuracy.
+        share, reach = np.zeros((2, *may_hold.shape))
+        places = entries.row, codes[entries.col]
+        np.add.at(share, places, entries.data / np.maximum(self.groups.sizes, 1)[entries.row])
+        np.add.at(reach, places, expansion[entries.col] * (entries.data > 0))
+        one_row = np.where(reach > 0, share, 1) / np.maximum(
+            np.where(reach > 0, reach, reach.sum(axis=1, keepdims=True)), 1
+        )
+        hidden = np.sqrt(UNSEEN * unasked) * sizes / count * sample.is_open[first]
+        gaps = self.values[first] - self.shares[:, None]
+        yield sparse.csr_array((one_row * may_hold)[:, codes[first]] * hidden * gaps)
 
     @cached_property
     def variances(self) -> Floats:

@@ -75,6 +75,7 @@ class Part(NamedTuple):
     rows: Ints | slice
     attribute: str | None = None
     value: Value | None = None
+    weights: Floats | None = None  # of all rows
 
 
 @dataclass(frozen=True)
@@ -163,14 +164,13 @@ def score_metrics(
     predicted: Ints,
     scores: Scores,
     parts: Sequence[Part],
-    weights: Floats | None = None,
 ) -> tuple[ScoreMetrics, ...]:
     """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
     own_labels = [labels[part.rows].astype(np.int32) for part in parts]
     stated, classes = scores.stated_chances(), ranked_classes(labels, scores.n_classes)
 
     def weights_of(part: Part) -> Floats | None:
-        return None if weights is None else weights[part.rows]
+        return None if part.weights is None else part.weights[part.rows]
 
     def rank(some: Ints) -> list[list[tuple[float, float]]]:
         by_part: list[list[tuple[float, float]]] = [[] for _ in parts]

@@ -66,6 +66,7 @@ class Tuning:
     alert_smoothing: float = 0.1  # of the leads' deviation
     overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
     smallest_side: int = 15  # rows of the class that is counted
+    least_unexplained: float = 0.05  # of the score's variance, before that part is cut too
     limit_stiffness: float = 7.5
     aim_aversion: float = 25.0  # on what a cut's worse side loses against one threshold
     aim_penalty: float = 2e-3

@@ -17,7 +17,13 @@ from worstgroup.data.validation.inputs import (
     take_rows,
 )
 from worstgroup.evaluation.score_metrics import Scores
-from worstgroup.models.classes import class_order_warning, predicted_classes, stated_classes
+from worstgroup.models.classes import (
+    class_order_warning,
+    classes_named_by,
+    predicted_classes,
+    score_names,
+    stated_classes,
+)
 from worstgroup.models.reading import Stated, positive_class, read_scores
 from worstgroup.models.scores import as_scores
 
@@ -71,12 +77,29 @@ def read_output(
 
 
 def read_earlier(
-    new: Output, labels: Column, rows: Ints, given: Any, stated: Stated, part: str
+    new: Output,
+    labels: Column,
+    rows: Ints,
+    given: Any,
+    stated: Stated,
+    threshold: float | None,
+    part: str,
 ) -> Output:
-    """An earlier model's predictions or scores, with the codes of the `new` one."""
-    classes = new.labels.values
-    if _are_classes(take_rows(given, rows[:: len(rows) // 1000 + 1]), classes):
+    """An earlier model's predictions or scores, with the codes of the `new` one.
+
+    Without a `threshold` of its own it has the new one's, which must then mean the same.
+    """
+    classes, sample = new.labels.values, take_rows(given, rows[:: len(rows) // 1000 + 1])
+    if threshold is None and _are_classes(sample, classes):
         stated = Stated(classes)
+    elif len(classes) == 2:
+        is_single = new.scores is not None and new.scores.values.shape[1] == 1
+        speaks_for_itself = threshold is not None and classes_named_by(score_names(given), classes)
+        positive = (
+            stated.positive if speaks_for_itself else classes[1 if is_single else new.positive]
+        )
+        stated = replace(stated, positive=positive)
+    stated = stated if threshold is None else replace(stated, threshold=threshold)
     try:
         old = read_output(labels, rows, given, None, stated, part)
         codes = match_classes(
@@ -85,6 +108,15 @@ def read_earlier(
     except InputError as error:
         raise InputError(f"In against, the earlier model: {error}") from error
     scores = old.scores
+    if threshold is None and stated.threshold is not None and scores and new.scores:
+        is_off_scale = (
+            np.ptp(old.predicted) == 0 < np.ptp(new.predicted) and scores.kind == "points"
+        )
+        if is_off_scale or _cuts_a_probability(scores) != _cuts_a_probability(new.scores):
+            raise InputError(
+                "The earlier model's scores are on another scale than the new one's. Give its own "
+                "threshold, with against_threshold (--against-threshold)."
+            )
     if scores is not None and old.labels.values != classes:
         order = find_values(classes, old.labels.values)
         if min(order) < 0:
@@ -96,6 +128,10 @@ def read_earlier(
             scores = replace(scores, values=top - scores.values)
     scores = scores and replace(scores, positive=new.positive)
     return Output(new.labels, codes, scores, old.notes, new.positive)
+
+
+def _cuts_a_probability(scores: Scores) -> bool:
+    return scores.kind == "probabilities" or scores.values.shape[1] > 1
 
 
 def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:

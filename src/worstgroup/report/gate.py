@@ -73,7 +73,8 @@ class Requirements:
     def decide(self, audit: AuditRecord) -> Gate:
         if not (findings := list(self._findings(audit))):
             raise InputError(
-                "The gate has nothing to decide. Give a minimum, such as 0.8, or a bound on a gap."
+                "The gate has nothing to decide. Give a minimum, such as 0.8, a bound on a gap, "
+                "a limit or an earlier model."
             )
         outcome = min((outcome for outcome, _ in findings), key=_WORST_FIRST.index)
         reason = " ".join(reason for each, reason in findings if each is outcome)
@@ -88,12 +89,18 @@ class Requirements:
             yield _on_worst_group(audit, self.minimum)
         if self.max_cost is not None:
             yield _on_worst_group(audit, 1 - self.max_cost / audit.goal.highest_cost)
+        if self.four_fifths or self.min_ratio or self.max_difference:
+            measured = {gap.attribute for gap in audit.gaps}
+            for name in dict.fromkeys(name for group in audit.groups for name in group.attributes):
+                if measured and name not in measured:
+                    yield Outcome.TOO_LITTLE_EVIDENCE, f"No two values of {name} can be compared."
         if self.four_fifths:
             yield from _on_four_fifths(audit)
         for metric, bound in (self.min_ratio or {}).items():
             yield _on_gaps(audit, metric, "ratio", (bound, 1 / bound if bound else np.inf))
         for metric, bound in (self.max_difference or {}).items():
             yield _on_gaps(audit, metric, "difference", (-bound, bound))
+        _require_within("max_drop", self.max_drop, np.inf if is_cost else 1)
         if audit.change is not None:
             yield _on_change(audit, audit.change, self.max_drop)
         elif self.max_drop is not None:
@@ -176,7 +183,9 @@ def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> F
         ends = low, np.inf if high is None else high
         return _against(ends, allowed), ends
 
-    gaps = [gap for gap in _gaps(audit, metric) if gap.value != gap.reference]
+    gaps = [gap for gap in _gaps(audit, metric) if gap.value != gap.reference and not gap.set_aside]
+    if not gaps:
+        return Outcome.TOO_LITTLE_EVIDENCE, f"Every gap in {METRIC_NAMES[metric]} is set aside."
     gap = min(gaps, key=lambda gap: _WORST_FIRST.index(judged(gap)[0]))
     outcome, ends = judged(gap)
     name, words = METRIC_NAMES[metric], ratio_span if kind == "ratio" else Units().signed_span
@@ -207,8 +216,8 @@ def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -
         return Outcome.FAIL, f"{worse[0].name} got worse{more}: {units.change(worse[0])}."
     if change.verdict is Verdict.WORSE and change.worst_group.interval[1] < floor:
         return Outcome.FAIL, f"The worst group got worse: {units.change(change.worst_group)}."
-    if not audit.has_known_groups:
-        return Outcome.TOO_LITTLE_EVIDENCE, "No row has a known group. Fill in the attributes."
+    if (unknown := _unknown_groups(audit)) and (max_drop is not None or not audit.has_known_groups):
+        return unknown
     least = min(change.groups, key=lambda group: group.interval[0])
     could = f"The least certain is {least.name}: {units.change(least)}."
     if max_drop is None:

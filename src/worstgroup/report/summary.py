@@ -47,7 +47,9 @@ def summarise_audit(audit: AuditRecord) -> Summary:
     if audit.goal.metric != "accuracy":
         headline = f"The {units.worst} of any group is {worst}"
         usual = max(group.interval[0] for group in audit.groups if group.counted)
-    if high - low > _WIDE_INTERVAL:
+    if audit.broken_limits:
+        advice = "The model is past a limit. Move its threshold, or repair it to this goal."
+    elif high - low > _WIDE_INTERVAL:
         advice = "The interval is wide. Gather more rows from the smallest groups before acting."
     elif high < usual:
         advice = "That gap is more than chance. Try a repair on rows that the model has not seen."
@@ -192,6 +194,8 @@ def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -
 def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     old, new = percent(before.accuracy), percent(after.accuracy)
     text = f"Plain accuracy went from {old} to {new}: {Units().change(change.accuracy)}."
+    if after.goal.metric in ("sensitivity", "specificity") and not after.limits:
+        text += f" The alert rate went from {percent(before.alert_rate)} to {percent(after.alert_rate)}."
     if (auroc := _auroc(before, after)) is not None:
         text += f" AUROC went from {auroc[0]:.3f} to {auroc[1]:.3f}."
     if not change.losers:

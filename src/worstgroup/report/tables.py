@@ -87,6 +87,8 @@ def gap_cells(gap: Gap) -> list[tuple[str, str]]:
     if gap.interval is None or gap.figure is None:
         return [("n/a", "")] * 3
     figure = percent(gap.figure), span(gap.interval)
+    if gap.set_aside:
+        return [figure, *[("set aside", "")] * 2]
     if gap.difference is None or gap.difference_interval is None or gap.ratio_interval is None:
         return [figure, *[("reference" if gap.value == gap.reference else "n/a", "")] * 2]
     return [

@@ -1,5 +1,6 @@
 """Figures as readers expect them. Records hold shares, of which higher is better, even for cost."""
 
+import math
 from dataclasses import dataclass
 
 from worstgroup.core.goal import PLAIN, Goal
@@ -73,4 +74,4 @@ class Units:
 
     @property
     def _digits(self) -> int:
-        return max(4 - len(f"{self.goal.highest_cost:.0f}"), 0)
+        return max(3 - math.floor(math.log10(self.goal.highest_cost)), 0)

@@ -28,7 +28,7 @@ from worstgroup.data.validation.attributes import (
 from worstgroup.data.validation.inputs import blank_labels_notes, read_labels, require_aligned
 from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
-from worstgroup.evaluation.audit import Auditor, AuditRecord, verdict_on
+from worstgroup.evaluation.audit import Auditor, AuditRecord, LimitCheck, verdict_on
 from worstgroup.models.outputs import read_earlier, read_output
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
@@ -72,6 +72,8 @@ class AuditResult(AuditRecord):
     gaps, four_fifths : tuple
         For two classes: each attribute value against the reference, as in `to_frame('gaps')`, and
         each attribute's lowest selection rate over its highest, as `ratio` and `interval`.
+    alert_rate : float or None
+        For two classes, the share of all rows that are given the positive one.
     goal, limits : Goal, tuple
         Each limit has its `rate`, `bound`, `figure`, `interval` and `is_broken`.
     against, change, verdict : AuditResult, Comparison, Verdict
@@ -355,19 +357,26 @@ def audit(
         output.labels, known, Grouping(grouping, by_class, min_group_size), goal=goal,
         weights=sampling.weights, subjects=sampling.subjects, positive=output.positive,
     )  # fmt: skip
-    auditor = Auditor.of(rows, Split(train, test=test), notes, reference)
-    found = auditor.measure(output.predicted, output.scores)
+    auditor = Auditor.of(rows, Split(train, test=test), notes, reference).given(output.predicted)
     if against is None:
         if against_threshold is not None:
             raise InputError("against_threshold has no effect without against. Leave it out.")
-        return AuditResult.of(found)
-    if against_threshold is not None:
-        stated = replace(stated, threshold=against_threshold)
-    earlier = read_earlier(output, truth, test, against, stated, part)
+        return AuditResult.of(auditor.measure(output.predicted, output.scores))
+    earlier = read_earlier(output, truth, test, against, stated, against_threshold, part)
+    auditor = auditor.given(earlier.predicted)
+    old, found = (auditor.measure(each.predicted, each.scores) for each in (earlier, output))
     change = auditor.compare(earlier.predicted, output.predicted)
+    if (drop := goal.max_accuracy_drop) is not None:
+        low, high = (old.accuracy + end for end in change.accuracy.interval)
+        check = LimitCheck("accuracy", old.accuracy - drop, found.accuracy, (low, high))
+        own = replace(check, figure=old.accuracy, interval=old.accuracy_interval)
+        old, found = (
+            replace(old, limits=(*old.limits, own)),
+            replace(found, limits=(*found.limits, check)),
+        )
     return replace(
         AuditResult.of(found),
-        against=AuditResult.of(auditor.measure(earlier.predicted, earlier.scores)),
+        against=AuditResult.of(old),
         change=change,
         verdict=verdict_on(change, found),
         notes=(*found.notes, *(f"The earlier model: {note}" for note in earlier.notes)),

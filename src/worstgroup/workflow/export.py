@@ -74,7 +74,7 @@ def _linear(result: Run) -> LinearRepair:
             "model. The run still saves and predicts: serve it with worstgroup.load(run).predict, "
             "or repair with another method."
         )
-    if result.verdict is Verdict.WORSE:
+    if result.verdict is Verdict.WORSE and not (result.before and result.before.broken_limits):
         warn("This repair made the worst group worse on the test rows. Keep the original model.")
     return LinearRepair(correction, result.classes, result._base.head)
 

@@ -248,3 +248,21 @@ def test_compare_and_the_estimators_follow_the_goal():
 def test_a_bad_goal_says_what_to_give(terms, message):
     with pytest.raises(wg.InputError, match=message):
         wg.Goal(**terms)
+
+
+def test_a_limit_taken_from_the_model_gives_way_to_the_users():
+    result = repair(wg.Goal("sensitivity", min_sensitivity=0.9), threshold=0.2)
+    assert result.selection.unmet is None
+    assert alerts(result)[NEW.labels == 1].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_method_with_no_threshold_gives_way_to_one_that_meets_the_limit():
+    result = repair(wg.Goal("sensitivity", max_alert_rate=0.02), method="dpe", threshold=0.2)
+    assert (result.selection.unmet, result.selection.chosen.source) == (None, "threshold")
+
+
+def test_subjects_and_near_twins_leave_rows_to_fit_on():
+    alone, shared = (
+        repair(BUDGET, attributes=None, subjects=who) for who in (None, np.arange(6000) // 30)
+    )
+    assert np.mean(alerts(alone) == alerts(shared)) > 0.95

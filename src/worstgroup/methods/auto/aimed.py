@@ -18,7 +18,7 @@ from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise, solve
 from worstgroup.core.types import Floats, Mask
-from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, head_ridge
+from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, HeadSpace, head_ridge
 from worstgroup.methods.fitting.minimax import average_the_best
 from worstgroup.methods.group_inference.own_decision import OwnDecision
 from worstgroup.methods.selection.limits import Limits, Thresholds
@@ -42,9 +42,7 @@ def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tu
     share = TUNING.label_share * is_positive + (1 - TUNING.label_share) * _risks(own, start, cells)
     seen = fits.trains_on * (1 if rows.weights is None else rows.weights)
     mass = (
-        np.array([share, 1 - share])[:, None]
-        * seen
-        / np.maximum(seen.sum(1, keepdims=True), 1e-300)
+        np.array([share, 1 - share])[:, None] * seen / np.maximum(seen.sum(1, keepdims=True), 1e-30)
     )
 
     terms = [Term(Groups.everyone(len(rows)), np.array([TUNING.overall_weight]))]
@@ -57,6 +55,15 @@ def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tu
         weights, term = aim.term_for(np.array(flags, dtype=np.float32), leads - cut)
         aim = replace(aim, terms=[*terms, term]) if weights.any() else aim
     return aim.fit(fits, start, cut), weights
+
+
+def unexplained_flags(space: HeadSpace) -> list[Mask]:
+    """Cuts of what the model's score holds beyond the features, such as a withheld column."""
+    columns, lead = space.design.columns, space.design.offset[0]
+    rest = lead - np.linalg.lstsq(columns @ columns.T, columns @ lead, rcond=1e-6)[0] @ columns
+    if rest.var() <= TUNING.least_unexplained * lead.var():
+        return []
+    return [rest > place for place in np.quantile(rest, TUNING.quantiles)]
 
 
 @dataclass(frozen=True)

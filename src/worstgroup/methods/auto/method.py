@@ -10,7 +10,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.options import require_option
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
-from worstgroup.methods.auto.aimed import aimed_head
+from worstgroup.methods.auto.aimed import aimed_head, unexplained_flags
 from worstgroup.methods.auto.blanks import spread_groups
 from worstgroup.methods.auto.hedge import Hedge, plausible_cuts, sizeable_classes
 from worstgroup.methods.auto.twins import with_twins_together
@@ -141,9 +141,11 @@ def _aimed(job: Job, space: HeadSpace, hedges: bool) -> Search:
     scorer = inferred_scorer(rows, [shortcut.cut for shortcut in shortcuts])
     cuts, flags = plausible_cuts(own) if hedges and not own.is_collapsed else ([], [])
     hidden = Groups.union([shortcut.groups for shortcut in shortcuts]) if shortcuts else None
-    head, weights = aimed_head(own, hidden, flags)
+    head, weights = aimed_head(own, hidden, [*flags, *(unexplained_flags(space) if flags else [])])
     if weights.any() and not shortcuts:
-        heaviest = [j for j in np.argsort(-weights)[: TUNING.most_shortcuts] if weights[j]]
+        heaviest = [
+            j for j in np.argsort(-weights[: len(cuts)])[: TUNING.most_shortcuts] if weights[j]
+        ]
         inferred = tuple(cuts[j].flag for j in heaviest)
         scorer = replace(scorer, name="worst class and plausible groups", inferred=inferred)
     scorer = replace(scorer, takes_last=bool(weights.any()))

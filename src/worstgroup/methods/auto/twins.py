@@ -26,4 +26,8 @@ def with_twins_together(space: HeadSpace) -> HeadSpace:
     if rows.subjects is not None:
         _, first, own = np.unique(rows.subjects, return_index=True, return_inverse=True)
         links += sparse.coo_array((np.ones(len(rows)), (rows.all_rows, first[own])), links.shape)
-    return replace(space, rows=replace(rows, subjects=connected_components(links)[1]))
+    joined = connected_components(links)[1]
+    # Twins in different subjects can chain all the subjects into one, which leaves no folds.
+    largest = 1 if rows.subjects is None else np.bincount(rows.subjects).max()
+    is_chained = np.bincount(joined).max() > max(len(rows) / 10, largest)
+    return space if is_chained else replace(space, rows=replace(rows, subjects=joined))

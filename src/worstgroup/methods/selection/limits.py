@@ -32,12 +32,16 @@ def with_default_limit(rows: Rows) -> Goal:
         name, rate = "min_sensitivity", "sensitivity"
     else:
         return goal
-    if not (own := float(limits.rates(rows.base_margins > 0)[rate])):
+    own = float(limits.rates(rows.base_margins > 0)[rate])
+    leads = (2 * rows.positive - 1) * np.diff(rows.logits)[:, 0]
+    if limits.each and len(allowed := limits.open_cuts(leads)[1][rate]):  # the user's come first
+        own = float(max(own, allowed.min()) if rate == "alert rate" else min(own, allowed.max()))
+    if not own:
         raise InputError(
             f"The goal {goal.name} needs a limit, and the model's own {rate} is 0. Give {name}, "
             "or the threshold at which the model runs."
         )
-    return replace(goal, **{name: own})  # type: ignore[arg-type]
+    return replace(goal, **{name: min(own, 1)})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,23 @@ class Limits:
                 rates[rate] = wilson(np.clip(rates[rate], 0, 1) * count, count, _MARGIN)[1]
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
 
+    def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
+        """Every threshold that parts the rows, from the highest, and the rates above it."""
+        order = np.argsort(-leads)
+        ordered = leads[order].astype(np.float64)
+        # Rows that differ by rounding alone would fall on either side when the model is served.
+        last = np.flatnonzero(-np.diff(ordered) > 4e-7 * np.abs(ordered[1:]))
+        found, false = self.sides[:, order].cumsum(axis=1)[:, last]
+        return (ordered[last] + ordered[last + 1]) / 2, self.rates_from(found, false)
+
+    def open_cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
+        """Those within the limits or, if there is none, nearest to them."""
+        cuts, rates = self.cuts(leads)
+        is_open = np.ones(len(cuts), dtype=bool)
+        for shortfall in (*self.shortfalls(rates), *self.shortfalls(rates, with_margin=True)):
+            is_open &= shortfall == shortfall[is_open].max(initial=-np.inf)
+        return cuts[is_open], {name: rate[is_open] for name, rate in rates.items()}
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -115,27 +136,10 @@ class Thresholds:
         rows = self.limits.rows
         return np.where(rows.labels == rows.positive, 1, -1).astype(np.float32)
 
-    def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
-        """Every threshold that parts the rows, from the highest, and the rates above it."""
-        order = np.argsort(-leads)
-        ordered = leads[order].astype(np.float64)
-        # Rows that differ by rounding alone would fall on either side when the model is served.
-        last = np.flatnonzero(-np.diff(ordered) > 4e-7 * np.abs(ordered[1:]))
-        found, false = self.limits.sides[:, order].cumsum(axis=1)[:, last]
-        return (ordered[last] + ordered[last + 1]) / 2, self.limits.rates_from(found, false)
-
     def best(self, leads: Floats) -> float:
-        """Among those within the limits or, if there is none, nearest to them."""
-        cuts, rates = self.cuts(leads)
+        cuts, metric = self.limits.open_cuts(leads)[0], self.limits.rows.goal.metric
         if not len(cuts):
             return 0.0
-        is_open = np.ones(len(cuts), dtype=bool)
-        for shortfall in (
-            *self.limits.shortfalls(rates),
-            *self.limits.shortfalls(rates, with_margin=True),
-        ):
-            is_open &= shortfall == shortfall[is_open].max()
-        cuts, metric = cuts[is_open], self.limits.rows.goal.metric
         if metric in ("sensitivity", "specificity"):
             return float(cuts[-1] if metric == "sensitivity" else cuts[0])
         # Close together among the highest scores, where a rare class's threshold lies.
@@ -170,7 +174,7 @@ class Thresholds:
         if (budget := rows.goal.max_alert_rate) is not None:
             # The model that is kept may have been refitted, and counting alerts needs no labels.
             leads = towards * np.diff(correction.apply(rows.features, rows.logits))[:, 0]
-            own, rates = self.cuts(leads)
+            own, rates = self.limits.cuts(leads)
             within = own[rates["alert rate"] <= budget + _ROUNDING]
             cut = within[-1] if len(within) and rows.mean(leads > cut) > budget + _ROUNDING else cut
         bias = correction.bias + towards * cut * np.array([0.5, -0.5])

@@ -80,8 +80,8 @@ def compare(
 ) -> CompareResult:
     """Run several methods on one data set, and judge them all on the same groups and test rows.
 
-    Each method stands alone: it may keep the original model, but never falls back on a threshold
-    shift. A method that needs attributes is left out under the knowledge 'none'.
+    Each method stands alone: it may keep the original model, but falls back on a threshold
+    shift only to meet a limit. A method that needs attributes is left out under the knowledge 'none'.
 
     Parameters
     ----------

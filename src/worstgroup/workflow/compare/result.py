@@ -144,6 +144,10 @@ class CompareResult:
         }
         if units.is_cost:
             more["worst_group_cost"] = [units.value(line.worst_group_accuracy) for line in lines]
+            deviations = (line.worst_group_deviation for line in lines)
+            more["worst_group_cost_deviation"] = [
+                d and d * units.goal.highest_cost for d in deviations
+            ]
         table = [{k: v for k, v in vars(x).items() if k not in ("goal", "limited")} for x in lines]
         return pl.DataFrame(table).with_columns(pl.Series(*column) for column in more.items())
 

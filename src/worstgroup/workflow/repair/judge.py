@@ -54,14 +54,16 @@ def judge(
     blocks = task.map_blocks(on_block, task.split.test)
     old, new, moved, *flags = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
 
-    def audited(logits: Floats) -> AuditResult:
+    def audited(auditor: Auditor, logits: Floats) -> AuditResult:
         scores = Scores(logits, "logits", task.model.reading.positive)
         return AuditResult.of(auditor.measure(logits.argmax(axis=1), scores))
 
-    rows, decided = auditor.rows, shifted(old, task.model.cut).argmax(axis=1)
+    decided = shifted(old, task.model.cut).argmax(axis=1)
+    for_shift, auditor = (auditor.given(decided, each.argmax(axis=1)) for each in (moved, new))
+    rows = auditor.rows
     before = AuditResult.of(auditor.measure(decided, _own_scores(task, old)))
     is_kept = choice.selection.chosen.source == "original"
-    after = before if is_kept else audited(new)
+    after = before if is_kept else audited(auditor, new)
     repaired_decides = decided if is_kept else new.argmax(axis=1)
     change = auditor.compare(decided, repaired_decides)
     return Judgement(
@@ -69,7 +71,7 @@ def judge(
         "groups" if rows.attributes else "classes",
         before,
         after,
-        audited(moved),
+        audited(for_shift, moved),
         change,
         _suspected(rows, flags, decided == rows.labels, repaired_decides == rows.labels),
         () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),

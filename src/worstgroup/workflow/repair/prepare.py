@@ -108,6 +108,8 @@ def prepare(
     subjects: Any = None,
     reference: Mapping[str, Value] | None = None,
 ) -> Task:
+    if features is None:
+        raise InputError("features is None. With scores alone, pass np.zeros((len(labels), 1)).")
     visible = named_columns(attributes)
     audited = visible if audit_attributes is None else named_columns(audit_attributes)
     require_aligned(
