@@ -3,6 +3,7 @@ from importlib.util import find_spec
 # Doctests import every module, and these need the torch extra.
 _NEED_TORCH = [
     "src/*/training/*",
+    "src/*/data/io/images.py",
     "src/*/models/networks/*",
     "src/*/export/torch_module.py",
     "src/*/workflow/embed/embed.py",

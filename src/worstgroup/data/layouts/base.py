@@ -14,7 +14,8 @@ from worstgroup.core.errors import InputError
 class Source:
     """Rows, and for each what a model reads: an image's path, or a tuple of one or two texts.
 
-    `label`, `attributes` and `grouping` are the layout's own, where it has them.
+    `label`, `attributes` and `grouping` are the layout's own, where it has them. `columns` are
+    those of `rows` that hold the inputs, if any do, and `folder` is where the images' paths start.
     """
 
     rows: pl.DataFrame
@@ -23,17 +24,27 @@ class Source:
     label: str | None = None
     attributes: tuple[str, ...] = ()
     grouping: str = "crossed"
+    columns: tuple[str, ...] = ()
+    folder: Path = Path()
 
 
-def image_paths(folder: Path, names: pl.Series) -> list[Path]:
-    """Absolute, so that a worker with another working folder finds them."""
+def image_source(
+    rows: pl.DataFrame,
+    folder: Path,
+    column: str,
+    label: str | None = None,
+    attributes: tuple[str, ...] = (),
+) -> Source:
+    """Its paths are absolute, so that a worker with another working folder finds them."""
+    names = rows[column]
     if names.null_count():
         raise InputError(
             f"{names.name!r} names no image in row {names.is_null().arg_max()} (counting from 0). "
             "Fill in or drop that row."
         )
     folder = folder.resolve()
-    return [folder / name for name in names.cast(pl.String)]
+    paths = [folder / name for name in names.cast(pl.String)]
+    return Source(rows, "image", paths, label, attributes, columns=(column,), folder=folder)
 
 
 def texts(columns: Iterable[pl.Series]) -> list[tuple[str, ...]]:

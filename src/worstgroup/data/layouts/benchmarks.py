@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from worstgroup.core.errors import InputError, listing
-from worstgroup.data.layouts.base import Source, image_paths, texts
+from worstgroup.data.layouts.base import Source, image_source, texts
 
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
 
@@ -45,7 +45,7 @@ def read_benchmark(path: Path) -> Source | None:
 def _waterbirds(file: Path) -> Source:
     """Waterbirds (Sagawa et al. 2020), and any copy in its layout."""
     rows = _read_columns(file, _WATERBIRDS_COLUMNS).with_columns(_NAMED_SPLIT)
-    return Source(rows, "image", image_paths(file.parent, rows["img_filename"]), "y", ("place",))
+    return image_source(rows, file.parent, "img_filename", "y", ("place",))
 
 
 def _celeba(file: Path) -> Source:
@@ -65,8 +65,9 @@ def _celeba(file: Path) -> Source:
     folder = file.parent / _CELEBA_IMAGES
     # Kaggle's archive holds the folder twice over.
     folder = folder / _CELEBA_IMAGES if (folder / _CELEBA_IMAGES).is_dir() else folder
-    images = image_paths(folder, rows["image_id"])
-    return Source(rows.with_columns(_NAMED_SPLIT), "image", images, "Blond_Hair", ("Male",))
+    return image_source(
+        rows.with_columns(_NAMED_SPLIT), folder, "image_id", "Blond_Hair", ("Male",)
+    )
 
 
 def _celeba_rows(attributes: Path, partition: Path) -> pl.DataFrame:
@@ -141,7 +142,7 @@ def _subpopbench(file: Path) -> Source:
         # Where SubpopBench's own loaders look.
         folders = (file.parent / _WATERBIRDS_IMAGES, file.parent / _CELEBA_IMAGES)
         folder = next(filter(Path.is_dir, folders), file.parent)
-        return Source(rows, "image", image_paths(folder, rows["filename"]), "y", ("a",))
+        return image_source(rows, folder, "filename", "y", ("a",))
     positions = rows["filename"].cast(pl.UInt32, strict=False)
     if positions.null_count():
         raise InputError(f"'filename' in {file} must hold row numbers. Generate the file again.")

@@ -9,11 +9,11 @@ from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import FilePath
 from worstgroup.data.io.cells import every_column, only
 from worstgroup.data.io.tables import find_column, read_table
-from worstgroup.data.layouts.base import Source, image_paths, texts
+from worstgroup.data.layouts.base import Source, image_source, texts
 from worstgroup.data.layouts.benchmarks import read_benchmark
 from worstgroup.data.validation.splits import SPLIT_NAMES
 
-__all__ = ["Source", "open_source", "table_source"]
+__all__ = ["Source", "open_source", "plain_column", "table_source"]
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 
@@ -58,14 +58,15 @@ def table_source(
     if text is not None and image is not None:
         raise InputError("A model reads text or images. Give --text or --image, not both.")
     if image is not None:
-        return Source(rows, "image", image_paths(folder, _plain_column(rows, image)))
+        return image_source(rows, folder, plain_column(rows, image).name)
     if text is not None:
         names = [text] if text_pair is None else [text, text_pair]
-        return Source(rows, "text", texts(_plain_column(rows, name) for name in names))
+        columns = [plain_column(rows, name) for name in names]
+        return Source(rows, "text", texts(columns), columns=tuple(c.name for c in columns))
     return Source(rows, "table")
 
 
-def _plain_column(rows: pl.DataFrame, name: str) -> pl.Series:
+def plain_column(rows: pl.DataFrame, name: str) -> pl.Series:
     column = find_column(rows, name)
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise InputError(f"{name!r} is of type {column.dtype}. Name a column of texts or paths.")
@@ -87,7 +88,7 @@ def _class_folders(path: Path) -> Source | None:
     )
     if is_split:
         rows = rows.with_columns(split=pl.Series(SPLIT_NAMES[f.parts[0].lower()] for f in kept))
-    return Source(rows, "image", image_paths(path, rows["path"]), "label")
+    return image_source(rows, path, "path", "label")
 
 
 def _images(folder: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from worstgroup.core.types import FilePath, Floats, Value
 from worstgroup.data.io.cells import IsUsed, every_column
 from worstgroup.data.io.files import digests, require_own_folder, surviving, writing_folder
 from worstgroup.data.io.tables import read_archive, read_table
+from worstgroup.data.layouts.sources import Source, plain_column
+from worstgroup.data.stores.media import Media, media_files, read_media, write_media
 from worstgroup.data.stores.shards import MANIFEST, StoredFeatures, write_array
 from worstgroup.data.validation.inputs import as_head
 
@@ -38,12 +40,16 @@ class Dataset:
         The model's last layer as `(weight, bias)`, if stored. Calling it on features gives logits.
     classes : list or None
         The class of each of the head's outputs, if stored. Otherwise they are in sorted order.
+    media : Media or None
+        Where the rows' images or texts are, if `embed` recorded it. `media.inputs(rows)` gives
+        each row's image path, or a tuple of its one or two texts.
     """
 
     rows: pl.DataFrame
     features: Any = None
     head: Head | None = None
     classes: list[Value] | None = None
+    media: Media | None = None
 
     def __repr__(self) -> str:
         features = "no" if self.features is None else f"{self.features.shape[1]:,}"
@@ -70,7 +76,7 @@ def open_store(path: FilePath) -> Dataset:
     Returns
     -------
     Dataset
-        With `features` and `rows`, and `head` and `classes` if they are stored.
+        With `features` and `rows`, and `head`, `classes` and `media` if they are stored.
 
     Raises
     ------
@@ -111,9 +117,18 @@ def open_store(path: FilePath) -> Dataset:
             f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
             "Write both from the same rows."
         )
-    if not (folder / HEAD).exists():
-        return Dataset(rows, features)
-    return Dataset(rows, features, *_read_head(folder / HEAD))
+    head, classes = _read_head(folder / HEAD) if (folder / HEAD).exists() else (None, None)
+    return Dataset(rows, features, head, classes, read_media(folder, rows))
+
+
+def with_media(data: Dataset, *, text: str | None, image: str | None, folder: Path) -> Dataset:
+    """With the texts or images that a column names, if one is given. Paths start from `folder`."""
+    if text is not None and image is not None:
+        raise InputError("Rows are shown by text or by image. Give --text or --image, not both.")
+    if (name := image if text is None else text) is None:
+        return data
+    table = plain_column(data.rows, name).cast(pl.String).to_frame()
+    return replace(data, media=Media("image" if text is None else "text", table, folder.resolve()))
 
 
 def write_store(
@@ -123,12 +138,15 @@ def write_store(
     head: Head | None = None,
     classes: Sequence[Value] | None = None,
     *,
+    source: Source | None = None,
     overwrite: bool = False,
 ) -> None:
     """Replaces only a store that is as this function wrote it."""
     own_files = store_files(surviving(folder))
     require_own_folder(surviving(folder), own_files, is_as_written, overwrite=overwrite)
     with writing_folder(folder, own_files) as new:
+        if source is not None:
+            write_media(source, new, folder)
         fill_store(new, shards, rows, head, classes)
 
 
@@ -168,7 +186,7 @@ def is_as_written(folder: Path) -> bool:
 def store_files(folder: Path) -> frozenset[str]:
     """The names that belong to a store in `folder`."""
     shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
-    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards})
+    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards, *media_files(folder)})
 
 
 def _receipt(folder: Path, columns: list[str]) -> str:

@@ -13,13 +13,14 @@ import torch
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.data.executors import in_order
+from worstgroup.data.io.images import read_image
 from worstgroup.models.networks.agreement import (
     TRIAL_TEXTS,
     checked,
     of_all_lengths,
     with_harmless_padding,
 )
-from worstgroup.models.networks.collate import Images, Texts, read_image
+from worstgroup.models.networks.collate import Images, Texts
 from worstgroup.models.networks.features import Extracted, Extractor, choose_device, digest, place
 from worstgroup.models.networks.outputs import outputs_of
 from worstgroup.models.networks.pretrained import load_pretrained

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image, ImageOps
 from torch import Tensor
 
-from worstgroup.core.errors import InputError
+from worstgroup.data.io.images import read_image
 
 
 @dataclass(frozen=True)
@@ -40,18 +38,3 @@ class Texts:
             blank = self.processor.eos_token or self.processor.unk_token or ""
             rows = [row if any(row) else (blank, *row[1:]) for row in rows]
         return self.processor(*map(list, zip(*rows, strict=True)), truncation=True, **options)
-
-
-def read_image(path: Path) -> Image.Image:
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I;16"):
-                # Pillow would clip at 255, which turns a 16-bit radiograph white.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"Cannot read the image {path} ({reason}). Replace it, or drop its row."
-        ) from error

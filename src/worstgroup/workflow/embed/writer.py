@@ -43,6 +43,8 @@ class Embedded(Dataset):
         The model's last layer, if it was kept.
     classes : list or None
         The class of each of the head's outputs. None means sorted order.
+    media : Media or None
+        Where the rows' images or texts are. A DataLoader does not say.
     notes : tuple of str
         What was decided, such as whether the head was kept.
     label : str or None
@@ -139,7 +141,8 @@ class StoreWriter:
             done.head, done.outputs, rows, label, self.wants_head, self.threshold
         )
         self.require_free(rows, self.parts.shards(done.keys), [head])
-        write_store(self.out, self.parts.shards(done.keys), rows, head, classes, overwrite=True)
+        shards = self.parts.shards(done.keys)
+        write_store(self.out, shards, rows, head, classes, source=done.source, overwrite=True)
         self.parts.remove()
         reused = [f"Reused {done.resumed_rows:,} rows that were done."] if done.resumed_rows else []
         return Embedded(
