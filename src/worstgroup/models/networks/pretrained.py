@@ -5,7 +5,7 @@ With it comes the tokenizer or image processor, which turns raw inputs into its 
 
 import json
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,6 +90,18 @@ def load_as_saved(name: str, *, allow_pickle: bool) -> Any:
         if kind is None:
             raise ValueError("its config names no architecture of transformers.")
         return _read_weights(kind, name, config, allow_pickle, to_train=False)
+
+
+def load_to_ask(
+    name: str, kind: str, choose: Callable[[Any], Any], advice: str, *, allow_pickle: bool
+) -> tuple[Any, Texts, Images | None]:
+    """A model that reads words, and perhaps images. `choose` gives its class from its config."""
+    with _loading(name, f"a model that answers in words about {kind}s", advice) as config:
+        module = _read_weights(choose(config), name, config, allow_pickle, to_train=False)
+        reader = module.text_model if kind == "image" else module
+        texts = _texts(_read_tokenizer(name), reader, None, to_train=True)
+        images = Images(_read_image_processor(name)) if kind == "image" else None
+    return module.eval(), texts, images
 
 
 def processor_for(module: Any, *, download: bool) -> Any:
