@@ -5,11 +5,13 @@ from typer import Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
 from worstgroup.report.text import printable
 
 
 def discover(
     given: options.Scored,
+    showing: options.Showing,
     predictions: options.Predictions = None,
     columns: Annotated[
         list[str] | None, options.columns("The columns to search. Default: the rest.")
@@ -24,6 +26,12 @@ def discover(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's slice, for repair to use.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an HTML page that shows each slice.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Load --words even if it is not safetensors.")
+    ] = False,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -31,22 +39,42 @@ def discover(
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_summary, show_table
+    from worstgroup.data.io.files import require_apart
     from worstgroup.data.io.tables import require_table_place, write_table
-    from worstgroup.workflow.discover.result import HEADINGS, cells, summarise
+    from worstgroup.report.galleries import disclosure
+    from worstgroup.report.pages import require_page_place, write_page
+    from worstgroup.workflow.discover.result import (
+        HEADINGS,
+        cells,
+        discovery_page,
+        galleries_of,
+        summarise,
+    )
     from worstgroup.workflow.files import slices
     from worstgroup.workflow.files.roles import read_to_discover
 
     if out is not None:
         require_table_place(out, slices.is_slice_table, given.data, overwrite=overwrite)
+    if report is None:
+        showing.refuse("without a report. Add --report FILE")
+    else:
+        if out is not None and out.resolve() == report.resolve():
+            raise InputError(f"--out and --report both name {out}. Give each a file of its own.")
+        require_apart(report, *filter(None, [given.data, showing.word_list]))
+        require_page_place(report, overwrite=overwrite)
     roles = given.roles(
         features=options.names(columns),
         ignore=options.names(ignore),
         id=id_,
         predictions=predictions,
     )
-    with progress_bar():
+    with progress_bar() as progress:
         dataset = read_to_discover(given.data, roles, None if out is None else seed)
         arguments = slices.discovery_arguments(dataset, roles) | given.arguments(dataset)
+        viewer = None
+        if report is not None:
+            shown = roles.features, roles.ignore
+            viewer = showing.viewer(dataset, given.data, *shown, allow_pickle, progress)
         if rules:
             arguments["features"] = None
         lacks_model = not given.scores and dataset.head is None
@@ -56,6 +84,9 @@ def discover(
             # 'train' here is for a model that repair would fit; the user's own never saw them.
             arguments["split"] = drawn.replace("train", "adapt")
         result = wg.discover(**arguments, random_state=seed)
+        galleries = galleries_of(result, viewer)
+    if report is not None:
+        write_page(discovery_page(result, galleries), report, overwrite=overwrite)
 
     command = None
     if out is not None:
@@ -89,11 +120,18 @@ def discover(
             positive=None if lacks_model else given.positive,
         )
     if as_json:
-        print_json(result.to_dict() | ({"out": str(out), "next": command} if command else {}))
+        found = result.to_dict() | ({"report": str(report)} if report else {})
+        for entry, gallery in zip(found["slices"], galleries, strict=False):
+            if (words := gallery.words) is not None:
+                sides = {"more": words.more, "less": words.less}
+                entry["words"] = {side: [w.text for w in each] for side, each in sides.items()}
+        print_json(found | ({"out": str(out), "next": command} if command else {}))
         return
     if result.slices:
         show_table(HEADINGS, [cells(found) for found in result.slices])
-    show_summary(summarise(result), result.notes)
+    show_summary(summarise(result, galleries), result.notes)
+    if report is not None:
+        say(f"\nThe report is {report}" + (f"\n{disclosure(galleries)}" if galleries else ""))
     if drawn is not None:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
     if command is not None:

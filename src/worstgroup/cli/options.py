@@ -12,7 +12,7 @@ import io
 import json
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import Parameter, Signature, signature
 from itertools import chain
 from pathlib import Path
@@ -25,6 +25,7 @@ from worstgroup.core.errors import InputError
 if TYPE_CHECKING:
     from worstgroup.data.stores.store import Dataset
     from worstgroup.workflow.files.roles import Roles
+    from worstgroup.workflow.show.viewer import Viewer
 
 
 def column(help: str, *flag: str) -> Any:
@@ -214,6 +215,56 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     vars(run)["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
+
+
+def _shown(help: str, *flag: str, metavar: str | None = None) -> Any:
+    return Option(*flag, metavar=metavar, help=help, rich_help_panel="Rows in the report")
+
+
+@dataclass(kw_only=True)
+class Showing:
+    """How a report shows rows: for discover and repair."""
+
+    no_rows: Annotated[bool, _shown("Put no pictures, texts or cells in it.", "--no-rows")] = False
+    text: Annotated[str | None, _shown("Show rows by these texts.", metavar="COL")] = None
+    image: Annotated[str | None, _shown("Show rows by these image paths.", metavar="COL")] = None
+    words: Annotated[
+        str | None, _shown("An image-text model, to name groups of images.", metavar="MODEL")
+    ] = None
+    word_list: Annotated[
+        Path | None, _shown("Its words, one a line. Default: a general list.", metavar="FILE")
+    ] = None
+
+    def refuse(self, reason: str) -> None:
+        """Any option that needs rows to be shown."""
+        for name in ("text", "image", "words", "word_list"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--{name.replace('_', '-')} has no effect {reason}.")
+
+    def viewer(
+        self,
+        dataset: "Dataset",
+        path: Path,
+        named: Sequence[str],
+        ignored: Sequence[str],
+        allow_pickle: bool,
+        progress: Callable[[str, int, int], None],
+    ) -> "Viewer | None":
+        """A table is shown by its `named` columns, or else by all but the `ignored`."""
+        from worstgroup.data.io.cells import only
+        from worstgroup.workflow.show.viewer import as_viewer, images_folder
+
+        if self.no_rows:
+            self.refuse("beside --no-rows. Leave one of them out")
+            return None
+        options = self.text, self.image, self.words, self.word_list, allow_pickle
+        viewer = as_viewer(dataset, *options, folder=images_folder(path), progress=progress)
+        assert viewer is not None
+        if viewer.data.media is not None:
+            return viewer
+        is_named, is_ignored = only(*named), only(*ignored)
+        kept = [n for n in dataset.rows.columns if (is_named(n) if named else not is_ignored(n))]
+        return replace(viewer, data=replace(viewer.data, rows=dataset.rows[:, kept]))
 
 
 def names(values: list[str] | str | None) -> list[str]:

@@ -10,6 +10,7 @@ from worstgroup.cli.console import print_json, progress_bar, say
 def repair(
     given: options.Repairable,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
+    showing: options.Showing,
     audit_attributes: options.AuditAttributes = None,
     groups: Annotated[
         Path | None,
@@ -53,6 +54,8 @@ def repair(
         dataset, arguments = given.read(
             seed, groups, audit_attributes=options.names(audit_attributes), id=id_
         )
+        columns = options.names(given.features), options.names(given.ignore)
+        viewer = showing.viewer(dataset, given.data, *columns, given.allow_pickle, progress)
         result = wg.repair(
             **arguments,
             method=chosen,
@@ -62,7 +65,7 @@ def repair(
             progress=progress,
             executor=scheduler,
         )
-    result.save(out, overwrite=overwrite)
+        result.save(out, show=viewer, overwrite=overwrite)
     if spread_out is not None:
         write_table(spread_table(result), spread_out)
     if as_json:
@@ -70,3 +73,5 @@ def repair(
     else:
         show_repair(result)
     say(f"\nSaved in {out}. The report is {out / REPORT}")
+    if viewer is not None and result.suspected:
+        say("It shows some of your rows. To leave them out, pass --no-rows.")

@@ -1,6 +1,7 @@
 """The self-contained pages, in which users' text is only ever text."""
 
 import html
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from worstgroup.data.io.files import require_own_file, writing_file
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.report import tables, units
+from worstgroup.report.galleries import Gallery, disclosure
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
 from worstgroup.report.summary import summarise_audit, summarise_repair
@@ -45,7 +47,8 @@ def _calibration(curves: dict[str, tuple[ScoreMetrics, ...]]) -> str | None:
     return figures.calibration({name: each for name, each in curves.items() if each})
 
 
-def repair_page(record: RepairRecord) -> str:
+def repair_page(record: RepairRecord, galleries: Sequence[Gallery] = ()) -> str:
+    """`galleries` are of the first suspected groups."""
     # Matplotlib is slow to import, and most repairs in a script never draw anything.
     from worstgroup.report import figures
 
@@ -64,6 +67,7 @@ def repair_page(record: RepairRecord) -> str:
         "repair.html",
         summary=summarise_repair(record),
         record=record,
+        galleries=galleries,
         units=Units(record.selection.goal),
         groups=group_changes(record.before, record.after, record.change),
         audits=audits,
@@ -99,6 +103,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "disclosure": disclosure,
         "percent": units.percent,
         "span": units.span,
         "thousands": "{:,}".format,

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from worstgroup.core.types import Value
+import numpy as np
+
+from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.score_metrics import ScoreMetrics
@@ -14,6 +16,9 @@ from worstgroup.methods.selection.choice import Selection
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
 # Only runs of format version 1 hold "inferred groups".
 JudgedOn: TypeAlias = Literal["groups", "inferred groups", "classes"]
+
+MOST_SHOWN = 12
+_SAMPLED = 400  # of each side: enough texts to tell a term in a tenth of them from a rare one
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,30 @@ class Mistake:
 HeavyRow = Mistake  # the name in pickles of fitted estimators
 
 
+@dataclass(frozen=True, repr=False)
+class RowSample:
+    """Row numbers in a random order: of a group, and of the rest of its class.
+
+    The base model is `wrong` on those among the first few of each. The data has `total` rows.
+    """
+
+    inside: tuple[int, ...]
+    outside: tuple[int, ...]
+    wrong: tuple[int, ...]
+    total: int
+
+    @classmethod
+    def draw(
+        cls, numbers: Ints, inside: Mask, in_class: Mask, wrong: Mask, total: int
+    ) -> "RowSample":
+        # In one order for all groups, so that they share rows and a model sees fewer images.
+        order = np.random.default_rng(0).permutation(len(numbers))
+        sides = [order[side[order]][:_SAMPLED] for side in (inside, in_class & ~inside)]
+        first = np.concatenate([side[:MOST_SHOWN] for side in sides])
+        own, others, missed = (tuple(numbers[r].tolist()) for r in (*sides, first[wrong[first]]))
+        return cls(own, others, missed, total)
+
+
 @dataclass(frozen=True)
 class Suspected:
     """An inferred group's accuracy on the test rows. It may guide a repair, but never a verdict."""
@@ -45,6 +74,7 @@ class Suspected:
     size: int
     before: float
     after: float
+    rows: RowSample | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

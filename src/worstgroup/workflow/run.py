@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from worstgroup.core.correction import Correction, Head, Prototypes
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Ints, Value
 from worstgroup.data.io.files import require_own_folder, surviving, writing_folder
 from worstgroup.evaluation.audit import NO_KNOWN_GROUP
@@ -21,6 +21,7 @@ from worstgroup.models.base import BaseModel, BaseSpec
 from worstgroup.report.pages import is_report, repair_page
 from worstgroup.report.record import RepairRecord
 from worstgroup.workflow.audit import AuditResult
+from worstgroup.workflow.show.viewer import Viewer
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -64,8 +65,23 @@ def require_run_place(path: Path, *, overwrite: bool = False) -> None:
     require_own_folder(path, RUN_FILES, _is_run, overwrite=overwrite)
 
 
-def write_run(run: Run, path: Path, *, overwrite: bool = False) -> None:
+def report_of(run: Run, viewer: Viewer | None) -> str:
+    """Only the report holds the rows that `viewer` shows."""
+    if viewer is None:
+        return repair_page(run)
+    galleries = viewer.galleries([group.rows for group in run.suspected])
+    if run.suspected and not galleries:
+        warn("This run was saved without its suspected groups' rows. Repair again to see them.")
+    elif viewer.model is not None and not galleries:
+        warn("The repair has no suspected groups, so there was nothing to find words for.")
+    return repair_page(run, galleries)
+
+
+def write_run(
+    run: Run, path: Path, viewer: Viewer | None = None, *, overwrite: bool = False
+) -> None:
     require_run_place(path, overwrite=overwrite)
+    report = report_of(run, viewer)
     document = _Document(FORMAT_VERSION, run._base.spec, run._record())
     layers = [*run._base.hidden, *([] if run._base.head is None else [run._base.head])]
     base = {
@@ -78,7 +94,7 @@ def write_run(run: Run, path: Path, *, overwrite: bool = False) -> None:
         _write_arrays(folder / CORRECTION, vars(run.correction))
         _write_arrays(folder / BASE, base)
         _write_arrays(folder / ROWS, {stage: _as_bits(rows) for stage, rows in run.rows.items()})
-        (folder / REPORT).write_bytes(repair_page(run).encode())
+        (folder / REPORT).write_bytes(report.encode())
 
 
 def read_run(path: Path) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from worstgroup.core.types import ArrayLike, Frame, Ints, Mask, Value, dense
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
     as_column,
+    count_rows,
     is_wide_and_sparse,
     require_aligned,
     take_rows,
@@ -23,6 +24,7 @@ from worstgroup.models.base import as_inputs
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.view import SPARSE_RANK
+from worstgroup.report.record import RowSample
 from worstgroup.workflow.discover.clusters import Cluster, cluster_members, search_clusters
 from worstgroup.workflow.discover.result import DiscoveryResult, Slice, Trait
 from worstgroup.workflow.discover.rows import SearchRows, read_rows
@@ -140,7 +142,7 @@ def discover(
 
     candidates = _rules(searched) if features is None else search_clusters(searched, rng)
     best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
-    slices = tuple(_confirmed(best, fresh))
+    slices = tuple(_confirmed(best, fresh, searched, count_rows(labels, "labels")))
     return DiscoveryResult(
         slices,
         accuracy=accuracy,
@@ -168,17 +170,28 @@ def _rules(rows: SearchRows) -> Iterator[Candidate]:
             yield score, label, rule
 
 
-def _confirmed(candidates: Sequence[Candidate], rows: SearchRows) -> Iterator[Slice]:
-    """The candidates that hold up on `rows`, least accurate first."""
-    labels = [label for _, label, _ in candidates]
+def _members(candidates: Sequence[Candidate], rows: SearchRows) -> list[Mask]:
     definitions = [definition for _, _, definition in candidates]
     covered = [d.holds(rows.table) for d in definitions if isinstance(d, Rule)] or cluster_members(
         [d for d in definitions if isinstance(d, Cluster)], rows.all_features, rows.numbers
     )
-    members = [m & (rows.labels == label) for m, label in zip(covered, labels, strict=True)]
+    return [
+        m & (rows.labels == label) for m, (_, label, _) in zip(covered, candidates, strict=True)
+    ]
+
+
+def _confirmed(
+    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, total: int
+) -> Iterator[Slice]:
+    """The candidates that hold up on `rows`, least accurate first."""
+    labels = [label for _, label, _ in candidates]
+    definitions = [definition for _, _, definition in candidates]
+    members = _members(candidates, rows)
     wrong, is_rule = rows.wrong, rows.all_features is None
     errors = Errors(wrong, rows.weights, rows.subjects)
     p_values = confirm(members, labels, rows.labels, errors)
+    # Rows to show come from both halves, since a small slice has few enough to find words in.
+    seen = dict(zip(p_values, _members([candidates[j] for j in p_values], searched), strict=True))
     for rank, j in enumerate(sorted(p_values, key=lambda j: errors.accuracy(members[j])), start=1):
         inside, in_class = members[j], rows.labels == labels[j]
         missed, size = np.array(errors.counts(inside))
@@ -195,6 +208,13 @@ def _confirmed(candidates: Sequence[Candidate], rows: SearchRows) -> Iterator[Sl
             examples=_examples(rows, np.flatnonzero(inside & wrong)),
             traits=traits,
             _definition=definitions[j],
+            _rows=RowSample.draw(
+                np.append(rows.numbers, searched.numbers),
+                np.append(inside, seen[j]),
+                np.append(in_class, searched.labels == labels[j]),
+                np.append(wrong, searched.wrong),
+                total,
+            ),
         )
 
 

@@ -1,14 +1,16 @@
 """What `discover` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import ArrayLike, Frame, Mask, Value
+from worstgroup.core.types import ArrayLike, FilePath, Frame, Mask, Value
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
     count_rows,
@@ -19,10 +21,14 @@ from worstgroup.data.validation.inputs import (
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import Rule
 from worstgroup.models.base import as_inputs
+from worstgroup.report.galleries import Gallery
+from worstgroup.report.pages import render, require_page_place, write_page
+from worstgroup.report.record import RowSample
 from worstgroup.report.summary import Summary
 from worstgroup.report.units import percent, span
 from worstgroup.workflow.discover.clusters import Cluster, cluster_members
 from worstgroup.workflow.discover.rows import rule_members
+from worstgroup.workflow.show.viewer import Shown, Viewer, as_viewer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,6 +104,7 @@ class Slice:
     examples: tuple[Value | None, ...]
     traits: tuple[Trait, ...]
     _definition: Rule | Cluster = field(compare=False)
+    _rows: RowSample | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -238,6 +245,51 @@ class DiscoveryResult:
         """
         return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
 
+    def save_report(
+        self,
+        path: FilePath,
+        *,
+        show: Shown | None = None,
+        text: str | None = None,
+        image: str | None = None,
+        words: FilePath | None = None,
+        word_list: Sequence[str] | FilePath | None = None,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the slices as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        show : store, frame or path, optional
+            The rows that `discover` was given, in the same order. The page then holds some
+            pictures, texts or cells of each slice. By default it holds none.
+        text, image : str, optional
+            The column of `show` that holds texts or image paths. A store from `embed` knows.
+        words : str or path, optional
+            An image-text model, such as SigLIP or CLIP, to rank words for images.
+        word_list : list of str or path, optional
+            The words that it ranks, or a file with one a line. Default: a general list.
+        allow_pickle : bool, default False
+            Load that model even if its weights are not safetensors.
+        overwrite : bool, default False
+            Replace even what is no earlier report.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     found.save_report(f"{folder}/slices.html", show=table)
+        """
+        require_page_place(Path(path), overwrite=overwrite)
+        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
+        write_page(discovery_page(self, galleries_of(self, viewer)), path, overwrite=overwrite)
+
     def to_frame(self) -> pl.DataFrame:
         """The slices as a table.
 
@@ -310,15 +362,36 @@ class DiscoveryResult:
         )
 
 
-def summarise(result: DiscoveryResult) -> Summary:
+def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery]:
+    """Of the first slices."""
+    slices = result.slices[:_DETAILED]
+    rules = [s._definition for s in slices if isinstance(s._definition, Rule)]
+    columns = [condition.column for rule in rules for condition in rule.conditions]
+    return [] if viewer is None else viewer.galleries([s._rows for s in slices], columns)
+
+
+def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str:
+    return render(
+        "discovery.html",
+        summary=summarise(result, galleries),
+        result=result,
+        galleries=galleries,
+        headings=HEADINGS,
+        lines=[cells(found) for found in result.slices],
+    )
+
+
+def summarise(result: DiscoveryResult, galleries: Sequence[Gallery] = ()) -> Summary:
     count = len(result.slices)
     subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
     headline = (
         f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
         f"on {result.confirmation_rows:,} confirmation rows"
     )
+    words = {n: f"{each.words} " for n, each in enumerate(galleries, start=1) if each.words}
     detailed = enumerate(result.slices[:_DETAILED], start=1)
-    return Summary(headline, {f"Slice {n}": f"{s.name}. {_remarks(s)}" for n, s in detailed})
+    answers = {f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s)}" for n, s in detailed}
+    return Summary(headline, answers)
 
 
 def cells(found: Slice) -> list[str]:

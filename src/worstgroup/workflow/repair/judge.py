@@ -19,10 +19,12 @@ from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.group_inference.cuts import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.view import View, shifted
-from worstgroup.report.record import JudgedOn, Suspected
+from worstgroup.report.record import JudgedOn, RowSample, Suspected
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.repair.prepare import Task
 from worstgroup.workflow.repair.sample import Sample
+
+_SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def judge(
         after,
         audited(for_shift, moved),
         change,
-        _suspected(rows, flags, decided == rows.labels, repaired_decides == rows.labels),
+        _suspected(task, rows, flags, decided == rows.labels, repaired_decides == rows.labels),
         () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),
     )
 
@@ -109,7 +111,9 @@ def _own_scores(task: Task, logits: Floats) -> Scores:
     return Scores(logits, "logits", reading.positive)
 
 
-def _suspected(rows: Rows, flags: list[Mask], before: Mask, after: Mask) -> tuple[Suspected, ...]:
+def _suspected(
+    task: Task, rows: Rows, flags: list[Mask], before: Mask, after: Mask
+) -> tuple[Suspected, ...]:
     """The parts of classes that did worse than the rest of their class, the worst first."""
     if not flags:
         return ()
@@ -123,11 +127,15 @@ def _suspected(rows: Rows, flags: list[Mask], before: Mask, after: Mask) -> tupl
     groups = groups.select(groups.sizes >= SMALLEST_CELL)
     classes = rows.class_groups
     usual = dict(zip((key.label for key in classes.keys), classes.means(before), strict=True))
-    found = (
-        Suspected(key.name, int(size), float(old), float(new))
-        for key, size, old, new in zip(
-            groups.keys, groups.sizes, groups.means(before), groups.means(after), strict=True
-        )
-        if key.label is not None and old < usual[key.label] - 1e-9
-    )
-    return tuple(sorted(found, key=lambda group: group.before))
+    old, new, members = groups.means(before), groups.means(after), groups.members()
+    found: list[Suspected] = []
+    for j in np.argsort(old, kind="stable"):
+        key, sample = groups.keys[j], None
+        if key.label is None or not old[j] < usual[key.label] - 1e-9:
+            continue
+        if len(found) < _SUSPECTED_SHOWN:
+            sides = np.isin(rows.all_rows, members[j]), rows.labels == rows.classes.index(key.label)
+            sample = RowSample.draw(task.split.test, *sides, ~before, len(task.rows))
+        size = int(groups.sizes[j])
+        found.append(Suspected(key.name, size, float(old[j]), float(new[j]), sample))
+    return tuple(found)

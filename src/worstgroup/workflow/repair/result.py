@@ -1,6 +1,6 @@
 """The repaired model, with what was found about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,13 +26,14 @@ from worstgroup.data.executors import executor_for
 from worstgroup.data.validation.inputs import as_frame, count_rows, require_aligned
 from worstgroup.models.base import as_inputs, require_same_width
 from worstgroup.models.scores import are_probabilities
-from worstgroup.report.pages import framed, repair_page, write_page
+from worstgroup.report.pages import framed, repair_page, require_page_place, write_page
 from worstgroup.report.summary import summarise_repair
 from worstgroup.report.tables import group_changes
 from worstgroup.report.units import Units
 from worstgroup.workflow.audit import AuditResult, plot_groups
 from worstgroup.workflow.export import export, merge_into
-from worstgroup.workflow.run import Run, read_run, write_run
+from worstgroup.workflow.run import Run, read_run, report_of, write_run
+from worstgroup.workflow.show.viewer import Shown, as_viewer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -290,15 +291,31 @@ class RepairResult(Run):
         >>> result.to_dict()["method"]
         'threshold'
         """
-        return plain_data(self._record())
+        found = plain_data(self._record())
+        for group in found["suspected"]:
+            del group["rows"]  # hundreds of numbers, which only the report needs
+        return found
 
-    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+    def save(
+        self,
+        path: FilePath,
+        *,
+        show: Shown | None = None,
+        text: str | None = None,
+        image: str | None = None,
+        words: FilePath | None = None,
+        word_list: Sequence[str] | FilePath | None = None,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+    ) -> None:
         """Write a run folder with its report, for `load` to open.
 
         Parameters
         ----------
         path : path
             The folder.
+        show, text, image, words, word_list, allow_pickle
+            As in `save_report`. Of the run's files, only the report holds the rows shown.
         overwrite : bool, default False
             Replace even what is no earlier run.
 
@@ -312,15 +329,38 @@ class RepairResult(Run):
         >>> with TemporaryDirectory() as folder:
         ...     result.save(f"{folder}/run")
         """
-        write_run(self, Path(path), overwrite=overwrite)
+        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
+        write_run(self, Path(path), viewer, overwrite=overwrite)
 
-    def save_report(self, path: FilePath, *, overwrite: bool = False) -> None:
+    def save_report(
+        self,
+        path: FilePath,
+        *,
+        show: Shown | None = None,
+        text: str | None = None,
+        image: str | None = None,
+        words: FilePath | None = None,
+        word_list: Sequence[str] | FilePath | None = None,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+    ) -> None:
         """Write the report alone, as one self-contained HTML page.
 
         Parameters
         ----------
         path : path
             The file.
+        show : store, frame or path, optional
+            The rows that `repair` was given, in the same order. The page then holds some pictures,
+            texts or cells of each suspected group. By default it holds none.
+        text, image : str, optional
+            The column of `show` that holds texts or image paths. A store from `embed` knows.
+        words : str or path, optional
+            An image-text model, such as SigLIP or CLIP, to rank words for images.
+        word_list : list of str or path, optional
+            The words that it ranks, or a file with one a line. Default: a general list.
+        allow_pickle : bool, default False
+            Load that model even if its weights are not safetensors.
         overwrite : bool, default False
             Replace even what is no earlier report.
 
@@ -334,7 +374,9 @@ class RepairResult(Run):
         >>> with TemporaryDirectory() as folder:
         ...     result.save_report(f"{folder}/repair.html")
         """
-        write_page(repair_page(self), path, overwrite=overwrite)
+        require_page_place(Path(path), overwrite=overwrite)
+        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
+        write_page(report_of(self, viewer), path, overwrite=overwrite)
 
     def to_frame(self) -> pl.DataFrame:
         """What happened to each group on the test rows, the worst before the repair first.

@@ -1,0 +1,1 @@
+"""Show a slice or suspected group by its own rows, and find words for it."""
