@@ -17,6 +17,9 @@ from .workflow.compare.compare import compare as compare
 from .workflow.discover.discover import discover as discover
 from .workflow.discover.result import DiscoveryResult as DiscoveryResult
 from .workflow.embed.embed import embed as embed
+from .workflow.label.label import label as label
+from .workflow.label.result import Labels as Labels
+from .workflow.label.result import load_labels as load_labels
 from .workflow.repair.repair import repair as repair
 from .workflow.repair.result import RepairResult as RepairResult
 from .workflow.repair.result import load as load

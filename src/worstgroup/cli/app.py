@@ -2,7 +2,18 @@
 
 import typer
 
-from worstgroup.cli import audit, compare, demo, discover, embed, export, predict, repair, train
+from worstgroup.cli import (
+    audit,
+    compare,
+    demo,
+    discover,
+    embed,
+    export,
+    label,
+    predict,
+    repair,
+    train,
+)
 from worstgroup.cli.console import guarded
 from worstgroup.cli.options import flattened
 
@@ -18,6 +29,7 @@ for command in (
     demo.demo,
     audit.audit,
     discover.discover,
+    label.label,
     repair.repair,
     predict.predict,
     compare.compare,

@@ -89,6 +89,7 @@ def audit(
     against_threshold: Annotated[
         float | None, Option(metavar="X", help="Its threshold, if that is not --threshold.")
     ] = None,
+    labels: options.Labelled = None,
     reference: options.Reference = None,
     report: Report = None,
     overwrite: options.Overwrite = False,
@@ -108,8 +109,9 @@ def audit(
         require_page_place(report, overwrite=overwrite)
     roles = given.roles(predictions=predictions, against=options.names(against))
     dataset = read_to_audit(given.data, roles)
+    arguments = audit_arguments(dataset, roles) | given.arguments(dataset)
     result = wg.audit(
-        **(audit_arguments(dataset, roles) | given.arguments(dataset)),
+        **(arguments | options.labelled(labels, arguments, dataset)),
         reference=options.references(reference, dataset.rows),
         against=select(dataset, roles.against),
         against_threshold=against_threshold,

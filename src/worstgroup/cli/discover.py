@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -120,7 +120,7 @@ def discover(
             positive=None if lacks_model else given.positive,
         )
     if as_json:
-        found = result.to_dict() | ({"report": str(report)} if report else {})
+        found: dict[str, Any] = result.to_dict() | ({"report": str(report)} if report else {})
         for entry, gallery in zip(found["slices"], galleries, strict=False):
             if (words := gallery.words) is not None:
                 sides = {"more": words.more, "less": words.less}

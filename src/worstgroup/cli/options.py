@@ -11,7 +11,7 @@ import functools
 import io
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import Parameter, Signature, signature
 from itertools import chain
@@ -57,6 +57,9 @@ Bin = Annotated[
         metavar="COL=N|COL=EDGE,EDGE",
         help="Bin a numeric attribute; 'age=50,' is one edge.",
     ),
+]
+Labelled = Annotated[
+    Path | None, Option("--labels", metavar="LABELS", help="The folder that `label` wrote.")
 ]
 Reference = Annotated[
     list[str] | None,
@@ -289,6 +292,31 @@ def repair_command(data: Path, **given: str | None) -> str:
     """The line to type next, with those options that have a value."""
     flags = [(f"--{name.replace('_', '-')}", value) for name, value in given.items() if value]
     return shlex.join(["worstgroup", "repair", str(data), *chain(*flags), "--out", "run"])
+
+
+def flags(given: Scored, **more: Any) -> Iterator[str]:
+    """The words that give these options again."""
+    yield str(given.data)
+    for name, value in (vars(given) | more).items():
+        if name != "data" and value is not None and value is not False:
+            for each in value if isinstance(value, list) else [value]:
+                yield f"--{name.replace('_', '-')}"
+                yield from [] if each is True else [str(each)]
+
+
+def labelled(path: Path | None, arguments: dict[str, Any], dataset: "Dataset") -> dict[str, Any]:
+    """The answers in a folder as the attributes, once it is clear that they are for these rows."""
+    if path is None:
+        return {}
+    import worstgroup as wg
+    from worstgroup.data.answers import Identity
+    from worstgroup.data.validation.inputs import read_labels
+
+    if arguments["attributes"] is not None:
+        raise InputError("--labels takes the place of --attributes. Give one of them.")
+    found = wg.load_labels(path)
+    found.identity.require(Identity.of(read_labels(arguments["labels"]), dataset.features))
+    return {"attributes": found}
 
 
 def pairs(values: list[str] | None, option: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ def repair(
     selection: Annotated[
         str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
     ] = None,
+    labels: options.Labelled = None,
     reference: options.Reference = None,
     spread_out: Annotated[
         Path | None,
@@ -57,7 +58,7 @@ def repair(
         columns = options.names(given.features), options.names(given.ignore)
         viewer = showing.viewer(dataset, given.data, *columns, given.allow_pickle, progress)
         result = wg.repair(
-            **arguments,
+            **(arguments | options.labelled(labels, arguments, dataset)),
             method=chosen,
             selection=selection,
             reference=options.references(reference, dataset.rows),

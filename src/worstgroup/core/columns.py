@@ -10,6 +10,7 @@ import numpy as np
 from worstgroup.core.types import Ints, Mask, Value
 
 UNKNOWN = -1
+MODEL_LABELLED = " (model-labelled)"  # ends the name of an attribute that a model answered for
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 

@@ -17,7 +17,7 @@ from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value, plain_data
 from worstgroup.evaluation.comparison import Comparison, Verdict, compare_outcomes
 from worstgroup.evaluation.gaps import FourFifths, Gap, measure_gaps, rate_of
-from worstgroup.evaluation.intervals import Estimate, Interval, exact_bounds, minimum_interval
+from worstgroup.evaluation.intervals import Estimate, Interval, minimum_interval
 from worstgroup.evaluation.score_metrics import (
     Part,
     ScoreMetrics,
@@ -201,7 +201,7 @@ class Auditor:
             accuracy_interval=minimum_interval(*overall.counts),
             worst_group=groups[worst].name,
             worst_group_accuracy=float(found.shares[worst]),
-            worst_group_interval=minimum_interval(*(each[counted] for each in found.counts)),
+            worst_group_interval=found.lowest(counted),
             worst_class_accuracy=float(rows.class_groups.means(is_right).min()),
             group_balanced_accuracy=float(found.shares[counted].mean()),
             train_weighted_accuracy=self._train_weighted(groups),
@@ -239,7 +239,7 @@ class Auditor:
     def _group_results(self, found: Estimate, is_right: Mask) -> tuple[GroupAccuracy, ...]:
         goal, fewest, unseen = self.rows.goal, self.rows.grouping.min_size, set(self.unseen)
         columns = [found.groups.sizes, found.groups.membership @ is_right, found.shares]
-        columns += exact_bounds(*found.counts)
+        columns += found.bounds()
         return tuple(
             GroupAccuracy(
                 key.name,
@@ -324,7 +324,7 @@ def _references(
         present = list(compress(attributes[name].values, attributes[name].counts() >= fewest))
         if (place := find_values([value], present)[0]) < 0:
             raise InputError(
-                f"Too few judged rows have {name} = {value!r}. The reference is one of {listing(present)}."
+                f"Too few judged rows have {name} = {value!r}. Name one of {listing(present)}."
             )
         found[name] = present[place]
     return found

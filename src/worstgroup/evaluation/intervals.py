@@ -18,6 +18,7 @@ from worstgroup.core.types import Floats, Ints, Mask
 Interval: TypeAlias = tuple[float, float]
 
 TAIL = 0.025
+_FIRST_STEP = 0.1  # of the tail
 _SLACK = 1.1  # weights and clusters need not multiply their effects in full
 UNSEEN = 0.25  # the rows of a group that each cell is taken to hide among its unasked ones
 
@@ -40,6 +41,28 @@ class Estimate:
     def counts(self) -> tuple[Floats, Floats]:
         """The hits and the size of a plain sample that would tell as much."""
         return self.shares * self.sizes, self.sizes
+
+    @property
+    def _is_estimated(self) -> bool:
+        return self.groups.subsample is not None and not self.groups.subsample.is_asked.all()
+
+    def bounds(self, tail: float = TAIL) -> tuple[Floats, Floats]:
+        """Exact ones or, where the variance already allows for rows that were missed, Wilson's."""
+        if not self._is_estimated:
+            return exact_bounds(*self.counts, tail)
+        hits, sizes = self.counts
+        _, low, high = wilson(hits, np.maximum(sizes, 1e-9), -special.ndtri(tail))
+        return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+    def lowest(self, among: Ints) -> Interval:
+        """As `minimum_interval`. A subsample's wide bounds spend no tail on groups far above the
+        rest, which a first step sets aside (Romano, Shaikh and Wolf 2014)."""
+        if not self._is_estimated:
+            return minimum_interval(*(each[among] for each in self.counts))
+        low = self.bounds(_FIRST_STEP * TAIL)[0][among]
+        rivals = among[low <= self.shares[among].min()]
+        top = self.bounds((1 - _FIRST_STEP) * TAIL / len(rivals))[1][rivals].min()
+        return float(self.bounds()[0][among].min()), float(top)
 
     @cached_property
     def sizes(self) -> Floats:

@@ -24,6 +24,7 @@ class Tuning:
     # Blank attributes.
     posterior_penalties: tuple[float, float] = (3e-2, 3e-6)  # the ends of a path
     sharpening: float = 2.0  # a rare value's chance is spread thinly; squaring gathers it
+    least_agreement: float = 0.8  # of the labelled rows, before a hidden cluster stands for them
 
     # Hidden clusters.
     starts: int = 6  # of EM, and components beyond the classes: with more, it drifts off the errors

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from worstgroup.core.columns import MODEL_LABELLED
 from worstgroup.evaluation.audit import AuditRecord, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.report.record import RepairRecord
@@ -12,9 +13,10 @@ _NAMED_LOSERS = 3
 _WIDE_INTERVAL = 0.2
 _AS_GOOD = 0.01  # in accuracy
 _COSTLY_AUROC = 0.02
-_WHAT_TO_LABEL = (
-    "label the attribute that you suspect on a few hundred test rows, drawn at random, and pass it "
-    "as audit_attributes"
+_WHAT_TO_LABEL = "label the attribute that you suspect on some test rows: `label` chooses them"
+_RESTS_ON_A_MODEL = (
+    " The groups rest on a model's answers, whose mistakes hide gaps. Have a person answer for "
+    "some of the same rows: `label` again, without the model."
 )
 
 
@@ -71,7 +73,9 @@ def summarise_audit(audit: AuditRecord) -> Summary:
         )
         advice = _on_new_model(audit, change)
     answers["What to do next"] = advice
-    return Summary(headline, {question: text for question, text in answers.items() if text})
+    return _qualified(
+        headline, {question: text for question, text in answers.items() if text}, audit
+    )
 
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
@@ -138,7 +142,16 @@ def summarise_repair(record: RepairRecord) -> Summary:
         del answers["Limits"]
     if record.selection.chosen.source == "original":
         del answers["What it cost"]
-    return Summary(headline, answers)
+    return _qualified(headline, answers, after)
+
+
+def _qualified(headline: str, answers: dict[str, str], audit: AuditRecord) -> Summary:
+    if not any(
+        name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes
+    ):
+        return Summary(headline, answers)
+    advice = {"What to do next": answers["What to do next"] + _RESTS_ON_A_MODEL}
+    return Summary(f"{headline}, going by model-labelled groups", answers | advice)
 
 
 def _limit_change(before: LimitCheck, after: LimitCheck) -> str:
@@ -195,7 +208,7 @@ def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     old, new = percent(before.accuracy), percent(after.accuracy)
     text = f"Plain accuracy went from {old} to {new}: {Units().change(change.accuracy)}."
     if after.goal.metric in ("sensitivity", "specificity") and not after.limits:
-        text += f" The alert rate went from {percent(before.alert_rate)} to {percent(after.alert_rate)}."
+        text += f" Alerts went from {percent(before.alert_rate)} to {percent(after.alert_rate)}."
     if (auroc := _auroc(before, after)) is not None:
         text += f" AUROC went from {auroc[0]:.3f} to {auroc[1]:.3f}."
     if not change.losers:
@@ -259,7 +272,7 @@ def _next_step(
         return "The gain may be chance. Keep the original model until more test rows confirm it."
     more = "more held-out rows"
     if record.knowledge == "none":
-        more = "attributes on a few hundred held-out rows"
+        more = "attributes on some rows, which `label` chooses"
     return f"Keep the original model. A repair may work with {more}, or with better features."
 
 

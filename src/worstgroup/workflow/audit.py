@@ -18,6 +18,7 @@ from worstgroup.core.types import (
     FilePath,
     Value,
 )
+from worstgroup.data.answers import Book, Identity, for_audit, subsample_of
 from worstgroup.data.validation.attributes import (
     Bins,
     as_attributes,
@@ -252,7 +253,7 @@ def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
 def audit(
     labels: ArrayLike,
     predictions: ArrayLike | None = None,
-    attributes: AttributesLike | None = None,
+    attributes: AttributesLike | Book | None = None,
     *,
     scores: ArrayLike | None = None,
     threshold: float | None = None,
@@ -279,7 +280,7 @@ def audit(
         The true class of each row. A few may be blank, and are left out.
     predictions : array-like, optional
         n predicted labels, or scores as below.
-    attributes : array-like, frame or dict, optional
+    attributes : array-like, frame, dict or Labels, optional
         What defines the groups. A blank is unknown. With none, the groups are the classes.
     scores : array-like of shape (n, n_classes) or (n,), optional
         The model's scores. With `predictions` too, those decide and these are only ranked.
@@ -329,7 +330,13 @@ def audit(
     >>> result.accuracy, result.worst_group
     (0.75, 'class 1, site = b')
     """
-    columns = named_columns(attributes)
+    book = attributes if isinstance(attributes, Book) else None
+    if book is not None:
+        book.identity.require(Identity.of(read_labels(labels)))
+        split = book.split.marks(book.identity.size) if split is None else split
+    columns = named_columns(attributes) if book is None else for_audit(book)
+    if book is not None and not columns:
+        raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
     require_aligned(
         labels=labels, predictions=predictions, scores=scores, attributes=columns, split=split,
         sample_weight=sample_weight, subjects=subjects, against=against,
@@ -357,6 +364,9 @@ def audit(
         output.labels, known, Grouping(grouping, by_class, min_group_size), goal=goal,
         weights=sampling.weights, subjects=sampling.subjects, positive=output.positive,
     )  # fmt: skip
+    if book is not None:
+        sample, on_sample = subsample_of(book, output.labels, test)
+        rows, notes = replace(rows, subsample=sample), [*notes, *on_sample]
     auditor = Auditor.of(rows, Split(train, test=test), notes, reference).given(output.predicted)
     if against is None:
         if against_threshold is not None:

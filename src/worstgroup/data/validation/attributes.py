@@ -22,6 +22,8 @@ def named_columns(data: Any) -> dict[str, Any]:
     """The columns of a frame, a dict, a matrix, a series or a single array."""
     if data is None:
         return {}
+    if hasattr(data, "answers") and hasattr(data, "strata"):
+        raise InputError("The result of label goes to repair and audit. Pass a column here.")
     if isinstance(data, Mapping):
         return {str(name): column for name, column in data.items()}
     if (frame := as_frame(data)) is not None:

@@ -7,6 +7,8 @@ from worstgroup.core.loss import Design
 from worstgroup.core.solver import solve_path
 from worstgroup.methods.details import Spread
 from worstgroup.methods.fitting.cross_fit import N_FOLDS, HeadSpace
+from worstgroup.methods.group_inference.cuts import cells
+from worstgroup.methods.group_inference.mixture import hidden_attributes
 from worstgroup.methods.ssa.spreading import filled, spread_attribute
 from worstgroup.methods.tuning import TUNING
 
@@ -16,7 +18,21 @@ def spread_groups(space: HeadSpace, rng: np.random.Generator) -> tuple[Groups, d
     spreads = {name: spread_attribute(space, name, rng) for name in rows.attributes}
     second = {name: attribute_posterior(space, name, rng) for name in rows.attributes}
     both = [filled(rows, spreads, soft=False).groups, filled(rows, second, soft=True).groups]
-    return Groups.union(both), spreads
+    return Groups.union([*both, *_confirmed_cluster(space)]), spreads
+
+
+def _confirmed_cluster(space: HeadSpace) -> list[Groups]:
+    """A hidden cluster that the labelled rows show to be an attribute. All rows have placed it."""
+    rows = space.rows
+    for cut in hidden_attributes(space):
+        flag = cut.flag(rows.features, rows.labels)
+        for column in rows.attributes.values():
+            table = np.zeros((2, len(column.values)))
+            np.add.at(table, (flag[column.known].astype(int), column.codes[column.known]), 1)
+            agrees = table.max(axis=1).sum() >= TUNING.least_agreement * table.sum()
+            if agrees and np.ptp(table.argmax(axis=1)) and table.sum(axis=1).min() >= 5:
+                return [cells(rows, flag)]
+    return []
 
 
 def attribute_posterior(space: HeadSpace, name: str, rng: np.random.Generator) -> Spread:

@@ -106,9 +106,9 @@ def choose(
     winner = contest.best_of(search.candidates, "method", tunes and method.is_linear)
     # A shift can cost groups that the scorer does not hold, and that the method has looked after.
     may_shift = shift_as_fallback and not search.declined and not scorer.takes_last
-    if (
-        may_shift and (winner is contest.original or (tunes and shift.standing >= winner.standing))
-    ) or shift.standing[:-2] > winner.standing[:-2]:
+    is_as_good = winner is contest.original or (tunes and shift.standing >= winner.standing)
+    is_nearer_the_limits = shift.standing[:-2] > winner.standing[:-2]
+    if (may_shift and is_as_good) or is_nearer_the_limits:
         winner = shift
     is_limited = bool(rows.goal.limits)
     selection = Selection(

@@ -81,7 +81,7 @@ def compare(
     """Run several methods on one data set, and judge them all on the same groups and test rows.
 
     Each method stands alone: it may keep the original model, but falls back on a threshold
-    shift only to meet a limit. A method that needs attributes is left out under the knowledge 'none'.
+    shift only to meet a limit. One that needs attributes is left out under the knowledge 'none'.
 
     Parameters
     ----------

@@ -58,7 +58,7 @@ class Findings:
     def _notes(self) -> Iterator[str]:
         sample = self.sample
         if sample.rows.goal != sample.task.rows.goal:
-            yield f"Nothing was set against the goal, so a limit was taken from the model: {sample.rows.goal}."
+            yield f"The goal needed a limit, which was taken from the model: {sample.rows.goal}."
         if sample.is_partial:
             step = "The search" if self._was_streamed else "The repair"
             yield f"{step} used a sample of {len(sample.numbers):,} held-out rows."

@@ -14,6 +14,14 @@ from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Result, Rows
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.data.answers import (
+    Book,
+    Identity,
+    for_audit,
+    for_fitting,
+    model_notes,
+    subsample_of,
+)
 from worstgroup.data.validation.attributes import (
     Bins,
     as_attributes,
@@ -110,8 +118,12 @@ def prepare(
 ) -> Task:
     if features is None:
         raise InputError("features is None. With scores alone, pass np.zeros((len(labels), 1)).")
-    visible = named_columns(attributes)
-    audited = visible if audit_attributes is None else named_columns(audit_attributes)
+    books = [each for each in (attributes, audit_attributes) if isinstance(each, Book)]
+    for book in books:
+        book.identity.require(Identity.of(read_labels(labels), as_inputs(features, None).data))
+    to_judge = attributes if audit_attributes is None else audit_attributes
+    visible = for_fitting(attributes) if isinstance(attributes, Book) else named_columns(attributes)
+    audited = for_audit(to_judge) if isinstance(to_judge, Book) else named_columns(to_judge)
     require_aligned(
         features=features, labels=labels, logits=model.logits, attributes=visible,
         audit_attributes=audited, split=split, ids=ids, sample_weight=sample_weight,
@@ -121,6 +133,7 @@ def prepare(
     require_bins_used(bins, [*visible, *audited])
     truth, inputs = read_labels(labels), as_inputs(features, model.logits)
     given = None if split is None else read_split(split)
+    given = given or next((book.split for book in books if len(book.split.held_out)), None)
     used = np.arange(len(truth)) if given is None else given.used
     notes = blank_labels_notes(truth, used)
     sampling = Sampling.read(sample_weight, subjects, used[truth.known[used]])
@@ -131,12 +144,20 @@ def prepare(
     subjects = repeats.subjects(*sides, stated=sampling.subjects)
     splitter = Splitter(truth.codes, rng, subjects)
     parts, split_notes = splitter.for_repair(given, needs_training=model.is_missing)
-    settled = settle_model(inputs, truth, parts, model, visible, [*audited, *sampling.names], rng)
+    settled = settle_model(
+        inputs,
+        truth,
+        parts,
+        model,
+        visible,
+        [*audited, *sampling.names, *(book.attribute for book in books)],
+        rng,
+    )
     # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
     for_bins = None if given is None else given.for_bins
     known = as_attributes(visible, bins, parts.held_out if given is None else for_bins)
     judged_by = known
-    if audit_attributes is not None or (bins and given is None):
+    if books or audit_attributes is not None or (bins and given is None):
         judged_by = as_attributes(audited, bins, for_bins)
     notes += split_notes
     notes += _subject_notes(repeats, subjects) if sampling.subjects is None else []
@@ -151,11 +172,17 @@ def prepare(
         subjects=subjects, goal=goal, positive=settled.reading.positive,
     )  # fmt: skip
     warnings = () if given is None else _crossing_warnings(repeats, given, sampling.subjects)
+    sample = None
+    if isinstance(to_judge, Book):
+        sample, on_sample = subsample_of(to_judge, rows.label_column, parts.test)
+        notes += on_sample
+    if isinstance(attributes, Book):
+        notes += [note for note in model_notes(attributes) if note not in notes]
     return Task(
         settled,
         inputs,
         rows,
-        replace(rows, attributes=judged_by),
+        replace(rows, attributes=judged_by, subsample=sample),
         tuple(notes),
         warnings,
         frozenset(bins or ()),

@@ -19,6 +19,7 @@ from worstgroup.core.types import (
     Value,
     no_progress,
 )
+from worstgroup.data.answers import Book
 from worstgroup.data.executors import executor_for
 from worstgroup.data.validation.attributes import Bins
 from worstgroup.methods.contract import Job, Method, SelectionRule
@@ -40,8 +41,8 @@ def repair(
     logits: ArrayLike | None = None,
     head: HeadLike | None = None,
     model: Classifier | None = None,
-    attributes: AttributesLike | None = None,
-    audit_attributes: AttributesLike | None = None,
+    attributes: AttributesLike | Book | None = None,
+    audit_attributes: AttributesLike | Book | None = None,
     split: ArrayLike | None = None,
     ids: ArrayLike | None = None,
     method: str | Method = "auto",
@@ -79,9 +80,10 @@ def repair(
     model : classifier, optional
         The base model as a fitted scikit-learn classifier or Pipeline. With none of these three,
         one is fitted on the 'train' rows.
-    attributes : array-like, frame or dict, optional
-        What fitting and selection may see. A blank is unknown.
-    audit_attributes : array-like, frame or dict, optional
+    attributes : array-like, frame, dict or Labels, optional
+        What fitting and selection may see. A blank is unknown. Of the result of `label`, they see
+        the repair's answers, and the final audit sees the audit's.
+    audit_attributes : array-like, frame, dict or Labels, optional
         What the final audit alone sees. By default, `attributes`.
     split : array-like, optional
         'train', 'adapt', 'val', 'test' or 'unused' for each row. By default, a stratified split is

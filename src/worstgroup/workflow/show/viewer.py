@@ -112,7 +112,8 @@ def as_viewer(
             raise InputError("text, image and words are for showing rows. Pass the rows, as show.")
         return None
     if isinstance(show, str | PathLike):
-        show, folder = open_data(Path(show)), images_folder(Path(show))
+        folder = images_folder(Path(show))
+        show = open_data(Path(show))
     data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
     data = with_media(data, text=text, image=image, folder=folder)
     if words is None:

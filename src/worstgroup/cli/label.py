@@ -1,0 +1,119 @@
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from typer import Option
+
+from worstgroup.cli import options
+from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
+
+
+def label(
+    given: options.Scored,
+    out: Annotated[Path, Option(metavar="LABELS", help="The folder that keeps the answers.")],
+    attribute: Annotated[
+        str | None, Option(metavar="NAME", help="What is asked, such as background.")
+    ] = None,
+    values: Annotated[str | None, Option(metavar="A,B,...", help="The possible answers.")] = None,
+    budget: Annotated[
+        int | None, Option(help="The rows to add. Default: 40 for a repair and 200 for an audit.")
+    ] = None,
+    purpose: Annotated[str, Option(help="repair, audit or both.")] = "both",
+    answers: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Take in the page's download, or a filled table. Adds no rows."
+        ),
+    ] = None,
+    ask: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Let this model answer, from the values as descriptions."),
+    ] = None,
+    text: Annotated[str | None, options.column("Show rows by these texts.")] = None,
+    image: Annotated[str | None, options.column("Show rows by these image paths.")] = None,
+    features: options.Features = None,
+    ignore: Annotated[
+        list[str] | None, options.columns("Columns that are no features, and are not shown.")
+    ] = None,
+    model: options.Model = None,
+    allow_pickle: options.AllowPickle = False,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
+    import worstgroup as wg
+    from worstgroup.cli.terminal import show_summary
+    from worstgroup.data.io.cells import only
+    from worstgroup.data.io.files import require_apart
+    from worstgroup.data.stores.store import with_media
+    from worstgroup.workflow.files.arguments import repair_arguments
+    from worstgroup.workflow.files.roles import read_to_repair
+    from worstgroup.workflow.label.folder import PAGE, TABLE, is_labels_folder
+    from worstgroup.workflow.label.result import summarise
+    from worstgroup.workflow.show.viewer import images_folder
+
+    require_apart(out, given.data)
+    if not is_labels_folder(out) and (answers or not (attribute and values)):
+        raise InputError(
+            f"{out} holds no earlier round. Start with --attribute and --values alone."
+        )
+    again = [
+        *options.flags(
+            given,
+            model=model,
+            text=text,
+            image=image,
+            features=features,
+            ignore=ignore,
+            allow_pickle=allow_pickle,
+        )
+    ]
+    command = shlex.join(
+        ["worstgroup", "label", *again, "--out", str(out), "--answers", "worstgroup-answers.json"]
+    )
+    roles = given.roles(features=options.names(features), ignore=options.names(ignore))
+    with progress_bar() as progress:
+        dataset = read_to_repair(given.data, roles, seed, model_picks=model is not None)
+        arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
+        arguments |= given.arguments(dataset)
+        for name in ("attributes", "audit_attributes", "ids", "reads_attributes", "sample_weight"):
+            arguments.pop(name, None)
+        shown = with_media(dataset, text=text, image=image, folder=images_folder(given.data))
+        is_hidden = only(roles.label, roles.split, *roles.scores, *roles.ignore)
+        if shown.media is None:
+            hidden = list(filter(is_hidden, shown.rows.columns))
+            shown = replace(shown, rows=shown.rows.drop(hidden))
+            if not shown.rows.width:
+                raise InputError(
+                    "There is nothing to show a person: no pictures, texts or other columns. Embed "
+                    "the data again, or add a column and name it with --text or --image."
+                )
+        earlier = wg.load_labels(out) if is_labels_folder(out) else None
+        for file in answers or []:
+            earlier = earlier and earlier.with_answers(file)
+        result = wg.label(
+            **arguments,
+            ask=ask,
+            budget=0 if answers and budget is None else budget,
+            purpose=cast(Any, purpose),
+            attribute=attribute,
+            values=options.names(values) or None,
+            previous=earlier,
+            show=shown,
+            allow_pickle=allow_pickle,
+            random_state=seed,
+            progress=progress,
+        )
+        result.save(out, show=shown, command=command)
+    if as_json:
+        forecast = {str(more): width for more, width in result.forecast.items()}
+        print_json({"out": str(out), "answers": result.to_frame().to_dicts(), "forecast": forecast})
+        return
+    show_summary(summarise(result), [])
+    if (out / PAGE).exists():
+        say(f"\nOpen {out / PAGE} in a browser. When you have downloaded its answers:\n  {command}")
+        say(f"Or fill in the column 'answer' of {out / TABLE}, with ? for can't tell, and save it.")
+    repair = shlex.join(["worstgroup", "repair", *again, "--labels", str(out), "--out", "run"])
+    say(f"\nTo repair with the answers:\n  {repair}")

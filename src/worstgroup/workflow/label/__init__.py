@@ -1,0 +1,1 @@
+"""`label`: choose rows within a budget, and keep the answers."""
