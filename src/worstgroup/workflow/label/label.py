@@ -138,9 +138,9 @@ def label(
         parts if parts is None or len(parts.held_out) else Split(parts.train, adapt=parts.test)
     )
     for_split, for_draws = seeded(random_state).spawn(2)
+    base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
     task = prepare(
-        features, labels, ModelArguments(logits, head, model, classes, score_kind, threshold, positive),
-        Grouping(), for_split, attributes=None, bins=None, subjects=subjects,
+        features, labels, base, Grouping(), for_split, attributes=None, bins=None, subjects=subjects,
         split=readable and readable.marks(identity.size),
     )  # fmt: skip
     found = task.split if readable is parts else Split(test=task.split.held_out)
