@@ -18,6 +18,7 @@ nav:
       - index.md
       - audit.md
       - discovery.md
+      - label.md
       - repair.md
       - goals.md
       - report.md

@@ -257,3 +257,11 @@ def test_the_page_of_a_table_hides_the_models_output(tmp_path):
     for name in ("label.html", "answers.csv"):
         text = (tmp_path / name).read_text()
         assert "age" in text and "0.4321" not in text and "xyzzy" not in text
+
+
+def test_labels_that_favour_a_class_are_noted_where_classes_mix():
+    known = np.where(np.arange(6000) % np.where(ROWS.labels, 5, 50) == 0, PLACE, None)
+    notes = [
+        wg.audit(ROWS.labels, ROWS.logits, known, by_class=flag).notes for flag in (True, False)
+    ]
+    assert [any("lean towards" in note for note in each) for each in notes] == [False, True]

@@ -157,6 +157,7 @@ class Auditor:
                     f"{name} is blank in {blanks:,} rows. They are listed as (unknown) and count "
                     "in the plain accuracy, but not as a group."
                 )
+        notes += _sampling_notes(rows)
         groups = rows.counted(rows.all_groups).usable()
         notes += _size_notes(rows, groups)
         # If held-out rows have blanks, a group may well be among them.
@@ -293,6 +294,17 @@ def _sizes(rows: Rows, part: Ints) -> dict[GroupKey, float]:
     some = replace(rows, subsample=None).take(part)
     groups = some.counted(some.all_groups)
     return dict(zip(groups.keys, groups.sizes.tolist(), strict=True))
+
+
+def _sampling_notes(rows: Rows) -> Iterator[str]:
+    mixes_classes = not rows.grouping.by_class or rows.goal.metric == "cost"
+    if rows.subsample is None and mixes_classes and rows.has_all_attributes.mean() < 0.5:
+        shares = rows.class_groups.means(rows.has_all_attributes)
+        if shares.max() > 1.5 * shares.min():
+            yield (
+                "Some classes have their attributes far more often than others, so figures that "
+                "mix the classes lean towards those. `label` draws a sample that allows for it."
+            )
 
 
 def _size_notes(rows: Rows, groups: Groups) -> Iterator[str]:

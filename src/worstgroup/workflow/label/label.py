@@ -140,8 +140,8 @@ def label(
     for_split, for_draws = seeded(random_state).spawn(2)
     base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
     task = prepare(
-        features, labels, base, Grouping(), for_split, attributes=None, bins=None, subjects=subjects,
-        split=readable and readable.marks(identity.size),
+        features, labels, base, Grouping(), for_split, attributes=None, bins=None,
+        subjects=subjects, split=readable and readable.marks(identity.size),
     )  # fmt: skip
     found = task.split if readable is parts else Split(test=task.split.held_out)
     book = previous or _new_book(task, found, identity, attribute, int(for_draws.integers(2**31)))
