@@ -24,8 +24,6 @@ class Tuning:
     # Blank attributes.
     posterior_penalties: tuple[float, float] = (3e-2, 3e-6)  # the ends of a path
     sharpening: float = 2.0  # a rare value's chance is spread thinly; squaring gathers it
-    score_lead: float = 3.0  # of the base score over all the features, in the third guess
-    score_penalty: float = 0.33  # in labelled rows
     least_agreement: float = 0.8  # of the labelled rows, before a hidden cluster stands for them
 
     # Hidden clusters.

@@ -1,12 +1,12 @@
-"""Fill in blank attributes three ways, so that the heads must do well on each set of groups."""
+"""Fill in blank attributes twice, so that the heads must do well on both sets of groups."""
 
 import numpy as np
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
-from worstgroup.core.solver import SEARCH_TOLERANCE, solve, solve_path
+from worstgroup.core.solver import solve_path
 from worstgroup.methods.details import Spread
-from worstgroup.methods.fitting.cross_fit import N_FOLDS, HeadSpace, head_ridge
+from worstgroup.methods.fitting.cross_fit import N_FOLDS, HeadSpace
 from worstgroup.methods.group_inference.cuts import cells
 from worstgroup.methods.group_inference.mixture import hidden_attributes
 from worstgroup.methods.ssa.spreading import filled, spread_attribute
@@ -18,32 +18,7 @@ def spread_groups(space: HeadSpace, rng: np.random.Generator) -> tuple[Groups, d
     spreads = {name: spread_attribute(space, name, rng) for name in rows.attributes}
     second = {name: attribute_posterior(space, name, rng) for name in rows.attributes}
     both = [filled(rows, spreads, soft=False).groups, filled(rows, second, soft=True).groups]
-    if not (third := _confirmed_cluster(space)):
-        by_score = {name: _posterior_by_score(space, name) for name in rows.attributes}
-        third = [filled(rows, by_score, soft=True).groups]
-    return Groups.union([*both, *third]), spreads
-
-
-def _posterior_by_score(space: HeadSpace, name: str) -> Spread:
-    """Led by the base model's score, which a few labels can relate to the attribute."""
-    rows, column = space.rows, space.rows.attributes[name]
-    labelled, given = np.flatnonzero(column.known), np.eye(len(column.values))[column.codes]
-    if len(labelled) == len(rows) or len(column.values) == 1:
-        return Spread(column, given)
-    scores = space.design.offset - space.design.offset.mean(axis=1, keepdims=True)
-    scores, rest = scores / (scores.std() or 1), space.components[:, : TUNING.columns].T
-    rest = rest - np.linalg.lstsq(scores.T, rest.T, rcond=1e-5)[0].T @ scores
-    rest = rest / (np.sqrt((rest**2).sum(axis=0).mean()) or 1)
-    classes = rows.class_groups.membership.toarray() / 2
-    columns = np.vstack(
-        [TUNING.score_lead * scores, rest, classes, np.ones(len(rows))], dtype=np.float32
-    )
-    design = Design.of(columns, np.zeros_like(given), np.maximum(column.codes, 0))
-    ridge = head_ridge(design, TUNING.score_penalty / len(labelled))
-    weights = np.full((1, len(labelled)), 1 / len(labelled))
-    fit = solve(design.take(labelled), weights, ridge, tolerance=SEARCH_TOLERANCE)
-    guessed = design.probabilities(TUNING.sharpening * fit)[0].T
-    return Spread(column, np.where(column.known[:, None], given, guessed))
+    return Groups.union([*both, *_confirmed_cluster(space)]), spreads
 
 
 def _confirmed_cluster(space: HeadSpace) -> list[Groups]:
