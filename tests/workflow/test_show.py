@@ -81,7 +81,11 @@ def test_a_slice_shows_its_own_rows_and_keeps_its_column_in_a_wide_table(found, 
     assert "Columns not shown: 15" in page
 
 
-def test_a_report_of_no_slices_claims_no_rows(tmp_path):
+def test_with_no_slice_a_report_shows_the_errors_if_there_are_any(tmp_path):
+    unexplained = wg.discover([1] * 200, [1, 1, 0, 0] * 50, table=SITES, classes=[0, 1])
+    texts = {"text": ["day", "day", "night", "night"] * 50}
+    unexplained.save_report(tmp_path / "page.html", show=texts, text="text")
+    assert "Errors in class 1</dt><dd>More: night." in (tmp_path / "page.html").read_text()
     nothing = wg.discover([1] * 200, [1] * 200, table=SITES, classes=[0, 1])
     nothing.save_report(tmp_path / "page.html", show=SITES)
     assert "of your rows" not in (tmp_path / "page.html").read_text()

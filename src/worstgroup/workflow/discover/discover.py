@@ -35,6 +35,7 @@ _MOST_CANDIDATES = 50
 _FEW_ERRORS = 50
 _EXAMPLES, _EXAMPLE_POOL = 5, 500
 _TRAITS = 3
+_CLASSES_SHOWN = 3
 _LEAST_TRAIT_SCORE = 4.0
 
 Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
@@ -142,7 +143,8 @@ def discover(
 
     candidates = _rules(searched) if features is None else search_clusters(searched, rng)
     best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
-    slices = tuple(_confirmed(best, fresh, searched, count_rows(labels, "labels")))
+    total = count_rows(labels, "labels")
+    slices = tuple(_confirmed(best, fresh, searched, total))
     return DiscoveryResult(
         slices,
         accuracy=accuracy,
@@ -151,6 +153,7 @@ def discover(
         candidates=len(best),
         notes=(*notes, *left_out, *_notes(rows, slices, None if split is None else n_rows)),
         _classes=rows.classes,
+        _errors=() if slices else tuple(_errors(rows, total)),
     )
 
 
@@ -216,6 +219,15 @@ def _confirmed(
                 total,
             ),
         )
+
+
+def _errors(rows: SearchRows, total: int) -> Iterator[tuple[Value, RowSample]]:
+    """Of the classes with the most. Rows too few to confirm a slice may still show a pattern."""
+    wrong = rows.wrong
+    failing = sorted(rows.failing_classes(), key=lambda found: -wrong[found[1]].sum())
+    for label, members in failing[:_CLASSES_SHOWN]:
+        own, whole = wrong[members], np.ones(len(members), dtype=bool)
+        yield rows.classes[label], RowSample.draw(rows.numbers[members], own, whole, own, total)
 
 
 def _examples(rows: SearchRows, errors: Ints) -> tuple[Value | None, ...]:

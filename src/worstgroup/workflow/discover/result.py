@@ -171,6 +171,7 @@ class DiscoveryResult:
     candidates: int
     notes: tuple[str, ...]
     _classes: tuple[Value, ...]
+    _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
 
     def groups(
         self, data: Frame | ArrayLike, labels: ArrayLike | None = None, *, overlapping: bool = False
@@ -363,11 +364,12 @@ class DiscoveryResult:
 
 
 def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery]:
-    """Of the first slices."""
+    """Of the first slices or, if none was confirmed, of some classes' errors."""
     slices = result.slices[:_DETAILED]
     rules = [s._definition for s in slices if isinstance(s._definition, Rule)]
     columns = [condition.column for rule in rules for condition in rule.conditions]
-    return [] if viewer is None else viewer.galleries([s._rows for s in slices], columns)
+    samples = [found._rows for found in slices] or [sample for _, sample in result._errors]
+    return [] if viewer is None else viewer.galleries(samples, columns)
 
 
 def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str:
@@ -376,6 +378,7 @@ def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str
         summary=summarise(result, galleries),
         result=result,
         galleries=galleries,
+        failing=[label for label, _ in result._errors],
         headings=HEADINGS,
         lines=[cells(found) for found in result.slices],
     )
@@ -391,6 +394,9 @@ def summarise(result: DiscoveryResult, galleries: Sequence[Gallery] = ()) -> Sum
     words = {n: f"{each.words} " for n, each in enumerate(galleries, start=1) if each.words}
     detailed = enumerate(result.slices[:_DETAILED], start=1)
     answers = {f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s)}" for n, s in detailed}
+    for (label, _), gallery in zip(result._errors, galleries, strict=False):
+        if gallery.words is not None:
+            answers[f"Errors in class {label}"] = str(gallery.words)
     return Summary(headline, answers)
 
 

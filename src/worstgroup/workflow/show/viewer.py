@@ -112,8 +112,8 @@ def as_viewer(
             raise InputError("text, image and words are for showing rows. Pass the rows, as show.")
         return None
     if isinstance(show, str | PathLike):
-        folder = images_folder(Path(show))
-        show = open_data(Path(show))
+        folder = images_folder(path := Path(show))
+        show = open_data(path)
     data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
     data = with_media(data, text=text, image=image, folder=folder)
     if words is None:
