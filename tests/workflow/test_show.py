@@ -148,6 +148,12 @@ def test_terms_keep_negations_and_split_unspaced_scripts():
     assert str(telling_terms(["", "a"], [])) == "No word clearly sets it apart."
 
 
+def test_longer_texts_are_called_so_and_not_named_by_the_words_that_length_brings():
+    rng, names = np.random.default_rng(0), [f"w{j}" for j in range(30)]
+    texts = [" ".join(rng.choice(names, n)) for n in [*range(25, 45), *range(2, 22)] for _ in "abc"]
+    assert str(telling_terms(texts[:60], texts[60:])) == "More: (length)."
+
+
 def test_chance_seldom_gets_a_word_and_a_difference_does():
     rng, names = np.random.default_rng(0), general_words()
     named = 0

@@ -90,13 +90,11 @@ class _Reader:
         if room < 1:
             raise InputError(f"The descriptions leave {name} no room for a text. Shorten them.")
         self._room = min(room, _MOST_TOKENS)
-        # A model favours some replies, such as short ones, whatever the text.
-        self._usual = 0 if self._judges else self._likelihoods("N/A")
 
     def scores(self, text: str) -> Floats:
         if len(tokens := self._tokens(text)) > self._room:
             text = self._tokenizer.decode(tokens[: self._room])
-        return self._entailed(text) if self._judges else self._likelihoods(text) - self._usual
+        return self._entailed(text) if self._judges else self._likelihoods(text)
 
     def _tokens(self, text: str) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
@@ -135,7 +133,9 @@ class _Reader:
         module, found = self._module, []
         encoded = None if self._chats else module.get_encoder()(input_ids=prompt)
         for description in self._descriptions:
-            tokens = self._tokenizer(description, add_special_tokens=not self._chats)["input_ids"]
+            # Small chat models are at chance on a bare option, but can finish a sentence.
+            said = self._claim(description) if self._chats else description
+            tokens = self._tokenizer(said, add_special_tokens=not self._chats)["input_ids"]
             reply = torch.tensor([tokens], device=self._device)
             if self._chats:
                 # Scores for the whole vocabulary at every position could fill the memory.

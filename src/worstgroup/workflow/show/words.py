@@ -8,13 +8,15 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.slices.confirmation import LEVEL
 from worstgroup.report.galleries import Word, Words
 
 _MOST_WORDS = 6
 _FEWEST_TEXTS, _FEWEST_IMAGES = 5, 3
 _CHARACTERS_READ = 5000
+_LENGTH_BANDS, _LEAST_Z = (0.2, 0.4, 0.6, 0.8), 2.5
+_STARK_GAP = 0.7  # in shares. Such a term may itself be why the texts are longer
 _SHUFFLES = 500
 # Scripts with no spaces go by the character, so that pairs of terms are mostly words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
@@ -34,29 +36,52 @@ def telling_terms(inside: Sequence[str], outside: Sequence[str]) -> Words:
     """Words and pairs of words, by the texts that hold them. None is too common: 'not' may tell."""
     from scipy import stats  # slow to import
 
-    texts = pl.Series([*inside, *outside], dtype=pl.String).str.slice(0, _CHARACTERS_READ)
-    tokens = texts.str.to_lowercase().str.replace_all("’", "'").str.extract_all(_TERM).to_list()
-    held = [{*each, *map(" ".join, pairwise(each))} for each in tokens]
-    everywhere, within = Counter(chain(*held)), Counter(chain(*held[: len(inside)]))
-    common = (term for term, count in everywhere.items() if count >= _FEWEST_TEXTS)
-    terms = sorted(common, key=lambda term: (" " in term, term))  # a word wins a tie with a pair
-    totals, own = (np.array([counts[t] for t in terms], int) for counts in (everywhere, within))
-    chance = stats.hypergeom(len(held), totals, len(inside))
-    shares, elsewhere = own / max(len(inside), 1), (totals - own) / max(len(outside), 1)
-
-    def clear(p_values: Floats) -> tuple[Word, ...]:
-        """By Fisher's test, with Bonferroni's correction for both sides of every term."""
-        words: list[Word] = []
-        for j in sorted(np.flatnonzero(p_values * 2 * len(terms) <= LEVEL), key=p_values.item):
-            if all(set(terms[j].split()).isdisjoint(word.text.split()) for word in words):
-                words.append(Word(terms[j], f"{shares[j]:.0%} against {elsewhere[j]:.0%}"))
-        return tuple(words[:_MOST_WORDS])
-
     how = (
         f"The share of texts with each term, among {len(inside):,} in the group and "
         f"{len(outside):,} from the rest of its class."
     )
-    return Words(clear(chance.sf(own - 1)), clear(chance.cdf(own)), how)
+    if not inside or not outside:
+        return Words((), (), how)
+    terms, holds, lengths = _terms([*inside, *outside])
+    is_inside = np.arange(len(lengths)) < len(inside)
+    own, others = holds[is_inside].sum(axis=0), holds[~is_inside].sum(axis=0)
+    chance = stats.hypergeom(len(lengths), own + others, len(inside))
+    level = LEVEL / (2 * len(terms) + 2)  # Bonferroni's, for both sides of each term and of length
+    # A longer text holds more of every word, so a term must also tell among texts of like length.
+    bands = np.searchsorted(np.quantile(lengths, _LENGTH_BANDS), lengths)
+    surprise = is_inside - np.bincount(bands, is_inside)[bands] / np.bincount(bands)[bands]
+    lead, noise = surprise @ holds, np.sqrt(surprise**2 @ holds)
+    is_stark = np.abs(own / len(inside) - others / len(outside)) > _STARK_GAP
+    cells = np.array([own, len(outside) - others, others, len(inside) - own]) + 0.5
+    log_odds, error = np.array([1, 1, -1, -1]) @ np.log(cells), np.sqrt((1 / cells).sum(axis=0))
+
+    def clear(p_values: Floats, sign: int, of_length: str) -> tuple[Word, ...]:
+        """The surest odds ratio first. By p-value, 'the' would outrank any rare word."""
+        words: list[Word] = []
+        tells = (sign * lead > _LEAST_Z * noise) | is_stark
+        passed = np.flatnonzero((p_values <= level) & tells)
+        for j in sorted(passed, key=(2 * error - sign * log_odds).item):
+            if all(set(terms[j].split()).isdisjoint(word.text.split()) for word in words):
+                shares = f"{own[j] / len(inside):.0%} against {others[j] / len(outside):.0%}"
+                words.append(Word(terms[j], shares))
+        sides = lengths[is_inside], lengths[~is_inside]
+        if stats.mannwhitneyu(*sides, alternative=of_length).pvalue <= level:
+            means = "{:.0f} words against {:.0f}".format(*map(np.mean, sides))
+            words[_MOST_WORDS - 1 :] = [Word("(length)", means)]
+        return tuple(words[:_MOST_WORDS])
+
+    return Words(clear(chance.sf(own - 1), 1, "greater"), clear(chance.cdf(own), -1, "less"), how)
+
+
+def _terms(texts: Sequence[str]) -> tuple[list[str], Mask, Ints]:
+    """The terms that enough texts hold, which text holds which, and each text's length."""
+    cut = pl.Series(texts, dtype=pl.String).str.slice(0, _CHARACTERS_READ)
+    tokens = cut.str.to_lowercase().str.replace_all("’", "'").str.extract_all(_TERM).to_list()
+    held = [{*each, *map(" ".join, pairwise(each))} for each in tokens]
+    common = (term for term, count in Counter(chain(*held)).items() if count >= _FEWEST_TEXTS)
+    terms = sorted(common, key=lambda term: (" " in term, term))  # a word wins a tie with a pair
+    holds = np.array([[term in each for term in terms] for each in held], dtype=bool)
+    return terms, holds, np.array([len(each) for each in tokens])
 
 
 def ranked_words(inside: Floats, outside: Floats, words: Sequence[str], model: str) -> Words:
