@@ -69,7 +69,7 @@ Reference = Annotated[
 ]
 Model = Annotated[Path | None, Option(help="A pickled scikit-learn model; needs --allow-pickle.")]
 AllowPickle = Annotated[
-    bool, Option("--allow-pickle", help="Load --model, which can run any code.")
+    bool, Option("--allow-pickle", help="Load pickled models, which can run any code.")
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run passes over the rows on this Dask scheduler.")

@@ -273,7 +273,9 @@ def summarise(labels: Labels) -> Summary:
     )
     answers = {"Answers": "; ".join(tally), "By a model": " ".join(model_notes(labels))}
     more = []
-    if widths := labels.forecast:
+    if (widths := labels.forecast) and len(audit_answers(labels)) == len(labels.split.test):
+        more.append("Every test row has an answer, so only more test rows can narrow the audit.")
+    elif widths:
         now, fifty, hundred = (f"{100 * width:.0f}" for width in widths.values())
         more.append(
             f"The worst group's interval is {now} points wide. For the audit, another 50 labels "
