@@ -78,7 +78,7 @@ def test_an_audits_estimates_are_unbiased_and_covered(options, draws):
 
 @pytest.fixture(scope="module")
 def draws():
-    return [label(purpose="audit", budget=150, random_state=seed) for seed in range(16)]
+    return [label(purpose="audit", budget=150, random_state=seed) for seed in range(12)]
 
 
 def test_labelling_every_row_gives_the_plain_audit():

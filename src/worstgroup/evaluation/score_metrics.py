@@ -182,7 +182,8 @@ def score_metrics(
 
     step = max(_BLOCK_CELLS // len(labels), 16)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        blocks = pool.map(rank, np.split(classes, range(step, len(classes), step)))
+        some = np.split(classes, range(step, len(classes), step))
+        blocks = pool.map(rank, some) if len(some) > 1 else map(rank, some)
         ranked = [list(chain(*found)) for found in zip(*blocks, strict=True)]
     has_curves = scores.n_classes == 2 and len(parts) <= _MOST_CURVES
 

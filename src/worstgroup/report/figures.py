@@ -6,7 +6,7 @@ Marks differ in shape as well as colour, for grey print and for colour-blind rea
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Subspace
 from worstgroup.methods.selection.choice import Point, Selection
 from worstgroup.report.text import printable
@@ -22,8 +21,6 @@ from worstgroup.report.units import Units
 
 _INK, _GREY, _GRID, _BLUE, _ORANGE = "#1b2430", "#66707d", "#e3e7ec", "#0b62a4", "#c25700"
 _MARKS = (("s", _GREY), ("o", _BLUE), ("^", _ORANGE), ("D", _INK), ("v", "#2e7d4f"))
-_CURVES = (("^", _GREY), ("s", _ORANGE), ("o", _BLUE))
-MOST_PANELS = 12
 _ID = re.compile(r'(\bid="|href="#|url\(#)([^")]+)')
 
 Dot: TypeAlias = tuple[float | None, float | None, float | None]
@@ -69,42 +66,6 @@ def frontier(selection: Selection) -> str:
         axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)
     return _as_svg(figure, "frontier")
-
-
-def calibration(models: Mapping[str, Sequence[ScoreMetrics]]) -> str | None:
-    """A panel for all rows and for the commonest attribute values, with a curve for each model."""
-    parts = [p for p in zip(*models.values(), strict=True) if any(m.calibration for m in p)]
-    largest = sorted(parts, key=lambda part: -part[0].size)[:MOST_PANELS]
-    if not (parts := [part for part in parts if part in largest]):
-        return None
-    n_lines = -(-len(parts) // 3)
-    height = 2.25 * n_lines + 0.45
-    figure = Figure(figsize=(7.4, height), facecolor="white")
-    figure.set_layout_engine("none")
-    grid = figure.add_gridspec(
-        n_lines, 3, left=0.08, right=0.99, top=1 - 0.6 / height, bottom=0.5 / height, hspace=0.42
-    )
-    for number, part in enumerate(parts):
-        axes = _styled(figure.add_subplot(grid[number]))
-        axes.set_title(_short(printable(part[0].name)))
-        for (label, metrics), (marker, colour) in zip(
-            zip(models, part, strict=True), _CURVES[-len(part) :], strict=True
-        ):
-            if curve := [(100 * point.risk, 100 * point.observed) for point in metrics.calibration]:
-                axes.plot(
-                    *np.transpose(curve),
-                    f"{marker}-",
-                    color=colour,
-                    linewidth=1,
-                    markersize=3,
-                    label=None if number else label,
-                )
-        top = min(1.08 * max(axes.dataLim.x1, axes.dataLim.y1, 1), 102)
-        axes.plot([0, top], [0, top], ":", color=_INK, linewidth=0.8)
-        axes.set(xlim=(-top / 40, top), ylim=(-top / 40, top))
-    figure.supxlabel("Stated risk (%)", y=0.05 / height)
-    figure.supylabel("Observed (%)", x=0.005)
-    return _as_svg(figure, "calibration", loc="upper center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 
 def spectrum(subspace: Subspace) -> str:
@@ -162,26 +123,16 @@ def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7.4, height), facecolor="white")
     figure.set_layout_engine("none")
     axes = figure.add_axes((0.09, 0.5 / height, 0.68, 1 - 0.6 / height), facecolor="white")
-    axes.set(xlabel=x_label, ylabel=y_label)
-    return figure, _styled(axes)
-
-
-def _styled(axes: Axes) -> Axes:
-    axes.set(axisbelow=True, facecolor="white")
+    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.grid(color=_GRID, linewidth=0.8)
     axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
     axes.ticklabel_format(useOffset=False)
     axes.spines[:].set_visible(False)
-    return axes
+    return figure, axes
 
 
-def _short(title: str) -> str:
-    return title if len(title) <= 32 else f"{title[:15]}…{title[-16:]}"
-
-
-def _as_svg(figure: Figure, name: str, **legend: Any) -> str:
-    legend = {"loc": "upper left", "bbox_to_anchor": (0.78, 0.98)} | legend
-    figure.legend(frameon=False, labelspacing=1.1, **legend)
+def _as_svg(figure: Figure, name: str) -> str:
+    figure.legend(loc="upper left", bbox_to_anchor=(0.78, 0.98), frameon=False, labelspacing=1.1)
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False, color=_INK, fontsize=9)
     drawn = io.StringIO()

@@ -21,6 +21,7 @@ from worstgroup.report.text import printable
 from worstgroup.report.units import Units
 
 _MARK = "<b>worstgroup</b> ·".encode()
+_MOST_PANELS = 12
 _MARK_WITHIN = 1 << 16
 
 
@@ -39,12 +40,16 @@ def audit_page(audit: AuditRecord, gate: Gate | None = None) -> str:
     )
 
 
-def _calibration(curves: dict[str, tuple[ScoreMetrics, ...]]) -> str | None:
-    if not any(each and each[0].calibration for each in curves.values()):
-        return None
-    from worstgroup.report import figures  # Matplotlib is slow to import
-
-    return figures.calibration({name: each for name, each in curves.items() if each})
+def _calibration(models: dict[str, tuple[ScoreMetrics, ...]]) -> list[dict[str, object]]:
+    """A panel for all rows and for the commonest attribute values, with a curve for each model."""
+    models = {name: each for name, each in models.items() if each and each[0].calibration}
+    parts, panels = list(zip(*models.values(), strict=True)), []
+    for place in sorted(sorted(range(len(parts)), key=lambda j: -parts[j][0].size)[:_MOST_PANELS]):
+        curves = {name: each.calibration for name, each in zip(models, parts[place], strict=True)}
+        highest = max(max(p.risk, p.observed) for curve in curves.values() for p in curve)
+        top = next((top for top in (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8) if top >= highest), 1)
+        panels.append({"name": parts[place][0].name, "top": top, "curves": curves})
+    return panels
 
 
 def repair_page(record: RepairRecord, galleries: Sequence[Gallery] = ()) -> str:
