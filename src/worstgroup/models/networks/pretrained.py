@@ -229,9 +229,10 @@ def _indirect_pickle(name: str, config: Any) -> str | None:
     """`use_safetensors` does not cover a file that a config, an index or an adapter names."""
 
     def find(file: str) -> str | None:
-        return transformers.utils.hub.cached_file(
+        found: str | None = transformers.utils.hub.cached_file(
             name, file, _raise_exceptions_for_missing_entries=False
         )
+        return found
 
     files = [getattr(config, "transformers_weights", None) or "model.safetensors.index.json"]
     if files[0].endswith(".index.json"):
