@@ -4,6 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import islice
 
 
@@ -38,6 +39,11 @@ class MissingExtraError(WorstGroupError, ImportError):
         super().__init__(
             f'{purpose} needs the {extra} extra. In a clone, run: pip install ".[{extra}]"'
         )
+
+
+def require_torch(purpose: str) -> None:
+    if not all(map(find_spec, ("torch", "transformers", "PIL"))):
+        raise MissingExtraError("torch", purpose)
 
 
 class WorstGroupWarning(UserWarning):

@@ -11,7 +11,14 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from worstgroup.core.correction import Correction, Head
-from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice, warn
+from worstgroup.core.errors import (
+    InputError,
+    MissingExtraError,
+    listing,
+    require_choice,
+    require_torch,
+    warn,
+)
 from worstgroup.core.types import FilePath
 from worstgroup.data.io.files import require_apart
 from worstgroup.data.validation.inputs import loose_key
@@ -133,8 +140,7 @@ def _wrapped(result: Run, model: Any) -> Any:
 def _export_transformers(
     result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
 ) -> None:
-    if not all(map(find_spec, ("torch", "transformers", "PIL"))):
-        raise MissingExtraError("torch", "Exporting a transformers model")
+    require_torch("Exporting a transformers model")
     from worstgroup.export.torch_module import merge_pretrained
     from worstgroup.models.networks.pretrained import load_as_saved, processor_for
 

@@ -252,6 +252,6 @@ def test_pickled_weights_need_the_flag(bert, tmp_path):
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
-    monkeypatch.setattr("worstgroup.workflow.embed.embed.find_spec", lambda name: None)
+    monkeypatch.setattr("worstgroup.core.errors.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install .*\[torch\]"):
         wg.embed("model", "data", tmp_path / "s")

@@ -31,7 +31,7 @@ _MOST_CALIBRATED_CELLS = 64
 def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tuple[Heads, Floats]:
     """For `groups`, of class × attribute, and the cuts that `flags` mark. Also their weights."""
     fits, rows = own.fits, own.fits.space.rows
-    start = own.best if own.features_add else own.rescaled
+    start = own.start
     cells = None if groups is None else replace(across_classes(groups), weights=None)
     if groups is not None and own.features_add:  # a model that leans on the groups starts off them
         heads = Heads.join(

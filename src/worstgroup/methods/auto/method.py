@@ -132,9 +132,7 @@ def _aimed(job: Job, space: HeadSpace, hedges: bool) -> Search:
         head, _ = aimed_head(own, _large_enough(groups, rows), [])
         if spreads:  # to level a guessed group is to overshoot for its true members
             share = TUNING.guessed_strength
-            head = Heads.join([own.best if own.features_add else own.rescaled, head]).mean(
-                [1 - share, share]
-            )
+            head = Heads.join([own.start, head]).mean([1 - share, share])
         return replace(head.search("aim", np.array([rows.goal.metric]), scorer), spreads=spreads)
     own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
     shortcuts = find_shortcuts(own)
@@ -207,7 +205,7 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
 def _protecting_head(own: OwnDecision, shortcuts: list[Shortcut], hedge: Hedge) -> Heads:
     """A shortcut's groups get a minimax head, as if named. The hedge joins in if that scores."""
     fits = own.fits
-    hedged = hedge.fit(fits, own.best if own.features_add else own.rescaled)
+    hedged = hedge.fit(fits, own.start)
     if not shortcuts:
         return hedged
     heads = [

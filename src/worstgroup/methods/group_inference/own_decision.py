@@ -60,6 +60,11 @@ class OwnDecision:
         return self._heads.take(self._losses.argmin(axis=0, keepdims=True))
 
     @property
+    def start(self) -> Heads:
+        """Where a further fit begins: it leans on the features only if they add something."""
+        return self.best if self.features_add else self.rescaled
+
+    @property
     def features_add(self) -> bool:
         return bool(self._losses.min() < (1 - TUNING.least_gain) * self._losses[0])
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from worstgroup.core.errors import InputError, MissingExtraError, listing
+from worstgroup.core.errors import InputError, listing, require_torch
 from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.files import surviving
 from worstgroup.data.io.tables import as_polars, find_column
@@ -103,8 +102,7 @@ def embed(
     ...     store.features[:].shape, store.head.weight.shape, store.rows.columns
     ((10, 8), (2, 8), ['label'])
     """
-    if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
-        raise MissingExtraError("torch", "Embedding")
+    require_torch("Embedding")
     out, progress = Path(out), progress or no_progress
     writer = StoreWriter(out, Parts(out), overwrite, label, head, threshold)
     writer.require_free()

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from worstgroup.core.columns import loose_key
-from worstgroup.core.errors import InputError, MissingExtraError, listing, require_choice
+from worstgroup.core.errors import (
+    InputError,
+    listing,
+    require_choice,
+    require_torch,
+)
 from worstgroup.core.groups import Grouping
 from worstgroup.core.options import require_count
 from worstgroup.core.splits import Split, seeded
@@ -250,8 +254,7 @@ def _model(
             "A model answers from pictures or texts, and from descriptions of the values. Give the "
             "values, and a store that embed wrote or a column with --text or --image."
         )
-    if not all(map(find_spec, ("torch", "transformers", "PIL"))):
-        raise MissingExtraError("torch", "Asking a model")
+    require_torch("Asking a model")
     from worstgroup.models.networks.answers import model_answers
 
     def answer(rows: Ints) -> ArrayLike:

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from worstgroup.core.errors import InputError, MissingExtraError, warn
+from worstgroup.core.errors import InputError, require_torch, warn
 from worstgroup.core.types import FilePath, Floats, Frame, Progress, no_progress
 from worstgroup.data.io.tables import as_polars
 from worstgroup.data.stores.media import Media
@@ -128,8 +127,7 @@ def as_viewer(
             "--image (image=), or embed them again. Texts get their words without a model."
         )
     listed = _word_list(word_list)
-    if not all(find_spec(name) for name in ("torch", "transformers", "PIL")):
-        raise MissingExtraError("torch", "Ranking words")
+    require_torch("Ranking words")
     from worstgroup.models.networks.image_text import ImageText
 
     return Viewer(data, ImageText(str(words), allow_pickle=allow_pickle), listed, progress)
