@@ -1,9 +1,12 @@
 """Hugging Face folders that take a moment to build, and what their models give row by row."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from worstgroup.core.correction import Correction
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -12,6 +15,7 @@ Image = pytest.importorskip("PIL.Image")
 WORDS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
 TEXTS = [" ".join(np.random.default_rng(i).choice(WORDS[5:], 1 + i % 17)) for i in range(80)]
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+TOKENS = {"vocab_size": len(WORDS), "pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3}
 
 
 def built(kind, **config):
@@ -72,3 +76,22 @@ def image_logits(folder, paths):
     images = [Image.open(path).convert("RGB") for path in paths]
     with torch.no_grad():
         return model(**processor(images, return_tensors="pt")).logits.numpy()
+
+
+def save_image_text_model(family, folder):
+    tower = SIZES | {"intermediate_size": 8}
+    text = tower | TOKENS | {"max_position_embeddings": 16}
+    vision = tower | {"image_size": 16, "patch_size": 4}
+    torch.manual_seed(0)
+    kind = getattr(transformers, f"{family}Model")
+    save_text_model(kind(kind.config_class(text_config=text, vision_config=vision)), folder)
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return str(folder)
+
+
+def changed(result):
+    """The repair with a large planted correction, so that a merge that does nothing shows."""
+    rng, head = np.random.default_rng(1), result.head
+    weight = rng.normal(size=head.weight.shape) * head.weight.std()
+    return replace(result, correction=Correction(weight, rng.normal(size=len(weight)) / 2, 0.6))

@@ -18,6 +18,15 @@ class Settings:
     label: Annotated[
         str | None, options.column("The classes that the model's head must match.")
     ] = None
+    template: Annotated[
+        str | None, Option(metavar="TEXT", help="What the model reads, with {text} for each row.")
+    ] = None
+    chat: Annotated[
+        bool | None, Option(help="Ask it as a user's turn. Default: if the model has a chat.")
+    ] = None
+    pooling: Annotated[
+        str | None, Option(metavar="mean", help="In place of a sentence encoder's own steps.")
+    ] = None
     head: Annotated[
         bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
     ] = None
@@ -48,6 +57,14 @@ def embed(
     ],
     out: Annotated[Path, Option(metavar="STORE", help="The folder to write.")],
     settings: Settings,
+    prompt: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=TEXT", help="Describes a class to a zero-shot model. Repeat it."),
+    ] = None,
+    answer: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=WORD", help="A language model's word for a class. Repeat it."),
+    ] = None,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
@@ -55,7 +72,16 @@ def embed(
     import worstgroup as wg
 
     with progress_bar() as progress:
-        store = wg.embed(model, data, out, **vars(settings), executor=scheduler, progress=progress)
+        store = wg.embed(
+            model,
+            data,
+            out,
+            **vars(settings),
+            prompts=_by_class(prompt),
+            answers=_by_class(answer),
+            executor=scheduler,
+            progress=progress,
+        )
     rows, width = store.features.shape
     if as_json:
         facts = {"rows": rows, "features": width, "head": store.head is not None}
@@ -69,3 +95,12 @@ def embed(
     )
     say("\n".join([*store.notes, f"Wrote {rows:,} rows of {width:,} features to {out}."]))
     say(f"Next: {command}")
+
+
+def _by_class(pairs: list[str] | None) -> dict[str, list[str]] | None:
+    """Words that stand alone are their own class."""
+    found: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        name, _, words = pair.partition("=")
+        found.setdefault(name, []).append(words if "=" in pair else name)
+    return found or None

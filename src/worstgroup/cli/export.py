@@ -15,7 +15,7 @@ def export(
     ],
     model: Annotated[
         str | None,
-        Option(help="The repaired model: a transformers folder or name, or a scikit-learn pickle."),
+        Option(help="A transformers folder or name (default: the embedded one), or a pickle."),
     ] = None,
     allow_pickle: options.AllowPickle = False,
     overwrite: options.Overwrite = False,

@@ -1,8 +1,9 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
@@ -10,14 +11,23 @@ from worstgroup.cli.console import print_json, progress_bar, say
 
 def predict(
     run: options.Run,
-    data: options.Data,
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A table, a feature store or a folder of images.")
+    ],
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")],
     keep: Annotated[list[str] | None, options.columns("Columns to copy to the output.")] = None,
     scores: options.Scores = None,
     risk: Annotated[
         bool, Option("--risk", help="Add the recalibrated chance of the positive class.")
     ] = False,
-    model: options.Model = None,
+    text: Annotated[
+        list[str] | None, options.columns("The texts, if not in the columns that were embedded.")
+    ] = None,
+    image: Annotated[str | None, options.column("The image paths, likewise.")] = None,
+    model: Annotated[
+        Path | None,
+        Option(help="The scikit-learn pickle that was repaired, or where the network is now."),
+    ] = None,
     allow_pickle: options.AllowPickle = False,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -27,19 +37,30 @@ def predict(
     import polars as pl
 
     import worstgroup as wg
+    from worstgroup.data.io.cells import Cells
     from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.workflow.embed.raw import embedded, raw_source
     from worstgroup.workflow.files.arguments import is_prediction_table, prediction_arguments
-    from worstgroup.workflow.files.roles import read_to_predict
+    from worstgroup.workflow.files.roles import Typed, read_to_predict
 
     require_table_place(out, is_prediction_table, data, run, model, overwrite=overwrite)
-    with progress_bar():
-        result = wg.load(run, model=options.pickled_model(model, allow_pickle))
-        dataset = read_to_predict(
-            data, result._base.spec, options.names(scores), options.names(keep)
-        )
+    with progress_bar() as progress:
+        is_pickle = model is not None and model.is_file()
+        given = options.pickled_model(model, allow_pickle) if is_pickle else model
+        result = wg.load(run, model=given, allow_pickle=allow_pickle)
+        source = raw_source(result._base.spec.network, data, options.names(text), image)
+        if source is not None and data.is_dir():
+            rows, keep = source.rows, keep or list(source.columns)
+            dataset = Typed(rows, inputs=rows, cells=Cells(rows, {}))
+        else:
+            dataset = read_to_predict(
+                data, result._base.spec, options.names(scores), options.names(keep)
+            )
         is_replaceable = partial(is_prediction_table, inputs=dataset.rows.columns)
         require_table_place(out, is_replaceable, overwrite=overwrite)
         kept = dataset.copied(options.names(keep), out)
+        if source is not None:
+            dataset = replace(dataset, features=embedded(result._base, source.inputs, progress))
         arguments = prediction_arguments(result, dataset, options.names(scores))
         probabilities = result.predict_proba(**arguments, executor=scheduler)
         table = pl.DataFrame(

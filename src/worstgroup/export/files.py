@@ -33,9 +33,16 @@ _SQL_SIGNATURE = b"-- Exported by worstgroup."
 def require_model_folder(path: Path, receipt: str, *, overwrite: bool) -> None:
     """A model's folder gives way only while it is as its `receipt` lists it."""
     old = files.surviving(path) / receipt
+    own = _own_files(old)
     files.require_own_folder(
-        old.parent, files.listed_files(old), lambda _: files.is_as_listed(old), overwrite=overwrite
+        old.parent, own, lambda _: files.is_as_listed(old), overwrite=overwrite
     )
+
+
+def _own_files(receipt: Path) -> frozenset[str]:
+    """Importing an export's code leaves Python's cache beside it."""
+    listed = files.listed_files(receipt)
+    return listed | {"__pycache__"} if "classifier.py" in listed else listed
 
 
 @contextmanager

@@ -25,6 +25,11 @@ class Layer:
     names: Sequence[Value] | None = None
     resolution: float = 0.0  # the relative rounding of its number type
 
+    def scaled(self, scale: float, resolution: float) -> "Layer":
+        """As the model's scores see it through a temperature."""
+        bias = None if self.bias is None else scale * self.bias
+        return Layer(scale * self.weight, bias, self.names, max(resolution, self.resolution))
+
     def head(self, threshold: float) -> Head:
         """One row a class. `threshold` is where one output turns."""
         if len(self.weight) > 1:

@@ -14,6 +14,7 @@ from worstgroup.core.errors import InputError, unknown_name
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.executors import Result, in_order
+from worstgroup.data.stores.network import Network
 from worstgroup.data.stores.shards import StoredFeatures
 from worstgroup.data.validation.inputs import (
     as_array,
@@ -83,6 +84,7 @@ class BaseSpec:
     number_columns: tuple[str, ...] = ()
     # The estimator's method that gives the logits, if no transformer comes before it.
     raw_source: Literal["predict_proba", "decision_function"] | None = None
+    network: Network | None = None  # what made the features, if `embed` did
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ class BaseModel:
     head: Head | None = None
     hidden: tuple[Head, ...] = ()
     estimator: Estimator | None = None
+    allows_pickle: bool = False  # for the weights of `spec.network`; only its user can say so
 
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Features and logits of some rows. Wide sparse features stay sparse."""

@@ -1,7 +1,7 @@
 """Settle the base model: from scores, a head or an estimator, or by fitting one."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Ints, Value
 from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.stores.shards import StoredFeatures
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
     WIDEST_MADE_DENSE,
@@ -116,6 +117,8 @@ def settle_model(
         notes += [] if stated.threshold is None else [reading.describe()]
     cut = None if stated.threshold is None else _cut(reading, base, inputs.take(sample))
     notes += _column_notes(base.spec, withheld) if as_frame(inputs.data) is not None else []
+    if isinstance(inputs.data, StoredFeatures):
+        base = replace(base, spec=replace(base.spec, network=inputs.data.network))
     return Settled(base, reading, cut, split, tuple(notes), model.is_missing)
 
 

@@ -37,10 +37,18 @@ def merge_into(result: Run, model: Any) -> Any:
     if not _is_instance(model, "torch.nn", "Module"):
         return _merge_estimator(result, repair, model)
     from worstgroup.export.torch_module import merge_module, merge_pretrained
+    from worstgroup.models.networks.heads.layers import copy_of
 
     _require_own_features(result)
-    merge, copy = merge_pretrained if _is_pretrained(model) else merge_module, deepcopy(model)
-    merge(repair, copy)
+    used, copy = result._base.spec.network, copy_of(model)
+    if used is not None and used.model and not used.layers:
+        raise InputError(
+            f"{used.model} has no classifier to merge into. Export to transformers, which writes "
+            "it with the repaired head."
+        )
+    if not _is_pretrained(model) or (used is not None and not used.layers):
+        return merge_module(repair, copy, used)
+    merge_pretrained(repair, copy)
     return copy
 
 
@@ -53,13 +61,13 @@ def export(
     allow_pickle: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
-    """See `RepairResult.export`. Returns what the file's score columns must hold, if it has any."""
+    """See `RepairResult.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(Target))
     repair, path = _linear(result), Path(path)
     if to == "transformers":
         files.require_model_folder(path, files.RECEIPT, overwrite=overwrite)
-        _export_transformers(result, repair, path, model, allow_pickle)
-    elif to == "sklearn":
+        return _export_transformers(result, repair, path, model, allow_pickle)
+    if to == "sklearn":
         copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
         files.write_pickle(copy, path, overwrite=overwrite)
     elif model is not None:
@@ -139,26 +147,57 @@ def _wrapped(result: Run, model: Any) -> Any:
 
 def _export_transformers(
     result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
-) -> None:
+) -> list[str]:
     require_torch("Exporting a transformers model")
     from worstgroup.export.torch_module import merge_pretrained
+    from worstgroup.models.networks.chunks import Recipe, as_repaired
     from worstgroup.models.networks.pretrained import load_as_saved, processor_for
 
     _require_own_features(result)
-    is_named = isinstance(model, str | PathLike)
+    used = result._base.spec.network
+    used = used if used is not None and used.model else None
+    model = used.model if model is None and used is not None else model
+    allow_pickle = allow_pickle or result._base.allows_pickle
+    about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
+    is_named, feeds = isinstance(model, str | PathLike), tuple[str, ...]()
     if is_named:
         require_apart(path, Path(model))
+    if used is not None and (is_named or not used.layers):
+        name = fspath(model) if is_named else used.model
+        recipe = Recipe(replace(used, model=name), device="cpu", allow_pickle=allow_pickle)
+        if not used.layers:
+            return _export_encoder(repair, as_repaired(recipe), path, about)
+        feeds = as_repaired(recipe).network.layers
+    if is_named:
         copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
-    elif _is_pretrained(model):
-        copy = deepcopy(model).eval()
+    elif _is_instance(model, "peft", "PeftModel"):
+        copy = deepcopy(model).merge_and_unload().eval()
     else:
+        copy = deepcopy(model).eval() if _is_pretrained(model) else None
+    if not _is_pretrained(copy):
         raise InputError(
             "An export to transformers needs the transformers model that was repaired. Pass it or "
             "its folder as model=, or with --model. For another torch module, use merge_into."
         )
-    merge_pretrained(repair, copy, widen=True)
-    about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
-    files.write_pretrained(copy, processor_for(copy, download=is_named), path, about)
+    merge_pretrained(repair, copy, widen=True, feeds=feeds)
+    limit = None if used is None else used.max_length
+    files.write_pretrained(copy, processor_for(copy, limit, download=is_named), path, about)
+    return [] if limit is None else [f"With truncation=True, its tokenizer keeps {limit:,} tokens."]
+
+
+def _export_encoder(
+    repair: LinearRepair, embedder: Any, path: Path, about: dict[str, Any]
+) -> list[str]:
+    from worstgroup.export.encoder import CODE, write_encoder
+
+    if repair.head is None:
+        raise InputError(
+            "The repair was made from scores, so it knows no head to put on the network. Repair "
+            "again with the store's head, or with none."
+        )
+    head = repair.correction.merge(repair.head)
+    write_encoder(embedder.named.module, embedder.collate, head, repair.classes, path, about)
+    return [f"Serve it with Classifier().predict(rows), from {path / CODE}."]
 
 
 def _export_formula(

@@ -1,13 +1,12 @@
 """Models that answer in words, and stores that remember what to ask them about."""
 
-import json
 import shutil
 
 import numpy as np
 import polars as pl
 import pytest
 import tiny_networks as tiny
-from tiny_networks import SIZES, TEXTS, WORDS, torch, transformers
+from tiny_networks import TEXTS, TOKENS, WORDS, torch, transformers
 
 import worstgroup as wg
 from worstgroup.data.layouts.base import Source
@@ -17,19 +16,6 @@ from worstgroup.models.networks.answers import model_answers
 
 NLI = {"id2label": {0: "neutral", 1: "ENTAILMENT", 2: "contradiction"}}
 SOME = Media("text", pl.DataFrame({"text": [*TEXTS[:10], None, "a b " * 200]}))
-TOKENS = {"vocab_size": len(WORDS), "pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3}
-
-
-def image_text(family, folder):
-    tower = SIZES | {"intermediate_size": 8}
-    text = tower | TOKENS | {"max_position_embeddings": 16}
-    vision = tower | {"image_size": 16, "patch_size": 4}
-    torch.manual_seed(0)
-    kind = getattr(transformers, f"{family}Model")
-    tiny.save_text_model(kind(kind.config_class(text_config=text, vision_config=vision)), folder)
-    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    return str(folder)
 
 
 def ask(model, media, descriptions=("b", "c d", "e."), **options):
@@ -39,7 +25,10 @@ def ask(model, media, descriptions=("b", "c d", "e."), **options):
 
 @pytest.mark.parametrize("family", ["Siglip", "CLIP"])
 def test_an_image_text_model_answers_as_its_own_logits_do(family, tmp_path):
-    folder, paths = image_text(family, tmp_path / "model"), tiny.save_images(tmp_path, 20)
+    folder, paths = (
+        tiny.save_image_text_model(family, tmp_path / "model"),
+        tiny.save_images(tmp_path, 20),
+    )
     answers = ask(folder, Media("image", pl.DataFrame({"path": [*paths, "missing.png"]})))
     padding = {"padding": "max_length", "max_length": 16, "return_tensors": "pt"}
     captions = ["a photo of b.", "a photo of c d.", "e."]
@@ -107,7 +96,7 @@ def test_a_store_moved_with_its_images_shows_them_and_has_words_ranked(tmp_path)
     assert store.media.inputs([3]) == [new.resolve() / "3.png"] and is_as_written(new / "store")
 
     found = wg.discover([1] * 80, [1, 0] * 40, table={"dark": [0, 1] * 40}, classes=[0, 1])
-    model = image_text("CLIP", tmp_path / "clip")
+    model = tiny.save_image_text_model("CLIP", tmp_path / "clip")
     found.save_report(tmp_path / "page.html", show=store, words=model, word_list=WORDS[5:])
     page = (tmp_path / "page.html").read_text()
     assert page.count("data:image/jpeg") == 24 and 'class="word"' in page

@@ -176,8 +176,8 @@ def test_workers_load_the_model_once_and_give_the_same_store(bert, table, tmp_pa
             return super().submit(*pickle.loads(pickle.dumps(call)))
 
     local = wg.embed(bert, table, tmp_path / "local", text="a", batch_size=1)
-    loads, load = [], chunks.load_pretrained
-    monkeypatch.setattr(chunks, "load_pretrained", lambda *a, **k: loads.append(a) or load(*a, **k))
+    loads, load = [], chunks.load_named
+    monkeypatch.setattr(chunks, "load_named", lambda *a, **k: loads.append(a) or load(*a, **k))
     monkeypatch.setattr("worstgroup.workflow.embed.writer._SHARD_BYTES", 1)
     with Pickling(2) as pool:
         store = wg.embed(bert, table, tmp_path / "s", text="a", batch_size=1, executor=pool)

@@ -13,7 +13,7 @@ from worstgroup.data.layouts.base import Source, image_source, texts
 from worstgroup.data.layouts.benchmarks import read_benchmark
 from worstgroup.data.validation.splits import SPLIT_NAMES
 
-__all__ = ["Source", "open_source", "plain_column", "table_source"]
+__all__ = ["Source", "image_files", "open_source", "plain_column", "table_source"]
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 
@@ -71,6 +71,13 @@ def plain_column(rows: pl.DataFrame, name: str) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         raise InputError(f"{name!r} is of type {column.dtype}. Name a column of texts or paths.")
     return column
+
+
+def image_files(folder: Path) -> Source:
+    """Every image in a folder or below it, whatever its layout."""
+    if not (files := _images(folder)):
+        raise InputError(f"{folder} holds no images. Name a folder that does, or a table of paths.")
+    return image_source(pl.DataFrame({"path": [file.as_posix() for file in files]}), folder, "path")
 
 
 def _class_folders(path: Path) -> Source | None:

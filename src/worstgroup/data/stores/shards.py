@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints
+from worstgroup.data.stores.network import Network
 from worstgroup.data.validation.inputs import require_width
 
 MANIFEST = "manifest.json"
@@ -47,12 +48,15 @@ class StoredFeatures:
         The name of each file and its number of rows, in row order.
     width : int
         The number of features.
+    network : Network or None
+        How `embed` made them. A repair of them can then predict on raw rows.
     """
 
     folder: Path
     shards: tuple[Shard, ...]
     width: int
     dtype: np.dtype[Any]
+    network: Network | None = None
     ndim = 2
 
     @classmethod

@@ -19,6 +19,7 @@ from worstgroup.data.io.files import digests, require_own_folder, surviving, wri
 from worstgroup.data.io.tables import read_archive, read_table
 from worstgroup.data.layouts.sources import Source, plain_column
 from worstgroup.data.stores.media import Media, media_files, read_media, write_media
+from worstgroup.data.stores.network import Network, network_files, read_network, write_network
 from worstgroup.data.stores.shards import MANIFEST, StoredFeatures, write_array
 from worstgroup.data.validation.inputs import as_head
 
@@ -118,6 +119,7 @@ def open_store(path: FilePath) -> Dataset:
             "Write both from the same rows."
         )
     head, classes = _read_head(folder / HEAD) if (folder / HEAD).exists() else (None, None)
+    features = replace(features, network=read_network(folder))
     return Dataset(rows, features, head, classes, read_media(folder, rows))
 
 
@@ -139,6 +141,7 @@ def write_store(
     classes: Sequence[Value] | None = None,
     *,
     source: Source | None = None,
+    network: Network | None = None,
     overwrite: bool = False,
 ) -> None:
     """Replaces only a store that is as this function wrote it."""
@@ -147,6 +150,8 @@ def write_store(
     with writing_folder(folder, own_files) as new:
         if source is not None:
             write_media(source, new, folder)
+        if network is not None:
+            write_network(network, new)
         fill_store(new, shards, rows, head, classes)
 
 
@@ -186,7 +191,8 @@ def is_as_written(folder: Path) -> bool:
 def store_files(folder: Path) -> frozenset[str]:
     """The names that belong to a store in `folder`."""
     shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
-    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards, *media_files(folder)})
+    records = media_files(folder) | network_files(folder)
+    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards, *records})
 
 
 def _receipt(folder: Path, columns: list[str]) -> str:

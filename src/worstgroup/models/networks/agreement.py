@@ -51,13 +51,18 @@ def settle_padding(module: Any, tokenizer: Any) -> bool:
         with torch.no_grad():
             return logits_of(module, placed).float().cpu().numpy()
 
-    rng = np.random.default_rng(0)
-    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(TRIAL_TEXTS))
-    texts = [(tokenizer.decode(each, skip_special_tokens=True),) for each in tokens]
-    side = with_harmless_padding(Texts(tokenizer), texts, run).side
+    side = with_harmless_padding(Texts(tokenizer), made_up_texts(tokenizer), run).side
     if side is not None:
         tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = side
     return side is not None
+
+
+def made_up_texts(tokenizer: Any, is_paired: bool = False) -> list[tuple[str, ...]]:
+    rng = np.random.default_rng(0)
+    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(TRIAL_TEXTS))
+    return [
+        (tokenizer.decode(each, skip_special_tokens=True),) * (1 + is_paired) for each in tokens
+    ]
 
 
 def of_all_lengths(texts: Sequence[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
@@ -76,7 +81,7 @@ def checked(extract: Extractor, batch: Any, rows_alone: Sequence[Any] = ()) -> E
     again = np.concatenate([extract(each).features for each in rows_alone or [batch]])
     if _agree(found, again):
         return found
-    name = type(extract.module).__name__
+    name = type(getattr(extract.module, "network", extract.module)).__name__
     if _agree(found, extract(batch).features) and rows_alone:
         raise InputError(
             f"What {name} gives for a row depends on the other rows of its batch, so the store "

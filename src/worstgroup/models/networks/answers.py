@@ -15,6 +15,7 @@ import transformers
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Progress, no_progress
 from worstgroup.data.stores.media import Media
+from worstgroup.models.networks.encoders.prompted import as_chat, writer_class
 from worstgroup.models.networks.features import choose_device
 from worstgroup.models.networks.image_text import ImageText, is_sentence
 from worstgroup.models.networks.outputs import class_names
@@ -69,12 +70,9 @@ class _Reader:
             saved_as = "".join(config.architectures or ())
             if "ForSequenceClassification" in saved_as and _entailment(config) is not None:
                 return transformers.AutoModelForSequenceClassification
-            writes = any(end in saved_as for end in ("ConditionalGeneration", "CausalLM", "LMHead"))
-            if writes and config.is_encoder_decoder:
-                return transformers.AutoModelForSeq2SeqLM
-            if writes:
-                return transformers.AutoModelForCausalLM
-            raise InputError(f"{name} cannot answer a question about a text. {_ADVICE}")
+            if (kind := writer_class(config)) is None:
+                raise InputError(f"{name} cannot answer a question about a text. {_ADVICE}")
+            return kind
 
         module, texts, _ = load_to_ask(name, "text", choose, _ADVICE, allow_pickle=allow_pickle)
         self._device, self._tokenizer = choose_device(None), texts.processor
@@ -120,11 +118,7 @@ class _Reader:
         )
         if not self._chats:
             return list(self._tokenizer(question, verbose=False)["input_ids"])
-        turns = [{"role": "user", "content": question}]
-        chat = self._tokenizer.apply_chat_template(
-            turns, add_generation_prompt=True, tokenize=False
-        )
-        return self._tokens(chat)
+        return self._tokens(as_chat(self._tokenizer, question))
 
     @torch.inference_mode()
     def _likelihoods(self, text: str) -> Floats:

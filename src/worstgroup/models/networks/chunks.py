@@ -5,97 +5,118 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
+from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.data.executors import in_order
 from worstgroup.data.io.images import read_image
+from worstgroup.data.stores.network import Network
 from worstgroup.models.networks.agreement import (
     TRIAL_TEXTS,
     checked,
+    made_up_texts,
     of_all_lengths,
     with_harmless_padding,
 )
 from worstgroup.models.networks.collate import Images, Texts
-from worstgroup.models.networks.features import Extracted, Extractor, choose_device, digest, place
-from worstgroup.models.networks.outputs import outputs_of
-from worstgroup.models.networks.pretrained import load_pretrained
+from worstgroup.models.networks.features import Extractor, choose_device, digest, place
+from worstgroup.models.networks.named import load_named
+from worstgroup.models.networks.standalone import Encoder
 
 _PROBE_ROWS = 2
-_REVISION = 2  # raised when the same model and rows give other features, so no old part is reused
+_REVISION = 3  # raised when the same model and rows give other features, so no old part is reused
+_MARK_LENGTH = 64
 
 
 @dataclass(frozen=True)
 class Recipe:
     """All that a worker needs to build the same Embedder."""
 
-    model: str
-    kind: str
-    batch_size: int
-    max_length: int | None
-    bf16: bool
-    device: str | None
-    allow_pickle: bool
+    network: Network
+    batch_size: int = 32
+    bf16: bool = False
+    device: str | None = None
+    allow_pickle: bool = False
 
 
 class Embedder:
+    """`network` is the recipe's, with what loading it showed."""
+
     def __init__(self, recipe: Recipe) -> None:
-        device = choose_device(recipe.device)
-        loaded = load_pretrained(
-            recipe.model,
-            recipe.kind,
-            max_length=recipe.max_length,
-            allow_pickle=recipe.allow_pickle,
-        )
-        module, processor = loaded.module, loaded.collate.processor
-        if module.config.is_encoder_decoder and module is module.base_model:
-            module = module.get_encoder()
-        self.batch_size, self.collate = recipe.batch_size, loaded.collate
-        self.outputs = outputs_of(loaded.module)
-        self.was_widened = loaded.stored_as in (torch.float16, torch.bfloat16)
-        self.fingerprint = digest(
+        device, used = choose_device(recipe.device), recipe.network
+        self.named = load_named(used, recipe.device, recipe.allow_pickle)
+        self.recipe, self.collate = recipe, self.named.collate
+        self.batch_size = recipe.batch_size
+        self._preprocessing = _described(self.collate)  # before use, which changes a tokenizer
+        channels_last = recipe.bf16 or device.type == "cpu"
+        module = place(self.named.module, device, channels_last)
+        exact = Extractor(module, device, False, channels_last)
+        batch = self.collate([_made_up(used)])
+        if not isinstance(module, Encoder):
+            exact = exact.with_head([batch], is_needed=True)
+        features = exact(batch).features[0]
+        self.width, self.head = len(features), exact.head
+        self._exact, self._extract = exact, replace(exact, bf16=recipe.bf16)
+        mark = tuple(features[:_MARK_LENGTH].tolist())
+        layers = exact.tap.layers if exact.tap else ()
+        pooling = "own" if self.named.is_sentence_model else used.pooling
+        self.network = replace(used, mark=mark, layers=layers, pooling=pooling)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        module = self.named.module
+        return digest(
             [
                 *module.state_dict().values(),
-                loaded.module.config.to_json_string(),
-                processor.to_json_string() if recipe.kind == "image" else _described(processor),
-                recipe.bf16,
+                self.named.network.config.to_json_string(),
+                (module.pooling, module.steps) if isinstance(module, Encoder) else None,
+                self._preprocessing,
+                self.recipe.bf16,
                 _REVISION,
             ]
         )
-        is_classifier = "Classification" in type(module).__name__
-        channels_last = recipe.bf16 or device.type == "cpu"
-        module = place(module, device, channels_last)
-        self._extract = Extractor(module, device, recipe.bf16, channels_last, is_classifier)
 
-    def probe(self, inputs: Sequence[Any]) -> Extracted:
-        """Settle the padding, and try a few rows, so that a model that will not do fails now."""
+    def settle_padding(self, inputs: Sequence[Any] = ()) -> None:
+        """On these texts, or else on made-up ones."""
         if isinstance(texts := self.collate, Texts):
-            exact = replace(self._extract, bf16=False)
+            inputs = inputs or made_up_texts(texts.processor, self.network.is_paired)
             trial = of_all_lengths(inputs, min(TRIAL_TEXTS, self.batch_size))
             self.collate = (
-                with_harmless_padding(texts, trial, lambda batch: exact(batch).features)
+                with_harmless_padding(texts, trial, lambda batch: self._exact(batch).features)
                 if self.batch_size > 1
                 else replace(texts, side=None)
             )
+
+    def probe(self, inputs: Sequence[Any]) -> None:
+        """Try a few rows, so that a model that will not do fails now. Words become the head."""
+        self.settle_padding(inputs)
+        if isinstance(self.collate, Texts):
             inputs = of_all_lengths(inputs, _PROBE_ROWS)
         size = 1 if self._is_unpadded else min(_PROBE_ROWS, self.batch_size)
         for start in range(0, len(inputs), size):
             rows, batch = self._prepared(inputs, np.arange(start, len(inputs))[:size])
-            if batch is not None:
-                return checked(self._extract, batch, [self.collate([inputs[row]]) for row in rows])
+            if batch is None:
+                continue
+            some = [inputs[row] for row in rows]
+            checked(self._extract, batch, [self.collate([row]) for row in some])
+            if self.named.make_head is not None:
+                made = self.named.make_head(some, torch.from_numpy(self._exact(batch).features))
+                self.head = Head(*(part.float().cpu().numpy() for part in made))
+            return
         raise InputError(f"None of the images can be read. The first is {inputs[0]}; check it.")
 
-    def embed(
-        self, inputs: Sequence[Any], width: int, advance: Callable[[int], None] | None = None
-    ) -> Floats:
+    def embed(self, inputs: Sequence[Any], advance: Callable[[int], None] | None = None) -> Floats:
         """One row an input, in their order. That of an unreadable image is NaN."""
         is_text = not isinstance(self.collate, Images)
         batches = self._batches(inputs)
-        features = np.full((len(inputs), width), np.nan, dtype=np.float32)
+        features = np.full((len(inputs), self.width), np.nan, dtype=np.float32)
         # Threads prepare the next batches while the model runs. A tokenizer allows only one.
         with ThreadPoolExecutor(1) if is_text else nullcontext() as thread:
             for rows, batch in in_order(thread, lambda rows: self._prepared(inputs, rows), batches):
@@ -133,7 +154,6 @@ class Embedder:
 class Chunk:
     recipe: Recipe
     fingerprint: str
-    width: int
     side: str | None
     inputs: Sequence[Any]
 
@@ -151,25 +171,47 @@ def embed_chunk(chunk: Chunk) -> Floats:
             embedder = Embedder(chunk.recipe)
             if embedder.fingerprint != chunk.fingerprint:
                 raise InputError(
-                    f"A worker found a different model under {chunk.recipe.model}. Give every "
-                    "machine the same model files and the same version of transformers."
+                    f"A worker found a different model under {chunk.recipe.network.model}. Give "
+                    "every machine the same model files and the same version of transformers."
                 )
             _loaded[key] = embedder
         embedder = _loaded[key]
         if isinstance(embedder.collate, Texts):
             embedder.collate = replace(embedder.collate, side=chunk.side)
-        return embedder.embed(chunk.inputs, chunk.width)
+        return embedder.embed(chunk.inputs)
 
 
-def _described(tokenizer: Any) -> tuple[Any, ...]:
+def _made_up(used: Network) -> Any:
+    if used.kind == "text":
+        return ("The 3 quick brown foxes, and a dog.", "They ran.")[: 1 + used.is_paired]
+    return Image.fromarray((np.arange(64 * 64 * 3) % 251).astype(np.uint8).reshape(64, 64, 3))
+
+
+def _described(collate: Images | Texts) -> Any:
+    if isinstance(collate, Images):
+        return collate.processor.to_json_string()
+    tokenizer = collate.processor
     backend = getattr(tokenizer, "backend_tokenizer", None)
     rules = sorted(tokenizer.get_vocab().items()) if backend is None else backend.to_str()
-    return rules, tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side
+    sides = tokenizer.padding_side, tokenizer.truncation_side
+    return rules, tokenizer.model_max_length, sides, collate.template, collate.is_lowered
 
 
 def _is_readable(path: Any) -> bool:
     try:
-        read_image(path)
+        isinstance(path, Image.Image) or read_image(path)
     except InputError:
         return False
     return True
+
+
+def as_repaired(recipe: Recipe) -> Embedder:
+    """The network that a run was made with, or an error if that name now stands for another."""
+    embedder, used = Embedder(recipe), recipe.network
+    if not used.has_mark(embedder.network.mark):
+        raise InputError(
+            f"{used.model} does not give the features that were repaired. Name the model that was "
+            "embedded, with --model (model= in Python)."
+        )
+    embedder.settle_padding()
+    return embedder

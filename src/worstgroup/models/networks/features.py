@@ -1,83 +1,165 @@
-"""One batch through a network, keeping the input of its last linear layer."""
+"""One batch through a network, giving the features that its head reads."""
 
 import hashlib
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, listing, unknown_name
 from worstgroup.core.types import Floats
+from worstgroup.models.networks.heads.layers import Affine, copy_of, put_layer, read_layer
+from worstgroup.models.networks.heads.search import Search, Tap
+from worstgroup.models.networks.heads.trace import Arguments, Key, Trace, trace
+from worstgroup.models.networks.standalone import summary
 
-# Rounding error allowed in a logit, as a share of the sizes of the terms that it sums.
-_TOLERANCE, _BF16_TOLERANCE = 1e-3, 2**-6
 _NOT_FINITE = "The model gives NaN or infinity. Check its weights and inputs."
 
 
-class _Call(NamedTuple):
-    layer: nn.Linear
-    given: Tensor
-    made: Tensor
-
-
 class Extracted(NamedTuple):
-    """The model's output is the mean of `layers`, whose inputs lie side by side in `features`."""
+    """`is_coarse` if they were computed in 16 bits."""
 
     features: Floats
-    layers: Sequence[nn.Linear]
     is_coarse: bool
-
-    @property
-    def head(self) -> Head | None:
-        """With as many outputs as the model has, which may be one."""
-        return Head(*map(_array, _joined(self.layers))) if self.layers else None
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """`module` is on `device`. Unless it `needs_head`, it may be a bare backbone."""
+    """`module` is on `device`. With no `tap`, the features are its output, or `layer`'s."""
 
     module: nn.Module
     device: torch.device
     bf16: bool
     channels_last: bool
-    needs_head: bool
+    layer: str | None = None
+    output: Key = None
+    tap: Tap | None = None
+
+    @property
+    def head(self) -> Head | None:
+        """With as many outputs as the model has, which may be one."""
+        return self.tap and Head(_array(self.tap.weight), _array(self.tap.bias))
+
+    def with_head(self, batches: Sequence[Any], *, is_needed: bool) -> "Extractor":
+        """Finds the head on some batches. Unless it `is_needed`, this may be a bare backbone."""
+        search = self._search(batches)
+        with torch.inference_mode():
+            tap = search.head() if is_needed else search.last_linear()
+        if tap is None and is_needed:
+            raise search.refusal()
+        if not is_needed and self.layer is not None and (tap and tap.layers) != (self.layer,):
+            return self
+        return replace(self, tap=tap, output=None if self.output is None else search.keys()[0])
+
+    def with_mergeable_head(self, batches: Sequence[Any]) -> "Extractor":
+        """The head as a product, if the module would not follow a new layer in its place.
+
+        It may rescale that layer's weight on each call, or pass it more than the features.
+        """
+        if self.tap is None or len(self.tap.layers) != 1 or self._follows_layer(batches[0]):
+            return self
+        search = replace(self._search(batches), layer=None)
+        with torch.inference_mode():
+            tap = search.product(self.tap.output)
+        if tap is None:
+            raise InputError(
+                f"{type(self.module).__name__} would not follow a change to its layer "
+                f"{self.tap.layers[0]!r}, so no repair could be served. Make that a plain "
+                "torch.nn.Linear that runs once."
+            )
+        return replace(self, tap=tap)
 
     def __call__(self, batch: Any) -> Extracted:
-        batch = self._placed(batch)
-        precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
-        with torch.inference_mode(), precision, _last_linear_calls(self.module) as calls:
-            output = self.module(**batch) if isinstance(batch, Mapping) else self.module(batch)
+        tap = self.tap
+        run = self._trace(batch, () if tap is None else tap.layers, bool(tap and tap.product))
+        is_coarse = self._is_coarse(run)
         with torch.inference_mode():
-            scores = output.get("logits") if isinstance(output, Mapping) else output
-            scores = scores[0] if isinstance(scores, tuple | list) else scores
-            if scores is not None and not scores.isfinite().all():
+            features = self._without_head(run) if tap is None else tap.features(run)
+            if features is not None and not features.isfinite().all():
                 raise InputError(_NOT_FINITE)
-            is_coarse = self.bf16 or any(call.made.element_size() < 4 for call in calls)
-            # A distilled model, such as DeiT with its teacher, averages two heads.
-            for count in range(1, min(len(calls), 2 if self.needs_head else 1) + 1):
-                last = list(calls)[-count:]
-                if (features := _behind(scores, last, batch, is_coarse)) is not None:
-                    return Extracted(_array(features), [call.layer for call in last], is_coarse)
-            if self.needs_head:
-                raise InputError(
-                    f"The output of {type(self.module).__name__} is not that of its last linear "
-                    "layer. Remove what follows that layer, such as a softmax. For a backbone "
-                    "with no classifier, pass head=False (--no-head)."
-                )
-            features = _pooled(output, batch) if scores is None else scores.flatten(1)
-            if not features.isfinite().all():
-                raise InputError(_NOT_FINITE)
-            return Extracted(_array(features), (), is_coarse)
+            scores = tap and tap.scores(run)
+            if features is not None and (
+                tap is None or (scores is not None and tap.gives(features, scores, is_coarse))
+            ):
+                return Extracted(_array(features), is_coarse)
+        raise InputError(
+            f"The head of {type(self.module).__name__} gives its scores on the first rows, but not "
+            "on later ones. Remove what follows that head, such as a clamp, or name another with "
+            "layer=."
+        )
+
+    def _search(self, batches: Sequence[Any]) -> Search:
+        if self.layer is not None:
+            layers = [name for name, _ in self.module.named_modules() if name][::-1]
+            if self.layer not in [*layers, *dict(self.module.named_parameters())]:
+                raise unknown_name("layer", self.layer, layers)
+        runs = [self._trace(batch, None, True) for batch in batches]
+        return Search(self.module, runs, self._is_coarse(runs[0]), self.layer, self.output)
+
+    def _trace(self, batch: Any, layers: Collection[str] | None, products: bool) -> Trace:
+        precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+        with torch.inference_mode(), precision:
+            batch = self._placed(batch)
+            run = trace(self.module, batch, layers, products=products, watch=self.layer)
+        if any(scores.isnan().any() for scores in run.outputs.values()):
+            raise InputError(_NOT_FINITE)
+        return run
+
+    def _is_coarse(self, run: Trace) -> bool:
+        tensors = (*run.outputs.values(), *(call.made for call in run.calls.values()))
+        return self.bf16 or any(t.is_floating_point() and t.element_size() < 4 for t in tensors)
+
+    @torch.no_grad()
+    def _follows_layer(self, batch: Any) -> bool:
+        assert self.tap is not None
+        name, generator = self.tap.layers[0], torch.Generator().manual_seed(0)
+        old = read_layer(self.module.get_submodule(name), self.tap.weight.shape[1])
+        assert old is not None
+        weight = torch.randn(old.weight.shape, generator=generator) * float(old.weight.abs().max())
+        new = Affine(weight, torch.randn(len(weight), generator=generator), old.is_cosine)
+        scale = float(self.tap.weight.norm() / old.weight.float().norm())
+        try:
+            copy = copy_of(self.module, share_weights=True)
+        except (TypeError, RuntimeError):
+            return True  # nor can it be merged into, which is said then
+        placed = (
+            scale * each.to(self.tap.weight) for each in (weight, new.bias) if each is not None
+        )
+        tap = replace(self.tap, **dict(zip(("weight", "bias"), placed, strict=True)))
+        try:
+            tried = replace(self, module=put_layer(copy, name, new), tap=tap)(batch)
+        except (InputError, TypeError, AttributeError, RuntimeError):
+            return False
+        before = torch.from_numpy(self(batch).features)
+        return torch.allclose(torch.from_numpy(tried.features), before, rtol=1e-2, atol=1e-3)
+
+    def _without_head(self, run: Trace) -> Tensor:
+        if self.layer is not None:
+            run = Trace(run.batch, run.watched)
+        outputs = run.outputs
+        mask = run.batch.get("attention_mask") if isinstance(run.batch, Mapping) else None
+        if self.layer is None and self.output is not None:
+            return outputs[self.output].flatten(1)
+        if "logits" not in outputs and outputs.keys() & {"last_hidden_state", "pooler_output"}:
+            return summary(outputs.get("last_hidden_state"), outputs.get("pooler_output"), mask)
+        if not outputs or (isinstance(run.output, Mapping) and "logits" not in outputs):
+            raise InputError(
+                f"The model gives {listing(outputs) or 'no tensor'}, but no logits or hidden "
+                "state. Name the features with output= or layer=."
+            )
+        first = outputs.get("logits", next(iter(outputs.values())))
+        is_inner = self.layer is not None and first.ndim > 2
+        return summary(first, None, mask) if is_inner else first.flatten(1)
 
     def _placed(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):
             return {name: self._placed(value) for name, value in batch.items()}
+        if isinstance(batch, Arguments):
+            return Arguments(tuple(map(self._placed, batch.given)))
         if not isinstance(batch, Tensor):
             return batch
         is_image = self.channels_last and batch.ndim == 4
@@ -142,78 +224,6 @@ def digest(values: Iterable[Any]) -> str:
         else:
             state.update(repr(value).encode())
     return state.hexdigest()
-
-
-def _behind(
-    scores: Tensor | None, calls: Sequence[_Call], batch: Any, is_coarse: bool
-) -> Tensor | None:
-    """The layers' input, if they alone turn it into the model's scores."""
-    shapes = {(len(call.given), call.layer.out_features) for call in calls}
-    rows, outputs = shapes.pop()
-    if shapes or scores is None or scores.numel() != rows * outputs:
-        return None
-    scores = scores.reshape(rows, outputs).float()
-    inputs = [_scored_token(c, scores, batch) if c.given.ndim == 3 else c.given for c in calls]
-    if any(each.ndim != 2 for each in inputs):
-        return None
-    features = torch.cat(inputs, dim=1).float()
-    weight, bias = _joined([call.layer for call in calls])
-    gap = features @ weight.T + bias - scores
-    if outputs > 1:
-        gap = gap - gap.mean(dim=1, keepdim=True)  # a log-softmax shifts each row, harmlessly
-    size = (features.abs() @ weight.abs().T + bias.abs()).amax(dim=1, keepdim=True)
-    allowed = size * (_BF16_TOLERANCE if is_coarse else _TOLERANCE) + 1e-6
-    return features if (gap.abs() <= allowed).all() else None
-
-
-def _scored_token(call: _Call, scores: Tensor, batch: Any) -> Tensor:
-    """A decoder scores every token, and then reports one token's scores."""
-    gaps = (call.made - scores[:, None]).abs().sum(dim=2)
-    # Rounded scores tie often, and the token meant is then the last that is no padding.
-    rank = torch.arange(1, gaps.shape[1] + 1, device=gaps.device).expand_as(gaps)
-    mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
-    if isinstance(mask, Tensor) and mask.shape == gaps.shape:
-        rank = rank * (mask != 0)
-    tokens = torch.where(gaps == gaps.amin(dim=1, keepdim=True), rank, -1).argmax(dim=1)
-    return call.given[torch.arange(len(tokens), device=tokens.device), tokens]
-
-
-def _joined(layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
-    weight = torch.cat([layer.weight.float() for layer in layers], dim=1)
-    biases = (layer.bias.float() for layer in layers if layer.bias is not None)
-    return weight / len(layers), sum(biases, weight.new_zeros(len(weight))) / len(layers)
-
-
-@contextmanager
-def _last_linear_calls(module: nn.Module) -> Iterator[deque[_Call]]:
-    """The last two to run, which need not be the last defined."""
-    calls: deque[_Call] = deque(maxlen=2)
-
-    def record(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        if inputs:
-            calls.append(_Call(layer, inputs[0], output))
-
-    with ExitStack() as hooks:
-        for layer in module.modules():
-            if isinstance(layer, nn.Linear):
-                hooks.enter_context(layer.register_forward_hook(record))
-        yield calls
-
-
-def _pooled(output: Mapping[str, Tensor], batch: Any) -> Tensor:
-    """Text: the mean over tokens, as sentence encoders take. Images: the model's own summary."""
-    hidden, pooled = output.get("last_hidden_state"), output.get("pooler_output")
-    if hidden is not None and isinstance(batch, Mapping) and "attention_mask" in batch:
-        mask: Tensor = batch["attention_mask"][..., None].float()
-        return (hidden * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
-    if pooled is not None:
-        return pooled.flatten(1)
-    if hidden is None:
-        raise InputError(
-            f"The model gives {list(output)}, but no logits or hidden state. Wrap it in a module "
-            "that returns one tensor."
-        )
-    return hidden[:, 0] if hidden.ndim == 3 else hidden.flatten(2).mean(dim=2)
 
 
 def _array(tensor: Tensor) -> Floats:

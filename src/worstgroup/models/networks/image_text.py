@@ -27,7 +27,7 @@ def is_sentence(description: str) -> bool:
 class ImageText:
     """Both kinds of embedding have unit length, so their product is a cosine."""
 
-    def __init__(self, name: str, *, allow_pickle: bool = False) -> None:
+    def __init__(self, name: str, *, allow_pickle: bool = False, device: str | None = None) -> None:
         def choose(config: Any) -> Any:
             kind = transformers.MODEL_MAPPING.get(type(config), None)
             # A model that writes about images has towers too, but no space that they share.
@@ -40,25 +40,32 @@ class ImageText:
             name, "image", choose, _ADVICE, allow_pickle=allow_pickle
         )
         assert images is not None
-        self.name, self._device = name, choose_device(None)
-        self._module = module.to(self._device)
-        self._tokenizer, self._processor = texts.processor, images.processor
+        self.name, self._device = name, choose_device(device)
+        self.module, self.collate = module.to(self._device), images
+        self._tokenizer = texts.processor
 
     def descriptions(self, descriptions: Sequence[str], progress: Progress = no_progress) -> Floats:
         # Such models learned from captions, and do worse on a bare word.
         phrases = [each if is_sentence(each) else f"a photo of {each}." for each in descriptions]
-        # SigLIP reads its last position, and was trained with every text padded to the full length.
-        is_siglip = "siglip" in self._module.config.model_type
-        options = {"padding": "max_length" if is_siglip else True, "truncation": True}
+        return self.phrases([phrase.lower() for phrase in phrases], progress)
+
+    def phrases(self, phrases: Sequence[str], progress: Progress = no_progress) -> Floats:
+        """Word for word."""
         parts = []
         for start in range(0, len(phrases), _PHRASES_IN_BATCH):
             progress("Reading the words", start, len(phrases))
-            some = [phrase.lower() for phrase in phrases[start : start + _PHRASES_IN_BATCH]]
-            batch = self._tokenizer(some, return_tensors="pt", **options)
-            if is_siglip:
-                batch.pop("attention_mask", None)
-            parts.append(self._embedded(self._module.get_text_features, batch))
+            batch = self.tokens(phrases[start : start + _PHRASES_IN_BATCH])
+            parts.append(self._embedded(self.module.get_text_features, batch))
         return np.concatenate(parts)
+
+    def tokens(self, phrases: Sequence[str]) -> Any:
+        # SigLIP reads its last position, and was trained with every text padded to the full length.
+        is_siglip = "siglip" in self.module.config.model_type
+        options = {"padding": "max_length" if is_siglip else True, "truncation": True}
+        batch = self._tokenizer(list(phrases), return_tensors="pt", **options)
+        if is_siglip:
+            batch.pop("attention_mask", None)
+        return batch
 
     def images(self, paths: Sequence[Path], progress: Progress = no_progress) -> dict[int, Floats]:
         """By place in `paths`, for those that can be read."""
@@ -70,8 +77,8 @@ class ImageText:
                 with suppress(InputError):
                     read[place] = read_image(paths[place])
             if read:
-                batch = self._processor(list(read.values()), return_tensors="pt")
-                embedded = self._embedded(self._module.get_image_features, batch)
+                batch = self.collate.processor(list(read.values()), return_tensors="pt")
+                embedded = self._embedded(self.module.get_image_features, batch)
                 found.update(zip(read, embedded, strict=True))
         progress("Looking at the images", len(paths), len(paths))
         return found

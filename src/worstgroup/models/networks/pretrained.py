@@ -1,25 +1,18 @@
-"""The one place that reads a Hugging Face checkpoint: whole, in float32, and never a pickle.
+"""A Hugging Face model with the tokenizer or image processor that makes its batches."""
 
-With it comes the tokenizer or image processor, which turns raw inputs into its batches.
-"""
-
-import json
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import nn
 
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import FilePath, Value
 from worstgroup.data.validation.inputs import loose_key
 from worstgroup.models.networks.agreement import settle_padding
+from worstgroup.models.networks.checkpoint import BAD_FILES, home_of, loading, quiet, read_weights
 from worstgroup.models.networks.collate import Images, Texts
 from worstgroup.models.networks.features import head_layers
 from worstgroup.models.networks.outputs import class_names
@@ -27,9 +20,6 @@ from worstgroup.models.networks.outputs import class_names
 _CLASSIFIERS = {"image": "ForImageClassification", "text": "ForSequenceClassification"}
 _TOKENS_IF_UNSTATED = 512
 _NO_LIMIT = 10**9  # a tokenizer with no limit states a vast one
-_UNUSED = ("pooler.", "position_ids")
-_BAD_WEIGHTS = (RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError)
-_BAD_FILES = (OSError, ValueError, ImportError)
 
 
 @dataclass(frozen=True)
@@ -42,7 +32,7 @@ class Pretrained:
 
     def save(self, folder: FilePath) -> None:
         """Write a folder that transformers alone loads."""
-        with _quiet():
+        with quiet():
             self.module.save_pretrained(folder)
             self.collate.processor.save_pretrained(folder)
 
@@ -68,7 +58,7 @@ def load_pretrained(
         "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or image "
         "processor."
     )
-    with _loading(name, f"a model for {kind} input", advice) as config:
+    with loading(name, f"a model for {kind} input", advice, allow_pickle) as config:
         stored_as = config.dtype
         module = _module(name, config, kind, classes, allow_pickle)
         collate = (
@@ -85,26 +75,34 @@ def load_as_saved(name: str, *, allow_pickle: bool) -> Any:
         "Name the folder that save_pretrained wrote, or load the model yourself and export it from "
         "Python."
     )
-    with _loading(name, "a transformers model", advice) as config:
+    with loading(name, "a transformers model", advice, allow_pickle) as config:
         kind = getattr(transformers, (config.architectures or [""])[0], None)
         if kind is None:
             raise ValueError("its config names no architecture of transformers.")
-        return _read_weights(kind, name, config, allow_pickle, to_train=False)
+        return read_weights(kind, name, config, allow_pickle, to_train=False)
 
 
 def load_to_ask(
-    name: str, kind: str, choose: Callable[[Any], Any], advice: str, *, allow_pickle: bool
+    name: str,
+    kind: str,
+    choose: Callable[[Any], Any],
+    advice: str,
+    *,
+    allow_pickle: bool,
+    max_length: int | None = None,
 ) -> tuple[Any, Texts, Images | None]:
     """A model that reads words, and perhaps images. `choose` gives its class from its config."""
-    with _loading(name, f"a model that answers in words about {kind}s", advice) as config:
-        module = _read_weights(choose(config), name, config, allow_pickle, to_train=False)
+    with loading(
+        name, f"a model that answers in words about {kind}s", advice, allow_pickle
+    ) as config:
+        module = read_weights(choose(config), name, config, allow_pickle, to_train=False)
         reader = module.text_model if kind == "image" else module
-        texts = _texts(_read_tokenizer(name), reader, None, to_train=True)
+        texts = _texts(_read_tokenizer(name), reader, max_length, to_train=True)
         images = Images(_read_image_processor(name)) if kind == "image" else None
     return module.eval(), texts, images
 
 
-def processor_for(module: Any, *, download: bool) -> Any:
+def processor_for(module: Any, max_length: int | None, *, download: bool) -> Any:
     """From where the module was loaded, to serve what was audited; or None.
 
     The module is in evaluation mode.
@@ -115,9 +113,10 @@ def processor_for(module: Any, *, download: bool) -> Any:
         if module.main_input_name == "pixel_values":
             return _read_image_processor(module.name_or_path, local_files_only=not download)
         tokenizer = _read_tokenizer(module.name_or_path, local_files_only=not download)
-    except _BAD_FILES:
+    except BAD_FILES:
         return None
-    tokenizer.model_max_length = _token_limit(module, tokenizer) or tokenizer.model_max_length
+    limit = _token_limit(module, tokenizer) or tokenizer.model_max_length
+    tokenizer.model_max_length = min(limit, max_length or limit)
     is_classifier = type(module).__name__.endswith(_CLASSIFIERS["text"])
     can_pad = None not in (tokenizer.pad_token, getattr(module.config, "pad_token_id", None))
     if is_classifier and can_pad and not settle_padding(module, tokenizer):
@@ -126,40 +125,6 @@ def processor_for(module: Any, *, download: bool) -> Any:
             "reported, serve one text at a time."
         )
     return tokenizer
-
-
-@contextmanager
-def _loading(name: str, wanted: str, advice: str) -> Iterator[Any]:
-    """Gives the checkpoint's config, and words any failure to load it as bad input."""
-    try:
-        with _quiet():
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            # Without an id2label beside it, some releases replace label2id by placeholders.
-            config.label2id = config.get_config_dict(name)[0].get("label2id", config.label2id)
-            yield config
-    except InputError:
-        raise
-    except (*_BAD_FILES, *_BAD_WEIGHTS) as error:
-        cause = (str(error).strip() or repr(error)).splitlines()[0]
-        raise InputError(
-            f"Cannot load {name} as {wanted}: {cause} {advice} Weights must be safetensors, unless "
-            "you pass --allow-pickle."
-        ) from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Transformers reports a fresh head as a fault, and draws bars over ours."""
-    logging: Any = transformers.logging
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def _module(
@@ -175,7 +140,12 @@ def _module(
         config.mask_ratio = 0.0
     suffix = _CLASSIFIERS[kind] if has_head or classes is not None else ""
     auto = getattr(transformers, f"AutoModel{suffix}")
-    module = _read_weights(auto, name, config, allow_pickle, to_train=classes is not None)
+    module = read_weights(auto, name, config, allow_pickle, to_train=classes is not None)
+    if kind == "image" and hasattr(module, "get_text_features"):
+        raise InputError(
+            f"{name} matches images with words. Describe each class, as in --prompt "
+            "'cat=a photo of a cat' (prompts= in Python)."
+        )
     if (module.main_input_name == "pixel_values") != (kind == "image"):
         raise InputError(f"{name} is no model for {kind} input. Name one that is.")
     if config.model_type == "vit_mae":
@@ -201,75 +171,16 @@ def _reorder_head(layer: nn.Linear, known: list[str | float], wanted: list[str |
         parameter.data = parameter.data[[known.index(key) for key in wanted]]
 
 
-def _read_weights(kind: Any, name: str, config: Any, allow_pickle: bool, *, to_train: bool) -> Any:
-    """The model of class `kind`. Only one that is `to_train` may differ from its checkpoint."""
-    if not allow_pickle and (file := _indirect_pickle(name, config)):
-        raise InputError(
-            f"{name} keeps its weights in the pickle {file}, and loading a pickle can run code. "
-            "If you trust it, pass --allow-pickle (allow_pickle=True in Python)."
-        )
-    saved_as = config.architectures or ()
-    module, report = kind.from_pretrained(
-        name,
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=None if allow_pickle else True,
-        trust_remote_code=False,
-        ignore_mismatched_sizes=to_train,
-        output_loading_info=True,
-    )
-    if not to_train:
-        _require_trained(name, module, set(report["missing_keys"]))
-        if module is not module.base_model and type(module).__name__ not in saved_as:
-            _require_all_used(name, module, report["unexpected_keys"])
-    return module
-
-
-def _indirect_pickle(name: str, config: Any) -> str | None:
-    """`use_safetensors` does not cover a file that a config, an index or an adapter names."""
-
-    def find(file: str) -> str | None:
-        found: str | None = transformers.utils.hub.cached_file(
-            name, file, _raise_exceptions_for_missing_entries=False
-        )
-        return found
-
-    files = [getattr(config, "transformers_weights", None) or "model.safetensors.index.json"]
-    if files[0].endswith(".index.json"):
-        index = find(files.pop())
-        if index is not None:
-            files = list(json.loads(Path(index).read_bytes()).get("weight_map", {}).values())
-    if find("adapter_config.json") and not find("adapter_model.safetensors"):
-        files.append("adapter_model.bin")
-    return next((file for file in files if not file.endswith(".safetensors")), None)
-
-
-def _require_trained(name: str, module: Any, missing: set[str]) -> None:
-    """Transformers fills missing weights at random, which would make the features noise."""
-    unused = {key for key in missing if key.startswith("pooler.")}
-    if unused:
-        module.pooler = None
-    if lacking := sorted(missing - unused):
-        raise InputError(f"{name} has no weights for {lacking[0]}. Save the whole model again.")
-
-
-def _require_all_used(name: str, module: Any, unexpected: set[str]) -> None:
-    """A user's subclass loads as its parent, which drops the layers that the subclass added."""
-    if extra := sorted(key for key in unexpected if not any(part in key for part in _UNUSED)):
-        raise InputError(
-            f"{name} was saved by a class of its own, and {type(module).__name__} has no place for "
-            f"its {extra[0]}. Load it yourself, and pass the module with a DataLoader."
-        )
-
-
 def _read_image_processor(name: str, **options: Any) -> Any:
     # The torchvision backend resizes differently, so features would depend on what is installed.
     auto: Any = transformers.AutoImageProcessor
+    name = name if options.get("local_files_only") else home_of(name, "preprocessor_config.json")
     return auto.from_pretrained(name, backend="pil", trust_remote_code=False, **options)
 
 
 def _read_tokenizer(name: str, **options: Any) -> Any:
     auto: Any = transformers.AutoTokenizer
+    name = name if options.get("local_files_only") else home_of(name, "tokenizer_config.json")
     tokenizer = auto.from_pretrained(name, trust_remote_code=False, **options)
     # With no files to read, transformers makes up a tokenizer that knows no words.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):

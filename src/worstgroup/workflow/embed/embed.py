@@ -1,6 +1,6 @@
 """From a network and raw data to a feature store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from worstgroup.core.errors import InputError, listing, require_torch
 from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.files import surviving
-from worstgroup.data.io.tables import as_polars, find_column
+from worstgroup.data.io.tables import find_column
 from worstgroup.data.layouts.sources import Source
+from worstgroup.data.stores.network import Network
 from worstgroup.data.validation.inputs import as_frame
 from worstgroup.workflow.embed.rows import read_source, with_training_split
+from worstgroup.workflow.embed.words import Words, by_class, require_sense
 from worstgroup.workflow.embed.writer import Embedded, Parts, StoreWriter
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _BATCH_SIZE = 32
 
 def embed(
     model: "FilePath | nn.Module",
-    data: FilePath | Frame | Iterable[Any],
+    data: FilePath | Frame | Iterable[Any] | Mapping[str, Iterable[Any]],
     out: FilePath,
     *,
     text: str | None = None,
@@ -31,6 +33,14 @@ def embed(
     image: str | None = None,
     label: str | None = None,
     rows: Frame | None = None,
+    layer: str | None = None,
+    output: str | int | None = None,
+    batch: Sequence[str | None] | Mapping[str, str | None] | None = None,
+    prompts: Words | None = None,
+    template: str | None = None,
+    answers: Words | None = None,
+    chat: bool | None = None,
+    pooling: str | None = None,
     head: bool | None = None,
     threshold: float | None = None,
     batch_size: int | None = None,
@@ -43,7 +53,7 @@ def embed(
     executor: ExecutorLike | None = None,
     progress: Progress | None = None,
 ) -> Embedded:
-    """Write the input of the model's last linear layer, for each row, to the store `out`.
+    """Write the features that the model's head reads, for each row, to the store `out`.
 
     After a kill, the same call resumes. It needs the torch extra.
 
@@ -51,9 +61,9 @@ def embed(
     ----------
     model : str, path or torch.nn.Module
         A Hugging Face name or folder, or any module.
-    data : frame, path or DataLoader
+    data : frame, path, DataLoader or dict of them
         For a name or folder: a frame, or the path of a table, class folders or a benchmark. For a
-        module: a DataLoader that does not shuffle.
+        module: a DataLoader that does not shuffle, or one for each split, by its name.
     out : str or path
         The folder to write.
     text, text_pair, image : str, optional
@@ -61,7 +71,24 @@ def embed(
     label : str, optional
         The column that the model's classes must match for its head to be kept.
     rows : frame, optional
-        With a DataLoader, the table of its rows. By default, the batches' labels, as `label`.
+        With a DataLoader, the table of its rows. By default, what the batches hold.
+    layer : str, optional
+        A module's head, or the layer that gives its features. By default, it is found.
+    output : str or int, optional
+        Which of a module's outputs holds the class scores. By default, it is found.
+    batch : list or dict, optional
+        A name for each item or key of a batch: "inputs" for what the module reads, None to skip
+        it, or else its column. By default, `["inputs", "label", "group"]`.
+    prompts : dict, optional
+        One or more descriptions of each class, for an image-text model or a sentence encoder.
+    template : str, optional
+        What the model reads, with `{text}` and perhaps `{text_pair}` where a row's texts go.
+    answers : dict, optional
+        For a language model, the word with which it answers the template, for each class.
+    chat : bool, optional
+        Whether the template is a user's turn in the model's chat. By default, if it has one.
+    pooling : {'mean'}, optional
+        The plain mean of the token states, in place of a sentence encoder's own steps.
     head : bool, optional
         True keeps the head and False leaves it out, whatever the labels are.
     threshold : float, optional
@@ -111,20 +138,29 @@ def embed(
 
     if not isinstance(model, str | PathLike):
         from worstgroup.models.networks.loader import borrowed
-        from worstgroup.workflow.embed.passes import over_loader
+        from worstgroup.workflow.embed.loaders import over_loaders
 
         _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
-        if isinstance(data, str | PathLike) or as_frame(data) is not None:
+        _refuse(
+            "a module",
+            prompts=prompts,
+            template=template,
+            answers=answers,
+            pooling=pooling,
+            chat=chat,
+        )
+        if isinstance(data, str | PathLike) or (
+            not isinstance(data, Mapping) and as_frame(data) is not None
+        ):
             raise InputError(
                 "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
                 "the model's Hugging Face name or folder."
             )
-        table = None if rows is None else as_polars(rows, "rows")
-        with borrowed(model, device, bf16, needs_head=head is not False) as extract:
-            done = over_loader(extract, data, table, writer, progress)
+        with borrowed(model, device, bf16, layer, output) as extract:
+            done = over_loaders(extract, data, rows, batch, writer, progress)
         return writer.finish(done)
 
-    _refuse("a model's name or folder", rows=rows)
+    _refuse("a model's name or folder", rows=rows, layer=layer, output=output, batch=batch)
     for name, size in sizes.items():
         if size is not None and size < 1:
             raise InputError(f"{name} must be 1 or more, not {size}.")
@@ -132,14 +168,26 @@ def embed(
     folder = surviving(Path(model))
     table, notes = with_training_split(source.rows, folder)
     writer.require_free(rows=None if skip_unreadable else table)
+    used = Network(
+        "image" if source.kind == "image" else "text",
+        str(folder.resolve() if folder.is_dir() else model),  # a worker may be in another folder
+        source.columns,
+        is_paired=source.kind == "text" and len(source.inputs[0]) == 2,
+        max_length=max_length,
+        prompts=by_class(prompts, "The prompts", source, label or source.label),
+        template=template,
+        answers=by_class(answers, "The answers", source, label or source.label),
+        chat=chat,
+        pooling=pooling,
+    )
+    require_sense(used)
+    if head is None and (used.prompts or used.answers):
+        writer = replace(writer, wants_head=True)
 
     from worstgroup.models.networks.chunks import Recipe
     from worstgroup.workflow.embed.passes import over_source
 
-    # A worker may have another working folder.
-    name = str(folder.resolve() if folder.is_dir() else model)
-    batch_size = batch_size or _BATCH_SIZE
-    recipe = Recipe(name, source.kind, batch_size, max_length, bf16, device, allow_pickle)
+    recipe = Recipe(used, batch_size or _BATCH_SIZE, bf16, device, allow_pickle)
     source = replace(source, rows=table)
     done = over_source(recipe, source, writer, executor, progress, skip_unreadable)
     return writer.finish(replace(done, notes=[*notes, *done.notes]))

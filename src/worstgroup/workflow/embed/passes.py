@@ -1,29 +1,24 @@
-"""The pass over the rows, which fills in the missing parts: from a Source, or from a DataLoader."""
+"""The pass over raw images or texts, which fills in the missing parts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, compress
-from operator import length_hint
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Mask, Progress
 from worstgroup.data.executors import executor_for, in_order
 from worstgroup.data.layouts.sources import Source
-from worstgroup.models.networks.agreement import checked, warn_if_padding_counts
 from worstgroup.models.networks.chunks import Chunk, Embedder, Recipe, embed_chunk
-from worstgroup.models.networks.features import Extractor, digest
-from worstgroup.models.networks.loader import require_every_row_in_order, unpack
-from worstgroup.models.networks.outputs import outputs_of
+from worstgroup.models.networks.features import digest
 from worstgroup.workflow.embed.writer import Pass, StoreWriter
 
 # A kill loses one chunk at most. Text is sorted within a chunk, so it gains from longer ones.
 _BATCHES_IN_CHUNK = {"image": 8, "text": 64}
-_STEP = "Embedding"
+STEP = "Embedding"
 _WIDENED = (
     "The checkpoint has 16-bit weights. It ran in float32, as an export of it will; run in 16 "
     "bits, it can decide rows near the boundary otherwise."
@@ -41,10 +36,9 @@ def over_source(
     inputs, parts = source.inputs, writer.parts
     stamps = _file_stamps(inputs, skip_unreadable) if source.kind == "image" else inputs
     embedder = Embedder(recipe)
-    probe = embedder.probe(inputs)
-    width, size = probe.features.shape[1], recipe.batch_size * _BATCHES_IN_CHUNK[source.kind]
-    first = embedder.embed(inputs[:1], width)
-    writer.start(first[~np.isnan(first[:, 0])], probe.head)
+    embedder.probe(inputs)
+    size, first = recipe.batch_size * _BATCHES_IN_CHUNK[source.kind], embedder.embed(inputs[:1])
+    writer.start(first[~np.isnan(first[:, 0])], embedder.head)
     starts = range(0, len(inputs), size)
     keys = [digest([(embedder.fingerprint, stamps[start : start + size])]) for start in starts]
 
@@ -61,73 +55,27 @@ def over_source(
     def advance(rows: int) -> None:
         nonlocal done
         done += rows
-        progress(_STEP, done, len(inputs))
+        progress(STEP, done, len(inputs))
 
     advance(0)
     with executor_for(executor) as pool:
         if pool is None:
             for key, chunk in pending:
-                parts.write(key, embedder.embed(chunk, width, advance))
+                parts.write(key, embedder.embed(chunk, advance))
         else:
             side = getattr(embedder.collate, "side", None)
-            tasks = (Chunk(recipe, embedder.fingerprint, width, side, each) for _, each in pending)
+            tasks = (Chunk(recipe, embedder.fingerprint, side, each) for _, each in pending)
             for (key, _), features in zip(pending, in_order(pool, embed_chunk, tasks), strict=True):
                 parts.write(key, features)
                 advance(len(features))
     blank = np.concatenate([np.isnan(parts.read(key)[:, 0]) for key in keys])
     if blank.any():
         source = _without_unreadable(source, blank, skip_unreadable)
-    notes = [_WIDENED] if embedder.was_widened and not recipe.bf16 else []
-    if recipe.max_length is not None and source.kind == "text":
-        notes.append(f"Texts were cut to {recipe.max_length:,} tokens. Serve an export likewise.")
-    return Pass(source, keys, probe.head, embedder.outputs, resumed, notes)
-
-
-def over_loader(
-    extract: Extractor,
-    loader: Any,
-    table: pl.DataFrame | None,
-    writer: StoreWriter,
-    progress: Progress,
-) -> Pass:
-    """With no `table` of the rows, the batches' labels become one."""
-    require_every_row_in_order(loader)
-    batches = in_order(None, unpack, loader)
-    if (first := next(batches, None)) is None:
-        raise InputError("The DataLoader gives no batches. Check its data set.")
-    probe = checked(extract, first.inputs)
-    warn_if_padding_counts(extract, first.inputs, probe)
-    writer.start(probe.features, probe.head)
-    # Weights do not show a change to the module's code, but its first features do.
-    model = digest([*extract.module.state_dict().values(), probe.features.tobytes()])
-    keys: list[str] = []
-    labels: list[Any] = []
-    rows = resumed = 0
-    for batch in chain([first], batches):
-        keys.append(digest([(model, batch.fingerprint)]))
-        features = writer.parts.find(keys[-1])
-        if features is None:
-            features = probe.features if batch is first else extract(batch.inputs).features
-            writer.parts.write(keys[-1], features)
-        else:
-            resumed += len(features)
-        rows += len(features)
-        labels += batch.labels
-        progress(_STEP, len(keys), max(length_hint(loader), len(keys)))
-    source = _loader_source(table, labels, rows)
-    return Pass(source, keys, probe.head, outputs_of(extract.module), resumed)
-
-
-def _loader_source(table: pl.DataFrame | None, labels: list[Any], count: int) -> Source:
-    if table is None:
-        if len(labels) != count:
-            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
-        return Source(pl.DataFrame({"label": labels}), "table", label="label")
-    if len(table) != count:
-        raise InputError(
-            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
-        )
-    return Source(table, "table")
+    notes = [_WIDENED] if embedder.named.was_widened and not recipe.bf16 else []
+    if (limit := recipe.network.max_length) is not None and source.kind == "text":
+        notes.append(f"Texts were cut to {limit:,} tokens, as a run and its export will cut them.")
+    outputs = embedder.named.outputs
+    return Pass(source, keys, embedder.head, outputs, resumed, embedder.network, notes)
 
 
 def _without_unreadable(source: Source, is_unreadable: Mask, may_skip: bool) -> Source:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats
 from worstgroup.data.io.files import require_own_folder, surviving, writing_file
 from worstgroup.data.layouts.sources import Source
+from worstgroup.data.stores.network import Network
 from worstgroup.data.stores.shards import write_array
 from worstgroup.data.stores.store import (
     Dataset,
@@ -70,6 +72,7 @@ class Pass:
     head: Head | None
     outputs: Outputs
     resumed_rows: int
+    network: Network
     notes: Sequence[str] = ()
 
 
@@ -142,7 +145,8 @@ class StoreWriter:
         )
         self.require_free(rows, self.parts.shards(done.keys), [head])
         shards = self.parts.shards(done.keys)
-        write_store(self.out, shards, rows, head, classes, source=done.source, overwrite=True)
+        records: dict[str, Any] = {"source": done.source, "network": done.network}
+        write_store(self.out, shards, rows, head, classes, **records, overwrite=True)
         self.parts.remove()
         reused = [f"Reused {done.resumed_rows:,} rows that were done."] if done.resumed_rows else []
         return Embedded(

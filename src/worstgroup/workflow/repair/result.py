@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ from worstgroup.report.summary import summarise_repair
 from worstgroup.report.tables import group_changes
 from worstgroup.report.units import Units
 from worstgroup.workflow.audit import AuditResult, plot_groups
+from worstgroup.workflow.embed.raw import as_repaired_features
 from worstgroup.workflow.export import export, merge_into
 from worstgroup.workflow.run import Run, read_run, report_of, write_run
 from worstgroup.workflow.show.viewer import Shown, as_viewer
@@ -107,8 +109,9 @@ class RepairResult(Run):
 
         Parameters
         ----------
-        features : array-like or frame
-            Rows of the kind that the repair was given.
+        features : array-like, frame or store
+            Rows of the kind that the repair was given. If `embed` made those with a named model,
+            also raw texts, images or their paths, or a frame with the columns that it read.
         logits : array-like, optional
             The base model's scores, if the repair was given them.
         executor : Executor, Dask client or str, optional
@@ -147,8 +150,9 @@ class RepairResult(Run):
 
         Parameters
         ----------
-        features : array-like or frame
-            Rows of the kind that the repair was given.
+        features : array-like, frame or store
+            Rows of the kind that the repair was given. If `embed` made those with a named model,
+            also raw texts, images or their paths, or a frame with the columns that it read.
         logits : array-like, optional
             The base model's scores, if the repair was given them.
         executor : Executor, Dask client or str, optional
@@ -256,7 +260,7 @@ class RepairResult(Run):
             class. Otherwise 'onnx' holds the last layer alone, as 'head' does.
         model : optional
             The model that was repaired: for 'transformers' a model, its folder or its name, and for
-            'sklearn' a fitted classifier.
+            'sklearn' a fitted classifier. By default, the one that `embed` was given by name.
         allow_pickle : bool, default False
             Load weights that are not safetensors, which can run code.
         overwrite : bool, default False
@@ -444,6 +448,7 @@ class RepairResult(Run):
     def _apply(
         self, finish: Callable[[Floats, Floats], Any], features: Any, logits: Any, executor: Any
     ) -> NDArray[Any]:
+        features = as_repaired_features(self._base, features)
         if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
             raise InputError("features must be rows × columns. For one row, pass row[None].")
         rows = np.arange(count_rows(features, "features"))
@@ -486,16 +491,20 @@ def _probabilities(_: Floats, repaired: Floats) -> Any:
     return special.softmax(repaired, axis=1)
 
 
-def load(path: FilePath, *, model: Classifier | None = None) -> RepairResult:
+def load(
+    path: FilePath, *, model: Classifier | FilePath | None = None, allow_pickle: bool = False
+) -> RepairResult:
     """Open a saved run. No pickle is read.
 
     Parameters
     ----------
     path : path
         The folder.
-    model : classifier, optional
+    model : classifier, str or path, optional
         The model that was repaired, if it was a Pipeline or had no linear head. A run does not
-        store those.
+        store those. For a run of images or texts, where the network is now, if it has moved.
+    allow_pickle : bool, default False
+        Load that network even if its weights are not safetensors.
 
     Returns
     -------
@@ -515,8 +524,13 @@ def load(path: FilePath, *, model: Classifier | None = None) -> RepairResult:
     'threshold'
     """
     result = RepairResult(**read_run(Path(path)))
-    base = result._base
-    if model is not None:
+    base = replace(result._base, allows_pickle=allow_pickle)
+    if isinstance(model, str | PathLike):
+        if base.spec.network is None or not base.spec.network.model:
+            raise InputError("This run names no network, so model must be a fitted classifier.")
+        moved = replace(base.spec.network, model=fspath(model))
+        base = replace(base, spec=replace(base.spec, network=moved))
+    elif model is not None:
         from worstgroup.models.estimators import wrap_estimator
 
         base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))

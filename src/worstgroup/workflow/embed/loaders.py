@@ -1,0 +1,135 @@
+"""The pass over the user's own DataLoaders, which fills in the missing parts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
+from operator import length_hint
+from typing import Any
+
+import polars as pl
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.types import Progress
+from worstgroup.data.executors import in_order
+from worstgroup.data.io.tables import as_polars
+from worstgroup.data.layouts.sources import Source
+from worstgroup.data.stores.network import Network
+from worstgroup.data.validation.splits import SPLIT_NAMES
+from worstgroup.models.networks.agreement import checked, warn_if_padding_counts
+from worstgroup.models.networks.features import Extractor, digest
+from worstgroup.models.networks.loader import (
+    LABEL,
+    Batch,
+    Names,
+    require_every_row_in_order,
+    unpack,
+)
+from worstgroup.models.networks.outputs import outputs_of
+from worstgroup.workflow.embed.passes import STEP
+from worstgroup.workflow.embed.writer import Pass, StoreWriter
+
+# To tell a temperature from a coincidence takes a few rows, and a batch may hold one.
+_TRIAL_ROWS = 8
+
+
+def over_loaders(
+    extract: Extractor, data: Any, rows: Any, names: Names, writer: StoreWriter, progress: Progress
+) -> Pass:
+    """`data` is one loader, or one a split. The batches' own columns join any table of `rows`."""
+    loaders, table = _by_split(data), _table(rows, data)
+    batches = _batches(loaders, partial(unpack, extract.module, names))
+    first = _first(batches)
+    trial = [batch.inputs for _, batch in first]
+    extract = extract.with_head(trial, is_needed=writer.wants_head is not False)
+    probe = checked(extract, trial[0])
+    if writer.wants_head is not False:
+        extract = extract.with_mergeable_head(trial)
+        probe = extract(trial[0])
+    warn_if_padding_counts(extract, trial[0], probe)
+    writer.start(probe.features, extract.head)
+    weights = digest(extract.module.state_dict().values())
+    # Weights do not show a change to the module's code, but its first features do.
+    model = digest([weights, probe.features.tobytes()])
+    keys: list[str] = []
+    columns: dict[str, list[Any]] = defaultdict(list)
+    count, resumed, total = 0, 0, sum(map(length_hint, loaders.values()))
+    for split, batch in chain(first, batches):
+        keys.append(digest([(model, batch.fingerprint)]))
+        features = writer.parts.find(keys[-1])
+        if features is None:
+            features = extract(batch.inputs).features
+            writer.parts.write(keys[-1], features)
+        else:
+            resumed += len(features)
+        count += len(features)
+        marks = {} if split is None else {"split": [split] * len(features)}
+        for name, values in (batch.columns | marks).items():
+            columns[name] += values
+        progress(STEP, len(keys), max(total, len(keys)))
+    if table is not None and names is None:
+        columns = {name: columns[name] for name in ["split"] if None not in loaders}
+    source = _source(table, columns, count, is_asked=names is not None)
+    network = Network("module", layers=extract.tap.layers if extract.tap else (), weights=weights)
+    return Pass(source, keys, extract.head, outputs_of(extract.module), resumed, network)
+
+
+def _split_name(key: Any) -> str | None:
+    return SPLIT_NAMES.get(str(key).strip().lower())
+
+
+def _by_split(data: Any) -> dict[str | None, Any]:
+    if isinstance(data, Mapping) and not all(map(_split_name, data)):
+        raise InputError(
+            f"The loaders are named {listing(data)}. Name each 'train' (the model saw it), "
+            "'adapt', 'val' or 'test'."
+        )
+    loaders = dict(data) if isinstance(data, Mapping) else {None: data}
+    for loader in loaders.values():
+        require_every_row_in_order(loader)
+    return loaders
+
+
+def _table(rows: Any, data: Any) -> pl.DataFrame | None:
+    if isinstance(data, Mapping) and isinstance(rows, Mapping) and rows.keys() == data.keys():
+        return pl.concat([as_polars(rows[key], "rows") for key in data], how="diagonal_relaxed")
+    return None if rows is None else as_polars(rows, "rows")
+
+
+def _batches(loaders: dict[str | None, Any], read: Any) -> Iterator[tuple[str | None, Batch]]:
+    for key, loader in loaders.items():
+        batches = in_order(None, read, loader)
+        if (first := next(batches, None)) is None:
+            name = "DataLoader" if key is None else f"loader {key!r}"
+            raise InputError(f"The {name} gives no batches. Check its data set.")
+        yield from ((key and _split_name(key), batch) for batch in chain([first], batches))
+
+
+def _first(batches: Iterator[tuple[str | None, Batch]]) -> list[tuple[str | None, Batch]]:
+    first = []
+    for item in batches:
+        first.append(item)
+        if sum(batch.size for _, batch in first) >= _TRIAL_ROWS:
+            break
+    return first
+
+
+def _source(
+    table: pl.DataFrame | None, columns: dict[str, list[Any]], count: int, is_asked: bool
+) -> Source:
+    whole = {name: values for name, values in columns.items() if len(values) == count}
+    if is_asked and (partial_ones := [name for name in columns if name not in whole]):
+        raise InputError(
+            f"The batches do not hold one {partial_ones[0]!r} for each of the {count:,} rows. "
+            "Check that all loaders give the same kind of batch."
+        )
+    own = pl.DataFrame(whole, strict=False)
+    if table is None:
+        if not whole.keys() - {"split"}:
+            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
+        return Source(own, "table", label=LABEL if LABEL in whole else None)
+    if len(table) != count:
+        raise InputError(
+            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
+        )
+    return Source(table.with_columns(own), "table")

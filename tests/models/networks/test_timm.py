@@ -1,0 +1,44 @@
+"""timm's models. `.ci/run` installs it apart, since its torchvision must match torch's build."""
+
+from importlib.util import find_spec
+
+import pytest
+import tiny_networks as tiny
+from numpy.testing import assert_allclose
+from tiny_networks import torch
+
+import worstgroup as wg
+
+if find_spec("timm") is None:
+    pytest.skip("timm is not installed.", allow_module_level=True)
+try:
+    import timm
+except RuntimeError:
+    # Torchvision's compiled operators do not load beside a CPU-only torch. timm uses none of them.
+    for name in ("nms", "qnms"):
+        torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")
+    import timm
+
+VIT = {"img_size": 32, "embed_dim": 12, "depth": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("test_resnet", {}),
+        ("test_convnext", {}),
+        ("vit_tiny_patch16_224", VIT),
+        ("deit_tiny_distilled_patch16_224", VIT),  # averages two heads
+        ("dla46_c", {}),  # its head is a convolution
+    ],
+)
+def test_a_timm_model_serves_its_repair(name, options, tmp_path):
+    torch.manual_seed(0)
+    net = timm.create_model(name, num_classes=3, **options).eval()
+    images, labels = torch.randn(30, 3, 32, 32), torch.arange(30) % 3
+    store = wg.embed(net, [(images, labels)], tmp_path / "store")
+    result = tiny.changed(wg.repair(store, "label", method="threshold"))
+    with torch.no_grad():
+        assert_allclose(store.head(store.features[:]), net(images), atol=1e-4)
+        served = result.merge_into(net)(images).softmax(dim=1)
+    assert_allclose(served, result.predict_proba(store), atol=1e-4)
