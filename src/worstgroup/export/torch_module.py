@@ -13,10 +13,9 @@ from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Value
 from worstgroup.data.stores.network import Network
 from worstgroup.export.layer import Layer, LinearRepair, needs_bias
-from worstgroup.models.networks.features import digest, evaluating
+from worstgroup.models.networks.features import evaluating
 from worstgroup.models.networks.heads.layers import Affine, is_plain, put_layer, read_layer
 from worstgroup.models.networks.heads.products import RepairedModule
-from worstgroup.models.networks.loader import unwrapped
 
 _READ_RESOLUTION = 1e-5  # of a layer that is known by its answers, or through a temperature
 
@@ -31,7 +30,7 @@ class _Place(NamedTuple):
 
 def merge_module(repair: LinearRepair, module: nn.Module, used: Network | None) -> nn.Module:
     """Changes `module` in place, and may return another around or in place of it."""
-    if used is not None and used.kind == "module" and not used.layers and _holds(used, module):
+    if used is not None and used.written_out:
         return _wrapped(repair, module)
     place = _find_place(repair, module, () if used is None else used.layers)
     head = repair.merged(place.layer)
@@ -164,13 +163,9 @@ def _put(module: nn.Module, place: _Place, head: Head, has_bias: bool) -> nn.Mod
     return module
 
 
-def _holds(used: Network, module: nn.Module) -> bool:
-    return digest(unwrapped(module).state_dict().values()) == used.weights
-
-
 def _wrapped(repair: LinearRepair, module: nn.Module) -> nn.Module:
     """For a head that `forward` writes out."""
-    if repair.head is None:
+    if repair.head is None or isinstance(module, RepairedModule):
         raise repair.mismatch()
     warn(
         f"The head of {type(module).__name__} is no layer that could be replaced, so the result is "

@@ -46,7 +46,7 @@ def merge_into(result: Run, model: Any) -> Any:
             f"{used.model} has no classifier to merge into. Export to transformers, which writes "
             "it with the repaired head."
         )
-    if not _is_pretrained(model) or (used is not None and not used.layers):
+    if not _is_pretrained(model) or (used is not None and used.written_out):
         return merge_module(repair, copy, used)
     merge_pretrained(repair, copy)
     return copy

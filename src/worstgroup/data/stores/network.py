@@ -20,7 +20,7 @@ class Network:
     """A Hugging Face name or folder and how it is used, or else the user's own module.
 
     `columns` held the inputs. `prompts` and `answers` pair a class with its words. `layers` are
-    the head's, and a module with a head but no layers writes its product out. `mark` is the start
+    the head's, unless a module's `forward` has it `written_out` as a product. `mark` is the start
     of the features of a made-up row, and `weights` the digest of a module's.
     """
 
@@ -35,6 +35,7 @@ class Network:
     chat: bool | None = None
     pooling: str | None = None
     layers: tuple[str, ...] = ()
+    written_out: bool = False
     mark: tuple[float, ...] = ()
     weights: str = ""
 

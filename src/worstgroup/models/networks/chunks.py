@@ -62,6 +62,8 @@ class Embedder:
         if not isinstance(module, Encoder):
             exact = exact.with_head([batch], is_needed=True)
         features = exact(batch).features[0]
+        if exact.tap is not None and exact.tap.product:
+            raise InputError(f"The head of {used.model} is no layer. Load it, and pass the module.")
         self.width, self.head = len(features), exact.head
         self._exact, self._extract = exact, replace(exact, bf16=recipe.bf16)
         mark = tuple(features[:_MARK_LENGTH].tolist())

@@ -70,7 +70,8 @@ def over_loaders(
     if table is not None and names is None:
         columns = {name: columns[name] for name in ["split"] if None not in loaders}
     source = _source(table, columns, count, is_asked=names is not None)
-    network = Network("module", layers=extract.tap.layers if extract.tap else (), weights=weights)
+    layers, written_out = (tap.layers, tap.product > 0) if (tap := extract.tap) else ((), False)
+    network = Network("module", layers=layers, written_out=written_out, weights=weights)
     return Pass(source, keys, extract.head, outputs_of(extract.module), resumed, network)
 
 

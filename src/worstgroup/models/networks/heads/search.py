@@ -13,7 +13,7 @@ from worstgroup.models.networks.heads.trace import Call, Key, Trace
 
 # Rounding error allowed in a logit, as a share of the sizes of the terms that it sums.
 _TOLERANCE, _COARSE_TOLERANCE = 1e-3, 2**-6
-# A fitted temperature makes a gentle curve look straight, so it must fit more closely.
+# A gentle curve looks straight to a head that is fitted or read off, so that must fit more closely.
 _FITTED_TOLERANCE = 2e-5
 _LAST_LAYERS = 12
 
@@ -55,10 +55,12 @@ class Tap:
         is_shaped = scores is not None and scores.numel() % outputs == 0
         return scores.reshape(-1, outputs).float() if scores is not None and is_shaped else None
 
-    def gives(self, features: Tensor, scores: Tensor, is_coarse: bool, slack: float = 0) -> bool:
+    def gives(
+        self, features: Tensor, scores: Tensor, is_coarse: bool, slack: float = _TOLERANCE
+    ) -> bool:
         gap = _centred(features @ self.weight.T + self.bias - scores)
         size = (features.abs() @ self.weight.abs().T + self.bias.abs()).amax(dim=1, keepdim=True)
-        allowed = size * (_COARSE_TOLERANCE if is_coarse else slack or _TOLERANCE) + 1e-6
+        allowed = size * (_COARSE_TOLERANCE if is_coarse else slack) + 1e-6
         return bool((gap.abs() <= allowed).all())
 
 
@@ -135,6 +137,9 @@ class Search:
 
     def _behind(self, key: Key) -> Tap | None:
         """The plainest account first, since that is the easiest to merge into."""
+        squashed = self.runs[0].squashed
+        if squashed is not None and squashed.data_ptr() == self.runs[0].outputs[key].data_ptr():
+            return None  # on a few rows, a sigmoid can pass for a line
         plain = self._plain()
         others = [name for name in self.runs[0].calls if name not in plain]
         # A distilled model, such as DeiT with its teacher, averages two heads.
@@ -179,11 +184,13 @@ class Search:
         return torch.cat([x for x, _ in found]), torch.cat([y for _, y in found])
 
     def _holds(self, tap: Tap) -> bool:
-        return (rows := self._rows(tap)) is not None and tap.gives(*rows, self.is_coarse)
+        is_read = not all(is_plain(self.module.get_submodule(name)) for name in tap.layers)
+        slack = _FITTED_TOLERANCE if is_read else _TOLERANCE
+        return (rows := self._rows(tap)) is not None and tap.gives(*rows, self.is_coarse, slack)
 
     def _fitted(self, tap: Tap, has_offset: bool) -> Tap | None:
         """With the temperature, and perhaps the constant a class, that bring it to the scores."""
-        if (rows := self._rows(tap)) is None or _are_probabilities(rows[1]):
+        if (rows := self._rows(tap)) is None:
             return None
         features, scores = rows
         if (len(scores) - has_offset) * max(scores.shape[1] - 1, 1) < 3:
@@ -203,12 +210,11 @@ class Search:
             return True
         if tap.layers and all(f"{name}.".startswith(f"{self.layer}.") for name in tap.layers):
             return True
-        run, shapes = self.runs[0], (tap.weight.shape, tap.weight.T.shape)
-        if tap.product:
-            own = self.module.named_parameters()
-            if any(f"{n}.".startswith(f"{self.layer}.") and p.shape in shapes for n, p in own):
-                return True
-        return _are_alike(run.watched, tap.features(run))
+        named = self.module.named_parameters() if tap.product else ()
+        own = [p for name, p in named if f"{name}.".startswith(f"{self.layer}.") and p.ndim == 2]
+        if any(_are_alike(weight, tap.weight) for p in own for weight in (p, p.T)):
+            return True
+        return _are_alike(self.runs[0].watched, tap.features(self.runs[0]))
 
     def _feeds(self, tap: Tap, later: Tap) -> bool:
         scores, calls = self.runs[0].outputs[tap.output], self.runs[0].calls
@@ -229,11 +235,6 @@ def _are_alike(one: object, other: Tensor | None) -> bool:
         return False
     one, other = (functional.normalize(t.reshape(len(other), -1).float()) for t in (one, other))
     return torch.allclose(one, other, atol=_TOLERANCE)
-
-
-def _are_probabilities(scores: Tensor) -> bool:
-    sums_to_one = scores.shape[1] == 1 or bool(((scores.sum(dim=1) - 1).abs() < 1e-2).all())
-    return sums_to_one and bool(((scores >= 0) & (scores <= 1)).all())
 
 
 def _centred(scores: Tensor) -> Tensor:

@@ -37,6 +37,7 @@ class Trace:
     calls: dict[str, Call] = field(default_factory=dict)
     products: deque[Call] = field(default_factory=lambda: deque(maxlen=_LAST_PRODUCTS))
     watched: Any = None
+    squashed: Tensor | None = None  # what the last sigmoid or softmax gave
 
     @property
     def outputs(self) -> dict[Key, Tensor]:
@@ -90,6 +91,13 @@ def trace(
         found.products.append(Call(features, weight))
         return result
 
+    class Watching(Products):
+        def __torch_function__(self, func: Any, *others: Any, **named: Any) -> Any:
+            result = super().__torch_function__(func, *others, **named)
+            if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_", "softmax"):
+                found.squashed = result
+            return result
+
     with ExitStack() as hooks:
         for name, layer in module.named_modules():
             is_wanted = layers is None or name in layers or name == watch
@@ -97,7 +105,7 @@ def trace(
                 hook = layer.register_forward_hook(partial(record, name), with_kwargs=True)
                 hooks.enter_context(hook)
         if products:
-            hooks.enter_context(Products(multiplied))
+            hooks.enter_context(Watching(multiplied))
         found.output = run(module, batch)
     return found
 
