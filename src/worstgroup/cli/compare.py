@@ -40,12 +40,12 @@ def compare(
     import worstgroup as wg
     from worstgroup.cli.terminal import show_comparison
     from worstgroup.data.io.tables import find_column
+    from worstgroup.workflow.files.arguments import taken_by
 
     with progress_bar() as progress:
         dataset, arguments = given.read(seed=0)
-        del arguments["audit_attributes"], arguments["ids"]
         result = wg.compare(
-            **arguments,
+            **taken_by(wg.compare, arguments),
             methods=options.names(methods) or None,
             knowledge=cast(Any, options.names(knowledge)),
             seeds=seeds,

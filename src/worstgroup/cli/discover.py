@@ -91,7 +91,7 @@ def discover(
     command = None
     if out is not None:
         is_table = dataset.features is None
-        searched = dataset.rows if arguments["features"] is None else dataset.features
+        searched = dataset.rows if arguments["features"] is None else arguments["features"]
         name = slices.free_name("slice", dataset.rows.columns)
         groups = result.groups(searched, arguments["labels"]).rename({"slice": name})
         split = given.split

@@ -1,5 +1,4 @@
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -45,10 +44,8 @@ def label(
     """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_summary
-    from worstgroup.data.io.cells import only
     from worstgroup.data.io.files import require_apart
-    from worstgroup.data.stores.store import with_media
-    from worstgroup.workflow.files.arguments import repair_arguments
+    from worstgroup.workflow.files.arguments import repair_arguments, shown_to_label, taken_by
     from worstgroup.workflow.files.roles import read_to_repair
     from worstgroup.workflow.label.folder import PAGE, TABLE, is_labels_folder
     from worstgroup.workflow.label.result import summarise
@@ -78,23 +75,17 @@ def label(
         dataset = read_to_repair(given.data, roles, seed, model_picks=model is not None)
         arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
         arguments |= given.arguments(dataset)
-        for name in ("attributes", "audit_attributes", "ids", "reads_attributes", "sample_weight"):
-            arguments.pop(name, None)
-        shown = with_media(dataset, text=text, image=image, folder=images_folder(given.data))
-        is_hidden = only(roles.label, roles.split, *roles.scores, *roles.ignore)
-        if shown.media is None:
-            hidden = list(filter(is_hidden, shown.rows.columns))
-            shown = replace(shown, rows=shown.rows.drop(hidden))
-            if not shown.rows.width:
-                raise InputError(
-                    "There is nothing to show a person: no pictures, texts or other columns. Embed "
-                    "the data again, or add a column and name it with --text or --image."
-                )
+        shown = shown_to_label(dataset, roles, text, image, images_folder(given.data))
+        if shown is None:
+            raise InputError(
+                "There is nothing to show a person: no pictures, texts or other columns. Embed "
+                "the data again, or add a column and name it with --text or --image."
+            )
         earlier = wg.load_labels(out) if is_labels_folder(out) else None
         for file in answers or []:
             earlier = earlier and earlier.with_answers(file)
         result = wg.label(
-            **arguments,
+            **taken_by(wg.label, arguments),
             ask=ask,
             budget=0 if answers and budget is None else budget,
             purpose=cast(Any, purpose),

@@ -309,13 +309,12 @@ def labelled(path: Path | None, arguments: dict[str, Any], dataset: "Dataset") -
     if path is None:
         return {}
     import worstgroup as wg
-    from worstgroup.data.answers import Identity
-    from worstgroup.data.validation.inputs import read_labels
+    from worstgroup.workflow.files.arguments import require_drawn_from
 
     if arguments["attributes"] is not None:
         raise InputError("--labels takes the place of --attributes. Give one of them.")
     found = wg.load_labels(path)
-    found.identity.require(Identity.of(read_labels(arguments["labels"]), dataset.features))
+    require_drawn_from(found, arguments["labels"], dataset)
     return {"attributes": found}
 
 

@@ -68,7 +68,7 @@ def repair(
         )
         result.save(out, show=viewer, overwrite=overwrite)
     if spread_out is not None:
-        write_table(spread_table(result), spread_out)
+        write_table(spread_table(result.spread_attributes), spread_out)
     if as_json:
         print_json(result.to_dict())
     else:

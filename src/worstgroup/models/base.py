@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, unknown_name
+from worstgroup.core.errors import InputError, require_choice, unknown_name
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.executors import Result, in_order
@@ -23,6 +23,7 @@ from worstgroup.data.validation.inputs import (
     is_wide_and_sparse,
     take_rows,
 )
+from worstgroup.data.validation.vectors import lone_vectors, stacked
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -85,6 +86,8 @@ class BaseSpec:
     # The estimator's method that gives the logits, if no transformer comes before it.
     raw_source: Literal["predict_proba", "decision_function"] | None = None
     network: Network | None = None  # what made the features, if `embed` did
+    # The column whose vectors were the features.
+    vector_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -186,6 +189,17 @@ def require_same_width(features: Floats, expected: int) -> None:
 def _through(layer: Head, features: Floats) -> Floats:
     require_same_width(features, layer.weight.shape[1])
     return np.asarray(layer(features))
+
+
+def unpacked(features: Any, named: str | None = None) -> tuple[Any, str | None]:
+    """A lone column of vectors, or a frame's `named` one, as a matrix, with the column's name."""
+    if named is not None and (frame := as_frame(features)) is not None and frame.shape[1] > 1:
+        require_choice("feature column", named, map(str, frame.columns))
+        features = frame.get_column(named).to_native()
+    if (column := lone_vectors(features)) is None:
+        return features, None
+    name = getattr(column, "name", None)
+    return stacked(column), name if isinstance(name, str) and name else None
 
 
 def as_inputs(features: Any, logits: Any) -> Inputs:

@@ -25,7 +25,8 @@ from worstgroup.data.validation.inputs import (
     match_classes,
     take_rows,
 )
-from worstgroup.models.base import BaseModel, BaseSpec, Inputs
+from worstgroup.data.validation.vectors import lone_vectors
+from worstgroup.models.base import BaseModel, BaseSpec, Inputs, require_same_width, unpacked
 from worstgroup.models.classes import model_classes
 from worstgroup.models.reading import (
     Reading,
@@ -74,6 +75,18 @@ class ModelArguments:
     def stated(self) -> Stated:
         return Stated(self.classes, self.score_kind, self.threshold, self.positive)
 
+    def unpack(self, features: Any) -> tuple[Any, str | None]:
+        """As `unpacked`, unless the model was itself fitted on a column of vectors."""
+        if self.model is None or lone_vectors(features) is None:
+            return unpacked(features)
+        from worstgroup.models.estimators import reads_by_position
+
+        if not reads_by_position(self.model) or self.model.n_features_in_ == 1:
+            return features, None
+        matrix, name = unpacked(features)
+        require_same_width(matrix, self.model.n_features_in_)
+        return matrix, name
+
 
 @dataclass(frozen=True)
 class Settled:
@@ -95,6 +108,7 @@ def settle_model(
     attributes: Mapping[str, Any],
     audit_names: Collection[str],
     rng: np.random.Generator,
+    vector_column: str | None = None,
 ) -> Settled:
     """Whatever is learnt about the input here is learnt without the test rows."""
     sample, stated, notes = _thinned(split.held_out, _SAMPLE_ROWS), model.stated, []
@@ -119,6 +133,9 @@ def settle_model(
     notes += _column_notes(base.spec, withheld) if as_frame(inputs.data) is not None else []
     if isinstance(inputs.data, StoredFeatures):
         base = replace(base, spec=replace(base.spec, network=inputs.data.network))
+    if vector_column is not None:
+        base = replace(base, spec=replace(base.spec, vector_column=vector_column))
+        notes.append(f"The features are the vectors in {vector_column!r}, and no other column.")
     return Settled(base, reading, cut, split, tuple(notes), model.is_missing)
 
 

@@ -38,6 +38,7 @@ from worstgroup.report.pages import audit_page, framed, write_page
 from worstgroup.report.summary import summarise_audit
 from worstgroup.report.tables import GAP_COLUMNS, gap_line, worst_first
 from worstgroup.report.units import Units
+from worstgroup.workflow.files.names import Data, takes_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -250,8 +251,9 @@ def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
     )
 
 
+@takes_names
 def audit(
-    labels: ArrayLike,
+    labels: ArrayLike | Data,
     predictions: ArrayLike | None = None,
     attributes: AttributesLike | Book | None = None,
     *,
@@ -273,6 +275,10 @@ def audit(
     against_threshold: float | None = None,
 ) -> AuditResult:
     """Measure a model's accuracy on each group, with intervals.
+
+    A store or a frame may come first, as in `audit(frame, "y", scores="p", attributes="sex")`. Any
+    argument with one entry a row may then name its columns. A store's head gives the scores, and a
+    column named 'split' the split, unless `split="none"`.
 
     Parameters
     ----------
@@ -329,6 +335,9 @@ def audit(
     >>> result = wg.audit([0, 0, 1, 1], [0, 0, 1, 0], attributes={"site": ["a", "b", "a", "b"]})
     >>> result.accuracy, result.worst_group
     (0.75, 'class 1, site = b')
+    >>> table = {"y": [0, 0, 1, 1], "p": [0.1, 0.2, 0.9, 0.3], "site": ["a", "b", "a", "b"]}
+    >>> wg.audit(table, "y", scores="p", attributes="site").worst_group
+    'class 1, site = b'
     """
     book = attributes if isinstance(attributes, Book) else None
     if book is not None:

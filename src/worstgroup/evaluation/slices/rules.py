@@ -14,6 +14,7 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 Variable: TypeAlias = Column | Floats
 """Categories, or numbers with NaN for a blank, or times as datetime64 with NaT."""
 
+REST = "rest"  # the slice of a row that is in none
 SMALLEST_SLICE = 8
 SLICES_A_CLASS = 6
 _PAIRED_COLUMNS = 20

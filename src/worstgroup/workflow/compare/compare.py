@@ -41,6 +41,7 @@ from worstgroup.models.settle import ModelArguments
 from worstgroup.report.comparison import BASE_MODEL, Trial, labels_seen
 from worstgroup.report.record import Knowledge
 from worstgroup.workflow.compare.result import CompareResult, Journal
+from worstgroup.workflow.files.names import Data, takes_names
 from worstgroup.workflow.repair.prepare import Task, prepare
 from worstgroup.workflow.repair.repair import run_repair
 
@@ -48,8 +49,9 @@ _STABLE_MODULES = ("worstgroup.", "abc", "builtins")  # the release number stand
 _LABELLED = 200
 
 
+@takes_names
 def compare(
-    features: ArrayLike,
+    features: ArrayLike | Data,
     labels: ArrayLike,
     *,
     attributes: AttributesLike,
@@ -86,8 +88,8 @@ def compare(
     Parameters
     ----------
     features, labels, logits, head, model, split
-        The rows and the base model, as in `repair`.
-    attributes : array-like, frame or dict
+        The rows and the base model, as in `repair`: arrays, or a store or frame and column names.
+    attributes : array-like, frame, dict, str or list of str
         The groups of the audit. `knowledge` says how much of them each method sees.
     methods : sequence or dict, optional
         Names or objects, or a dict that gives them titles. By default, every built-in method.

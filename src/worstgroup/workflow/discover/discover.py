@@ -20,7 +20,7 @@ from worstgroup.data.validation.inputs import (
 from worstgroup.evaluation.intervals import exact_bounds
 from worstgroup.evaluation.slices.confirmation import Errors, confirm
 from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, search_rules
-from worstgroup.models.base import as_inputs
+from worstgroup.models.base import as_inputs, unpacked
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.view import SPARSE_RANK
@@ -28,6 +28,7 @@ from worstgroup.report.record import RowSample
 from worstgroup.workflow.discover.clusters import Cluster, cluster_members, search_clusters
 from worstgroup.workflow.discover.result import DiscoveryResult, Slice, Trait
 from worstgroup.workflow.discover.rows import SearchRows, read_rows
+from worstgroup.workflow.files.names import Data, takes_names
 
 _MOST_SEARCH_ROWS = 100_000
 _MOST_SEARCH_CELLS = 1 << 26
@@ -42,14 +43,15 @@ Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
 """A score from the search, a class, and the part of it that may be a slice."""
 
 
+@takes_names
 def discover(
-    labels: ArrayLike,
+    labels: ArrayLike | Data,
     predictions: ArrayLike | None = None,
     *,
     scores: ArrayLike | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
-    table: Frame | None = None,
+    table: Frame | Sequence[str] | None = None,
     features: ArrayLike | None = None,
     ids: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
@@ -63,6 +65,10 @@ def discover(
 
     Half the rows are searched and the other half confirm. The chance of reporting any slice that
     is really no worse is at most 5%.
+
+    A store or a frame may come first, as in `discover(frame, "y", scores="p")`. Any argument with
+    one entry a row may then name its columns. By default, a store's features or a frame's column
+    of vectors are searched, or else the columns that have no other role.
 
     Parameters
     ----------
@@ -78,7 +84,7 @@ def discover(
     positive : str, int, float or bool, optional
         The class that a single score rises with. Default: the class in the score's name, or the
         last in sorted order.
-    table : frame or dict of columns, optional
+    table : frame, dict of columns or list of str, optional
         Searched for rules over one or two columns. Ids, free text and copies of the model's output
         are left out, with a note.
     features : array-like of shape (n, d), optional
@@ -123,6 +129,7 @@ def discover(
     rows, notes = read_rows(
         labels, predictions, scores, columns, split, stated, sample_weight, subjects
     )
+    features, vector_column = unpacked(features)
     features = None if features is None else as_inputs(features, None).data
     accuracy, n_rows = float(1 - rows.mean(rows.wrong)), len(rows)
     rows = replace(rows, all_features=features, all_ids=ids).one_a_subject(rng)
@@ -154,6 +161,7 @@ def discover(
         notes=(*notes, *left_out, *_notes(rows, slices, None if split is None else n_rows)),
         _classes=rows.classes,
         _errors=() if slices else tuple(_errors(rows, total)),
+        _vector_column=vector_column,
     )
 
 

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import ArrayLike, FilePath, Frame, Mask, Value
+from worstgroup.data.io.tables import find_column
+from worstgroup.data.stores.store import Dataset
 from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
+    as_frame,
     count_rows,
     match_classes,
     read_labels,
     require_aligned,
 )
 from worstgroup.evaluation.intervals import Interval
-from worstgroup.evaluation.slices.rules import Rule
-from worstgroup.models.base import as_inputs
+from worstgroup.evaluation.slices.rules import REST, Rule
+from worstgroup.models.base import as_inputs, unpacked
 from worstgroup.report.galleries import Gallery
 from worstgroup.report.pages import render, require_page_place, write_page
 from worstgroup.report.record import RowSample
@@ -34,7 +37,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
-REST = "rest"
 _DETAILED = 10
 
 
@@ -172,17 +174,22 @@ class DiscoveryResult:
     notes: tuple[str, ...]
     _classes: tuple[Value, ...]
     _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
+    _vector_column: str | None = field(default=None, compare=False)
 
     def groups(
-        self, data: Frame | ArrayLike, labels: ArrayLike | None = None, *, overlapping: bool = False
+        self,
+        data: Dataset | Frame | ArrayLike,
+        labels: ArrayLike | None = None,
+        *,
+        overlapping: bool = False,
     ) -> pl.DataFrame:
         """Any rows' slices, as `attributes` for `repair` or `audit`.
 
         Parameters
         ----------
-        data : frame, dict of columns, or array-like of shape (n, d)
-            A table for rules, or features for clusters.
-        labels : array-like of shape (n,), optional
+        data : store, frame, dict of columns, or array-like of shape (n, d)
+            A table for rules, or features for clusters. A store has both.
+        labels : array-like of shape (n,) or str, optional
             Keeps each slice to its own class, so that the groups are exactly the slices and the
             rest of each class. Without them, a slice's rule splits the other classes too.
         overlapping : bool, default False
@@ -206,6 +213,14 @@ class DiscoveryResult:
         clusters = [s._definition for s in self.slices if isinstance(s._definition, Cluster)]
         if data is None or (isinstance(data, dict) and not data):
             raise InputError("Pass the table or the features of the rows to be grouped.")
+        if isinstance(data, Dataset):
+            labels = find_column(data.rows, labels) if isinstance(labels, str) else labels
+            data = data.features if clusters else data.rows
+        elif isinstance(labels, str) and (isinstance(data, dict) or as_frame(data) is not None):
+            require_choice("column", labels, columns := named_columns(data))
+            labels = columns[labels]
+        if clusters:
+            data = unpacked(data, named=self._vector_column)[0]
         require_aligned(data=data, labels=labels)
         first = next(iter(data.values())) if isinstance(data, dict) else data
         rows = np.arange(count_rows(first, "data"))

@@ -16,7 +16,7 @@ from worstgroup.data.io.tables import as_polars
 from worstgroup.data.layouts.sources import Source, image_files, open_source, table_source
 from worstgroup.data.stores.network import Network
 from worstgroup.data.stores.shards import StoredFeatures
-from worstgroup.data.stores.store import ROWS, Dataset
+from worstgroup.data.stores.store import ROWS
 from worstgroup.data.validation.inputs import as_frame
 from worstgroup.models.base import BaseModel
 
@@ -28,7 +28,6 @@ _turn = Lock()  # hooks and tokenizers serve one thread at a time
 
 def as_repaired_features(base: BaseModel, data: Any) -> Any:
     """Raw rows go through the run's network. Anything else is returned as it is."""
-    data = data.features if isinstance(data, Dataset) and data.features is not None else data
     used = base.spec.network
     if isinstance(data, StoredFeatures):
         _require_same_network(used, data.network)

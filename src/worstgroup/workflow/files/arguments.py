@@ -1,24 +1,45 @@
 """From a table or store, and the names of its columns, to the arguments of a job."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.correction import Correction, Prototypes
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
+from worstgroup.data.answers import Book, Identity
+from worstgroup.data.io.cells import only
 from worstgroup.data.io.tables import find_column, find_columns
-from worstgroup.data.stores.store import Dataset
-from worstgroup.data.validation.inputs import loose_key
+from worstgroup.data.stores.store import Dataset, with_media
+from worstgroup.data.validation.inputs import loose_key, read_labels
 from worstgroup.data.validation.splits import marks_test_rows
+from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.models.base import BaseModel, BaseSpec, Inputs
 from worstgroup.workflow.files.roles import Roles as Roles
-from worstgroup.workflow.files.roles import Typed, feature_names
+from worstgroup.workflow.files.roles import Typed, feature_names, vector_column
 from worstgroup.workflow.files.roles import optional_column as optional_column
-from worstgroup.workflow.repair.result import RepairResult
+
+
+class Repaired(Protocol):
+    """As much of a run as tells which columns it reads."""
+
+    @property
+    def _base(self) -> BaseModel: ...
+
+    @property
+    def correction(self) -> Correction | Prototypes: ...
+
+
+def taken_by(job: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """`label` and `compare` take only some of a repair's arguments."""
+    names = signature(job).parameters
+    return {name: value for name, value in arguments.items() if name in names}
 
 
 def select(data: Dataset, names: Sequence[str]) -> pl.DataFrame | None:
@@ -41,13 +62,16 @@ def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
         predictions = find_column(data.rows, roles.predictions)
         return arguments | {"predictions": predictions, "scores": select(data, roles.scores)}
     if not roles.scores and data.head is None:
-        raise InputError("Name the model's output, with --predictions or --scores.")
+        how = roles.advice("--predictions or --scores", "predictions= or scores=")
+        raise InputError(
+            f"Name the model's output, with {how}. The columns are {listing(data.rows.columns)}."
+        )
     of_head = {} if roles.scores else {"classes": data.classes, "score_kind": "logits"}
     return arguments | {"scores": model_scores(data, roles.scores)} | of_head
 
 
 def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
-    """Keyword arguments for `repair`."""
+    """Keyword arguments for `repair`, be it called by a command or in Python."""
     read = replace(data, rows=data.inputs) if isinstance(data, Typed) else data
     arguments = {
         "features": feature_columns(read, roles) if model is None else _read_by(model, read, roles),
@@ -57,15 +81,32 @@ def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str
         "split": roles.split_column(data),
         "ids": roles.id_column(data),
         # Attributes are among the features only if --features names them.
-        "reads_attributes": bool(roles.features),
+        "reads_attributes": bool(roles.features) or roles.reads_attributes,
     }
     if model is not None or roles.scores:
         return arguments | {"model": model, "logits": select(data, roles.scores)}
     return arguments | {"head": data.head, "classes": data.classes}
 
 
+def shown_to_label(
+    data: Dataset, roles: Roles, text: str | None, image: str | None, folder: Path
+) -> Dataset | None:
+    """The pictures or texts, or else any columns that do not give the class away."""
+    shown = with_media(data, text=text, image=image, folder=folder)
+    if shown.media is not None:
+        return shown
+    outputs = roles.label, roles.split, *roles.scores
+    is_hidden = only(*outputs, *roles.ignore, *roles.withheld)
+    kept = [each for each in data.rows if not (is_hidden(each.name) or holds_vectors(each))]
+    return replace(shown, rows=pl.DataFrame(kept)) if kept else None
+
+
+def require_drawn_from(book: Book, labels: Any, data: Dataset) -> None:
+    book.identity.require(Identity.of(read_labels(labels), data.features))
+
+
 def feature_columns(data: Dataset, roles: Roles) -> Any:
-    """A store's features, or the table's columns that play no other part."""
+    """A store's features, a table's embeddings, or its columns that play no other part."""
     if data.features is not None:
         if roles.features or roles.ignore:
             raise InputError(
@@ -82,7 +123,9 @@ def feature_columns(data: Dataset, roles: Roles) -> Any:
                     f"The {role} {column.name!r} cannot be a feature. Leave it out of --features."
                 )
         return named
-    free = select(data, roles.other_columns(data, *roles.attributes, *roles.audit_attributes))
+    if (vectors := vector_column(data, roles)) is not None:
+        return vectors.to_frame()
+    free = select(data, roles.other_columns(data, *roles.no_features()))
     # With scores and no other column, only the thresholds can move.
     return np.zeros((len(data.rows), 1), dtype=np.float32) if free is None else free
 
@@ -100,13 +143,13 @@ def model_scores(data: Dataset, names: Sequence[str]) -> pl.DataFrame | Floats:
     )
 
 
-def prediction_arguments(
-    result: RepairResult, data: Dataset, scores: Sequence[str]
-) -> dict[str, Any]:
+def prediction_arguments(result: Repaired, data: Dataset, scores: Sequence[str]) -> dict[str, Any]:
     """Keyword arguments for `predict_proba`, by the column names that the run remembers."""
     spec = result._base.spec
     features = data.rows if data.features is None else data.features
-    if data.features is None and not spec.needs_estimator:
+    if data.features is None and spec.vector_column is not None:
+        features = find_column(data.rows, spec.vector_column)
+    elif data.features is None and not spec.needs_estimator:
         if names := feature_names(spec):
             features = pl.DataFrame(dict(zip(names, find_columns(data.rows, names), strict=True)))
         elif result.correction.width == 1:
@@ -132,10 +175,15 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
             )
         return data.rows
     features = feature_columns(data, roles)
-    if data.features is None and features.shape[1] != model.n_features_in_:
+    is_plain = data.features is None and vector_column(data, roles) is None
+    if is_plain and features.shape[1] != model.n_features_in_:
+        advice = roles.advice(
+            "List them in the model's order with --features",
+            "Pass a frame of those, in the model's order, and of the columns that are named",
+        )
         raise InputError(
             f"The model takes {model.n_features_in_} unnamed columns, but the table gives "
-            f"{features.shape[1]}. List them in the model's order with --features."
+            f"{features.shape[1]}: {listing(getattr(features, 'columns', ()))}. {advice}."
         )
     return features
 
@@ -160,15 +208,15 @@ def is_spread_table(table: pl.DataFrame) -> bool:
     return table.columns == ["attribute", "row", "value", "confidence", "labelled"]
 
 
-def spread_table(result: RepairResult) -> pl.DataFrame:
+def spread_table(spread: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """All spread attributes in one long table."""
-    if not result.spread_attributes:
+    if not spread:
         raise InputError(
             "The run was saved, but no attribute was spread: that takes the method auto or ssa, "
             "and blanks among the held-out rows' attributes."
         )
     tables = [
         table.select(pl.lit(name).alias("attribute"), pl.all()).cast({"value": pl.String})
-        for name, table in result.spread_attributes.items()
+        for name, table in spread.items()
     ]
     return pl.concat(tables)

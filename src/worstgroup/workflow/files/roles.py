@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import warn
+from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.splits import Splitter, seeded
 from worstgroup.core.types import Ints
 from worstgroup.data.io import column_types as types
@@ -25,10 +25,12 @@ from worstgroup.data.io.tables import (
 from worstgroup.data.stores.store import Dataset, open_data
 from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.sampling import Sampling
+from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.models.base import BaseSpec
 
 _BLANK_MARKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 
+Source: TypeAlias = Path | Dataset
 Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
 
 
@@ -49,6 +51,17 @@ class Roles:
     weight: str | None = None
     subject: str | None = None
     against: Sequence[str] = ()
+    vectors: str | None = None
+    withheld: Sequence[str] = ()  # no features, like `ignore`, though the user did not list them
+    reads_attributes: bool = False
+    in_python: bool = False
+
+    def advice(self, command_line: str, python: str) -> str:
+        return python if self.in_python else command_line
+
+    def no_features(self) -> Sequence[str]:
+        """The attributes, unless they are features too."""
+        return () if self.reads_attributes else (*self.attributes, *self.audit_attributes)
 
     def named(self) -> IsUsed:
         single = (
@@ -79,7 +92,7 @@ class Roles:
     def other_columns(self, data: Dataset, *spared: str) -> list[str]:
         """Those that have no other role, and are not left out."""
         single = self.predictions, self.id, self.weight, self.subject
-        names = [self.label, *filter(None, single), *self.scores, *self.ignore]
+        names = [self.label, *filter(None, single), *self.scores, *self.ignore, *self.withheld]
         named = [*find_columns(data.rows, [*names, *spared]), self.split_column(data)]
         taken = {column.name for column in named if column is not None}
         return [name for name in data.rows.columns if name not in taken]
@@ -118,15 +131,20 @@ class Typed(Dataset):
         return replace(self, rows=pl.DataFrame(columns))
 
 
-def read_to_audit(path: Path, roles: Roles) -> Typed:
-    return _with_roles(_open(path, roles.named()), roles, None)
+def read_to_audit(source: Source, roles: Roles) -> Typed:
+    return _with_roles(open_cells(source, roles.named()), roles, None)
 
 
 def read_to_repair(
-    path: Path, roles: Roles, seed: int, groups: Path | None = None, *, model_picks: bool = False
+    source: Source,
+    roles: Roles,
+    seed: int,
+    groups: Path | None = None,
+    *,
+    model_picks: bool = False,
 ) -> Typed:
     """`model_picks` says that a model picks its own columns, among which may be attributes."""
-    data = _open(path, roles.named() if roles.features and groups is None else every_column)
+    data = open_cells(source, roles.named() if roles.features and groups is None else every_column)
     if groups is not None:
         cells = joined(data.cells, groups, roles.id)
         # Its other columns are no features: `predict` will not have them.
@@ -137,18 +155,20 @@ def read_to_repair(
         data = replace(data, rows=cells.rows, cells=cells)
     deciding = _deciding(data, roles, seed)
     data = _with_roles(data, roles, deciding)
-    spared = () if model_picks else (*roles.attributes, *roles.audit_attributes)
+    spared = () if model_picks else roles.no_features()
     features = _features(data, roles, *spared) if data.features is None else []
+    if not model_picks and vector_column(data, roles) is not None:
+        features = []
     return replace(data, inputs=data.typed(features, types.as_feature, deciding).rows)
 
 
-def read_to_discover(path: Path, roles: Roles, seed: int | None) -> Typed:
+def read_to_discover(source: Source, roles: Roles, seed: int | None) -> Typed:
     """`seed` draws the test rows, if there are to be any and the data marks none."""
 
     def as_searched(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
         return with_iso_dates(types.as_feature_or_name(column, origin, deciding), deciding)
 
-    data = _open(path, every_column)
+    data = open_cells(source, every_column)
     deciding = _deciding(data, roles, seed)
     data = _with_roles(data, roles, deciding)
     return data.typed(_features(data, roles), as_searched, deciding)
@@ -161,7 +181,7 @@ def read_to_predict(
     names = feature_names(spec)
     reads_all = spec.needs_estimator and not spec.columns
     outputs = scores or spec.score_columns or ()
-    data = _open(path, every_column if reads_all else only(*names, *outputs, *keep))
+    data = open_cells(path, every_column if reads_all else only(*names, *outputs, *keep))
     is_text, is_number = only(*spec.text_columns), only(*spec.number_columns)
     if not spec.needs_estimator:
         encoded = spec.encoder.columns if spec.encoder else ()
@@ -199,12 +219,33 @@ def drawn_split(
     return pl.Series("split", split.marks(len(codes), "train"))  # a row with no label is in no part
 
 
-def _open(path: Path, is_used: IsUsed) -> Typed:
-    if path.is_dir() or path.suffix.lower() == ".npz":
-        store = open_data(path)
-        return Typed(**vars(store), inputs=store.rows, cells=Cells(store.rows, {}))
-    cells = read_cells(path, is_used)
-    return Typed(cells.rows, inputs=cells.rows, cells=cells)
+def vector_column(data: Dataset, roles: Roles) -> pl.Series | None:
+    """A table's embeddings. They are then its only features, as a store's are."""
+    if roles.vectors is not None:
+        return find_column(data.rows, roles.vectors)
+    if data.features is not None or not any(kind.is_nested() for kind in data.rows.dtypes):
+        return None
+    free = roles.features or roles.other_columns(data)
+    found = list(filter(holds_vectors, find_columns(data.rows, free)))
+    if len(found) > 1:
+        advice = roles.advice(
+            "Leave out the others with --ignore", "Drop the others from the frame"
+        )
+        raise InputError(
+            f"The columns {listing(each.name for each in found)} all hold vectors, and only one "
+            f"can be the features. {advice}, or name them as the model's scores."
+        )
+    return found[0] if found else None
+
+
+def open_cells(source: Source, is_used: IsUsed) -> Typed:
+    if isinstance(source, Typed):
+        return source
+    if isinstance(source, Path) and not (source.is_dir() or source.suffix.lower() == ".npz"):
+        cells = read_cells(source, is_used)
+        return Typed(cells.rows, inputs=cells.rows, cells=cells)
+    store = open_data(source) if isinstance(source, Path) else source
+    return Typed(**vars(store), inputs=store.rows, cells=Cells(store.rows, {}))
 
 
 def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series | None:

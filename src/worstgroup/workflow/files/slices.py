@@ -15,9 +15,10 @@ from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
-from worstgroup.workflow.discover.result import REST
+from worstgroup.evaluation.slices.rules import REST
+from worstgroup.models.base import unpacked
 from worstgroup.workflow.files.arguments import audit_arguments, select
-from worstgroup.workflow.files.roles import Roles, drawn_split
+from worstgroup.workflow.files.roles import Roles, drawn_split, vector_column
 
 
 def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
@@ -31,17 +32,21 @@ def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
             roles = replace(roles, split="none")
     outputs = [roles.label, *roles.scores, *filter(None, [roles.predictions])]
     taken = {column.name for column in find_columns(data.rows, outputs)}
+    vectors = vector_column(data, roles)
     if (table := select(data, roles.features)) is None:
         table = select(data, roles.other_columns(data))
     elif roles.ignore:
         raise InputError("--ignore has no effect beside --columns. Leave it out.")
     elif clashes := sorted(taken.intersection(table.columns)):
+        where = roles.advice("--columns", "table")
         raise InputError(
-            f"{clashes[0]!r} is the label or the model's output. Leave it out of --columns."
+            f"{clashes[0]!r} is the label or the model's output. Leave it out of {where}."
         )
+    if table is not None and vectors is not None:
+        table = select(data, [name for name in table.columns if name != vectors.name])
     return arguments | {
         "table": table,
-        "features": data.features,
+        "features": data.features if vectors is None else vectors,
         "ids": roles.id_column(data),
         "split": roles.split_column(data),
     }
@@ -50,7 +55,7 @@ def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
 def split_to_write(arguments: dict[str, Any], seed: int, *, needs_training: bool) -> pl.Series:
     """A split for `discover`'s arguments, with each subject's rows on one side."""
     labels, features = read_labels(arguments["labels"]).codes, arguments["features"]
-    searched = arguments["table"] if features is None else features
+    searched = arguments["table"] if features is None else unpacked(features)[0]
     everyone = np.arange(len(labels))
     repeats = Repeats.find(
         everyone if searched is None else searched, None, labels, arguments["ids"]

@@ -37,18 +37,21 @@ from worstgroup.methods.auto import Auto
 from worstgroup.models.base import as_inputs
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.settle import ModelArguments
+from worstgroup.workflow.files.names import Data, takes_names
 from worstgroup.workflow.label.folder import is_labels_folder, require_labels_place
-from worstgroup.workflow.label.result import Labels, as_dataset, load_labels
+from worstgroup.workflow.label.result import Labels, load_labels
 from worstgroup.workflow.label.rounds import Drawer, decisions
 from worstgroup.workflow.repair.prepare import Task, prepare
 from worstgroup.workflow.repair.sample import Sample
+from worstgroup.workflow.show.viewer import as_shown
 
 _FOR_REPAIR, _FOR_AUDIT, _FOR_A_MODEL = 40, 200, 1000
 _PILOT_SHARE = 0.35
 
 
+@takes_names
 def label(
-    features: ArrayLike,
+    features: ArrayLike | Data,
     labels: ArrayLike,
     *,
     logits: ArrayLike | None = None,
@@ -63,6 +66,8 @@ def label(
     previous: Labels | None = None,
     out: FilePath | None = None,
     show: Dataset | Frame | None = None,
+    text: str | None = None,
+    image: str | None = None,
     subjects: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
@@ -77,8 +82,9 @@ def label(
     Parameters
     ----------
     features, labels, logits, head, model, split
-        The rows and the base model, as in `repair`. With no split, one is drawn and kept with the
-        answers; for an audit alone, every row is then a test row.
+        The rows and the base model, as in `repair`: arrays, or a store or frame and column names.
+        With no split, one is drawn and kept with the answers; for an audit alone, every row is
+        then a test row.
     ask : callable or str, optional
         A function from an array of row numbers to their values, with None for can't tell. Or the
         name of a Hugging Face model, whose answers are marked model-labelled. By default, the rows
@@ -97,7 +103,10 @@ def label(
     out : path, optional
         A folder to keep the answers in.
     show : store or frame, optional
-        What a person or a model looks at: a store's pictures or texts, or a table's cells.
+        What a person or a model looks at: a store's pictures or texts, or a table's cells. Given
+        column names, the default is the data itself, less the labels and the scores.
+    text, image : str, optional
+        The column of `show` that holds texts or image paths. A store from `embed` knows.
     subjects, classes, score_kind, threshold, positive
         As in `repair`.
     allow_pickle : bool, default False
@@ -132,8 +141,9 @@ def label(
             previous = load_labels(out)
     by = ask if isinstance(ask, str) else None
     for_repair, for_audit = _shares(budget, purpose, by)
-    identity = Identity.of(read_labels(labels), as_inputs(features, None).data)
-    shown = None if show is None else as_dataset(show, identity.size)
+    base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
+    identity = Identity.of(read_labels(labels), as_inputs(base.unpack(features)[0], None).data)
+    shown = as_shown(show, text, image, size=identity.size)
     if previous is not None:
         previous.identity.require(identity)
     parts = _parts(split, previous, purpose, identity.size)
@@ -142,7 +152,6 @@ def label(
         parts if parts is None or len(parts.held_out) else Split(parts.train, adapt=parts.test)
     )
     for_split, for_draws = seeded(random_state).spawn(2)
-    base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
     task = prepare(
         features, labels, base, Grouping(), for_split, attributes=None, bins=None,
         subjects=subjects, split=readable and readable.marks(identity.size),
@@ -252,7 +261,8 @@ def _model(
     if shown is None or (media := shown.media) is None or not book.has_declared_values:
         raise InputError(
             "A model answers from pictures or texts, and from descriptions of the values. Give the "
-            "values, and a store that embed wrote or a column with --text or --image."
+            "values, and a store that embed wrote or a column with --text or --image (text= or "
+            "image= in Python)."
         )
     require_torch("Asking a model")
     from worstgroup.models.networks.answers import model_answers

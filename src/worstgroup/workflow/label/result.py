@@ -16,7 +16,6 @@ from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import FilePath, Frame
 from worstgroup.data.answers import Book, audit_answers, codes_of, given, model_notes
 from worstgroup.data.io.files import surviving
-from worstgroup.data.io.tables import as_polars
 from worstgroup.data.stores.store import Dataset
 from worstgroup.evaluation.audit import Auditor
 from worstgroup.report.summary import Summary
@@ -30,6 +29,7 @@ from worstgroup.workflow.label.folder import (
     write_book,
 )
 from worstgroup.workflow.label.rounds import forecast
+from worstgroup.workflow.show.viewer import as_shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -143,9 +143,7 @@ class Labels(Book):
                 raise InputError(
                     f"{folder} holds {lost:,} answers that would be lost. Name a new folder."
                 )
-        write_book(
-            self, folder, None if show is None else as_dataset(show, self.identity.size), command
-        )
+        write_book(self, folder, as_shown(show, size=self.identity.size), command)
 
     def to_frame(self) -> pl.DataFrame:
         """Every row that was drawn.
@@ -241,15 +239,6 @@ def load_labels(path: FilePath) -> Labels:
     labels, table = Labels(**read_book(Path(path))), surviving(Path(path)) / TABLE
     has_lines = table.is_file() and any(each.by is None for each in labels.answers)
     return with_file(labels, table) if has_lines else labels
-
-
-def as_dataset(show: Dataset | Frame, size: int) -> Dataset:
-    data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
-    if len(data.rows) != size:
-        raise InputError(
-            f"show has {len(data.rows):,} rows, and the labels {size:,}. Pass the same rows."
-        )
-    return data
 
 
 def headline(labels: Book) -> str:

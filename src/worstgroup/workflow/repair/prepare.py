@@ -120,7 +120,9 @@ def prepare(
         raise InputError("features is None. With scores alone, pass np.zeros((len(labels), 1)).")
     books = [each for each in (attributes, audit_attributes) if isinstance(each, Book)]
     for book in books:
-        book.identity.require(Identity.of(read_labels(labels), as_inputs(features, None).data))
+        book.identity.require(
+            Identity.of(read_labels(labels), as_inputs(model.unpack(features)[0], None).data)
+        )
     to_judge = attributes if audit_attributes is None else audit_attributes
     visible = for_fitting(attributes) if isinstance(attributes, Book) else named_columns(attributes)
     audited = for_audit(to_judge) if isinstance(to_judge, Book) else named_columns(to_judge)
@@ -131,6 +133,7 @@ def prepare(
     )  # fmt: skip
     _require_ids(ids)
     require_bins_used(bins, [*visible, *audited])
+    features, vector_column = model.unpack(features)
     truth, inputs = read_labels(labels), as_inputs(features, model.logits)
     given = None if split is None else read_split(split)
     given = given or next((book.split for book in books if len(book.split.held_out)), None)
@@ -152,6 +155,7 @@ def prepare(
         visible,
         [*audited, *sampling.names, *(book.attribute for book in books)],
         rng,
+        vector_column,
     )
     # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
     for_bins = None if given is None else given.for_bins

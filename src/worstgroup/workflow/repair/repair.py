@@ -27,6 +27,7 @@ from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.selection.choice import choose
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.settle import ModelArguments
+from worstgroup.workflow.files.names import Data, takes_names
 from worstgroup.workflow.repair.findings import Findings
 from worstgroup.workflow.repair.judge import judge
 from worstgroup.workflow.repair.prepare import Task, prepare
@@ -34,8 +35,9 @@ from worstgroup.workflow.repair.result import RepairResult
 from worstgroup.workflow.repair.sample import Sample
 
 
+@takes_names
 def repair(
-    features: ArrayLike,
+    features: ArrayLike | Data,
     labels: ArrayLike,
     *,
     logits: ArrayLike | None = None,
@@ -67,11 +69,15 @@ def repair(
 ) -> RepairResult:
     """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
 
+    With a store or a frame, any argument with one entry a row may name its columns, as in
+    `repair(store, "label", attributes="group")`. Those are then no features. A store's head is the
+    base model, and a column named 'split' is the split, unless `split="none"`.
+
     Parameters
     ----------
-    features : array-like of shape (n, d), or frame
-        The model's last hidden layer, or a table's raw columns.
-    labels : array-like of shape (n,)
+    features : array-like of shape (n, d), frame, store or path
+        The model's last hidden layer, a table's raw columns, or a column of embeddings.
+    labels : array-like of shape (n,), or str
         The true class of each row. A few may be blank, and are left out.
     logits : array-like of shape (n, n_classes) or (n,), optional
         The base model as its scores: logits, probabilities or, with `threshold`, points.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from worstgroup.core.correction import Correction, Head, Prototypes
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError, listing, require_choice, warn
 from worstgroup.core.types import (
     ArrayLike,
     Classifier,
@@ -24,8 +24,9 @@ from worstgroup.core.types import (
     plain_data,
 )
 from worstgroup.data.executors import executor_for
+from worstgroup.data.stores.store import Dataset
 from worstgroup.data.validation.inputs import as_frame, count_rows, require_aligned
-from worstgroup.models.base import as_inputs, require_same_width
+from worstgroup.models.base import BaseSpec, as_inputs, require_same_width, unpacked
 from worstgroup.models.scores import are_probabilities
 from worstgroup.report.pages import framed, repair_page, require_page_place, write_page
 from worstgroup.report.summary import summarise_repair
@@ -100,7 +101,7 @@ class RepairResult(Run):
 
     def predict(
         self,
-        features: ArrayLike,
+        features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
         executor: ExecutorLike | None = None,
@@ -112,8 +113,9 @@ class RepairResult(Run):
         features : array-like, frame or store
             Rows of the kind that the repair was given. If `embed` made those with a named model,
             also raw texts, images or their paths, or a frame with the columns that it read.
-        logits : array-like, optional
-            The base model's scores, if the repair was given them.
+        logits : array-like, str or list of str, optional
+            The base model's scores, if the repair was given them, or their columns. By default,
+            the columns that the repair read them from.
         executor : Executor, Dask client or str, optional
             Where passes over the rows run. Text is the address of a Dask scheduler. By default,
             local threads.
@@ -138,7 +140,7 @@ class RepairResult(Run):
 
     def predict_proba(
         self,
-        features: ArrayLike,
+        features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
         executor: ExecutorLike | None = None,
@@ -153,8 +155,9 @@ class RepairResult(Run):
         features : array-like, frame or store
             Rows of the kind that the repair was given. If `embed` made those with a named model,
             also raw texts, images or their paths, or a frame with the columns that it read.
-        logits : array-like, optional
-            The base model's scores, if the repair was given them.
+        logits : array-like, str or list of str, optional
+            The base model's scores, if the repair was given them, or their columns. By default,
+            the columns that the repair read them from.
         executor : Executor, Dask client or str, optional
             Where passes over the rows run. Text is the address of a Dask scheduler. By default,
             local threads.
@@ -177,7 +180,7 @@ class RepairResult(Run):
 
     def predict_risk(
         self,
-        features: ArrayLike,
+        features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
         executor: ExecutorLike | None = None,
@@ -448,6 +451,7 @@ class RepairResult(Run):
     def _apply(
         self, finish: Callable[[Floats, Floats], Any], features: Any, logits: Any, executor: Any
     ) -> NDArray[Any]:
+        features, logits = _read_as_fitted(self._base.spec, features, logits)
         features = as_repaired_features(self._base, features)
         if getattr(features, "ndim", 2) == 1 and not self._base.spec.needs_estimator:
             raise InputError("features must be rows × columns. For one row, pass row[None].")
@@ -470,6 +474,25 @@ class RepairResult(Run):
         with executor_for(executor) as pool:
             blocks = self._base.map_blocks(on_block, inputs, rows, executor=pool)
             return np.concatenate(list(blocks))
+
+
+def _read_as_fitted(spec: BaseSpec, features: Any, logits: Any) -> tuple[Any, Any]:
+    """A store or a frame gives the features and the scores by the names that the run knows."""
+    rows = features.rows if isinstance(features, Dataset) else features
+    if (frame := as_frame(rows)) is not None:
+        present = list(map(str, frame.columns))
+        names = [logits] if isinstance(logits, str) else logits
+        if logits is None and set(spec.score_columns or ()) <= set(present):
+            names = list(spec.score_columns or ())
+        if isinstance(names, list) and names and all(isinstance(name, str) for name in names):
+            for name in names:
+                require_choice("column", name, present)
+            logits = frame.select(names).to_native()
+    if isinstance(features, Dataset):
+        features = rows if features.features is None else features.features
+    if spec.vector_column is not None or not (spec.needs_estimator or spec.encoder or spec.columns):
+        features = unpacked(features, spec.vector_column)[0]
+    return features, logits
 
 
 def _corrected(

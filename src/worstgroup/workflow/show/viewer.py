@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SHOWN = {"image": MOST_SHOWN, "text": 5, "table": 5}  # of each side
 _IMAGES_RANKED = 40  # likewise. Each takes a third of a second on a CPU
 _MOST_COLUMNS = 16
+_NEEDS_ROWS = "text, image and words are for showing rows. Pass the rows, as show."
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,30 @@ Shown: TypeAlias = Dataset | Frame | FilePath | Viewer
 """The rows to show: a store, a frame, or the path of either. Commands pass a ready Viewer."""
 
 
+def as_shown(
+    show: Dataset | Frame | FilePath | None,
+    text: str | None = None,
+    image: str | None = None,
+    *,
+    folder: Path = Path(),
+    size: int | None = None,
+) -> Dataset | None:
+    """Image paths start from `folder`, unless `show` is itself a path. `size` counts the labels."""
+    if show is None:
+        if text is not None or image is not None:
+            raise InputError(_NEEDS_ROWS)
+        return None
+    if isinstance(show, str | PathLike):
+        folder = images_folder(path := Path(show))
+        show = open_data(path)
+    data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
+    if size not in (None, len(data.rows)):
+        raise InputError(
+            f"show has {len(data.rows):,} rows, and the labels {size:,}. Pass the same rows."
+        )
+    return with_media(data, text=text, image=image, folder=folder)
+
+
 def as_viewer(
     show: Shown | None,
     text: str | None = None,
@@ -103,18 +128,12 @@ def as_viewer(
     folder: Path = Path(),
     progress: Progress = no_progress,
 ) -> Viewer | None:
-    """Image paths start from `folder`, unless `show` is itself a path."""
     if isinstance(show, Viewer):
         return show
-    if show is None:
-        if any(option is not None for option in (text, image, words, word_list)):
-            raise InputError("text, image and words are for showing rows. Pass the rows, as show.")
+    if (data := as_shown(show, text, image, folder=folder)) is None:
+        if words is not None or word_list is not None:
+            raise InputError(_NEEDS_ROWS)
         return None
-    if isinstance(show, str | PathLike):
-        folder = images_folder(path := Path(show))
-        show = open_data(path)
-    data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
-    data = with_media(data, text=text, image=image, folder=folder)
     if words is None:
         if word_list is not None:
             raise InputError("A word list is ranked by a model. Name one, with --words (words=).")
