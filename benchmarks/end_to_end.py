@@ -1,22 +1,23 @@
-"""Each end-to-end method once, at its defaults: the residual MLP on Adult, grouped by sex."""
+"""Each end-to-end method at its defaults, over seeds: the residual MLP on Adult, grouped by sex."""
 
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from cases import arguments, figures, print_header, print_row
 
 import worstgroup as wg
 
-METHODS = ("erm", "group-dro", "jtt", "ssa", "ssa-cnc")
-LABEL, ATTRIBUTE = "income_gt_50k", "sex"
+METHODS = ("erm", "jtt", "cnc", "group-dro", "ssa", "ssa-fixed", "ssa-cnc")
+LABEL, ATTRIBUTE, SEEDS = "income_gt_50k", "sex", 3
 
 
-def report(name, audit, epoch, start):
-    worst, plain = figures(audit)
-    low, high = (100 * bound for bound in audit.worst_group_interval)
-    seconds = f"{time.perf_counter() - start:.0f}"
-    print_row(name, f"{worst:.1f}", f"{low:.1f} to {high:.1f}", f"{plain:.1f}", epoch, seconds)
+def report(name, by_seed, start):
+    """`by_seed` has each seed's worst-group and plain accuracy."""
+    seconds = (time.perf_counter() - start) / SEEDS
+    cells = (f"{np.mean(each):.1f} ± {np.std(each, ddof=1):.1f}" for each in np.transpose(by_seed))
+    print_row(name, *cells, f"{seconds:.0f}")
 
 
 def repair(folder):
@@ -32,17 +33,22 @@ def repair(folder):
 
 
 def main():
-    table = arguments(__doc__).data / "tables" / "adult.parquet"
-    print_header("Method", "Worst group", "95% interval", "Accuracy", "Epoch kept", "Seconds")
+    given = arguments(__doc__, METHODS)
+    table = given.data / "tables" / "adult.parquet"
+    print_header("Method", "Worst group", "Accuracy", "Seconds a seed")
     with tempfile.TemporaryDirectory() as scratch:
-        for method in METHODS:
+        for method in given.only:
             start, out = time.perf_counter(), Path(scratch, method)
-            result = wg.train(
-                "mlp", table, label=LABEL, attributes=ATTRIBUTE, method=method, out=out
-            )
-            report(f"`{method}`", result.test, result.stages["model"]["best_epoch"], start)
-        start = time.perf_counter()
-        report("`repair` of `erm`", repair(Path(scratch, "erm")).after, "", start)
+            roles = {"label": LABEL, "attributes": ATTRIBUTE}
+            runs = wg.train("mlp", table, method=method, seeds=SEEDS, out=out, **roles).seeds[
+                "runs"
+            ]
+            by_seed = [(100 * run["worst_group_accuracy"], 100 * run["accuracy"]) for run in runs]
+            report(f"`{method}`", by_seed, start)
+            if method == "erm":
+                start = time.perf_counter()
+                by_seed = [figures(repair(out / f"seed-{seed}").after) for seed in range(SEEDS)]
+                report("`repair` of `erm`", by_seed, start)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from worstgroup.cli import options
-from worstgroup.cli.console import print_json, say
+from worstgroup.cli.console import print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from worstgroup.report.gate import Requirements
@@ -108,14 +108,15 @@ def audit(
         require_apart(report, given.data)
         require_page_place(report, overwrite=overwrite)
     roles = given.roles(predictions=predictions, against=options.names(against))
-    dataset = read_to_audit(given.data, roles)
-    arguments = audit_arguments(dataset, roles) | given.arguments(dataset)
-    result = wg.audit(
-        **(arguments | options.labelled(labels, arguments, dataset)),
-        reference=options.references(reference, dataset.rows),
-        against=select(dataset, roles.against),
-        against_threshold=against_threshold,
-    )
+    with progress_bar("Auditing"):
+        dataset = read_to_audit(given.data, roles)
+        arguments = audit_arguments(dataset, roles) | given.arguments(dataset)
+        result = wg.audit(
+            **(arguments | options.labelled(labels, arguments, dataset)),
+            reference=options.references(reference, dataset.rows),
+            against=select(dataset, roles.against),
+            against_threshold=against_threshold,
+        )
     gate = None if required is None else required.decide(result)
     if report is not None:
         result.save_report(report, gate=gate, overwrite=overwrite)

@@ -2,12 +2,16 @@
 
 import functools
 import json
+import logging
 import os
 import sys
+import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from datetime import timedelta
 from typing import Any, TextIO
 
 import typer
@@ -16,6 +20,9 @@ from worstgroup.core.errors import WorstGroupError, WorstGroupWarning
 from worstgroup.report.text import printable
 
 BAD_INPUT, UNFORESEEN = 2, 4
+FIRST_LINE_SECONDS, LINE_SECONDS = 10.0, 30.0
+
+_Progress = Callable[[str, int, int], None]  # core.types would import NumPy
 
 
 def say(message: str) -> None:
@@ -71,14 +78,84 @@ class _Output:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a progress callback. The bar shows on a terminal only, and goes when done."""
+def progress_bar(first_step: str = "Reading") -> Iterator[_Progress]:
+    """Yields a progress callback, and shows the library's log meanwhile.
+
+    A terminal gets a bar that goes when done. A file gets a line now and then.
+    """
     from rich.console import Console
     from rich.progress import Progress
+    from rich.text import Text
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=None)
-        yield lambda step, done, total: bar.update(
-            task, description=step, completed=done, total=total
-        )
+    if os.environ.get("RANK", "0") != "0":  # of a launcher's processes, the first speaks for all
+        yield lambda *_: None
+    elif console.is_interactive:
+        with (
+            Progress(console=console, transient=True) as bar,
+            _showing_log(lambda line: console.print(Text(printable(line)))),
+        ):
+            task = bar.add_task(first_step, total=None)
+            yield lambda step, done, total: bar.update(
+                task, description=step, completed=done, total=total
+            )
+    else:
+        with _ProgressLines(first_step) as lines, _showing_log(say):
+            yield lines.update
+
+
+class _ProgressLines:
+    """A thread writes them, so that a step which reports nothing still shows signs of life."""
+
+    def __init__(self, step: str) -> None:
+        self._start, self._state = time.monotonic(), step
+        # By total, as one count runs under changing names and between the steps of others.
+        self._counts: dict[int, tuple[float, int, int]] = {}
+        self._ended = threading.Event()
+        self._writer = threading.Thread(target=self._write, daemon=True)
+
+    def __enter__(self) -> "_ProgressLines":
+        self._writer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._writer.join()
+
+    def update(self, step: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        since, first, last = self._counts.get(total, (now, done, done))
+        if done < last:
+            since, first = now, done
+        self._counts[total] = since, first, done
+        state = f"{step}: {done:,} of {total:,}" if total > 1 else step
+        if first < done < total:
+            state += f", about {_clock((now - since) * (total - done) / (done - first))} left"
+        self._state = state
+
+    def _write(self) -> None:
+        wait = FIRST_LINE_SECONDS
+        while not self._ended.wait(wait):
+            say(f"[{_clock(time.monotonic() - self._start)}] {self._state}")
+            wait = LINE_SECONDS
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
+
+
+@contextmanager
+def _showing_log(show: Callable[[str], None]) -> Iterator[None]:
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(record.getMessage())
+
+    logger, handler = logging.getLogger("worstgroup"), Shown()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

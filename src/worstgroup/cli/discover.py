@@ -83,6 +83,7 @@ def discover(
             drawn = slices.split_to_write(arguments, seed, needs_training=lacks_model)
             # 'train' here is for a model that repair would fit; the user's own never saw them.
             arguments["split"] = drawn.replace("train", "adapt")
+        progress("Searching for slices", 0, 1)
         result = wg.discover(**arguments, random_state=seed)
         galleries = galleries_of(result, viewer)
     if report is not None:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from worstgroup.cli import options
-from worstgroup.cli.console import print_json, say
+from worstgroup.cli.console import print_json, progress_bar, say
 
 
 def export(
@@ -27,10 +27,11 @@ def export(
     from worstgroup.workflow.export import export as write
 
     require_apart(out, run, *([] if model is None else [Path(model)]))
-    result = wg.load(run)
-    is_pickle = to == "sklearn" and model is not None
-    source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-    notes = write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
+    with progress_bar("Exporting"):
+        result = wg.load(run)
+        is_pickle = to == "sklearn" and model is not None
+        source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
+        notes = write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
     if as_json:
         print_json({"out": str(out), "to": to, "classes": list(result.classes), "notes": notes})
     else:

@@ -44,7 +44,7 @@ def predict(
     from worstgroup.workflow.files.roles import Typed, read_to_predict
 
     require_table_place(out, is_prediction_table, data, run, model, overwrite=overwrite)
-    with progress_bar() as progress:
+    with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
         result = wg.load(run, model=given, allow_pickle=allow_pickle)

@@ -12,10 +12,20 @@ from worstgroup.cli.console import print_json, progress_bar, say
 class Settings:
     """The options that `wg.train` takes as they are."""
 
+    recipe: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FILE",
+            help="A TOML file of these options, or a paper's, such as ssa-waterbirds. Flags win.",
+        ),
+    ] = None
     label: Annotated[
         str | None, options.column("The true classes. Default: a benchmark's own.")
     ] = None
-    method: Annotated[str, Option(help="erm, group-dro, jtt, ssa or ssa-cnc.")] = "erm"
+    method: Annotated[
+        str | None,
+        Option(help="erm (the default), group-dro, jtt, cnc, ssa, ssa-fixed or ssa-cnc."),
+    ] = None
     selection: Annotated[
         str | None, Option(help="worst-class or worst-group: what chooses the epoch.")
     ] = None
@@ -38,10 +48,13 @@ class Settings:
     ] = None
     learning_rate: Annotated[float | None, Option(help="The peak rate.")] = None
     weight_decay: Annotated[float | None, Option(help="Default: 0.01, images 0.0001.")] = None
-    bf16: Annotated[bool, Option("--bf16", help="Use mixed precision.")] = False
+    bf16: Annotated[bool | None, Option(help="Use mixed precision.")] = None
     grouping: Annotated[str | None, Option(help="crossed, separate or membership.")] = None
-    by_class: options.ByClass = True
+    by_class: Annotated[bool | None, Option(help="Split each group by class. Default: yes.")] = None
     split: options.Split = None
+    seeds: Annotated[
+        int | None, Option(metavar="N", help="Train N times from --seed on: mean ± deviation.")
+    ] = None
     overwrite: options.Overwrite = False
 
 
@@ -62,38 +75,55 @@ def train(
     ignore: options.Ignore = None,
     bin_: options.Bin = None,
     seed: options.Seed = 0,
+    log_with: Annotated[
+        list[str] | None,
+        Option(metavar="TRACKER,...", help="Accelerate's trackers, such as tensorboard or wandb."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_audit
+    from worstgroup.cli.terminal import show_audit, show_summary, show_table
     from worstgroup.data.layouts.sources import open_source
+    from worstgroup.report.curves import seeds_table, seeds_words
+    from worstgroup.workflow.train.result import REPORT
 
     inputs = {"text": settings.text, "text_pair": settings.text_pair, "image": settings.image}
-    rows = open_source(data, **inputs).rows if bin_ else None
     with progress_bar() as progress:
+        rows = open_source(data, **inputs).rows if bin_ else None
         result = wg.train(
             model,
             data,
             out=out,
             **vars(settings),
-            attributes=options.names(attributes),
-            audit_attributes=options.names(audit_attributes),
+            attributes=options.names(attributes) if attributes else None,
+            audit_attributes=options.names(audit_attributes) if audit_attributes else None,
             options=options.method_options(option),
-            bins=options.bins(bin_, rows),
-            features=options.names(features),
-            ignore=options.names(ignore),
+            bins=options.bins(bin_, rows) or None,
+            features=options.names(features) or None,
+            ignore=options.names(ignore) or None,
             random_state=seed,
+            log_with=options.names(log_with),
             progress=progress,
         )
     if not result.is_main_process:
         return
     if as_json:
         print_json(result.to_dict())
+    elif result.seeds:
+        headings, *lines = seeds_table(result.seeds)
+        show_table(headings, lines, limit=None)
+        show_summary(seeds_words(result.seeds), [])
     elif result.test is not None:
         show_audit(result.test)
     else:
         say("No row is marked 'test', so the model was not audited.")
-    stage = result.stages["model"]
-    kept = f"Epoch {stage['best_epoch']} of {len(stage['epochs'])} was kept"
-    say("\n".join(["", *result.notes, f"{kept}, by {result.plan['selection']}. Saved in {out}"]))
+    if result.seeds:
+        say(f"\nEach seed's model is saved in a folder of {out}")
+    else:
+        stage = result.stages["model"]
+        kept = f"Epoch {stage['best_epoch']} of {len(stage['epochs'])} was kept"
+        say(
+            "\n".join(["", *result.notes, f"{kept}, by {result.plan['selection']}. Saved in {out}"])
+        )
+    say(f"The report is {out / REPORT}")

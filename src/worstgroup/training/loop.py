@@ -2,14 +2,16 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import send_to_device
+from scipy.special import log_softmax
 from torch import nn
 
 from worstgroup.core.correction import margins
@@ -23,19 +25,23 @@ from worstgroup.training.checkpoints import Checkpoints, Position, Tensors, copi
 from worstgroup.training.networks import Forward, Network
 from worstgroup.training.objectives import Objective, augmented
 from worstgroup.training.settings import Settings
+from worstgroup.training.tracking import announce, log_epoch
 
 CHECKPOINT_SECONDS = 300.0
 _MOMENTUM = 0.9
 _WARM_UP = 0.05  # of the steps
 
 
-def open_devices() -> Accelerator:
+def open_devices(trackers: Sequence[Any] = (), logs: Path | None = None) -> Accelerator:
     """Whatever the launcher set up. Accelerate joins CPU processes only when told `cpu`."""
     backends = (torch.cuda, torch.backends.mps, torch.xpu)
     # Pretrained models often carry layers, such as a pooler, that the logits do not use.
     handler = DistributedDataParallelKwargs(find_unused_parameters=True)
     return Accelerator(
-        cpu=not any(backend.is_available() for backend in backends), kwargs_handlers=[handler]
+        cpu=not any(backend.is_available() for backend in backends),
+        kwargs_handlers=[handler],
+        log_with=list(trackers) or None,
+        project_dir=logs and str(logs),
     )
 
 
@@ -44,6 +50,8 @@ class Stage:
     """One fit, from the starting weights, to the labels of `rows`.
 
     `scorer` is bound to their 'val' rows, and chooses the epoch; without it the last is kept.
+    `learning_rate` and `weight_decay` stand in for the run's. A stage draws the random numbers of
+    its name, or of the stage that it is a `candidate_for`.
     """
 
     name: str
@@ -52,6 +60,14 @@ class Stage:
     rows: Rows
     scorer: Scorer | None = None
     has_new_head: bool = False
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    candidate_for: str | None = None
+
+
+def standing(epoch: dict[str, Any]) -> tuple[float, float]:
+    """What ranks epochs. Small groups tie often, and then plain accuracy decides."""
+    return epoch["merit"], epoch["accuracy"]
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,8 @@ class Trainer:
     def fit(self, stage: Stage) -> nn.Module:
         module = self._starting_module(stage)
         position, parts = self.checkpoints.load(stage.name)
+        if position.step:
+            self._say_resumed(stage, position)
         if not position.is_done:
             _Learner(self, stage, module, position).run(parts)
             self.devices.free_memory()
@@ -129,6 +147,13 @@ class Trainer:
         summed[self.share] = own
         return summed
 
+    def _say_resumed(self, stage: Stage, position: Position) -> None:
+        where = f"goes on in epoch {len(position.history) + 1}, after {position.step:,} steps"
+        state = "is finished" if position.is_done else where
+        announce(self.devices, f"Resuming from {self.checkpoints.folder}: {stage.name} {state}.")
+        if (note := "The run was resumed from its checkpoints.") not in self.notes:
+            self.notes.append(note)
+
     def _starting_module(self, stage: Stage) -> nn.Module:
         module = copy.deepcopy(self.network.module)
         if stage.has_new_head:
@@ -148,6 +173,7 @@ class _Learner:
         self.stage, self.objective = stage, stage.objective
         self.module, self.position = module, at
         self.best: Tensors = {}
+        self.rate = stage.learning_rate or self.settings.learning_rate
         forward = Forward(module, self.settings.bf16, self.objective.needs_features)
         self.parameters = [each for each in forward.parameters() if each.requires_grad]
         if not self.parameters:
@@ -162,15 +188,16 @@ class _Learner:
             self._end_epoch(steps)
 
     def _run_epoch(self) -> int:
-        name, position = self.stage.name, self.position
+        name, position = self.stage.candidate_for or self.stage.name, self.position
         epoch, saved = len(position.history), time.monotonic()
         batches = self.objective.batches(self.settings.batch_size, self.settings.rng(name, epoch))
         total = self.stage.epochs * len(batches)
         left = batches[position.step - epoch * len(batches) :]
         inputs = self.trainer.batches(list(self.objective.rows[left[:, self.trainer.share]]))
         self.forward.train(not self.objective.freezes_statistics)
+        title = f"Training {self.stage.name}, epoch {epoch + 1}"
         for batch in left:
-            self.trainer.progress(f"Training {name}, epoch {epoch + 1}", position.step, total)
+            self.trainer.progress(title, position.step, total)
             step = (f"{name} step", position.step, self.devices.process_index)
             with self.settings.seeded(*step, on=self.devices.device), torch.set_grad_enabled(True):
                 loss = self._loss(batch, next(inputs))
@@ -196,7 +223,7 @@ class _Learner:
         """One update, with the rate warmed up and then lowered linearly. `done` is in (0, 1)."""
         for group in self.optimizer.param_groups:
             factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-            group["lr"] = self.settings.learning_rate * factor
+            group["lr"] = self.rate * factor
         # Each process differentiates its own rows of the one loss, and gradients are averaged.
         self.devices.backward(loss * self.devices.num_processes)
         if self.settings.optimizer == "adamw":
@@ -210,12 +237,13 @@ class _Learner:
         is_best = True
         if self.stage.scorer is not None:
             logits = self.trainer.logits(self.module, rows.val_rows)
-            leads = margins(logits.T, rows.labels[rows.val_rows])
+            labels = rows.labels[rows.val_rows]
+            leads = margins(logits.T, labels)
             entry["merit"] = float(self.stage.scorer.score(leads))
             entry["accuracy"] = float(np.mean(leads > 0))
-            # Small groups tie often, and then plain accuracy decides.
-            scores = [(each["merit"], each["accuracy"]) for each in [*position.history, entry]]
-            is_best = scores[-1] == max(scores)
+            losses = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+            entry["val_loss"] = float(losses.mean())
+            is_best = standing(entry) == max(map(standing, [*position.history, entry]))
         position.history.append(entry)
         position.loss_total, epoch = 0.0, len(position.history)
         if is_best:
@@ -223,6 +251,8 @@ class _Learner:
         waited = epoch - position.best_epoch
         position.is_done = epoch == self.stage.epochs or waited == self.settings.patience
         self._save()
+        earlier = sum(len(each["epochs"]) for each in self.trainer.stages.values())
+        log_epoch(self.devices, self.stage.name, position.history, self.stage.epochs, earlier)
 
     def _save(self) -> None:
         if not self.devices.is_main_process:
@@ -246,7 +276,8 @@ class _Learner:
         self.objective.state.update({k: v.numpy() for k, v in parts.get("objective", {}).items()})
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        rate, decay = self.rate, self.stage.weight_decay
+        decay = self.settings.weight_decay if decay is None else decay
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(self.parameters, rate, _MOMENTUM, weight_decay=decay)
         return torch.optim.AdamW(self.parameters, rate, weight_decay=decay)

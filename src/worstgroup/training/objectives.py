@@ -11,7 +11,7 @@ from torch.nn import functional
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.published.group_dro import updated_log_weights
-from worstgroup.methods.ssa.pseudo_labels import accept
+from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind, accept
 
 _SMALLEST_SIDE = 0.7  # of an image, in a crop
 _NOISE = 0.1  # of a standardised column's deviation
@@ -93,6 +93,8 @@ class PseudoLabelLoss(Objective):
 
     labels: Ints
     n_values: int
+    thresholds: ThresholdKind = "adaptive"
+    confidence: float = CONFIDENCE
 
     def __post_init__(self) -> None:
         self._known = np.flatnonzero(self.targets >= 0)
@@ -123,7 +125,8 @@ class PseudoLabelLoss(Objective):
     def _accepted(self) -> Mask:
         beliefs = self.state["beliefs"][self._blank]
         groups = self.labels[self._blank] * self.n_values + beliefs.argmax(axis=1)
-        return accept(groups, beliefs.max(axis=1), self._counts).accepted
+        rule = self.thresholds, self.confidence
+        return accept(groups, beliefs.max(axis=1), self._counts, *rule).accepted
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """The published benchmarks, each recognised by the name of its metadata file."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from itertools import product
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,7 @@ IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions
 _NAMED_SPLIT = pl.col("split").cast(pl.String).replace({"0": "train", "1": "val", "2": "test"})
 _WATERBIRDS_COLUMNS = {"img_filename": str, "y": int, "place": int, "split": str}
 _SUBPOPBENCH_COLUMNS = {"filename": str, "split": str, "y": int, "a": int}
+_SAMPLED_PATHS, _FOLDERS_ABOVE = 10, 2
 _CELEBA_FILES = ("list_attr_celeba.txt", "list_attr_celeba.csv")
 _CELEBA_IMAGES, _WATERBIRDS_IMAGES = "img_align_celeba", "waterbird_complete95_forest2water2"
 _CIVILCOMMENTS_FILE = "all_data_with_identities.csv"
@@ -142,13 +144,32 @@ def _subpopbench(file: Path) -> Source:
         # Where SubpopBench's own loaders look.
         folders = (file.parent / _WATERBIRDS_IMAGES, file.parent / _CELEBA_IMAGES)
         folder = next(filter(Path.is_dir, folders), file.parent)
-        return image_source(rows, folder, "filename", "y", ("a",))
+        return image_source(_relocated(rows, folder), folder, "filename", "y", ("a",))
     positions = rows["filename"].cast(pl.UInt32, strict=False)
     if positions.null_count():
         raise InputError(f"'filename' in {file} must hold row numbers. Generate the file again.")
     if "multinli" in file.name:
         return _with_sentences(file, rows, positions, "y", "a")
     return Source(rows, "text", _subpopbench_comments(file, positions), "y", ("a",))
+
+
+def _relocated(rows: pl.DataFrame, folder: Path) -> pl.DataFrame:
+    """Paths start where SubpopBench's generator was run, which need be no place on this disk.
+
+    The longest end of a path that is found from `folder`, or above it, shows what to replace.
+    """
+    names, folder = rows["filename"].drop_nulls(), folder.resolve()
+    sample = names.gather_every(max(len(names) // _SAMPLED_PATHS, 1))
+    if any((folder / name).is_file() for name in sample):
+        return rows
+    for name in sample:
+        parts = PurePosixPath(name).parts
+        for cut, up in product(range(len(parts)), range(_FOLDERS_ABOVE + 1)):
+            start, end = "../" * up, "/".join(parts[cut:])
+            if (folder / start / end).is_file():
+                tails = pl.col("filename").str.strip_prefix(name.removesuffix(end))
+                return rows.with_columns(filename=pl.lit(start) + tails)
+    return rows
 
 
 def _subpopbench_comments(metadata: Path, positions: pl.Series) -> list[tuple[str, ...]]:

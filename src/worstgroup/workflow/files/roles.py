@@ -1,7 +1,7 @@
 """Open a table or store, and give each column the type that its role asks for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -245,7 +245,8 @@ def open_cells(source: Source, is_used: IsUsed) -> Typed:
         cells = read_cells(source, is_used)
         return Typed(cells.rows, inputs=cells.rows, cells=cells)
     store = open_data(source) if isinstance(source, Path) else source
-    return Typed(**vars(store), inputs=store.rows, cells=Cells(store.rows, {}))
+    stored = {each.name: getattr(store, each.name) for each in fields(Dataset)}
+    return Typed(**stored, inputs=store.rows, cells=Cells(store.rows, {}))
 
 
 def _deciding(data: Typed, roles: Roles, seed: int | None) -> pl.Series | None:

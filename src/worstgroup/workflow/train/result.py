@@ -11,13 +11,14 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.data.io.files import read_receipt, surviving
 from worstgroup.export.files import require_model_folder
+from worstgroup.report.curves import seeds_words
 from worstgroup.report.summary import summarise_audit
 from worstgroup.workflow.audit import AuditResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-RECORD = "training.json"
+RECORD, REPORT = "training.json", "report.html"
 FORMAT_VERSION = 1
 
 
@@ -36,11 +37,14 @@ class TrainResult:
     plan : dict
         What decided the weights: the method, its options, the settings and digests of the data.
     stages : dict
-        The `epochs` and the `best_epoch` of each fit. The last fit is named 'model'.
+        The `epochs` and the `best_epoch` of each fit. The one kept is named 'model'.
     notes : tuple of str
         What was decided on the way, such as which rows were set aside.
     is_main_process : bool
         Among several processes, True in the one that saved the model.
+    seeds : dict or None
+        With `seeds`: the test figures of all `runs`, and their `mean` and sample `deviation`, as
+        in `seeds["mean"]["worst_group_accuracy"]`. The other fields are of the last seed.
     """
 
     model: Any
@@ -50,9 +54,10 @@ class TrainResult:
     stages: dict[str, dict[str, Any]]
     notes: tuple[str, ...]
     is_main_process: bool
+    seeds: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """The record that `training.json` holds.
+        """The record that `training.json` holds, and `seeds` if there were any.
 
         Returns
         -------
@@ -75,7 +80,7 @@ class TrainResult:
             "stages": self.stages,
             "test": self.test and self.test.to_dict(),
             "notes": list(self.notes),
-        }
+        } | ({"seeds": self.seeds} if self.seeds else {})
 
     def to_frame(self) -> pl.DataFrame:
         """One row for each epoch of each stage.
@@ -83,9 +88,9 @@ class TrainResult:
         Returns
         -------
         polars.DataFrame
-            `stage`, `epoch`, the training `loss`, `worst_group_accuracy`, `accuracy` and `kept`.
-            The accuracies are of the rows that chose the epoch, and null if none did. The groups
-            are the selection rule's, so they may be the classes.
+            `stage`, `epoch`, the training `loss`, `worst_group_accuracy`, `accuracy`, `kept` and
+            `val_loss`. The accuracies and `val_loss` are of the rows that chose the epoch, and null
+            if none did. The groups are the selection rule's, so they may be the classes.
 
         Examples
         --------
@@ -104,6 +109,7 @@ class TrainResult:
                 "worst_group_accuracy": epoch.get("merit"),
                 "accuracy": epoch.get("accuracy"),
                 "kept": number == stage["best_epoch"],
+                "val_loss": epoch.get("val_loss"),
             }
             for name, stage in self.stages.items()
             for number, epoch in enumerate(stage["epochs"], start=1)
@@ -146,6 +152,7 @@ class TrainResult:
 
     def __repr__(self) -> str:
         headline = summarise_audit(self.test).headline if self.test else "No test rows."
+        headline = seeds_words(self.seeds).headline if self.seeds else headline
         return f"<TrainResult of {self.plan['method']}: {headline}>"
 
 
@@ -167,4 +174,4 @@ def require_place(
 def _deciding_weights(plan: dict[str, Any]) -> dict[str, Any]:
     """Without what only the audit sees. `data` stands for the other rows."""
     seen = plan.get("attributes_seen", {}) | {"audit": None}
-    return plan | {"attributes_seen": seen, "rows": None}
+    return plan | {"attributes_seen": seen, "rows": None, "test_data": None}

@@ -1,8 +1,10 @@
 """From what the user named to a network and its rows; then fit, audit and save. It needs torch."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +18,7 @@ from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Ints, Progress, Value, no_progress
+from worstgroup.data.io.files import is_as_listed, read_receipt
 from worstgroup.data.io.tables import as_polars, find_column
 from worstgroup.data.layouts.sources import Source
 from worstgroup.data.stores.store import Dataset
@@ -33,6 +36,7 @@ from worstgroup.data.validation.inputs import (
     read_labels,
 )
 from worstgroup.data.validation.splits import read_split
+from worstgroup.data.validation.subjects import Repeats
 from worstgroup.evaluation.audit import Auditor
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.export.files import writing_model_folder
@@ -42,15 +46,17 @@ from worstgroup.methods.selection.rules import default_rule
 from worstgroup.models.networks.features import digest
 from worstgroup.models.networks.outputs import outputs_of
 from worstgroup.models.networks.pretrained import load_pretrained
+from worstgroup.report.curves import settings_of, training_page
 from worstgroup.training.checkpoints import Checkpoints
 from worstgroup.training.loop import Trainer, open_devices
-from worstgroup.training.methods import Recipe
+from worstgroup.training.methods import TrainingMethod
 from worstgroup.training.networks import Network, dataset_network, pretrained_network, table_network
 from worstgroup.training.settings import Settings
+from worstgroup.training.tracking import announce, tracked
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.embed.rows import read_source
 from worstgroup.workflow.files.arguments import Roles, feature_columns, optional_column, select
-from worstgroup.workflow.train.result import RECORD, TrainResult, require_place
+from worstgroup.workflow.train.result import RECORD, REPORT, TrainResult, require_place
 
 _OPTIONS = {
     "table": ("features", "ignore"),
@@ -104,6 +110,16 @@ class Trainee:
         if len(keys) != len(labels.values) or set(keys) != classes.keys():
             return labels
         return match_classes(labels, [classes[key] for key in keys])
+
+    def subjects(self, labels: Column, roles: Roles, *sides: Ints) -> Ints | None:
+        """Rows that are copies of each other, or share an id. A dataset's items are not read."""
+        if self.kind == "dataset":
+            return None
+        if self.kind == "table":
+            content = feature_columns(Dataset(self.source.rows), roles)
+        else:
+            content = pl.DataFrame({"input": list(map(str, self.source.inputs))})
+        return Repeats.find(content, None, labels.codes).subjects(*sides)
 
     def network(self, classes: Sequence[Value], train: Ints, roles: Roles) -> Network:
         if self.kind == "dataset":
@@ -171,8 +187,16 @@ def training_rows(
     data, labels = Dataset(table), read_labels(find_column(table, roles.label))
     marks = optional_column(data, roles.split, "split")
     given = None if marks is None else read_split(marks)
-    splitter = Splitter(labels.codes, np.random.default_rng(seed))
+    sides = [np.arange(len(labels))] if given is None else [given.outside_test, given.test]
+    subjects = trainee.subjects(labels, roles, *sides)
+    splitter = Splitter(labels.codes, np.random.default_rng(seed), subjects)
     split, notes = splitter.for_training(given, adapt_share)
+    if subjects is not None:
+        repeated = np.count_nonzero(np.bincount(subjects)[subjects] > 1)
+        notes.append(
+            f"{repeated:,} rows are copies of others or share an id with them. Such rows stay "
+            "together in the splits made here, and count as one in the intervals."
+        )
     notes += blank_labels_notes(labels, np.arange(len(labels)) if given is None else given.used)
     classes = labels.take(split.train).values
     if len(classes) < 2 or not len(split.val):
@@ -187,7 +211,7 @@ def training_rows(
     others = table.drop(name for name in table.columns if name.strip().casefold() == "split")
     return TrainingRows(
         Rows.of(labels, known, groupings[0]),
-        Rows.of(labels, audited or known, groupings[1]),
+        Rows.of(labels, audited or known, groupings[1], subjects=subjects),
         others.with_columns(split=pl.Series(split.marks(len(table)))),
         split,
         tuple(notes),
@@ -200,47 +224,56 @@ class TrainingRun:
 
     network: Network
     rows: TrainingRows
-    recipe: Recipe
+    method: TrainingMethod
     settings: Settings
     scorer: Scorer
     asked: dict[str, Any]
+    trackers: Sequence[Any]
+
+    def is_saved_in(self, out: Path) -> bool:
+        """Whether `out` holds this very run, with its audit, as it was written."""
+        plan = json.loads(json.dumps(self._whole_plan))
+        return plan.items() <= read_receipt(out / RECORD).items() and is_as_listed(out / RECORD)
+
+    def announce(self, message: str) -> None:
+        announce(open_devices(), message)
 
     def execute(self, out: Path, progress: Progress, *, overwrite: bool) -> TrainResult:
         numbers, seen = self._seen_rows()
         trainer = self._trainer(self.network.take(numbers), out, progress)
         plan, devices, checkpoints = self._plan(), trainer.devices, trainer.checkpoints
         trainer.require_classes(seen.n_classes)
-        # Not part of what resuming needs: a script may build its module afresh, at random.
-        whole_plan = plan | {"starting_weights": digest(self.network.module.state_dict().values())}
-        require_place(out, whole_plan, overwrite=overwrite)
+        require_place(out, self._whole_plan, overwrite=overwrite)
         checkpoints.require_same(plan, overwrite=overwrite)
         devices.wait_for_everyone()
         if devices.is_main_process:
             checkpoints.start(plan)
         devices.wait_for_everyone()
 
-        module = self.recipe.fit(trainer, seen, self.scorer)
+        with tracked(devices, settings_of(plan)):
+            module = self.method.fit(trainer, seen, self.scorer)
         test = self._audit(trainer, module)
         result = TrainResult(
             module.cpu(),
             seen.classes,
             test,
-            whole_plan,
+            self._whole_plan,
             trainer.stages,
             (*self.rows.notes, *trainer.notes),
             devices.is_main_process,
         )
         devices.wait_for_everyone()
         if devices.is_main_process:
-            require_place(out, whole_plan, overwrite=overwrite)
-            with writing_model_folder(out, RECORD, result.to_dict()) as folder:
+            require_place(out, self._whole_plan, overwrite=overwrite)
+            with writing_model_folder(out, RECORD, record := result.to_dict()) as folder:
                 self.network.save(module, self.rows.table, folder)
+                (folder / REPORT).write_bytes(training_page(record, test).encode())
             checkpoints.remove()
         devices.wait_for_everyone()
         return result
 
     def _trainer(self, network: Network, out: Path, progress: Progress) -> Trainer:
-        devices = open_devices()
+        devices = open_devices(self.trackers, out.with_name(f"{out.name}.logs"))
         if self.settings.batch_size < 2 * devices.num_processes:
             raise InputError(
                 f"{devices.num_processes} processes share each batch, so batch_size must be at "
@@ -255,7 +288,7 @@ class TrainingRun:
         known, split = self.rows.known, self.rows.split
         numbers = np.concatenate([split.train, split.val])
         seen = known.take(numbers)
-        attributes = seen.attributes if self.recipe.fits_on_attributes else {}
+        attributes = seen.attributes if self.method.fits_on_attributes else {}
         return numbers, replace(seen, attributes=attributes, is_adapt=np.isin(numbers, split.train))
 
     def _audit(self, trainer: Trainer, module: Any) -> AuditResult | None:
@@ -268,22 +301,32 @@ class TrainingRun:
         judged = Auditor.of(self.rows.audited, Split(split.train, test=split.test))
         return AuditResult.of(judged.measure(logits.argmax(axis=1), Scores(logits)))
 
+    @cached_property
+    def _whole_plan(self) -> dict[str, Any]:
+        """With what resuming does not need: a script may build its module afresh, at random."""
+        return self._plan() | {
+            "starting_weights": digest(self.network.module.state_dict().values()),
+            "test_data": self._digest(self.rows.split.test),
+        }
+
+    def _digest(self, rows: Ints) -> str:
+        return hashlib.sha256(self.rows.table[rows].hash_rows().to_numpy().tobytes()).hexdigest()
+
     def _plan(self) -> dict[str, Any]:
         """What a resumed run must share with the run that it goes on from."""
         rows, grouping = self.rows, self.rows.known.grouping
         shapes = [(name, each.shape) for name, each in self.network.module.state_dict().items()]
-        hashes = rows.table[rows.split.outside_test].hash_rows().to_numpy()
         return self.asked | {
-            "options": asdict(self.recipe),
+            "options": {k: v for k, v in asdict(self.method).items() if v is not None},
             "settings": asdict(self.settings),
             "grouping": {"kind": grouping.kind, "by_class": grouping.by_class},
             "selection": self.scorer.name,
             "attributes_seen": {
-                "fitting": list(rows.known.attributes) if self.recipe.fits_on_attributes else [],
+                "fitting": list(rows.known.attributes) if self.method.fits_on_attributes else [],
                 "selection": list(self.scorer.attributes),
                 "audit": list(rows.audited.attributes),
             },
             "rows": {name: len(part) for name, part in rows.split._asdict().items()},
-            "data": hashlib.sha256(hashes.tobytes()).hexdigest(),
+            "data": self._digest(rows.split.outside_test),
             "architecture": digest([shapes]),
         }

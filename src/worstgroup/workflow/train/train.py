@@ -1,6 +1,7 @@
 """`train`: fine-tune a whole network, by ERM or by a method for the worst group."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from worstgroup.core.errors import InputError, MissingExtraError
 from worstgroup.core.groups import Grouping, GroupingKind
+from worstgroup.core.options import require_count
 from worstgroup.core.types import ArrayLike, FilePath, Frame, Progress, no_progress
 from worstgroup.data.io.tables import find_column
 from worstgroup.data.layouts.sources import Source
@@ -18,6 +20,7 @@ from worstgroup.workflow.files.arguments import Roles
 from worstgroup.workflow.train.result import TrainResult, require_place
 
 if TYPE_CHECKING:
+    from accelerate.tracking import GeneralTracker
     from torch import nn
     from torch.utils.data import Dataset
 
@@ -31,15 +34,16 @@ def train(
     data: "FilePath | Frame | ArrayLike | Dataset[Any]",
     *,
     out: FilePath,
+    recipe: FilePath | None = None,
     label: str | None = None,
     attributes: Names = None,
     audit_attributes: Names = None,
     split: str | None = None,
-    method: str = "erm",
+    method: str | None = None,
     options: Mapping[str, Any] | None = None,
     selection: str | None = None,
     grouping: GroupingKind | None = None,
-    by_class: bool = True,
+    by_class: bool | None = None,
     bins: Bins | None = None,
     text: str | None = None,
     text_pair: str | None = None,
@@ -55,14 +59,17 @@ def train(
     optimizer: str | None = None,
     learning_rate: float | None = None,
     weight_decay: float | None = None,
-    bf16: bool = False,
+    bf16: bool | None = None,
     random_state: int = 0,
+    seeds: int | None = None,
+    log_with: "str | GeneralTracker | Sequence[str | GeneralTracker] | None" = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> TrainResult:
     """Train a copy of `model`, keep its best epoch, audit it on the test rows and save it.
 
-    The same call resumes a run that was killed. It needs the torch extra.
+    The same call resumes a run that was killed. Each epoch's figures, and where a run resumes, go
+    to the logger 'worstgroup' at the level INFO. It needs the torch extra.
 
     Parameters
     ----------
@@ -73,6 +80,9 @@ def train(
         whose items are its input, or tuples that start with it.
     out : str or path
         The folder to write.
+    recipe : str or path, optional
+        A TOML file of the arguments below, or the name of a paper's settings, such as
+        'ssa-waterbirds'; docs/train.md lists them. An argument that is given here wins.
     label : str, optional
         The column of true classes. By default, a benchmark's own.
     attributes : str or sequence of str, optional
@@ -82,9 +92,9 @@ def train(
     split : str, optional
         The column that marks rows 'train', 'adapt', 'val' or 'test'. By default, one named
         "split"; with none, the rows are split at random.
-    method : {'erm', 'group-dro', 'jtt', 'ssa', 'ssa-cnc'}, default 'erm'
+    method : {'erm', 'group-dro', 'jtt', 'cnc', 'ssa', 'ssa-fixed', 'ssa-cnc'}, default 'erm'
         'erm' keeps a fifth of the training rows from the model, for a repair to adapt on.
-        'group-dro', 'ssa' and 'ssa-cnc' need `attributes`.
+        'group-dro' and the kinds of 'ssa' need `attributes`.
     options : dict, optional
         The method's own, as in {"adjustment": 2}.
     selection : {'worst-group', 'worst-class'}, optional
@@ -121,6 +131,11 @@ def train(
         Use mixed precision, with channels_last for images.
     random_state : int, default 0
         Seeds the split, the batches and any new weights.
+    seeds : int, optional
+        Train this many times, with `random_state` and the seeds after it, each into a folder
+        `seed-N` inside `out`. The result's `seeds` has the mean and the deviation.
+    log_with : str, tracker or a sequence of them, optional
+        Accelerate's trackers, such as 'tensorboard', or a `GeneralTracker` of your own.
     overwrite : bool, default False
         Replace another run's model or checkpoints, or files that `train` did not write.
     progress : callable, optional
@@ -143,68 +158,90 @@ def train(
     """
     if not all(map(find_spec, ("torch", "transformers", "accelerate", "PIL"))):
         raise MissingExtraError("torch", "Training")
-    from worstgroup.training.methods import make_recipe
+    from worstgroup.training.methods import make_method
     from worstgroup.training.settings import settings_for
+    from worstgroup.training.tracking import as_trackers
+    from worstgroup.workflow.train.recipe import read_recipe
     from worstgroup.workflow.train.run import Trainee, TrainingRun, training_rows
+    from worstgroup.workflow.train.seeds import train_seeds
 
-    recipe, folder = make_recipe(method, options), Path(out).resolve()
-    require_place(folder, overwrite=overwrite)
+    given = read_recipe(recipe).overridden(
+        method=method, options=options, selection=selection, label=label, attributes=attributes,
+        audit_attributes=audit_attributes, split=split, grouping=grouping, by_class=by_class,
+        bins=bins, text=text, text_pair=text_pair, image=image, features=features, ignore=ignore,
+        max_length=max_length, epochs=epochs, patience=patience, batch_size=batch_size,
+        optimizer=optimizer, learning_rate=learning_rate, weight_decay=weight_decay, bf16=bf16,
+        seeds=seeds,
+    )  # fmt: skip
+    method = "erm" if given.method is None else given.method
+    chosen, trackers = make_method(method, given.options), as_trackers(log_with)
+    folder = Path(out).resolve()
+    if given.seeds is None:
+        require_place(folder, overwrite=overwrite)
+    else:
+        require_count("seeds", given.seeds)
     _require_apart(folder, model, data, rows)
     inputs: dict[str, Any] = {
-        "text": text,
-        "text_pair": text_pair,
-        "image": image,
-        "max_length": max_length,
-        "features": _names(features, "features") or None,
-        "ignore": _names(ignore, "ignore") or None,
+        "text": given.text,
+        "text_pair": given.text_pair,
+        "image": given.image,
+        "max_length": given.max_length,
+        "features": _names(given.features, "features") or None,
+        "ignore": _names(given.ignore, "ignore") or None,
     }
     trainee = Trainee.of(model, data, rows=rows, allow_pickle=allow_pickle or None, **inputs)
     settings = settings_for(
         trainee.kind,
-        epochs=epochs,
-        patience=patience,
-        batch_size=batch_size,
-        optimizer=optimizer,
-        learning_rate=learning_rate,
-        weight_decay=weight_decay,
-        bf16=bf16,
+        epochs=given.epochs,
+        patience=given.patience,
+        batch_size=given.batch_size,
+        optimizer=given.optimizer,
+        learning_rate=given.learning_rate,
+        weight_decay=given.weight_decay,
+        bf16=given.bf16,
         seed=random_state,
     )
     source = trainee.source
-    label = source.label if label is None else label
+    label = source.label if given.label is None else given.label
     if not isinstance(label, str):
         raise InputError("Name the column of true classes, with --label or label=.")
     roles = Roles(
         label,
-        attributes=_names(attributes, "attributes"),
-        audit_attributes=_names(audit_attributes, "audit_attributes"),
-        split=split,
+        attributes=_names(given.attributes, "attributes"),
+        audit_attributes=_names(given.audit_attributes, "audit_attributes"),
+        split=given.split,
         features=inputs["features"] or (),
         ignore=inputs["ignore"] or (),
     )
-    if recipe.fits_on_attributes and not roles.attributes:
+    if chosen.fits_on_attributes and not roles.attributes:
         raise InputError(f"{method} needs attributes. Name some, or use jtt, which needs none.")
-    named = {*roles.attributes, *roles.audit_attributes}
-    if not named and (grouping or not by_class):
+    by_class = given.by_class is None or given.by_class
+    if not (roles.attributes or roles.audit_attributes) and (given.grouping or not by_class):
         raise InputError("grouping and by_class have no effect without attributes. Name some.")
     groupings = [
-        Grouping(grouping or _usual_grouping(source, names), by_class)
+        Grouping(given.grouping or _usual_grouping(source, names), by_class)
         for names in (roles.attributes, roles.audit_attributes or roles.attributes)
     ]
-
-    prepared = training_rows(trainee, roles, groupings, bins, recipe.adapt_share, random_state)
-    scorer = prepared.scorer(selection)
     asked = {
         "method": method,
         "model": trainee.name,
         "label": label,
         "inputs": {name: value for name, value in inputs.items() if value is not None},
-        "bins": {name: np.asarray(each).tolist() for name, each in (bins or {}).items()},
+        "bins": {name: np.asarray(each).tolist() for name, each in (given.bins or {}).items()},
     }
-    with settings.seeded("start"):
-        network = trainee.network(prepared.known.classes, prepared.split.train, roles)
-    run = TrainingRun(network, prepared, recipe, settings, scorer, asked)
-    return run.execute(folder, progress, overwrite=overwrite)
+
+    def run_of(seed: int) -> TrainingRun:
+        own = replace(settings, seed=seed)
+        prepared = training_rows(trainee, roles, groupings, given.bins, chosen.adapt_share, seed)
+        scorer = prepared.scorer(given.selection)
+        with own.seeded("start"):
+            network = trainee.network(prepared.known.classes, prepared.split.train, roles)
+        return TrainingRun(network, prepared, chosen, own, scorer, asked, trackers)
+
+    if given.seeds is None:
+        return run_of(settings.seed).execute(folder, progress, overwrite=overwrite)
+    numbers = range(settings.seed, settings.seed + given.seeds)
+    return train_seeds(run_of, numbers, folder, progress, overwrite=overwrite)
 
 
 def load_mlp(folder: FilePath) -> "TableModel":
