@@ -5,8 +5,10 @@ _NEED_TORCH = [
     "src/*/training/*",
     "src/*/data/io/images.py",
     "src/*/models/networks/*",
+    "src/*/export/encoder.py",
     "src/*/export/torch_module.py",
     "src/*/workflow/embed/embed.py",
+    "src/*/workflow/embed/loaders.py",
     "src/*/workflow/embed/passes.py",
     "src/*/workflow/train/*",
 ]

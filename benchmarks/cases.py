@@ -106,6 +106,11 @@ def figures(audit):
     return 100 * np.array([audit.worst_group_accuracy, audit.accuracy])
 
 
+def spread(by_seed):
+    """The mean and the sample deviation."""
+    return f"{np.mean(by_seed):.1f} ± {np.std(by_seed, ddof=1):.1f}"
+
+
 def print_row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from cases import arguments, figures, print_header, print_row
+from cases import arguments, figures, print_header, print_row, spread
 
 import worstgroup as wg
 
@@ -16,20 +16,12 @@ LABEL, ATTRIBUTE, SEEDS = "income_gt_50k", "sex", 3
 def report(name, by_seed, start):
     """`by_seed` has each seed's worst-group and plain accuracy."""
     seconds = (time.perf_counter() - start) / SEEDS
-    cells = (f"{np.mean(each):.1f} ± {np.std(each, ddof=1):.1f}" for each in np.transpose(by_seed))
-    print_row(name, *cells, f"{seconds:.0f}")
+    print_row(name, *map(spread, np.transpose(by_seed)), f"{seconds:.0f}")
 
 
 def repair(folder):
-    store = wg.open_store(folder)
-    return wg.repair(
-        store.features,
-        store.rows[LABEL],
-        head=store.head,
-        attributes=store.rows.select(ATTRIBUTE),
-        split=store.rows["split"],
-        method=wg.methods.Auto(hedge=False),  # the trained methods aim at the named groups alone
-    )
+    method = wg.methods.Auto(hedge=False)  # the trained methods aim at the named groups alone
+    return wg.repair(wg.open_store(folder), LABEL, attributes=ATTRIBUTE, method=method)
 
 
 def main():
@@ -40,9 +32,8 @@ def main():
         for method in given.only:
             start, out = time.perf_counter(), Path(scratch, method)
             roles = {"label": LABEL, "attributes": ATTRIBUTE}
-            runs = wg.train("mlp", table, method=method, seeds=SEEDS, out=out, **roles).seeds[
-                "runs"
-            ]
+            result = wg.train("mlp", table, method=method, seeds=SEEDS, out=out, **roles)
+            runs = result.seeds["runs"]
             by_seed = [(100 * run["worst_group_accuracy"], 100 * run["accuracy"]) for run in runs]
             report(f"`{method}`", by_seed, start)
             if method == "erm":

@@ -48,7 +48,7 @@ def erm(tmp_path_factory):
     return fit(out), out
 
 
-@pytest.mark.parametrize("method", ["group-dro", "jtt", "ssa", "ssa-cnc"])
+@pytest.mark.parametrize("method", ["group-dro", "jtt", "cnc", "ssa", "ssa-cnc"])
 def test_each_method_raises_the_worst_group(method, erm, tmp_path):
     result = fit(tmp_path / "model", method=method)
     assert result.test.worst_group_accuracy > erm[0].test.worst_group_accuracy + 0.15
@@ -69,7 +69,7 @@ def test_erm_keeps_a_fifth_and_its_folder_is_a_store(erm, tmp_path):
 
 
 def test_the_result_lists_and_draws_its_epochs(tmp_path):
-    result = fit(tmp_path / "model", TABLE[::10], method="jtt", epochs=2)
+    result = fit(tmp_path / "model", TABLE[::10], method="jtt", options={"copies": 5}, epochs=2)
     frame, stage = result.to_frame(), result.stages["model"]
     assert frame.select("stage", "epoch").rows() == [("errors", 1), ("model", 1), ("model", 2)]
     assert frame.filter("kept")["epoch"].to_list() == [1, stage["best_epoch"]]
@@ -86,12 +86,12 @@ def test_the_result_lists_and_draws_its_epochs(tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "stage", "optimizer"),
-    [("group-dro", "model", "adamw"), ("jtt", "model", "sgd"), ("ssa", "attributes-2", "adamw")],
+    [("group-dro", "model", "adamw"), ("jtt", "copies-4", "sgd"), ("ssa", "attributes-2", "adamw")],
 )
 def test_a_killed_run_resumes_to_the_same_weights(method, stage, optimizer, tmp_path, monkeypatch):
     options = {"method": method, "optimizer": optimizer, "epochs": 2, "batch_size": 128}
     options["table"] = TABLE[::4]
-    options["options"] = {"folds": 2} if method == "ssa" else None
+    options["options"] = {"ssa": {"folds": 2}, "jtt": {"copies": [0, 4]}}.get(method)
     whole = fit(tmp_path / "whole", **options)
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr("worstgroup.training.loop.CHECKPOINT_SECONDS", 0)
@@ -103,6 +103,27 @@ def test_a_killed_run_resumes_to_the_same_weights(method, stage, optimizer, tmp_
     assert next(done for name, done, _ in steps if name.startswith("Training")) == 5
     assert same_weights(whole.model, resumed.model)
     assert whole.stages == resumed.stages
+    assert set(resumed.notes) - set(whole.notes) == {"The run was resumed from its checkpoints."}
+
+
+def test_jtt_keeps_the_copies_that_do_best_on_val(tmp_path):
+    quick = {"table": TABLE[::4], "method": "jtt", "epochs": 2}
+    alone = [fit(tmp_path / str(n), **quick, options={"copies": n}) for n in (0, 9)]
+    merits = [max(epoch["merit"] for epoch in each.stages["model"]["epochs"]) for each in alone]
+    chosen = fit(tmp_path / "both", **quick, options={"copies": [0, 9]})
+    assert merits[0] != merits[1]
+    assert same_weights(chosen.model, alone[np.argmax(merits)].model)
+
+
+def test_a_fixed_threshold_accepts_what_is_above_it(tmp_path):
+    def accepted(confidence):
+        options = BRIEF_SSA | {"confidence": confidence}
+        quick = {"method": "ssa-fixed", "options": options, "epochs": 1}
+        result = fit(tmp_path / str(confidence), TABLE[::4], **quick)
+        return result.stages["attributes-1"]["epochs"][0]["accepted_rows"]
+
+    assert accepted(0.0) == 250  # every training row outside the fold
+    assert accepted(0.999) == 0
 
 
 def test_test_rows_cannot_influence_the_model(erm, tmp_path):

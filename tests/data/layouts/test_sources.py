@@ -122,3 +122,11 @@ def test_subpopbench(tmp_path, name, filename, others, expected):
     )
     assert source.inputs == [tmp_path / expected if source.kind == "image" else expected]
     assert source.rows.select("split", "a").rows() == [("val", 5)]
+
+
+@pytest.mark.parametrize("start", ["", "data/nico/", "./nico/", "/another/disk/nico/"])
+def test_subpopbench_paths_start_where_its_generator_ran(tmp_path, start):
+    metadata = f"filename,split,y,a\n{start}dog/1.jpg,0,0,0\n{start}cat/1.jpg,2,1,0\n"
+    files = {"nico/metadata.csv": metadata, "nico/dog/1.jpg": "", "nico/cat/1.jpg": ""}
+    found = open_source(write(tmp_path, files) / "nico").inputs
+    assert [path.resolve() for path in found] == [tmp_path / name for name in list(files)[1:]]

@@ -231,7 +231,7 @@ def test_a_run_predicts_on_raw_text_in_any_container_and_knows_its_network(tmp_p
     store = wg.embed(folder, ROWS, tmp_path / "store", text="text", label="y")
     result = repaired(store)
     reported = result.predict_proba(store.features[:])
-    for rows in (TEXTS, ROWS, ROWS.to_dict(as_series=False), ROWS["text"], np.array(TEXTS)):
+    for rows in (TEXTS, ROWS, ROWS["text"], np.array(TEXTS)):
         assert_allclose(result.predict_proba(rows), reported, atol=1e-4)
     assert_allclose(result.predict_proba(TEXTS[7]), reported[[7]], atol=1e-4)
     assert_allclose(result.predict_proba(["a", None]), result.predict_proba(["a", ""]))

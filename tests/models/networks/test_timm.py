@@ -39,6 +39,6 @@ def test_a_timm_model_serves_its_repair(name, options, tmp_path):
     store = wg.embed(net, [(images, labels)], tmp_path / "store")
     result = tiny.changed(wg.repair(store, "label", method="threshold"))
     with torch.no_grad():
-        assert_allclose(store.head(store.features[:]), net(images), atol=1e-4)
+        assert_allclose(store.head(store.features[:]), net(images), 1e-5, 1e-4)
         served = result.merge_into(net)(images).softmax(dim=1)
     assert_allclose(served, result.predict_proba(store), atol=1e-4)

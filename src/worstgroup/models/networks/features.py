@@ -42,7 +42,7 @@ class Extractor:
     @property
     def head(self) -> Head | None:
         """With as many outputs as the model has, which may be one."""
-        return self.tap and Head(_array(self.tap.weight), _array(self.tap.bias))
+        return None if self.tap is None else Head(_array(self.tap.weight), _array(self.tap.bias))
 
     def with_head(self, batches: Sequence[Any], *, is_needed: bool) -> "Extractor":
         """Finds the head on some batches. Unless it `is_needed`, this may be a bare backbone."""
@@ -81,7 +81,7 @@ class Extractor:
             features = self._without_head(run) if tap is None else tap.features(run)
             if features is not None and not features.isfinite().all():
                 raise InputError(_NOT_FINITE)
-            scores = tap and tap.scores(run)
+            scores = None if tap is None else tap.scores(run)
             if features is not None and (
                 tap is None or (scores is not None and tap.gives(features, scores, is_coarse))
             ):
@@ -120,16 +120,14 @@ class Extractor:
         old = read_layer(self.module.get_submodule(name), self.tap.weight.shape[1])
         assert old is not None
         weight = torch.randn(old.weight.shape, generator=generator) * float(old.weight.abs().max())
-        new = Affine(weight, torch.randn(len(weight), generator=generator), old.is_cosine)
+        bias = torch.randn(len(weight), generator=generator)
+        new, like = Affine(weight, bias, old.is_cosine), self.tap.weight
         scale = float(self.tap.weight.norm() / old.weight.float().norm())
         try:
             copy = copy_of(self.module, share_weights=True)
         except (TypeError, RuntimeError):
             return True  # nor can it be merged into, which is said then
-        placed = (
-            scale * each.to(self.tap.weight) for each in (weight, new.bias) if each is not None
-        )
-        tap = replace(self.tap, **dict(zip(("weight", "bias"), placed, strict=True)))
+        tap = replace(self.tap, weight=scale * weight.to(like), bias=scale * bias.to(like))
         try:
             tried = replace(self, module=put_layer(copy, name, new), tap=tap)(batch)
         except (InputError, TypeError, AttributeError, RuntimeError):

@@ -133,7 +133,7 @@ class Encoder(nn.Module):
     def _before_answer(self, batch: dict[str, Tensor]) -> Tensor:
         """The state from which a language model picks its next word."""
         network, kept = self.network, []
-        inputs = {name: batch[name] for name in ("input_ids", "attention_mask") if name in batch}
+        inputs = {name: v for name, v in batch.items() if name in ("input_ids", "attention_mask")}
         mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))
         if network.config.is_encoder_decoder:
             mask = torch.ones_like(mask[:, :1])

@@ -21,8 +21,8 @@ class Affine(NamedTuple):
 def is_plain(layer: nn.Module) -> bool:
     """Whether it computes with its own `weight` and `bias`, as they are."""
     forward = type(layer).forward
-    is_pointwise = forward is nn.Conv2d.forward and (layer.kernel_size, layer.groups) == ((1, 1), 1)
-    is_linear = is_pointwise or forward is nn.Linear.forward
+    is_pointwise = isinstance(layer, nn.Conv2d) and (*layer.kernel_size, layer.groups) == (1, 1, 1)
+    is_linear = forward is (nn.Conv2d if is_pointwise else nn.Linear).forward
     return is_linear and type(layer._parameters.get("weight")) is nn.Parameter
 
 

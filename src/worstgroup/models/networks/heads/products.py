@@ -18,7 +18,7 @@ class Products(TorchFunctionMode):
     """Calls `on_product(features, weight, result)` for each product, which it may change."""
 
     def __init__(self, on_product: OnProduct) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._on_product = on_product
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

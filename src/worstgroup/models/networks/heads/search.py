@@ -131,8 +131,8 @@ class Search:
                 len(run.products) >= count and torch.equal(run.products[-count].made, call.made)
                 for run in self.runs
             )
-            if is_fixed and self._is_named(tap) and (tap := self._fitted(tap, True)) is not None:
-                return tap
+            if is_fixed and self._is_named(tap) and (fit := self._fitted(tap, True)) is not None:
+                return fit
         return None
 
     def _behind(self, key: Key) -> Tap | None:
