@@ -31,7 +31,7 @@ def reviews(model, **words):
 CASES = {
     "siglip": (birds, "y", ["place"], None),
     "flan-t5-small": (
-        reviews("google/flan-t5-small", answers={0: "negative", 1: "positive"}),
+        reviews("google/flan-t5-small", answers=["negative", "positive"]),
         "label",
         ["food", "service"],
         "original_id",

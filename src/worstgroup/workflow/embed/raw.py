@@ -56,7 +56,7 @@ def embedded(base: BaseModel, inputs: Sequence[Any], progress: Progress = no_pro
 
     with _turn:
         features = _embedder(used, base.allows_pickle).embed(inputs, advance)
-    if (unread := np.flatnonzero(np.isnan(features[:, 0])).tolist()):
+    if unread := np.flatnonzero(np.isnan(features[:, 0])).tolist():
         raise InputError(
             f"{len(unread):,} of {len(inputs):,} images cannot be read: "
             f"{listing((str(inputs[row]) for row in unread), 5)}. Replace them, or drop their rows."
