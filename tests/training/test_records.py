@@ -14,6 +14,8 @@ from worstgroup.cli import console
 from worstgroup.cli.app import app
 
 pytest.importorskip("transformers")
+torch = pytest.importorskip("torch")
+nn = torch.nn
 tracking = pytest.importorskip("accelerate.tracking")
 recipes = pytest.importorskip("worstgroup.workflow.train.recipe")
 
@@ -105,3 +107,22 @@ def test_a_file_gets_plain_lines_of_progress(monkeypatch, capsys):
             written += capsys.readouterr().err
     assert "] Embedding: 1,000 of 2,000, about 0:00:00 left" in written
     assert "\x1b" not in written
+
+
+def test_other_inputs_or_layers_are_another_run(tmp_path):
+    class Net(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x), x
+
+    def train(activation, inputs):
+        torch.manual_seed(0)
+        module, items = Net(nn.Linear(2, 2), activation), [{"x": x, "id": 0} for x in inputs]
+        wg.train(module, items, rows={"y": [0, 1] * 30}, label="y", epochs=1, out=tmp_path / "m")
+
+    inputs = torch.randn(60, 2)
+    train(nn.Tanh(), inputs)
+    train(nn.Tanh(), inputs)
+    with pytest.raises(wg.InputError, match="differs in layers"):
+        train(nn.ReLU(), inputs)
+    with pytest.raises(wg.InputError, match="differs in samples"):
+        train(nn.Tanh(), 2 * inputs)

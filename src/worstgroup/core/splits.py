@@ -95,7 +95,8 @@ class Splitter:
         if needs_training and not len(split.train):
             raise InputError(
                 "There is no base model, and no 'train' rows to fit one on. Pass the model's "
-                "scores, its head or the model itself, or mark some rows 'train'."
+                "scores, its head or the model itself, or mark some rows 'train'. If embed kept no "
+                "head in a store, its notes say why."
             )
         if needs_training and not len(split.adapt):
             split = self._from_train(split, "adapt", ADAPT_SHARE_OF_TRAIN)

@@ -85,7 +85,8 @@ class Checkpoints:
         with suppress(OSError, ValueError):
             earlier = json.loads((self.folder / _PLAN).read_bytes())
             if isinstance(earlier, dict) and earlier.keys() >= {"settings", "architecture"}:
-                return [k for k, v in json.loads(json.dumps(plan)).items() if earlier.get(k) != v]
+                stored = json.loads(json.dumps(plan))
+                return [k for k, v in stored.items() if earlier.get(k, v) != v]
         raise InputError(
             f"The checkpoints go to {self.folder}, which holds other files. Move it, or name "
             "another folder for the model."

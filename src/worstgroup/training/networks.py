@@ -20,6 +20,7 @@ from worstgroup.data.stores.store import ROWS, fill_store
 from worstgroup.models.networks.agreement import settle_padding
 from worstgroup.models.networks.collate import Texts
 from worstgroup.models.networks.features import head_layers, logits_of
+from worstgroup.models.networks.loader import inputs_of
 from worstgroup.models.networks.pretrained import Pretrained
 from worstgroup.training.checkpoints import copied
 from worstgroup.training.mlp import ResidualMLP, TableModel
@@ -83,9 +84,7 @@ def dataset_network(module: nn.Module, dataset: Any) -> Network:
     def load(rows: Ints) -> Any:
         items = [dataset[row] for row in rows.tolist()]
         batch = default_collate([i[0] if isinstance(i, tuple | list) else i for i in items])
-        if isinstance(batch, Mapping):
-            return {name: part for name, part in batch.items() if name not in ("label", "labels")}
-        return batch
+        return inputs_of(module, batch) if isinstance(batch, Mapping) else batch
 
     def save(trained: nn.Module, rows: pl.DataFrame, folder: Path) -> None:
         save_file(copied(trained.state_dict()), folder / "model.safetensors")

@@ -229,3 +229,31 @@ def test_a_named_layer_gives_a_backbones_features(tmp_path):
     net = Net("curved", 3).eval()
     store = wg.embed(net, loaders(X, LABELS), tmp_path / "store", head=False, layer="body.1")
     assert_allclose(store.features[:], np.tanh(net.body[0](X).detach().numpy()), atol=1e-6)
+
+
+def test_one_table_is_dealt_out_to_the_loaders_by_its_split(tmp_path):
+    given = {"test": [(X[::2], LABELS[::2])], "val": [(X[1::2], LABELS[1::2])]}
+    rows = {"y": LABELS.numpy(), "x": X[:, 0].numpy(), "split": ["test", "valid"] * 45}
+    store = wg.embed(nn.Linear(4, 2), given, tmp_path / "store", rows=rows)
+    assert_allclose(store.features[:][:, 0], store.rows["x"])
+
+    uneven = {"test": {"y": LABELS[:40].numpy()}, "val": {"y": LABELS[40:].numpy()}}
+    with pytest.raises(wg.InputError, match="'test' gave 45 rows, but rows has 40"):
+        wg.embed(nn.Linear(4, 2), given, tmp_path / "other", rows=uneven)
+    with pytest.warns(wg.WorstGroupWarning, match="different orders"):
+        wg.embed(nn.Linear(4, 2), given, tmp_path / "other", rows={"y": LABELS.numpy()})
+
+
+def test_metadata_of_several_columns_is_kept(tmp_path):
+    batch = X, LABELS, torch.stack([GROUP, LABELS], dim=1)
+    store = wg.embed(nn.Linear(4, 2), [batch], tmp_path / "store")
+    assert store.rows["group_0"].to_list() == GROUP.tolist()
+
+
+def test_a_dataset_and_torchscript_are_refused_by_name(tmp_path):
+    with pytest.raises(wg.InputError, match="Wrap each Dataset"):
+        wg.embed(nn.Linear(4, 2), TensorDataset(X, LABELS), tmp_path / "store")
+    with warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(nn.Linear(4, 2), X)
+    with pytest.raises(wg.InputError, match="TorchScript"):
+        wg.embed(traced, loaders(X, LABELS), tmp_path / "store")

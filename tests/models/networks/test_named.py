@@ -43,6 +43,14 @@ def require_served(store, inputs, folder):
     served = runpy.run_path(str(folder / "served/classifier.py"))["Classifier"]()
     assert_allclose(served.predict_proba(inputs), reported, atol=1e-4)
     assert served.predict(inputs) == result.predict(store).tolist()
+    if served.texts is not None:
+        column = np.array(inputs[:4]).reshape(4, -1)
+        assert_allclose(served.predict_proba(column), reported[:4], atol=1e-4)
+        for wrong in (ROWS, [{"text": "a"}]):
+            with pytest.raises(TypeError):
+                served.predict(wrong)
+        with pytest.raises(wg.InputError, match="is a path"):
+            result.predict(str(folder / "run"))
     return result
 
 

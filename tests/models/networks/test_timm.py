@@ -42,3 +42,16 @@ def test_a_timm_model_serves_its_repair(name, options, tmp_path):
         assert_allclose(store.head(store.features[:]), net(images), 1e-5, 1e-4)
         served = result.merge_into(net)(images).softmax(dim=1)
     assert_allclose(served, result.predict_proba(store), atol=1e-4)
+
+
+def test_a_checkpoint_of_timms_own_keeps_its_head(tmp_path):
+    net = timm.create_model("test_resnet")
+    net.reset_classifier(2)
+    timm.models._hub.save_for_hf(net, tmp_path / "model", safe_serialization=True)
+    rows = {"path": tiny.save_images(tmp_path, 30), "y": [0, 1] * 15}
+    store = wg.embed(tmp_path / "model", rows, tmp_path / "store", image="path", label="y")
+    assert_allclose(store.head.weight, net.fc.weight.detach())
+    result = tiny.changed(wg.repair(store, "y", method="threshold"))
+    result.export(tmp_path / "served", "transformers")
+    served = tiny.image_logits(tmp_path / "served", rows["path"])
+    assert_allclose(torch.as_tensor(served).softmax(dim=1), result.predict_proba(store), atol=1e-4)

@@ -104,9 +104,10 @@ def open_store(path: FilePath) -> Dataset:
     is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
     for name in (ROWS,) if is_sharded else (FEATURES, ROWS):
         if not (folder / name).is_file():
+            inner = min(folder.glob(f"*/{FEATURES}"), default=None)
             raise InputError(
                 f"{folder} is not a feature store: it has no {name}. A store holds {FEATURES}, "
-                f"{ROWS} and optionally {HEAD}."
+                f"{ROWS} and optionally {HEAD}.{f' Did you mean {inner.parent}?' if inner else ''}"
             )
     rows = read_table(folder / ROWS)
     if is_sharded:

@@ -95,8 +95,12 @@ def spread_attribute(
     thresholds: ThresholdKind = "adaptive",
     confidence: float = CONFIDENCE,
     n_folds: int = 3,
+    tunes_apart: bool = True,
 ) -> Spread:
-    """Label each fold of the blank rows by a predictor that was trained without that fold."""
+    """Label each fold of the blank rows by a predictor that was trained without that fold.
+
+    The paper's ablations are one fold, and tuning on the very rows that were fitted.
+    """
     column, classes = space.rows.attributes[name], space.rows.labels
     labelled, blank = np.flatnonzero(column.known), np.flatnonzero(~column.known)
     probabilities = np.eye(len(column.values))[column.codes]
@@ -105,10 +109,11 @@ def spread_attribute(
     design = space.design_for(np.maximum(column.codes, 0), len(column.values))
     training = SelfTraining(design, classes, thresholds, confidence)
     cells = training.groups_of(space.rows.all_rows)
-    fitting, validation = space.rows.splitter(cells, rng).part(labelled, 0.5)
+    halves = space.rows.splitter(cells, rng).part(labelled, 0.5)
+    fitting, validation = halves if tunes_apart else (labelled, labelled)
     folds, rounds = space.rows.splitter(classes[blank], rng, blank).folds(n_folds), []
     for fold in np.unique(folds):
-        unseen, pool = blank[folds == fold], blank[folds != fold]
+        unseen, pool = blank[folds == fold], blank[folds != fold] if n_folds > 1 else blank
         ridge, stop = _tune(training, fitting, validation, pool)
         # Once tuned, the predictor may learn from the validation half as well.
         rounds.append(next(islice(training.rounds(labelled, pool, ridge), stop, None)))

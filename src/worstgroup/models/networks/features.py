@@ -166,9 +166,13 @@ class Extractor:
 
 
 def logits_of(module: nn.Module, batch: Any) -> Tensor:
-    """The class scores, whether the module returns them bare or as transformers does."""
-    output = module(**batch) if isinstance(batch, Mapping) else module(batch)
-    logits: Tensor = output if isinstance(output, Tensor) else output["logits"]
+    """The class scores: bare, a tuple's first item, or named as transformers names them."""
+    given = batch.given if isinstance(batch, Arguments) else (batch,)
+    output = module(**batch) if isinstance(batch, Mapping) else module(*given)
+    if isinstance(output, Mapping) and "logits" not in output:
+        raise InputError(f"The model gives {listing(output)}. Name its class scores 'logits'.")
+    key = "logits" if isinstance(output, Mapping) else 0
+    logits: Tensor = output if isinstance(output, Tensor) else output[key]
     return logits
 
 

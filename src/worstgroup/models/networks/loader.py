@@ -6,7 +6,7 @@ from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor, jit, nn
 from torch.utils.data import IterableDataset, SequentialSampler
 
 from worstgroup.core.errors import InputError, listing, unknown_name
@@ -16,6 +16,7 @@ from worstgroup.models.networks.heads.trace import Arguments, Key
 
 INPUTS, LABEL = "inputs", "label"
 _LABEL_KEYS = ("labels", "label")
+_MOST_GROUP_COLUMNS = 32
 Names = str | Sequence[str | None] | Mapping[str, str | None] | None
 
 
@@ -36,6 +37,8 @@ def borrowed(
             "model must be a Hugging Face name, a folder or a torch.nn.Module, not a "
             f"{type(module).__name__}."
         )
+    if isinstance(module, jit.ScriptModule):
+        raise InputError("TorchScript hides a module's layers. Pass the module as it was before.")
     module = unwrapped(module)
     home = next((parameter.device for parameter in module.parameters()), choose_device("cpu"))
     target = home if device is None and home.type != "cpu" else choose_device(device)
@@ -73,8 +76,8 @@ def unpack(module: nn.Module, names: Names, batch: Any) -> Batch:
     else:
         items = batch if isinstance(batch, tuple | list) else [batch]
         inputs, others = _from_items(module, items, names)
-    leaves = list(_leaves(inputs))
-    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.ndim]
+    parts = list(leaves(inputs))
+    tensors = [leaf for leaf in parts if isinstance(leaf, Tensor) and leaf.ndim]
     if not tensors:
         raise InputError(
             f"A batch's inputs must be a tensor or a dict of them, not a {type(inputs).__name__}. "
@@ -83,7 +86,13 @@ def unpack(module: nn.Module, names: Names, batch: Any) -> Batch:
     columns: dict[str, list[Any]] = {}
     for name, values in others.items():
         columns |= _columns(name, values, is_asked=names is not None or name == LABEL)
-    return Batch(inputs, columns, len(tensors[0]), digest(leaves))
+    return Batch(inputs, columns, len(tensors[0]), digest(parts))
+
+
+def inputs_of(module: nn.Module, batch: Mapping[str, Any]) -> Any:
+    """For training: every key but the labels', if the module takes them all."""
+    rest, taken = {k: v for k, v in batch.items() if k not in _LABEL_KEYS}, _parameters(module)
+    return rest if "**" in taken or {*rest} <= {*taken} else _from_dict(module, batch, None)[0]
 
 
 def _from_items(
@@ -171,10 +180,10 @@ def _parameters(module: Any, *, is_required: bool = False) -> list[str]:
     return [p.name for p in plain] + ["**" for p in found if p.kind is Parameter.VAR_KEYWORD]
 
 
-def _leaves(inputs: Any) -> Iterator[Any]:
+def leaves(inputs: Any) -> Iterator[Any]:
     if isinstance(inputs, Mapping | tuple | list):
         for part in inputs.values() if isinstance(inputs, Mapping) else inputs:
-            yield from _leaves(part)
+            yield from leaves(part)
     else:
         yield inputs
 
@@ -187,9 +196,11 @@ def _columns(name: str, values: Any, is_asked: bool) -> dict[str, list[Any]]:
         is_plain = isinstance(values, Sequence) and not isinstance(values, str)
         is_plain = is_plain and not any(isinstance(v, Tensor | list | tuple | dict) for v in values)
         return {name: list(values)} if is_plain else {}
-    if not values.ndim or (values.ndim > 1 and values[0].reshape(-1).shape[0] > 1 and not is_asked):
+    if not values.ndim:
         return {}
     table = values.reshape(len(values), -1)
+    if not is_asked and table.shape[1] > (_MOST_GROUP_COLUMNS if name == "group" else 1):
+        return {}
     if table.shape[1] == 1:
         return {name: table[:, 0].tolist()}
     if name == LABEL:

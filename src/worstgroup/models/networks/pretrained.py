@@ -76,7 +76,7 @@ def load_as_saved(name: str, *, allow_pickle: bool) -> Any:
         "Python."
     )
     with loading(name, "a transformers model", advice, allow_pickle) as config:
-        kind = getattr(transformers, (config.architectures or [""])[0], None)
+        kind = getattr(transformers, _saved_as(config), None)
         if kind is None:
             raise ValueError("its config names no architecture of transformers.")
         return read_weights(kind, name, config, allow_pickle, to_train=False)
@@ -127,10 +127,17 @@ def processor_for(module: Any, max_length: int | None, *, download: bool) -> Any
     return tokenizer
 
 
+def _saved_as(config: Any) -> str:
+    """The class of transformers. timm's own checkpoints name none."""
+    if config.model_type == "timm_wrapper" and not config.architectures:
+        return "TimmWrapperForImageClassification" if config.num_labels else "TimmWrapperModel"
+    return str((config.architectures or [""])[0])
+
+
 def _module(
     name: str, config: Any, kind: str, classes: Sequence[Value] | None, allow_pickle: bool
 ) -> Any:
-    has_head = any(_CLASSIFIERS[kind] in built for built in config.architectures or ())
+    has_head = _CLASSIFIERS[kind] in _saved_as(config)
     known = [loose_key(value) for value in class_names(config) or ()]
     if classes is not None:
         config.id2label = dict(enumerate(map(str, classes)))

@@ -210,6 +210,8 @@ class Classifier:
     @torch.inference_mode()
     def predict_proba(self, inputs: Sequence[Any], batch_size: int = 32) -> Any:
         """An array with a column for each of `classes`."""
+        if hasattr(inputs, "columns") or isinstance(inputs, dict):
+            raise TypeError("Pass the column of texts or images alone, not the whole table.")
         rows = [inputs] if isinstance(inputs, str | Path | Image.Image) else list(inputs)
         size = 1 if self.texts is not None and self.texts.side is None else batch_size
         parts = [torch.empty(0, len(self.classes))]
@@ -222,7 +224,14 @@ class Classifier:
     def _batch(self, rows: list[Any]) -> dict[str, Tensor]:
         if self.texts is None:
             return dict(self.processor([upright(row) for row in rows], return_tensors="pt"))
-        rows = [row if isinstance(row, tuple | list) else [row] for row in rows]
-        return self.texts(
-            [tuple(text if isinstance(text, str) else "" for text in r) for r in rows]
-        )
+        rows = [row if isinstance(row, tuple | list | np.ndarray) else [row] for row in rows]
+        return self.texts([tuple(map(as_text, row)) for row in rows])
+
+
+def as_text(cell: Any) -> str:
+    """A blank is the empty text."""
+    if isinstance(cell, str | int) or (isinstance(cell, float | np.number) and cell == cell):
+        return str(cell)
+    if str(cell) in ("None", "nan", "<NA>"):
+        return ""
+    raise TypeError(f"The model reads texts, but a row is a {type(cell).__name__}.")

@@ -140,15 +140,6 @@ def embed(
         from worstgroup.models.networks.loader import borrowed
         from worstgroup.workflow.embed.loaders import over_loaders
 
-        _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
-        _refuse(
-            "a module",
-            prompts=prompts,
-            template=template,
-            answers=answers,
-            pooling=pooling,
-            chat=chat,
-        )
         if isinstance(data, str | PathLike) or (
             not isinstance(data, Mapping) and as_frame(data) is not None
         ):
@@ -156,6 +147,9 @@ def embed(
                 "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
                 "the model's Hugging Face name or folder."
             )
+        _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
+        _refuse("a module", prompts=prompts, template=template, answers=answers)
+        _refuse("a module", pooling=pooling, chat=chat)
         with borrowed(model, device, bf16, layer, output) as extract:
             done = over_loaders(extract, data, rows, batch, writer, progress)
         return writer.finish(done)

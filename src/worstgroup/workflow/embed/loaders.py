@@ -1,15 +1,17 @@
 """The pass over the user's own DataLoaders, which fills in the missing parts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from operator import length_hint
 from typing import Any
 
 import polars as pl
+from torch.utils.data import Dataset, IterableDataset
 
-from worstgroup.core.errors import InputError, listing
+from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Progress
 from worstgroup.data.executors import in_order
 from worstgroup.data.io.tables import as_polars
@@ -37,11 +39,13 @@ def over_loaders(
     extract: Extractor, data: Any, rows: Any, names: Names, writer: StoreWriter, progress: Progress
 ) -> Pass:
     """`data` is one loader, or one a split. The batches' own columns join any table of `rows`."""
-    loaders, table = _by_split(data), _table(rows, data)
+    loaders = _by_split(data)
+    table = _table(rows, loaders)
     batches = _batches(loaders, partial(unpack, extract.module, names))
-    first = _first(batches)
-    trial = [batch.inputs for _, batch in first]
-    extract = extract.with_head(trial, is_needed=writer.wants_head is not False)
+    with _blaming_datasets(loaders):
+        first = _first(batches)
+        trial = [batch.inputs for _, batch in first]
+        extract = extract.with_head(trial, is_needed=writer.wants_head is not False)
     probe = checked(extract, trial[0])
     if writer.wants_head is not False:
         extract = extract.with_mergeable_head(trial)
@@ -67,8 +71,10 @@ def over_loaders(
         for name, values in (batch.columns | marks).items():
             columns[name] += values
         progress(STEP, len(keys), max(total, len(keys)))
-    if table is not None and names is None:
-        columns = {name: columns[name] for name in ["split"] if None not in loaders}
+    if table is not None:
+        _require_same_rows(table, columns, count, is_split=None not in loaders)
+        if names is None:
+            columns = {name: columns[name] for name in ["split"] if None not in loaders}
     source = _source(table, columns, count, is_asked=names is not None)
     layers, written_out = (tap.layers, tap.product > 0) if (tap := extract.tap) else ((), False)
     network = Network("module", layers=layers, written_out=written_out, weights=weights)
@@ -91,10 +97,63 @@ def _by_split(data: Any) -> dict[str | None, Any]:
     return loaders
 
 
-def _table(rows: Any, data: Any) -> pl.DataFrame | None:
-    if isinstance(data, Mapping) and isinstance(rows, Mapping) and rows.keys() == data.keys():
-        return pl.concat([as_polars(rows[key], "rows") for key in data], how="diagonal_relaxed")
-    return None if rows is None else as_polars(rows, "rows")
+def _table(rows: Any, loaders: dict[str | None, Any]) -> pl.DataFrame | None:
+    """In the loaders' order, if it says which split each row is in."""
+    if isinstance(rows, Mapping) and rows.keys() == loaders.keys():
+        parts = (
+            as_polars(rows[key], "rows").with_columns(split=pl.lit(_split_name(key)))
+            for key in loaders
+        )
+        return pl.concat(parts, how="diagonal_relaxed")
+    table = None if rows is None else as_polars(rows, "rows")
+    own = [] if table is None else [n for n in table.columns if n.strip().lower() == "split"]
+    if table is None or None in loaders or not own:
+        return table
+    marks = pl.Series(list(map(_split_name, table[own[0]])), dtype=pl.String)
+    table = table.drop(own).with_columns(split=marks)
+    return pl.concat(table.filter(split=name) for name in dict.fromkeys(map(_split_name, loaders)))
+
+
+def _require_same_rows(
+    table: pl.DataFrame, columns: dict[str, list[Any]], count: int, is_split: bool
+) -> None:
+    if is_split and "split" in table.columns:
+        given, listed = Counter(columns["split"]), Counter(table["split"])
+        for name in (name for name in given if given[name] != listed[name]):
+            raise InputError(
+                f"The loader {name!r} gave {given[name]:,} rows, but rows has {listed[name]:,} of "
+                "that split. Pass one for each."
+            )
+    if len(table) != count:
+        raise InputError(
+            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
+        )
+    labels = pl.Series(list(map(str, columns.get(LABEL, ()))), dtype=pl.String)
+    if len(labels) != count or not 1 < labels.n_unique() <= count / 4:
+        return  # no classes, but perhaps a placeholder or an index
+    plain = (c for c in table if not c.dtype.is_nested() and c.dtype != pl.Object)
+    if not any(
+        pl.DataFrame({"own": column, "given": labels}).n_unique() == column.n_unique() <= count / 4
+        for column in plain
+    ):
+        warn(
+            "No column of rows goes with the labels in the batches, so the two may be in different "
+            "orders. Check that rows lists the loaders' rows, one loader after another."
+        )
+
+
+@contextmanager
+def _blaming_datasets(loaders: dict[str | None, Any]) -> Iterator[None]:
+    """A data set's single rows are taken for batches, and then fail in some obscure way."""
+    try:
+        yield
+    except (ValueError, RuntimeError, IndexError) as error:
+        given = loaders.values()
+        if any(isinstance(x, Dataset) and not isinstance(x, IterableDataset) for x in given):
+            raise InputError(
+                "data gives single rows. Wrap each Dataset in a DataLoader."
+            ) from error
+        raise
 
 
 def _batches(loaders: dict[str | None, Any], read: Any) -> Iterator[tuple[str | None, Batch]]:
@@ -129,8 +188,4 @@ def _source(
         if not whole.keys() - {"split"}:
             raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
         return Source(own, "table", label=LABEL if LABEL in whole else None)
-    if len(table) != count:
-        raise InputError(
-            f"The DataLoader gave {count:,} rows, but rows has {len(table):,}. Pass one for each."
-        )
     return Source(table.with_columns(own), "table")

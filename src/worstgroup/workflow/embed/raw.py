@@ -1,5 +1,6 @@
 """From raw images or texts to the features that a run was repaired on."""
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from os import PathLike
@@ -107,10 +108,17 @@ def _raw_inputs(used: Network, data: Any) -> Sequence[Any] | None:
             return None
         table = as_polars(data, "features")
         is_bare = table.width == 1 + used.is_paired and not {*used.columns} <= {*table.columns}
+        if is_bare and used.columns:
+            warn(f"The table has no {listing(used.columns)}, so {listing(table.columns)} was read.")
         columns = _columns(used, table.columns if is_bare else ())
         if not columns and used.model:
             raise InputError(f"Pass the column of {used.kind}s alone, not the whole table.")
         return table_source(table, Path(), **columns).inputs
+    if used.kind == "text" and _is_file(data):
+        raise InputError(
+            f"{data} is a path. Pass its column of texts, or wg.open_store(path). To classify that "
+            "very text, put it in a list."
+        )
     if _is_one(data):
         data = [data]
     elif isinstance(data, np.ndarray) and data.dtype.kind not in "OUT":
@@ -123,6 +131,13 @@ def _raw_inputs(used: Network, data: Any) -> Sequence[Any] | None:
     if used.kind == "image":
         return [Path(row[0]) if isinstance(row[0], str | PathLike) else row[0] for row in rows]
     return [tuple(map(_as_text, row)) for row in rows]
+
+
+def _is_file(value: Any) -> bool:
+    if not isinstance(value, str):
+        return isinstance(value, PathLike)
+    # Unlike Path.exists, this does not fail on a long text.
+    return bool(value.strip(". /")) and os.access(value, os.F_OK)
 
 
 def _is_one(value: Any) -> bool:

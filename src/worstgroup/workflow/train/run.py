@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -44,6 +45,7 @@ from worstgroup.methods.contract import Scorer
 from worstgroup.methods.registry import make_rule
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.models.networks.features import digest
+from worstgroup.models.networks.loader import leaves
 from worstgroup.models.networks.outputs import outputs_of
 from worstgroup.models.networks.pretrained import load_pretrained
 from worstgroup.report.curves import settings_of, training_page
@@ -64,6 +66,7 @@ _OPTIONS = {
     "image": ("image", "allow_pickle"),
     "dataset": ("rows",),
 }
+_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -329,4 +332,16 @@ class TrainingRun:
             "rows": {name: len(part) for name, part in rows.split._asdict().items()},
             "data": self._digest(rows.split.outside_test),
             "architecture": digest([shapes]),
+            "layers": digest([re.sub(r"0x\w+", "", repr(self.network.module))]),
+            "samples": self._samples,
         }
+
+    @cached_property
+    def _samples(self) -> str:
+        """The table does not show what a dataset or an image file holds, but a few inputs do."""
+        train = self.rows.split.train
+        numbers, digests = train[:: -(-len(train) // _SAMPLES)], set()
+        for _ in range(2):
+            with self.settings.seeded("samples"):
+                digests.add(digest(leaves(self.network.load(numbers))))
+        return digests.pop() if len(digests) == 1 else "random"
