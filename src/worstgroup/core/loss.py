@@ -5,7 +5,6 @@ product serves all of them. Arrays keep the rows on their last axis, where reduc
 With two classes only the difference of the logits matters, and one output stands for both.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +17,7 @@ from worstgroup.core.types import Floats, Ints
 # Logits are worked on in blocks that stay in the processor's cache.
 _BLOCK_CELLS = 1 << 17
 _MIN_BLOCK_ROWS = 512
+_FAR = 40.0
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class Design:
         An infinite factor holds a parameter at zero.
         """
         # One output a stands for the class coefficients (−a/2, a/2), whose squares sum to a²/2.
-        factors = np.tile(by_column, self.outputs) / (2 if self.outputs == 1 else 1)
-        return np.column_stack([factors, np.full(len(factors), on_scale)]).astype(
-            self.columns.dtype
-        )
+        factors = self.zeros(len(by_column))
+        factors[:, :-1] = by_column / 2 if self.outputs == 1 else np.tile(by_column, self.outputs)
+        factors[:, -1] = on_scale
+        return factors
 
     def mapped(self, parameters: Floats, matrix: Floats) -> Floats:
         """Each problem's coefficients times `matrix`, which takes them to other columns."""
@@ -98,16 +98,17 @@ class Design:
         """(..., outputs, rows) to (..., rows)."""
         if self.outputs > 1:
             return margins(logits, self.labels)
-        return logits[..., 0, :] * (2 * self.labels - 1).astype(logits.dtype)
+        return logits[..., 0, :] * self._signs
 
     def pull_back_margins(self, logits: Floats, by_margin: Floats) -> Floats:
         """From derivatives by `margins_of(logits)` to those by the logits."""
         if self.outputs == 1:
-            return (by_margin * (2 * self.labels - 1))[:, None].astype(logits.dtype)
-        classes = np.arange(self.outputs)[:, None]
-        is_own = self.labels == classes
-        is_rival = np.where(is_own, -np.inf, logits).argmax(axis=1)[:, None] == classes
-        return np.asarray(by_margin[:, None] * (is_own.astype(np.int8) - is_rival), logits.dtype)
+            return (by_margin * self._signs)[:, None].astype(logits.dtype)
+        others = np.where(self._one_hot, -np.inf, logits)
+        # Rivals that tie share the derivative.
+        rivals = (others == others.max(axis=1, keepdims=True)).astype(logits.dtype)
+        rivals /= rivals.sum(axis=1, keepdims=True)
+        return np.asarray(by_margin[:, None].astype(logits.dtype) * (self._one_hot - rivals))
 
     def margins(self, parameters: Floats) -> Floats:
         """batch × rows."""
@@ -139,15 +140,13 @@ class Design:
             miss = np.abs(block.fit_of(parameters)[1])
             # The floor keeps steps modest where the probabilities have saturated.
             variance = miss * (1 - miss) + 0.01 / self.outputs
-            diagonal += self._squared.take(rows).pull_back(variance * weights[:, None, rows])
+            diagonal += block._squared.pull_back(variance * weights[:, None, rows])
         return diagonal
 
     def fit_of(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Each row's loss (batch × rows) and its derivative by the logits."""
         logits = self.logits(parameters)
-        if self.outputs == 1:
-            return _logistic(logits, self.labels)
-        return _softmax(logits, self.labels)
+        return self._logistic(logits) if self.outputs == 1 else self._softmax(logits)
 
     def pull_back(self, by_logit: Floats) -> Floats:
         """From derivatives by the logits (batch × outputs × rows) to those by the parameters."""
@@ -162,11 +161,53 @@ class Design:
     def _squared(self) -> "Design":
         return Design(self.columns**2, self.offset**2, self.labels)
 
-    def _blocks(self, parameters: Floats) -> Iterator[tuple["Design", slice]]:
+    def _blocks(self, parameters: Floats) -> list[tuple["Design", slice]]:
         step = max(_BLOCK_CELLS // (len(parameters) * self.outputs), _MIN_BLOCK_ROWS)
-        for start in range(0, len(self.labels), step):
-            rows = slice(start, start + step)
-            yield self.take(rows), rows
+        if step >= len(self.labels):
+            return [(self, slice(None))]
+        if step not in self._blocks_of_size:
+            parts = (slice(start, start + step) for start in range(0, len(self.labels), step))
+            self._blocks_of_size.clear()
+            self._blocks_of_size[step] = [(self.take(rows), rows) for rows in parts]
+        return self._blocks_of_size[step]
+
+    @cached_property
+    def _blocks_of_size(self) -> dict[int, list[tuple["Design", slice]]]:
+        return {}
+
+    @cached_property
+    def _signs(self) -> Floats:
+        return np.asarray(2 * self.labels - 1, dtype=self.columns.dtype)
+
+    @cached_property
+    def _one_hot(self) -> Floats:
+        return np.asarray(self.labels == np.arange(self.outputs)[:, None], self.columns.dtype)
+
+    @cached_property
+    def _own_cells(self) -> Ints:
+        return self.labels * np.int64(len(self.labels)) + np.arange(len(self.labels))
+
+    def _logistic(self, logits: Floats) -> tuple[Floats, Floats]:
+        against = logits[:, 0]
+        against *= (signs := -self._signs)
+        # Within these bounds, nothing overflows or falls among the slow, denormal numbers.
+        bounded = against.clip(-_FAR, _FAR)
+        odds = np.exp(bounded)
+        losses = np.log1p(odds)
+        if against.max(initial=0) > _FAR:
+            losses += np.maximum(against - bounded, 0)
+        odds /= np.add(odds, 1, out=bounded)
+        odds *= signs
+        return losses, odds[:, None]
+
+    def _softmax(self, logits: Floats) -> tuple[Floats, Floats]:
+        logits -= logits.max(axis=1, keepdims=True)
+        own = logits.reshape(len(logits), -1).take(self._own_cells, axis=1)
+        residuals = np.exp(logits, out=logits)
+        totals = residuals.sum(axis=1)
+        residuals *= 1 / totals[:, None]
+        residuals -= self._one_hot
+        return np.log(totals) - own, residuals
 
 
 @dataclass(frozen=True)
@@ -197,26 +238,3 @@ class Basis:
         if self.centre is not None:
             bias = bias - weight @ self.centre
         return Correction(weight, bias, 1.0 + float(parameters[-1]))
-
-
-def _logistic(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    sign = (1 - 2 * labels).astype(logits.dtype)
-    against = logits[:, 0]
-    against *= sign
-    losses = np.log1p(np.exp(-np.abs(against)))
-    losses += np.maximum(against, 0)
-    against -= losses
-    residuals = np.exp(against, out=against)
-    residuals *= sign
-    return losses, residuals[:, None]
-
-
-def _softmax(logits: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    rows = np.arange(len(labels))
-    logits -= logits.max(axis=1, keepdims=True)
-    own = logits[:, labels, rows]
-    residuals = np.exp(logits, out=logits)
-    totals = residuals.sum(axis=1)
-    residuals /= totals[:, None]
-    residuals[:, labels, rows] -= 1
-    return np.log(totals) - own, residuals

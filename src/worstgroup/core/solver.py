@@ -5,6 +5,8 @@ No Hessian is formed, so the cost of a step grows only linearly with rank × cla
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +21,10 @@ Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 SEARCH_TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-7
 _UNFINISHED = 1e-3  # of the loss: a last step that promises less changes no decision
-_MEMORY = 8
+# A follower's remembered curvature makes its promises good, so it may stop at a larger one.
+_FOLLOWING_TOLERANCE = 1e-3
+_CURVATURE_LASTS = 12  # problems
+_MEMORY, _MAX_STEPS = 8, 300
 _MAX_HALVINGS = 20
 
 
@@ -28,6 +33,28 @@ class _Pair(NamedTuple):
     gradient_change: Floats
     inverse_product: Floats
 
+    @classmethod
+    def of(cls, step: Floats, change: Floats) -> "_Pair":
+        product = np.vecdot(step, change)
+        inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 1e-30)
+        return cls(step, change, inverse)
+
+
+@dataclass
+class Memory:
+    """What the last steps showed of the curvature. A like problem starts with that knowledge."""
+
+    pairs: deque[_Pair] = field(default_factory=lambda: deque(maxlen=_MEMORY))
+    ridge: Floats | float = 0.0
+
+    def under(self, ridge: Floats) -> deque[_Pair]:
+        """The penalty's part in each change is known exactly, so it can be exchanged."""
+        if self.pairs and (added := 2 * (ridge - self.ridge)).any():
+            moved = (_Pair.of(step, change + added * step) for step, change, _ in self.pairs)
+            self.pairs = deque(moved, maxlen=_MEMORY)
+        self.ridge = ridge
+        return self.pairs
+
 
 def minimise(
     loss: Loss,
@@ -35,8 +62,9 @@ def minimise(
     ridge: Floats,
     curvature: Floats,
     tolerance: float = FINAL_TOLERANCE,
-    max_steps: int = 300,
+    max_steps: int = _MAX_STEPS,
     stops_early: bool = False,
+    memory: Memory | None = None,
 ) -> Floats:
     """Minimise loss(θ) + Σⱼ ridgeⱼ θⱼ² for each row of `start`.
 
@@ -57,7 +85,7 @@ def minimise(
 
     point = start
     value, gradient = objective(point)
-    history: deque[_Pair] = deque(maxlen=_MEMORY)
+    history = (memory or Memory()).under(ridge)
     active = np.ones(len(start), dtype=bool)
     for _ in range(max_steps):
         step = _quasi_newton_step(gradient, scaling, history)
@@ -65,13 +93,12 @@ def minimise(
         active &= promised > tolerance * np.maximum(np.abs(value), 1e-3)
         if not active.any():
             break
-        step *= active[:, None]
-        step, new_value, new_gradient = _backtrack(objective, point, value, step, promised * active)
+        if memory is None:  # or else a finished problem's further steps are worth remembering
+            step *= active[:, None]
+            promised *= active
+        step, new_value, new_gradient = _backtrack(objective, point, value, step, promised)
         active &= new_value < value
-        change = new_gradient - gradient
-        product = np.vecdot(step, change)
-        inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 1e-30)
-        history.append(_Pair(step, change, inverse))
+        history.append(_Pair.of(step, new_gradient - gradient))
         point, value, gradient = point + step, new_value, new_gradient
     if not stops_early and np.any(
         active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))
@@ -102,14 +129,45 @@ def solve(
     )
 
 
+class Follower:
+    """Solves a series of like problems, each from the last one's solution and curvature."""
+
+    def __init__(self, design: Design, start: Floats | None = None) -> None:
+        self._design, self._point, self._memory, self._count = design, start, Memory(), 0
+        self._last: tuple[Floats, Floats, tuple[Floats, Floats]] | None = None
+
+    def solve(self, weights: Floats, ridge: Floats, steps: int | None = None) -> Floats:
+        """With a few `steps`, it only moves towards the solution, as when that keeps changing."""
+        weights = weights.astype(self._design.columns.dtype, copy=False)
+        if self._point is None:
+            self._point = self._design.zeros(max(len(ridge), len(weights)))
+        if self._count % _CURVATURE_LASTS == 0:
+            self._curvature = self._design.curvature(self._point, weights)
+        self._count += 1
+        self._point = minimise(
+            partial(self._loss, weights),
+            self._point,
+            ridge,
+            self._curvature,
+            _FOLLOWING_TOLERANCE if steps is None else SEARCH_TOLERANCE,
+            steps or _MAX_STEPS,
+            stops_early=steps is not None,
+            memory=self._memory,
+        )
+        return self._point
+
+    def _loss(self, weights: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+        """A new penalty starts where the last one ended, so that loss is known."""
+        last = self._last
+        if last is None or last[0] is not weights or not np.array_equal(last[1], parameters):
+            found = self._design.loss_and_gradient(parameters, weights)
+            self._last = last = weights, parameters, found
+        return last[2]
+
+
 def solve_path(design: Design, weights: Floats, ridges: Iterable[Floats]) -> Iterator[Floats]:
-    """Solutions along penalties that fall geometrically, each started from those before it."""
-    weights = weights.astype(design.columns.dtype, copy=False)
-    previous = latest = None
-    for ridge in ridges:
-        start = latest if previous is None or latest is None else 2 * latest - previous
-        previous, latest = latest, solve(design, weights, ridge, start, SEARCH_TOLERANCE)
-        yield latest
+    """Solutions along falling penalties."""
+    return map(partial(Follower(design).solve, weights.astype(design.columns.dtype)), ridges)
 
 
 def descend(

@@ -66,11 +66,24 @@ _FIRST_GUESS = 256
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Leading eigenvalues, descending, with orthonormal `directions` (width × rank)."""
+    """Leading eigenvalues, descending, with orthonormal `directions` (width × rank).
+
+    With fewer rows than columns, they are kept as `axes` that mix the rows in `span`.
+    """
 
     values: Floats
-    directions: Floats
+    axes: Floats
     total: float
+    span: Floats | None = None
+
+    @cached_property
+    def directions(self) -> Floats:
+        return self.axes if self.span is None else self.span.T @ self.axes
+
+    def combined(self, coefficients: Floats) -> Floats:
+        """Sums of the leading directions (... × width), without forming those."""
+        mixed = coefficients @ self.axes[:, : coefficients.shape[-1]].T
+        return mixed if self.span is None else mixed @ self.span
 
     def rank_for(self, share: float) -> int:
         """The fewest directions that hold `share` of the variance."""
@@ -82,32 +95,52 @@ class Covariances:
     """Decomposes Σ μᵢ (zᵢ − z̄)(zᵢ − z̄)ᵀ for many weights μ, by the smaller Gram matrix."""
 
     def __init__(self, features: Floats) -> None:
-        self._centred = features - features.mean(axis=0)
+        self._mean = features.mean(axis=0)
+        self._centred = features - self._mean
 
-    def spectrum(self, weights: Floats, *, rank: int | None = None, share: float = 1.0) -> Spectrum:
+    def spectrum(
+        self,
+        weights: Floats,
+        *,
+        rank: int | None = None,
+        share: float = 1.0,
+        near: Floats | None = None,
+    ) -> Spectrum:
         """`rank` directions or, without a rank, enough for `share` of the variance and one more.
 
-        There are fewer when the covariance has no more, and none for constant features.
+        There are fewer when the covariance has no more, and none for constant features. `near` has
+        the rows along the directions for like weights, from which a large search may start.
         """
         rows = weighty_rows(weights)
         mass = (weights[rows] / weights[rows].sum()).astype(self._centred.dtype)
         guess = min(int(2.5 * effective_sample_size(mass)), _FIRST_GUESS)
-        root = np.sqrt(mass)[:, None]
-        part = self._centred if len(rows) == len(weights) else self._centred[rows]
-        if len(weights) >= part.shape[1]:
+        root, is_all = np.sqrt(mass)[:, None], len(rows) == len(weights)
+        if len(weights) >= self._centred.shape[1]:
+            part = self._centred if is_all else self._centred[rows]
             scaled = part - mass @ part
             scaled *= root
             return leading_eigenvectors(scaled.T @ scaled, rank, share, guess)
-        kernel = self._kernel if len(rows) == len(weights) else self._kernel[rows][:, rows]
+        kernel = self._kernel if is_all else self._kernel[rows][:, rows]
         to_mean = kernel @ mass
         gram = kernel - to_mean
         gram -= (to_mean - mass @ to_mean)[:, None]
         gram *= root
         gram *= root.T
-        dual = leading_eigenvectors(gram, rank, share, guess)
-        mixing = dual.directions * root / np.sqrt(dual.values)
-        mixing -= np.outer(mass, mixing.sum(axis=0))
-        return Spectrum(dual.values, part.T @ mixing, dual.total)
+        start = None if near is None else (near.T[rows] - mass @ near.T[rows]) * root
+        dual = leading_eigenvectors(gram, rank, share, guess, start)
+        mixing = np.zeros((len(weights), len(dual.values)), dual.axes.dtype)
+        own = dual.axes * root / np.sqrt(dual.values)
+        mixing[rows] = own - np.outer(mass, own.sum(axis=0))
+        return Spectrum(dual.values, mixing, dual.total, self._centred)
+
+    def along(self, spectrum: Spectrum) -> Floats:
+        """The rows along one of its own spectra, not centred: rank × rows."""
+        rows, mean = self._centred, self._mean
+        if spectrum.span is not None:
+            rows, mean = self._kernel, rows @ mean
+        columns: Floats = spectrum.axes.T @ rows.T
+        columns += (mean @ spectrum.axes)[:, None]
+        return columns
 
     @cached_property
     def _kernel(self) -> Floats:
@@ -115,21 +148,40 @@ class Covariances:
 
 
 def leading_eigenvectors(
-    matrix: Floats, rank: int | None, share: float = 1.0, guess: int = _FIRST_GUESS
+    matrix: Floats,
+    rank: int | None,
+    share: float = 1.0,
+    guess: int = _FIRST_GUESS,
+    start: Floats | None = None,
 ) -> Spectrum:
-    """Of a positive semi-definite matrix. The trace gives the total, so a part is enough."""
+    """Of a positive semi-definite matrix. The trace gives the total, so a part is enough.
+
+    If the columns of `start` span enough of the variance, the answer is sought among them.
+    """
     total, wanted = float(np.trace(matrix)), rank or guess
+    if start is not None and rank is None and len(matrix) > max(_EXACT_UP_TO, 2 * start.shape[1]):
+        found = _descending(*_within(matrix, _orthonormal(start)), total)
+        if (kept := found.rank_for(share) + 1) <= len(found.values):
+            return _leading(found, kept)
     while True:
         block = wanted + wanted // 8 + 8
         is_whole = len(matrix) <= max(_EXACT_UP_TO, 4 * block)
-        values, vectors = _whole(matrix) if is_whole else _subspace_iteration(matrix, block)
-        values, vectors = values[::-1], vectors[:, ::-1]
-        found = Spectrum(values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors, total)
+        pairs = _whole(matrix) if is_whole else _subspace_iteration(matrix, block)
+        found = _descending(*pairs, total)
         kept = rank or found.rank_for(share) + 1
         if is_whole or kept <= wanted + 4 or len(found.values) < block:
-            values = found.values[:kept]
-            return Spectrum(values, np.ascontiguousarray(vectors[:, : len(values)]), total)
+            return _leading(found, kept)
         wanted = max(kept, wanted * 2)
+
+
+def _descending(values: Floats, vectors: Floats, total: float) -> Spectrum:
+    values = values[::-1]
+    return Spectrum(values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors[:, ::-1], total)
+
+
+def _leading(found: Spectrum, count: int) -> Spectrum:
+    values = found.values[:count]
+    return Spectrum(values, np.ascontiguousarray(found.axes[:, : len(values)]), found.total)
 
 
 def singular_axes(matrix: Floats, rank: int, seed: int) -> Floats:
@@ -155,12 +207,15 @@ def _thread_pools() -> ThreadpoolController:
 
 def _subspace_iteration(matrix: Floats, block: int) -> tuple[Floats, Floats]:
     """Close to the top `block` eigenpairs, ascending."""
-    start = np.random.default_rng(0).random((len(matrix), block), dtype=np.float32) - 0.5
-    image = matrix @ start
+    start: Floats = np.random.default_rng(0).random((len(matrix), block), dtype=np.float32) - 0.5
     for _ in range(_POWER_STEPS):
-        basis = _orthonormal(image)
-        image = matrix @ basis
-    values, rotation = np.linalg.eigh(basis.T @ image)
+        start = _orthonormal(matrix @ start)
+    return _within(matrix, start)
+
+
+def _within(matrix: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The best eigenpairs that an orthonormal basis can make, ascending."""
+    values, rotation = _whole(basis.T @ (matrix @ basis))
     return values, basis @ rotation
 
 

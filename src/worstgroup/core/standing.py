@@ -22,10 +22,15 @@ def worst(margins: Floats, groups: Groups) -> Floats:
     return np.asarray(by_group(margins, groups).min(axis=-1))
 
 
+def soft_step(values: Floats) -> Floats:
+    """The logistic function, several times faster than SciPy's, but coarse in its tails."""
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
+
+
 def smooth_by_group(margins: Floats, groups: Groups) -> Floats:
     """With part credit near the boundary, which lowers a small group's noise."""
     width = _SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12
-    return groups.means(groups.credit(special.expit(margins / width)))
+    return groups.means(groups.credit(soft_step(margins / width)))
 
 
 def smooth_worst(margins: Floats, groups: Groups) -> Floats:

@@ -21,6 +21,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise
+from worstgroup.core.standing import soft_step
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, head_ridge
 from worstgroup.methods.group_inference.cuts import Cut, CutGroups
@@ -152,7 +153,7 @@ class Hedge:
         return np.asarray(np.sqrt(margins**2 @ self._balance)[:, None] + 1e-12)
 
     def _hits(self, margins: Floats) -> Floats:
-        return np.asarray(special.expit(margins / (TUNING.smoothing * self._typical(margins))))
+        return soft_step(margins / (TUNING.smoothing * self._typical(margins)))
 
 
 def _soft_minimum(figures: Floats) -> tuple[Floats, Floats]:

@@ -6,23 +6,20 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from worstgroup.core.types import Floats, Ints
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.tuning import TUNING
 
-_NEIGHBOURS = 10
+_NEIGHBOURS, _BLOCK_ROWS, _ROUNDING = 10, 512, 1e-5
 
 
 def with_twins_together(space: HeadSpace) -> HeadSpace:
     """Makes one subject of them, so that no fold is scored on the twin of a row that it fitted."""
-    from sklearn.neighbors import NearestNeighbors  # slow to import
-
     rows = space.rows
     if not (space.components.size and 10 * _NEIGHBOURS <= len(rows) <= TUNING.most_twinned_rows):
         return space
-    search = NearestNeighbors(n_neighbors=_NEIGHBOURS, algorithm="brute").fit(space.components)
-    distances, places = search.kneighbors()
-    twins, nth = np.nonzero(distances[:, :1] < TUNING.twin_ratio * distances[:, -1:])
-    links = sparse.coo_array((np.ones(len(twins)), (twins, places[twins, nth])), (len(rows),) * 2)
+    twins, others = _twins(space.components)
+    links = sparse.coo_array((np.ones(len(twins)), (twins, others)), (len(rows),) * 2)
     if rows.subjects is not None:
         _, first, own = np.unique(rows.subjects, return_index=True, return_inverse=True)
         links += sparse.coo_array((np.ones(len(rows)), (rows.all_rows, first[own])), links.shape)
@@ -31,3 +28,21 @@ def with_twins_together(space: HeadSpace) -> HeadSpace:
     largest = 1 if rows.subjects is None else np.bincount(rows.subjects).max()
     is_chained = np.bincount(joined).max() > max(len(rows) / 10, largest)
     return space if is_chained else replace(space, rows=replace(rows, subjects=joined))
+
+
+def _twins(points: Floats) -> tuple[Ints, Ints]:
+    """The rows whose nearest row is much nearer than their tenth, and those nearest rows."""
+    halves, nearest, is_twin = np.vecdot(points, points) / 2, [], []
+    for start in range(0, len(points), _BLOCK_ROWS):
+        own = slice(start, start + _BLOCK_ROWS)
+        apart = points[own] @ points.T
+        np.subtract(halves, apart, out=apart)
+        np.fill_diagonal(apart[:, start:], np.inf)
+        nearest.append(apart.argmin(axis=1))
+        apart.partition(_NEIGHBOURS - 1, axis=1)
+        squares = apart[:, :_NEIGHBOURS] + halves[own, None]
+        # Among many copies of one row, rounding alone would tell the nearest from the tenth.
+        squares *= squares > _ROUNDING * halves[own, None]
+        is_twin.append(squares.min(axis=1) < TUNING.twin_ratio**2 * squares[:, -1])
+    twins = np.flatnonzero(np.concatenate(is_twin))
+    return twins, np.concatenate(nearest)[twins]

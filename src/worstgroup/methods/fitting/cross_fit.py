@@ -14,7 +14,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.rows import Rows
-from worstgroup.core.solver import SEARCH_TOLERANCE, solve
+from worstgroup.core.solver import solve_path
 from worstgroup.core.spectrum import Covariances
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.contract import Candidates, Fitted, Job, Scorer, Search, Settings
@@ -165,20 +165,18 @@ class CrossFit:
         sizes = groups.totals(self.trains_on)
         return groups.to_rows(shares / np.where(sizes > 0, sizes, np.inf)) * self.trains_on
 
-    def solve(self, weights: Floats, penalties: Floats, start: Floats | None = None) -> Floats:
-        """One setting for each penalty. `weights` broadcasts to settings × fits × rows."""
-        shape = (len(penalties), *self.trains_on.shape)
-        masked = (np.broadcast_to(weights, shape) * self.trains_on).reshape(-1, shape[-1])
-        masked /= np.maximum(masked.sum(axis=1, keepdims=True), 1e-30)
-        return solve(self.space.design, masked, self.ridge(penalties), start, SEARCH_TOLERANCE)
+    def shares(self, weights: Floats, n_settings: int) -> Floats:
+        """What the solver takes, from `weights` that broadcast to settings × fits × rows."""
+        shape = (n_settings, *self.trains_on.shape)
+        masked = np.broadcast_to(weights, shape).astype(np.float32)
+        masked *= self.trains_on
+        masked /= np.maximum(masked.sum(axis=2, keepdims=True), 1e-30)
+        return masked.reshape(-1, shape[-1])
 
     def path(self, weights: Floats, grid: Sequence[float] | Floats) -> Floats:
-        """Like `solve` for one set of weights, but each penalty starts from the one before."""
-        penalties = np.asarray(grid)
-        solutions = [self.solve(weights, penalties[:1])]
-        for penalty in penalties[1:]:
-            solutions.append(self.solve(weights, np.array([penalty]), solutions[-1]))
-        return np.concatenate(solutions)
+        """Every fit for each penalty in turn."""
+        ridges = (self.ridge(np.array([penalty])) for penalty in grid)
+        return np.concatenate(list(solve_path(self.space.design, self.shares(weights, 1), ridges)))
 
     def search(self, weights: Floats, penalty: Grid = PENALTIES) -> Search:
         penalties = np.sort(as_grid(penalty))[::-1]

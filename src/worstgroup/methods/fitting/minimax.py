@@ -10,11 +10,13 @@ from scipy import special
 from worstgroup.core import standing
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import Grid, as_grid
+from worstgroup.core.solver import Follower
 from worstgroup.core.types import Floats
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads
 from worstgroup.methods.tuning import TUNING
 
 _FIRST_RATE, _LONGEST_STEP = 2.0, 0.5
+_STEPS_A_ROUND = 2
 
 
 def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties) -> Heads:
@@ -25,7 +27,8 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
     noise = standing.noise(groups)
     log_shares: Floats = np.zeros((len(penalties), len(groups)))
     rate, last_pull = np.full_like(log_shares, _FIRST_RATE), 0 * log_shares
-    for _ in range(TUNING.steps):
+    follower, ridge = Follower(fits.space.design, solutions), fits.ridge(penalties)
+    for left in reversed(range(TUNING.steps)):
         shares = special.softmax(log_shares, axis=1)
         accuracy = standing.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
         pull = -_centred(accuracy, shares) - TUNING.shrinkage * noise * _centred(log_shares, shares)
@@ -34,8 +37,9 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
         log_shares = log_shares + np.clip(rate * pull, -_LONGEST_STEP, _LONGEST_STEP)
         last_pull = pull
         weights = fits.group_weights(groups, special.softmax(log_shares, axis=1)[:, None])
-        solutions = fits.solve(weights, penalties, solutions)
-        heads = fits.heads(solutions)
+        # The weights will change again, so only the last fit need be finished.
+        steps = _STEPS_A_ROUND if left else None
+        heads = fits.heads(follower.solve(fits.shares(weights, len(penalties)), ridge, steps))
     return Heads.join([equal, heads])
 
 

@@ -48,6 +48,7 @@ VARIANCE_SHARES = (0.5, 0.6, 0.7, 0.8, 0.9)
 _FULL_SEARCH_WORK = 1e9
 PENALTIES = np.geomspace(1, 3e-4, 12)  # as shares of the weighted variance
 DESCENT_STEPS, STEPS_BETWEEN_CHECKS = 1000, 5
+_OUTPUTS_A_BATCH = 512
 _SHOWN_EIGENVALUES = 30
 _FEW_EFFECTIVE_ROWS = 20
 # Past this width the covariance itself is too large to hold, and the sample's basis is kept.
@@ -58,26 +59,56 @@ _STREAMED_TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Problem:
-    """The fits for one γ: a batch with one entry a rank, and the two ways to solve it."""
+    """The fits for one γ: a batch with one entry a rank, and the two ways to solve it.
 
-    basis: Basis
+    `spectrum` is of the errors. `span` has the directions, and is the same but in an ablation.
+    """
+
+    span: Spectrum
     design: Design
     weights: Floats
     ranks: Ints
     spectrum: Spectrum
     solver: SolverKind
+    intercept: bool
+
+    @property
+    def basis(self) -> Basis:
+        rank = self.design.rank - self.intercept
+        return Basis(self.span.directions[:, :rank], intercept=self.intercept)
+
+    def correction(self, parameters: Floats, n_classes: int) -> Correction:
+        if self.design.outputs >= self.design.rank:
+            return self.basis.correction(parameters, n_classes)
+        basis, (own,) = self._own_basis(parameters[None])
+        return basis.correction(own, n_classes)
+
+    def margins(self, parameters: Floats, rows: Rows) -> Floats:
+        if len(parameters) * self.design.outputs >= self.design.rank:
+            return rows.design(self.basis).margins(parameters)
+        basis, own = self._own_basis(parameters)
+        return rows.design(basis).margins(own)
+
+    def _own_basis(self, parameters: Floats) -> tuple[Basis, Floats]:
+        """A few fits as their own directions, which are then fewer than the rank."""
+        count, outputs = len(parameters) * self.design.outputs, self.design.outputs
+        flat, rank = parameters[:, :-1].reshape(count, -1), self.design.rank - self.intercept
+        own = np.column_stack([np.eye(count, dtype=flat.dtype), flat[:, rank:]])
+        own = np.column_stack([own.reshape(count // outputs, -1), parameters[:, -1]])
+        return Basis(self.span.combined(flat[:, :rank]).T, intercept=self.intercept), own
 
     def path(self, penalties: Floats = PENALTIES) -> Iterator[tuple[Settings, Floats]]:
         """From the smallest correction to the largest, each with the setting that stops there."""
+        unit = self.ridge(1.0)
         if self.solver == "descent":
-            free = np.isfinite(self.ridge(1.0))
+            free = np.isfinite(unit)
             steps = descend(
                 self.design, self.weights, free, DESCENT_STEPS, every=STEPS_BETWEEN_CHECKS
             )
             for check, parameters in enumerate(steps, start=1):
                 yield {"steps": check * STEPS_BETWEEN_CHECKS}, parameters
         else:
-            solutions = solve_path(self.design, self.weights, map(self.ridge, penalties))
+            solutions = solve_path(self.design, self.weights, (unit * float(p) for p in penalties))
             for penalty, parameters in zip(penalties, solutions, strict=True):
                 yield {"penalty": float(penalty)}, parameters
 
@@ -89,9 +120,9 @@ class Problem:
 
     def ridge(self, penalty: float) -> Floats:
         variance = self.spectrum.total or 1.0
-        in_rank = np.arange(self.basis.directions.shape[1]) < self.ranks[:, None]
+        in_rank = np.arange(self.design.rank - self.intercept) < self.ranks[:, None]
         by_column = np.where(in_rank, penalty * variance, np.inf)
-        if self.basis.intercept:
+        if self.intercept:
             by_column = np.column_stack([by_column, np.full(len(by_column), penalty)])
         return self.design.ridge(by_column)
 
@@ -106,7 +137,7 @@ class Problem:
                 f"The weights rest on about {size:.0f} rows, so the correction may fit their "
                 "noise. Add held-out rows, or lower gamma."
             )
-        if_flat = self.spectrum.total / min(len(self.basis.directions), size)
+        if_flat = self.spectrum.total / min(self.span.combined(values[:0]).size, size)
         if len(values) > 1 and size > 5 * _FEW_EFFECTIVE_ROWS and values[0] < 3 * if_flat:
             notes.append(
                 "The errors share no leading direction in the features, so a low-rank repair is "
@@ -175,14 +206,17 @@ class MARLA(Method):
         stride = 2 if adapt.features.size * adapt.n_classes > _FULL_SEARCH_WORK else 1
         gammas = gamma_candidates(adapt, 7 // stride) if self.gamma is None else as_grid(self.gamma)
         seed, covariances = int(job.rng.integers(2**32)), Covariances(adapt.features)
+        shares, near = VARIANCE_SHARES[:: stride**2], None
         for done, gamma in enumerate(gammas.tolist()):
             job.progress("Searching MARLA", done, len(gammas))
-            problem = self._pose(adapt, covariances, gamma, seed, VARIANCE_SHARES[:: stride**2])
-            judged = val.design(problem.basis)
-            for stop, parameters in problem.path(PENALTIES[::stride]):
-                settings = [{"gamma": gamma, "rank": int(k), **stop} for k in problem.ranks]
+            problem, near = self._pose(adapt, covariances, gamma, seed, shares, near)
+            path, ranks = problem.path(PENALTIES[::stride]), problem.ranks.tolist()
+            size = max(_OUTPUTS_A_BATCH // (len(ranks) * problem.design.outputs), 1)
+            while batch := list(islice(path, size)):
+                parameters = np.concatenate([solutions for _, solutions in batch])
+                settings = [{"gamma": gamma, "rank": k, **stop} for stop, _ in batch for k in ranks]
                 build = partial(self._build, job, problem, parameters, settings, seed)
-                yield Candidates(judged.margins(parameters), settings, build)
+                yield Candidates(problem.margins(parameters, val), settings, build)
 
     def _pose(
         self,
@@ -191,39 +225,47 @@ class MARLA(Method):
         gamma: float,
         seed: int,
         shares: Sequence[float] = VARIANCE_SHARES,
-    ) -> Problem:
-        """Weights, basis and ranks for one γ. Nested ranks share the one projection."""
+        near: Floats | None = None,
+    ) -> tuple[Problem, Floats]:
+        """Weights, basis and ranks for one γ. Nested ranks share the one projection.
+
+        That is returned too, since it is `near` the next γ's.
+        """
         weights = error_weights(rows, gamma, class_balanced=self.class_balanced)
         width = rows.features.shape[1]
         # One direction more than is used shows the gap in the spectrum.
         most = None if self.rank is None else int(as_grid(self.rank).max()) + 1
-        spectrum = covariances.spectrum(weights, rank=most, share=shares[-1])
+        near = near if self.basis == "error-weighted" else None
+        spectrum = covariances.spectrum(weights, rank=most, share=shares[-1], near=near)
         by_share = [spectrum.rank_for(share) for share in shares]
         ranks = as_grid(
             width if self.basis == "full" else by_share if self.rank is None else self.rank
         )
-        directions = self._directions(
-            rows, covariances, spectrum, min(int(ranks.max()), width), seed
-        )
-        basis, used = Basis(directions, intercept=self.intercept), weighty_rows(weights)
-        distinct = np.unique(np.minimum(ranks, directions.shape[1]).astype(int))
-        design = rows.take(used).design(basis)
-        return Problem(basis, design, weights[used][None], distinct, spectrum, self.solver)
+        span = self._span(rows, covariances, spectrum, min(int(ranks.max()), width), seed)
+        along, used = covariances.along(span), weighty_rows(weights)
+        distinct = np.unique(np.minimum(ranks, len(along)).astype(int))
+        columns = along[: distinct[-1]]
+        columns = columns if len(used) == len(rows) else columns.take(used, axis=1)
+        if self.intercept:
+            columns = np.vstack([columns, np.ones_like(columns, shape=(1, len(used)))])
+        design = Design.of(columns, rows.logits[used], rows.labels[used])
+        parts = span, design, weights[used][None], distinct, spectrum, self.solver, self.intercept
+        return Problem(*parts), along
 
-    def _directions(
+    def _span(
         self, rows: Rows, covariances: Covariances, spectrum: Spectrum, rank: int, seed: int
-    ) -> Floats:
+    ) -> Spectrum:
         width = rows.features.shape[1]
         match self.basis:
             case "error-weighted":
-                return spectrum.directions[:, :rank]
+                return spectrum
             case "pca":
-                return covariances.spectrum(np.ones(len(rows)), rank=rank).directions
+                return covariances.spectrum(np.ones(len(rows)), rank=rank)
             case "random":
                 gaussian = np.random.default_rng(seed).standard_normal((rank, width), np.float32)
-                return np.linalg.qr(gaussian.T)[0]
+                return Spectrum(np.ones(rank), np.linalg.qr(gaussian.T)[0], rank)
             case "full":
-                return np.eye(width, dtype=np.float32)
+                return Spectrum(np.ones(width), np.eye(width, dtype=np.float32), width)
 
     def _build(
         self,
@@ -236,13 +278,13 @@ class MARLA(Method):
     ) -> Fitted:
         rows, chosen = job.rows, settings[index]
         gamma, solution = float(chosen["gamma"]), parameters[index]
-        problem = replace(problem, ranks=problem.ranks[[index]])
+        problem = replace(problem, ranks=np.array([chosen["rank"]]))
         if self.refit:
             rank = None if self.basis == "full" else max(int(chosen["rank"]), 1)
             at_rank = replace(self, rank=rank)
-            problem = at_rank._pose(rows, Covariances(rows.features), gamma, seed)
+            problem = at_rank._pose(rows, Covariances(rows.features), gamma, seed)[0]
             solution = problem.solve_at(chosen)
-        correction = problem.basis.correction(solution, rows.n_classes)
+        correction = problem.correction(solution, rows.n_classes)
         if job.stream is not None and self.solver == "path" and problem.ranks[0] > 0:
             job.progress("Fitting on all rows", 0, 1)
             correction, problem = self._fit_streamed(job, problem, correction, chosen)
@@ -270,7 +312,7 @@ class MARLA(Method):
             basis = replace(
                 basis, directions=problem.spectrum.directions[:, :rank].astype(np.float32)
             )
-        problem = replace(problem, basis=basis, design=sample.design(basis))
+        problem = replace(problem, design=sample.design(basis))
 
         # Blocks are never projected: the few coefficients are widened to the raw features instead.
         widen, mapped, outputs = _widening(basis), problem.design.mapped, problem.design.outputs
