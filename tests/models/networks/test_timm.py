@@ -1,5 +1,6 @@
 """timm's models. `.ci/run` installs it apart, since its torchvision must match torch's build."""
 
+import json
 from importlib.util import find_spec
 
 import pytest
@@ -45,9 +46,10 @@ def test_a_timm_model_serves_its_repair(name, options, tmp_path):
 
 
 def test_a_checkpoint_of_timms_own_keeps_its_head(tmp_path):
-    net = timm.create_model("test_resnet")
-    net.reset_classifier(2)
+    net = timm.create_model("test_resnet", num_classes=2)
     timm.models._hub.save_for_hf(net, tmp_path / "model", safe_serialization=True)
+    config = json.loads((file := tmp_path / "model/config.json").read_text())
+    file.write_text(json.dumps(config | {"model_args": {}}))  # as on the hub
     rows = {"path": tiny.save_images(tmp_path, 30), "y": [0, 1] * 15}
     store = wg.embed(tmp_path / "model", rows, tmp_path / "store", image="path", label="y")
     assert_allclose(store.head.weight, net.fc.weight.detach())
