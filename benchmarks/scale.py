@@ -3,6 +3,7 @@
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,18 +56,16 @@ def floor(folder):
 def measure(size, width, n_classes, method="marla"):
     with tempfile.TemporaryDirectory() as scratch:
         store = make_store(folder := Path(scratch) / "store", size, width, n_classes)
+        audited = "rare" if n_classes == 2 else None
+        repair = partial(wg.repair, store, "label", audit_attributes=audited, method=method)
+        # Tracing slows every allocation, so time and memory come from two runs.
         tracemalloc.start()
-        start = time.perf_counter()
-        audited = store.rows["rare"] if n_classes == 2 else None
-        result = wg.repair(
-            store.features,
-            store.rows["label"],
-            head=store.head,
-            audit_attributes=audited,
-            method=method,
-        )
-        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        repair()
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        start = time.perf_counter()
+        result = repair()
+        seconds = time.perf_counter() - start
         least = f"{floor(folder):.1f}" if n_classes == 2 else ""
     worst = " → ".join("{:.1f} / {:.1f}".format(*figures(a)) for a in (result.before, result.after))
     print_row(

@@ -30,46 +30,34 @@ def on_test(case, predict):
     return figures(wg.audit(test.labels, predict(test), test.attributes))
 
 
-def marla(data):
+def repairs(data):
+    """MARLA's search, and the whole of `auto` from arrays to its verdict."""
+
     def search(rows):
         return choose(MARLA(), Job(rows, np.random.default_rng(0))).fitted.correction.weight
 
-    print_header(
-        "task",
-        "published loop, s",
-        "worstgroup, s",
-        "ratio",
-        "worst group: published",
-        "worstgroup",
-    )
-    table = []
+    ways = "MARLA's search", "`auto`, no labels", "`auto`, all labels"
+    print_header("Task", "Published loop, s", *ways, "Worst group: the loop's", "MARLA's")
+    ratios, worst = [], []
     for case in six_tasks(data):
         part = case.take(np.flatnonzero(case.is_held_out))
-        classes = tuple(range(case.logits.shape[1]))
-        rows = Rows(
-            part.labels,
-            classes,
-            part.features,
-            part.logits.astype(np.float32),
-            part.split == "adapt",
+        classes, logits = tuple(range(case.logits.shape[1])), part.logits.astype(np.float32)
+        rows = Rows(part.labels, classes, part.features, logits, part.split == "adapt")
+        theirs, slow = timed(published_loop.search, rows, repeats=3)
+        ours, fast = timed(search, rows, repeats=3)
+        auto = (timed(case.repair, "auto", seen, repeats=3)[1] for seen in (None, case.attributes))
+        seconds = np.array([fast, *auto])
+        ratios.append(slow / seconds)
+        worst.append(
+            [
+                on_test(case, lambda t, w=w: (t.logits + t.features @ w.T).argmax(axis=1))[0]
+                for w in (theirs, ours)
+            ]
         )
-        (theirs, slow), (ours, fast) = (
-            timed(published_loop.search, rows),
-            timed(search, rows, repeats=3),
-        )
-        worst = [
-            on_test(case, lambda t, w=w: (t.logits + t.features @ w.T).argmax(axis=1))[0]
-            for w in (theirs, ours)
-        ]
-        table.append([slow / fast, *worst])
-        print_row(case.name, f"{slow:.2f}", f"{fast:.3f}", *(f"{x:.1f}" for x in table[-1]))
-    ratios, *worst = np.transpose(table)
-    print_row(
-        "mean (geometric for the ratio)",
-        "",
-        "",
-        *(f"{x:.1f}" for x in [np.exp(np.log(ratios).mean()), *np.mean(worst, axis=1)]),
-    )
+        cells = (f"{each:.2f} s, {slow / each:.1f}×" for each in seconds)
+        print_row(case.name, f"{slow:.2f}", *cells, *(f"{each:.1f}" for each in worst[-1]))
+    means = (f"{each:.1f}×" for each in np.exp(np.log(ratios).mean(axis=0)))
+    print_row("Mean", "", *means, *(f"{each:.1f}" for each in np.mean(worst, axis=0)))
 
 
 def audit(_):
@@ -144,7 +132,7 @@ def start(_):
     print(f"\nworstgroup --help: {seconds:.2f} s")
 
 
-PARTS = {part.__name__: part for part in (marla, audit, fairlearn, start)}
+PARTS = {part.__name__: part for part in (repairs, audit, fairlearn, start)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)

@@ -1,5 +1,6 @@
 """MARLA's main tables: three kinds of knowledge, clinical metrics, an omitted group, and time."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -137,7 +138,9 @@ def omitted_group(study):
 def timing(study):
     def trial(name, seed):
         base, caching = seconds(study, name, seed)
-        adaptation = trained_case(study, name, seed).repair("marla")[1]
+        case, start = trained_case(study, name, seed), time.process_time()
+        case.repair("marla")
+        adaptation = time.process_time() - start
         return base, caching, adaptation, 100 * (caching + adaptation) / base
 
     published, rows = 100 * (26.53 / 25.05 - 1), []

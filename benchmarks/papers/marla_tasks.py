@@ -65,8 +65,8 @@ def seconds(study, name, seed):
 
 
 def _laps(steps):
-    """Between one yield and the next."""
-    return np.diff([time.perf_counter() for _ in steps])
+    """Between one yield and the next, in CPU seconds, which other work does not lengthen."""
+    return np.diff([time.process_time() for _ in steps])
 
 
 def _split_table(study, name, seed):
@@ -95,12 +95,12 @@ def _mlp(study, name, seed, out):
 
 def _pairs(study, name, seed, out):
     table = _split_table(study, name, seed)
-    asked = {"text": "premise", "text_pair": "hypothesis", "label": "label", "max_length": 96}
-    asked |= {"bf16": True, "overwrite": True}
+    asked = {"text": "premise", "text_pair": "hypothesis", "label": "label", "max_length": 64}
+    settings = {"epochs": 1, "batch_size": 16, "learning_rate": 1e-4, "random_state": seed}
     yield
-    wg.train(ENCODER, table, out=out, **asked, learning_rate=1e-4, random_state=seed)
+    wg.train(ENCODER, table, out=out, **asked, **settings, overwrite=True)
     yield
-    wg.embed(out, _unseen(out), f"{out}-store", **asked)
+    wg.embed(out, _unseen(out), f"{out}-store", **asked, overwrite=True)
     yield
 
 
@@ -113,5 +113,5 @@ def _birds(study, _, seed, out):
     yield
     rows = _unseen(out)
     batches = images[rows["place_in_data"].to_list()].split(64)
-    wg.embed(model, batches, f"{out}-store", rows=rows, label="y", bf16=True, overwrite=True)
+    wg.embed(model, batches, f"{out}-store", rows=rows, label="y", overwrite=True)
     yield

@@ -12,7 +12,7 @@ from transformers import AutoModelForImageClassification
 import worstgroup as wg
 
 MODEL, PIXELS = "microsoft/resnet-18", 64
-SETTINGS = {"epochs": 2, "batch_size": 64, "optimizer": "sgd", "learning_rate": 3e-3, "bf16": True}
+SETTINGS = {"epochs": 2, "batch_size": 64, "optimizer": "sgd", "learning_rate": 3e-3}
 # ImageNet's, as the model expects.
 _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
@@ -35,6 +35,6 @@ def train_on_birds(folder, out, seed, **asked):
     torch.manual_seed(seed)
     start = AutoModelForImageClassification.from_pretrained(
         MODEL, num_labels=2, ignore_mismatched_sizes=True
-    )
+    ).to(memory_format=torch.channels_last)
     given = SETTINGS | asked | {"rows": rows, "label": "y", "random_state": seed}
     return wg.train(start, TensorDataset(images), out=out, **given)

@@ -7,7 +7,11 @@ from papers.study import word
 
 TEXT_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 METHODS = {"ERM": "erm", "JTT": "jtt", "SSA": "ssa", "Group DRO": "group-dro"}
-OPTIONS = {"group-dro": {"adjustment": 2}, "ssa": {"adjustment": 2, "first_epochs": 1}}
+OPTIONS = {
+    "jtt": {"copies": (1, 5)},
+    "group-dro": {"adjustment": 2},
+    "ssa": {"adjustment": 2, "first_epochs": 1, "folds": 2},
+}
 
 
 def _trial(study, task, method, seed):

@@ -76,6 +76,10 @@ class Spectrum:
     total: float
     span: Floats | None = None
 
+    @property
+    def width(self) -> int:
+        return len(self.axes if self.span is None else self.span.T)
+
     @cached_property
     def directions(self) -> Floats:
         return self.axes if self.span is None else self.span.T @ self.axes
@@ -176,7 +180,9 @@ def leading_eigenvectors(
 
 def _descending(values: Floats, vectors: Floats, total: float) -> Spectrum:
     values = values[::-1]
-    return Spectrum(values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors[:, ::-1], total)
+    return Spectrum(
+        values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors[:, ::-1], total
+    )
 
 
 def _leading(found: Spectrum, count: int) -> Spectrum:

@@ -137,7 +137,7 @@ class Problem:
                 f"The weights rest on about {size:.0f} rows, so the correction may fit their "
                 "noise. Add held-out rows, or lower gamma."
             )
-        if_flat = self.spectrum.total / min(self.span.combined(values[:0]).size, size)
+        if_flat = self.spectrum.total / min(self.span.width, size)
         if len(values) > 1 and size > 5 * _FEW_EFFECTIVE_ROWS and values[0] < 3 * if_flat:
             notes.append(
                 "The errors share no leading direction in the features, so a low-rank repair is "
@@ -193,6 +193,10 @@ class MARLA(Method):
             self.rank is None or self.basis != "full",
             "rank has no effect with the full basis. Leave one of them out.",
         )
+
+    def most_rows(self, width: int, n_classes: int) -> int:
+        # The path solver's final fit reads every row, so half the sample can choose its settings.
+        return super().most_rows(width * (2 if self.solver == "path" else 1), n_classes)
 
     def search(self, job: Job) -> Search:
         rows = job.rows
