@@ -4,7 +4,7 @@ from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
 from worstgroup.core.loss import Basis
-from worstgroup.core.solver import descend, solve, solve_path
+from worstgroup.core.solver import Follower, descend, solve, solve_path
 
 ROWS, WIDTH = 300, 4
 BASIS = Basis(np.eye(WIDTH))
@@ -93,3 +93,16 @@ def test_one_huge_loss_leaves_the_solution_finite(n_classes):
     logits[0, labels[0]] = -1e6
     design = BASIS.design(features.astype(np.float32), logits, labels)
     assert np.isfinite(solve(design, weights[None], design.ridge(np.full((1, WIDTH), 0.01)))).all()
+
+
+@any_classes
+def test_a_follower_reaches_each_minimum_as_weights_and_penalties_change(n_classes):
+    features, logits, labels, weights = draw(n_classes)
+    design, rng = BASIS.design(features, logits, labels), np.random.default_rng(0)
+    follower = Follower(design)
+    for penalty in (1.0, 0.1, 0.01, 0.3):
+        weights = special.softmax(np.log(weights) + rng.normal(size=ROWS) / 2)
+        (solution,) = follower.solve(weights[None], design.ridge(np.full((1, WIDTH), penalty)))
+        problem = features, logits, labels, weights, penalty
+        found = objective(BASIS.correction(solution, n_classes).weight.ravel(), *problem)
+        assert found == pytest.approx(scipy_minimum(*problem).fun, rel=5e-3)

@@ -11,6 +11,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import SVC
 
 import worstgroup as wg
+from worstgroup.report.curves import summarise_seeds
 
 SAVED = Path(__file__).parents[1] / "saved" / "version-1"
 
@@ -86,3 +87,27 @@ def test_a_version_1_run_with_no_known_group_passes_no_gate():
     result = wg.load(SAVED / "run-no-known-group")
     assert result.after.worst_group_interval[0] > 0.1
     assert result.after.gate(0.1).outcome == "too little evidence"
+
+
+NETWORKS = SAVED.parent / "networks"
+
+
+def test_a_saved_run_with_a_goal_and_a_network_predicts_on_raw_text(monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(NETWORKS)  # where the records' model is found
+    result, store, table = wg.load("run"), wg.open_store("store"), pl.read_parquet("table.parquet")
+    assert_holds(result.to_dict(), json.loads(Path("run/run.json").read_text())["result"])
+    assert list(store.media.inputs([0, 1])) == [(text,) for text in table["text"][:2]]
+    for rows in (store, table["text"].to_list()):
+        np.testing.assert_allclose(result.predict_proba(rows)[:, 1], table["p_run"], atol=1e-4)
+
+
+def test_a_saved_training_folder_gives_its_model_its_store_and_its_mean():
+    pytest.importorskip("torch")
+    folder, table = NETWORKS / "trained", pl.read_parquet(NETWORKS / "table.parquet")
+    features = wg.load_mlp(folder / "seed-0").features(table)
+    np.testing.assert_allclose(features.sum(axis=1), table["mlp_feature"], atol=1e-4)
+    np.testing.assert_allclose(wg.open_store(folder / "seed-0").features, features, atol=1e-4)
+    records = [json.loads(path.read_text()) for path in sorted(folder.glob("*/training.json"))]
+    stored = json.loads((folder / "seeds.json").read_text())
+    assert_holds(json.loads(json.dumps(summarise_seeds(records))) | {"format_version": 1}, stored)
