@@ -27,7 +27,7 @@ PHRASES = {
         "loves to jam",
     ],
 }
-THINGS = ["kettle", "printer", "fan", "drill", "laptop", "blender", "mower", "fridge", "pump"]
+THINGS = ["kettle", "printer", "fan", "drill", "laptop"]
 reviews = pl.DataFrame(
     {"review": f"{start} {thing} {phrase}.", "sentiment": sentiment, "style": style}
     for (sentiment, style), phrases in PHRASES.items()

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -13,6 +14,15 @@ settings.load_profile("quick")
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync"]  # fmt: skip
+
+
+# Collecting among the objects of torch and transformers would take a fifth of the tests' time.
+gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_imports():
+    gc.freeze()
 
 
 @pytest.fixture(scope="module")
