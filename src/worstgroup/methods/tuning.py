@@ -34,9 +34,13 @@ class Tuning:
     most_shortcuts: int = 3
 
     # The model's own decision.
-    most_unexplained: float = 0.08  # of the distance between a cluster and its class
+    most_unexplained: float = 0.16  # of the distance between a cluster and its class
     most_explained: float = 0.75  # of the features' variance within the classes
     least_gain: float = 0.05  # of the class-balanced loss, before the features count as adding
+    least_near: float = 0.1  # of the errors, before they count as running up to the boundary
+    unsure_gain: float = 0.15  # what the features must then add
+    wholly_explained: float = 0.9
+    collapsed_gain: float = 0.35  # and what they must add if they are wholly explained too
 
     # Plausible groups.
     columns: int = 64  # those that the scores follow most

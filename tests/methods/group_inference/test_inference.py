@@ -42,6 +42,37 @@ def test_a_cluster_is_a_shortcut_only_if_the_model_leans_on_it():
     assert find_shortcuts(own_decision(blind_to_place)) == []
 
 
+def with_more_signal(strength):
+    """Collapsed features and a faint column that the model ignores, as on rows of a new kind."""
+    features, labels, logits = collapsed(separation=1.3)
+    extra = 0.1 * (strength * labels + np.random.default_rng(1).normal(size=len(labels)))
+    return Rows(labels, (0, 1), np.float32(np.column_stack([features, extra])), np.float32(logits))
+
+
+@pytest.mark.parametrize("strength", [0.8, 1.3])
+def test_a_networks_errors_are_no_shortcut_though_its_features_add_something(strength):
+    own = own_decision(rows := with_more_signal(strength))
+    assert own.features_add
+    assert own.is_all_of(rows.base_margins < 0)
+    assert find_shortcuts(own) == []
+
+
+def test_they_may_be_one_where_the_features_could_replace_the_model():
+    rows = with_more_signal(4)
+    assert not own_decision(rows).is_all_of(rows.base_margins < 0)
+
+
+def test_a_network_that_follows_a_shortcut_is_told_by_the_gap_at_its_boundary():
+    rows = with_more_signal(1.2)
+    place = np.sign(np.diff(rows.logits))
+    features = np.column_stack([place * np.ones(8), rows.features[:, -1]])
+    noise = np.random.default_rng(2).normal(size=(len(rows), 11)) / 20
+    features, logits = np.float32(features + noise[:, 2:]), place * [-2, 2] + noise[:, :2]
+    own = own_decision(replace(rows, features=features, logits=np.float32(logits)))
+    assert not own.is_all_of(rows.base_margins < 0)
+    assert not own.is_collapsed
+
+
 def test_features_that_repeat_the_decision_are_collapsed_and_others_are_not():
     features, labels, logits = collapsed()
     assert own_decision(Rows(labels, (0, 1), features, logits)).is_collapsed

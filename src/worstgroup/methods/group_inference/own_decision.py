@@ -1,13 +1,17 @@
 """Tell a group from the model's own decision.
 
-A fine-tuned network's last layer collapses towards the class that it predicts, so its clusters
-within a class are just the right rows and the wrong ones. A split is taken for that when both hold:
+A fine-tuned or prompted network's last layer collapses towards the class that it predicts, so its
+clusters within a class are just the right rows and the wrong ones. A split is taken for that when
+both hold:
 
 - the logits reproduce it: rows with like logits account for where its features lie;
-- the features add nothing: no head on them does much better than the margin, recalibrated.
+- the features add little: no head on them does much better than the margin, recalibrated.
 
 A model that leans wholly on a shortcut meets the first and not the second. One that has learnt the
 shortcut's true worth meets the second and not the first.
+
+On rows unlike those that it trained on, any network's features add something. So they must add more
+if the errors run up to the decision boundary, where a model that follows a shortcut leaves a gap.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +27,7 @@ from worstgroup.methods.tuning import TUNING
 
 _PENALTIES = (1e3, 1e-2, 1e-3, 1e-4)  # the first leaves only a scale and an intercept
 _COMPONENTS = 32
+_NEAR = 0.25  # of the typical margin
 _ROWS_A_BIN, _MOST_BINS, _SMALLEST_BIN = 20, 50, 5
 _KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
 
@@ -42,13 +47,12 @@ class OwnDecision:
         return cls(replace(fits, space=HeadSpace(rows, space.basis, rows.design(space.basis))))
 
     def is_all_of(self, flag: Mask) -> bool:
-        return self.unexplained(flag) < TUNING.most_unexplained and not self.features_add
+        return self.unexplained(flag) < TUNING.most_unexplained and self._features_add_little
 
     @property
     def is_collapsed(self) -> bool:
-        """Whether the features as a whole say no more than the logits do."""
-        left, whole = ((part**2).sum() for part in self._centred)
-        return bool(left < (1 - TUNING.most_explained) * whole and not self.features_add)
+        """Whether the features as a whole say little more than the logits do."""
+        return self._explained > TUNING.most_explained and self._features_add_little
 
     @property
     def rescaled(self) -> Heads:
@@ -66,7 +70,7 @@ class OwnDecision:
 
     @property
     def features_add(self) -> bool:
-        return bool(self._losses.min() < (1 - TUNING.least_gain) * self._losses[0])
+        return self._gain > TUNING.least_gain
 
     def unexplained(self, flag: Mask) -> float:
         """How far the flagged rows lie from rows of like margin, over how far from their class."""
@@ -77,6 +81,25 @@ class OwnDecision:
             weights @ (classes.totals(points.T * flag) ** 2).sum(axis=0) for points in self._centred
         )
         return float(np.sqrt(left / whole)) if whole > 0 else 1.0
+
+    @cached_property
+    def _features_add_little(self) -> bool:
+        margins = self.fits.space.rows.base_margins
+        errors, near = -margins[margins < 0], _NEAR * np.median(np.abs(margins))
+        if np.count_nonzero(errors < near) <= TUNING.least_near * len(errors):
+            return not self.features_add
+        is_whole = self._explained > TUNING.wholly_explained
+        return self._gain < (TUNING.collapsed_gain if is_whole else TUNING.unsure_gain)
+
+    @cached_property
+    def _explained(self) -> float:
+        left, whole = ((part**2).sum() for part in self._centred)
+        return float(1 - left / whole) if whole > 0 else 0.0
+
+    @property
+    def _gain(self) -> float:
+        """The share of the recalibrated model's loss that the best head saves."""
+        return float(1 - self._losses.min() / max(self._losses[0], 1e-30))
 
     @cached_property
     def _centred(self) -> tuple[Floats, Floats]:
