@@ -16,7 +16,7 @@ from worstgroup.methods.fitting.cross_fit import CrossFit, Heads
 from worstgroup.methods.tuning import TUNING
 
 _FIRST_RATE, _LONGEST_STEP = 2.0, 0.5
-_STEPS_A_ROUND = 2
+_STEPS_A_ROUND = 4
 
 
 def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties) -> Heads:
