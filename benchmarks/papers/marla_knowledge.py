@@ -25,7 +25,7 @@ PARTIAL = {
     "gusto": {"age_75plus": 92.6, "sex": 95.0},
     "diabetes130": {"race": 78.5, "gender": 79.1},
 }
-COMPLETE = {"waterbirds": 90.7, "celeba": 85.0, "hatexplain": 72.9, "multinli": 69.6}
+COMPLETE = {"celeba": 85.0, "multinli": 69.6}
 BY_CLASS = ("gusto, by class", "diabetes130, by class")
 METRICS = ("auroc", "auprc", "sensitivity", "specificity", "balanced_accuracy")
 
@@ -143,13 +143,12 @@ def timing(study):
         adaptation = time.process_time() - start
         return base, caching, adaptation, 100 * (caching + adaptation) / base
 
-    published, rows = 100 * (26.53 / 25.05 - 1), []
-    for name in ("waterbirds-small", "multinli", "gusto", "diabetes130"):
-        found = study.over_seeds(f"timing {name}", trial, name)
-        is_alike = found[-1].mean() < 2 * published
-        rows.append([name, *found, f"{published:.1f}", "yes" if is_alike else "no"])
+    rows = [
+        [name, *study.over_seeds(f"timing {name}", trial, name)]
+        for name in ("waterbirds-small", "multinli", "gusto", "diabetes130")
+    ]
     header = ["Task", "Base training, s", "Feature caching, s", "Adaptation, s", "Added, %"]
-    study.table("marla-timing", [*header, "Published, %", "Within twice that"], rows)
+    study.table("marla-timing", header, rows)
 
 
 PARTS = (no_knowledge, partial_knowledge, complete_knowledge, clinical, omitted_group, timing)

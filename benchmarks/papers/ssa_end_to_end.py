@@ -1,4 +1,4 @@
-"""SSA's main tables: every weight is trained, and only the `val` rows' attributes are known."""
+"""SSA's main tables: every weight is trained. Only Group DRO sees the training rows' attributes."""
 
 from cases import figures
 

@@ -106,3 +106,18 @@ def test_a_follower_reaches_each_minimum_as_weights_and_penalties_change(n_class
         problem = features, logits, labels, weights, penalty
         found = objective(BASIS.correction(solution, n_classes).weight.ravel(), *problem)
         assert found == pytest.approx(scipy_minimum(*problem).fun, rel=5e-3)
+
+
+@pytest.mark.parametrize("mean", [0, 10])
+def test_a_path_stays_near_its_minima_though_the_columns_are_far_from_zero(mean):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(ROWS, 30))
+    labels = (features[:, :3].sum(axis=1) + rng.logistic(size=ROWS) > 1).astype(int)
+    problem = features + mean, np.zeros((ROWS, 2)), labels, np.full(ROWS, 1 / ROWS)
+    basis, penalties = Basis(np.eye(30)), np.geomspace(10, 3e-3, 8)
+    design = basis.design(*problem[:3])
+    ridges = (design.ridge(np.full((1, 30), penalty)) for penalty in penalties)
+    path = solve_path(design, problem[3][None], ridges)
+    for penalty, (solution,) in zip(penalties, path, strict=True):
+        found = objective(basis.correction(solution, 2).weight.ravel(), *problem, penalty)
+        assert found == pytest.approx(scipy_minimum(*problem, penalty).fun, rel=5e-3)

@@ -50,10 +50,6 @@ class Column:
 Attributes: TypeAlias = Mapping[str, Column]
 
 
-def take_attributes(attributes: Attributes, rows: Ints | Mask) -> dict[str, Column]:
-    return {name: column.take(rows) for name, column in attributes.items()}
-
-
 def find_values(values: Sequence[Value], among: Sequence[Value]) -> list[int]:
     """Each value's place: of itself, or else of another spelling of it, or else `UNKNOWN`."""
     exact = {value: code for code, value in enumerate(among)}

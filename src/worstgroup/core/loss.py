@@ -20,6 +20,11 @@ _MIN_BLOCK_ROWS = 512
 _FAR = 40.0
 
 
+def by_class(logits: Floats) -> Floats:
+    """From batch × outputs × rows to batch × classes × rows."""
+    return np.concatenate([-logits, logits], axis=1) / 2 if logits.shape[1] == 1 else logits
+
+
 @dataclass(frozen=True)
 class Design:
     """Rows as the solver sees them: logits = (1 + t) · `offset` + coefficients · `columns`.
@@ -86,8 +91,7 @@ class Design:
 
     def class_logits(self, parameters: Floats) -> Floats:
         """batch × classes × rows, also when there are two classes."""
-        logits = self.logits(parameters).astype(np.float64)
-        return np.concatenate([-logits, logits], axis=1) / 2 if self.outputs == 1 else logits
+        return by_class(self.logits(parameters).astype(np.float64))
 
     def pull_back_classes(self, by_logit: Floats) -> Floats:
         """`pull_back` for derivatives by `class_logits`."""
@@ -142,6 +146,12 @@ class Design:
             variance = miss * (1 - miss) + 0.01 / self.outputs
             diagonal += block._squared.pull_back(variance * weights[:, None, rows])
         return diagonal
+
+    def varying_share(self) -> float:
+        """How much of the median column's mean square is variance."""
+        squares = np.vecdot(self.columns, self.columns) * len(self.labels)
+        constant = self.columns.sum(axis=1) ** 2 / np.maximum(squares, 1e-30)
+        return float(1 - np.median(constant)) if self.rank else 1.0
 
     def fit_of(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Each row's loss (batch × rows) and its derivative by the logits."""

@@ -93,7 +93,7 @@ def minimise(
         active &= promised > tolerance * np.maximum(np.abs(value), 1e-3)
         if not active.any():
             break
-        if memory is None:  # or else a finished problem's further steps are worth remembering
+        if memory is None:  # with one, finished problems keep stepping, to refresh it
             step *= active[:, None]
             promised *= active
         step, new_value, new_gradient = _backtrack(objective, point, value, step, promised)
@@ -134,6 +134,8 @@ class Follower:
 
     def __init__(self, design: Design, start: Floats | None = None) -> None:
         self._design, self._point, self._memory, self._count = design, start, Memory(), 0
+        # Where columns are mostly their mean, a step promises only that share of what is left.
+        self._tolerance = _FOLLOWING_TOLERANCE * max(design.varying_share(), 0.01)
         self._last: tuple[Floats, Floats, tuple[Floats, Floats]] | None = None
 
     def solve(self, weights: Floats, ridge: Floats, steps: int | None = None) -> Floats:
@@ -144,12 +146,13 @@ class Follower:
         if self._count % _CURVATURE_LASTS == 0:
             self._curvature = self._design.curvature(self._point, weights)
         self._count += 1
+        is_following = steps is None and self._count > 1
         self._point = minimise(
             partial(self._loss, weights),
             self._point,
             ridge,
             self._curvature,
-            _FOLLOWING_TOLERANCE if steps is None else SEARCH_TOLERANCE,
+            self._tolerance if is_following else min(self._tolerance, SEARCH_TOLERANCE),
             steps or _MAX_STEPS,
             stops_early=steps is not None,
             memory=self._memory,

@@ -8,7 +8,9 @@ class Tuning:
     # Size. Cross-fitting costs rows × classes × components.
     most_cells: int = 120_000  # rows × classes; more rows are sampled
     most_products: int = 8_000_000
-    most_classes: int = 20  # with more, a sample would starve each class, so MARLA runs
+    most_classes: int = (
+        20  # with more, MARLA runs in place of a sample that would starve each class
+    )
 
     # Near twins, such as edits of one text, stay in one fold, or a head is paid for memorising.
     twin_ratio: float = 0.75  # of the distance to the tenth nearest row
@@ -37,6 +39,7 @@ class Tuning:
     most_unexplained: float = 0.16  # of the distance between a cluster and its class
     most_explained: float = 0.75  # of the features' variance within the classes
     least_gain: float = 0.05  # of the class-balanced loss, before the features count as adding
+    near: float = 0.25  # of the typical margin: an error within it is at the boundary
     least_near: float = 0.1  # of the errors, before they count as running up to the boundary
     unsure_gain: float = 0.15  # what the features must then add
     wholly_explained: float = 0.9

@@ -17,6 +17,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise, solve
+from worstgroup.core.standing import soft_step
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, HeadSpace, head_ridge
 from worstgroup.methods.fitting.minimax import average_the_best
@@ -109,7 +110,7 @@ class Aim:
         sides, mass = Sides(flags), self.mass[:, -1]
         sizes = sides.totals(mass)
         constants, slopes = _figure_lines(self.rows, sizes)
-        alerts = special.expit(leads / (TUNING.alert_smoothing * leads.std() + 1e-6))
+        alerts = soft_step(leads / (TUNING.alert_smoothing * leads.std() + 1e-6))
         figures = (constants + (slopes * sides.totals(mass * alerts)).sum(axis=1)).min(axis=0)
         counted = np.where(slopes.any(axis=0), sizes * len(self.rows), np.inf).min(axis=0)
         is_judged = counted.reshape(-1, 2).min(axis=1) >= TUNING.smallest_side
@@ -130,7 +131,7 @@ class Aim:
             centred = leads - leads.mean(axis=1, keepdims=True)
             variance = (centred**2).mean(axis=1, keepdims=True) + 1e-6
             width = TUNING.alert_smoothing * np.sqrt(variance)
-            alerts = special.expit(leads / width)
+            alerts = soft_step(leads / width)
             value, by_alert = self.value(alerts)
             by_lead = by_alert * alerts * (1 - alerts) / width
             by_lead -= np.vecdot(by_lead, leads)[:, None] * centred / (variance * leads.shape[1])

@@ -30,7 +30,7 @@ THIN_EVIDENCE = (
 )
 MANY_CLASSES = "With so many classes, auto ran MARLA, and did not hedge over plausible groups."
 COLLAPSED = (
-    "The features mostly repeat the model's own decision, as a fine-tuned network's last layer "
+    "The features mostly repeat the model's own decision, as a network's last layer often "
     "does, so they show few groups. Attributes on some rows, or an earlier layer, would show more."
 )
 HEDGED = (
@@ -85,10 +85,14 @@ class Auto(Method):
         return search(job, space, self.hedge)
 
 
+def _own_decision(job: Job, space: HeadSpace) -> OwnDecision:
+    return OwnDecision(CrossFit.of(with_twins_together(space), job.rows.class_groups, job.rng))
+
+
 def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     rows, classes = job.rows, sizeable_classes(job.rows)
     job.progress("Inferring groups", 0, 2)
-    own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
+    own = _own_decision(job, space)
     shortcuts = find_shortcuts(own)
     hedge = Hedge.of(own, shortcuts, with_cuts=hedges)
     job.progress("Fitting heads", 1, 2)
@@ -134,7 +138,7 @@ def _aimed(job: Job, space: HeadSpace, hedges: bool) -> Search:
             share = TUNING.guessed_strength
             head = Heads.join([own.start, head]).mean([1 - share, share])
         return replace(head.search("aim", np.array([rows.goal.metric]), scorer), spreads=spreads)
-    own = OwnDecision(CrossFit.of(with_twins_together(space), rows.class_groups, job.rng))
+    own = _own_decision(job, space)
     shortcuts = find_shortcuts(own)
     scorer = inferred_scorer(rows, [shortcut.cut for shortcut in shortcuts])
     cuts, flags = plausible_cuts(own) if hedges and not own.is_collapsed else ([], [])

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.loss import Basis, Design
+from worstgroup.core.loss import Basis, Design, by_class
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import solve_path
@@ -111,8 +111,7 @@ class Heads:
     @property
     def class_logits(self) -> Floats:
         """batch × classes × rows, also when there are two classes."""
-        is_single = self.logits.shape[1] == 1
-        return np.concatenate([-self.logits, self.logits], axis=1) / 2 if is_single else self.logits
+        return by_class(self.logits)
 
     def mean(self, weights: Sequence[float]) -> "Heads":
         """At one scale, or a head with small logits would have no say."""

@@ -27,7 +27,6 @@ from worstgroup.methods.tuning import TUNING
 
 _PENALTIES = (1e3, 1e-2, 1e-3, 1e-4)  # the first leaves only a scale and an intercept
 _COMPONENTS = 32
-_NEAR = 0.25  # of the typical margin
 _ROWS_A_BIN, _MOST_BINS, _SMALLEST_BIN = 20, 50, 5
 _KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
 
@@ -85,8 +84,8 @@ class OwnDecision:
     @cached_property
     def _features_add_little(self) -> bool:
         margins = self.fits.space.rows.base_margins
-        errors, near = -margins[margins < 0], _NEAR * np.median(np.abs(margins))
-        if np.count_nonzero(errors < near) <= TUNING.least_near * len(errors):
+        errors, near = -margins[margins <= 0], TUNING.near * np.median(np.abs(margins))
+        if np.count_nonzero(errors < near) <= max(TUNING.least_near * len(errors), 2):
             return not self.features_add
         is_whole = self._explained > TUNING.wholly_explained
         return self._gain < (TUNING.collapsed_gain if is_whole else TUNING.unsure_gain)
