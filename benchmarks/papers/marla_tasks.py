@@ -51,7 +51,8 @@ def trained_case(study, name, seed):
     folder = study.work / "models" / f"{name}-{seed}"
     store = wg.open_store(folder if name in ("gusto", "diabetes130") else f"{folder}-store")
     features, rows = np.asarray(store.features), store.rows
-    labels = np.array([store.classes.index(value) for value in rows[label]])
+    classes = store.classes or sorted(set(rows[label]))
+    labels = np.array([classes.index(value) for value in rows[label]])
     parts = features, store.head(features), labels, rows.select(attributes)
     case = Case(name, *parts, rows["split"].to_numpy())
     return case.take(np.flatnonzero(case.split != "train"))
