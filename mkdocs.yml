@@ -39,6 +39,7 @@ nav:
       - architecture.md
   - Measurements:
       - benchmarks.md
+      - papers.md
       - scale.md
 
 # With --strict, these warnings fail the build.

@@ -108,7 +108,7 @@ def figures(audit):
 
 def spread(by_seed):
     """The mean and the sample deviation."""
-    return f"{np.mean(by_seed):.1f} ± {np.std(by_seed, ddof=1):.1f}"
+    return f"{np.mean(by_seed):z.1f} ± {np.std(by_seed, ddof=1):.1f}"
 
 
 def print_row(*cells):

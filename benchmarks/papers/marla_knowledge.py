@@ -61,7 +61,7 @@ def no_knowledge(study):
     for name in (*PAPER, *BY_CLASS):
         found, afr = scores(study, name), scores(study, name, "afr")
         rows.append([named(name), *found, afr[1, 0], *_beside(name, found, NONE.get(name))])
-    study.table("marla-none", ["Task", "ERM", "MARLA", "AFR", "Published", "Reproduces"], rows)
+    study.table("marla-none", ["Task", "ERM", "MARLA", "AFR", "Published", "The gain reproduces"], rows)
 
 
 def _with_knowledge(study, name, known, published):
@@ -70,7 +70,7 @@ def _with_knowledge(study, name, known, published):
     return found[1], *others, *_beside(name, found, published)
 
 
-_HEADER = ["MARLA", "AFR", "Group DRO", "Published", "Reproduces"]
+_HEADER = ["MARLA", "AFR", "Group DRO", "Published", "The gain reproduces"]
 
 
 def partial_knowledge(study):
@@ -97,7 +97,10 @@ def complete_knowledge(study):
 def clinical(study):
     def trial(name, values, seed):
         result = task(study, name, seed)[0].repair("marla", random_state=seed)[0]
-        by_name = [{m.name: m for m in audit.metrics} for audit in (result.before, result.after)]
+        by_name = [
+            {f"{m.attribute} = {m.value}": m for m in audit.score_metrics}
+            for audit in (result.before, result.after)
+        ]
         return [[[100 * getattr(of[v], m) for of in by_name] for m in METRICS] for v in values]
 
     rows = []

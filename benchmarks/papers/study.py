@@ -60,10 +60,10 @@ class Study:
 
 
 def word(gains, published=0.0):
-    """Whether a published gain shows here: clear of its deviation, and at least half as large."""
+    """Whether a published gain shows here: clear of its deviation, and about as large."""
     if gains.mean() <= gains.std(ddof=1):
         return "no"
-    return "yes" if gains.mean() >= published / 2 else "partly"
+    return "yes" if gains.mean() >= 0.75 * published else "partly"
 
 
 def _cell(value):
