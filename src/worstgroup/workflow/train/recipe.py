@@ -68,7 +68,7 @@ def read_recipe(name: FilePath | None) -> Recipe:
         recipe = replace(recipe, options=_underscored(recipe.options or {}))
         if recipe.method is not None:
             make_method(recipe.method, recipe.options)
-    except ValueError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"Mend the recipe {path}. {error}") from error
     return recipe
 
