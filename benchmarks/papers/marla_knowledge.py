@@ -61,7 +61,9 @@ def no_knowledge(study):
     for name in (*PAPER, *BY_CLASS):
         found, afr = scores(study, name), scores(study, name, "afr")
         rows.append([named(name), *found, afr[1, 0], *_beside(name, found, NONE.get(name))])
-    study.table("marla-none", ["Task", "ERM", "MARLA", "AFR", "Published", "The gain reproduces"], rows)
+    study.table(
+        "marla-none", ["Task", "ERM", "MARLA", "AFR", "Published", "The gain reproduces"], rows
+    )
 
 
 def _with_knowledge(study, name, known, published):

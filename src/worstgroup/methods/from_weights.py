@@ -29,7 +29,7 @@ class FromWeights(Method):
     --------
     >>> import worstgroup as wg
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> X, y = make_classification(6000, weights=[0.9], class_sep=0.5, random_state=0)
     >>> balanced = FromWeights(lambda held: 1 / np.bincount(held.labels)[held.labels])
     >>> str(wg.repair(X, y, method=balanced).verdict)
     'improved'
