@@ -16,12 +16,9 @@ QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgro
          "--disable-component-update", "--disable-sync"]  # fmt: skip
 
 
-# Collecting among the objects of torch and transformers would take a fifth of the tests' time.
-gc.set_threshold(100_000)
-
-
 @pytest.fixture(scope="module", autouse=True)
 def frozen_imports():
+    """Collecting among the objects of torch and transformers would take a fifth of the time."""
     gc.freeze()
 
 
