@@ -19,7 +19,8 @@ from worstgroup.core.solver import solve_path
 from worstgroup.core.spectrum import Covariances
 from worstgroup.methods import MARLA
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
-from worstgroup.methods.marla.method import PENALTIES, VARIANCE_SHARES
+from worstgroup.methods.marla.method import VARIANCE_SHARES
+from worstgroup.methods.marla.problem import PENALTIES
 
 # The paper's worst group with each other basis.
 BASES = {

@@ -8,9 +8,7 @@ class Tuning:
     # Size. Cross-fitting costs rows × classes × components.
     most_cells: int = 120_000  # rows × classes; more rows are sampled
     most_products: int = 8_000_000
-    most_classes: int = (
-        20  # with more, MARLA runs in place of a sample that would starve each class
-    )
+    most_classes: int = 20  # with more, MARLA runs where a sample would starve each class
 
     # Near twins, such as edits of one text, stay in one fold, or a head is paid for memorising.
     twin_ratio: float = 0.75  # of the distance to the tenth nearest row

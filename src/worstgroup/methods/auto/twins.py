@@ -31,7 +31,10 @@ def with_twins_together(space: HeadSpace) -> HeadSpace:
 
 
 def _twins(points: Floats) -> tuple[Ints, Ints]:
-    """The rows whose nearest row is much nearer than their tenth, and those nearest rows."""
+    """The rows whose nearest row is much nearer than their tenth, and those nearest rows.
+
+    Importing scikit-learn's search would take longer than a whole repair.
+    """
     halves, nearest, is_twin = np.vecdot(points, points) / 2, [], []
     for start in range(0, len(points), _BLOCK_ROWS):
         own = slice(start, start + _BLOCK_ROWS)

@@ -26,124 +26,29 @@ from worstgroup.core.options import (
     require_option,
 )
 from worstgroup.core.rows import Rows
-from worstgroup.core.solver import descend, minimise, solve, solve_path
+from worstgroup.core.solver import minimise
 from worstgroup.core.spectrum import (
     Covariances,
     Moments,
     Spectrum,
-    effective_sample_size,
     leading_eigenvectors,
     weighty_rows,
 )
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Settings
-from worstgroup.methods.details import Details, Subspace
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
+from worstgroup.methods.marla.problem import PENALTIES, Problem, SolverKind
 
 BasisKind: TypeAlias = Literal["error-weighted", "pca", "random", "full"]
-SolverKind: TypeAlias = Literal["path", "descent"]
 
 VARIANCE_SHARES = (0.5, 0.6, 0.7, 0.8, 0.9)
 # Past this many rows × features × classes, fewer values of γ, the rank and λ are tried.
 _FULL_SEARCH_WORK = 1e9
-PENALTIES = np.geomspace(1, 3e-4, 12)  # as shares of the weighted variance
-DESCENT_STEPS, STEPS_BETWEEN_CHECKS = 1000, 5
 _OUTPUTS_A_BATCH = 512
-_SHOWN_EIGENVALUES = 30
-_FEW_EFFECTIVE_ROWS = 20
 # Past this width the covariance itself is too large to hold, and the sample's basis is kept.
 _WIDEST_COVARIANCE = 4096
 # Each step is a pass over the store, and gains beyond this are far below sampling error.
 _STREAMED_TOLERANCE = 1e-6
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The fits for one γ: a batch with one entry a rank, and the two ways to solve it.
-
-    `spectrum` is of the errors. `span` has the directions, and is the same but in an ablation.
-    """
-
-    span: Spectrum
-    design: Design
-    weights: Floats
-    ranks: Ints
-    spectrum: Spectrum
-    solver: SolverKind
-    intercept: bool
-
-    @property
-    def basis(self) -> Basis:
-        rank = self.design.rank - self.intercept
-        return Basis(self.span.directions[:, :rank], intercept=self.intercept)
-
-    def correction(self, parameters: Floats, n_classes: int) -> Correction:
-        if self.design.outputs >= self.design.rank:
-            return self.basis.correction(parameters, n_classes)
-        basis, (own,) = self._own_basis(parameters[None])
-        return basis.correction(own, n_classes)
-
-    def margins(self, parameters: Floats, rows: Rows) -> Floats:
-        if len(parameters) * self.design.outputs >= self.design.rank:
-            return rows.design(self.basis).margins(parameters)
-        basis, own = self._own_basis(parameters)
-        return rows.design(basis).margins(own)
-
-    def _own_basis(self, parameters: Floats) -> tuple[Basis, Floats]:
-        """A few fits as their own directions, which are then fewer than the rank."""
-        count, outputs = len(parameters) * self.design.outputs, self.design.outputs
-        flat, rank = parameters[:, :-1].reshape(count, -1), self.design.rank - self.intercept
-        own = np.column_stack([np.eye(count, dtype=flat.dtype), flat[:, rank:]])
-        own = np.column_stack([own.reshape(count // outputs, -1), parameters[:, -1]])
-        return Basis(self.span.combined(flat[:, :rank]).T, intercept=self.intercept), own
-
-    def path(self, penalties: Floats = PENALTIES) -> Iterator[tuple[Settings, Floats]]:
-        """From the smallest correction to the largest, each with the setting that stops there."""
-        unit = self.ridge(1.0)
-        if self.solver == "descent":
-            free = np.isfinite(unit)
-            steps = descend(
-                self.design, self.weights, free, DESCENT_STEPS, every=STEPS_BETWEEN_CHECKS
-            )
-            for check, parameters in enumerate(steps, start=1):
-                yield {"steps": check * STEPS_BETWEEN_CHECKS}, parameters
-        else:
-            solutions = solve_path(self.design, self.weights, (unit * float(p) for p in penalties))
-            for penalty, parameters in zip(penalties, solutions, strict=True):
-                yield {"penalty": float(penalty)}, parameters
-
-    def solve_at(self, stop: Settings) -> Floats:
-        if self.solver == "descent":
-            check = int(stop["steps"]) // STEPS_BETWEEN_CHECKS - 1
-            return np.asarray(next(islice(self.path(), check, None))[1][0])
-        return np.asarray(solve(self.design, self.weights, self.ridge(float(stop["penalty"])))[0])
-
-    def ridge(self, penalty: float) -> Floats:
-        variance = self.spectrum.total or 1.0
-        in_rank = np.arange(self.design.rank - self.intercept) < self.ranks[:, None]
-        by_column = np.where(in_rank, penalty * variance, np.inf)
-        if self.intercept:
-            by_column = np.column_stack([by_column, np.full(len(by_column), penalty)])
-        return self.design.ridge(by_column)
-
-    def details(self) -> Details:
-        rank = int(self.ranks[0])
-        values, size = self.spectrum.values, float(effective_sample_size(self.weights[0]))
-        shares = values[: max(rank + 1, _SHOWN_EIGENVALUES)] / (self.spectrum.total or 1.0)
-        gap = float(values[rank - 1] / values[rank]) if 0 < rank < len(values) else None
-        notes = []
-        if size < _FEW_EFFECTIVE_ROWS:
-            notes.append(
-                f"The weights rest on about {size:.0f} rows, so the correction may fit their "
-                "noise. Add held-out rows, or lower gamma."
-            )
-        if_flat = self.spectrum.total / min(self.span.width, size)
-        if len(values) > 1 and size > 5 * _FEW_EFFECTIVE_ROWS and values[0] < 3 * if_flat:
-            notes.append(
-                "The errors share no leading direction in the features, so a low-rank repair is "
-                "unlikely to help. Better features or fine-tuning may."
-            )
-        return Details(Subspace(size, rank, tuple(shares.tolist()), gap), notes=tuple(notes))
 
 
 @dataclass(frozen=True)
