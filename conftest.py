@@ -14,3 +14,4 @@ _NEED_TORCH = [
 ]
 _HAS_TORCH = all(map(find_spec, ("torch", "transformers", "accelerate", "PIL")))
 collect_ignore_glob = [] if _HAS_TORCH else _NEED_TORCH
+collect_ignore_glob += [] if find_spec("onnx") else ["src/*/export/onnx_table.py"]

@@ -4,7 +4,7 @@ import lazy_loader
 
 from worstgroup import _moved
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. Each is imported on first use, so that the command
 # line's help does not wait for NumPy.

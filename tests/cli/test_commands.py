@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -210,9 +211,10 @@ def test_a_closed_pipe_ends_quietly():
 
 
 def test_warnings_stay_out_of_the_json():
-    result = run("audit table.csv --label label --scores s0,s1 --classes 1,0 --json")
-    assert "swapped" in result.stderr
-    assert json.loads(result.stdout)["accuracy"] < 0.5
+    pl.read_csv("table.csv").with_columns(site=pl.lit("?")).write_csv("marked.csv")
+    result = run("audit marked.csv --label label --scores s0,s1 --attributes site --json")
+    assert "'?' is read as a group" in result.stderr
+    assert json.loads(result.stdout)["accuracy"] > 0.5
 
 
 def test_the_demo_improves_a_real_model_far_more_than_a_threshold_does():
@@ -225,3 +227,7 @@ def test_starting_the_program_imports_nothing_heavy():
     code = "import sys, worstgroup.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "polars", "scipy", "sklearn", "torch"} & set(loaded)
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert run("--version").stdout == f"worstgroup {version('worstgroup')}\n"

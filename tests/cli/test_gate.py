@@ -86,7 +86,7 @@ def test_the_report_cannot_replace_the_data():
 def test_the_id_column_names_rows_and_is_no_feature():
     table = patients(400).with_columns(code=pl.format("00{}", pl.int_range(400)))
     table.write_csv("rows.csv")
-    line = "repair rows.csv --label outcome --method threshold --id code --out run"
+    line = "repair rows.csv --label outcome --method threshold --id code --show-rows --out run"
     assert str(Path("run/report.html")) in run(line).stderr
     assert {row.id for row in wg.load("run").heaviest_rows} <= set(table["code"])
     assert '"code"' not in Path("run/run.json").read_text(encoding="utf-8")

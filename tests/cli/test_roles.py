@@ -153,7 +153,7 @@ def test_a_test_rows_cell_cannot_change_the_model(role, has_split):
     clean = wg.load("clean")
     for cell in ["04", "many", "4.50", "4,5", "NA"]:
         with_cell(table, "visits", int(clean.rows["audit"][0]), cell).write_csv("t.csv")
-        run(f"{REPAIR} {role} --out odd")
+        run(f"{REPAIR} {role} --out odd --overwrite")
         odd = wg.load("odd")
         np.testing.assert_array_equal(odd.correction.weight, clean.correction.weight, cell)
 

@@ -1,4 +1,4 @@
-"""A table that a command writes replaces only an earlier one of its kind."""
+"""A table that a command writes replaces only one with the same header."""
 
 import json
 from pathlib import Path
@@ -16,12 +16,12 @@ MODEL = "t.csv --label y --scores p"
 COMMANDS = {
     "predict": "predict run t.csv --keep id --out",
     "discover": f"discover {MODEL} --id id --out",
-    "spread": f"repair {MODEL} --id id --attributes place --method ssa --out run --spread-out",
+    "spread": f"repair {MODEL} --id id --attributes place --method ssa --out other --spread-out",
 }
 MINE = [
     "notes",
     "id,slice\n1,thin\n",
-    "id,prediction,p_0,p_1\n1,1,0.8,0.2\n",
+    "id,prediction,p_no,p_yes\n1,1,0.8,0.2\n",
     "attribute,row,value\na,1,b\n",
 ]
 
@@ -76,7 +76,7 @@ def test_the_slices_of_a_store_can_be_sorted_and_still_be_joined(tmp_path):
     write_store(spurious(1800), tmp_path / "store")
     pl.read_parquet("store/rows.parquet").with_row_index("id").write_parquet("store/rows.parquet")
     run("discover store --label label --id id --out g.csv")
-    line = "repair store --label label --groups g.csv --attributes slice --method dfr --out run"
+    line = "repair store --label label --groups g.csv --attributes slice --method dfr --out sliced"
     in_order = json.loads(run(f"{line} --json").stdout)["after"]
     pl.read_csv("g.csv").sort("slice").write_csv("g.csv")
     assert json.loads(run(f"{line} --json").stdout)["after"] == in_order

@@ -37,7 +37,7 @@ def test_two_spellings_of_a_flag_add_up():
     column = Column(("1", "no", "yes"), np.array([0, 1, 2, 1]))
     chances = np.array([[0.5, 0.2, 0.3], [0, 1, 0], [0, 0, 1], [0.1, 0.8, 0.1]])
     groups = Grouping("membership", False).form_soft(LABELS, {"old": column}, {"old": chances})
-    assert_allclose(groups.membership.toarray(), [[0.8, 0, 1, 0.2]])
+    assert_allclose(groups.membership.toarray(), [[0.8, 0, 1, 0.2], [0.2, 1, 0, 0.8]])
 
 
 def test_means_are_weighted_by_the_shares_and_members_are_the_likely_rows():

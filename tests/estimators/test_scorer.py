@@ -41,12 +41,12 @@ def test_one_argument_feeds_both_the_classifier_and_the_scorer():
 
 
 @pytest.mark.parametrize(("routing", "advice"), [(False, "routing is off"), (True, "Pass attr")])
-def test_without_attributes_it_says_that_it_scores_the_worst_class(routing, advice):
-    with (
-        config_context(enable_metadata_routing=routing),
-        pytest.warns(wg.WorstGroupWarning, match=f"worst class.*{advice}"),
-    ):
-        found = cross_validate(LogisticRegression(), X, Y, scoring=wg.worst_group_scorer(), **FOLDS)
+def test_without_attributes_it_scores_the_worst_class_only_on_request(routing, advice):
+    with config_context(enable_metadata_routing=routing):
+        with pytest.raises(wg.InputError, match=advice):
+            cross_validate(LogisticRegression(), X, Y, scoring=wg.worst_group_scorer(), **FOLDS)
+        scorer = wg.worst_group_scorer(classes_only=True)
+        found = cross_validate(LogisticRegression(), X, Y, scoring=scorer, **FOLDS)
     assert found["test_score"].tolist() == by_hand(X)
 
 

@@ -70,7 +70,7 @@ def repaired(features, labels, **base):
 
 
 def by_sql(result, columns):
-    result.export("repair.sql", "sql")
+    result.export("repair.sql", "sql", overwrite=True)
     names = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
     with closing(sqlite3.connect(":memory:")) as database:
         database.create_function("ln", 1, math.log)
@@ -84,7 +84,7 @@ def by_sql(result, columns):
 def by_onnx(result, columns):
     pytest.importorskip("onnx")
     runtime = pytest.importorskip("onnxruntime")
-    result.export("repair.onnx", "onnx")
+    result.export("repair.onnx", "onnx", overwrite=True)
     session, feed = runtime.InferenceSession("repair.onnx"), {}
     for column in session.get_inputs():
         values = columns[column.name]
@@ -111,7 +111,12 @@ def assert_served(result, columns, *arguments, loaded=None):
     assert by_sql(loaded or result, columns) == expected
     chances, labels = by_onnx(loaded or result, columns)
     assert labels == expected
-    assert_allclose(chances, result.predict_proba(*arguments), atol=1e-4)
+    deciding, threshold = result.predict_proba(*arguments), result.before.rule
+    if threshold is not None and 0 < (threshold.threshold or 0) < 1 and threshold.threshold != 0.5:
+        own = chances[:, result.classes.index(threshold.positive)] >= threshold.threshold
+        assert own.tolist() == [label == threshold.positive for label in expected]
+    else:
+        assert_allclose(chances, deciding, atol=1e-4)
 
 
 def with_edges(scores, *edges):
@@ -312,4 +317,4 @@ def test_the_command_names_the_score_and_replaces_only_its_own_file():
         (note,) = json.loads(run("repair.sql").stdout)["notes"]
         assert note == '"base_score" is the base model\'s probability for the class "well".'
     Path("mine.sql").write_text("-- mine\nSELECT 1")
-    assert "no earlier output" in run("mine.sql").stderr
+    assert "--overwrite" in run("mine.sql").stderr

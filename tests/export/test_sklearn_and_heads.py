@@ -165,7 +165,6 @@ def test_what_cannot_be_exported_says_why_and_writes_nothing():
     for bad, to, model, message in [
         (result, "onx", None, "Did you mean 'onnx'"),
         (result, "head", "folder", "no effect"),
-        (result, "transformers", None, "needs the transformers model"),
         (result, "sklearn", LogisticRegression(), "not a fitted"),
         (repaired(X, Y, logits=PROBLEM.logits), "head", None, "made from scores"),
         (replace(result, correction=object()), "head", None, "not a linear head.*still saves"),
@@ -175,7 +174,9 @@ def test_what_cannot_be_exported_says_why_and_writes_nothing():
     assert not list(Path().iterdir())
 
 
-def test_exporting_a_harmful_repair_warns():
+def test_exporting_a_harmful_repair_takes_a_flag():
     result = replace(repaired(X, Y, head=PROBLEM.head), verdict=wg.Verdict.WORSE)
-    with pytest.warns(wg.WorstGroupWarning, match="Keep the original"):
+    with pytest.raises(wg.InputError, match="Keep the original"):
         export(result, "head.safetensors", "head")
+    export(result, "head.safetensors", "head", allow_worse=True)
+    assert Path("head.safetensors").exists()

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from synthetic import spurious
 from typer.testing import CliRunner
 
 import worstgroup as wg
@@ -147,3 +148,8 @@ def test_a_head_without_a_bias_survives_from_pretrained_or_is_refused(tmp_path):
     model = transformers.LlamaForSequenceClassification(config)
     with pytest.raises(wg.InputError, match="no place for one"):
         merge_into(repaired(model, model.score, TOKENS, [0, 1])[0], model)
+
+
+def test_an_export_to_transformers_needs_a_transformers_model(tmp_path):
+    with pytest.raises(wg.InputError, match="needs the transformers model"):
+        spurious().repair().export(tmp_path / "out", "transformers")

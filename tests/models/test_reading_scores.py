@@ -112,7 +112,14 @@ def test_a_mark_for_blanks_does_not_make_logits_of_probabilities():
         wg.audit(IS_BAD, np.where(np.arange(1500) % 4, RISK, -999))
 
 
-@pytest.mark.parametrize("scores", [np.log(RISK), 1.3 * RISK - 0.1, np.digitize(RISK, [0.3, 0.6])])
-def test_a_doubtful_reading_is_warned_of(scores):
-    with pytest.warns(wg.WorstGroupWarning, match="threshold"):
+@pytest.mark.parametrize("scores", [np.log(RISK), 1.3 * RISK - 0.1])
+def test_a_doubtful_reading_is_refused_until_the_kind_is_stated(scores):
+    with pytest.raises(wg.InputError, match="score_kind"):
         wg.audit(IS_BAD.astype(int), scores)
+    stated = wg.audit(IS_BAD.astype(int), scores, score_kind="logits", positive=1)
+    assert stated.accuracy == pytest.approx(np.mean((scores > 0) == IS_BAD))
+
+
+def test_many_predictions_that_could_be_a_tier_are_warned_of():
+    with pytest.warns(wg.WorstGroupWarning, match="threshold"):
+        wg.audit(IS_BAD.astype(int), np.digitize(RISK, [0.3, 0.6]))

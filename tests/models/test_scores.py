@@ -50,11 +50,11 @@ def test_unclear_scores_say_what_to_do(scores, message):
         wg.audit(PETS, scores)
 
 
-def test_swapped_columns_warn_until_their_order_is_stated_or_named():
+def test_swapped_columns_are_refused_until_their_order_is_stated_or_named():
     swapped = LOGITS[:, ::-1]
-    with pytest.warns(wg.WorstGroupWarning, match="swapped"):
+    with pytest.raises(wg.InputError, match="swapped"):
         wg.audit(PETS, swapped)
-    with pytest.warns(wg.WorstGroupWarning, match="swapped"):
+    with pytest.raises(wg.InputError, match="swapped"):
         PROBLEM.repair(logits=swapped)
     assert wg.audit(PETS, swapped, classes=["dog", "cat"]).accuracy == ACCURACY
     assert wg.audit(PETS, pd.DataFrame(swapped, columns=["p_dog", "p_cat"])).accuracy == ACCURACY

@@ -40,7 +40,7 @@ def test_a_run_holds_the_page_that_its_record_reproduces(marla, page_of, tmp_pat
 
 def test_the_page_has_every_section_and_group(marla, page_of):
     page = page_of(marla)
-    for section in ("groups", "overall", "frontier", "clinical", "spectrum", "heaviest", "seen"):
+    for section in ("groups", "overall", "frontier", "clinical", "spectrum", "seen"):
         assert f'<section id="{section}">' in page
     assert all(group.name in page for group in marla.before.groups)
     assert "selection rows, not the test rows" in page

@@ -46,14 +46,15 @@ def test_tiny_groups_get_wide_intervals_and_empty_ones_are_listed():
     assert one.interval == pytest.approx((0.025, 1))
     assert three.interval == pytest.approx((0.025 ** (1 / 3), 1))
     assert (empty.size, empty.accuracy, empty.counted) == (0, None, False)
-    assert found.worst_group_interval == one.interval
+    assert found.worst_group_interval == three.interval
+    assert not one.counted and not found.gate(0.2)
 
 
 def test_groups_may_overlap_and_rows_may_be_in_none():
     flags = {"young": [1, 1, 0, 0, 0], "rural": ["no", "yes", "yes", "yes", "no"]}
     found = wg.audit([1] * 5, [1, 0, 1, 1, 0], flags, grouping="membership", by_class=False)
-    assert [(group.size, group.correct) for group in found.groups] == [(2, 1), (3, 2)]
-    assert (found.rows_in_no_group, found.worst_group_accuracy, found.accuracy) == (1, 0.5, 0.6)
+    assert [(group.size, group.correct) for group in found.groups] == [(2, 1), (3, 2), (1, 0)]
+    assert (found.rows_in_no_group, found.worst_group_accuracy, found.accuracy) == (1, 0, 0.6)
     with pytest.raises(wg.InputError, match="membership column 'site'"):
         wg.audit([0, 1], [0, 1], {"site": ["a", "b"]}, grouping="membership")
 

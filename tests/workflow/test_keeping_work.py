@@ -64,10 +64,10 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path):
 def test_a_comparison_resumes_past_leftovers_and_notices_changed_data(tmp_path):
     problem = spurious(900)
 
-    def compare(features):
+    def compare(features, **options):
         return wg.compare(
             features, problem.labels, attributes=problem.place, head=problem.head,
-            methods=["marla"], knowledge=["none"], seeds=1, out=tmp_path,
+            methods=["marla"], knowledge=["none"], seeds=1, out=tmp_path, **options,
         ).trials  # fmt: skip
 
     first = compare(problem.features)
@@ -75,4 +75,6 @@ def test_a_comparison_resumes_past_leftovers_and_notices_changed_data(tmp_path):
     assert compare(problem.features) == first
     changed = problem.features.copy()
     changed[300:600] = np.flip(changed[300:600], axis=0)
-    assert compare(changed)[0] != first[0]
+    with pytest.raises(wg.InputError, match="other data"):
+        compare(changed)
+    assert compare(changed, overwrite=True)[0] != first[0]

@@ -13,7 +13,8 @@ import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.data.stores.media import Media
 from worstgroup.data.stores.store import Dataset
-from worstgroup.report.summary import summarise_audit, summarise_repair
+from worstgroup.report.repair_summary import summarise_repair
+from worstgroup.report.summary import summarise_audit
 
 ROWS = spurious(6000)
 PLACE = np.array(["land", "water"])[ROWS.place.astype(int)]

@@ -125,9 +125,11 @@ def test_scores_or_a_head_take_the_place_of_a_stores_own(table):
     store = wg.open_store("store")
     turned = (-store.head.weight, -store.head.bias)
     wrong = 1 - wg.audit(store, "label").accuracy
-    assert wg.audit(store, "label", scores=-PROBLEM.logits).accuracy == pytest.approx(wrong)
+    assert wg.audit(
+        store, "label", scores=-PROBLEM.logits, classes=[0, 1]
+    ).accuracy == pytest.approx(wrong)
     for model in ({"head": turned}, {"logits": -PROBLEM.logits}):
-        repaired = wg.repair(store, Y, **model, method="threshold")
+        repaired = wg.repair(store, Y, **model, classes=[0, 1], method="threshold")
         assert repaired.before.accuracy == pytest.approx(wrong)
 
 

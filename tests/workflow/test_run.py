@@ -35,8 +35,13 @@ def test_a_run_holds_no_pickle_and_no_rows(run):
         assert not any(row.tobytes() in contents for row in PROBLEM.features[:50].astype(dtype))
 
 
-def test_saving_replaces_a_run_but_nothing_else(repaired, run):
-    PROBLEM.repair(method="threshold").save(run)
+def test_saving_replaces_the_same_run_but_nothing_else(repaired, run):
+    repaired.save(run)
+    wg.load(run).save(run)
+    with pytest.raises(wg.InputError, match="another repair"):
+        PROBLEM.repair(method="threshold").save(run)
+    assert wg.load(run).to_dict() == repaired.to_dict()
+    PROBLEM.repair(method="threshold").save(run, overwrite=True)
     (run / "notes.txt").write_text("mine")
     with pytest.raises(wg.InputError, match=r"notes\.txt"):
         repaired.save(run)
@@ -51,7 +56,7 @@ def test_a_save_that_fails_leaves_the_earlier_run(repaired, run, monkeypatch):
     other = PROBLEM.repair(method="threshold")
     monkeypatch.setattr(type(run), "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
-        other.save(run)
+        other.save(run, overwrite=True)
     assert wg.load(run).to_dict() == repaired.to_dict()
     assert list(run.parent.iterdir()) == [run]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import special
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import SVC
 
@@ -57,6 +58,32 @@ def test_a_saved_run_of_version_2_keeps_its_decision_rule(name):
     np.testing.assert_allclose(
         result.predict_proba(features, **given)[:, 1], table[f"p_{name}"], atol=1e-3
     )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["export-tree", "estimator"])
+def test_a_pickle_of_version_2_loads_and_predicts_as_it_did(name):
+    folder = SAVED.parent / "version-2" / "pickles"
+    model = pickle.loads((folder / f"{name}.pkl").read_bytes())
+    table = pl.read_parquet(folder / "rows.parquet")
+    np.testing.assert_allclose(model.predict_proba(table.select("a", "b"))[:, 1], table[name])
+    assert "the worst group" in repr(getattr(model, "repair", None) or model.result_).replace(
+        "’s", ""
+    )
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_saved_run_with_a_goal_opens_whole_and_exports_at_its_threshold(version):
+    folder = SAVED.parent / f"version-{version}"
+    result = wg.load(folder / "run-goal")
+    stored = json.loads((folder / "run-goal" / "run.json").read_text())
+    assert stored["format_version"] == version
+    assert_holds(result.to_dict(), stored["result"])
+    table = pl.read_parquet(next(folder.rglob("rows.parquet")))
+    features = table.select("a", "b")
+    np.testing.assert_allclose(result.predict_proba(features)[:, 1], table["run-goal"])
+    served = special.softmax(result.head(features.to_numpy()), axis=1)[:, 1] >= 0.2
+    assert served.tolist() == (result.predict(features) == "yes").tolist()
 
 
 def test_saved_stores_open_whole():

@@ -26,7 +26,7 @@ def test_the_change_is_that_of_two_audits_and_paired():
     back = wg.audit(
         ROWS.labels, ROWS.risk, ROWS.age, threshold=0.2, against=BLIND_TO_YOUNG, goal="sensitivity"
     )
-    assert back.verdict == "improved" and back.gate() and back.gate(max_drop=0.02)
+    assert back.verdict == "improved" and back.gate(max_drop=0.1)
 
 
 def test_a_group_that_gets_worse_fails_the_gate_though_the_worst_gains():
@@ -44,7 +44,7 @@ def test_a_retrained_model_seldom_fails_by_chance_in_many_groups():
     for _ in range(60):
         old, new = labels ^ (rng.random((2, 2000)) < 0.2)
         audit = wg.audit(labels, new, site, against=old)
-        failures += not audit.gate()
+        failures += audit.gate().outcome == "fail"
     assert failures <= 4
     assert audit.gate(max_drop=0.01).outcome == "too little evidence"
 

@@ -56,7 +56,9 @@ def test_discover_names_a_slice_by_its_texts_unless_told_not_to(store, tmp_path)
 
 def test_only_a_runs_report_holds_its_rows_and_a_loaded_run_can_show_them(store, tmp_path):
     said = run("repair store --label label --text note --out run --json")
-    assert "--no-rows" in said.stderr and "rows" not in json.loads(said.stdout)["suspected"][0]
+    assert (
+        "some of your rows" in said.stderr and "rows" not in json.loads(said.stdout)["suspected"][0]
+    )
     holding = [f.name for f in (tmp_path / "run").iterdir() if b"secret" in f.read_bytes()]
     assert holding == ["report.html"]
 
@@ -66,11 +68,11 @@ def test_only_a_runs_report_holds_its_rows_and_a_loaded_run_can_show_them(store,
     assert len(inside) == group.size and wrong[inside].mean() == pytest.approx(1 - group.before)
     assert len(set(PROBLEM.labels[inside + outside])) == 1 and set(inside).isdisjoint(outside)
     assert wrong[list(group.rows.wrong)].all()
-    result.save_report("again.html", show="store")
+    result.save_report("again.html", show="store", text="note")
     assert f"secret{inside[0]} " in (tmp_path / "again.html").read_text()
 
 
-def test_a_slice_shows_its_own_rows_and_keeps_its_column_in_a_wide_table(found, tmp_path):
+def test_a_slice_shows_its_own_rows_and_only_its_own_columns(found, tmp_path):
     found.save_report(tmp_path / "page.html", show={f"x{j}": range(200) for j in range(30)} | SITES)
     page = (tmp_path / "page.html").read_text()
     rows = re.findall(r"row (\d+)( <b)?.*?<td>(\w)</td>", page)
@@ -78,7 +80,7 @@ def test_a_slice_shows_its_own_rows_and_keeps_its_column_in_a_wide_table(found, 
         *[(1, True, "b")] * 5,
         *[(0, False, "a")] * 5,
     ]
-    assert "Columns not shown: 15" in page
+    assert "x0" not in page
 
 
 def test_with_no_slice_a_report_shows_the_errors_if_there_are_any(tmp_path):

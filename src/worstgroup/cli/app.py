@@ -1,7 +1,10 @@
 """The `worstgroup` program. Commands import the library late, so that `--help` is instant."""
 
+from typing import Annotated
+
 import typer
 
+from worstgroup import __version__
 from worstgroup.cli import (
     audit,
     compare,
@@ -24,6 +27,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"worstgroup {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (
     demo.demo,

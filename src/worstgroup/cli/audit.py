@@ -21,6 +21,13 @@ def _bounds(help: str) -> Any:
 
 
 @dataclass(kw_only=True)
+class Audited(options.Grouped):
+    label: Annotated[
+        str, options.column("The column of true classes. Without it, selection rates alone.")
+    ] = ""
+
+
+@dataclass(kw_only=True)
 class Gated:
     min_worst_group: Annotated[
         float | None, options.limit("Require this figure of every group, as in 0.8.", _GATE)
@@ -49,7 +56,7 @@ class Gated:
         Option(
             "--fail-if-worse",
             "--gate",
-            help="Fail if a group is worse than with --against, or a limit is passed.",
+            help="Require that no group is worse than with --against, and no limit exceeded.",
             rich_help_panel=_GATE,
         ),
     ] = False
@@ -80,7 +87,7 @@ class Gated:
 
 
 def audit(
-    given: options.Grouped,
+    given: Audited,
     gated: Gated,
     predictions: options.Predictions = None,
     against: Annotated[

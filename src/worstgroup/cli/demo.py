@@ -27,7 +27,11 @@ def demo(
     say(f"Predicting who earns over $50,000. The model does not read who is married.\n{CREDIT}\n")
     roles = Roles("income", attributes=["married"], ignore=["race", "sex"])
     with progress_bar() as progress:
-        result = wg.repair(**repair_arguments(Dataset(adult_table()), roles), progress=progress)
+        result = wg.repair(
+            **repair_arguments(Dataset(adult_table()), roles),
+            positive="over 50K",
+            progress=progress,
+        )
     if out is not None:
         result.save(out, overwrite=overwrite)
     if as_json:

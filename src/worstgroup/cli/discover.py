@@ -54,7 +54,7 @@ def discover(
     from worstgroup.workflow.files.roles import read_to_discover
 
     if out is not None:
-        require_table_place(out, slices.is_slice_table, given.data, overwrite=overwrite)
+        require_table_place(out, given.data, overwrite=overwrite)
     if report is None:
         showing.refuse("without a report. Add --report FILE")
     else:
@@ -103,7 +103,9 @@ def discover(
         ids = arguments["ids"]
         has_ids = ids is not None and ids.is_unique().all() and not ids.has_nulls()
         copied = dataset.rows.columns if is_table else [ids.name] if has_ids else []
-        write_table(dataset.copied(copied, out).hstack(groups) if copied else groups, out)
+        table = dataset.copied(copied, out).hstack(groups) if copied else groups
+        require_table_place(out, header=table.columns, overwrite=overwrite)
+        write_table(table, out)
         not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
         command = options.repair_command(
             out if is_table else given.data,
@@ -135,7 +137,13 @@ def discover(
         say(f"\nThe report is {report}" + (f"\n{disclosure(galleries)}" if galleries else ""))
     if drawn is not None:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
-    if command is not None:
+    if result.slices and arguments["features"] is not None:
+        # A repair aimed at clusters can leave the true groups worse off than it found them.
+        say("" if out is None else f"\nWrote {out}.")
+        say(
+            "Name what sets these rows apart, label it with `worstgroup label`, and repair on that."
+        )
+    elif command is not None:
         say(f"\nWrote {out}. To repair these groups:\n  {printable(command)}")
         if lacks_model:
             say("That fits a new model. To repair your own, add its --scores or --model.")

@@ -18,6 +18,9 @@ def export(
         Option(help="A transformers folder or name (default: the embedded one), or a pickle."),
     ] = None,
     allow_pickle: options.AllowPickle = False,
+    allow_worse: Annotated[
+        bool, Option("--allow-worse", help="Export even a repair whose verdict is 'worse'.")
+    ] = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -31,7 +34,15 @@ def export(
         result = wg.load(run)
         is_pickle = to == "sklearn" and model is not None
         source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-        notes = write(result, out, to, source, allow_pickle=allow_pickle, overwrite=overwrite)
+        notes = write(
+            result,
+            out,
+            to,
+            source,
+            allow_pickle=allow_pickle,
+            allow_worse=allow_worse,
+            overwrite=overwrite,
+        )
     if as_json:
         print_json({"out": str(out), "to": to, "classes": list(result.classes), "notes": notes})
     else:

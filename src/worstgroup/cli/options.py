@@ -12,6 +12,7 @@ import io
 import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import Parameter, Signature, signature
 from itertools import chain
@@ -76,7 +77,7 @@ Scheduler = Annotated[
 ]
 Seed = Annotated[int, Option(help="The random seed.")]
 Overwrite = Annotated[
-    bool, Option("--overwrite", help="Replace files even if worstgroup did not write them.")
+    bool, Option("--overwrite", help="Replace what is there, even if it is another job's output.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -163,6 +164,8 @@ class Grouped(Scored):
 
         terms: dict[str, Any] = {each.name: getattr(self, each.name, None) for each in fields(Goal)}
         terms["metric"] = self.goal
+        with suppress(TypeError, ValueError):  # the goal takes 'any', and refuses other words
+            terms["max_accuracy_drop"] = float(terms["max_accuracy_drop"])
         return super().arguments(dataset) | {
             "goal": Goal(**terms),
             "min_group_size": self.min_group_size,
@@ -177,7 +180,12 @@ class Repairable(Grouped):
     """With the model and its features: for repair and compare."""
 
     max_accuracy_drop: Annotated[
-        float | None, limit("The plain accuracy that may be given up, as in 0.02.")
+        str | None,
+        limit("The plain accuracy that may be given up, as in 0.02, or 'any' to lift the limit."),
+    ] = None
+    max_overall_drop: Annotated[
+        float | None,
+        limit("What the goal's figure over all rows may lose. A repair's default is 0.05."),
     ] = None
     model: Model = None
     allow_pickle: AllowPickle = False
@@ -228,7 +236,14 @@ def _shown(help: str, *flag: str, metavar: str | None = None) -> Any:
 class Showing:
     """How a report shows rows: for discover and repair."""
 
-    no_rows: Annotated[bool, _shown("Put no pictures, texts or cells in it.", "--no-rows")] = False
+    show_rows: Annotated[
+        bool | None,
+        _shown(
+            "Put some rows' pictures, texts or cells in the report. Default: only with --text, "
+            "--image or --words.",
+            "--show-rows/--no-rows",
+        ),
+    ] = None
     text: Annotated[str | None, _shown("Show rows by these texts.", metavar="COL")] = None
     image: Annotated[str | None, _shown("Show rows by these image paths.", metavar="COL")] = None
     words: Annotated[
@@ -240,9 +255,13 @@ class Showing:
 
     def refuse(self, reason: str) -> None:
         """Any option that needs rows to be shown."""
-        for name in ("text", "image", "words", "word_list"):
-            if getattr(self, name) is not None:
-                raise InputError(f"--{name.replace('_', '-')} has no effect {reason}.")
+        for name in self._asking():
+            raise InputError(f"--{name.replace('_', '-')} has no effect {reason}.")
+
+    def _asking(self) -> list[str]:
+        return [
+            each.name for each in fields(Showing) if getattr(self, each.name) not in (None, False)
+        ]
 
     def viewer(
         self,
@@ -257,7 +276,7 @@ class Showing:
         from worstgroup.data.io.cells import only
         from worstgroup.workflow.show.viewer import as_viewer, images_folder
 
-        if self.no_rows:
+        if self.show_rows is False or not self._asking():
             self.refuse("beside --no-rows. Leave one of them out")
             return None
         options = self.text, self.image, self.words, self.word_list, allow_pickle

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -40,10 +39,10 @@ def predict(
     from worstgroup.data.io.cells import Cells
     from worstgroup.data.io.tables import require_table_place, write_table
     from worstgroup.workflow.embed.raw import embedded, raw_source
-    from worstgroup.workflow.files.arguments import is_prediction_table, prediction_arguments
+    from worstgroup.workflow.files.arguments import prediction_arguments
     from worstgroup.workflow.files.roles import Typed, read_to_predict
 
-    require_table_place(out, is_prediction_table, data, run, model, overwrite=overwrite)
+    require_table_place(out, data, run, model, overwrite=overwrite)
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
@@ -56,8 +55,6 @@ def predict(
             dataset = read_to_predict(
                 data, result._base.spec, options.names(scores), options.names(keep)
             )
-        is_replaceable = partial(is_prediction_table, inputs=dataset.rows.columns)
-        require_table_place(out, is_replaceable, overwrite=overwrite)
         kept = dataset.copied(options.names(keep), out)
         if source is not None:
             dataset = replace(dataset, features=embedded(result._base, source.inputs, progress))
@@ -73,6 +70,7 @@ def predict(
         if kept.width:
             clashes = {name: f"{name}_input" for name in {*kept.columns} & {*table.columns}}
             table = kept.rename(clashes).hstack(table)
+        require_table_place(out, header=table.columns, overwrite=overwrite)
         write_table(table, out)
     if as_json:
         print_json({"out": str(out), "rows": len(table)})

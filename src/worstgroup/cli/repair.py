@@ -31,7 +31,8 @@ def repair(
         Option(metavar="FILE", help="Write the attributes that were spread to blank rows."),
     ] = None,
     id_: Annotated[
-        str | None, options.column("The column that names rows in the report; no feature.", "--id")
+        str | None,
+        options.column("The column that names rows, as under --show-rows; no feature.", "--id"),
     ] = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
@@ -43,14 +44,15 @@ def repair(
     from worstgroup.cli.terminal import show_repair
     from worstgroup.data.io.tables import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.workflow.files.arguments import is_spread_table, spread_table
+    from worstgroup.report.record import without_ids
+    from worstgroup.workflow.files.arguments import SPREAD_COLUMNS, spread_table
     from worstgroup.workflow.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
         inputs = given.data, groups, given.model
-        require_table_place(spread_out, is_spread_table, *inputs, overwrite=overwrite)
+        require_table_place(spread_out, *inputs, header=SPREAD_COLUMNS, overwrite=overwrite)
     with progress_bar() as progress:
         dataset, arguments = given.read(
             seed, groups, audit_attributes=options.names(audit_attributes), id=id_
@@ -70,9 +72,9 @@ def repair(
     if spread_out is not None:
         write_table(spread_table(result.spread_attributes), spread_out)
     if as_json:
-        print_json(result.to_dict())
+        print_json((result if viewer else without_ids(result)).to_dict())
     else:
         show_repair(result)
     say(f"\nSaved in {out}. The report is {out / REPORT}")
-    if viewer is not None and result.suspected:
-        say("It shows some of your rows. To leave them out, pass --no-rows.")
+    if viewer is not None:
+        say("It shows some of your rows, so share it as you would the data.")

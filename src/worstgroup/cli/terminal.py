@@ -12,7 +12,8 @@ from worstgroup.evaluation.comparison import Comparison
 from worstgroup.report.comparison import Line, headings, summarise_comparison
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
-from worstgroup.report.summary import Summary, summarise_audit, summarise_repair
+from worstgroup.report.repair_summary import summarise_repair
+from worstgroup.report.summary import Summary, summarise_audit
 from worstgroup.report.tables import (
     METRIC_NAMES,
     SCORE_HEADINGS,
@@ -35,10 +36,13 @@ def show_audit(audit: AuditRecord) -> None:
     units = Units(audit.goal)
     if audit.against and audit.change:
         _show_changes({"Earlier": audit.against, "New": audit}, audit.change, "Group")
-    else:
+    elif audit.has_labels:
         rows = [[g.name, f"{g.size:,}", *_figure(g, units)] for g in worst_first(audit.groups)]
         show_table(["Group", "Rows", units.name.capitalize(), "95% interval"], rows)
         show_table([overall_heading(audit), "Model"], list(overall_figures(audit).items()))
+    else:
+        rows = [[gap.name, f"{gap.size:,}", *gap_cells(gap)[0]] for gap in audit.gaps]
+        show_table(["Group", "Rows", "Selection rate", "95% interval"], rows)
     if gaps := [gap for gap in audit.gaps if gap.value != gap.reference]:
         rows = [
             [f"{gap.name} to {gap.reference}", METRIC_NAMES[gap.metric]]

@@ -14,7 +14,12 @@ from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.types import Floats, Value
 
 Metric: TypeAlias = Literal["accuracy", "sensitivity", "specificity", "balanced_accuracy", "cost"]
-Rate: TypeAlias = Literal["alert rate", "precision", "specificity", "sensitivity", "accuracy"]
+Rate: TypeAlias = Literal[
+    "alert rate", "precision", "specificity", "sensitivity", "accuracy", "overall figure"
+]
+AccuracyDrop: TypeAlias = float | Literal["any"] | None
+
+DEFAULT_DROP = 0.05
 
 _LIMITS: dict[str, Rate] = {
     "max_alert_rate": "alert rate",
@@ -43,8 +48,8 @@ class Limit(NamedTuple):
 class Goal:
     """The figure to raise in the worst group, and the limits to stay within over all rows.
 
-    An alert is a decision for the positive class. All but the two accuracies and
-    `max_accuracy_drop` need two classes.
+    An alert is a decision for the positive class. All but the two accuracies and the two drops
+    need two classes.
 
     Parameters
     ----------
@@ -56,8 +61,13 @@ class Goal:
         The share of all rows that may be alerts, such as 0.15.
     min_precision, min_specificity, min_sensitivity : float, optional
         Shares from 0 to 1.
-    max_accuracy_drop : float, optional
-        The share of plain accuracy that may be given up, such as 0.02.
+    max_overall_drop : float, optional
+        How much of the metric over all rows a repair may give up. It is 0.05 unless
+        `max_accuracy_drop` is given. Accuracy is measured against the base model, and any other
+        metric against one threshold under the same limits.
+    max_accuracy_drop : float or 'any', optional
+        The share of plain accuracy that may be given up, such as 0.02. It replaces the default
+        limit on the overall drop, and 'any' lifts that limit.
     miss_cost, false_alarm_cost : float, optional
         For 'cost': what a missed positive and a false alert cost. One that is left out is 1.
 
@@ -73,7 +83,8 @@ class Goal:
     min_precision: float | None = None
     min_specificity: float | None = None
     min_sensitivity: float | None = None
-    max_accuracy_drop: float | None = None
+    max_overall_drop: float | None = None
+    max_accuracy_drop: AccuracyDrop = None
     miss_cost: float | None = None
     false_alarm_cost: float | None = None
 
@@ -82,7 +93,8 @@ class Goal:
         require_choice("goal", metric, get_args(Metric))
         object.__setattr__(self, "metric", metric)
         for name, value in vars(self).items():
-            if name != "metric" and value is not None:
+            is_lifted = name == "max_accuracy_drop" and isinstance(value, str) and value == "any"
+            if name != "metric" and value is not None and not is_lifted:
                 object.__setattr__(self, name, _checked(name, value))
         has_costs = self.miss_cost is not None or self.false_alarm_cost is not None
         if has_costs != (metric == "cost"):
@@ -107,6 +119,27 @@ class Goal:
         return tuple(Limit(rate, bound) for rate, bound in given if bound is not None)
 
     @property
+    def accuracy_drop(self) -> float | None:
+        """The stated limit on the loss of plain accuracy, if there is one."""
+        return None if isinstance(self.max_accuracy_drop, str) else self.max_accuracy_drop
+
+    @property
+    def overall_drop(self) -> float | None:
+        """How much of the metric over all rows a repair may give up. None is any amount."""
+        stated = [self.max_overall_drop, self.accuracy_drop if self.metric == "accuracy" else None]
+        default = DEFAULT_DROP if self.max_accuracy_drop is None else None
+        return min((drop for drop in stated if drop is not None), default=default)
+
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether always giving the same class would be perfect, and no limit forbids it."""
+        opposed = {
+            "sensitivity": (self.max_alert_rate, self.min_precision, self.min_specificity),
+            "specificity": (self.min_sensitivity,),
+        }
+        return self.metric in opposed and all(limit is None for limit in opposed[self.metric])
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is the papers' goal: accuracy, with no limit that a threshold must meet."""
         return self.metric == "accuracy" and not self.limits
@@ -121,11 +154,18 @@ class Goal:
         """Of one row. A group's figure is 1 less its mean cost over this, so higher is better."""
         return max(self.miss_cost or 1.0, self.false_alarm_cost or 1.0)
 
+    def point_size(self, prevalence: float) -> float:
+        """Scales a cost's points so that the best constant decision stands at 50, like a coin."""
+        if self.metric != "cost":
+            return 1.0
+        costs = (self.miss_cost or 1) * prevalence, (self.false_alarm_cost or 1) * (1 - prevalence)
+        return 2 * min(costs) / self.highest_cost
+
 
 PLAIN = Goal()
 
 
-def as_goal(goal: Goal | str | None, max_accuracy_drop: float | None = None) -> Goal:
+def as_goal(goal: Goal | str | None, max_accuracy_drop: AccuracyDrop = None) -> Goal:
     if not isinstance(goal, Goal):
         goal = Goal(goal or "accuracy")  # type: ignore[arg-type]
     if max_accuracy_drop is None:
@@ -184,8 +224,9 @@ def _checked(name: str, value: object) -> float:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
     if name.endswith("cost"):
         is_valid, advice = 0 < number < np.inf, "Give a number above 0."
-    elif name == "max_accuracy_drop":
+    elif name.endswith("drop"):
         is_valid, advice = 0 <= number < 1, "Give a share below 1: 0.02 is two points."
+        advice += " To lift the limit, set max_accuracy_drop to 'any'."
     else:
         is_valid, advice = 0 < number <= 1, "Give a share above 0 and at most 1: 0.15 is 15%."
     if not is_valid:

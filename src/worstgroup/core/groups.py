@@ -18,6 +18,8 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 
 GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
 
+IN_NO_GROUP = "in no group"
+
 _MEMBER = {"1", "1.0", "true", "yes"}
 _NOT_MEMBER = {"0", "0.0", "false", "no"}
 _TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 'separate'."
@@ -25,10 +27,14 @@ _TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 
 
 @dataclass(frozen=True)
 class GroupKey:
-    """A class (None for all classes) and attribute values (None for a blank)."""
+    """A class (None for all classes) and attribute values (None for a blank).
+
+    `title` stands for the values in the name, where listing them would say less.
+    """
 
     label: Value | None
     attributes: tuple[tuple[str, Value | None], ...] = ()
+    title: str = ""
 
     @property
     def known(self) -> bool:
@@ -37,8 +43,8 @@ class GroupKey:
     @property
     def name(self) -> str:
         parts = [] if self.label is None else [f"class {self.label}"]
-        parts += [f"{name} = {'(unknown)' if v is None else v}" for name, v in self.attributes]
-        return ", ".join(parts) or "all rows"
+        values = [f"{name} = {'(unknown)' if v is None else v}" for name, v in self.attributes]
+        return ", ".join(parts + ([self.title] if self.title else values)) or "all rows"
 
 
 @dataclass(frozen=True)
@@ -183,8 +189,8 @@ class Grouping:
     """How attributes, and optionally the class, define groups.
 
     `crossed` gives every intersection. `separate` gives each attribute's values on their own, and
-    `membership` reads each column as a yes-or-no flag; in both, groups overlap. Groups of fewer
-    than `min_size` rows are set aside.
+    `membership` reads each column as a yes-or-no flag; in both, groups overlap. The rows with no
+    flag are a group too. Groups of fewer than `min_size` rows are set aside.
     """
 
     kind: GroupingKind = "crossed"
@@ -202,15 +208,27 @@ class Grouping:
         classes = labels if self.by_class else None
         if self.kind == "crossed":
             return cross(classes, attributes)
-        parts = []
-        for name, column in attributes.items():
-            if self.kind == "membership":
-                part = cross(classes, {name: _as_flag(name, column)})
-                outside = np.array([key.attributes[0][1] is False for key in part.keys])
-                parts.append(part.select(~outside))
-            else:
-                parts.append(cross(classes, {name: column}))
-        return Groups.union(parts)
+        if self.kind == "separate":
+            return Groups.union([cross(classes, {n: column}) for n, column in attributes.items()])
+        flags = {name: _as_flag(name, column) for name, column in attributes.items()}
+        parts = [cross(classes, {name: flag}) for name, flag in flags.items()]
+        parts = [
+            p.select(np.array([k.attributes[0][1] is not False for k in p.keys])) for p in parts
+        ]
+        is_outside = np.all([flag.codes == 0 for flag in flags.values()], axis=0)
+        rest = self.pool(labels, is_outside, IN_NO_GROUP, tuple((name, False) for name in flags))
+        return Groups.union([*parts, rest])
+
+    def pool(
+        self, labels: Column, rows: Mask, title: str, values: tuple[tuple[str, Value], ...] = ()
+    ) -> Groups:
+        """Some rows as one group, or as one for each class that they hold."""
+        keys = [GroupKey(label, values, title) for label in labels.values]
+        keys, codes = (
+            (keys, labels.codes) if self.by_class else ([GroupKey(None, values, title)], 0)
+        )
+        groups = Groups.from_codes(keys, np.where(rows, codes, UNKNOWN))
+        return groups.select(groups.sizes > 0)
 
     def form_soft(
         self, labels: Column, attributes: Attributes, chances: Mapping[str, Floats]

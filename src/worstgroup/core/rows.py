@@ -11,7 +11,7 @@ from scipy import special
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.correction import margins
 from worstgroup.core.goal import Goal, groups_for
-from worstgroup.core.groups import Grouping, Groups, cross
+from worstgroup.core.groups import Grouping, GroupKey, Groups, cross
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.splits import Splitter
 from worstgroup.core.subsample import Subsample
@@ -76,6 +76,7 @@ class Rows:
     subsample: Subsample | None = None
     positive: int = 1
     seed: int = 0
+    too_small: frozenset[GroupKey] = frozenset()  # groups that must not steer a fit
 
     @classmethod
     def of(cls, labels: Column, attributes: Attributes, grouping: Grouping, **more: Any) -> "Rows":
@@ -116,6 +117,17 @@ class Rows:
         return np.asarray(np.any([np.zeros(len(self), dtype=bool), *known], axis=0))
 
     @cached_property
+    def shares(self) -> Floats:
+        """Each row's share of the whole weight."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def class_shares(self) -> Floats:
+        """For each row, its class's share of the whole weight."""
+        return np.asarray(np.bincount(self.labels, self.shares)[self.labels])
+
+    @cached_property
     def base_margins(self) -> Floats:
         return margins(self.logits.T, self.labels)
 
@@ -138,6 +150,8 @@ class Rows:
         """The groups that the known attributes define or, with none, the classes."""
         soft = self.soft_groups
         groups = self.all_groups if soft is None else soft.weighted_by(self.weights)
+        if self.too_small:
+            groups = groups.select(np.array([key not in self.too_small for key in groups.keys]))
         # Where the goal joins the classes, it is the joined group that may be too small.
         return groups.usable(1 if self.goal.joins_classes else self.grouping.min_size)
 
@@ -170,7 +184,7 @@ class Rows:
     @cached_property
     def accuracy_floor(self) -> float:
         """The lowest plain accuracy that a repair may have."""
-        drop = self.goal.max_accuracy_drop
+        drop = self.goal.overall_drop if self.goal.metric == "accuracy" else self.goal.accuracy_drop
         return -np.inf if drop is None else float(self.mean(self.base_margins > 0)) - drop
 
     def design(self, basis: Basis) -> Design:

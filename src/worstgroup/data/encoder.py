@@ -1,7 +1,7 @@
 """Turn a table's columns into standardised numbers, in a form that JSON can store."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
@@ -71,7 +71,7 @@ class TableEncoder:
 
     @classmethod
     def fit(cls, table: Any, without: Collection[str] = ()) -> "TableEncoder":
-        present = _columns(table).items()
+        present = table_columns(table).items()
         fitted = {
             name: _fit_column(name, values) for name, values in present if name not in without
         }
@@ -79,13 +79,16 @@ class TableEncoder:
         require_width(sum(len(column.categories) or 1 for column in columns))
         return cls(columns, tuple(name for name, column in fitted.items() if column is None))
 
+    def without(self, names: Collection[str]) -> "TableEncoder":
+        return replace(self, columns=tuple(c for c in self.columns if c.name not in names))
+
     @property
     def width(self) -> int:
         return sum(column.width for column in self.columns) or 1
 
     def transform(self, table: Any) -> Floats:
         """Sparse if it is wide and mostly indicators."""
-        present = _columns(table)
+        present = table_columns(table)
         shape = (len(self.columns), len(table))
         places, entries = np.empty(shape, np.int32), np.empty(shape, np.float32)
         start = 0
@@ -104,7 +107,7 @@ class TableEncoder:
         return dense
 
 
-def _columns(table: Any) -> dict[str, Any]:
+def table_columns(table: Any) -> dict[str, Any]:
     """Numeric columns as float arrays; the others as they came."""
     frame = as_frame(table)
     if frame is None:
@@ -141,7 +144,9 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     counts = column.counts()
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
     keys = {loose_key(column.values[j]) for j in common if counts[j] >= _MIN_CATEGORY_ROWS}
-    if not keys or len(counts) > max(len(column) / 2, 10) or counts.max() == len(column):
+    # The commonest of a great many values are a few people's names, which must not be stored.
+    is_id = len(counts) > max(len(column) / 2, 10) or 2 * counts[common].sum() < counts.sum()
+    if not keys or is_id or counts.max() == len(column):
         return None
     spellings = tuple(str(value) for value in column.values if loose_key(value) in keys)
     return EncodedColumn(name, tuple(sorted(keys, key=str)), spellings=spellings)

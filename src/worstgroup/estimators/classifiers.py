@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from worstgroup.core.errors import InputError, as_input_error, warn
-from worstgroup.core.goal import Goal
+from worstgroup.core.goal import AccuracyDrop, Goal
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.options import Grid, require_option
 from worstgroup.core.splits import Splitter, seeded
@@ -58,7 +58,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     test_size: float = 0.0
     selection: str | SelectionRule | None = None
     goal: Goal | str | None = None
-    max_accuracy_drop: float | None = None
+    max_accuracy_drop: AccuracyDrop = None
     grouping: GroupingKind = "crossed"
     by_class: bool = True
     bins: Bins | None = None
@@ -135,7 +135,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             goal=self.goal,
             max_accuracy_drop=self.max_accuracy_drop,
             random_state=seed,
-            reads_attributes=True,  # X is what the user chose to predict from
+            reads_attributes=base is None,  # X is what the user chose to predict from
             **self._groups(method, columns, len(labels)),
         )
         self.estimator_ = base.estimator if base is not None and is_frozen else base

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from worstgroup.core.errors import InputError, require_choice, unknown_name, warn
+from worstgroup.core.errors import InputError, require_choice, unknown_name
 from worstgroup.core.goal import PLAIN, Goal, as_goal
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.types import (
@@ -27,6 +27,7 @@ class WorstGroupScorer:
     by_class: bool
     bins: Bins | None
     goal: Goal = PLAIN
+    classes_only: bool = False
 
     def __call__(
         self,
@@ -47,9 +48,10 @@ class WorstGroupScorer:
             "by_class": self.by_class,
             "bins": self.bins,
         }
-        if attributes is None:
-            warn(_without_attributes())
-            groups = {}
+        if self.classes_only:
+            attributes, groups = None, {}
+        elif attributes is None:
+            raise InputError(_without_attributes())
         found = audit(y, predicted, attributes, classes=classes, goal=self.goal, **groups)
         share = found.worst_group_accuracy
         if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
@@ -81,11 +83,12 @@ def worst_group_scorer(
     by_class: bool = True,
     bins: Bins | None = None,
     goal: Goal | str | None = None,
+    classes_only: bool = False,
 ) -> WorstGroupScorer:
     """Make a scorer of worst-group accuracy, for `scoring=worst_group_scorer()`.
 
     With metadata routing on, it receives each fold's `attributes`. With routing off, scikit-learn
-    hands scorers no metadata: it then warns and scores the worst class, unless `columns` is set.
+    hands scorers no metadata: it then raises an error, unless `columns` is set.
 
     Parameters
     ----------
@@ -96,6 +99,8 @@ def worst_group_scorer(
     goal : Goal or str, optional
         The figure to score in place of accuracy; a cost is negated. A model that is clearly past
         one of its limits scores less than any that is not.
+    classes_only : bool, default False
+        Score the worst class, which needs no attributes.
 
     Returns
     -------
@@ -112,7 +117,7 @@ def worst_group_scorer(
     """
     require_choice("grouping", grouping, get_args(GroupingKind))
     names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal))
+    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal), classes_only)
 
 
 def _without_attributes() -> str:
@@ -124,4 +129,4 @@ def _without_attributes() -> str:
             "sklearn.set_config(enable_metadata_routing=True), or name columns of X with "
             "worst_group_scorer(columns=[...])."
         )
-    return f"The scorer was given no attributes, so it scores the worst class. {advice}"
+    return f"The scorer was given no attributes. {advice} For the worst class, set classes_only."

@@ -8,7 +8,13 @@ import numpy as np
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.evaluation.intervals import TAIL, Estimate, Interval, difference_lower_bound
+from worstgroup.evaluation.intervals import (
+    TAIL,
+    Estimate,
+    Interval,
+    agreeing,
+    difference_lower_bound,
+)
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
 _RIVAL_GROUPS = 64
@@ -46,13 +52,24 @@ class Change:
     difference: float
     interval: Interval
     joint_interval: Interval | None = None
+    size: int | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """What the groups leave out is in more parts, which a gate checks too.
+
+    `others` has the goal's figure on all rows, and on those that are in no judged group.
+    `other_classes` has the recall of classes that the goal's figure could hide, and
+    `other_class_groups` that of their groups.
+    """
+
     worst_group: Change
     accuracy: Change
     groups: tuple[Change, ...]
+    others: tuple[Change, ...] = ()
+    other_classes: tuple[Change, ...] = ()
+    other_class_groups: tuple[Change, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -79,28 +96,35 @@ def compare_outcomes(
     weights: Floats | None = None,
 ) -> Comparison:
     """Compare two models, given which rows each gets right. `groups` carry their own weights."""
-
-    def both(groups: Groups) -> list[Estimate]:
-        return [Estimate(groups, groups.credit(hits), subjects) for hits in (before, after)]
-
-    old, new = both(groups.usable())
-    gain = float(new.shares.min() - old.shares.min())
-    worst = Change("worst group", gain, (_least_gain(new, old), -_least_gain(old, new)))
-    (overall,) = _changes(*both(Groups.everyone(len(before)).weighted_by(weights)))
+    groups = groups.usable()
+    old, new = (Estimate(groups, groups.credit(h), subjects) for h in (before, after))
+    gain, every = float(new.shares.min() - old.shares.min()), np.arange(len(groups))
+    interval = _least_gain(new, old), -_least_gain(old, new)
+    worst = Change("worst group", gain, agreeing(interval, new.lowest(every), old.lowest(every)))
+    (overall,) = changes(before, after, Groups.everyone(len(before)).weighted_by(weights), subjects)
     return Comparison(worst, overall, _changes(old, new))
+
+
+def changes(before: Mask, after: Mask, groups: Groups, subjects: Ints | None) -> tuple[Change, ...]:
+    """Each group's change alone."""
+    if not len(groups):
+        return ()
+    return _changes(*(Estimate(groups, groups.credit(hits), subjects) for hits in (before, after)))
 
 
 def _changes(old: Estimate, new: Estimate) -> tuple[Change, ...]:
     spreads = np.maximum(np.sqrt(old.variances * new.variances), 1e-20)
     correlation = old.influence.multiply(new.influence).sum(axis=1) / spreads
+    sides = [np.transpose(each.bounds()).tolist() for each in (new, old)]
 
     def intervals(tail: float) -> Iterator[Interval]:
         lows = difference_lower_bound(new.counts, old.counts, correlation, tail)
         highs = -difference_lower_bound(old.counts, new.counts, correlation, tail)
-        return zip(lows.tolist(), highs.tolist(), strict=True)
+        return map(agreeing, zip(lows.tolist(), highs.tolist(), strict=True), *sides)
 
     names, differences = [key.name for key in old.groups.keys], (new.shares - old.shares).tolist()
-    return tuple(map(Change, names, differences, intervals(TAIL), intervals(TAIL / len(names))))
+    both, sizes = (intervals(TAIL), intervals(TAIL / len(names))), map(int, old.groups.sizes)
+    return tuple(map(Change, names, differences, *both, sizes))
 
 
 def _least_gain(model: Estimate, rival: Estimate) -> float:

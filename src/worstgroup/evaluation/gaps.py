@@ -17,6 +17,7 @@ from worstgroup.evaluation.intervals import (
     TAIL,
     Estimate,
     Interval,
+    agreeing,
     difference_lower_bound,
     effective_sizes,
     exact_bounds,
@@ -150,17 +151,18 @@ def _filled(gaps: list[Gap], hits: Floats, sizes: Floats, reference: int) -> Ite
     is_known, sizes = sizes > 0, np.where(sizes > 0, sizes, 1)
     own, other, apart = (hits, sizes), (hits[reference], sizes[reference]), np.zeros(1)
     figures, (lows, highs) = (hits / sizes).tolist(), exact_bounds(hits, sizes)
+    bounds = list(zip(lows.tolist(), highs.tolist(), strict=True))
     least = difference_lower_bound(own, other, apart, TAIL).tolist()
     most = (-difference_lower_bound(other, own, apart, TAIL)).tolist()
     under, over = (ratio_lower_bound(a, b, TAIL).tolist() for a, b in ((own, other), (other, own)))
     for j, gap in enumerate(gaps):
         if is_known[j]:
-            gap = replace(gap, figure=figures[j], interval=(float(lows[j]), float(highs[j])))
+            gap = replace(gap, figure=figures[j], interval=bounds[j])
         if is_known[j] and is_known[reference] and j != reference:
             gap = replace(
                 gap,
                 difference=figures[j] - figures[reference],
-                difference_interval=(least[j], most[j]),
+                difference_interval=agreeing((least[j], most[j]), bounds[j], bounds[reference]),
                 ratio=figures[j] / figures[reference] if figures[reference] else None,
                 ratio_interval=(under[j], 1 / over[j] if over[j] > 1e-9 else None),
             )

@@ -219,3 +219,12 @@ def wilson(correct: Floats, sizes: Floats, z: float) -> tuple[Floats, Floats, Fl
     centre = (correct + z**2 / 2) / (sizes + z**2)
     half = z * np.sqrt(correct * (1 - share) + z**2 / 4) / (sizes + z**2)
     return share, centre - half, centre + half
+
+
+def agreeing(change: Interval, new: Interval, old: Interval) -> Interval:
+    """A difference's interval, widened until it claims no more than those of its two sides.
+
+    Those are exact and it is approximate, so on a few rows it could seem to contradict them.
+    """
+    moves = new[0] - old[0], new[1] - old[1]
+    return float(min(change[0], *moves)), float(max(change[1], *moves))

@@ -214,7 +214,10 @@ def _detection(
         for codes, counts in (
             (labels, each),
             (labels, each * correct),
-            (predicted, each * ~correct),
+            # Of two classes, an invalid answer is the wrong one. Of more, it is none.
+            (1 - labels, each * ~correct)
+            if scores.n_classes == 2
+            else (np.maximum(predicted, 0), each * ~correct * (predicted >= 0)),
         )
     )
     present, size = np.flatnonzero(actual), actual.sum()

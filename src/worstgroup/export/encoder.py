@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from worstgroup.core.correction import Head
 from worstgroup.core.types import Value
-from worstgroup.export.files import RECEIPT, writing_model_folder
+from worstgroup.export.files import writing_export
 from worstgroup.models.networks import standalone
 from worstgroup.models.networks.checkpoint import quiet
 from worstgroup.models.networks.collate import Images, Texts
@@ -26,6 +26,8 @@ def write_encoder(
     classes: Sequence[Value],
     path: Path,
     about: dict[str, Any],
+    *,
+    overwrite: bool,
 ) -> None:
     place = len(encoder.steps)
     layers = {name: tensor.detach() for name, tensor in encoder.layers.items()} | {
@@ -40,7 +42,7 @@ def write_encoder(
         "steps": [*encoder.steps, "linear"],
         "texts": texts if isinstance(collate, Texts) else None,
     }
-    with writing_model_folder(path, RECEIPT, about) as folder, quiet():
+    with writing_export(path, about, overwrite=overwrite) as folder, quiet():
         encoder.network.save_pretrained(folder, variant=standalone.VARIANT)
         collate.processor.save_pretrained(folder)
         save_file(layers, folder / standalone.LAYERS)

@@ -1,4 +1,4 @@
-"""Write each format, in place of nothing but an earlier export."""
+"""Write each format, in place of nothing but the same export."""
 
 import json
 import pickle
@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, warn
-from worstgroup.core.types import Value
+from worstgroup.core.types import Floats, Value
 from worstgroup.data.io import files
 
 if TYPE_CHECKING:
@@ -26,7 +25,6 @@ RECEIPT = "worstgroup.json"
 _OPSET, _IR_VERSION = 17, 8
 ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2
 _PRODUCER = "worstgroup"
-_SIGNATURE = b"\nexported by worstgroup\n"  # loading ignores what follows the pickle
 _SQL_SIGNATURE = b"-- Exported by worstgroup."
 
 
@@ -52,9 +50,22 @@ def writing_model_folder(path: Path, receipt: str, about: dict[str, Any]) -> Ite
         files.write_receipt(folder / receipt, about)
 
 
-def write_pretrained(model: Any, processor: Any, path: Path, about: dict[str, Any]) -> None:
-    """A transformers classifier with its tokenizer or image processor."""
+@contextmanager
+def writing_export(path: Path, about: dict[str, Any], *, overwrite: bool) -> Iterator[Path]:
+    """A model's folder, which replaces an earlier export only if no file would change."""
+    earlier = files.read_receipt(files.surviving(path) / RECEIPT).get("files", [])
     with writing_model_folder(path, RECEIPT, about) as folder:
+        yield folder
+        kept = files.digests(files.surviving(path), set(earlier) - {RECEIPT})
+        if not overwrite and files.digests(folder, kept) != kept:
+            raise files.other_output(path, "another export")
+
+
+def write_pretrained(
+    model: Any, processor: Any, path: Path, about: dict[str, Any], *, overwrite: bool
+) -> None:
+    """A transformers classifier with its tokenizer or image processor."""
+    with writing_export(path, about, overwrite=overwrite) as folder:
         model.save_pretrained(folder)
         if processor is not None:
             processor.save_pretrained(folder)
@@ -66,7 +77,6 @@ def write_pretrained(model: Any, processor: Any, path: Path, about: dict[str, An
 
 
 def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
-    """A scikit-learn model as a pickle that can be known again without loading it."""
     try:
         content = pickle.dumps(model)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -74,33 +84,27 @@ def write_pickle(model: Any, path: Path, *, overwrite: bool) -> None:
             f"The model cannot be pickled: {error}. Call merge_into, and save the copy as you "
             "saved the original."
         ) from error
-    # The first release signed nothing, so its file must be our wrapper or the same model.
-    signed = content + _SIGNATURE
-    _write(path, signed, lambda old: _is_signed(old) or files.holds(old, content), overwrite)
+    _write(path, content, overwrite)
 
 
 def write_safetensors(head: Head, classes: Sequence[Value], path: Path, *, overwrite: bool) -> None:
     """The same layout as a feature store's head."""
     arrays = {name: np.ascontiguousarray(a, np.float32) for name, a in head._asdict().items()}
-    metadata = {"classes": json.dumps(list(classes))}
-
-    def is_ours(path: Path) -> bool:
-        # The first release named no producer, so its file gives way only to the same head.
-        return _producer(path) == _PRODUCER or files.holds(path, save(arrays, metadata))
-
-    _write(path, save(arrays, metadata | {"producer": _PRODUCER}), is_ours, overwrite)
+    _write(path, save(arrays, {"classes": json.dumps(list(classes))}), overwrite)
 
 
 def write_onnx(
     head: Head,
     classes: Sequence[Value],
     path: Path,
+    offsets: Floats | None = None,
     base_scale: float | None = None,
     *,
     overwrite: bool,
 ) -> None:
     """From `features` to `logits`, `probabilities` and `label`.
 
+    `offsets` move the first two, so that they decide at the user's threshold.
     With `base_scale`, a second input `base_logits` is multiplied by it and added.
     """
     import onnx
@@ -110,21 +114,23 @@ def write_onnx(
     constants = {
         "weight": head.weight.astype(np.float32),
         "bias": head.bias.astype(np.float32),
+        "offsets": np.asarray(np.zeros(n_classes) if offsets is None else offsets, np.float32),
         "classes": class_array(classes),
     }
     inputs = {"features": width}
     if base_scale is None:
-        nodes = [helper.make_node("Gemm", ["features", "weight", "bias"], ["logits"], transB=1)]
+        nodes = [helper.make_node("Gemm", ["features", "weight", "bias"], ["deciding"], transB=1)]
     else:
         inputs["base_logits"], constants["scale"] = n_classes, np.array(base_scale, np.float32)
         nodes = [
             helper.make_node("Gemm", ["features", "weight", "bias"], ["change"], transB=1),
             helper.make_node("Mul", ["base_logits", "scale"], ["scaled"]),
-            helper.make_node("Add", ["scaled", "change"], ["logits"]),
+            helper.make_node("Add", ["scaled", "change"], ["deciding"]),
         ]
     nodes += [
+        helper.make_node("Add", ["deciding", "offsets"], ["logits"]),
         helper.make_node("Softmax", ["logits"], ["probabilities"], axis=1),
-        helper.make_node("ArgMax", ["logits"], ["code"], axis=1, keepdims=0),
+        helper.make_node("ArgMax", ["deciding"], ["code"], axis=1, keepdims=0),
         helper.make_node("Gather", ["classes", "code"], ["label"]),
     ]
     tensors = {name: numpy_helper.from_array(array, name) for name, array in constants.items()}
@@ -166,42 +172,14 @@ def write_graph(
     )
     helper.set_model_props(model, {"classes": json.dumps(list(classes))})
     onnx.checker.check_model(model)
-    _write(path, model.SerializeToString(), _is_exported_onnx, overwrite)
+    _write(path, model.SerializeToString(), overwrite)
 
 
 def write_sql(expression: str, path: Path, *, overwrite: bool) -> None:
-    _write(path, _SQL_SIGNATURE + b"\n" + expression.encode(), _is_exported_sql, overwrite)
+    _write(path, _SQL_SIGNATURE + b"\n" + expression.encode(), overwrite)
 
 
-def _write(path: Path, content: bytes, is_ours: files.IsOurs, overwrite: bool) -> None:
-    files.require_own_file(path, is_ours, overwrite=overwrite)
+def _write(path: Path, content: bytes, overwrite: bool) -> None:
+    files.require_own_file(path, lambda old: files.holds(old, content), overwrite=overwrite)
     with files.writing_file(path) as new:
         new.write_bytes(content)
-
-
-def _is_signed(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - len(_SIGNATURE), 0))
-        if file.read() == _SIGNATURE:
-            return True
-        file.seek(0)
-        return b"worstgroup.export.wrapper" in file.read(64)
-
-
-def _producer(path: Path) -> object:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            return (file.metadata() or {}).get("producer")
-    except SafetensorError:
-        return None
-
-
-def _is_exported_sql(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_SQL_SIGNATURE)) == _SQL_SIGNATURE
-
-
-def _is_exported_onnx(path: Path) -> bool:
-    """Protobuf writes fields in order: the IR version, then the producer's name."""
-    with path.open("rb") as file:
-        return _PRODUCER.encode() in file.read(16)

@@ -170,7 +170,7 @@ def _score(spec: BaseSpec, scale: float, terms: Sequence[Term]) -> Score:
             "as an SVC's votes do on a few rows, the export may differ from the repair."
         )
     lead = spec.typical_lead
-    reach = LARGEST if lead is None else max(scores.MASKED_GAP, scores.MASKED_LEADS * lead)
+    reach = min(scores.masked_gap(lead, spec.floor_gap), LARGEST)
     return Score(names, is_probability, meaning, scale, reach, max(-FLOOR, 4 * (lead or 0)))
 
 

@@ -1,7 +1,7 @@
 """Merge a correction into a model's last layer, in that layer's own class order and shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,7 +10,9 @@ from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.inputs import as_head, loose_key
+from worstgroup.models.base import Threshold
 from worstgroup.models.networks.outputs import held_threshold, with_threshold
+from worstgroup.models.score_profile import Centres
 
 # A stored head may have passed through single precision.
 _TOLERANCE = 1e-6
@@ -38,13 +40,24 @@ class Layer:
         return with_threshold(Head(self.weight, bias), threshold)
 
 
+def at_threshold(correction: Correction, threshold: Threshold | None) -> Correction:
+    """From a correction whose largest logit decides, to one that decides at `threshold`."""
+    if threshold is None:
+        return correction
+    return replace(correction, bias=correction.bias + threshold.offsets)
+
+
 @dataclass(frozen=True)
 class LinearRepair:
-    """A correction, the class of each of its rows, and the head it was made for, if known."""
+    """A correction, the class of each of its rows, and the head it was made for, if known.
+
+    The correction decides at the user's threshold. `centres` can confirm a head that is not known.
+    """
 
     correction: Correction
     classes: tuple[Value, ...]
     head: Head | None
+    centres: Centres | None = None
 
     @property
     def threshold(self) -> float:
@@ -76,12 +89,20 @@ class LinearRepair:
         """The repaired weight and bias, shaped like the layer's."""
         if not self.fits(layer):
             raise self.mismatch()
-        if self.head is None:
+        order, whole = self.order(layer), self.correction
+        if self.head is None and self.centres is not None:
+            if not self.centres.are_given_by(
+                Head(*(part[order.argsort()] for part in layer.head(0)))
+            ):
+                raise InputError(
+                    "This model's last layer does not give the scores that were repaired, from "
+                    "those features. Pass the model that gave them, or repair again with head=."
+                )
+        elif self.head is None:
             warn(
                 "The repair was made from scores, so only the shape of the model's last layer "
                 "could be checked. Make sure that this model gave those features and scores."
             )
-        order, whole = self.order(layer), self.correction
         weight, bias = Correction(whole.weight[order], whole.bias[order], whole.scale).merge(
             layer.head(self.threshold)
         )

@@ -10,6 +10,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats
 from worstgroup.export.files import ML_DOMAIN, class_array
 from worstgroup.export.formula import (
     FLOOR,
@@ -60,8 +61,11 @@ class _Builder:
         return name
 
 
-def graph_of(formula: Formula) -> GraphProto:
-    """To `logits`, `probabilities` and `label`. The formula must read a column or a score."""
+def graph_of(formula: Formula, offsets: Floats | None = None) -> GraphProto:
+    """To `logits`, `probabilities` and `label`. The formula must read a column or a score.
+
+    `offsets` move the first two, so that they decide at the user's threshold.
+    """
     score, count = formula.score, len(formula.classes)
     columns = [term.name for term in formula.terms] + [*(score.names if score else ())]
     logits, chances, label = (unused_name(n, columns) for n in ("logits", "probabilities", "label"))
@@ -72,11 +76,11 @@ def graph_of(formula: Formula) -> GraphProto:
         total = node("Add", total, part)
     if score is not None:
         total = node("Add", total, node("Mul", _base_logits(node, score), float(score.scale)))
-    node("Identity", total, output=logits)
+    node("Add", total, np.zeros(count) if offsets is None else offsets, output=logits)
     node("Softmax", logits, axis=1, output=chances)
     # A graph has no NULL. A place beyond the classes makes it fail, as `predict` does.
     is_sound = node("LessOrEqual", node("Abs", node("ReduceSum", logits, [1], keepdims=0)), LARGEST)
-    place = node("Where", is_sound, node("ArgMax", logits, axis=1, keepdims=0), count)
+    place = node("Where", is_sound, node("ArgMax", total, axis=1, keepdims=0), count)
     node("Gather", classes, place, output=label, name=_REFUSAL)
     outputs = [
         helper.make_tensor_value_info(logits, TensorProto.DOUBLE, ["rows", count]),

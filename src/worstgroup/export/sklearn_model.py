@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neural_network import MLPClassifier
 
+from worstgroup.core.columns import find_values
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
+from worstgroup.core.types import Value
 from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
+from worstgroup.models.base import Threshold
 from worstgroup.models.estimators import unwrap
 
 
@@ -42,6 +47,20 @@ def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) ->
     else:
         final.coef_, final.intercept_ = weight.reshape(final.coef_.shape), bias
     return True
+
+
+def with_own_threshold(model: Any, threshold: Threshold, classes: Sequence[Value]) -> Any:
+    """The model, with a `predict` that decides at the user's threshold."""
+    (place,) = find_values([classes[threshold.positive]], np.asarray(model.classes_).tolist())
+    method, value = "decision_function", (2 * threshold.positive - 1) * threshold.margin
+    if threshold.is_probability and hasattr(model, "predict_proba"):
+        method, value = "predict_proba", threshold.value
+    return FixedThresholdClassifier(
+        FrozenEstimator(model),
+        threshold=value,
+        pos_label=model.classes_[place],
+        response_method=method,
+    )
 
 
 def _last_layer(final: Any) -> Layer | None:

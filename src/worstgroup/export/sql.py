@@ -171,8 +171,12 @@ def _column(name: str) -> str:
 
 
 def _text(text: str) -> str:
-    """A NUL would end the statement. The way around that is SQLite's; others refuse it."""
-    return "'" + text.replace("'", "''").replace("\0", "' || char(0) || '") + "'"
+    """A NUL would end the statement. The way around that is SQLite's; others refuse it.
+
+    No backslash stands before a quote, so the text ends in the same place where it is an escape.
+    """
+    quoted = text.replace("'", "''").replace("\\", "' || SUBSTR('\\ ', 1, 1) || '")
+    return "'" + quoted.replace("\0", "' || char(0) || '") + "'"
 
 
 def _number(value: float) -> str:

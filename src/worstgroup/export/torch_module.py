@@ -60,6 +60,11 @@ def merge_pretrained(
     config = model.config
     names = [name for _, name in sorted((config.id2label or {}).items())]
     is_new = bool(feeds) and repair.head is not None and not any(_places(repair, model, names))
+    if len(names) > 1 and config.problem_type == "multi_label_classification":
+        raise InputError(
+            f"This is a multi-label model, and an export would drop or change its labels "
+            f"{listing(names)}. Export the repair to head or onnx, and serve it beside the model."
+        )
     if is_new and repair.head is not None:
         parts = {name: _as_it_is(model.get_submodule(name)) for name in feeds}
         place, head = _Place(parts, _mean_of(parts, None)), repair.correction.merge(repair.head)

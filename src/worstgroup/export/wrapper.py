@@ -84,7 +84,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> Floats:
-        """The repaired probabilities.
+        """The repaired probabilities, to be read at the threshold that the repair was given.
 
         Parameters
         ----------
@@ -107,9 +107,11 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> model.predict_proba(X).shape
         (200, 2)
         """
-        if logits is None and self.scored_by is not None:
-            logits = self._scores(X)[:, self.score_order]
-        return np.asarray(self.repair.predict_proba(X, logits))
+        probabilities, threshold = self._deciding(X, logits), self.repair._base.spec.threshold
+        if threshold is None or not threshold.is_probability:
+            return probabilities
+        moved = probabilities * np.exp(threshold.offsets)
+        return np.asarray(moved / moved.sum(axis=1, keepdims=True))
 
     def predict(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> NDArray[Any]:
         """The repaired decisions.
@@ -135,13 +137,19 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> model.predict(X).shape
         (200,)
         """
-        return np.asarray(self.classes_[self.predict_proba(X, logits).argmax(axis=1)])
+        return np.asarray(self.classes_[self._deciding(X, logits).argmax(axis=1)])
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     def __sklearn_clone__(self) -> Self:
         return self
+
+    def _deciding(self, X: Any, logits: Any) -> Floats:
+        """The probabilities whose largest decides."""
+        if logits is None and self.scored_by is not None:
+            logits = self._scores(X)[:, self.score_order]
+        return np.asarray(self.repair.predict_proba(X, logits))
 
     def _scores(self, X: Any) -> Floats:
         model: Any = self.scored_by

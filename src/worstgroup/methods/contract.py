@@ -116,7 +116,7 @@ class Job:
         Takes a step's name, the units done and the units in all.
     stream : callable, optional
         When `rows` are a sample, it reaches the rest. It takes whether to include the 'val' rows,
-        and returns a stream over blocks of rows, and their number in each class.
+        and returns a stream over blocks of rows, and their total weight in each class.
 
     Examples
     --------
@@ -127,7 +127,7 @@ class Job:
     rows: Rows
     rng: np.random.Generator
     progress: Progress = no_progress
-    stream: Callable[[bool], tuple[RowStream, Ints]] | None = None
+    stream: Callable[[bool], tuple[RowStream, Floats]] | None = None
 
 
 @dataclass(frozen=True)
@@ -206,6 +206,9 @@ class Search:
         Whether the final fit reads all held-out rows, and not just their sample.
     notes : tuple of str, optional
         What the user should know if one of these candidates is chosen.
+    yields_to_shift : bool, default False
+        Whether a threshold shift that does as well on the user's groups is preferred even when
+        the limit on cost is lifted. Under that limit, it always is.
 
     Examples
     --------
@@ -226,6 +229,7 @@ class Search:
     declined: str | None = None
     streams: bool = False
     notes: tuple[str, ...] = ()
+    yields_to_shift: bool = False
 
 
 @dataclass(frozen=True)
@@ -235,6 +239,7 @@ class Scorer:
     `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
     features and labels, so that test rows can be shown by it too. With `takes_last`, the method
     vouches for every candidate, and the choice is the last that is within the goal's limits.
+    If that one costs too much, `objective` ranks its milder versions by their margins.
     """
 
     name: str
@@ -243,6 +248,7 @@ class Scorer:
     smooth: bool = False
     takes_last: bool = False
     inferred: tuple[Callable[[Floats, Ints], Mask], ...] = ()
+    objective: Callable[[Floats], Floats] | None = None
 
     def score(self, margins: Floats) -> Floats:
         """What ranks the candidates: (..., rows) to (...)."""

@@ -21,7 +21,7 @@ class FromWeights(Method):
     ----------
     weights : callable
         Takes the held-out `Rows`, and returns one weight of at least 0 a row. Only their ratios
-        matter. It sees the attributes that the repair is given.
+        matter. Any sample weights multiply them. It sees the attributes that the repair is given.
     name : str, default 'FromWeights'
         What results and comparisons call the method.
 
@@ -59,4 +59,4 @@ class FromWeights(Method):
             f"The weights of {self.name} must be finite, at least 0, and not all 0.",
         )
         fits = CrossFit.of(HeadSpace.of(rows), rows.groups.covering(rows.class_groups), job.rng)
-        return fits.search(weights / weights.max())
+        return fits.search(weights / weights.max() * rows.shares / rows.shares.max())

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from worstgroup.core.correction import Head
@@ -24,6 +25,8 @@ from worstgroup.data.validation.inputs import (
     take_rows,
 )
 from worstgroup.data.validation.vectors import lone_vectors, stacked
+from worstgroup.models.probe import Probe
+from worstgroup.models.score_profile import Centres, ScoreRange
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -32,7 +35,7 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "logistic": special.expit,
     "identity": lambda values: values,
 }
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS, _CHECKED_ROWS = 1 << 22, 2000
 _SPARSE_CELLS = 256  # what a wide sparse row is taken to cost
 
 
@@ -64,6 +67,28 @@ class OwnRule:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """The user's own: a score of `value` or more gives the class at the place `positive`."""
+
+    value: float
+    positive: int
+    is_probability: bool
+
+    @property
+    def margin(self) -> float:
+        """The second class's logit less the first's, at the threshold."""
+        logits = to_logits(
+            np.array([[self.value]]), "probabilities" if self.is_probability else "logits"
+        )
+        return (2 * self.positive - 1) * float(np.diff(logits)[0, 0])
+
+    @property
+    def offsets(self) -> Floats:
+        """Added to logits whose largest decides, these move the decision to the threshold."""
+        return np.array([-self.margin / 2, self.margin / 2])
+
+
+@dataclass(frozen=True)
 class BaseSpec:
     """The part of a base model that JSON holds.
 
@@ -88,6 +113,15 @@ class BaseSpec:
     network: Network | None = None  # what made the features, if `embed` did
     # The column whose vectors were the features.
     vector_column: str | None = None
+    floor_gap: float | None = None  # a logit that trails by more is at an API's floor
+    threshold: Threshold | None = None
+    # How the model is known again: an estimator by the first, and scores by the others.
+    probe: Probe | None = None
+    score_range: ScoreRange | None = None
+    centres: Centres | None = None
+
+    def logits_of(self, scores: Floats) -> Floats:
+        return to_logits(scores, self.score_kind or "logits", self.typical_lead, self.floor_gap)
 
 
 @dataclass(frozen=True)
@@ -116,9 +150,7 @@ class BaseModel:
         for layer in self.hidden:
             features = ACTIVATIONS[self.spec.activation](_through(layer, features))
         if inputs.scores is not None:
-            logits = to_logits(
-                inputs.scores, self.spec.score_kind or "logits", self.spec.typical_lead
-            )
+            logits = self.spec.logits_of(inputs.scores)
         elif self.head is not None:
             logits = _through(self.head, features)
         elif self.estimator is not None:
@@ -132,15 +164,37 @@ class BaseModel:
             )
         return features, logits
 
+    def require_same_model(self, scores: Floats | None = None) -> None:
+        """Refuses an estimator that is not the one that was repaired, or another model's scores."""
+        spec, estimator = self.spec, self.estimator
+        if spec.probe is not None and estimator is not None:
+            score = self.raw_scores if spec.probe.is_raw else estimator.logits
+            if not spec.probe.matches(score):
+                raise InputError(
+                    "This model gives other scores than the one that was repaired, so it was "
+                    "retrained or is another. A repair holds for one model: pass that one, or "
+                    "repair this one."
+                )
+        if spec.score_range is not None and scores is not None:
+            some = scores[:: len(scores) // _CHECKED_ROWS + 1]
+            if (logits := spec.logits_of(some)).shape[1] == len(spec.classes):
+                is_probability = spec.score_kind == "probabilities"
+                spec.score_range.require_like(some, logits, takes_probabilities=is_probability)
+
+    def raw_scores(self, data: Any) -> Floats:
+        """The estimator's logits on its raw input."""
+        assert self.estimator is not None
+        return self.estimator.logits(self.estimator.transform(data))
+
     def features_of(self, inputs: Inputs, row: int) -> Floats:
         return self.read(inputs.take(np.array([row])))[0]
 
     def map_blocks(
         self,
-        function: Callable[[Floats, Floats, Ints], Result],
+        function: Callable[[Floats, Floats, Any], Result],
         inputs: Inputs,
         rows: Ints,
-        labels: Ints | None = None,
+        labels: NDArray[Any] | None = None,
         executor: Executor | None = None,
     ) -> Iterator[Result]:
         """`function(features, logits, labels)` on a few rows at a time, in order.

@@ -19,6 +19,7 @@ _SCORE_WORDS = frozenset(
 )
 _NEGATIONS = frozenset({"not", "non", "no"})
 _YES_OR_NO = frozenset({"yes", "no", "y", "n", "t", "f"})
+_CLEAR_SWAP = 0.25  # in the sum of two recalls
 _SOME_STRAYS, _MANY_STRAYS = 0.05, 0.2
 
 
@@ -95,7 +96,10 @@ def is_plain_code(value: Value) -> bool:
 
 
 def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[Value, ...]:
-    """The labels' classes and any that are only predicted, unless the two are coded differently."""
+    """The labels' classes, unless the predictions are coded differently.
+
+    Labels of one class alone are joined by the commonest other prediction.
+    """
     spelled = {loose_key(value) for value in labels.values}
     is_extra = np.array([loose_key(value) not in spelled for value in predicted.values])
     extra = [value for value, flag in zip(predicted.values, is_extra, strict=True) if flag]
@@ -126,11 +130,15 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
             f"{strays:.0%} of the predictions are {listing(extra)}, which no label is, and count "
             "as wrong. If the predictions are scores or tiers, give their threshold= (--threshold)."
         )
-    return (*labels.values, *extra)
+    commonest = extra[int(predicted.counts()[is_extra].argmax())]
+    return labels.values if len(labels.values) > 1 else (*labels.values, commonest)
 
 
-def class_order_warning(labels: Column, predicted: Ints) -> str | None:
-    """Says so when another order of the score columns would explain the labels far better."""
+def require_class_order(labels: Column, predicted: Ints) -> None:
+    """Refuses an assumed order of the score columns, if another explains the labels far better."""
+    if not labels.known.any():
+        return
+    labels, predicted = Column(labels.values, labels.codes[labels.known]), predicted[labels.known]
     sizes = np.maximum(labels.counts(), 1)
     recall = sparse.csr_array(
         (1 / sizes[labels.codes], (labels.codes, predicted)), shape=(len(sizes), len(sizes))
@@ -139,10 +147,10 @@ def class_order_warning(labels: Column, predicted: Ints) -> str | None:
     cost = recall.diagonal() + 1.5 / np.sqrt(sizes)
     pairs = (recall + recall.T).tocoo()
     gains = pairs.data - cost[pairs.row] - cost[pairs.col]
-    if gains[best := gains.argmax()] < 0.1:
-        return None
+    if gains[best := gains.argmax()] < _CLEAR_SWAP:
+        return
     first, second = (labels.values[code] for code in sorted([pairs.row[best], pairs.col[best]]))
-    return (
+    raise InputError(
         f"The model would do far better if the classes {first!r} and {second!r} were swapped, so "
         f"the score columns may be in another order than {listing(labels.values)}. State their "
         "order with classes=[...] or --classes, or a single score's class with positive=."

@@ -38,6 +38,7 @@ from worstgroup.models.decisions import (
     require_agreement,
     scores_of,
 )
+from worstgroup.models.probe import Probe
 
 # Below this many rows a network has too little to learn from, and to stop early on.
 _NETWORK_ROWS = 2000
@@ -69,8 +70,12 @@ def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> Ba
             usual = OwnRule("predict_proba" if gives_probabilities(final) else "decision_function")
             spec = replace(spec, raw_source=(rule or usual).source)
         base = BaseModel(spec, estimator=wrap_estimator(model, rule))
+    rows = BaseModel(replace(spec, needs_estimator=False)).transform(sample)
+    if base.spec.needs_estimator and base.estimator is not None:
+        probe = Probe.of(rows, base.raw_scores, is_raw=True)
+        probe = probe or Probe.of(transformed, base.estimator.logits, is_raw=False)
+        base = replace(base, spec=replace(base.spec, probe=probe))
     if own_decisions and model is not final:
-        rows = replace(base, spec=replace(spec, needs_estimator=False)).transform(sample)
         first = [step for step in transformers[:1] if isinstance(step, AsPandas)]
         whole = decisions(model, _transform(first, reads_by_position(model), rows))
         require_agreement(whole == decisions(final, transformed), model, allowed=0)
@@ -84,6 +89,13 @@ def wrap_estimator(model: Any, rule: OwnRule | None = None) -> Estimator:
     return Estimator(transform, logits)
 
 
+def hides_a_pipeline(model: Any) -> bool:
+    """Whether its last step wraps a Pipeline, which may drop any column unseen."""
+    parameters: dict[str, Any] = getattr(unwrap(model)[1], "get_params", dict)()
+    parts = (unwrap(each)[0] for each in parameters.values())
+    return any(parts)
+
+
 def gives_probabilities(model: Any) -> bool:
     return hasattr(_steps(model)[1], "predict_proba")
 
@@ -94,7 +106,7 @@ def reads_by_position(model: Any) -> bool:
 
 
 def fit_base_model(
-    data: Any, labels: Column, encoder: TableEncoder | None, seed: int
+    data: Any, labels: Column, encoder: TableEncoder | None, seed: int, weights: Floats | None
 ) -> tuple[BaseModel, str]:
     """A small network for a large table, and logistic regression otherwise. Also names it."""
     missing = [value for value, n in zip(labels.values, labels.counts(), strict=True) if n == 0]
@@ -115,7 +127,7 @@ def fit_base_model(
     else:
         name, model = "a logistic regression", LogisticRegression(max_iter=300)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(features, labels.codes)
+        model.fit(features, labels.codes, None if weights is None else weights / weights.mean())
     fitted = _own_layers(model, BaseSpec(labels.values, encoder=encoder), None)
     assert fitted is not None
     return fitted, name

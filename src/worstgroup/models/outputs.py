@@ -5,38 +5,54 @@ from typing import Any
 
 import numpy as np
 
-from worstgroup.core.columns import Column, find_values
-from worstgroup.core.errors import InputError, warn
-from worstgroup.core.types import Ints, Value
+from worstgroup.core.columns import UNKNOWN, Column, find_values
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.data.validation.inputs import (
     as_array,
     as_column,
     as_labels,
+    count_rows,
     loose_key,
     match_classes,
     take_rows,
+    whole_numbers,
 )
+from worstgroup.evaluation.alerts import DecisionRule
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.models.classes import (
-    class_order_warning,
     classes_named_by,
     predicted_classes,
+    require_class_order,
     score_names,
     stated_classes,
 )
-from worstgroup.models.reading import Stated, positive_class, read_scores
+from worstgroup.models.reading import Stated, decision_rule, positive_class, read_scores
 from worstgroup.models.scores import as_scores
+
+_LONGEST_ANSWER = 30
 
 
 @dataclass(frozen=True)
 class Output:
-    """`labels` has all rows, and the rest only those asked for. Codes are the model's."""
+    """`labels` has all rows, and the rest only those asked for. Codes are the model's.
+
+    A prediction that is none of its classes has the code -1.
+    """
 
     labels: Column
     predicted: Ints
     scores: Scores | None = None
     notes: tuple[str, ...] = ()
     positive: int = 1
+    rule: DecisionRule | None = None
+
+    def among(self, kept: Mask) -> "Output":
+        """For some of the rows that were asked for."""
+        if kept.all():
+            return self
+        scores = self.scores and replace(self.scores, values=self.scores.values[kept])
+        return replace(self, predicted=self.predicted[kept], scores=scores)
 
 
 def read_output(
@@ -63,17 +79,71 @@ def read_output(
     values = as_scores(scores, name)
     reading = read_scores(labels, values, source, stated, decides=decides)
     truth = match_classes(labels, reading.classes)
+    notes = [reading.describe(decides=decides)]
     if decides:
         predicted = reading.decide(values)
-        if swap := class_order_warning(Column(truth.values, truth.codes[rows]), predicted):
-            warn(swap)
+        if stated.classes is None and stated.positive is None:
+            require_class_order(Column(truth.values, truth.codes[rows]), predicted)
     else:
         given = as_labels(predictions, f"{prefix}predictions")
-        predicted = match_classes(given, reading.classes, "predictions").codes
-    notes = (reading.describe(decides=decides),)
-    return Output(
-        truth, predicted, Scores(values, reading.kind, reading.positive), notes, reading.positive
-    )
+        predicted_classes(truth, given, rows)
+        predicted = _answers(given, reading.classes, notes)
+    found = Scores(values, reading.kind, reading.positive)
+    rule = decision_rule(reading.classes, reading.positive, stated, has_threshold=decides)
+    return Output(truth, predicted, found, tuple(notes), reading.positive, rule)
+
+
+def has_output(rows: Ints, *outputs: Any) -> Mask:
+    """Whether each of `rows` has every one of some predictions or scores."""
+    is_given = np.ones(len(rows), dtype=bool)
+    for output in (each for each in outputs if each is not None and len(rows)):
+        cells = as_array(take_rows(output, rows), "predictions").reshape(len(rows), -1)
+        is_given &= as_column(cells[:, 0], "predictions").known
+    return is_given
+
+
+def classes_of_decisions(predictions: Any, scores: Any, stated: Stated) -> Column:
+    """Blank labels with two classes, for an audit that has decisions alone."""
+    given = scores if predictions is None else predictions
+    if given is None:
+        raise InputError("Pass the model's predictions, its scores, or both.")
+    classes: tuple[Value, ...] = (0, 1)
+    blank = Column(classes, np.full(count_rows(given, "predictions"), UNKNOWN))
+    is_cut = stated.kind is not None or stated.threshold is not None
+    if stated.classes is not None:
+        classes = as_labels(stated.classes, "classes").values
+    elif predictions is not None and not is_cut and not _are_scores(predictions, blank):
+        found = whole_numbers(as_column(predictions, "predictions"))
+        classes = found.values
+        if len(classes) > 2 and stated.positive is not None:
+            (place,) = find_values([stated.positive], classes)
+            rest = [j for j in np.argsort(-found.counts()).tolist() if j != place]
+            classes = classes if place < 0 else (classes[rest[0]], classes[place])
+    elif stated.positive is not None and find_values([stated.positive], classes)[0] < 0:
+        classes = (f"not {stated.positive}", stated.positive)
+    if len(classes) != 2:
+        raise InputError(
+            f"With no labels, an audit compares how often each group is given one of two "
+            f"decisions, and these are {listing(classes)}. Name the one that counts as selected "
+            "with positive= (--positive), or both with classes= (--classes)."
+        )
+    return Column(classes, blank.codes)
+
+
+def _answers(given: Column, classes: tuple[Value, ...], notes: list[str]) -> Ints:
+    codes = find_values(given.values, classes)
+    answers = given.recoded(classes, codes).codes
+    if invalid := [value for value, code in zip(given.values, codes, strict=True) if code < 0]:
+        notes.append(
+            f"{np.count_nonzero(answers < 0):,} predictions are no class of the labels, and count "
+            f"as wrong: {listing(invalid, 5) if _are_few_words(invalid) else 'free text'}."
+        )
+    return answers
+
+
+def _are_few_words(values: list[Value]) -> bool:
+    """A language model's unparsed answer may quote its row, which no report should."""
+    return all(len(str(value)) <= _LONGEST_ANSWER for value in values[:5])
 
 
 def read_earlier(
@@ -102,9 +172,8 @@ def read_earlier(
     stated = stated if threshold is None else replace(stated, threshold=threshold)
     try:
         old = read_output(labels, rows, given, None, stated, part)
-        codes = match_classes(
-            Column(old.labels.values, old.predicted), classes, "predictions"
-        ).codes
+        answers = Column(old.labels.values, old.predicted)
+        codes = answers.recoded(classes, find_values(answers.values, classes)).codes
     except InputError as error:
         raise InputError(f"In against, the earlier model: {error}") from error
     scores = old.scores
@@ -127,7 +196,8 @@ def read_earlier(
             top = 1 if scores.kind == "probabilities" else 0
             scores = replace(scores, values=top - scores.values)
     scores = scores and replace(scores, positive=new.positive)
-    return Output(new.labels, codes, scores, old.notes, new.positive)
+    rule = old.rule and new.rule and replace(old.rule, positive=new.rule.positive)
+    return Output(new.labels, codes, scores, old.notes, new.positive, rule)
 
 
 def _cuts_a_probability(scores: Scores) -> bool:
@@ -137,7 +207,10 @@ def _cuts_a_probability(scores: Scores) -> bool:
 def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:
     if np.shape(data)[1:] not in ((), (1,)):
         return False
-    return min(find_values(as_column(data, "against").values, classes), default=-1) >= 0
+    column = as_column(data, "against")
+    is_class = np.array(find_values(column.values, classes), dtype=int) >= 0
+    has_words = any(isinstance(value, str) for value in column.values)  # such as a refusal
+    return bool(is_class.any() and (has_words or is_class.all()))
 
 
 def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stated) -> Output:
@@ -145,8 +218,12 @@ def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stat
         known = stated_classes(labels, stated.classes)
     else:
         known = predicted_classes(labels, predicted, rows)
-    codes = match_classes(predicted, known, "predictions").codes
-    return Output(match_classes(labels, known), codes, positive=positive_class(known, stated))
+    notes: list[str] = []
+    codes, positive = _answers(predicted, known, notes), positive_class(known, stated)
+    if (codes < 0).all():
+        match_classes(predicted, known, "predictions")
+    rule = decision_rule(known, positive, stated, has_threshold=False)
+    return Output(match_classes(labels, known), codes, None, tuple(notes), positive, rule)
 
 
 def _are_scores(predictions: Any, labels: Column) -> bool:

@@ -11,6 +11,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.inputs import as_labels, loose_key
+from worstgroup.evaluation.alerts import DecisionRule
 from worstgroup.models.classes import classes_named_by, is_plain_code, model_classes, score_names
 from worstgroup.models.scores import ScoreKind, are_probabilities, detect_kind
 
@@ -100,6 +101,21 @@ def read_scores(
     if kind == "probabilities" or not is_single:
         require_probability(stated.threshold)
     return Reading(classes, kind, is_single, positive, stated.threshold)
+
+
+def decision_rule(
+    classes: tuple[Value, ...], positive: int, stated: Stated, *, has_threshold: bool
+) -> DecisionRule | None:
+    """As a result tells it. With no threshold given, scores decide at a probability of 0.5."""
+    if len(classes) != 2:
+        return None
+    is_assumed = has_threshold and stated.threshold is None
+    return DecisionRule(
+        classes[positive],
+        0.5 if is_assumed else None if stated.threshold is None else float(stated.threshold),
+        is_positive_assumed=stated.positive is None and not all(map(is_plain_code, classes)),
+        is_threshold_assumed=is_assumed,
+    )
 
 
 def positive_class(classes: tuple[Value, ...], stated: Stated) -> int:

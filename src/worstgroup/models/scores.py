@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from worstgroup.core.errors import InputError, require_choice, warn
+from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import Floats
 from worstgroup.data.validation.inputs import as_numbers
 
@@ -16,10 +16,13 @@ SMALLEST_PROBABILITY = 1e-7
 TAIL_SLOPE = 1e-6
 ROUNDING = 1e-6
 _MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
+_SOME_LIKELY = 0.02
 _FEW_VALUES = 5
 _LARGEST_LOGIT = 1e12
 # A class that trails by this much, and by this many typical leads, was masked, as with -1e9.
 MASKED_GAP, MASKED_LEADS = 1000.0, 300.0
+# So was one at a floor, such as an API's -100: a narrow band of gaps, far beyond all the others.
+_LOWEST_FLOOR, _FLOOR_JUMP, _FLOOR_BAND = 30.0, 2.5, 1.3
 
 _SAY_WHICH = (
     "If they are logits or probabilities, say which with score_kind= (--score-kind). If they are "
@@ -71,14 +74,24 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
             f"Most scores look like probabilities, but they run from {low:.3g} to {high:.3g}. "
             f"Mend any that stand for a blank. {_SAY_WHICH}"
         )
-    if is_single and high <= 0:
-        warn(f"No score is above 0, so as logits they give one class throughout. {_SAY_WHICH}")
-    elif is_single and np.mean((scores >= 0) & (scores <= 1)) > _SUSPICIOUSLY_MANY:
-        warn(f"The scores are read as logits, though most lie in [0, 1]. {_SAY_WHICH}")
+    if is_single and high <= 0 and np.mean(scores > np.log(0.5)) > _SOME_LIKELY:
+        raise InputError(
+            "No score is above 0, and many are near it, so they may be log-probabilities. Pass "
+            f"their exponentials. {_SAY_WHICH}"
+        )
+    if is_single and np.mean((scores >= 0) & (scores <= 1)) > _SUSPICIOUSLY_MANY:
+        raise InputError(
+            f"Most scores lie in [0, 1], but not all, so their kind is unclear. {_SAY_WHICH}"
+        )
     return "logits"
 
 
-def to_logits(scores: Floats, kind: ScoreKind, typical_lead: float | None = None) -> Floats:
+def to_logits(
+    scores: Floats,
+    kind: ScoreKind,
+    typical_lead: float | None = None,
+    floor_gap: float | None = None,
+) -> Floats:
     """Finite logits, rows × classes. With `typical_lead`, a mask acts as minus infinity does."""
     scores = scores.astype(np.float64, copy=False) if scores.shape[1] <= 2 else scores
     if kind == "probabilities":
@@ -88,7 +101,7 @@ def to_logits(scores: Floats, kind: ScoreKind, typical_lead: float | None = None
         floor = float(np.log(SMALLEST_PROBABILITY))
         return np.maximum(logs, floor + TAIL_SLOPE * (logs - floor))
     logits = np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
-    reach = np.inf if typical_lead is None else max(MASKED_GAP, MASKED_LEADS * typical_lead)
+    reach = masked_gap(typical_lead, floor_gap)
     if max(logits.max(), -logits.min()) < min(reach / 2, _LARGEST_LOGIT):
         return logits
     with np.errstate(invalid="ignore", over="ignore"):
@@ -101,14 +114,35 @@ def to_logits(scores: Floats, kind: ScoreKind, typical_lead: float | None = None
     return logits
 
 
-def typical_lead(scores: Floats) -> float:
+def masked_gap(typical_lead: float | None, floor_gap: float | None) -> float:
+    """A class whose logit trails the best by this much is masked."""
+    if typical_lead is None:
+        return np.inf
+    return floor_gap or max(MASKED_GAP, MASKED_LEADS * typical_lead)
+
+
+def floor_gap(scores: Floats) -> float | None:
+    """A gap to the best logit that parts those at a floor from all others, if there is a floor."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        gaps = (
+            np.abs(scores) if scores.shape[1] == 1 else scores.max(axis=1, keepdims=True) - scores
+        )
+    gaps = np.unique(gaps[(gaps > 0) & (gaps < MASKED_GAP)])
+    if not len(gaps):
+        return None
+    start = np.searchsorted(gaps, gaps[-1] / _FLOOR_BAND)
+    is_floor = start and gaps[start] >= max(_LOWEST_FLOOR, _FLOOR_JUMP * gaps[start - 1])
+    return float(gaps[start] + gaps[start - 1]) / 2 if is_floor else None
+
+
+def typical_lead(scores: Floats, floor_gap: float | None = None) -> float:
     """The lower quartile of the best logit's lead. Masks, even on most rows, leave it alone."""
     if scores.shape[1] == 1:
         leads = np.abs(scores[:, 0])
     else:
         second, best = np.partition(scores, -2, axis=1)[:, -2:].astype(np.float64).T
         leads = best - second
-    leads = leads[np.isfinite(leads) & (leads > 0)]
+    leads = leads[(leads < (floor_gap or np.inf)) & (leads > 0)]
     return float(np.quantile(leads, 0.25, method="lower")) if len(leads) else 1.0
 
 

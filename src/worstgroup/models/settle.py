@@ -1,8 +1,7 @@
 """Settle the base model: from scores, a head or an estimator, or by fitting one."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,12 @@ from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.splits import Split, Splitter
-from worstgroup.core.types import Ints, Value
+from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.stores.shards import StoredFeatures
-from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import (
     WIDEST_MADE_DENSE,
-    as_column,
+    as_array,
     as_frame,
     as_head,
     column_names,
@@ -26,20 +24,31 @@ from worstgroup.data.validation.inputs import (
     take_rows,
 )
 from worstgroup.data.validation.vectors import lone_vectors
-from worstgroup.models.base import BaseModel, BaseSpec, Inputs, require_same_width, unpacked
+from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.models.base import (
+    BaseModel,
+    BaseSpec,
+    Inputs,
+    Threshold,
+    require_same_width,
+    unpacked,
+)
 from worstgroup.models.classes import model_classes
+from worstgroup.models.leaks import ColumnRoles, Withheld, ignored_columns
 from worstgroup.models.reading import (
     Reading,
     Stated,
+    decision_rule,
     positive_class,
     read_scores,
     require_probability,
 )
-from worstgroup.models.scores import ScoreKind, to_logits, typical_lead
+from worstgroup.models.score_profile import Centres, ScoreRange
+from worstgroup.models.scores import ScoreKind, floor_gap, typical_lead
 from worstgroup.models.view import shifted
 
 _SAMPLE_ROWS, _COMPARED_ROWS = 50_000, 2000
-_ROWS_A_VALUE = 8
+_AVERAGED_ROWS, _FLOOR_CELLS, _WIDEST_LAYER, _WIDEST_TABLE = 500, 1 << 20, 4096, 512
 _TRAINING_CELLS = 1 << 26
 _TIE = 1e-6  # a score at the threshold is positive, whatever rounding does to it
 _MOST_NEAR_TIES = 0.001
@@ -98,6 +107,8 @@ class Settled:
     split: Split
     notes: tuple[str, ...]
     is_fitted_here: bool
+    rule: DecisionRule | None
+    warnings: tuple[str, ...]
 
 
 def settle_model(
@@ -105,62 +116,113 @@ def settle_model(
     labels: Column,
     split: Split,
     model: ModelArguments,
-    attributes: Mapping[str, Any],
-    audit_names: Collection[str],
+    roles: ColumnRoles,
     rng: np.random.Generator,
     vector_column: str | None = None,
+    weights: Floats | None = None,
 ) -> Settled:
     """Whatever is learnt about the input here is learnt without the test rows."""
     sample, stated, notes = _thinned(split.held_out, _SAMPLE_ROWS), model.stated, []
-    withheld: list[str] = []
-    if not model.reads_attributes and model.head is None and model.model is None:
-        rows = _thinned(sample, _COMPARED_ROWS)
-        withheld = _attribute_columns(inputs.data, attributes, audit_names, rows)
+    withheld = Withheld()
     if inputs.scores is not None:
         scores = inputs.scores[split.held_out]
         reading = read_scores(labels, scores, model.logits, stated)
-        base = _from_scores(inputs, sample, reading, column_names(model.logits), withheld)
+        spec = _of_scores(inputs.scores[sample], reading, column_names(model.logits))
+        roles = replace(roles, labels=match_classes(labels, spec.classes))
+        rows = roles.even_rows(sample)
+        withheld = _withheld(inputs.data, roles, rows, spec.logits_of(inputs.scores[rows]), model)
+        base = _with_features(spec, inputs, sample, withheld.names)
         notes.append(reading.describe())
     else:
         if model.is_missing:
-            base, split, note = _train(inputs, labels, split, withheld, rng)
+            withheld = _withheld(inputs.data, roles, roles.even_rows(sample), None, model)
+            base, split, note = _train(inputs, labels, split, withheld.names, rng, weights)
             notes.append(note)
         else:
             base = _from_model(inputs, labels, sample, model)
+            base, withheld = _without_ignored(base, inputs, roles, sample, model)
         reading = _reading_of(base, model)
         notes += [] if stated.threshold is None else [reading.describe()]
-    cut = None if stated.threshold is None else _cut(reading, base, inputs.take(sample))
-    notes += _column_notes(base.spec, withheld) if as_frame(inputs.data) is not None else []
+    cut, spec = None, base.spec
+    if stated.threshold is not None:
+        is_probability = reading.kind == "probabilities" or not reading.is_single
+        threshold = Threshold(float(stated.threshold), reading.positive, is_probability)
+        cut = _cut(reading, threshold, base, inputs.take(sample))
+        spec = replace(spec, threshold=threshold)
+    notes += _column_notes(spec, withheld) if as_frame(inputs.data) is not None else []
     if isinstance(inputs.data, StoredFeatures):
-        base = replace(base, spec=replace(base.spec, network=inputs.data.network))
+        spec = replace(spec, network=inputs.data.network)
     if vector_column is not None:
-        base = replace(base, spec=replace(base.spec, vector_column=vector_column))
+        spec = replace(spec, vector_column=vector_column)
         notes.append(f"The features are the vectors in {vector_column!r}, and no other column.")
-    return Settled(base, reading, cut, split, tuple(notes), model.is_missing)
+    rule = decision_rule(spec.classes, reading.positive, stated, has_threshold=True)
+    if rule is not None and spec.own_rule is not None and spec.own_rule.cut:
+        rule = replace(rule, threshold=None, is_threshold_assumed=False)
+    base, warnings = replace(base, spec=spec), withheld.warnings(roles)
+    return Settled(base, reading, cut, split, tuple(notes), model.is_missing, rule, warnings)
 
 
-def _from_scores(
-    inputs: Inputs,
-    sample: Ints,
-    reading: Reading,
-    names: tuple[str, ...] | None,
-    withheld: list[str],
-) -> BaseModel:
-    assert inputs.scores is not None
+def _of_scores(scores: Floats, reading: Reading, names: tuple[str, ...] | None) -> BaseSpec:
+    kind: ScoreKind = "probabilities" if reading.kind == "probabilities" else "logits"
+    spec = BaseSpec(reading.classes, score_columns=names, score_kind=kind)
+    some = scores[_thinned(np.arange(len(scores)), _COMPARED_ROWS)]
+    seen = scores if scores.size <= _FLOOR_CELLS else some
+    if reading.kind == "logits" and not (reading.is_single and reading.threshold):
+        floor = floor_gap(seen)
+        spec = replace(spec, typical_lead=typical_lead(some, floor), floor_gap=floor)
+    return replace(spec, score_range=ScoreRange.of(spec.logits_of(seen)))
+
+
+def _with_features(spec: BaseSpec, inputs: Inputs, sample: Ints, withheld: list[str]) -> BaseModel:
     # One column of zeros stands for a table with nothing but the scores.
     is_column = isinstance(inputs.data, np.ndarray) and inputs.data.shape[1:] == (1,)
-    is_table = as_frame(inputs.data) is not None or (is_column and not inputs.data[sample].any())
-    can_be_masked = reading.kind == "logits" and not (reading.is_single and reading.threshold)
-    spec = BaseSpec(
-        reading.classes,
-        score_columns=names,
-        score_kind="probabilities" if reading.kind == "probabilities" else "logits",
-        encoder=TableEncoder.fit(take_rows(inputs.data, sample), withheld) if is_table else None,
-        typical_lead=typical_lead(inputs.scores[_thinned(sample, _COMPARED_ROWS)])
-        if can_be_masked
-        else None,
-    )
-    return BaseModel(spec)
+    if as_frame(inputs.data) is not None or (is_column and not inputs.data[sample].any()):
+        encoder = TableEncoder.fit(take_rows(inputs.data, sample), withheld)
+        return BaseModel(replace(spec, encoder=encoder))
+    features, logits = BaseModel(spec).read(inputs.take(_thinned(sample, _AVERAGED_ROWS)))
+    is_a_layers = not sparse.issparse(features) and features.shape[1] <= _WIDEST_LAYER
+    return BaseModel(replace(spec, centres=Centres.of(features, logits) if is_a_layers else None))
+
+
+def _withheld(
+    data: Any, roles: ColumnRoles, rows: Ints, logits: Floats | None, model: ModelArguments
+) -> Withheld:
+    """A frame's columns can be left out. A matrix that holds the label is refused."""
+    if as_frame(data) is not None:
+        table = take_rows(data, rows)
+        attributes = [] if model.reads_attributes else roles.attribute_columns(table, rows)
+        outcomes = roles.outcome_columns(table, rows, logits)
+        return Withheld(attributes, [name for name in outcomes if name not in attributes])
+    is_narrow = isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] <= _WIDEST_TABLE
+    if logits is not None and is_narrow and (found := roles.label_columns(data[rows], rows)):
+        raise InputError(
+            f"Column {found[0]} of features (counting from 0) is the label, which no new row will "
+            "have. Leave it out."
+        )
+    return Withheld()
+
+
+def _without_ignored(
+    base: BaseModel, inputs: Inputs, roles: ColumnRoles, sample: Ints, model: ModelArguments
+) -> tuple[BaseModel, Withheld]:
+    """An estimator may be handed columns that it drops or never uses. The repair follows it."""
+    if (encoder := base.spec.encoder) is None or base.estimator is None:
+        return base, Withheld()
+    from worstgroup.models.estimators import hides_a_pipeline
+
+    roles = replace(roles, labels=match_classes(roles.labels, base.spec.classes))
+    rows, score = roles.even_rows(sample), base.estimator.logits
+    table = base.transform(take_rows(inputs.data, rows))
+    table = table if as_frame(table) is not None else as_array(table, "features")
+    attributes = roles.attribute_columns(table, rows)
+    suspects = [c.name for c in encoder.columns] if hides_a_pipeline(model.model) else []
+    suspects += attributes + roles.outcome_columns(table, rows, score(table))
+    suspects = [
+        n for n in dict.fromkeys(suspects) if not (model.reads_attributes and n in attributes)
+    ]
+    ignored = ignored_columns(table, suspects, score)
+    spec = replace(base.spec, encoder=encoder.without(ignored))
+    return replace(base, spec=spec), Withheld(ignored=ignored)
 
 
 def _from_model(inputs: Inputs, labels: Column, sample: Ints, model: ModelArguments) -> BaseModel:
@@ -175,7 +237,12 @@ def _from_model(inputs: Inputs, labels: Column, sample: Ints, model: ModelArgume
 
 
 def _train(
-    inputs: Inputs, labels: Column, split: Split, withheld: list[str], rng: np.random.Generator
+    inputs: Inputs,
+    labels: Column,
+    split: Split,
+    withheld: list[str],
+    rng: np.random.Generator,
+    weights: Floats | None,
 ) -> tuple[BaseModel, Split, str]:
     """The model is fitted in memory, so very many rows train it on a sample."""
     from worstgroup.models.estimators import fit_base_model
@@ -197,7 +264,11 @@ def _train(
         split = split._replace(train=split.train[kept])
     train_labels = match_classes(labels.take(split.train), seen.values)
     base, name = fit_base_model(
-        take_rows(inputs.data, split.train), train_labels, encoder, int(rng.integers(2**31))
+        take_rows(inputs.data, split.train),
+        train_labels,
+        encoder,
+        int(rng.integers(2**31)),
+        None if weights is None else weights[split.train],
     )
     note = f"No base model was given, so {name} was fitted on {len(split.train):,} training rows."
     return base, split, note
@@ -221,19 +292,16 @@ def _reading_of(base: BaseModel, model: ModelArguments) -> Reading:
     return Reading(classes, "logits", False, positive, model.threshold)
 
 
-def _cut(reading: Reading, base: BaseModel, sample: Inputs) -> Correction:
-    threshold, sign = np.array([[reading.threshold]], dtype=float), 2 * reading.positive - 1
-    is_own_scale = reading.is_single and reading.kind != "probabilities"
-    at = float(np.diff(to_logits(threshold, "logits" if is_own_scale else "probabilities"))[0, 0])
+def _cut(reading: Reading, threshold: Threshold, base: BaseModel, sample: Inputs) -> Correction:
     scale = 1.0
     if reading.kind == "points":
         # Methods expect logits of an ordinary size, and a credit score's leads are in hundreds.
         leads = np.diff(base.read(sample)[1])
         scale = 2 / (float(np.abs(leads - leads.mean()).mean()) or 1.0)
-    bias = sign * np.array([0.5, -0.5]) * (scale * at - _TIE)
+    bias = np.array([0.5, -0.5]) * (scale * threshold.margin - (2 * reading.positive - 1) * _TIE)
     cut = Correction(np.zeros((2, 0)), bias, scale)
     if sample.scores is not None:
-        logits = to_logits(sample.scores, base.spec.score_kind or "logits", base.spec.typical_lead)
+        logits = base.spec.logits_of(sample.scores)
         differs = shifted(logits, cut).argmax(axis=1) != reading.decide(sample.scores)
         if differs.mean() > _MOST_NEAR_TIES and differs.sum() > 1:
             raise InputError(
@@ -243,42 +311,19 @@ def _cut(reading: Reading, base: BaseModel, sample: Inputs) -> Correction:
     return cut
 
 
-def _attribute_columns(
-    data: Any, attributes: Mapping[str, Any], audit_names: Collection[str], rows: Ints
-) -> list[str]:
-    """The frame's columns that are attributes. The audit's are known by name alone."""
-    if as_frame(data) is None or not (attributes or audit_names):
-        return []
-    given = [as_column(take_rows(values, rows), name) for name, values in attributes.items()]
-    return [
-        name
-        for name, values in named_columns(take_rows(data, rows)).items()
-        if name in attributes
-        or name in audit_names
-        or (given and any(map(partial(_is_recoding, as_column(values, name)), given)))
-    ]
-
-
-def _is_recoding(column: Column, attribute: Column) -> bool:
-    """Whether the two pair off value for value, as sex and is_female do."""
-    own, given = column.codes[attribute.known], attribute.codes[attribute.known]
-    if (count := len(np.unique(given))) < 2 or len(np.unique(own)) != count:
-        return False
-    is_by_chance = len(given) < _ROWS_A_VALUE * count  # any two columns of unique values pair off
-    pairs = np.unique(np.column_stack([own, given]), axis=0)
-    return np.array_equal(own, given) or (len(pairs) == count and not is_by_chance)
-
-
-def _column_notes(spec: BaseSpec, withheld: list[str]) -> Iterator[str]:
+def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[str]:
     if spec.columns is not None:
-        yield f"The repair reads the model's own columns: {listing(spec.columns, 50)}."
+        read = (name for name in spec.columns if name not in withheld.ignored)
+        yield f"The repair reads the model's own columns: {listing(read, 50)}."
     elif spec.encoder is not None and not spec.needs_estimator:
         names = listing((column.name for column in spec.encoder.columns), 50)
         yield f"The repair reads these columns: {names or 'none'}."
-    if withheld:
+    if withheld.ignored:
+        yield f"The model ignores these columns, as does the repair: {listing(withheld.ignored)}."
+    if withheld.attributes:
         yield (
-            f"These columns are attributes, weights or subjects, and are not read: "
-            f"{listing(withheld)}. To read them, pass reads_attributes=True."
+            f"These columns are attributes, weights, subjects or a split, and are not read: "
+            f"{listing(withheld.attributes)}. To read them, pass reads_attributes=True."
         )
     if spec.encoder is not None and spec.encoder.left_out:
         left_out = listing(spec.encoder.left_out)

@@ -49,7 +49,7 @@ class View:
         return shown.astype(np.float32, copy=False)
 
     def labels(self, labels: Ints) -> Ints:
-        """An absent class stands in as a neighbour: only test rows can have one."""
+        """An absent class stands in as a neighbour: no row that is fitted on has one."""
         if self.is_present.all():
             return labels
         return np.asarray(np.maximum(np.cumsum(self.is_present) - 1, 0)[labels])

@@ -61,7 +61,9 @@ def frontier(selection: Selection) -> str:
         )  # fmt: skip
     if limit is not None:
         axes.axvline(100 * limit.bound, color=_INK, linestyle=":", linewidth=1, label="Limit")
-    elif (drop := selection.max_accuracy_drop) is not None:
+    elif (drop := selection.max_accuracy_drop) is not None or (
+        selection.goal.is_plain and (drop := selection.max_overall_drop) is not None
+    ):
         floor = 100 * (selection.original.accuracy - drop)
         axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)

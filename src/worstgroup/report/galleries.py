@@ -48,8 +48,8 @@ def disclosure(galleries: Sequence[Gallery]) -> str:
     count = len({row.number for each in galleries for row in (*each.inside, *each.outside)})
     what = {"image": "pictures", "text": "texts", "table": "cells"}[galleries[0].kind]
     return (
-        f"This report holds the {what} of {count:,} of your rows. Share it as you would the data. "
-        "To leave them out, pass --no-rows, or in Python no show."
+        f"This report holds the {what} of {count:,} of your rows, as was asked. Share it as you "
+        "would the data."
     )
 
 

@@ -9,16 +9,23 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.goal import DEFAULT_DROP
 from worstgroup.core.types import plain_data
-from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
-from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy, LimitCheck
+from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap
 from worstgroup.evaluation.intervals import Interval
-from worstgroup.report.summary import limit_words
+from worstgroup.report.summary import SELECTIVE_LABELS, limit_words
 from worstgroup.report.tables import METRIC_NAMES, ratio_span
 from worstgroup.report.units import Units
 
 _FOUR_FIFTHS = 0.8
+_LARGE_LOSS = 0.1  # what the rows must rule out before a new model or a limit passes
+_FEW_OTHERS = 30  # fewer rows outside the groups can fail a gate, but need not pass it
+_PARTIAL_DECISIONS = (
+    "Selection rates need the decision on every row, and many rows here were left out. Audit the "
+    "model's predictions on all rows, with or without labels."
+)
 
 
 class Outcome(StrEnum):
@@ -85,29 +92,50 @@ class Requirements:
         is_cost = Units(audit.goal).is_cost
         if (self.minimum if is_cost else self.max_cost) is not None:
             raise InputError("Give max_cost for the goal 'cost', and a minimum for any other.")
-        if self.minimum is not None:
-            yield _on_worst_group(audit, self.minimum)
-        if self.max_cost is not None:
-            yield _on_worst_group(audit, 1 - self.max_cost / audit.goal.highest_cost)
+        _require_within("max_drop", self.max_drop, np.inf if is_cost else 1)
+        if audit.change is None and self.max_drop is not None:
+            raise InputError("max_drop needs an earlier model. Audit again with against.")
+        on_labels = list(self._on_labels(audit))
+        if on_labels and audit.has_selective_labels:
+            on_labels = [(Outcome.TOO_LITTLE_EVIDENCE, SELECTIVE_LABELS)]
+        on_decisions = list(self._on_decisions(audit))
+        if on_decisions and not audit.has_all_decisions:
+            on_decisions = [(Outcome.TOO_LITTLE_EVIDENCE, _PARTIAL_DECISIONS)]
+        yield from on_labels + on_decisions
         if self.four_fifths or self.min_ratio or self.max_difference:
             measured = {gap.attribute for gap in audit.gaps}
             for name in dict.fromkeys(name for group in audit.groups for name in group.attributes):
                 if measured and name not in measured:
                     yield Outcome.TOO_LITTLE_EVIDENCE, f"No two values of {name} can be compared."
-        if self.four_fifths:
-            yield from _on_four_fifths(audit)
-        for metric, bound in (self.min_ratio or {}).items():
-            yield _on_gaps(audit, metric, "ratio", (bound, 1 / bound if bound else np.inf))
-        for metric, bound in (self.max_difference or {}).items():
-            yield _on_gaps(audit, metric, "difference", (-bound, bound))
-        _require_within("max_drop", self.max_drop, np.inf if is_cost else 1)
+
+    def _on_labels(self, audit: AuditRecord) -> Iterator[Finding]:
+        """The checks that compare decisions with true classes."""
+        minimum = self.minimum
+        if self.max_cost is not None:
+            minimum = 1 - self.max_cost / audit.goal.highest_cost
+        if minimum is not None:
+            if not audit.has_labels:
+                raise InputError("A minimum for the worst group needs the true classes. Name them.")
+            yield _on_worst_group(audit, minimum)
+            yield from _on_other_rows(audit, minimum)
+        yield from self._on_gaps(audit, [m for m in GAP_METRICS if m != "selection_rate"])
         if audit.change is not None:
             yield _on_change(audit, audit.change, self.max_drop)
-        elif self.max_drop is not None:
-            raise InputError("max_drop needs an earlier model. Audit again with against.")
-        for check in audit.limits:
-            is_unknown = Outcome.TOO_LITTLE_EVIDENCE if check.figure is None else Outcome.PASS
-            yield Outcome.FAIL if check.is_broken else is_unknown, limit_words(check)
+            yield from _on_other_classes(audit.change, self.max_drop)
+        yield from (_on_limit(check) for check in audit.limits if check.rate != "alert rate")
+
+    def _on_decisions(self, audit: AuditRecord) -> Iterator[Finding]:
+        if self.four_fifths:
+            yield from _on_four_fifths(audit)
+        yield from self._on_gaps(audit, ["selection_rate"])
+        yield from (_on_limit(check) for check in audit.limits if check.rate == "alert rate")
+
+    def _on_gaps(self, audit: AuditRecord, metrics: Sequence[str]) -> Iterator[Finding]:
+        for metric in metrics:
+            if (bound := (self.min_ratio or {}).get(metric)) is not None:
+                yield _on_gaps(audit, metric, "ratio", (bound, 1 / bound if bound else np.inf))
+            if (bound := (self.max_difference or {}).get(metric)) is not None:
+                yield _on_gaps(audit, metric, "difference", (-bound, bound))
 
 
 def _require_within(name: str, value: object, most: float) -> None:
@@ -142,12 +170,39 @@ def _on_worst_group(audit: AuditRecord, minimum: float) -> Finding:
     return _unknown_groups(audit) or (Outcome.PASS, f"{evidence} lies at or {better} {bar}.")
 
 
+def _on_other_rows(audit: AuditRecord, minimum: float) -> Iterator[Finding]:
+    units = Units(audit.goal)
+    if audit.goal.is_one_sided and not audit.worst_class_accuracy:
+        yield Outcome.FAIL, f"The model gets one class wrong throughout, which {units.name} hides."
+    for group in audit.other_rows:
+        outcome = _against(group.interval, (minimum, np.inf))
+        if outcome is Outcome.FAIL or (outcome is not Outcome.PASS and group.size >= _FEW_OTHERS):
+            reason = (
+                "Rows with a blank attribute or in a small group must do as well as the rest: "
+                f"{_describe([group], units)} has the 95% interval {units.span(group.interval)}."
+            )
+            yield outcome, reason
+
+
+def _on_limit(check: LimitCheck) -> Finding:
+    """A model that spends its whole budget must pass, so the interval may reach a little past."""
+    if check.is_broken:
+        return Outcome.FAIL, limit_words(check)
+    room = np.clip(min(check.bound, 1 - check.bound) / 2, _LARGE_LOSS / 10, _LARGE_LOSS)
+    if check.figure is None or check.limit.slack(np.array(check.interval)).min() < -room:
+        return Outcome.TOO_LITTLE_EVIDENCE, f"{limit_words(check)} Add rows."
+    return Outcome.PASS, limit_words(check)
+
+
 def _unknown_groups(audit: AuditRecord) -> Finding | None:
     if not audit.has_known_groups:
         return Outcome.TOO_LITTLE_EVIDENCE, "No row has a known group. Fill in the attributes."
-    if empty := [
-        g for g in audit.groups if not (g.size or g.set_aside or None in g.attributes.values())
-    ]:
+    if tiny := [g for g in audit.groups if g.is_unjudged and g.size]:
+        return Outcome.TOO_LITTLE_EVIDENCE, (
+            f"Too little is known of {_describe(tiny, Units(audit.goal))}. Add such rows, or set "
+            "small groups aside with min_group_size (--min-group-size)."
+        )
+    if empty := [g for g in audit.groups if g.is_unjudged]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
             f"Nothing is known of {_describe(empty, Units(audit.goal))}. Add such rows or, if "
             "they cannot exist, audit the attributes separately or not by class."
@@ -170,11 +225,23 @@ def _on_four_fifths(audit: AuditRecord) -> Iterator[Finding]:
         if found is None:
             yield Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {attribute} is selected."
             continue
+        selected = "the positive class" if audit.rule is None else repr(audit.rule.positive)
         reason = (
-            f"The selection rate of {attribute} = {found.lowest} is {found.ratio:.2f} of that of "
-            f"{found.highest} (95% interval {ratio_span(found.interval)}), against a bound of 0.8."
+            f"Taking {selected} as selected, the selection rate of {attribute} = {found.lowest} is "
+            f"{found.ratio:.2f} of that of {found.highest} (95% interval "
+            f"{ratio_span(found.interval)}), against a bound of 0.8."
         )
-        yield _against(found.interval, (_FOUR_FIFTHS, np.inf)), reason
+        outcome = _against(found.interval, (_FOUR_FIFTHS, np.inf))
+        gaps = (g for g in _gaps(audit, "selection_rate") if g.attribute == attribute)
+        others = [1 - gap.figure for gap in gaps if gap.figure is not None]
+        is_assumed = audit.rule is not None and audit.rule.is_positive_assumed
+        if outcome is Outcome.PASS and is_assumed and min(others) < _FOUR_FIFTHS * max(others):
+            outcome = Outcome.TOO_LITTLE_EVIDENCE
+            reason += (
+                f" For the other class it is {min(others) / max(others):.2f}. Name the favourable "
+                "one with positive= (--positive)."
+            )
+        yield outcome, reason
 
 
 def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> Finding:
@@ -209,22 +276,56 @@ def _gaps(audit: AuditRecord, metric: str) -> list[Gap]:
 
 
 def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -> Finding:
+    """With no `max_drop`, any clear loss fails, and a large one must be ruled out."""
     units = Units(audit.goal)
     floor = -(max_drop or 0) / (audit.goal.highest_cost if units.is_cost else 1)
-    if worse := [g for g in change.losers if (g.joint_interval or g.interval)[1] < floor]:
+    if worse := _clearly_below([*change.losers, *change.others], floor):
         more = f", as did {len(worse) - 1:,} more" if len(worse) > 1 else ""
         return Outcome.FAIL, f"{worse[0].name} got worse{more}: {units.change(worse[0])}."
     if change.verdict is Verdict.WORSE and change.worst_group.interval[1] < floor:
         return Outcome.FAIL, f"The worst group got worse: {units.change(change.worst_group)}."
-    if (unknown := _unknown_groups(audit)) and (max_drop is not None or not audit.has_known_groups):
+    has_tiny = any(group.is_unjudged and group.size for group in audit.groups)
+    if (unknown := _unknown_groups(audit)) and (
+        max_drop is not None or has_tiny or not audit.has_known_groups
+    ):
         return unknown
-    least = min(change.groups, key=lambda group: group.interval[0])
-    could = f"The least certain is {least.name}: {units.change(least)}."
+    others = (each for each in change.others if (each.size or 0) >= _FEW_OTHERS)
+    least = min([*change.groups, *others], key=lambda group: group.interval[0])
     if max_drop is None:
-        return Outcome.PASS, f"No group is shown to be worse than under the earlier model. {could}"
+        prevalence = audit.alerts.prevalence if audit.alerts else 0.5
+        floor = -_LARGE_LOSS * audit.goal.point_size(prevalence)
     if least.interval[0] < floor:
-        return (
-            Outcome.TOO_LITTLE_EVIDENCE,
-            f"A change of {units.signed(floor)} is not ruled out. {could}",
+        return Outcome.TOO_LITTLE_EVIDENCE, (
+            f"A change of {units.signed(floor)} is not ruled out for {least.name}: "
+            f"{units.change(least)}. Add rows, or allow more with max_drop (--max-drop)."
         )
-    return Outcome.PASS, f"No group changed by as much as {units.signed(floor)}."
+    return Outcome.PASS, (
+        f"No group changed by as much as {units.signed(floor)} from the earlier model. The least "
+        f"certain is {least.name}: {units.change(least)}."
+    )
+
+
+def _on_other_classes(change: Comparison, max_drop: float | None) -> Iterator[Finding]:
+    """A little recall may be traded for the goal's figure, but not much without a stated limit."""
+    allow = "If that is intended, give the goal a limit on it, such as min_sensitivity."
+    worse = _clearly_below(change.other_classes, -max(max_drop or 0, DEFAULT_DROP))
+    # Raising one group's figure lowers its other class's by design, so a group has more room.
+    worse += _clearly_below(change.other_class_groups, -max(max_drop or 0, 2 * _LARGE_LOSS))
+    if worse:
+        yield (
+            Outcome.FAIL,
+            f"The recall of {worse[0].name} fell: {Units().change(worse[0])}. {allow}",
+        )
+    for each in sorted(change.other_classes, key=lambda each: each.interval[0])[:1]:
+        if each.interval[0] < -max(max_drop or 0, _LARGE_LOSS):
+            yield (
+                Outcome.TOO_LITTLE_EVIDENCE,
+                (
+                    f"A large loss in the recall of {each.name} is not ruled out: "
+                    f"{Units().change(each)}. Add rows."
+                ),
+            )
+
+
+def _clearly_below(changes: Sequence[Change], floor: float) -> list[Change]:
+    return [each for each in changes if (each.joint_interval or each.interval)[1] < floor]

@@ -15,7 +15,8 @@ from worstgroup.report import tables, units
 from worstgroup.report.galleries import Gallery, disclosure
 from worstgroup.report.gate import Gate
 from worstgroup.report.record import RepairRecord
-from worstgroup.report.summary import summarise_audit, summarise_repair
+from worstgroup.report.repair_summary import lacks_threshold, summarise_repair
+from worstgroup.report.summary import summarise_audit
 from worstgroup.report.tables import group_changes
 from worstgroup.report.text import printable
 from worstgroup.report.units import Units
@@ -52,8 +53,10 @@ def _calibration(models: dict[str, tuple[ScoreMetrics, ...]]) -> list[dict[str, 
     return panels
 
 
-def repair_page(record: RepairRecord, galleries: Sequence[Gallery] = ()) -> str:
-    """`galleries` are of the first suspected groups."""
+def repair_page(
+    record: RepairRecord, galleries: Sequence[Gallery] = (), *, shows_rows: bool = False
+) -> str:
+    """`galleries` are of the first suspected groups. Only if it `shows_rows` does it list any."""
     # Matplotlib is slow to import, and most repairs in a script never draw anything.
     from worstgroup.report import figures
 
@@ -73,6 +76,8 @@ def repair_page(record: RepairRecord, galleries: Sequence[Gallery] = ()) -> str:
         summary=summarise_repair(record),
         record=record,
         galleries=galleries,
+        shows_rows=shows_rows,
+        lacks_threshold=lacks_threshold(record),
         units=Units(record.selection.goal),
         groups=group_changes(record.before, record.after, record.change),
         audits=audits,
@@ -115,7 +120,6 @@ def _environment() -> Environment:
         "overall_figures": tables.overall_figures,
         "overall_heading": tables.overall_heading,
         "gap_cells": tables.gap_cells,
-        "four_fifths": tables.four_fifths_words,
         "score_cells": tables.score_cells,
         "threshold_cells": tables.threshold_cells,
         "worst_first": tables.worst_first,

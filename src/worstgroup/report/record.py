@@ -1,7 +1,7 @@
 """Everything that a repair found, as plain data: what runs store and reports show."""
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -31,12 +31,16 @@ class Seen:
 
 @dataclass(frozen=True)
 class Mistake:
-    """A held-out row, with the probability that the base model gives to its label."""
+    """A held-out row, with the probability that the base model gives to its label.
+
+    `row` is its number, from 0, and so is `id` unless ids were given.
+    """
 
     id: Value | None
     label: Value
     predicted: Value
     probability: float
+    row: int | None = None
 
 
 HeavyRow = Mistake  # the name in pickles of fitted estimators
@@ -98,3 +102,17 @@ class RepairRecord:
     suspected: tuple[Suspected, ...] = field(default=(), kw_only=True)
     risk: Risk | None = field(default=None, kw_only=True)
     risk_metrics: tuple[ScoreMetrics, ...] = field(default=(), kw_only=True)
+    same_alerts: AuditRecord | None = field(default=None, kw_only=True)
+    without_limit: AuditRecord | None = field(default=None, kw_only=True)
+    columns: tuple[str, ...] = field(default=(), kw_only=True)  # of a table, beside the scores
+    assumes_unseen_rows: bool = field(default=False, kw_only=True)
+    attribute_share: float | None = field(default=None, kw_only=True)  # of the held-out rows
+
+
+Record = TypeVar("Record", bound=RepairRecord)
+
+
+def without_ids(record: Record) -> Record:
+    """With row numbers in place of the user's ids, which may be people's names."""
+    rows = tuple(replace(each, id=each.row) for each in record.heaviest_rows)
+    return replace(record, heaviest_rows=rows)

@@ -1,19 +1,29 @@
-"""A result in plain words, shared by the terminal and the page."""
+"""An audit in plain words, shared by the terminal and the page."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scipy import special
+
 from worstgroup.core.columns import MODEL_LABELLED
-from worstgroup.evaluation.audit import AuditRecord, LimitCheck
+from worstgroup.core.goal import DEFAULT_DROP
+from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupAccuracy, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
-from worstgroup.report.record import RepairRecord
+from worstgroup.evaluation.intervals import TAIL
 from worstgroup.report.units import Units, percent, span
 
-_UNITS = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}
-_NAMED_LOSERS = 3
-_WIDE_INTERVAL = 0.2
-_AS_GOOD = 0.01  # in accuracy
-_COSTLY_AUROC = 0.02
-_WHAT_TO_LABEL = "label the attribute that you suspect on some test rows: `label` chooses them"
+_NAMED = 3
+_WIDE_INTERVAL, _CLEARLY_MORE = 0.2, 0.01
+SMALL_GROUP = 30  # rows
+SELECTIVE_LABELS = (
+    "Whether a row has a label depends on the model's decision, so figures that need labels do "
+    "not hold for all rows. Audit a sample of both decisions whose outcomes are known."
+)
+CHOOSE_A_THRESHOLD = (
+    "Give the threshold that you would run it at, with threshold= (--threshold), or a budget of "
+    'alerts, with goal=Goal("sensitivity", max_alert_rate=...) (--goal sensitivity '
+    "--max-alert-rate)."
+)
 _RESTS_ON_A_MODEL = (
     " The groups rest on a model's answers, whose mistakes hide gaps. Have a person answer for "
     "some of the same rows: `label` again, without the model."
@@ -26,6 +36,11 @@ class Summary:
 
     headline: str
     answers: dict[str, str]
+
+    @property
+    def brief(self) -> str:
+        """For a `repr`, which shows a gain and so must show its cost."""
+        return ". ".join([self.headline, *filter(None, [self.answers.get("Alerts")])])
 
 
 def limit_words(check: LimitCheck) -> str:
@@ -41,111 +56,223 @@ def limit_words(check: LimitCheck) -> str:
 
 
 def summarise_audit(audit: AuditRecord) -> Summary:
-    units, (low, high) = Units(audit.goal), audit.worst_group_interval
-    worst = units.figure(audit.worst_group_accuracy)
-    headline = f"Right on {percent(audit.accuracy)} of all rows, and on {worst} of the worst group"
-    # Under another goal, plain accuracy is no yardstick for a group.
-    usual = audit.accuracy_interval[0]
-    if audit.goal.metric != "accuracy":
-        headline = f"The {units.worst} of any group is {worst}"
-        usual = max(group.interval[0] for group in audit.groups if group.counted)
-    if audit.broken_limits:
-        advice = "The model is past a limit. Move its threshold, or repair it to this goal."
-    elif high - low > _WIDE_INTERVAL:
-        advice = "The interval is wide. Gather more rows from the smallest groups before acting."
-    elif high < usual:
-        advice = "That gap is more than chance. Try a repair on rows that the model has not seen."
-    else:
-        rest = "the overall accuracy" if audit.goal.metric == "accuracy" else "another"
-        advice = f"No group is clearly below {rest}. Check other attributes too."
+    if not audit.has_labels:
+        return _of_decisions(audit)
+    headline, advice = _headline(audit), _advice(audit)
     answers = {
-        "Who is failing": _who_fails(audit),
+        "Who is failing": who_fails(audit),
         "Limits": " ".join(map(limit_words, audit.limits)),
-        "Selection rates": _four_fifths(audit),
     }
     if audit.against is not None and audit.change is not None:
-        old, change = units.figure(audit.against.worst_group_accuracy), audit.change
-        verdict = str(audit.verdict).capitalize()
-        headline = f"{verdict}: {_subject(audit, 'group')} went from {old} to {worst}"
+        units, change = Units(audit.goal), audit.change
+        headline = f"{str(audit.verdict).capitalize()}: {gain_and_cost(audit.against, audit)}"
         answers["What changed"] = (
             f"The {units.worst} changed by {units.change(change.worst_group)}. "
-            f"{_cost(audit.against, audit, change)}"
+            f"{cost_words(audit.against, audit, change)}"
         )
+        answers["Alerts"] = alert_words(audit.against, audit)
         advice = _on_new_model(audit, change)
-    answers["What to do next"] = advice
-    return _qualified(
-        headline, {question: text for question, text in answers.items() if text}, audit
+    if audit.has_selective_labels:
+        headline, advice = f"On the rows that have an outcome alone. {headline}", SELECTIVE_LABELS
+    return qualified(headline, answers | {"What to do next": advice}, audit)
+
+
+def _of_decisions(audit: AuditRecord) -> Summary:
+    rates = [gap for gap in audit.gaps if gap.figure is not None and gap.interval is not None]
+    ends = (end(rates, key=lambda gap: gap.figure or 0) for end in (min, max) if rates)
+    named = [f"{percent(gap.figure)} for {gap.name} ({gap.size:,} rows)" for gap in ends]
+    answers = {
+        "Selection rates": f"They run from {' to '.join(named)}." if named else "",
+        "Limits": " ".join(map(limit_words, audit.limits)),
+        "What to do next": "With no labels, this does not show which decisions are right. Name "
+        "the true classes for that, or gate on the gaps in selection rate.",
+    }
+    headline = f"{percent(audit.alert_rate)} of all rows are given {_positive(audit)}"
+    return qualified(headline, answers, audit)
+
+
+def _headline(audit: AuditRecord) -> str:
+    units, worst = Units(audit.goal), _worst(audit)
+    right = f"Right on {percent(audit.accuracy)} of all"
+    if needs_threshold(audit):
+        return f"{right} rows, but {rare_class_words(audit)}"
+    if worst.size < FEWEST_RANKED:
+        return f"{right} {audit.size:,} rows, and the groups are too small to rank"
+    if audit.goal.metric != "accuracy":
+        return f"The {units.worst} of any group is {units.figure(worst.accuracy)}"
+    tied = len(_tied(audit))
+    which = f"each of the {tied} worst groups" if tied > 1 else "the worst group"
+    which = "every group" if tied == sum(g.counted for g in audit.groups) > 1 else which
+    return f"{right} rows, and on {units.figure(worst.accuracy)} of {which}"
+
+
+def _advice(audit: AuditRecord) -> str:
+    (low, high), gap = audit.worst_group_interval, _clear_gap(audit)
+    if audit.broken_limits:
+        return "The model is past a limit. Move its threshold, or repair it to this goal."
+    if needs_threshold(audit):
+        return f"This is a threshold to choose, and not a failing group. {CHOOSE_A_THRESHOLD}"
+    if gap is not None:
+        below, above = (f"{each.name} ({Units(audit.goal).figure(each.accuracy)})" for each in gap)
+        return (
+            f"The gap between {below} and {above} is more than chance. Try a repair on rows that "
+            f"the model has not seen. {grouping_advice(audit)}"
+        ).strip()
+    if audit.goal.metric == "accuracy" and high < audit.accuracy_interval[0]:
+        has_groups = any(group.attributes for group in audit.groups)
+        inside = "No group is clearly below the rest of its class." if has_groups else ""
+        more = grouping_advice(audit) or "Check other attributes too."
+        return (
+            f"{inside} The classes differ by more than chance, and a threshold trades one for "
+            f"another: the method threshold finds it. {more}"
+        ).strip()
+    if high - low > _WIDE_INTERVAL:
+        more = grouping_advice(audit) or "Gather more rows from the smallest groups before acting."
+        return f"The interval is wide. {more}"
+    rest = "the overall accuracy" if audit.goal.metric == "accuracy" else "another"
+    return f"No group is clearly below {rest}. Check other attributes too."
+
+
+def _clear_gap(audit: AuditRecord) -> tuple[GroupAccuracy, GroupAccuracy] | None:
+    """The two groups of one class that are surest to differ, allowing for the number of groups."""
+    counted = [group for group in audit.groups if group.counted]
+    by_class: dict[object, list[GroupAccuracy]] = {}
+    for group in counted:
+        by_class.setdefault(group.label, []).append(group)
+    # In standard errors of a difference, from intervals that each reach about two of their own.
+    wanted = special.ndtri(TAIL / max(len(counted) - 1, 1)) / special.ndtri(TAIL)
+
+    def sureness(pair: tuple[GroupAccuracy, GroupAccuracy]) -> float:
+        (below, up), (above, down) = (
+            (g.accuracy or 0, g.interval[1 - j]) for j, g in enumerate(pair)
+        )
+        return float((above - below) / (((up - below) ** 2 + (above - down) ** 2) ** 0.5 + 1e-12))
+
+    pairs = [
+        (min(peers, key=lambda g: g.interval[1]), max(peers, key=lambda g: g.interval[0]))
+        for peers in by_class.values()
+    ]
+    clear = [pair for pair in pairs if sureness(pair) > wanted]
+    return max(clear, key=lambda pair: pair[1].interval[0] - pair[0].interval[1], default=None)
+
+
+def grouping_advice(audit: AuditRecord) -> str:
+    """What would give groups that can be judged, if many or the worst of them are small."""
+    known = [g for g in audit.groups if not g.set_aside and None not in g.attributes.values()]
+    small = [group for group in known if group.size < SMALL_GROUP]
+    if not small or (len(small) == len(known) and len(known[0].attributes) < 2):
+        return ""
+    opening = f"{len(small):,} of the {len(known):,} groups have fewer than {SMALL_GROUP} rows."
+    if len(known[0].attributes) > 1 and len(small) >= _NAMED:
+        return (
+            f"{opening} Judge each attribute on its own, with grouping='separate' (--grouping "
+            "separate), or merge rare values."
+        )
+    return (
+        f"{opening} Merge rare values, or set such groups aside with "
+        f"min_group_size={SMALL_GROUP} (--min-group-size {SMALL_GROUP})."
+    )
+
+
+def needs_threshold(audit: AuditRecord) -> bool:
+    """Whether the model all but never gives its rare class, at a threshold that nobody chose."""
+    rule, alerts = audit.rule, audit.alerts
+    is_chosen = rule is not None and rule.threshold is not None and not rule.is_threshold_assumed
+    return bool(alerts and alerts.misses_rare_class and not is_chosen and _has_even_groups(audit))
+
+
+def _has_even_groups(audit: AuditRecord) -> bool:
+    """Not if some sizeable group has its rare class found, which makes the others a real gap."""
+    assert audit.alerts is not None
+    metric = "sensitivity" if audit.alerts.prevalence < 0.5 else "false_positive_rate"
+    ends = (gap.interval for gap in audit.gaps if gap.metric == metric and gap.interval)
+    return all(low < 0.5 if metric == "sensitivity" else high > 0.5 for low, high in ends)
+
+
+def rare_class_words(audit: AuditRecord) -> str:
+    alerts, rule = audit.alerts, audit.rule
+    assert alerts is not None and rule is not None
+    at = "" if rule.threshold is None else f"at a threshold of {rule.threshold:g} "
+    if alerts.prevalence < 0.5:
+        return (
+            f"{at}the model predicts {_positive(audit)} for only {alerts.count:,} of "
+            f"{audit.size:,} rows, where {alerts.cases:,} are that class"
+        )
+    return (
+        f"{at}the model predicts {_positive(audit)} for all but {audit.size - alerts.count:,} of "
+        f"{audit.size:,} rows, where {audit.size - alerts.cases:,} are not that class"
     )
 
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
-    if worse := change.clear_losers:
-        advice = "Keep the earlier model, unless that is a trade that you mean to make."
-        if audit.against and audit.against.broken_limits:
-            advice = "But the earlier model is past a limit: move its threshold, and compare again."
-        return f"These groups clearly got worse: {_named(worse, Units(audit.goal))}. {advice}"
+    lost = [*change.others, *change.other_classes, *change.other_class_groups]
+    clear = [each for each in lost if each.joint_interval and each.joint_interval[1] < 0]
+    advice = "Keep the earlier model, unless that is a trade that you mean to make."
+    if audit.against and audit.against.broken_limits:
+        advice = "But the earlier model is past a limit: move its threshold, and compare again."
+    if worse := change.clear_losers or tuple(each for each in clear if each in change.others):
+        return f"These groups clearly got worse: {named(worse, Units(audit.goal))}. {advice}"
+    if worse := tuple(each for each in clear if each.difference < -DEFAULT_DROP):
+        return f"Recall clearly fell for {named(worse, Units())}. {advice}"
     if audit.broken_limits:
         return "The new model is past a limit. Move its threshold, and compare again."
     if audit.verdict is Verdict.WORSE:
         return "The worst group got worse. Keep the earlier model."
-    return "No group is shown to be worse off. The intervals say what loss may be hidden."
-
-
-def _four_fifths(audit: AuditRecord) -> str:
-    if not audit.four_fifths:
-        return ""
-    widest = min(audit.four_fifths, key=lambda each: each.ratio)
+    least = min(change.groups, key=lambda group: group.interval[0])
     return (
-        f"Rows with {widest.attribute} = {widest.lowest} are selected {widest.ratio:.2f} times as "
-        f"often as those with {widest.highest} (95% interval {widest.interval[0]:.2f} to "
-        f"{widest.interval[1]:.2f}). The four-fifths rule asks for 0.80, where it applies."
+        f"No group is shown to be worse off. These rows leave the most doubt for {least.name}: "
+        f"{Units(audit.goal).change(least)}."
     )
 
 
-def _subject(audit: AuditRecord, unit: str) -> str:
+def subject(audit: AuditRecord, unit: str) -> str:
     if audit.goal.metric == "accuracy":
         return f"the worst {unit}"
     has_groups = any(group.attributes for group in audit.groups)
     return f"the {'worst group’s' if has_groups else 'overall'} {Units(audit.goal).name}"
 
 
-def summarise_repair(record: RepairRecord) -> Summary:
-    before, after, change = record.before, record.after, record.change
-    if before is None or after is None or change is None:
-        return Summary(
-            "Not assessed: there were no test rows",
-            {
-                "What was done": _what_was_done(record),
-                "What to do next": "Audit the result on rows that neither the model nor the "
-                "repair has seen, before you rely on it.",
-            },
-        )
-    subject = _subject(after, _UNITS[record.judged_on])
-    old, new = (Units(after.goal).figure(audit.worst_group_accuracy) for audit in (before, after))
-    headline = f"{record.verdict.capitalize()}: {subject} went from {old} to {new}"
-    if record.selection.chosen.source == "original":
-        headline = f"The original model was kept: {subject.replace('the', 'its', 1)} stays at {old}"
-    if record.selection.unmet:
-        headline = f"A limit cannot be met. {headline}"
-    answers = {
-        "Who was failing": _who_fails(before),
-        "What was done": _what_was_done(record),
-        "Did it help": _did_it_help(record, after, change),
-        "Limits": " ".join(map(_limit_change, before.limits, after.limits)),
-        "What it cost": _cost(before, after, change),
-        "Suspected groups": _suspected(record),
-        "What to do next": _next_step(record, before, after, change),
-    }
-    if not record.suspected:
-        del answers["Suspected groups"]
-    if not after.limits:
-        del answers["Limits"]
-    if record.selection.chosen.source == "original":
-        del answers["What it cost"]
-    return _qualified(headline, answers, after)
+def gain_and_cost(before: AuditRecord, after: AuditRecord, unit: str = "group") -> str:
+    """For a headline, which never gives the one without the other."""
+    units = Units(after.goal)
+    old, new = (units.figure(each.worst_group_accuracy) for each in (before, after))
+    parts = [f"{subject(after, unit)} {_went(old, new)}"]
+    if min(_worst(each).size for each in (before, after)) < FEWEST_RANKED:
+        parts = ["the groups are too small to rank"]
+    parts.append(f"accuracy {_went(percent(before.accuracy), percent(after.accuracy))}")
+    if before.alerts and after.alerts:
+        parts.append(f"alerts {_went(f'{before.alerts.count:,}', f'{after.alerts.count:,}')}")
+    parts[1:] = [part.replace(" went", "", 1) if "went" in parts[0] else part for part in parts[1:]]
+    return f"{', '.join(parts[:-1])}, and {parts[-1]}"
 
 
-def _qualified(headline: str, answers: dict[str, str], audit: AuditRecord) -> Summary:
+def _went(old: str, new: str) -> str:
+    return f"stayed at {old}" if old == new else f"went from {old} to {new}"
+
+
+def alert_words(before: AuditRecord, after: AuditRecord) -> str:
+    old, new, rule = before.alerts, after.alerts, before.rule
+    if old is None or new is None or rule is None:
+        return ""
+    at = ""
+    if rule.threshold is not None:
+        at = f"The original model runs at a threshold of {rule.threshold:g}"
+        at += ", which was assumed. " if rule.is_threshold_assumed else ". "
+    return (
+        f"An alert is a prediction of {_positive(after)}. {at}Of {after.size:,} rows, alerts "
+        f"{_went(f'{old.count:,}', f'{new.count:,}')}, their precision "
+        f"{_went(percent(old.precision), percent(new.precision))}, and the cases found "
+        f"{_went(f'{old.found:,}', f'{new.found:,}')} of {new.cases:,}."
+    )
+
+
+def _positive(audit: AuditRecord) -> str:
+    return "the positive class" if audit.rule is None else f"the class {audit.rule.positive!r}"
+
+
+def qualified(headline: str, answers: dict[str, str], audit: AuditRecord) -> Summary:
+    """Without the empty answers, and with a caution if a model gave the groups."""
+    answers = {question: text for question, text in answers.items() if text}
     if not any(
         name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes
     ):
@@ -154,166 +281,74 @@ def _qualified(headline: str, answers: dict[str, str], audit: AuditRecord) -> Su
     return Summary(f"{headline}, going by model-labelled groups", answers | advice)
 
 
-def _limit_change(before: LimitCheck, after: LimitCheck) -> str:
-    return f"{limit_words(after)} The original model’s is {percent(before.figure)}."
-
-
-def _who_fails(audit: AuditRecord) -> str:
-    size = next(group.size for group in audit.groups if group.name == audit.worst_group)
-    units = Units(audit.goal)
-    return (
-        f"{audit.worst_group} ({size:,} rows), with {units.described(audit.worst_group_accuracy)}. "
-        f"The 95% interval of the {units.worst} is {units.span(audit.worst_group_interval)}."
-    )
-
-
-def _what_was_done(record: RepairRecord) -> str:
-    selection = record.selection
-    what = {
-        "original": "No candidate beat the original model",
-        "threshold": "A shift of the class thresholds was chosen",
-        "method": f"A correction by the method {record.method} was chosen",
-    }[selection.chosen.source]
-    rows = sum(record.seen["selection"].rows.values())
-    return f"{what}, going by the {selection.rule} on {rows:,} held-out rows."
-
-
-def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
-    units = Units(after.goal)
-    text = f"The {units.worst} changed by {units.change(change.worst_group)}. "
-    text += f"It is now that of {after.worst_group}."
-    if record.selection.chosen.source == "original":
-        text = "Nothing changed."
-    if (shift := record.threshold_shift) is not None:
-        text += (
-            f" Shifting thresholds alone gives {units.figure(shift.worst_group_accuracy)}, at an "
-            f"accuracy of {percent(shift.accuracy)}."
-        )
-    if record.judged_on == "classes":
-        is_by_class = after.goal.metric == "accuracy"
-        text += (
-            " With no attributes, only classes were judged: a group inside one may differ."
-            if is_by_class
-            else " With no attributes, all rows were judged together: a group may differ."
-        )
-    if record.judged_on == "inferred groups":
-        text += (
-            " With no attributes, this was judged on classes and on groups inferred from the "
-            "features, which may not be the groups that matter to you."
-        )
+def who_fails(audit: AuditRecord) -> str:
+    units, worst, tied = Units(audit.goal), _worst(audit), _tied(audit)
+    figure = units.described(worst.accuracy)
+    text = f"{worst.name} ({worst.size:,} rows), with {figure}"
+    text += f" (95% interval {units.span(worst.interval)})."
+    near = [
+        group
+        for group in audit.groups
+        if group.counted and group is not worst and (group.accuracy or 0) <= worst.interval[1]
+    ]
+    if len(tied) > 1:
+        text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
+    elif near:
+        rivals = listed([group.name for group in sorted(near, key=lambda g: g.accuracy or 0)])
+        text += f" These rows cannot tell it from: {rivals}."
+    if needs_threshold(audit):
+        text = f"The rare class is missed in every group. The lowest: {text}"
+    if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:
+        text += f" Groups of one or two rows are not ranked: {listed(tiny)}."
+    if audit.invalid_answers:
+        text += f" {audit.invalid_answers:,} predictions are no class, and count as wrong."
     return text
 
 
-def _cost(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
+def _worst(audit: AuditRecord) -> GroupAccuracy:
+    return next(g for g in audit.groups if g.counted and g.name == audit.worst_group)
+
+
+def _tied(audit: AuditRecord) -> list[GroupAccuracy]:
+    lowest = audit.worst_group_accuracy + 1e-9
+    return [g for g in audit.groups if g.counted and (g.accuracy or 0) <= lowest]
+
+
+def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     old, new = percent(before.accuracy), percent(after.accuracy)
-    text = f"Plain accuracy went from {old} to {new}: {Units().change(change.accuracy)}."
-    if after.goal.metric in ("sensitivity", "specificity") and not after.limits:
-        text += f" Alerts went from {percent(before.alert_rate)} to {percent(after.alert_rate)}."
-    if (auroc := _auroc(before, after)) is not None:
-        text += f" AUROC went from {auroc[0]:.3f} to {auroc[1]:.3f}."
+    text = f"Plain accuracy {_went(old, new)}: {Units().change(change.accuracy)}."
+    if weighted := weighted_loss(before, after):
+        text += f" Accuracy went {weighted}."
+    if (both := auroc(before, after)) is not None:
+        text += f" AUROC {_went(*(f'{each:.3f}' for each in both))}."
     if not change.losers:
-        return f"{text} No group lost."
-    return f"{text} Groups that lost: {_named(change.losers, Units(after.goal))}."
+        return f"{text} No group’s {Units(after.goal).name} got worse."
+    return f"{text} Groups that lost: {named(change.losers, Units(after.goal))}."
 
 
-def _named(losers: tuple[Change, ...], units: Units) -> str:
-    named = [f"{loser.name} ({units.signed(loser.difference)})" for loser in losers[:_NAMED_LOSERS]]
-    more = len(losers) - len(named)
-    return "; ".join([*named, *([f"and {more} more"] if more else [])])
-
-
-def _suspected(record: RepairRecord) -> str:
-    named = "; ".join(
-        f"{group.name} ({group.size:,} rows) from {percent(group.before)} to {percent(group.after)}"
-        for group in record.suspected[:_NAMED_LOSERS]
-    )
+def weighted_loss(before: AuditRecord, after: AuditRecord) -> str:
+    """Where the test rows hold more of the small groups than real data does, this is the cost."""
+    old, new = before.train_weighted_accuracy, after.train_weighted_accuracy
+    if old is None or new is None or after.goal.metric != "accuracy":
+        return ""
+    if new - old > min(after.accuracy - before.accuracy, 0) - _CLEARLY_MORE:
+        return ""
     return (
-        f"{named}. The method inferred these and aimed at them, so they are no part of the "
-        "verdict. Only attributes on test rows can confirm them."
+        f"from {percent(old)} to {percent(new)} with the groups as common as in the training rows"
     )
 
 
-def _next_step(
-    record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
-) -> str:
-    is_changed = record.selection.chosen.source != "original"
-    price = _price(before, after, change)
-    if record.selection.unmet:
-        return "Relax the limit that cannot be met, as the warning says, or get a better model."
-    if after.broken_limits:
-        return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
-    aims_inside = record.suspected or record.seen["fitting"].attributes
-    if is_changed and record.judged_on != "groups" and aims_inside:
-        return (
-            "The repair aims at groups inside the classes, and classes alone can neither confirm "
-            f"nor refute that. {price or 'It costs little overall.'} Before you use it, "
-            f"{_WHAT_TO_LABEL}."
-        )
-    if is_changed and before.broken_limits and record.verdict is not Verdict.IMPROVED:
-        way = "a shift of its threshold" if _shift_is_as_good(record, after) else "this repair"
-        return (
-            "The original model is past a limit, so the verdict is no reason to keep it. Within "
-            f"the limits, use {way}."
-        )
-    if record.verdict is Verdict.IMPROVED and _shift_is_as_good(record, after):
-        return (
-            "Shift the thresholds instead, with the method threshold: that did as well here, and "
-            f"leaves the model's scores as they are. {price}"
-        ).strip()
-    if record.verdict is Verdict.IMPROVED and price:
-        return (
-            f"Weigh the gain{_size_of(change, after)} against its cost. "
-            f"{price} Use the repair only if that trade is right where it will run; "
-            f"{'a tighter limit' if after.limits else 'max_accuracy_drop'} gives a milder one."
-        )
-    if record.verdict is Verdict.IMPROVED:
-        return "Use the repaired model: it costs little overall."
-    if change.worst_group.difference > 0:
-        return "The gain may be chance. Keep the original model until more test rows confirm it."
-    more = "more held-out rows"
-    if record.knowledge == "none":
-        more = "attributes on some rows, which `label` chooses"
-    return f"Keep the original model. A repair may work with {more}, or with better features."
+def named(losers: tuple[Change, ...], units: Units) -> str:
+    return listed([f"{loser.name} ({units.signed(loser.difference)})" for loser in losers])
 
 
-def _size_of(change: Comparison, after: AuditRecord) -> str:
-    return (
-        "" if Units(after.goal).is_cost else f" of {100 * change.worst_group.difference:.1f} points"
-    )
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    return "; ".join([*names[:_NAMED], *([f"and {more:,} more"] if more > 0 else [])])
 
 
-def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
-    """What was given up, if that is more than a little."""
-    losses = []
-    if change.accuracy.difference < -_AS_GOOD and not Units(after.goal).is_cost:
-        losses.append(f"accuracy from {percent(before.accuracy)} to {percent(after.accuracy)}")
-    if (auroc := _auroc(before, after)) and auroc[0] - auroc[1] > _COSTLY_AUROC:
-        losses.append(f"AUROC from {auroc[0]:.2f} to {auroc[1]:.2f}")
-    return f"The repair takes {' and '.join(losses)}." if losses else ""
-
-
-def _auroc(before: AuditRecord, after: AuditRecord) -> tuple[float, float] | None:
+def auroc(before: AuditRecord, after: AuditRecord) -> tuple[float, float] | None:
     old, new = (
         audit.score_metrics[0].auroc if audit.score_metrics else None for audit in (before, after)
     )
     return None if old is None or new is None else (old, new)
-
-
-def _shift_is_as_good(record: RepairRecord, after: AuditRecord) -> bool:
-    shift = record.threshold_shift
-    if shift is None or record.method == "threshold" or record.before is None:
-        return False
-    # A cost's share is near 1 throughout, so it is near only in proportion.
-    near = (
-        2 * _AS_GOOD * (1 - after.worst_group_accuracy) if Units(after.goal).is_cost else _AS_GOOD
-    )
-    return (
-        record.selection.chosen.source == "method"
-        and not shift.broken_limits
-        and (
-            bool(record.before.broken_limits)
-            or shift.worst_group_accuracy > record.before.worst_group_accuracy
-        )
-        and shift.worst_group_accuracy >= after.worst_group_accuracy - near
-        and shift.accuracy >= after.accuracy - 2 * _AS_GOOD
-    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
 from worstgroup.evaluation.comparison import Change, Comparison
-from worstgroup.evaluation.gaps import FourFifths, Gap
+from worstgroup.evaluation.gaps import Gap
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import GroupThreshold
 from worstgroup.report.units import Units, percent, span
@@ -59,7 +59,7 @@ def group_changes(
 
 def overall_figures(audit: AuditRecord) -> dict[str, str]:
     """A name says what the figure is of, unless it is an accuracy like the rest."""
-    units, is_plain = Units(audit.goal), audit.goal.is_plain
+    units, is_plain = Units(audit.goal), audit.goal.is_plain and audit.alerts is None
     of_goal, of_accuracy = ("", "") if is_plain else (f" {units.name}", " accuracy")
     figures = {
         f"Worst group{of_goal}": units.figure(audit.worst_group_accuracy),
@@ -70,11 +70,17 @@ def overall_figures(audit: AuditRecord) -> dict[str, str]:
     if audit.train_weighted_accuracy is not None:
         name = "Weighted" if is_plain else f"{units.name.capitalize()} weighted"
         figures[f"{name} by training shares"] = units.figure(audit.train_weighted_accuracy)
+    if audit.alerts is not None:
+        figures |= {
+            "Alerts": f"{audit.alerts.count:,}",
+            "Precision": percent(audit.alerts.precision),
+            "Cases found": f"{audit.alerts.found:,}",
+        }
     return figures | {check.rate.capitalize(): percent(check.figure) for check in audit.limits}
 
 
 def overall_heading(audit: AuditRecord) -> str:
-    return "Accuracy" if audit.goal.is_plain else "Figure"
+    return "Accuracy" if audit.goal.is_plain and audit.alerts is None else "Figure"
 
 
 def ratio_span(interval: tuple[float, float | None]) -> str:
@@ -107,10 +113,6 @@ def gap_line(gap: Gap) -> tuple[object, ...]:
         gap.difference, *(gap.difference_interval or unknown),
         gap.ratio, *(gap.ratio_interval or unknown),
     )  # fmt: skip
-
-
-def four_fifths_words(found: FourFifths) -> str:
-    return f"{found.ratio:.2f} ({ratio_span(found.interval)}), {found.lowest} over {found.highest}"
 
 
 def score_cells(metrics: ScoreMetrics) -> list[str]:

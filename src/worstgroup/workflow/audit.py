@@ -4,33 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self
 
-import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.goal import Goal, as_goal, require_two_classes
+from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.rows import Rows
-from worstgroup.core.splits import Split
 from worstgroup.core.types import (
     ArrayLike,
     AttributesLike,
     FilePath,
+    Frame,
     Value,
 )
-from worstgroup.data.answers import Book, Identity, for_audit, subsample_of
+from worstgroup.data.answers import Book
 from worstgroup.data.validation.attributes import (
     Bins,
-    as_attributes,
-    bin_notes,
-    named_columns,
-    require_bins_used,
 )
-from worstgroup.data.validation.inputs import blank_labels_notes, read_labels, require_aligned
-from worstgroup.data.validation.sampling import Sampling
-from worstgroup.data.validation.splits import read_split
-from worstgroup.evaluation.audit import Auditor, AuditRecord, LimitCheck, verdict_on
-from worstgroup.models.outputs import read_earlier, read_output
+from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
 from worstgroup.report.gate import Gate, Requirements
@@ -38,6 +28,7 @@ from worstgroup.report.pages import audit_page, framed, write_page
 from worstgroup.report.summary import summarise_audit
 from worstgroup.report.tables import GAP_COLUMNS, gap_line, worst_first
 from worstgroup.report.units import Units
+from worstgroup.workflow.audit_rows import AuditInput
 from worstgroup.workflow.files.names import Data, takes_names
 
 if TYPE_CHECKING:
@@ -57,7 +48,7 @@ class AuditResult(AuditRecord):
     Attributes
     ----------
     worst_group, worst_group_accuracy, worst_group_interval : str, float, tuple
-        The lowest group.
+        The lowest group. Beside larger groups, one of one or two rows is never it.
     size, accuracy, accuracy_interval : int, float, tuple
         All the rows that were judged.
     worst_class_accuracy, group_balanced_accuracy : float
@@ -83,7 +74,17 @@ class AuditResult(AuditRecord):
     has_known_groups : bool
         False if attributes were given but no judged row has them, so the classes stand in.
     rows_in_no_group : int
-        The rows that overlapping groups leave out.
+        Under the grouping 'membership', the rows with no flag. They are a group of their own.
+    other_rows : tuple
+        As `groups`: the rows that have a blank or are in too small a group, pooled for a gate.
+    rule, alerts : DecisionRule, Alerts
+        For two classes: the `positive` class and the `threshold`, and the alerts' `count`,
+        `precision` and `sensitivity`, with the `cases` and how many were `found`. Otherwise None.
+    invalid_answers : int
+        The predictions that are no label's class.
+    has_labels, has_selective_labels : bool
+        Whether any row has a label, and whether having one depends on the model's decision. With
+        no label, every accuracy is NaN.
     notes : tuple of str
         How the input was read, and what was left out.
 
@@ -92,7 +93,7 @@ class AuditResult(AuditRecord):
     >>> import worstgroup as wg
     >>> result = wg.audit([0, 0, 1, 1], [0, 0, 1, 0], attributes={"site": ["a", "b", "a", "b"]})
     >>> result
-    <AuditResult: Right on 75.0% of all rows, and on 0.0% of the worst group>
+    <AuditResult: Right on 75.0% of all 4 rows, and the groups are too small to rank>
     """
 
     @classmethod
@@ -111,8 +112,8 @@ class AuditResult(AuditRecord):
     ) -> Gate:
         """Decide whether the audit shows that some requirements are all met.
 
-        Any gate also fails if one of the goal's limits is clearly passed or, given an earlier
-        model, if a group clearly got worse. For those alone, pass nothing.
+        Any gate also checks the goal's limits and, given an earlier model, that no group clearly
+        got worse and none can have lost 10 points. For those alone, pass nothing.
 
         Parameters
         ----------
@@ -226,13 +227,15 @@ class AuditResult(AuditRecord):
         return framed(audit_page(self))
 
     def __repr__(self) -> str:
-        return f"<AuditResult: {summarise_audit(self).headline}>"
+        return f"<AuditResult: {summarise_audit(self).brief}>"
 
 
 def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
     """Audits of the same rows, on the groups that are lowest in any of them."""
     from worstgroup.report.figures import dots  # Matplotlib is slow to import
 
+    if not all(audit.has_labels for audit in audits.values()):
+        raise InputError("With no labels there is no accuracy to plot. See to_frame('gaps').")
     units = Units(next(iter(audits.values())).goal)
     lines = [
         line for line in zip(*(a.groups for a in audits.values()), strict=True) if line[0].counted
@@ -253,7 +256,7 @@ def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
 
 @takes_names
 def audit(
-    labels: ArrayLike | Data,
+    labels: ArrayLike | Data | None,
     predictions: ArrayLike | None = None,
     attributes: AttributesLike | Book | None = None,
     *,
@@ -273,6 +276,7 @@ def audit(
     reference: Mapping[str, Value] | None = None,
     against: ArrayLike | None = None,
     against_threshold: float | None = None,
+    table: ArrayLike | Frame | None = None,
 ) -> AuditResult:
     """Measure a model's accuracy on each group, with intervals.
 
@@ -282,10 +286,11 @@ def audit(
 
     Parameters
     ----------
-    labels : array-like of shape (n,)
-        The true class of each row. A few may be blank, and are left out.
+    labels : array-like of shape (n,), or None
+        The true class of each row. A row with a blank counts in the selection rates alone. With
+        None, the audit has nothing but those.
     predictions : array-like, optional
-        n predicted labels, or scores as below.
+        n predicted labels, or scores as below. One that is no label's class is a wrong answer.
     attributes : array-like, frame, dict or Labels, optional
         What defines the groups. A blank is unknown. With none, the groups are the classes.
     scores : array-like of shape (n, n_classes) or (n,), optional
@@ -323,6 +328,9 @@ def audit(
         An earlier model's predictions or scores on the same rows, read as this model's are.
     against_threshold : float, optional
         Its threshold, if that is not `threshold`.
+    table : array-like or frame, optional
+        Other columns of the rows, by which copies and shared ids are found. Those count as one
+        row in the intervals. By default, the rest of a store or frame that comes first.
 
     Returns
     -------
@@ -339,64 +347,14 @@ def audit(
     >>> wg.audit(table, "y", scores="p", attributes="site").worst_group
     'class 1, site = b'
     """
-    book = attributes if isinstance(attributes, Book) else None
-    if book is not None:
-        book.identity.require(Identity.of(read_labels(labels)))
-        split = book.split.marks(book.identity.size) if split is None else split
-    columns = named_columns(attributes) if book is None else for_audit(book)
-    if book is not None and not columns:
-        raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
-    require_aligned(
-        labels=labels, predictions=predictions, scores=scores, attributes=columns, split=split,
-        sample_weight=sample_weight, subjects=subjects, against=against,
-    )  # fmt: skip
-    require_bins_used(bins, list(columns))
-    truth = read_labels(labels)
-    parts = Split(test=np.arange(len(truth))) if split is None else read_split(split)
-    if not len(parts.test):
-        raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-    notes = [] if split is None else [f"The {len(parts.test):,} rows marked 'test' were audited."]
-    notes += blank_labels_notes(truth, parts.test)
-    sampling = Sampling.read(
-        sample_weight, subjects, labelled := parts.test[truth.known[parts.test]]
-    )
-    notes += sampling.notes(labelled)
-    truth = sampling.without_weightless(truth)
-    train, test = (rows[truth.known[rows]] for rows in (parts.train, parts.test))
+    if against is None and against_threshold is not None:
+        raise InputError("against_threshold has no effect without against. Leave it out.")
     stated = Stated(classes, score_kind, threshold, positive)
-    part = "labelled" if split is None else "test"
-    output = read_output(truth, test, predictions, scores, stated, part)
-    known = as_attributes(columns, bins, parts.for_bins)
-    notes += [*output.notes, *bin_notes(known, bins)]
-    require_two_classes(goal := as_goal(goal), len(output.labels.values))
-    rows = Rows.of(
-        output.labels, known, Grouping(grouping, by_class, min_group_size), goal=goal,
-        weights=sampling.weights, subjects=sampling.subjects, positive=output.positive,
-    )  # fmt: skip
-    if book is not None:
-        sample, on_sample = subsample_of(book, output.labels, test)
-        rows, notes = replace(rows, subsample=sample), [*notes, *on_sample]
-    auditor = Auditor.of(rows, Split(train, test=test), notes, reference).given(output.predicted)
-    if against is None:
-        if against_threshold is not None:
-            raise InputError("against_threshold has no effect without against. Leave it out.")
-        return AuditResult.of(auditor.measure(output.predicted, output.scores))
-    earlier = read_earlier(output, truth, test, against, stated, against_threshold, part)
-    auditor = auditor.given(earlier.predicted)
-    old, found = (auditor.measure(each.predicted, each.scores) for each in (earlier, output))
-    change = auditor.compare(earlier.predicted, output.predicted)
-    if (drop := goal.max_accuracy_drop) is not None:
-        low, high = (old.accuracy + end for end in change.accuracy.interval)
-        check = LimitCheck("accuracy", old.accuracy - drop, found.accuracy, (low, high))
-        own = replace(check, figure=old.accuracy, interval=old.accuracy_interval)
-        old, found = (
-            replace(old, limits=(*old.limits, own)),
-            replace(found, limits=(*found.limits, check)),
-        )
-    return replace(
-        AuditResult.of(found),
-        against=AuditResult.of(old),
-        change=change,
-        verdict=verdict_on(change, found),
-        notes=(*found.notes, *(f"The earlier model: {note}" for note in earlier.notes)),
+    given = AuditInput(
+        labels, predictions, scores, against, attributes, split, sample_weight, subjects, table
     )
+    judged = given.read(stated, Grouping(grouping, by_class, min_group_size), as_goal(goal), bins)
+    if against is None:
+        return AuditResult.of(judged.measure(reference))
+    found = judged.compare(judged.read_earlier(against, stated, against_threshold), reference)
+    return replace(AuditResult.of(found), against=found.against and AuditResult.of(found.against))

@@ -19,21 +19,22 @@ from worstgroup.core.errors import (
     require_torch,
     warn,
 )
-from worstgroup.core.types import FilePath
+from worstgroup.core.types import FilePath, Floats
 from worstgroup.data.io.files import require_apart
 from worstgroup.data.validation.inputs import loose_key
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
 from worstgroup.export.formula import formula_of
-from worstgroup.export.layer import LinearRepair
+from worstgroup.export.layer import LinearRepair, at_threshold
+from worstgroup.report.repair_summary import lacks_threshold
 from worstgroup.workflow.run import Run
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
 
-def merge_into(result: Run, model: Any) -> Any:
+def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     """See `RepairResult.merge_into`."""
-    repair = _linear(result)
+    repair = _linear(result, allow_worse)
     if not _is_instance(model, "torch.nn", "Module"):
         return _merge_estimator(result, repair, model)
     from worstgroup.export.torch_module import merge_module, merge_pretrained
@@ -59,14 +60,16 @@ def export(
     model: Any = None,
     *,
     allow_pickle: bool = False,
+    allow_worse: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
     """See `RepairResult.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(Target))
-    repair, path = _linear(result), Path(path)
+    repair, path = _linear(result, allow_worse), Path(path)
     if to == "transformers":
         files.require_model_folder(path, files.RECEIPT, overwrite=overwrite)
-        return _export_transformers(result, repair, path, model, allow_pickle)
+        notes = _export_transformers(result, repair, path, model, allow_pickle, overwrite)
+        return [*notes, *_threshold_notes(result)]
     if to == "sklearn":
         copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
         files.write_pickle(copy, path, overwrite=overwrite)
@@ -75,13 +78,23 @@ def export(
     elif to == "onnx" and not find_spec("onnx"):
         raise MissingExtraError("onnx", "Exporting to ONNX")
     elif to == "sql" or (to == "onnx" and result._base.spec.encoder is not None):
-        return _export_formula(result, repair, path, to, overwrite)
+        return _export_formula(result, path, to, overwrite)
     else:
         _export_head(result, repair, path, to, overwrite)
-    return []
+    return _threshold_notes(result)
 
 
-def _linear(result: Run) -> LinearRepair:
+def _threshold_notes(result: Run) -> list[str]:
+    if (threshold := result._base.spec.threshold) is None:
+        return []
+    unit = "probability" if threshold.is_probability else "score"
+    return [
+        f"Keep your threshold: a {unit} of {threshold.value:g} or more is "
+        f"{result.classes[threshold.positive]!r}."
+    ]
+
+
+def _linear(result: Run, allow_worse: bool) -> LinearRepair:
     correction: object = result.correction
     if not isinstance(correction, Correction):
         raise InputError(
@@ -89,9 +102,17 @@ def _linear(result: Run) -> LinearRepair:
             "model. The run still saves and predicts: serve it with worstgroup.load(run).predict, "
             "or repair with another method."
         )
-    if result.verdict is Verdict.WORSE and not (result.before and result.before.broken_limits):
-        warn("This repair made the worst group worse on the test rows. Keep the original model.")
-    return LinearRepair(correction, result.classes, result._base.head)
+    is_excused = allow_worse or (result.before and result.before.broken_limits)
+    if result.verdict is Verdict.WORSE and not is_excused:
+        raise InputError(
+            "This repair made the worst group worse on the test rows. Keep the original model or, "
+            "to serve it all the same, pass allow_worse=True (--allow-worse)."
+        )
+    if lacks_threshold(result):
+        warn("This repair's report advises choosing a threshold, and repairing again, before use.")
+    base = result._base
+    served = at_threshold(correction, base.spec.threshold)
+    return LinearRepair(served, result.classes, base.head, base.spec.centres)
 
 
 def _is_instance(model: Any, module: str, name: str) -> bool:
@@ -104,10 +125,15 @@ def _is_pretrained(model: Any) -> bool:
 
 
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
-    from worstgroup.export.sklearn_model import merge_estimator
+    from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
+    from worstgroup.models.estimators import wrap_estimator
 
-    copy = deepcopy(model)
-    return copy if merge_estimator(repair, copy, result._base.hidden) else _wrapped(result, copy)
+    copy, base = deepcopy(model), result._base
+    if not merge_estimator(repair, copy, base.hidden):
+        return _wrapped(result, copy)
+    replace(base, estimator=wrap_estimator(model)).require_same_model()
+    threshold = base.spec.threshold
+    return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
 
 
 def _wrapped(result: Run, model: Any) -> Any:
@@ -132,6 +158,7 @@ def _wrapped(result: Run, model: Any) -> Any:
             "This repair needs its scikit-learn model, which a run does not store. Pass it as "
             "model=, or with --model on the command line."
         )
+    base.require_same_model()
     if base.spec.score_kind is not None:
         cause = "The repair was made from scores and knows no linear head to merge into"
         usage = "the repair's features" if model is not None else "the features and logits="
@@ -141,12 +168,15 @@ def _wrapped(result: Run, model: Any) -> Any:
         cause, usage = "This model has no linear head to merge into", "what the model takes"
     warn(f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}.")
     # Nothing about single rows should travel with a deployed model.
-    bare = replace(result, rows={}, spread_attributes={}, heaviest_rows=(), _base=base)
+    suspected = tuple(replace(group, rows=None) for group in result.suspected)
+    bare = replace(
+        result, rows={}, spread_attributes={}, heaviest_rows=(), suspected=suspected, _base=base
+    )
     return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
 
 
 def _export_transformers(
-    result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool
+    result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool, overwrite: bool
 ) -> list[str]:
     require_torch("Exporting a transformers model")
     from worstgroup.export.torch_module import merge_pretrained
@@ -166,7 +196,7 @@ def _export_transformers(
         name = fspath(model) if is_named else used.model
         recipe = Recipe(replace(used, model=name), device="cpu", allow_pickle=allow_pickle)
         if not used.layers:
-            return _export_encoder(repair, as_repaired(recipe), path, about)
+            return _export_encoder(repair, as_repaired(recipe), path, about, overwrite)
         feeds = as_repaired(recipe).network.layers
     if is_named:
         copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
@@ -181,12 +211,14 @@ def _export_transformers(
         )
     merge_pretrained(repair, copy, widen=True, feeds=feeds)
     limit = None if used is None else used.max_length
-    files.write_pretrained(copy, processor_for(copy, limit, download=is_named), path, about)
+    files.write_pretrained(
+        copy, processor_for(copy, limit, download=is_named), path, about, overwrite=overwrite
+    )
     return [] if limit is None else [f"With truncation=True, its tokenizer keeps {limit:,} tokens."]
 
 
 def _export_encoder(
-    repair: LinearRepair, embedder: Any, path: Path, about: dict[str, Any]
+    repair: LinearRepair, embedder: Any, path: Path, about: dict[str, Any], overwrite: bool
 ) -> list[str]:
     from worstgroup.export.encoder import CODE, write_encoder
 
@@ -196,29 +228,49 @@ def _export_encoder(
             "again with the store's head, or with none."
         )
     head = repair.correction.merge(repair.head)
-    write_encoder(embedder.named.module, embedder.collate, head, repair.classes, path, about)
+    write_encoder(
+        embedder.named.module,
+        embedder.collate,
+        head,
+        repair.classes,
+        path,
+        about,
+        overwrite=overwrite,
+    )
     return [f"Serve it with Classifier().predict(rows), from {path / CODE}."]
 
 
-def _export_formula(
-    result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool
-) -> list[str]:
-    formula = formula_of(repair.correction, result._base)
+def _export_formula(result: Run, path: Path, to: str, overwrite: bool) -> list[str]:
+    assert isinstance(result.correction, Correction)
+    formula = formula_of(result.correction, result._base)
     if to == "sql":
         files.write_sql(sql.expression(formula), path, overwrite=overwrite)
     else:
         from worstgroup.export.onnx_table import graph_of
 
-        files.write_graph(graph_of(formula), formula.classes, path, overwrite=overwrite)
+        files.write_graph(
+            graph_of(formula, _offsets(result)), formula.classes, path, overwrite=overwrite
+        )
     return formula.describe_score()
+
+
+def _offsets(result: Run) -> Floats | None:
+    """For a graph's probabilities. A threshold in points has no meaning for those."""
+    threshold = result._base.spec.threshold
+    return threshold.offsets if threshold is not None and threshold.is_probability else None
 
 
 def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
     _require_own_features(result)
-    correction, base = repair.correction, result._base
+    correction, base, offsets = result.correction, result._base, _offsets(result)
+    assert isinstance(correction, Correction)
     if repair.head is not None:
-        write = files.write_onnx if to == "onnx" else files.write_safetensors
-        write(correction.merge(repair.head), repair.classes, path, overwrite=overwrite)
+        if to == "onnx":
+            head = correction.merge(repair.head)
+            files.write_onnx(head, repair.classes, path, offsets, overwrite=overwrite)
+        else:
+            head = repair.correction.merge(repair.head)
+            files.write_safetensors(head, repair.classes, path, overwrite=overwrite)
         if base.hidden or base.spec.needs_estimator:
             warn(
                 "The file holds the last layer alone: it takes the output of the model's earlier "
@@ -226,7 +278,9 @@ def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwri
             )
     elif to == "onnx":
         change = Head(correction.weight, correction.bias)
-        files.write_onnx(change, repair.classes, path, correction.scale, overwrite=overwrite)
+        files.write_onnx(
+            change, repair.classes, path, offsets, correction.scale, overwrite=overwrite
+        )
         warn(
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."

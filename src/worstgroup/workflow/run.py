@@ -1,6 +1,7 @@
 """The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,26 @@ from safetensors.numpy import load_file, save
 from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError, warn
 from worstgroup.core.types import Ints, Value
-from worstgroup.data.io.files import require_own_folder, surviving, writing_folder
+from worstgroup.data.io.files import other_output, require_own_folder, surviving, writing_folder
 from worstgroup.evaluation.audit import NO_KNOWN_GROUP
-from worstgroup.models.base import BaseModel, BaseSpec
+from worstgroup.models.base import BaseModel, BaseSpec, Threshold
 from worstgroup.report.pages import is_report, repair_page
-from worstgroup.report.record import RepairRecord
+from worstgroup.report.record import RepairRecord, without_ids
 from worstgroup.workflow.audit import AuditResult
 from worstgroup.workflow.show.viewer import Viewer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECORD = "run.json"
 CORRECTION = "correction.safetensors"
 BASE = "base.safetensors"
 ROWS = "rows.safetensors"
 REPORT = "report.html"
 RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
+_AUDITS = ("before", "after", "threshold_shift", "same_alerts", "without_limit")
+_THRESHOLD_NOTE = re.compile(
+    r"Scores were read as (?P<kind>[a-z ]+), .*; (?P<unit>a probability of )?(?P<value>\S+) or "
+    r"more is (?P<positive>.*)\."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,19 +75,31 @@ def report_of(run: Run, viewer: Viewer | None) -> str:
     """Only the report holds the rows that `viewer` shows."""
     if viewer is None:
         return repair_page(run)
-    galleries = viewer.galleries([group.rows for group in run.suspected])
+    spec = run._base.spec
+    read = [column.name for column in spec.encoder.columns] if spec.encoder else spec.columns
+    galleries = viewer.galleries([group.rows for group in run.suspected], read or ())
     if run.suspected and not galleries:
         warn("This run was saved without its suspected groups' rows. Repair again to see them.")
     elif viewer.model is not None and not galleries:
         warn("The repair has no suspected groups, so there was nothing to find words for.")
-    return repair_page(run, galleries)
+    return repair_page(run, galleries, shows_rows=True)
 
 
 def write_run(
     run: Run, path: Path, viewer: Viewer | None = None, *, overwrite: bool = False
 ) -> None:
     require_run_place(path, overwrite=overwrite)
-    report = report_of(run, viewer)
+    bare = _files(without_ids(run))
+    if not overwrite and (surviving(path) / RECORD).is_file() and _stored_files(path) != bare:
+        raise other_output(path, "another repair")
+    files = (bare if viewer is None else _files(run)) | {REPORT: report_of(run, viewer).encode()}
+    with writing_folder(path, RUN_FILES) as folder:
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+
+
+def _files(run: Run) -> dict[str, bytes]:
+    """All but the report."""
     document = _Document(FORMAT_VERSION, run._base.spec, run._record())
     layers = [*run._base.hidden, *([] if run._base.head is None else [run._base.head])]
     base = {
@@ -89,12 +107,22 @@ def write_run(
         for j, layer in enumerate(layers)
         for name, array in layer._asdict().items()
     }
-    with writing_folder(path, RUN_FILES) as folder:
-        (folder / RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(document)))
-        _write_arrays(folder / CORRECTION, vars(run.correction))
-        _write_arrays(folder / BASE, base)
-        _write_arrays(folder / ROWS, {stage: _as_bits(rows) for stage, rows in run.rows.items()})
-        (folder / REPORT).write_bytes(report.encode())
+    # Decoded once, so that a whole number in a field of floats is written as it will be read.
+    document = msgspec.json.decode(msgspec.json.encode(document), type=_Document)
+    return {
+        RECORD: msgspec.json.format(msgspec.json.encode(document)),
+        CORRECTION: _arrays(vars(run.correction)),
+        BASE: _arrays(base),
+        ROWS: _arrays({stage: _as_bits(rows) for stage, rows in run.rows.items()}),
+    }
+
+
+def _stored_files(path: Path) -> dict[str, bytes] | None:
+    """As this release would write the run that is there."""
+    try:
+        return _files(without_ids(Run(**read_run(path))))
+    except InputError:
+        return None
 
 
 def read_run(path: Path) -> dict[str, Any]:
@@ -125,13 +153,23 @@ def read_run(path: Path) -> dict[str, Any]:
         raise InputError(
             f"The run {path} is damaged ({error}). Restore it or repair again."
         ) from error
-    model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
+    spec = document.base if version > 2 else _with_threshold(document.base, document.result.notes)
+    model = BaseModel(spec, layers[-1] if layers else None, tuple(layers[:-1]))
     found = vars(document.result)
-    for name in filter(found.get, ("before", "after", "threshold_shift")):
+    for name in filter(found.get, _AUDITS):
         audit = AuditResult.of(found[name])
         # Format version 1 says this in a note alone.
         found[name] = replace(audit, has_known_groups=NO_KNOWN_GROUP not in audit.notes)
     return found | {"correction": correction, "rows": rows, "spread_attributes": {}, "_base": model}
+
+
+def _with_threshold(spec: BaseSpec, notes: Iterable[str]) -> BaseSpec:
+    """Format version 2 gives the user's threshold in a note alone."""
+    for found in filter(None, map(_THRESHOLD_NOTE.fullmatch, notes)):
+        is_probability = bool(found["unit"]) or found["kind"] == "probabilities"
+        positive = int(found["positive"] != repr(spec.classes[0]))
+        return replace(spec, threshold=Threshold(float(found["value"]), positive, is_probability))
+    return spec
 
 
 def _is_run(folder: Path) -> bool:
@@ -139,8 +177,8 @@ def _is_run(folder: Path) -> bool:
     return (folder / RECORD).is_file() and (folder / CORRECTION).is_file() and has_own_report
 
 
-def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+def _arrays(arrays: Mapping[str, Any]) -> bytes:
+    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
 def _as_bits(rows: Ints) -> NDArray[np.uint8]:

@@ -99,7 +99,7 @@ def test_civilcomments_has_sixteen_overlapping_groups(tmp_path):
     assert source.rows["y"].to_list() == [1, 0, 0]
     attributes = source.rows.select(source.attributes)
     audit = wg.audit(source.rows["y"], [1, 0, 0], attributes=attributes, grouping=source.grouping)
-    assert len(audit.groups) == 16
+    assert len([group for group in audit.groups if "in no group" not in group.name]) == 16
 
 
 @pytest.mark.parametrize(

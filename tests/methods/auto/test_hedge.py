@@ -30,6 +30,7 @@ IS_OLD, WARD = NEW_X[:, 0] > 0.7, NEW_X[:, 1]
 
 
 def repair(**options):
+    options = {"max_accuracy_drop": "any"} | options
     return wg.repair(X, LABELS, logits=RISK, score_kind="logits", **options)
 
 
@@ -48,13 +49,13 @@ def test_a_range_of_a_column_gains_more_than_from_evening_out_the_classes():
     assert hedged.suspected
 
 
-def test_naming_an_unimportant_attribute_leaves_the_others_protected():
+def test_naming_an_unimportant_attribute_protects_the_others_on_request():
     ward = {"ward": X[:, 1]}
-    hedged, alone = repair(attributes=ward), repair(attributes=ward, method=Auto(hedge=False))
+    hedged, alone = repair(attributes=ward, method=Auto(hedge=True)), repair(attributes=ward)
     assert worst(hedged, IS_OLD) > worst(alone, IS_OLD) + 0.03
     assert worst(hedged, WARD) > worst(alone, WARD) - 0.05
-    assert any("hedge=False" in note for note in hedged.notes)
-    assert not any("hedge=False" in note for note in alone.notes)
+    assert any("option hedge" in note for note in hedged.notes)
+    assert not any("option hedge" in note for note in alone.notes)
 
 
 def test_named_groups_that_are_the_worst_off_give_nothing_up():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from synthetic import no_shortcut, spurious
 
-from worstgroup.report.summary import summarise_repair
+from worstgroup.report.repair_summary import summarise_repair
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -59,9 +59,11 @@ def test_jtt_weights_are_copies_of_the_errors(monkeypatch):
 @pytest.mark.parametrize("alpha", [0.01, 0.23, 1.0])
 def test_cvar_weights_solve_their_linear_programme(alpha):
     losses = np.random.default_rng(0).exponential(size=20)
-    best = optimize.linprog(-losses, A_eq=np.ones((1, 20)), b_eq=[1], bounds=(0, 1 / (20 * alpha)))
+    shares = np.random.default_rng(1).dirichlet(np.ones(20))
+    bounds = [(0, share / alpha) for share in shares]
+    best = optimize.linprog(-losses, A_eq=np.ones((1, 20)), b_eq=[1], bounds=bounds)
     np.testing.assert_allclose(
-        cvar_dro.tail_weights(losses[None], np.array([alpha]))[0], best.x, atol=1e-9
+        cvar_dro.tail_weights(losses[None], np.array([alpha]), shares)[0], best.x, atol=1e-9
     )
 
 

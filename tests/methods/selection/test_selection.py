@@ -72,7 +72,7 @@ def test_the_accuracy_budget_binds_on_the_selection_rows():
 
 def test_the_threshold_shift_is_close_to_the_best_of_all_thresholds():
     features, labels, base = rare_positives()
-    found = wg.repair(features, labels, **base, method="threshold")
+    found = wg.repair(features, labels, **base, method="threshold", max_accuracy_drop="any")
     x, y = features[found.rows["selection"], 0], labels[found.rows["selection"]]
     best = max(min(np.mean(x[y == 0] <= cut), np.mean(x[y == 1] > cut)) for cut in x)
     assert worst_accuracy(y, found.predict(x[:, None])) == pytest.approx(best, abs=0.01)

@@ -240,7 +240,7 @@ def test_one_table_is_dealt_out_to_the_loaders_by_its_split(tmp_path):
     uneven = {"test": {"y": LABELS[:40].numpy()}, "val": {"y": LABELS[40:].numpy()}}
     with pytest.raises(wg.InputError, match="'test' gave 45 rows, but rows has 40"):
         wg.embed(nn.Linear(4, 2), given, tmp_path / "other", rows=uneven)
-    with pytest.warns(wg.WorstGroupWarning, match="different orders"):
+    with pytest.raises(wg.InputError, match="different orders"):
         wg.embed(nn.Linear(4, 2), given, tmp_path / "other", rows={"y": LABELS.numpy()})
 
 

@@ -279,5 +279,5 @@ def test_an_adapters_folder_is_merged_into_its_base_model(tmp_path):
     merged = result.merge_into(adapted)
     assert_allclose(merged(**batch).logits.softmax(dim=1).detach(), reported, atol=1e-4)
     for given in (None, adapted):
-        result.export(tmp_path / "served", "transformers", given)
+        result.export(tmp_path / "served", "transformers", given, overwrite=True)
         assert_allclose(softmax(tiny.text_logits(tmp_path / "served"), axis=1), reported, atol=1e-4)

@@ -67,7 +67,8 @@ def test_it_resumes_but_never_reuses_trials_of_other_data(tmp_path):
     assert earlier < {trial.seconds for trial in resumed.trials}
     assert [t.accuracy for t in resumed.trials] == [t.accuracy for t in compare().trials]
     assert not earlier & {
-        trial.seconds for trial in compare(spurious(900, seed=1), out=tmp_path).trials
+        trial.seconds
+        for trial in compare(spurious(900, seed=1), out=tmp_path, overwrite=True).trials
     }
 
 

@@ -105,7 +105,7 @@ def test_a_head_for_another_task_is_left_out(bert, table, resnet, images, tmp_pa
     other = table.with_columns(y=pl.col("y").replace({"no": "cat", "yes": "dog"}))
     assert wg.embed(bert, other, tmp_path / "s", text="a", label="y").head is None
     assert wg.embed(bert, other, tmp_path / "s", text="a", head=True).classes == ["yes", "no"]
-    arguments = ["embed", resnet, images, "--out", tmp_path / "s", "--json"]
+    arguments = ["embed", resnet, images, "--out", tmp_path / "t", "--json"]
     facts = json.loads(CliRunner().invoke(app, list(map(str, arguments))).stdout)
     assert (facts["rows"], facts["features"], facts["head"]) == (20, 8, False)
 
@@ -193,7 +193,7 @@ def test_a_trained_folders_split_is_used_for_the_same_rows_only(bert, table, tmp
     store = wg.embed(folder, table.with_columns(split=0), tmp_path / "s", text="a")
     assert store.rows.equals(seen)
     assert "Used the split" in store.notes[0]
-    assert "split" not in wg.embed(folder, table.reverse(), tmp_path / "s", text="a").rows.columns
+    assert "split" not in wg.embed(folder, table.reverse(), tmp_path / "t", text="a").rows.columns
 
 
 def loader(**options):

@@ -66,6 +66,9 @@ def swap_head(store):
 @pytest.mark.parametrize("work", [relabel, swap_features, swap_head])
 def test_a_store_that_someone_worked_on_is_kept(work, bert, tmp_path):
     wg.embed(bert, ROWS[:10], store := tmp_path / "store", text="text")
+    with refused(store):
+        wg.embed(bert, ROWS, store, text="text")
+    wg.embed(bert, ROWS, store, text="text", overwrite=True)
     assert len(wg.embed(bert, ROWS, store, text="text").rows) == 80
     work(store)
     with refused(store):

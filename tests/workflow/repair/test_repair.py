@@ -8,7 +8,7 @@ from scipy import special
 from synthetic import assert_same_model, patients, spurious, worst_accuracy
 
 import worstgroup as wg
-from worstgroup.report.summary import summarise_repair
+from worstgroup.report.repair_summary import summarise_repair
 
 PROBLEM = spurious(1200)
 TEST = PROBLEM.rows("test")
@@ -103,7 +103,7 @@ def test_the_summary_gives_the_interval_the_size_the_cost_and_the_threshold_shif
     text = " ".join(summarise_repair(repaired).answers.values())
     worst = min(repaired.before.groups, key=lambda group: group.accuracy)
     figures = [
-        *repaired.before.worst_group_interval,
+        *worst.interval,
         *repaired.change.worst_group.interval,
         repaired.change.accuracy.difference,
         repaired.threshold_shift.worst_group_accuracy,

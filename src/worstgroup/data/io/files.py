@@ -17,10 +17,14 @@ from typing import Any, TypeAlias
 from worstgroup.core.errors import InputError
 
 IsOurs: TypeAlias = Callable[[Path], bool]
-"""Whether an existing file or folder is an earlier output of the same kind."""
+"""Whether an existing file or folder may be replaced by the new output."""
 
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
-_INSIST = "or insist with --overwrite (overwrite=True in Python)"
+_INSIST = "or replace it with --overwrite (overwrite=True in Python)"
+
+
+def other_output(path: Path, what: str) -> InputError:
+    return InputError(f"{path} holds {what}, which would be lost. Name a new place, {_INSIST}.")
 
 
 def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) -> None:
@@ -28,9 +32,7 @@ def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) ->
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if not overwrite and path.is_file() and path.stat().st_size and not is_ours(path):
-        raise InputError(
-            f"{path} exists, and is no earlier output of this kind. Name another file, {_INSIST}."
-        )
+        raise InputError(f"{path} exists, and holds something else. Name another file, {_INSIST}.")
 
 
 def require_own_folder(
@@ -48,7 +50,7 @@ def require_own_folder(
         )
     if not is_ours(path):
         raise InputError(
-            f"{path} holds {min(present)!r}, which is no earlier output of this kind and would be "
+            f"{path} holds {min(present)!r}, which is no earlier output of this job and would be "
             f"lost. Name a new folder, {_INSIST}."
         )
 

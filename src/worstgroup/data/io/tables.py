@@ -4,7 +4,7 @@ import gzip
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -111,21 +111,25 @@ def outside_test(split: pl.Series | None, size: int) -> pl.Series:
 
 
 def require_table_place(
-    path: Path, is_ours: Callable[[pl.DataFrame], bool], *inputs: Path | None, overwrite: bool
+    path: Path, *inputs: Path | None, header: Sequence[str] | None = None, overwrite: bool
 ) -> None:
-    """An output may replace an earlier one of its kind, or any file on request, but no input."""
+    """A table may replace one with the same `header`, or any file on request, but no input.
 
-    def holds_ours(path: Path) -> bool:
+    A command asks before its work, and again once it knows the header.
+    """
+
+    def has_header(path: Path) -> bool:
         with (
             suppress(InputError, pl.exceptions.PolarsError),
             warnings.catch_warnings(action="ignore"),
         ):
-            return is_ours(read_cells(path).rows)
+            found = read_cells(path).rows.columns
+            return header is None or list(map(column_key, found)) == list(map(column_key, header))
         return False
 
     require_apart(path, *filter(None, inputs))
     _require_suffix(path)
-    require_own_file(path, holds_ours, overwrite=overwrite)
+    require_own_file(path, has_header, overwrite=overwrite)
 
 
 def _require_suffix(path: Path) -> None:

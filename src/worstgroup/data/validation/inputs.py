@@ -131,7 +131,7 @@ def read_labels(data: Any) -> Column:
     return Column(values, column.codes)
 
 
-def blank_labels_notes(labels: Column, rows: Ints) -> list[str]:
+def blank_labels_notes(labels: Column, rows: Ints, *, most_blank: float = 0.5) -> list[str]:
     """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
     blanks = rows[~labels.known[rows]]
     if not len(blanks):
@@ -140,7 +140,7 @@ def blank_labels_notes(labels: Column, rows: Ints) -> list[str]:
         f"The label is blank or -100 in {len(blanks):,} of {len(rows):,} rows, first in row "
         f"{blanks[0]} (counting from 0)."
     )
-    if 2 * len(blanks) > len(rows) or np.count_nonzero(labels.counts()) < 2:
+    if len(blanks) > most_blank * len(rows) or np.count_nonzero(labels.counts()) < 2:
         raise InputError(
             f"{found} If a blank stands for a class, fill it in. If not, drop those rows."
         )

@@ -35,3 +35,9 @@ def read_split(data: Any) -> Split:
 def marks_test_rows(data: Any) -> bool:
     parts = {_SPELLINGS.get(loose_key(value)) for value in as_column(data, "split").values}
     return "test" in parts and None not in parts
+
+
+def holds_numbers(data: Any) -> bool:
+    """Whether it could be the split by its numbers alone, as a column of folds could."""
+    keys = {loose_key(value) for value in as_column(data, "split").values}
+    return bool(keys) and keys <= {0.0, 1.0, 2.0}

@@ -25,6 +25,8 @@ _ID_NAME = re.compile(
     r"(.*[ _.-])?(id|uuid|mrn|nbr)|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|",
     re.IGNORECASE,
 )
+_FEWEST_COPIED = 5
+_FINE_VALUE = re.compile(r"\d[.,]\d\d|.{25}")
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 
 
@@ -91,6 +93,45 @@ class Repeats:
         ids = self.ids[rows]
         distinct, codes = np.unique(np.where(ids < 0, -1 - rows, ids), return_inverse=True)
         return codes if FEWEST_SUBJECTS <= len(distinct) < len(rows) else None
+
+
+def audited_subjects(table: Any, scores: Floats | None, outcomes: Ints, rows: Ints) -> Ints | None:
+    """Each row's subject, found among `rows` from other columns or else from their `scores`.
+
+    `outcomes` pair each row's label with whether it is wrong, in the last bit. Unlike a split, an
+    audit can use however few subjects there are, if they are beyond doubt.
+    """
+    subjects, own = np.arange(len(outcomes)), outcomes[rows]
+    if table is not None:
+        repeats = Repeats.find(table, None, outcomes)
+        if (found := repeats.subjects(rows)) is not None:
+            return found
+        keys = [key[rows] for key in _telling_keys(table, repeats.content)]
+    else:
+        keys = []
+    if scores is not None and len(wrong := np.flatnonzero(own % 2)):
+        # Scores also match by rounding, but then an error shares its score with other outcomes.
+        first = _first_identical(scores, None, np.arange(len(rows)))
+        keys += [first] if (np.bincount(first)[first[wrong]] > 1).mean() > 0.5 else []
+    for key in keys:
+        _, first, same = np.unique(key, return_index=True, return_inverse=True)
+        if _FEWEST_COPIED <= len(first) < len(rows) and np.array_equal(own[first][same], own):
+            subjects[rows] = rows[first][same]
+            return subjects
+    return None
+
+
+def _telling_keys(table: Any, content: Ints) -> Iterator[Ints]:
+    """Ids, and whole rows if they hold a measurement or a text, which no two share by chance."""
+    if (frame := as_frame(table)) is None:
+        yield content
+        return
+    for series in frame.iter_columns():
+        if is_named_as_id(str(series.name)) and not series.dtype.is_nested():
+            codes = as_column(series.to_native(), str(series.name)).codes
+            yield np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    if any(_FINE_VALUE.search(str(cell)) for row in frame.head(5).iter_rows() for cell in row):
+        yield content
 
 
 def is_named_as_id(name: str) -> bool:

@@ -36,20 +36,20 @@ COLLAPSED = (
 HEDGED = (
     "Some ranges or clusters of the features fare much worse than the groups that you named, so "
     "the repair protects them too. On held-out rows that cost the worst named group about "
-    "{cost:.0f} points. To aim at the named groups alone, use Auto(hedge=False), or --option "
-    "hedge=false."
+    "{cost:.0f} points. To aim at the named groups alone, leave out the option hedge."
 )
 
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Protect the named groups first, then any hidden shortcut, then many plausible groups.
+    """Protect the named groups or, with none, any hidden shortcut and many plausible groups.
 
     Parameters
     ----------
-    hedge : bool, default True
-        Whether to protect groups that nobody named. If False, only the attributes' groups count
-        or, with no attributes, the classes and any hidden shortcut.
+    hedge : bool, optional
+        Whether to protect groups that nobody named. By default they are protected only when there
+        are no attributes. If True, the named groups give up as much as 4 points for them. If
+        False and there are no attributes, only the classes and any hidden shortcut count.
 
     Examples
     --------
@@ -60,11 +60,12 @@ class Auto(Method):
     'auto'
     """
 
-    hedge: bool = True
+    hedge: bool | None = None
     supervision: ClassVar[Supervision] = "any"
 
     def __post_init__(self) -> None:
-        require_option(isinstance(self.hedge, bool | np.bool_), "hedge must be true or false.")
+        is_valid = self.hedge is None or isinstance(self.hedge, bool | np.bool_)
+        require_option(is_valid, "hedge must be true or false.")
 
     def most_rows(self, width: int, n_classes: int) -> int:
         most = super().most_rows(width, n_classes)
@@ -79,10 +80,11 @@ class Auto(Method):
         if rows.n_classes > TUNING.most_classes and len(rows) * rows.n_classes > TUNING.most_cells:
             return replace(MARLA(intercept=True).search(job), notes=(MANY_CLASSES,))
         space = HeadSpace.of(rows)
-        if rows.n_classes == 2 and not rows.goal.is_plain:
-            return _aimed(job, space, self.hedge)
         search = _with_attributes if rows.attributes else _without_attributes
-        return search(job, space, self.hedge)
+        if rows.n_classes == 2 and not rows.goal.is_plain:
+            search = _aimed
+        hedges = not rows.attributes if self.hedge is None else self.hedge
+        return replace(search(job, space, hedges), yields_to_shift=True)
 
 
 def _own_decision(job: Job, space: HeadSpace) -> OwnDecision:
@@ -111,7 +113,8 @@ def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     if not shortcuts and (cuts := hedge.heaviest_cuts()):
         flags = tuple(cut.flag for cut in cuts)
         scorer = replace(scorer, name="worst class and plausible groups", inferred=flags)
-    scorer = replace(scorer, takes_last=True)
+    objective = scorer.score if shortcuts else lambda margins: hedge.value(margins)[0]
+    scorer = replace(scorer, takes_last=True, objective=objective)
     search = blends.take(is_sound).search("strength", STRENGTHS[is_sound].round(2), scorer)
     return replace(search, notes=notes)
 

@@ -30,12 +30,23 @@ PENALTIES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 _TOKEN_PENALTY = 1e-5
 
 
-def principal_basis(features: Floats) -> Basis:
-    """The components are scaled to a total variance of 1, so one penalty grid serves all data."""
+def column_units(features: Floats, most_share: float = 1) -> Floats:
+    """What to divide each column by. It is 1, but for a column in far larger units than the rest.
+
+    Such a column, like a timestamp, would leave the others no say. So would one that holds more
+    than `most_share` of the variance.
+    """
     deviations = features.std(axis=0)
     usual = np.quantile(deviations[deviations > 0], 0.75, method="lower") if deviations.any() else 1
-    # A column in far larger units, such as a timestamp, would leave the others no say.
-    units = np.where(deviations > _MOST_SPREAD * usual, deviations / usual, 1).astype(np.float32)
+    is_large = deviations > _MOST_SPREAD * usual
+    variances = np.where(is_large, usual, deviations) ** 2
+    is_large |= variances > most_share * variances.sum()
+    return np.where(is_large, deviations / usual, 1).astype(np.float32)
+
+
+def principal_basis(features: Floats) -> Basis:
+    """The components are scaled to a total variance of 1, so one penalty grid serves all data."""
+    units = column_units(features)
     scaled = features / units if units.max() > 1 else features
     spectrum = Covariances(scaled).spectrum(np.ones(len(features)), rank=MAX_RANK)
     directions = spectrum.directions / units[:, None] / np.float32(np.sqrt(spectrum.total) or 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.groups import Groups
+from worstgroup.core.groups import IN_NO_GROUP, Groups
 from worstgroup.core.rows import Rows
 from worstgroup.core.spectrum import effective_sample_size, normalise_log_weights
 from worstgroup.core.types import Floats, Ints
@@ -13,10 +13,13 @@ _FEWEST_EFFECTIVE_ROWS = 10
 
 
 def error_weights(rows: Rows, gamma: float, *, class_balanced: bool = False) -> Floats:
-    """μᵢ ∝ exp(γ(1 − pᵢ)), where pᵢ is the base model's probability of the true class."""
-    log_weights = gamma * (1 - rows.true_class_probability)
+    """μᵢ ∝ exp(γ(1 − pᵢ)), where pᵢ is the base model's probability of the true class.
+
+    The rows' own weights multiply these.
+    """
+    log_weights = gamma * (1 - rows.true_class_probability) + np.log(rows.shares)
     if class_balanced:
-        log_weights -= np.log(np.bincount(rows.labels)[rows.labels])
+        log_weights -= np.log(rows.class_shares)
     return normalise_log_weights(log_weights)
 
 
@@ -41,12 +44,17 @@ def balanced_subsample(rows: Rows, rng: np.random.Generator) -> Ints:
     groups = rows.groups.covering(rows.class_groups)
     members = [group for group in groups.members() if len(group)] or [rows.all_rows]
     smallest = min(map(len, members))
-    return np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
+    if rows.weights is None:
+        return np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
+    # With replacement, or the smallest group would be taken whole, whatever its weights.
+    chances = (rows.shares[group] / rows.shares[group].sum() for group in members)
+    drawn = zip(members, chances, strict=True)
+    return np.concatenate([rng.choice(group, smallest, p=each) for group, each in drawn])
 
 
 def fitting_groups(rows: Rows) -> Groups:
     """The known groups, plus each class that has no row in them, or a head would unlearn it."""
-    if not len(rows.groups):
+    if all(key.title == IN_NO_GROUP for key in rows.groups.keys):
         raise InputError(
             "No held-out row is flagged as a member of any group. Label some rows that are."
             if rows.grouping.kind == "membership"

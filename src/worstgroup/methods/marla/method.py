@@ -38,6 +38,7 @@ from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Settings
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
 from worstgroup.methods.marla.problem import PENALTIES, Problem, SolverKind
+from worstgroup.methods.marla.units import in_even_units
 
 BasisKind: TypeAlias = Literal["error-weighted", "pca", "random", "full"]
 
@@ -106,9 +107,8 @@ class MARLA(Method):
     def search(self, job: Job) -> Search:
         rows = job.rows
         fitting_rows = rows.all_rows if self.refit else rows.adapt_rows
-        return Search(
-            self._candidates(job), fitting_rows, rows.val_rows, streams=self.solver == "path"
-        )
+        candidates = in_even_units(self._candidates, job)
+        return Search(candidates, fitting_rows, rows.val_rows, streams=self.solver == "path")
 
     def _candidates(self, job: Job) -> Iterator[Candidates]:
         adapt, val = job.rows.take(job.rows.adapt_rows), job.rows.take(job.rows.val_rows)
@@ -209,7 +209,9 @@ class MARLA(Method):
         assert job.stream is not None
         stream, sizes = job.stream(self.refit)
         sample = job.rows if self.refit else job.rows.take(job.rows.adapt_rows)
-        class_weights = 1 / np.maximum(sizes, 1) if self.class_balanced else np.ones(len(sizes))
+        class_weights = (
+            1 / np.where(sizes > 0, sizes, 1) if self.class_balanced else np.ones(len(sizes))
+        )
         is_narrow = sample.features.shape[1] <= _WIDEST_COVARIANCE
         renew_basis = self.basis == "error-weighted" and is_narrow
         log_weights = partial(_log_weights, float(chosen["gamma"]), np.log(class_weights))
@@ -252,7 +254,8 @@ def _widening(basis: Basis) -> Floats:
 
 
 def _log_weights(gamma: float, by_class: Floats, block: Rows) -> Floats:
-    return np.asarray(gamma * (1 - block.true_class_probability) + by_class[block.labels])
+    by_row = 0 if block.weights is None else np.log(block.weights)
+    return np.asarray(gamma * (1 - block.true_class_probability) + by_class[block.labels] + by_row)
 
 
 def _moments(log_weights: partial[Floats], with_features: bool, block: Rows) -> Moments:

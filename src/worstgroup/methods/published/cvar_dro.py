@@ -22,11 +22,12 @@ from worstgroup.methods.contract import Candidates
 from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit, AdaptMethod
 
 
-def tail_weights(losses: Floats, alphas: Floats) -> Floats:
-    """The worst case among weights of at most 1/(αn): `losses` is batch × rows, one α an entry."""
-    places = np.argsort(np.argsort(-losses, axis=1), axis=1)
-    count = alphas[:, None] * losses.shape[1]
-    return np.asarray(np.clip(count - places, 0, 1) / count, dtype=losses.dtype)
+def tail_weights(losses: Floats, alphas: Floats, shares: Floats) -> Floats:
+    """The worst case among weights of at most share / α. `losses` is batch × rows, one α each."""
+    order, weights = np.argsort(-losses, axis=1), np.empty_like(losses)
+    most = shares[order] / alphas[:, None]
+    np.put_along_axis(weights, order, np.clip(1 - (most.cumsum(axis=1) - most), 0, most), axis=1)
+    return weights
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class CVaRDRO(AdaptMethod):
         design, alphas = fits.fitting, as_grid(self.alpha)
 
         def weights(parameters: Floats) -> Floats:
-            return tail_weights(design.losses(parameters), alphas)
+            return tail_weights(design.losses(parameters), alphas, fits.adapt.shares)
 
         def loss(parameters: Floats) -> tuple[Floats, Floats]:
             return design.loss_and_gradient(parameters, weights(parameters))

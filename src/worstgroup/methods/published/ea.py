@@ -72,4 +72,4 @@ class EA(AdaptMethod):
         )
         uncertainty = 1 / (1 + special.expit(design.class_logits(evidential))).mean(axis=1)
         weights = np.where(design.margins(evidential) > 0, uncertainty, 1)
-        return fits.weighted(weights / np.bincount(design.labels)[design.labels], [{}])
+        return fits.weighted(weights * fits.adapt.shares / fits.adapt.class_shares, [{}])

@@ -87,7 +87,7 @@ class GSR(Method):
 
 def _rounds(fits: AdaptFit, target: Design, groups: Groups, penalty: float) -> Iterator[Candidates]:
     design, ridge, size = fits.fitting, fits.ridge(penalty), len(fits.adapt)
-    weights, log_shares, head = np.full(size, 1 / size), np.zeros(len(groups)), design.zeros(1)
+    weights, log_shares, head = fits.adapt.shares, np.zeros(len(groups)), design.zeros(1)
     for done in range(ROUNDS if len(groups) else 0):
         head = solve(design, weights[None], ridge, head, SEARCH_TOLERANCE)
         yield fits.candidates(head, [{"penalty": penalty, "rounds": done}])

@@ -44,4 +44,4 @@ class JTT(AdaptMethod):
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         grid = as_grid(self.copies).tolist()
         weights = np.stack([upweighted(fits.adapt.base_margins <= 0, copies) for copies in grid])
-        return fits.weighted(weights, [{"copies": copies} for copies in grid])
+        return fits.weighted(weights * fits.adapt.shares, [{"copies": copies} for copies in grid])

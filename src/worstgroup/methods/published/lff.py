@@ -72,6 +72,7 @@ class LfF(AdaptMethod):
                 for old, new in zip(averages or losses, losses, strict=True)
             ]
             weights = relative_difficulty(averages[0], averages[1], design.labels)
+            weights *= fits.adapt.shares
             weights /= weights.sum(axis=1, keepdims=True) + 1e-12
             deployed = solve(design, weights, fits.ridge(penalties), deployed, SEARCH_TOLERANCE)
             yield fits.candidates(

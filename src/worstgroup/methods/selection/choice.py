@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from worstgroup.methods.contract import (
     SelectionRule,
     Settings,
 )
+from worstgroup.methods.selection.cost import CostLimit, milder, point_size
 from worstgroup.methods.selection.limits import Limits, Thresholds
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.methods.selection.threshold import shifts
@@ -31,6 +32,7 @@ Source: TypeAlias = Literal["original", "threshold", "method"]
 
 
 _CURVE_POINTS = 40
+_TIE = 0.01  # a threshold shift that comes this near is as good, and simpler
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Selection:
 
     No candidate beats a point of `frontier` on both of its figures. Under a goal with a limit, it
     is the chosen model at other thresholds instead, and `shifted` is the original at others.
+    `max_overall_drop` is the limit on cost that was in force, and `without_limit` is what would
+    have been chosen without it, if that is another candidate.
     """
 
     rule: str
@@ -62,6 +66,8 @@ class Selection:
     goal: Goal = PLAIN
     shifted: tuple[Point, ...] = ()
     unmet: str | None = None
+    max_overall_drop: float | None = None
+    without_limit: Point | None = None
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,15 @@ class Choice:
     scorer: Scorer
     search: Search
     margins: Floats
+    without_limit: Fitted | None
 
 
 @dataclass(frozen=True)
 class _Entry:
     point: Point
-    standing: tuple[float, ...]  # each limit's shortfall, the score, and accuracy to break ties
+    shortfalls: tuple[float, ...]  # of each limit, with the one on cost last
+    score: float
+    overall: float
     margins: Floats
     build: Callable[[], Fitted]
 
@@ -87,12 +96,7 @@ class _Entry:
 def choose(
     method: Method, job: Job, rule: SelectionRule | None = None, *, shift_as_fallback: bool = True
 ) -> Choice:
-    """Run a method's search and build the best candidate within the goal's limits.
-
-    The threshold shift is tuned finely on the selection rows, where it flatters itself. So it is
-    chosen only when it beats the original model and none of the method's candidates does. Under a
-    goal that tunes every candidate's threshold, it competes with them as an equal.
-    """
+    """Run a method's search and build the best candidate within the goal's limits."""
     search = method.search(job)
     rows = job.rows.take(search.selection_rows)
     if len(rows.class_groups) < 2:
@@ -102,55 +106,108 @@ def choose(
     scorer = rule.scorer(rows) if rule else search.scorer or default_rule(rows).scorer(rows)
     contest = _Contest(rows, scorer)
     tunes = rows.n_classes == 2 and not rows.goal.is_plain
-    shift = contest.best_of(shifts(rows), "threshold", tunes)
-    winner = contest.best_of(search.candidates, "method", tunes and method.is_linear)
-    # A shift can cost groups that the scorer does not hold, and that the method has looked after.
-    may_shift = shift_as_fallback and not search.declined and not scorer.takes_last
-    is_as_good = winner is contest.original or (tunes and shift.standing >= winner.standing)
-    is_nearer_the_limits = shift.standing[:-2] > winner.standing[:-2]
-    if (may_shift and is_as_good) or is_nearer_the_limits:
-        winner = shift
-    is_limited = bool(rows.goal.limits)
+    free_shift, shift = contest.best_of(shifts(rows), "threshold", is_linear=True)
+    free, winner = contest.best_of(search.candidates, "method", is_linear=method.is_linear)
+
+    def or_shift(entry: _Entry, shifted: _Entry, ranking: _Ranking) -> _Entry:
+        (*met, value, _), (*shift_met, shift_value, _) = map(ranking.standing, (entry, shifted))
+        # A shift can cost groups that the scorer does not hold, and that the method looked after.
+        if shift_met != met or not shift_as_fallback or search.declined or scorer.takes_last:
+            return shifted if shift_met > met else entry
+        if scorer.attributes and (ranking.is_limited or search.yields_to_shift):
+            return shifted if shift_value >= value - _TIE * point_size(rows) else entry
+        # Tuned finely on these rows, a shift flatters itself, unless every candidate was tuned.
+        return shifted if entry is contest.original or (tunes and shift_value >= value) else entry
+
+    free = or_shift(free, free_shift, contest.free)
+    winner = or_shift(winner, shift, contest.limited)
+    if shift_as_fallback and scorer.objective is not None and "blend" in winner.point.settings:
+        own, shifted = scorer.objective(np.array([winner.margins, shift.margins]))
+        winner = shift if shifted >= own - _TIE / 2 else winner
+    is_held_back = (free.overall < winner.overall and free.score > winner.score) or (
+        scorer.takes_last and free is not winner
+    )
+    has_limits = bool(rows.goal.limits)
     selection = Selection(
         contest.scorer.name,
-        rows.goal.max_accuracy_drop,
+        rows.goal.accuracy_drop,
         len(contest.points),
         winner.point,
         contest.original.point,
         shift.point,
-        contest.curve(winner) if is_limited else _frontier(contest.points),
+        contest.curve(winner) if has_limits else _frontier(contest.points),
         rows.goal,
-        contest.curve(contest.original) if is_limited else (),
+        contest.curve(contest.original) if has_limits else (),
         contest.unmet(winner),
+        rows.goal.overall_drop,
+        free.point if is_held_back else None,
     )
-    return Choice(winner.build(), shift.build(), selection, scorer, search, winner.margins)
+    fitted, shifted = winner.build(), shift.build()
+    lifted = free.build() if is_held_back else None
+    return Choice(fitted, shifted, selection, scorer, search, winner.margins, lifted)
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """The order of the candidates, under the first `n_limits` limits."""
+
+    n_limits: int
+    is_limited: bool = False
+    price: float = 0.0
+
+    def standing(self, entry: _Entry) -> tuple[float, ...]:
+        """Each limit's shortfall, the score, and accuracy for ties, which the original wins."""
+        accuracy = np.inf if entry.point.source == "original" else entry.point.accuracy
+        value = entry.score + self.price * entry.overall
+        return *entry.shortfalls[: self.n_limits], value, accuracy
+
+    def better(self, best: _Entry, entry: _Entry, takes_last: bool = False) -> _Entry:
+        old, new = self.standing(best), self.standing(entry)
+        return entry if new > old or (takes_last and new[:-2] >= old[:-2]) else best
 
 
 class _Contest:
     """Scores candidates on the selection rows, and remembers every score."""
 
     def __init__(self, rows: Rows, scorer: Scorer) -> None:
-        self._rows, self._limits, self.scorer = rows, Limits(rows), _for_goal(scorer, rows)
-        self._thresholds = Thresholds(self._limits, self.scorer.groups)
+        cost = CostLimit.of(rows)
+        self._rows, self.scorer = rows, _for_goal(scorer, rows)
+        self._limits = Limits(rows, None if cost is None else cost.limit)
+        self._thresholds = Thresholds(Limits(rows), self.scorer.groups)
+        self.free = self.limited = _Ranking(len(self._thresholds.limits.each))
+        if cost is not None:
+            self.limited = _Ranking(len(self._limits.each), True, cost.price)
         unchanged = Fitted(Correction.zero(rows.n_classes, rows.features.shape[1]))
         batch = Candidates(rows.base_margins[None], [{}], lambda _: unchanged)
-        (entry,) = self._entries(batch, "original", [0])
-        self.original = replace(entry, standing=(*entry.standing[:-1], np.inf))
-        self.points = [entry.point]
+        (self.original,) = self._entries(batch, "original", [0])
+        self.points = [self.original.point]
 
-    def best_of(self, batches: Iterable[Candidates], source: Source, tunes: bool) -> _Entry:
-        """The best candidate, or the original if none stands higher."""
-        best, takes_last = self.original, self.scorer.takes_last and source == "method"
+    def best_of(
+        self, batches: Iterable[Candidates], source: Source, *, is_linear: bool
+    ) -> tuple[_Entry, _Entry]:
+        """The best candidate at any cost, and within the limit. Either may be the original."""
+        free = best = self.original
+        takes_last = self.scorer.takes_last and source == "method"
+        has_threshold = is_linear and self._rows.n_classes == 2
+        tunes = has_threshold and not self._rows.goal.is_plain
         for batch in map(self._thresholds.tuned, batches) if tunes else batches:
-            # A model that only ever gets one class right can look even across groups.
-            hits = self._rows.class_groups.totals(batch.margins > 0)
-            places = np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist()
-            for entry in self._entries(batch, source, places):
-                self.points.append(entry.point)
-                is_as_near = entry.standing[:-2] >= best.standing[:-2]
-                if entry.standing > best.standing or (takes_last and is_as_near):
-                    best = entry
-        return best
+            for entry in self._sound(batch, source):
+                free = self.free.better(free, entry, takes_last)
+                best = self.limited.better(best, entry, takes_last)
+        if not (is_linear and self.limited.is_limited and free.shortfalls[-1] < 0):
+            return free, best
+        blends = milder(self._rows, free.margins, free.point.settings, free.build)
+        within = Thresholds(self._limits, self.scorer.groups, self.limited.price)
+        more = [] if tunes else [*self._sound(blends, source)]
+        more += self._sound(within.tuned(blends), source) if has_threshold else []
+        if takes_last and self.scorer.objective is not None:
+            entries = [best, *more]
+            values = self.scorer.objective(np.array([entry.margins for entry in entries]))
+            places = range(len(entries))
+            return free, entries[max(places, key=lambda j: (entries[j].shortfalls, values[j]))]
+        for entry in more:
+            best = self.limited.better(best, entry, takes_last)
+        return free, best
 
     def curve(self, entry: _Entry) -> tuple[Point, ...]:
         signs, alerts = self._thresholds.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
@@ -163,7 +220,7 @@ class _Contest:
 
     def unmet(self, entry: _Entry) -> str | None:
         limits = self._limits.each
-        for place, shortfall in enumerate(entry.standing[:-2]):
+        for place, shortfall in enumerate(entry.shortfalls):
             if shortfall < 0:
                 limit, kept = limits[place], " and ".join(map(str, limits[:place]))
                 # Rounded outwards, so that asking for it succeeds.
@@ -177,19 +234,31 @@ class _Contest:
                 )
         return None
 
+    def _sound(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
+        """A model that only ever gets one class right can look even across groups."""
+        hits = self._rows.class_groups.totals(batch.margins > 0)
+        places = np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist()
+        for entry in self._entries(batch, source, places):
+            self.points.append(entry.point)
+            yield entry
+
     def _entries(
         self, batch: Candidates, source: Source, places: Iterable[int]
     ) -> Iterator[_Entry]:
         worst = standing.worst(batch.margins, self.scorer.groups)
         scores = self.scorer.score(batch.margins) if self.scorer.smooth else worst
         rates = self._limits.rates(batch.margins > 0)
-        standings = np.column_stack([*self._limits.shortfalls(rates), scores, rates["accuracy"]])
+        shortfalls = self._limits.shortfalls(rates)
         for j in places:
             limited = tuple(float(rates[limit.rate][j]) for limit in self._rows.goal.limits)
             accuracy, settings = float(rates["accuracy"][j]), batch.settings[j]
-            point = Point(source, float(worst[j]), accuracy, settings, limited or None)
             yield _Entry(
-                point, tuple(standings[j].tolist()), batch.margins[j], partial(batch.build, j)
+                Point(source, float(worst[j]), accuracy, settings, limited or None),
+                tuple(float(each[j]) for each in shortfalls),
+                float(scores[j]),
+                float(rates["overall figure"][j]),
+                batch.margins[j],
+                cache(partial(batch.build, j)),
             )
 
 

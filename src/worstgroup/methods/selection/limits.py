@@ -16,7 +16,7 @@ from worstgroup.evaluation.intervals import wilson
 from worstgroup.methods.contract import Candidates, Fitted
 
 _TRIED, _NEIGHBOURS = 100, 1.5
-_MARGIN, _PRECISION_MARGIN = 0.5, 1.3  # standard errors
+_MARGIN, _PRECISION_MARGIN = 1.0, 1.3  # standard errors
 _FEWEST_ALERTS = 40
 _ROUNDING = 1e-9
 
@@ -24,15 +24,11 @@ _ROUNDING = 1e-9
 def with_default_limit(rows: Rows) -> Goal:
     """Alerting everyone has perfect sensitivity, so something must be held: what the model does."""
     goal, limits = rows.goal, Limits(rows)
-    opposed = goal.max_alert_rate, goal.min_precision, goal.min_specificity, goal.max_accuracy_drop
-    rate: Rate
-    if goal.metric == "sensitivity" and all(limit is None for limit in opposed):
-        name, rate = "max_alert_rate", "alert rate"
-    elif goal.metric == "specificity" and goal.min_sensitivity is None:
-        name, rate = "min_sensitivity", "sensitivity"
-    else:
+    if not goal.is_one_sided or (goal.metric == "sensitivity" and goal.accuracy_drop is not None):
         return goal
-    own = float(limits.rates(rows.base_margins > 0)[rate])
+    rate: Rate = "alert rate" if goal.metric == "sensitivity" else "sensitivity"
+    name = "max_alert_rate" if goal.metric == "sensitivity" else "min_sensitivity"
+    own = float(limits.own_rates[rate])
     leads = (2 * rows.positive - 1) * np.diff(rows.logits)[:, 0]
     if limits.each and len(allowed := limits.open_cuts(leads)[1][rate]):  # the user's come first
         own = float(max(own, allowed.min()) if rate == "alert rate" else min(own, allowed.max()))
@@ -46,27 +42,41 @@ def with_default_limit(rows: Rows) -> Goal:
 
 @dataclass(frozen=True)
 class Limits:
-    """Where they conflict, the earlier is kept and the later gives way."""
+    """The goal's limits and then any on `cost`. In a conflict, the later one gives way."""
 
     rows: Rows
+    cost: Limit | None = None
 
     @cached_property
     def each(self) -> tuple[Limit, ...]:
-        floor = self.rows.accuracy_floor
-        return (*self.rows.goal.limits, *([Limit("accuracy", floor)] if np.isfinite(floor) else []))
+        goal, floor = self.rows.goal, self.rows.accuracy_floor
+        # For the goal of accuracy, that floor is the limit on cost.
+        has_floor = np.isfinite(floor) and goal.metric != "accuracy"
+        last = [Limit("accuracy", floor)] if has_floor else []
+        return (*goal.limits, *last, *([] if self.cost is None else [self.cost]))
+
+    @cached_property
+    def overall(self) -> Groups:
+        """All rows as one group, counted as the goal counts them."""
+        return self.rows.counted(self.rows.everyone)
+
+    @cached_property
+    def own_rates(self) -> dict[Rate, Floats]:
+        return self.rates(self.rows.base_margins > 0)
 
     @cached_property
     def sides(self) -> Floats:
         """2 × rows: each row's share of all rows if it is positive, and if it is negative."""
         rows = self.rows
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         is_positive = rows.labels == rows.positive
-        return np.asarray(np.array([is_positive, ~is_positive]) * weights / weights.sum())
+        return np.asarray(np.array([is_positive, ~is_positive]) * rows.shares)
 
     def rates(self, hits: Mask) -> dict[Rate, Floats]:
         """From (..., rows) to (...)."""
         if self.rows.goal.is_plain or self.rows.n_classes > 2:
-            return {"accuracy": self.rows.mean(hits)}
+            overall = self.overall.means(hits)[..., 0]
+            accuracy = overall if self.rows.goal.is_plain else self.rows.mean(hits)
+            return {"accuracy": accuracy, "overall figure": overall}
         is_alert = hits == (self.rows.labels == self.rows.positive)
         found, false = self.sides @ is_alert.T
         return self.rates_from(found, false)
@@ -74,7 +84,9 @@ class Limits:
     def rates_from(self, found: Floats, false: Floats) -> dict[Rate, Floats]:
         """`found` and `false` are the true and the false alerts, as shares of all rows."""
         positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
+        silent, by_found, by_false = self._overall_line
         return {
+            "overall figure": silent + by_found * found / positives + by_false * false / negatives,
             "alert rate": found + false,
             "precision": found / np.maximum(found + false, 1e-300),
             "specificity": 1 - false / negatives,
@@ -82,11 +94,20 @@ class Limits:
             "accuracy": found + negatives - false,
         }
 
+    @cached_property
+    def _overall_line(self) -> Floats:
+        """The overall figure with no alert, and what alerting each whole class adds to it."""
+        is_positive = self.rows.labels == self.rows.positive
+        hits = np.array([~is_positive, np.ones_like(is_positive), np.zeros_like(is_positive)])
+        figures = self.overall.means(self.overall.credit(hits))[:, 0]
+        return np.asarray(figures - [0, figures[0], figures[0]])
+
     def shortfalls(self, rates: dict[Rate, Floats], *, with_margin: bool = False) -> list[Floats]:
         """For each limit: 0 where it is met, and below 0 where it is not.
 
-        The last threshold at which a rate of labels holds is one where chance favoured it, hence
-        the margin. Precision always has one, since the top few rows are often all positive.
+        New rows would pass a limit that is met exactly half the time, hence the margin. It never
+        asks for more than the base model gives. Precision always has a margin, since the top few
+        rows are often all positive.
         """
         size, rates = self.rows.everyone.effective_sizes[0], dict(rates)
         if "precision" in rates:
@@ -95,14 +116,14 @@ class Limits:
             rates["precision"] = wilson(*counts, _PRECISION_MARGIN)[1] * (
                 alerts >= min(_FEWEST_ALERTS, size / 10)
             )
-        if with_margin:
-            classes: dict[Rate, Floats] = {
-                "sensitivity": self.sides[0],
-                "specificity": self.sides[1],
-            }
-            for rate, side in classes.items():
-                count = np.maximum(size * side.sum(), 1)
-                rates[rate] = wilson(np.clip(rates[rate], 0, 1) * count, count, _MARGIN)[1]
+        shares = {"alert rate": 1.0, "sensitivity": self.sides[0], "specificity": self.sides[1]}
+        for limit in self.rows.goal.limits if with_margin else ():
+            if limit.rate in shares:
+                count, own = max(size * np.sum(shares[limit.rate]), 1), self.own_rates[limit.rate]
+                margin = _MARGIN * np.sqrt(limit.bound * (1 - limit.bound) / count)
+                margin = margin if (room := limit.slack(own)) < -_ROUNDING else min(margin, room)
+                outwards = 1 if limit.rate == "alert rate" else -1
+                rates[limit.rate] = rates[limit.rate] + outwards * margin
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
 
     def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
@@ -125,10 +146,14 @@ class Limits:
 
 @dataclass(frozen=True)
 class Thresholds:
-    """`groups` are as the goal counts them. A lead is the positive logit less the other."""
+    """`groups` are as the goal counts them. A lead is the positive logit less the other.
+
+    A point of the overall figure is worth `price` points of the worst group's.
+    """
 
     limits: Limits
     groups: Groups
+    price: float = 0.0
 
     @cached_property
     def signs(self) -> Floats:
@@ -137,17 +162,18 @@ class Thresholds:
         return np.where(rows.labels == rows.positive, 1, -1).astype(np.float32)
 
     def best(self, leads: Floats) -> float:
-        cuts, metric = self.limits.open_cuts(leads)[0], self.limits.rows.goal.metric
+        (cuts, rates), metric = self.limits.open_cuts(leads), self.limits.rows.goal.metric
         if not len(cuts):
             return 0.0
         if metric in ("sensitivity", "specificity"):
             return float(cuts[-1] if metric == "sensitivity" else cuts[0])
         # Close together among the highest scores, where a rare class's threshold lies.
-        cuts = cuts[np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(cuts) - 1)).astype(int))]
+        tried = np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(cuts) - 1)).astype(int))
+        cuts, overall = cuts[tried], self.price * rates["overall figure"][tried]
         figures = ndimage.gaussian_filter1d(
             self.figures(leads, cuts), _NEIGHBOURS * len(cuts) / _TRIED, mode="nearest"
         )
-        return float(cuts[(figures.min(axis=0) + 1e-3 * figures.mean(axis=0)).argmax()])
+        return float(cuts[(figures.min(axis=0) + 1e-3 * figures.mean(axis=0) + overall).argmax()])
 
     def figures(self, leads: Floats, cuts: Floats) -> Floats:
         """groups × cuts, for falling `cuts`."""

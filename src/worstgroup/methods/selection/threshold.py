@@ -63,11 +63,13 @@ def _sweep_threshold(rows: Rows) -> Iterator[Candidates]:
 
 def _equalise_recalls(rows: Rows) -> Iterator[Candidates]:
     """Raise the classes that are missed more often than the rest, in shrinking steps."""
-    sizes = np.bincount(rows.labels, minlength=rows.n_classes)
+    sizes = np.bincount(rows.labels, rows.shares, rows.n_classes)
     bias, current = np.zeros(rows.n_classes), rows.base_margins
     reach = float(np.median(np.abs(current)))
     for step in range(1, _EQUALISING_STEPS + 1):
-        recall = np.bincount(rows.labels, current > 0, rows.n_classes) / np.maximum(sizes, 1)
+        recall = np.bincount(
+            rows.labels, (current > 0) * rows.shares / rows.class_shares, len(sizes)
+        )
         bias = bias + reach * (sizes > 0) * (recall[sizes > 0].mean() - recall) / np.sqrt(step)
         current = margins((rows.logits + bias.astype(np.float32)).T, rows.labels)
         yield Candidates(current[None], [{"steps": step}], partial(_build, rows, bias[None]))

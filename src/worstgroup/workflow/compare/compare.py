@@ -1,7 +1,5 @@
 """`compare`: methods × knowledge settings × seeds, under one protocol."""
 
-import inspect
-import pickle
 import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,7 +43,6 @@ from worstgroup.workflow.files.names import Data, takes_names
 from worstgroup.workflow.repair.prepare import Task, prepare
 from worstgroup.workflow.repair.repair import run_repair
 
-_STABLE_MODULES = ("worstgroup.", "abc", "builtins")  # the release number stands for these
 _LABELLED = 200
 
 
@@ -102,7 +99,7 @@ def compare(
     known : sequence of str, optional
         Under 'partial', the attributes that methods see.
     goal, sample_weight, subjects
-        As in `repair`. The worst group's figure is the goal's.
+        As in `repair`, but with no default limit on cost. The worst group's figure is the goal's.
     grouping, by_class, bins, min_group_size
         How attributes define groups, as in `audit`.
     classes, score_kind, threshold, positive
@@ -111,9 +108,10 @@ def compare(
     reads_attributes : bool, default False
         Whether a column of a frame that is among `attributes` is a feature too.
     out : path, optional
-        A folder for the tables and the report. Trials already finished there are not run again.
+        A folder for the tables and the report. Built-in methods' trials that are finished there
+        are not run again.
     overwrite : bool, default False
-        Write to `out` even if it holds other files.
+        Write to `out` even if it holds other files, or a comparison on other data.
     progress : callable, optional
         Called with a step's name, the units done and the units in all.
 
@@ -154,12 +152,14 @@ def compare(
         task = prepare(
             features, labels, base, Grouping(grouping, by_class, min_group_size),
             seeded(seed).spawn(1)[0], attributes=attributes, split=split, bins=bins,
-            goal=as_goal(goal), sample_weight=sample_weight, subjects=subjects,
+            goal=_at_any_cost(as_goal(goal)), sample_weight=sample_weight, subjects=subjects,
         )  # fmt: skip
         if not task.rows.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
         views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
         data = "" if out is None else _digest(task)
+        if not seed and not overwrite:
+            journal.require_only(data)
         for done, (title, method, setting) in enumerate(pairs):
             progress(f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs))
             key = f"{data} {seed} {setting} {settings.detail(setting)} {_key(method)}"
@@ -172,6 +172,11 @@ def compare(
             trials.append(replace(journal.trials[key], method=title))
     journal.publish(result := CompareResult(tuple(trials)))
     return result
+
+
+def _at_any_cost(goal: Goal) -> Goal:
+    """A comparison deploys nothing, so only a limit on cost that the goal states holds."""
+    return replace(goal, max_accuracy_drop="any") if goal.max_accuracy_drop is None else goal
 
 
 def _contenders(
@@ -217,14 +222,10 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
 
 
 def _key(method: Method) -> str:
-    """Of its options in full, and its code: `repr` cuts arrays short and shows no edit."""
-    if any(map(callable, vars(method).values())):
-        return uuid.uuid4().hex  # a function is pickled by its name alone
-    classes = [c for c in type(method).__mro__ if not c.__module__.startswith(_STABLE_MODULES)]
-    try:
-        return str(joblib.hash((method, [inspect.getsource(c) for c in classes])))
-    except (OSError, TypeError, pickle.PicklingError):
-        return uuid.uuid4().hex  # what cannot be told from its last version is run again
+    """Of its options in full. A user's own method is always run again: its code may change."""
+    parts = [method, *vars(method).values()]
+    is_own = any(isinstance(p, Method) and type(p) not in METHODS.values() for p in parts)
+    return uuid.uuid4().hex if is_own else str(joblib.hash(method))
 
 
 def _digest(task: Task) -> str:

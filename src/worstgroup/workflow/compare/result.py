@@ -11,7 +11,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import (
     plain_data,
 )
-from worstgroup.data.io.files import require_own_folder, writing_file
+from worstgroup.data.io.files import other_output, require_own_folder, writing_file
 from worstgroup.data.io.tables import write_table
 from worstgroup.report.comparison import (
     Line,
@@ -224,6 +224,11 @@ class Journal:
             raise InputError(
                 f"{folder / TRIALS} is damaged ({error}). Name a new folder."
             ) from error
+
+    def require_only(self, data: str) -> None:
+        """`data` is the digest of the first seed's rows."""
+        if self.folder is not None and self.trials and f"{data} 0" not in self.trials:
+            raise other_output(self.folder, "a comparison on other data, or by another release")
 
     def add(self, digest: str, trial: Trial) -> None:
         self.trials[digest] = trial

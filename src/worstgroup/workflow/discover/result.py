@@ -390,7 +390,7 @@ def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery
 def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str:
     return render(
         "discovery.html",
-        summary=summarise(result, galleries),
+        summary=summarise(result, galleries, names_rows=bool(galleries)),
         result=result,
         galleries=galleries,
         failing=[label for label, _ in result._errors],
@@ -399,7 +399,9 @@ def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str
     )
 
 
-def summarise(result: DiscoveryResult, galleries: Sequence[Gallery] = ()) -> Summary:
+def summarise(
+    result: DiscoveryResult, galleries: Sequence[Gallery] = (), *, names_rows: bool = True
+) -> Summary:
     count = len(result.slices)
     subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
     headline = (
@@ -408,7 +410,10 @@ def summarise(result: DiscoveryResult, galleries: Sequence[Gallery] = ()) -> Sum
     )
     words = {n: f"{each.words} " for n, each in enumerate(galleries, start=1) if each.words}
     detailed = enumerate(result.slices[:_DETAILED], start=1)
-    answers = {f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s)}" for n, s in detailed}
+    answers = {
+        f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s, names_rows)}".strip()
+        for n, s in detailed
+    }
     for (label, _), gallery in zip(result._errors, galleries, strict=False):
         if gallery.words is not None:
             answers[f"Errors in class {label}"] = str(gallery.words)
@@ -420,9 +425,10 @@ def cells(found: Slice) -> list[str]:
     return [found.name, f"{found.size:,}", *figures]
 
 
-def _remarks(found: Slice) -> str:
+def _remarks(found: Slice, names_rows: bool = True) -> str:
     traits = f"Set apart by {'; '.join(map(str, found.traits))}. " if found.traits else ""
-    return f"{traits}Rows that it gets wrong: {', '.join(map(str, found.examples))}."
+    examples = f"Rows that it gets wrong: {', '.join(map(str, found.examples))}."
+    return traits + (examples if names_rows else "")
 
 
 def _line(found: Slice) -> str:

@@ -32,7 +32,7 @@ from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.evaluation.slices.rules import SMALLEST_SLICE, Condition, Rule, Variable, as_floats
 from worstgroup.models.outputs import read_output
 from worstgroup.models.reading import Stated
-from worstgroup.models.scores import to_logits, typical_lead
+from worstgroup.models.scores import floor_gap, to_logits, typical_lead
 
 _FEWEST_ERRORS = 3
 _FEW_NUMBERS = 5
@@ -162,14 +162,20 @@ def read_rows(
     columns = {name: values for name, values in columns.items() if name not in sampling.names}
     part = "labelled" if split is None else "held-out"
     output = read_output(truth, numbers, predictions, scores, stated, part)
+    classes, predicted = output.labels.values, output.predicted
+    if (predicted < 0).any():  # so that a slice can be named by it
+        classes, predicted = (
+            (*classes, "(invalid)"),
+            np.where(predicted < 0, len(classes), predicted),
+        )
     rows = SearchRows(
         output.labels.codes[numbers],
-        output.labels.values,
+        classes,
         logits=np.zeros((0, 0)) if output.scores is None else _logits(output.scores),
         weights=None if sampling.weights is None else sampling.weights[numbers],
         subjects=None if sampling.subjects is None else sampling.subjects[numbers],
         numbers=numbers,
-        predicted=output.predicted,
+        predicted=predicted,
         table=_read_variables(columns, numbers),
     )
     return rows, [*notes, *output.notes]
@@ -179,7 +185,8 @@ def _logits(scores: Scores) -> Floats:
     values = scores.values
     if scores.kind == "probabilities":
         return to_logits(values, "probabilities")
-    logits = to_logits(values, "logits", typical_lead(values))
+    floor = floor_gap(values) if scores.kind == "logits" else None
+    logits = to_logits(values, "logits", typical_lead(values, floor), floor)
     if scores.kind == "points":
         logits = (logits - logits.mean(axis=0)) / (logits[:, 1].std() or 1)
     return logits

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 from torch.utils.data import Dataset, IterableDataset
 
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Progress
 from worstgroup.data.executors import in_order
 from worstgroup.data.io.tables import as_polars
@@ -136,9 +136,10 @@ def _require_same_rows(
         pl.DataFrame({"own": column, "given": labels}).n_unique() == column.n_unique() <= count / 4
         for column in plain
     ):
-        warn(
+        raise InputError(
             "No column of rows goes with the labels in the batches, so the two may be in different "
-            "orders. Check that rows lists the loaders' rows, one loader after another."
+            "orders. Check that rows lists the loaders' rows, one loader after another, "
+            "and has their labels."
         )
 
 

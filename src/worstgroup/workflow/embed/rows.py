@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import listing, warn
+from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Value
 from worstgroup.data.io.tables import as_polars, find_column, read_table
 from worstgroup.data.layouts.sources import Source, open_source, table_source
@@ -58,11 +58,11 @@ def choose_head(
         whose = "any column" if label is None else repr(label)
         note = f"The model's {count:,} classes do not match {whose}, {_NO_HEAD}"
         return HeadChoice(None, None, note)
-    if len(head.bias) > 1 and outputs.are_independent:
-        warn(
-            f"The model was trained for {outputs.problem}, where each output stands alone, but it "
-            "is judged by its largest. If a row can have several labels or none, pass head=False "
-            "(--no-head)."
+    if len(head.bias) > 1 and outputs.are_independent and not wanted:
+        raise InputError(
+            f"The model was trained for {outputs.problem}, where each output stands alone, so its "
+            "largest is not its decision. Pass head=False (--no-head) and one label's scores to "
+            "repair or, if each row has just one label, head=True (--head)."
         )
     return choice
 

@@ -19,7 +19,6 @@ from worstgroup.data.stores.network import Network
 from worstgroup.data.stores.shards import write_array
 from worstgroup.data.stores.store import (
     Dataset,
-    is_as_written,
     open_store,
     store_files,
     write_store,
@@ -165,8 +164,7 @@ class StoreWriter:
     ) -> None:
         """Given as much of the new store as is known yet, so that a refusal comes early.
 
-        A store may be replaced if it is as this package wrote it, or if the new one repeats it.
-        The second covers the stores of the first release, which look like hand-made ones.
+        A store may be replaced only if the new one repeats it.
         """
         folder = surviving(self.out)
         is_ours = partial(_loses_nothing, rows=rows, shards=shards, heads=heads)
@@ -179,13 +177,12 @@ def _loses_nothing(
     try:
         old = open_store(folder)
     except InputError:
-        return is_as_written(folder)
-    is_repeated = (
+        return False
+    return (
         (rows is None or _as_text(rows).equals(_as_text(old.rows)))
         and all(old.head is None or (new and all(map(_are_close, old.head, new))) for new in heads)
         and _starts_with(old.features, shards)
     )
-    return is_repeated or is_as_written(folder)
 
 
 def _starts_with(features: Floats, shards: Iterable[Floats]) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from inspect import signature
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,7 +16,7 @@ from worstgroup.data.answers import Book, Identity
 from worstgroup.data.io.cells import only
 from worstgroup.data.io.tables import find_column, find_columns
 from worstgroup.data.stores.store import Dataset, with_media
-from worstgroup.data.validation.inputs import loose_key, read_labels
+from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.splits import marks_test_rows
 from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.models.base import BaseModel, BaseSpec, Inputs
@@ -54,9 +53,10 @@ def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     if roles.split is None and split is not None and not marks_test_rows(split):
         split = None
     arguments = {
-        "labels": find_column(data.rows, roles.label),
+        "labels": find_column(data.rows, roles.label) if roles.label else None,
         "attributes": select(data, roles.attributes),
         "split": split,
+        "table": _other_columns(data, roles),
     }
     if roles.predictions is not None:
         predictions = find_column(data.rows, roles.predictions)
@@ -68,6 +68,15 @@ def audit_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
         )
     of_head = {} if roles.scores else {"classes": data.classes, "score_kind": "logits"}
     return arguments | {"scores": model_scores(data, roles.scores)} | of_head
+
+
+def _other_columns(data: Dataset, roles: Roles) -> Any:
+    """What tells an audit's rows apart. Attributes alone cannot, though they help."""
+    if data.features is not None:
+        return data.features
+    if not (names := roles.other_columns(data, *roles.attributes, *roles.against)):
+        return None
+    return select(data, [*names, *roles.attributes])
 
 
 def repair_arguments(data: Dataset, roles: Roles, model: Any = None) -> dict[str, Any]:
@@ -188,24 +197,7 @@ def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
     return features
 
 
-def is_prediction_table(table: pl.DataFrame, inputs: Sequence[str] | None = None) -> bool:
-    """Whether it is as `predict` writes it: some of `inputs`, a class, then the probabilities."""
-    table = table.drop("risk") if table.columns[-1:] == ["risk"] else table
-    names = list(takewhile(lambda name: name.startswith("p_"), reversed(table.columns)))[::-1]
-    if not 2 <= len(names) < table.width or table.columns[-len(names) - 1] != "prediction":
-        return False
-    kept = {name.removesuffix("_input") for name in table.columns[: -len(names) - 1]}
-    if inputs is not None and not kept <= {name.removesuffix("_input") for name in inputs}:
-        return False
-    start = table.head(1000)
-    scores = start.select(pl.col(names).cast(pl.Float64, strict=False)).to_numpy()
-    likeliest = [loose_key(names[j].removeprefix("p_")) for j in scores.argmax(axis=1)]
-    is_likeliest = likeliest == [loose_key(value) for value in start["prediction"]]
-    return is_likeliest and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
-
-
-def is_spread_table(table: pl.DataFrame) -> bool:
-    return table.columns == ["attribute", "row", "value", "confidence", "labelled"]
+SPREAD_COLUMNS = ("attribute", "row", "value", "confidence", "labelled")
 
 
 def spread_table(spread: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

@@ -63,6 +63,8 @@ def takes_names(job: Job) -> Job:
         source: Any = args[0] if args else rest.pop("features", None) if has_place else None
         if not _is_data(source, args[1:], rest):
             return job(*args, **kwargs)
+        if job.__name__ == "audit" and len(args) < 2:
+            rest.setdefault("labels", None)
         if len(args) < 2 and "labels" not in rest:
             raise InputError("Name the column of true classes after the data, as labels.")
         given = signature.bind(*[None] * has_place, *args[1:], **rest).arguments
@@ -107,6 +109,8 @@ def _arguments(job: str, source: Data, given: dict[str, Any]) -> dict[str, Any]:
     opened = read.open_cells(source if isinstance(source, Dataset) else Path(source), every_column)
     columns = opened.rows.columns
     opened, roles, named = _with_arrays(opened, given)
+    if not roles.label and job != "audit":
+        raise InputError(f"Name the true classes, as labels, among {listing(columns)}.")
     found: dict[str, Any]
     if job == "audit":
         data = read.read_to_audit(opened, roles)
@@ -164,9 +168,8 @@ def _with_arrays(data: Typed, given: Mapping[str, Any]) -> tuple[Typed, Roles, s
         if not (name.endswith("attributes") and given.get("reads_attributes")):
             beside += [added, *(each for each in own if isinstance(each, str))]
         beside += ["split"] if name == "split" else []
-    if "label" not in fields:
-        raise InputError(f"Name the true classes, as labels, among {listing(data.rows.columns)}.")
     roles = Roles(
+        fields.pop("label", ""),
         **fields,
         binned=[name for name in given.get("bins", ()) if isinstance(name, str)],
         withheld=list(filter(only(*beside), rows.columns)),

@@ -25,6 +25,7 @@ from worstgroup.data.io.tables import (
 from worstgroup.data.stores.store import Dataset, open_data
 from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.sampling import Sampling
+from worstgroup.data.validation.splits import holds_numbers
 from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.models.base import BaseSpec
 
@@ -38,7 +39,7 @@ Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
 class Roles:
     """The columns that a user named. `split` defaults to a column of that name; 'none' is none."""
 
-    label: str
+    label: str  # empty for an audit of decisions alone
     scores: Sequence[str] = ()
     attributes: Sequence[str] = ()
     audit_attributes: Sequence[str] = ()
@@ -76,7 +77,14 @@ class Roles:
         return only(*single, *several, *self.against)
 
     def split_column(self, data: Dataset) -> pl.Series | None:
-        return optional_column(data, self.split, "split")
+        column = optional_column(data, self.split, "split")
+        if self.split is None and column is not None and holds_numbers(column):
+            how = self.advice("--split split, or --split none", "split='split', or split='none'")
+            raise InputError(
+                f"The column {column.name!r} holds numbers, which may be folds, or 0 for train, 1 "
+                f"for val and 2 for test. Say whether it is the split: {how}."
+            )
+        return column
 
     def id_column(self, data: Dataset) -> pl.Series | None:
         return None if self.id is None else find_column(data.rows, self.id)
@@ -92,7 +100,7 @@ class Roles:
     def other_columns(self, data: Dataset, *spared: str) -> list[str]:
         """Those that have no other role, and are not left out."""
         single = self.predictions, self.id, self.weight, self.subject
-        names = [self.label, *filter(None, single), *self.scores, *self.ignore, *self.withheld]
+        names = [*filter(None, [self.label, *single]), *self.scores, *self.ignore, *self.withheld]
         named = [*find_columns(data.rows, [*names, *spared]), self.split_column(data)]
         taken = {column.name for column in named if column is not None}
         return [name for name in data.rows.columns if name not in taken]
@@ -132,7 +140,7 @@ class Typed(Dataset):
 
 
 def read_to_audit(source: Source, roles: Roles) -> Typed:
-    return _with_roles(open_cells(source, roles.named()), roles, None)
+    return _with_roles(open_cells(source, every_column), roles, None)
 
 
 def read_to_repair(
@@ -274,10 +282,13 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series | None) -> Typed:
     data = data.typed(filter(None, [roles.weight]), types.as_number, deciding)
     data = data.typed([n for n in attributes if not is_binned(n)], types.as_name, deciding)
     data = data.typed([*roles.scores, *filter(is_binned, attributes)], types.as_number, deciding)
+    for column in find_columns(data.rows, attributes):
+        _warn_of_blank_marks(column, f"value of {column.name}", "group")
+    if not roles.label:
+        return data.typed(filter(None, [roles.predictions]), types.as_feature)
     data = data.typed([roles.label], types.as_name, deciding)
     labels = find_column(data.rows, roles.label)
-    if labels.dtype == pl.String and (marks := labels.filter(labels.is_in(_BLANK_MARKS))).len():
-        warn(f"The label {marks[0]!r} is read as a class. If it is a blank, leave the cell empty.")
+    _warn_of_blank_marks(labels, "label", "class")
 
     def as_prediction(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
         """Spelled as the labels are, or else whatever it holds: 1.0 for the class 1, or scores."""
@@ -286,6 +297,13 @@ def _with_roles(data: Typed, roles: Roles, deciding: pl.Series | None) -> Typed:
         return types.as_feature(column, origin, rows)
 
     return data.typed(filter(None, [roles.predictions, *roles.against]), as_prediction)
+
+
+def _warn_of_blank_marks(column: pl.Series, what: str, kind: str) -> None:
+    if column.dtype == pl.String and (marks := column.filter(column.is_in(_BLANK_MARKS))).len():
+        warn(
+            f"The {what} {marks[0]!r} is read as a {kind}. If it is a blank, leave the cell empty."
+        )
 
 
 def _features(data: Typed, roles: Roles, *spared: str) -> Sequence[str]:

@@ -1,6 +1,5 @@
 """From a table or store to the arguments of `discover`, and from its findings to a file."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,6 @@ from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
-from worstgroup.evaluation.slices.rules import REST
 from worstgroup.models.base import unpacked
 from worstgroup.workflow.files.arguments import audit_arguments, select
 from worstgroup.workflow.files.roles import Roles, drawn_split, vector_column
@@ -24,7 +22,7 @@ from worstgroup.workflow.files.roles import Roles, drawn_split, vector_column
 def discovery_arguments(data: Dataset, roles: Roles) -> dict[str, Any]:
     """Keyword arguments for `discover`. `roles.features` are the columns to search."""
     arguments = audit_arguments(data, roles)
-    del arguments["attributes"]
+    del arguments["attributes"], arguments["table"]
     if roles.split is None and (split := roles.split_column(data)) is not None:
         try:
             read_split(split)
@@ -63,18 +61,6 @@ def split_to_write(arguments: dict[str, Any], seed: int, *, needs_training: bool
     stated = Sampling.read(None, arguments.get("subjects"), everyone).subjects
     subjects = repeats.subjects(everyone, stated=stated)
     return drawn_split(arguments["labels"], seed, needs_training=needs_training, subjects=subjects)
-
-
-def is_slice_table(table: pl.DataFrame) -> bool:
-    """Whether it ends as `discover --out` writes it: each row's slice, and perhaps the split."""
-    names = table.columns
-    last = names[-2:-1] if names and re.fullmatch(r"split(_\d+)?", names[-1]) else names[-1:]
-    return any(
-        re.fullmatch(r"slice(_\d+)?", name)
-        and table[name].dtype == pl.String
-        and REST in table[name]
-        for name in last
-    )
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from worstgroup.core.types import FilePath, Frame
 from worstgroup.data.answers import Book, audit_answers, codes_of, given, model_notes
 from worstgroup.data.io.files import surviving
 from worstgroup.data.stores.store import Dataset
-from worstgroup.evaluation.audit import Auditor
+from worstgroup.evaluation.auditor import Auditor
 from worstgroup.report.summary import Summary
 from worstgroup.workflow.label.folder import (
     TABLE,

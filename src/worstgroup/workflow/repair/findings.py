@@ -1,7 +1,7 @@
 """What a repair tells besides its verdict: notes, warnings, and who saw which rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -10,11 +10,11 @@ import polars as pl
 
 from worstgroup.core.errors import listing
 from worstgroup.core.types import Ints
+from worstgroup.data.encoder import TableEncoder
 from worstgroup.data.validation.inputs import as_column, take_rows
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import name_of
 from worstgroup.methods.selection.choice import Choice
-from worstgroup.models.classes import class_order_warning
 from worstgroup.report.record import Mistake, Seen
 from worstgroup.report.summary import limit_words
 from worstgroup.workflow.repair.judge import Judgement
@@ -35,7 +35,9 @@ class Findings:
 
     def fields(self) -> dict[str, Any]:
         """Those of a repair's result."""
-        rows = self._rows_by_stage()
+        rows, task = self._rows_by_stage(), self.sample.task
+        encoder = task.model.base.spec.encoder or TableEncoder(())
+        is_beside_scores = task.inputs.scores is not None
         return {
             "notes": (*self.sample.task.notes, *self._notes()),
             "warnings": (
@@ -45,6 +47,9 @@ class Findings:
                 *self._on_attributes(),
             ),
             "rows": rows,
+            "columns": tuple(each.name for each in encoder.columns) if is_beside_scores else (),
+            "assumes_unseen_rows": not (task.is_split_given or task.model.is_fitted_here),
+            "attribute_share": float(task.held_out.has_all_attributes.mean()),
             "seen": {stage: self._seen(stage, numbers) for stage, numbers in rows.items()},
             "heaviest_rows": self._confident_mistakes(),
             "spread_attributes": dict(self._spread_tables()),
@@ -62,11 +67,20 @@ class Findings:
         if sample.is_partial:
             step = "The search" if self._was_streamed else "The repair"
             yield f"{step} used a sample of {len(sample.numbers):,} held-out rows."
-        if absent := listing(compress(sample.whole.classes, ~sample.view.is_present)):
-            yield (
-                f"No held-out row has the class {absent}. The repair was fitted on the other "
-                "classes, and aims to leave this one where it stood."
-            )
+        is_seen = sample.task.held_out.label_column.counts() > 0
+        for opening, is_listed in (
+            ("No held-out row has", ~is_seen),
+            ("Too few held-out rows have", is_seen),
+        ):
+            if names := listing(
+                compress(sample.whole.classes, is_listed & ~sample.view.is_present)
+            ):
+                yield (
+                    f"{opening} the class {names}. The repair was fitted on the other classes, "
+                    "and aims to leave this one where it stood."
+                )
+        if tiny := sorted(key.name for key in sample.rows.too_small):
+            yield f"These groups have too few held-out rows to steer the fit: {listing(tiny, 5)}."
         if sample.view.axes is not None:
             rank = sample.view.axes.shape[1]
             yield f"The sparse features were repaired along their {rank} leading directions."
@@ -105,8 +119,6 @@ class Findings:
                 f"The base model errs on only {total} held-out rows, too few to learn a repair "
                 "from. Add rows, above all of the kinds that it gets wrong."
             )
-        if swap := class_order_warning(rows.label_column, rows.logits.argmax(axis=1)):
-            yield swap
 
     def _on_attributes(self) -> Iterator[str]:
         for name, column in self.sample.rows.attributes.items():
@@ -150,17 +162,27 @@ class Findings:
 
     def _confident_mistakes(self) -> tuple[Mistake, ...]:
         rows, ids = self.sample.whole, self.sample.task.ids
-        chances, predicted = rows.true_class_probability, rows.logits.argmax(axis=1)
+        predicted, model = rows.logits.argmax(axis=1), self.sample.task.model
         if not len(wrong := np.flatnonzero(predicted != rows.labels)):
             return ()
+        # The logits that decide were moved to the threshold. These are as the model gives them.
+        if model.cut is not None and model.reading.kind != "points":
+            rows = replace(rows, logits=rows.logits - model.cut.bias)
+        elif (rule := model.base.spec.own_rule) is not None and rule.cut:
+            rows = replace(rows, logits=rows.logits - rule.cut * np.array([0.5, -0.5]))
+        chances = rows.true_class_probability
         listed = wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED_MISTAKES]]
         numbers = self.sample.numbers[listed]
         names = as_column(numbers if ids is None else take_rows(ids, numbers), "ids").to_list()
         return tuple(
             Mistake(
-                name, rows.classes[rows.labels[i]], rows.classes[predicted[i]], float(chances[i])
+                name,
+                rows.classes[rows.labels[i]],
+                rows.classes[predicted[i]],
+                float(chances[i]),
+                row,
             )
-            for i, name in zip(listed, names, strict=True)
+            for i, name, row in zip(listed, names, numbers.tolist(), strict=True)
         )
 
     def _spread_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.evaluation.audit import Auditor, verdict_on
+from worstgroup.evaluation.auditor import Auditor, verdict_on
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
 from worstgroup.methods.fitting.risk import Risk
@@ -39,6 +40,8 @@ class Judgement:
     change: Comparison | None = None
     suspected: tuple[Suspected, ...] = ()
     risk_metrics: tuple[ScoreMetrics, ...] = ()
+    same_alerts: AuditResult | None = None
+    without_limit: AuditResult | None = None
 
 
 def judge(
@@ -51,33 +54,75 @@ def judge(
     auditor = Auditor.of(
         replace(task.audited, goal=sample.rows.goal), task.split, reference=task.reference
     )
-    corrections = (repaired, sample.widen(choice.threshold.correction))
+    others = [choice.threshold, *filter(None, [choice.without_limit])]
+    corrections = (repaired, *(sample.widen(each.correction) for each in others))
     on_block = partial(_score, corrections, sample.view, choice.scorer.inferred)
     blocks = task.map_blocks(on_block, task.split.test)
-    old, new, moved, *flags = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    old, new, moved, *rest = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    lifted, flags = (rest[0], rest[1:]) if choice.without_limit else (None, rest)
+    decided, rule = shifted(old, task.model.cut).argmax(axis=1), task.model.rule
 
-    def audited(auditor: Auditor, logits: Floats) -> AuditResult:
-        scores = Scores(logits, "logits", task.model.reading.positive)
-        return AuditResult.of(auditor.measure(logits.argmax(axis=1), scores))
+    def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
+        record = auditor.given(decided, codes).measure(codes, scores)
+        own = rule and replace(rule, threshold=threshold, is_threshold_assumed=False)
+        return AuditResult.of(replace(record, rule=own, has_all_decisions=task.has_all_labels))
 
-    decided = shifted(old, task.model.cut).argmax(axis=1)
-    for_shift, auditor = (auditor.given(decided, each.argmax(axis=1)) for each in (moved, new))
-    rows = auditor.rows
-    before = AuditResult.of(auditor.measure(decided, _own_scores(task, old)))
-    is_kept = choice.selection.chosen.source == "original"
-    after = before if is_kept else audited(auditor, new)
-    repaired_decides = decided if is_kept else new.argmax(axis=1)
-    change = auditor.compare(decided, repaired_decides)
+    def scores(logits: Floats) -> Scores:
+        return Scores(logits, "logits", task.model.reading.positive)
+
+    source = choice.selection.chosen.source
+    repaired_decides = decided if source == "original" else new.argmax(axis=1)
+    at_shift = _shifted_threshold(task, corrections[1])
+    shift = audited(moved.argmax(axis=1), scores(moved), at_shift)
+    without_limit = None if lifted is None else audited(lifted.argmax(axis=1), None)
+    same_alerts = None
+    if rule is not None and source == "method":
+        codes, margin = _with_as_many_alerts(old, repaired_decides)
+        same_alerts = audited(codes, None, _on_own_scale(task, margin))
+    auditor = auditor.given(decided, repaired_decides)
+    before = replace(audited(decided, _own_scores(task, old)), rule=rule)
+    at_after = at_shift if source == "threshold" else None
+    after = before if source == "original" else audited(repaired_decides, scores(new), at_after)
+    change, rows = auditor.compare(decided, repaired_decides), auditor.rows
     return Judgement(
         verdict_on(change, after),
         "groups" if rows.attributes else "classes",
         before,
         after,
-        audited(for_shift, moved),
+        shift,
         change,
         _suspected(task, rows, flags, decided == rows.labels, repaired_decides == rows.labels),
         () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),
+        same_alerts,
+        without_limit,
     )
+
+
+def _with_as_many_alerts(logits: Floats, decisions: Ints) -> tuple[Ints, float]:
+    """The base model's decisions at the margin that gives each class as often, as ties allow."""
+    margins = np.diff(logits.astype(np.float64))[:, 0]
+    distinct, counts = np.unique(margins, return_counts=True)
+    below = np.abs(np.append(0, counts.cumsum()) - np.count_nonzero(decisions == 0)).argmin()
+    ends = np.concatenate([distinct[:1] - 1, distinct, distinct[-1:] + 1])
+    margin = float(ends[below : below + 2].mean())
+    return (margins > margin).astype(np.intp), margin
+
+
+def _shifted_threshold(task: Task, shift: Correction | Prototypes) -> float | None:
+    if not isinstance(shift, Correction) or len(shift.bias) != 2:
+        return None
+    return _on_own_scale(task, float(-np.diff(shift.bias)[0] / shift.scale))
+
+
+def _on_own_scale(task: Task, margin: float) -> float | None:
+    """The threshold that the user would give for that logit margin. None if it cannot be said."""
+    reading, rule = task.model.reading, task.model.base.spec.own_rule
+    if rule is not None and rule.source == "decision_function":
+        return None
+    margin += 0.0 if rule is None else rule.cut
+    if reading.is_single and reading.kind != "probabilities":
+        return margin if reading.positive else None
+    return float(special.expit(margin if reading.positive else -margin))
 
 
 def _risks(risk: Risk, old: Floats, new: Floats) -> Scores:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.goal import PLAIN, Goal, require_two_classes
 from worstgroup.core.groups import Grouping
@@ -40,11 +41,16 @@ from worstgroup.data.validation.inputs import (
 from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
+from worstgroup.evaluation.alerts import labels_follow_decisions
+from worstgroup.evaluation.selection_rates import FEW_LEFT_OUT
 from worstgroup.models.base import Inputs, as_inputs
+from worstgroup.models.classes import require_class_order, score_names
+from worstgroup.models.leaks import ColumnRoles
 from worstgroup.models.settle import ModelArguments, Settled, settle_model
+from worstgroup.models.view import shifted
 from worstgroup.report.record import Knowledge
 
-_FEW_CROSSING = 0.02
+_FEW_CROSSING, _CHECKED_ROWS = 0.02, 10_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,8 @@ class Task:
     ids: Any = None
     reference: Mapping[str, Value] | None = None
     executor: Executor | None = None
+    is_split_given: bool = True
+    has_all_labels: bool = True
 
     @property
     def split(self) -> Split:
@@ -97,6 +105,13 @@ class Task:
         """`function(features, logits, labels)` on a few of `rows` at a time."""
         labels = self.rows.labels[rows]
         return self.model.base.map_blocks(function, self.inputs, rows, labels, self.executor)
+
+    def decisions(self, rows: Ints) -> Ints:
+        """The base model's."""
+        if self.inputs.scores is not None:
+            return self.model.reading.decide(self.inputs.scores[rows])
+        logits = np.concatenate(list(self.map_blocks(lambda _, logits, __: logits, rows)))
+        return np.asarray(shifted(logits, self.model.cut).argmax(axis=1))
 
 
 def prepare(
@@ -138,7 +153,7 @@ def prepare(
     given = None if split is None else read_split(split)
     given = given or next((book.split for book in books if len(book.split.held_out)), None)
     used = np.arange(len(truth)) if given is None else given.used
-    notes = blank_labels_notes(truth, used)
+    notes, unlabelled = blank_labels_notes(truth, used), used[~truth.known[used]]
     sampling = Sampling.read(sample_weight, subjects, used[truth.known[used]])
     notes += sampling.notes(used[truth.known[used]])
     truth = sampling.without_weightless(truth)
@@ -147,16 +162,9 @@ def prepare(
     subjects = repeats.subjects(*sides, stated=sampling.subjects)
     splitter = Splitter(truth.codes, rng, subjects)
     parts, split_notes = splitter.for_repair(given, needs_training=model.is_missing)
-    settled = settle_model(
-        inputs,
-        truth,
-        parts,
-        model,
-        visible,
-        [*audited, *sampling.names, *(book.attribute for book in books)],
-        rng,
-        vector_column,
-    )
+    others = [*audited, *sampling.names, *(book.attribute for book in books)]
+    roles = ColumnRoles(truth, visible, others, next(iter(score_names(labels)), None))
+    settled = settle_model(inputs, truth, parts, model, roles, rng, vector_column, sampling.weights)
     # The audit's bins are those that `audit` gives. Fitting's never depend on a test row.
     for_bins = None if given is None else given.for_bins
     known = as_attributes(visible, bins, parts.held_out if given is None else for_bins)
@@ -182,17 +190,43 @@ def prepare(
         notes += on_sample
     if isinstance(attributes, Book):
         notes += [note for note in model_notes(attributes) if note not in notes]
-    return Task(
+    task = Task(
         settled,
         inputs,
         rows,
         replace(rows, attributes=judged_by, subsample=sample),
         tuple(notes),
-        warnings,
+        (*settled.warnings, *warnings),
         frozenset(bins or ()),
         ids,
         reference,
+        is_split_given=given is not None,
+        has_all_labels=len(unlabelled) <= FEW_LEFT_OUT * len(used),
     )
+    if (
+        model.classes is None
+        and model.positive is None
+        and model.model is None
+        and not model.is_missing
+    ):
+        some = parts.held_out[:: len(parts.held_out) // _CHECKED_ROWS + 1]
+        if subjects is not None:  # their rows are not separate evidence
+            some = some[np.unique(subjects[some], return_index=True)[1]]
+        require_class_order(Column(classes, rows.labels[some]), task.decisions(some))
+    if not task.has_all_labels and len(classes) == 2 and not model.is_missing:
+        _require_even_labels(task, used[:: len(used) // _CHECKED_ROWS + 1])
+    return task
+
+
+def _require_even_labels(task: Task, rows: Ints) -> None:
+    weights = task.rows.weights
+    rows = rows if weights is None else rows[weights[rows] > 0]
+    if labels_follow_decisions(task.rows.labels[rows] >= 0, task.decisions(rows) == 1):
+        raise InputError(
+            "Whether a row has a label depends on the model's decision, as when the declined have "
+            "no outcome. A repair would learn from one side alone, and misjudge its cost. Give "
+            "outcomes for a sample of both sides, with sample_weight, and leave out the other rows."
+        )
 
 
 def _require_ids(ids: Any) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from worstgroup.core.errors import InputError, warn
-from worstgroup.core.goal import Goal, as_goal
+from worstgroup.core.goal import AccuracyDrop, Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.splits import seeded
 from worstgroup.core.types import (
@@ -50,7 +50,7 @@ def repair(
     method: str | Method = "auto",
     selection: str | SelectionRule | None = None,
     goal: Goal | str | None = None,
-    max_accuracy_drop: float | None = None,
+    max_accuracy_drop: AccuracyDrop = None,
     sample_weight: ArrayLike | None = None,
     subjects: ArrayLike | None = None,
     grouping: GroupingKind = "crossed",
@@ -104,8 +104,9 @@ def repair(
         follows the method and what is known.
     goal : Goal or str, optional
         What to raise in the worst group, and within what limits. By default, accuracy.
-    max_accuracy_drop : float, optional
-        The share of plain accuracy that selection may give up, such as 0.02.
+    max_accuracy_drop : float or 'any', optional
+        The share of plain accuracy that may be given up, such as 0.02. It replaces the default
+        limit, of 5 points of the goal's figure over all rows. 'any' lifts that limit.
     sample_weight, subjects
         How the rows were sampled, as in `audit`. A subject's rows stay together in every split
         and fold that is drawn here.

@@ -1,7 +1,7 @@
 """The repaired model, with what was found about it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -26,10 +26,11 @@ from worstgroup.core.types import (
 from worstgroup.data.executors import executor_for
 from worstgroup.data.stores.store import Dataset
 from worstgroup.data.validation.inputs import as_frame, count_rows, require_aligned
+from worstgroup.export.layer import at_threshold
 from worstgroup.models.base import BaseSpec, as_inputs, require_same_width, unpacked
 from worstgroup.models.scores import are_probabilities
 from worstgroup.report.pages import framed, repair_page, require_page_place, write_page
-from worstgroup.report.summary import summarise_repair
+from worstgroup.report.repair_summary import summarise_repair
 from worstgroup.report.tables import group_changes
 from worstgroup.report.units import Units
 from worstgroup.workflow.audit import AuditResult, plot_groups
@@ -40,6 +41,8 @@ from worstgroup.workflow.show.viewer import Shown, as_viewer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_ROWS_FOR_A_RATE = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,6 +57,11 @@ class RepairResult(Run):
         What ran, how much of the attributes it could see, and what the verdict covers.
     before, after, threshold_shift : AuditResult or None
         Audits of the test rows, or None without any.
+    same_alerts : AuditResult or None
+        For a correction of two classes: the base model at the one threshold that gives as many
+        alerts on the test rows.
+    without_limit : AuditResult or None
+        What lifting the limit on cost would give, if that is another model.
     change : Comparison or None
         Its `worst_group`, `accuracy`, `groups` and `losers` each have a `difference` and an
         `interval`.
@@ -91,13 +99,18 @@ class RepairResult(Run):
     before: AuditResult | None
     after: AuditResult | None
     threshold_shift: AuditResult | None
+    same_alerts: AuditResult | None = field(default=None, kw_only=True)
+    without_limit: AuditResult | None = field(default=None, kw_only=True)
 
     @property
     def head(self) -> Head | None:
-        """The base model's last layer with the repair merged in, if both are linear and known."""
+        """The base model's last layer with the repair merged in, if both are linear and known.
+
+        Like every export, it is read at the threshold that the repair was given.
+        """
         if self._base.head is None or not isinstance(self.correction, Correction):
             return None
-        return self.correction.merge(self._base.head)
+        return at_threshold(self.correction, self._base.spec.threshold).merge(self._base.head)
 
     def predict(
         self,
@@ -147,8 +160,8 @@ class RepairResult(Run):
     ) -> Floats:
         """The repaired model's probabilities.
 
-        The largest decides. They reflect the repair's reweighting: for frequencies, see
-        `predict_risk`.
+        The largest decides, whatever `threshold` the base model has. They reflect the repair's
+        reweighting: for frequencies, see `predict_risk`.
 
         Parameters
         ----------
@@ -216,19 +229,22 @@ class RepairResult(Run):
             )
         return self._apply(self.risk, features, logits, executor)
 
-    def merge_into(self, model: object) -> Any:
+    def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.
 
         Parameters
         ----------
         model : torch module, transformers model or scikit-learn classifier
             The model that was repaired. It is not changed.
+        allow_worse : bool, default False
+            Merge even a repair whose verdict is 'worse'.
 
         Returns
         -------
         model
-            Of the same kind. A scikit-learn model with no linear layer comes back in a wrapper,
-            with a warning.
+            Of the same kind, to be read at the `threshold` that the repair was given. A
+            scikit-learn model then comes in a `FixedThresholdClassifier`, so that `predict` does
+            that. One with no linear layer comes back in a wrapper, with a warning.
 
         Examples
         --------
@@ -241,7 +257,7 @@ class RepairResult(Run):
         >>> bool((result.merge_into(model).predict(X) == result.predict(X)).all())
         True
         """
-        return merge_into(self, model)
+        return merge_into(self, model, allow_worse=allow_worse)
 
     def export(
         self,
@@ -250,6 +266,7 @@ class RepairResult(Run):
         model: object = None,
         *,
         allow_pickle: bool = False,
+        allow_worse: bool = False,
         overwrite: bool = False,
     ) -> None:
         """Write the repaired model for serving.
@@ -266,8 +283,10 @@ class RepairResult(Run):
             'sklearn' a fitted classifier. By default, the one that `embed` was given by name.
         allow_pickle : bool, default False
             Load weights that are not safetensors, which can run code.
+        allow_worse : bool, default False
+            Export even a repair whose verdict is 'worse'.
         overwrite : bool, default False
-            Replace even what is no earlier export.
+            Replace what is there, even if it differs from this export.
 
         Examples
         --------
@@ -279,7 +298,15 @@ class RepairResult(Run):
         >>> with TemporaryDirectory() as folder:
         ...     result.export(f"{folder}/head.safetensors", to="head")
         """
-        export(self, path, to, model, allow_pickle=allow_pickle, overwrite=overwrite)
+        export(
+            self,
+            path,
+            to,
+            model,
+            allow_pickle=allow_pickle,
+            allow_worse=allow_worse,
+            overwrite=overwrite,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data.
@@ -322,9 +349,9 @@ class RepairResult(Run):
         path : path
             The folder.
         show, text, image, words, word_list, allow_pickle
-            As in `save_report`. Of the run's files, only the report holds the rows shown.
+            As in `save_report`. Without `show`, the run holds none of your `ids`.
         overwrite : bool, default False
-            Replace even what is no earlier run.
+            Replace what is there, even if it is another repair.
 
         Examples
         --------
@@ -446,7 +473,7 @@ class RepairResult(Run):
         return framed(repair_page(self))
 
     def __repr__(self) -> str:
-        return f"<RepairResult: {summarise_repair(self).headline}>"
+        return f"<RepairResult: {summarise_repair(self).brief}>"
 
     def _apply(
         self, finish: Callable[[Floats, Floats], Any], features: Any, logits: Any, executor: Any
@@ -467,13 +494,32 @@ class RepairResult(Run):
         ):
             logits = frame.select(list(spec.score_columns)).to_native()
         inputs = as_inputs(features, logits)
-        scores = None if spec.score_kind == "probabilities" else inputs.scores
-        if scores is not None and len(scores) >= 10 and are_probabilities(scores):
+        self._base.require_same_model(inputs.scores)
+        is_unchecked = spec.score_kind == "logits" and spec.score_range is None
+        if (
+            is_unchecked
+            and len(rows) >= 10
+            and inputs.scores is not None
+            and are_probabilities(inputs.scores)
+        ):
             warn("These scores look like probabilities, but the repair takes logits.")
         on_block = partial(_corrected, self.correction, finish)
         with executor_for(executor) as pool:
             blocks = self._base.map_blocks(on_block, inputs, rows, executor=pool)
-            return np.concatenate(list(blocks))
+            found, decisions = zip(*blocks, strict=True)
+        self._check_budget(np.sum(decisions, axis=0))
+        return np.concatenate(found)
+
+    def _check_budget(self, counts: Ints) -> None:
+        """Only a warning, since the rows may rightly be the riskiest ones."""
+        budget, total = self.selection.goal.max_alert_rate, counts.sum()
+        if budget is None or self.risk is None or total < _ROWS_FOR_A_RATE:
+            return
+        if (rate := counts[self.risk.positive] / total) > 2 * budget + 5 / total:
+            warn(
+                f"{rate:.0%} of these rows are alerts, on a budget of {100 * budget:.3g}%. Check "
+                "that their scores are from the model that was repaired."
+            )
 
 
 def _read_as_fitted(spec: BaseSpec, features: Any, logits: Any) -> tuple[Any, Any]:
@@ -503,7 +549,8 @@ def _corrected(
     _: Ints,
 ) -> Any:
     require_same_width(features, correction.width)
-    return finish(logits, correction.apply(features, logits))
+    repaired = correction.apply(features, logits)
+    return finish(logits, repaired), np.bincount(repaired.argmax(axis=1), minlength=logits.shape[1])
 
 
 def _decisions(_: Floats, repaired: Floats) -> Any:
@@ -525,7 +572,8 @@ def load(
         The folder.
     model : classifier, str or path, optional
         The model that was repaired, if it was a Pipeline or had no linear head. A run does not
-        store those. For a run of images or texts, where the network is now, if it has moved.
+        store those, and refuses another. For a run of images or texts, where the network is now, if
+        it has moved.
     allow_pickle : bool, default False
         Load that network even if its weights are not safetensors.
 
@@ -562,4 +610,5 @@ def load(
                 f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
                 "model that was repaired."
             )
+        base.require_same_model()
     return replace(result, _base=base)

@@ -10,9 +10,10 @@ from scipy import sparse
 
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError, listing
+from worstgroup.core.groups import GroupKey
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
-from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.core.types import Floats, Ints, Mask, Value
 from worstgroup.data.validation.inputs import is_wide_and_sparse
 from worstgroup.methods.contract import Method
 from worstgroup.methods.fitting.risk import Risk
@@ -20,6 +21,8 @@ from worstgroup.methods.selection.choice import Choice
 from worstgroup.methods.selection.limits import with_default_limit
 from worstgroup.models.view import SPARSE_RANK, View, shifted
 from worstgroup.workflow.repair.prepare import Task
+
+_FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,18 @@ class Sample:
     view: View
     rows: Rows
     whole: Rows
-    represents: Floats  # how many held-out rows each stands for
+    is_partial: bool
 
     @classmethod
     def of(cls, task: Task, method: Method, rng: np.random.Generator) -> "Sample":
         one = task.model.base.features_of(task.inputs, task.split.held_out[0])
         is_projected = method.is_linear and is_wide_and_sparse(one)
         places, represents = _draw(task, method, SPARSE_RANK if is_projected else one.shape[1], rng)
+        if not (is_present := _sizeable_classes(task.held_out, method)).all():
+            is_kept = is_present[task.held_out.labels[places]]
+            places, represents = places[is_kept], represents[is_kept]
         numbers, unread = task.split.held_out[places], task.held_out.take(places)
-        view = View(task.model.cut, unread.label_column.counts() > 0)
+        view = View(task.model.cut, is_present)
         _require_classes(view, unread.classes, method)
         blocks = task.map_blocks(partial(_shown, None if is_projected else view), numbers)
         by_block, logit_blocks = zip(*blocks, strict=True)
@@ -63,15 +69,10 @@ class Sample:
         if not view.is_present.all():
             whole = replace(unread, logits=shifted(logits, view.cut), is_adapt=rows.is_adapt)
         # A sample keeps more of the small groups, which would mislead a rate over all rows.
-        if len(places) < len(task.held_out) and not rows.goal.is_plain:
+        if is_partial := bool(represents.max() > 1):
             rows = replace(rows, weights=represents * (1 if rows.weights is None else rows.weights))
-            represents = np.ones(len(places))
-        rows = replace(rows, goal=with_default_limit(rows))
-        return cls(task, numbers, view, rows, whole, represents)
-
-    @property
-    def is_partial(self) -> bool:
-        return len(self.numbers) < len(self.task.held_out)
+        rows = replace(rows, goal=with_default_limit(rows), too_small=_tiny_groups(rows))
+        return cls(task, numbers, view, rows, whole, is_partial)
 
     def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
         return self.view.widen(fitted, self.rows.features, self.whole.logits)
@@ -85,18 +86,22 @@ class Sample:
         base = np.diff(rows.logits.astype(np.float64))[:, 0]
         base = base if cut is None else (base - np.diff(cut.bias)) / cut.scale
         leads = np.array([base, choice.margins * (2 * rows.labels - 1)])
-        weights = self.represents[places] * (1 if rows.weights is None else rows.weights)
-        return Risk.fit(leads, rows.labels == rows.positive, weights, rows.positive)
+        return Risk.fit(leads, rows.labels == rows.positive, rows.shares, rows.positive)
 
-    def stream(self, with_val: bool) -> tuple[RowStream, Ints]:
-        """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's size."""
+    def stream(self, with_val: bool) -> tuple[RowStream, Floats]:
+        """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's weight."""
         task, view, classes = self.task, self.view, self.rows.classes
         rows = task.split.held_out if with_val else task.split.adapt
+        rows = rows[view.is_present[task.rows.labels[rows]]]
+        labels, weights = view.labels(task.rows.labels[rows]), task.rows.weights
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
+        by_row = np.column_stack([labels, weights])
 
         def over_blocks(function: Callable[[Rows], Result]) -> Iterator[Result]:
-            return task.map_blocks(partial(_on_rows, function, view, classes), rows)
+            on_block = partial(_on_rows, function, view, classes)
+            return task.model.base.map_blocks(on_block, task.inputs, rows, by_row, task.executor)
 
-        return over_blocks, np.bincount(view.labels(task.rows.labels[rows]), minlength=len(classes))
+        return over_blocks, np.bincount(labels, weights, len(classes)).astype(float)
 
 
 def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
@@ -109,6 +114,34 @@ def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> t
         _, cells = np.unique(cells * (len(column.values) + 1) + column.codes, return_inverse=True)
     drawn = cells[places := Splitter(cells, rng).sample(most)]
     return places, np.bincount(cells)[drawn] / np.bincount(drawn)[drawn]
+
+
+def _sizeable_classes(rows: Rows, method: Method) -> Mask:
+    """A class of a few stray rows is left where it stands, like one that has no rows."""
+    counts = rows.label_column.counts()
+    is_sizeable = counts >= max(_fewest(counts.astype(float)), 1)
+    return is_sizeable if method.is_linear and is_sizeable.sum() > 1 else counts > 0
+
+
+def _tiny_groups(rows: Rows) -> frozenset[GroupKey]:
+    """Those whose figure is mostly chance, and would take as much weight as any other's."""
+    groups = rows.counted(rows.all_groups).usable()
+    if not len(groups):
+        return frozenset()
+    # Where few rows have attributes, a few labelled rows stand for a group of many.
+    fewest = _fewest(groups.sizes, float(rows.has_any_attribute.mean()) if rows.attributes else 1)
+    sizes = groups.effective_sizes if rows.goal.metric == "balanced_accuracy" else groups.sizes
+    tiny = set(compress(groups.keys, sizes < fewest)) if sizes.max() >= fewest else set()
+    if rows.goal.metric == "accuracy":
+        return frozenset(tiny if rows.attributes else ())
+    values = {key.attributes for key in tiny}
+    return frozenset(key for key in rows.all_groups.keys if key.attributes in values)
+
+
+def _fewest(sizes: Floats, labelled: float = 1) -> float:
+    """Small is not tiny where the typical row's group is small too."""
+    typical = float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+    return min(_FEWEST_ROWS * labelled, typical / _FEWEST_ROWS)
 
 
 def _require_classes(view: View, classes: tuple[Value, ...], method: Method) -> None:
@@ -131,8 +164,8 @@ def _on_rows(
     classes: tuple[Value, ...],
     features: Floats,
     logits: Floats,
-    labels: Ints,
+    labels_and_weights: Floats,
 ) -> Result:
-    return function(
-        Rows(view.labels(labels), classes, view.features(features), view.logits(logits))
-    )
+    labels, weights = labels_and_weights.T
+    shown = view.features(features), view.logits(logits)
+    return function(Rows(labels.astype(np.intp), classes, *shown, weights=weights))

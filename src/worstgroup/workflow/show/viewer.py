@@ -10,9 +10,12 @@ import numpy as np
 
 from worstgroup.core.errors import InputError, require_torch, warn
 from worstgroup.core.types import FilePath, Floats, Frame, Progress, no_progress
+from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.io.cells import only
 from worstgroup.data.io.tables import as_polars
 from worstgroup.data.stores.media import Media
 from worstgroup.data.stores.store import Dataset, open_data, with_media
+from worstgroup.data.validation.subjects import is_named_as_id
 from worstgroup.report.exhibits import exhibits
 from worstgroup.report.galleries import Gallery, ShownRow, Words
 from worstgroup.report.record import MOST_SHOWN, RowSample
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 
 _SHOWN = {"image": MOST_SHOWN, "text": 5, "table": 5}  # of each side
 _IMAGES_RANKED = 40  # likewise. Each takes a third of a second on a CPU
-_MOST_COLUMNS = 16
+_MOST_COLUMNS, _SAMPLED_ROWS = 16, 5000
 _NEEDS_ROWS = "text, image and words are for showing rows. Pass the rows, as show."
 
 
@@ -37,9 +40,9 @@ class Viewer:
     progress: Progress = no_progress
 
     def galleries(
-        self, samples: Sequence[RowSample | None], first: Sequence[str] = ()
+        self, samples: Sequence[RowSample | None], relevant: Sequence[str] = ()
     ) -> list[Gallery]:
-        """One for each group that kept a sample. A wide table keeps the columns `first`."""
+        """One for each group that kept a sample. A table shows its `relevant` columns alone."""
         kept = [sample for sample in samples if sample is not None]
         for sample in kept:
             if sample.total != len(self.data.rows):
@@ -47,7 +50,12 @@ class Viewer:
                     f"show has {len(self.data.rows):,} rows, but the groups were found among "
                     f"{sample.total:,}. Pass the same rows in the same order, of every split."
                 )
-        columns = sorted(self.data.rows.columns, key=lambda name: name not in first)
+        columns = self._columns(relevant) if self.data.media is None else []
+        if self.data.media is None and not columns:
+            raise InputError(
+                "The rows to show hold only ids and free text. Name their texts or images, with "
+                "--text or --image (text= or image=)."
+            )
         data = replace(self.data, rows=self.data.rows[:, columns[:_MOST_COLUMNS]])
         kind = "table" if data.media is None else data.media.kind
         left_out = len(columns) - data.rows.width if data.media is None else 0
@@ -68,6 +76,15 @@ class Viewer:
                 f"{lost[0].path}. {lost[0].texts[0]}"
             )
         return galleries
+
+    def _columns(self, relevant: Sequence[str]) -> list[str]:
+        """Where none is known to matter, any may, but for ids and free text."""
+        rows, is_relevant = self.data.rows, only(*relevant)
+        names = [n for n in rows.columns if not (rows.schema[n].is_nested() or is_named_as_id(n))]
+        if (known := list(filter(is_relevant, names))) or not names:
+            return known
+        sample = rows[:: len(rows) // _SAMPLED_ROWS + 1, names]
+        return [column.name for column in TableEncoder.fit(sample).columns]
 
     def _words(self, samples: Sequence[RowSample]) -> Sequence[Words | None]:
         media = self.data.media

@@ -167,7 +167,7 @@ def require_place(
     if changed := [name for name, value in new.items() if old.get(name, value) != value]:
         raise InputError(
             f"{out} holds a finished model whose run differs in {', '.join(changed)}. Name a new "
-            "folder, or insist with --overwrite (overwrite=True in Python)."
+            "folder, or replace it with --overwrite (overwrite=True in Python)."
         )
 
 

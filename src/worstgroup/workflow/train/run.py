@@ -38,7 +38,7 @@ from worstgroup.data.validation.inputs import (
 )
 from worstgroup.data.validation.splits import read_split
 from worstgroup.data.validation.subjects import Repeats
-from worstgroup.evaluation.audit import Auditor
+from worstgroup.evaluation.auditor import Auditor
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.export.files import writing_model_folder
 from worstgroup.methods.contract import Scorer

@@ -1,0 +1,67 @@
+"""How often a two-class model gives its positive class, and by what rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Mask, Value
+from worstgroup.evaluation.intervals import wilson
+
+_RARE, _ALMOST_NEVER = 0.3, 0.25
+_EVEN_LABELLING = 0.8  # the least ratio between two decisions' shares of labelled rows
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """The positive class, and the threshold on the user's own scale if scores decide.
+
+    Either is assumed if the user did not give it, and nothing in the input says it.
+    """
+
+    positive: Value
+    threshold: float | None = None
+    is_positive_assumed: bool = False
+    is_threshold_assumed: bool = False
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """Of the labelled rows: `count` alerts have `found` so many of the positive `cases`.
+
+    The three shares follow the rows' weights.
+    """
+
+    count: int
+    cases: int
+    found: int
+    prevalence: float
+    precision: float | None
+    sensitivity: float | None
+    misses_rare_class: bool  # it almost never gives that class, be it the positive one or not
+
+    @classmethod
+    def of(cls, rows: Rows, is_alert: Mask) -> "Alerts":
+        is_case = rows.labels == rows.positive
+        sides = is_alert, is_case, is_alert & is_case
+        alerts, cases, found = (float(rows.mean(side)) for side in sides)
+        count, n_cases, n_found = (int(np.count_nonzero(side)) for side in sides)
+        given, true = (alerts, cases) if cases < 0.5 else (1 - alerts, 1 - cases)
+        return cls(
+            count,
+            n_cases,
+            n_found,
+            prevalence=cases,
+            precision=found / alerts if alerts else None,
+            sensitivity=found / cases if cases else None,
+            misses_rare_class=true < _RARE and given < _ALMOST_NEVER * true,
+        )
+
+
+def labels_follow_decisions(is_labelled: Mask, is_alert: Mask) -> bool:
+    """Whether one decision clearly leaves more rows with no outcome, as a declined loan does."""
+    sizes = np.bincount(is_alert, minlength=2).astype(float)
+    if not sizes.all():
+        return False
+    shares, lows, highs = wilson(np.bincount(is_alert, is_labelled).astype(float), sizes, 3)
+    return bool(shares.min() < _EVEN_LABELLING * shares.max() and highs.min() < lows.max())

@@ -1,0 +1,48 @@
+"""Who gets the positive class. That needs no label, so it is measured on every row."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from worstgroup.core.rows import Rows
+from worstgroup.core.types import Ints, Value
+from worstgroup.evaluation.alerts import labels_follow_decisions
+from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.auditor import check_limit, references_among
+from worstgroup.evaluation.gaps import measure_gaps
+
+FEW_LEFT_OUT = 0.02  # of the rows: with more, selection rates do not speak for all
+
+
+def unlabelled_record(rows: Rows, notes: tuple[str, ...]) -> AuditRecord:
+    """An audit with no labelled row, for `with_selection_rates` to fill in."""
+    nan, unknown = float("nan"), (0.0, 1.0)
+    return AuditRecord(
+        0, nan, unknown, "", nan, unknown, nan, nan, None, (), 0, (), notes, goal=rows.goal
+    )
+
+
+def with_selection_rates(
+    record: AuditRecord, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
+) -> AuditRecord:
+    """The audit of the labelled ones among `rows`, with what needs no label taken from them all."""
+    is_alert, is_labelled = predicted == rows.positive, rows.labels >= 0
+    references = references_among(reference, rows.attributes, rows.grouping.min_size)
+    gaps, four_fifths = measure_gaps(rows, is_alert, None, references)
+    own = {check.rate: check for check in record.limits}
+    return replace(
+        record,
+        alert_rate=float(rows.mean(is_alert)),
+        gaps=(
+            *(gap for gap in gaps if gap.metric == "selection_rate"),
+            *(gap for gap in record.gaps if gap.metric != "selection_rate"),
+        ),
+        four_fifths=four_fifths,
+        limits=tuple(
+            check_limit(limit, rows, predicted) if limit.rate == "alert rate" else own[limit.rate]
+            for limit in rows.goal.limits
+        ),
+        has_selective_labels=bool(np.any(is_labelled))
+        and labels_follow_decisions(is_labelled, is_alert),
+    )

@@ -1,0 +1,192 @@
+"""Find the columns that a repair must not read: attributes, and whatever records the outcome."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.columns import Column, loose_key
+from worstgroup.core.errors import listing
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.data.encoder import table_columns
+from worstgroup.data.validation.inputs import as_column, as_frame, take_rows
+from worstgroup.data.validation.splits import SPLIT_NAMES
+
+_ROWS_A_VALUE = 8
+_FEW_VALUES, _BINS, _FEWEST_OF_A_VALUE = 20, 64, 5
+_FEWEST_OF_A_CLASS, _MOST_CLASSES = 10, 10
+_ROWS_A_CLASS, _SCREENED_ROWS, _SHUFFLED_ROWS = 1500, 200, 500
+# Balanced errors. A code that records the outcome may have slips. A measurement must all but
+# separate the classes, since a good one comes near that honestly.
+_MOST_WRONG_CODES, _MOST_WRONG_NUMBERS = 0.05, 0.012
+_TIMES_BETTER = 5  # than the base model's own score
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """What the columns are compared with. `others` are the names of columns that have a role."""
+
+    labels: Column
+    attributes: Mapping[str, Any]
+    others: Collection[str]
+    label_name: str | None = None
+
+    def attribute_columns(self, table: Any, rows: Ints) -> list[str]:
+        """Among `table`, which holds `rows`: by name, or as another coding of an attribute."""
+        given = {n: as_column(take_rows(each, rows), n) for n, each in self.attributes.items()}
+        return [
+            name
+            for name, values in table_columns(table).items()
+            if name in self.attributes
+            or name in self.others
+            or any(_is_recoding(values, name, attribute) for attribute in given.values())
+            or _is_indicator(values, name, given)
+            or _is_split(values, name)
+        ]
+
+    def label_columns(self, table: Any, rows: Ints) -> list[str]:
+        labels = Column(self.labels.values, self.labels.codes[rows])
+        if len(rows) < _ROWS_A_VALUE * len(labels.values):
+            return []
+        return [n for n, values in table_columns(table).items() if _is_recoding(values, n, labels)]
+
+    def even_rows(self, rows: Ints) -> Ints:
+        """Some of `rows`, with the classes taking turns, so that a rare one is among the first."""
+        labels = self.labels.codes[rows]
+        order = np.random.default_rng(0).permutation(len(rows))
+        order = order[np.argsort(labels[order], kind="stable")]
+        turns = np.arange(len(rows)) - np.searchsorted(labels[order], labels[order])
+        first = np.argsort(turns, kind="stable")[: 3 * _ROWS_A_CLASS]
+        return rows[order[first[turns[first] < _ROWS_A_CLASS]]]
+
+    def outcome_columns(self, table: Any, rows: Ints, logits: Floats | None) -> list[str]:
+        """Those that alone tell a class far better than the model's `logits` do.
+
+        With no model to compare with, only codes that tell it without a slip.
+        """
+        labels, found = self.labels.codes[rows], set(self.label_columns(table, rows))
+        counts, columns = np.bincount(labels), table_columns(table)
+        classes = np.argsort(-counts)[: 1 if np.count_nonzero(counts) == 2 else _MOST_CLASSES]
+        for code in classes:
+            is_class = labels == code
+            if min(is_class.sum(), (~is_class).sum()) < _FEWEST_OF_A_CLASS:
+                continue
+            best = 0.0
+            if logits is not None:
+                lead = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
+                best = _balanced_error(lead.astype(float), "", is_class)[0] / _TIMES_BETTER
+            if logits is None or best > 0:
+                found |= {n for n, each in columns.items() if _tells(each, n, is_class, best)}
+        return [name for name in columns if name in found or name == self.label_name]
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """The columns that a repair does not read, by the reason."""
+
+    attributes: list[str] = field(default_factory=list)
+    outcomes: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.attributes, *self.outcomes]
+
+    def warnings(self, roles: ColumnRoles) -> tuple[str, ...]:
+        if not (others := [name for name in self.outcomes if name != roles.label_name]):
+            return ()
+        return (
+            f"These columns give the label away, and are not read: {listing(others)}. If they are "
+            "known before the outcome is, train the base model on them.",
+        )
+
+
+def ignored_columns(
+    table: Any, names: Collection[str], score: Callable[[Any], Floats]
+) -> list[str]:
+    """Those of `names` whose shuffling changes none of a model's scores."""
+    if not names:
+        return []
+    table = take_rows(table, np.arange(len(table))[:: len(table) // _SHUFFLED_ROWS + 1])
+    order, usual = np.random.default_rng(0).permutation(len(table)), score(table)
+
+    def shuffled(name: str) -> Any:
+        if (frame := as_frame(table)) is not None:
+            (series,) = (each for each in frame.iter_columns() if str(each.name) == name)
+            return frame.with_columns(series[order]).to_native()
+        matrix = np.array(table)
+        matrix[:, int(name)] = matrix[order, int(name)]
+        return matrix
+
+    return [name for name in names if np.allclose(score(shuffled(name)), usual, rtol=0, atol=1e-9)]
+
+
+def _tells(values: Any, name: str, is_class: Mask, most_wrong: float) -> bool:
+    first = np.arange(min(len(is_class), _SCREENED_ROWS))
+    if _balanced_error(take_rows(values, first), name, is_class[first])[0] > 3 * _MOST_WRONG_CODES:
+        return False
+    error, is_binned = _balanced_error(values, name, is_class)
+    if is_binned:
+        return error < min(most_wrong, _MOST_WRONG_NUMBERS)
+    return error <= min(most_wrong, _MOST_WRONG_CODES)
+
+
+def _balanced_error(values: Any, name: str, is_class: Mask) -> tuple[float, bool]:
+    """Of the best guess from each value or each bin of numbers, and whether there were bins."""
+    weights = 0.5 / np.bincount(is_class)[is_class.astype(int)]
+    if is_binned := _is_number(values) and len(np.unique(values)) > _FEW_VALUES:
+        known, shares = ~np.isnan(values), np.linspace(0, 1, min(_BINS, len(values) // 20) + 2)
+        edges = np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf")
+        # A common value, such as 0, gets a bin of its own.
+        codes = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
+        codes = np.where(known, codes + 1, 0)
+    else:
+        codes = as_column(values, name).codes + 1
+    codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
+    sides = (np.bincount(codes, weights * side) for side in (is_class, ~is_class))
+    return float(np.minimum(*sides).sum()), is_binned
+
+
+def _is_recoding(values: Any, name: str, other: Column) -> bool:
+    """Whether the two pair off value for value, as sex and is_female do."""
+    given = other.codes[other.known]
+    if (count := len(np.unique(given))) < 2:
+        return False
+    if _is_number(values) and len(np.unique(values[other.known])) != count:
+        return False  # the usual case, without coding each number
+    own = as_column(values, name).codes[other.known]
+    if len(np.unique(own)) != count:
+        return False
+    is_by_chance = len(given) < _ROWS_A_VALUE * count  # any two columns of unique values pair off
+    pairs = np.unique(np.column_stack([own, given]), axis=0)
+    return np.array_equal(own, given) or (len(pairs) == count and not is_by_chance)
+
+
+def _is_indicator(values: Any, name: str, attributes: Mapping[str, Column]) -> bool:
+    """Whether it flags one value of an attribute or, like religion_hindu, a part of one."""
+    if not attributes or (_is_number(values) and len(np.unique(values)) > 3):
+        return False
+    if len((column := as_column(values, name)).values) != 2:
+        return False
+    for attribute, given in attributes.items():
+        is_known = given.known & column.known
+        is_on, codes = column.codes[is_known] == 1, given.codes[is_known]
+        if len(flagged := np.unique(codes[is_on])) == 1 and len(np.unique(codes)) > 1:
+            is_whole = is_on.sum() >= _ROWS_A_VALUE and not np.any(codes[~is_on] == flagged[0])
+            if is_whole or re.match(rf"{re.escape(attribute)}[\W_]", name, re.IGNORECASE):
+                return True
+    return False
+
+
+def _is_split(values: Any, name: str) -> bool:
+    """Such as the split that the base model was trained by, which no new row will have."""
+    if _is_number(values):
+        return False
+    words = {loose_key(value) for value in as_column(values, name).values}
+    return len(words) > 1 and words <= SPLIT_NAMES.keys()
+
+
+def _is_number(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind == "f"

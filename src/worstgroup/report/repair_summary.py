@@ -1,0 +1,306 @@
+"""A repair in plain words: what it gained, what it cost, and what to do next."""
+
+from worstgroup.evaluation.audit import AuditRecord, LimitCheck
+from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.report.record import RepairRecord
+from worstgroup.report.summary import (
+    CHOOSE_A_THRESHOLD,
+    SMALL_GROUP,
+    Summary,
+    alert_words,
+    auroc,
+    cost_words,
+    gain_and_cost,
+    grouping_advice,
+    limit_words,
+    listed,
+    needs_threshold,
+    qualified,
+    rare_class_words,
+    subject,
+    weighted_loss,
+    who_fails,
+)
+from worstgroup.report.units import Units, percent
+
+_UNITS = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}
+_NAMED = 3
+_AS_GOOD = 0.01  # in accuracy
+_COSTLY_AUROC, _MORE_ALERTS, _FEWER_CASES = 0.02, 1.2, 1.05
+_WHAT_TO_LABEL = "label the attribute that you suspect on some test rows: `label` chooses them"
+
+
+def summarise_repair(record: RepairRecord) -> Summary:
+    before, after, change = record.before, record.after, record.change
+    if before is None or after is None or change is None:
+        return _not_assessed(record)
+    unit, is_kept = _UNITS[record.judged_on], record.selection.chosen.source == "original"
+    headline = f"{record.verdict.capitalize()}: {gain_and_cost(before, after, unit)}"
+    if is_kept:
+        whose = subject(after, unit).replace("the", "its", 1)
+        old = Units(after.goal).figure(before.worst_group_accuracy)
+        headline = f"The original model was kept: {whose} stays at {old}"
+    if lacks_threshold(record):
+        headline = f"Choose a threshold first: {rare_class_words(before)}."
+        headline += " The original model was kept" if is_kept else ""
+        headline += "" if is_kept else f" With the repair, {gain_and_cost(before, after, unit)}"
+    if record.selection.unmet:
+        headline = f"A limit cannot be met. {headline}"
+    answers = {
+        "Who was failing": who_fails(before),
+        "What was done": _what_was_done(record),
+        "Did it help": _did_it_help(record, after, change),
+        "Limits": " ".join(map(_limit_change, before.limits, after.limits)),
+        "What it cost": "" if is_kept else cost_words(before, after, change),
+        "Alerts": f"{alert_words(before, after)} {_same_alerts(record, unit)}".strip(),
+        "Limit on cost": _without_limit(record, unit),
+        "Suspected groups": _suspected(record),
+        "What to do next": _next_step(record, before, after, change),
+    }
+    return qualified(headline, answers, after)
+
+
+def lacks_threshold(record: RepairRecord) -> bool:
+    """A goal that sets the number of alerts, by a limit or by costs, has chosen one."""
+    before, after = record.before, record.after
+    if before is None or after is None or not needs_threshold(before):
+        return False
+    return after.goal.is_plain or bool(
+        after.alerts and after.alerts.misses_rare_class and after.limits
+    )
+
+
+def _not_assessed(record: RepairRecord) -> Summary:
+    original, chosen = record.selection.original, record.selection.chosen
+    cost = (
+        f"On the rows that chose it, plain accuracy went from {percent(original.accuracy)} to "
+        f"{percent(chosen.accuracy)}."
+    )
+    return Summary(
+        "Not assessed: there were no test rows",
+        {
+            "What was done": _what_was_done(record),
+            "What it cost": cost,
+            "What to do next": "Audit the result on rows that neither the model nor the "
+            "repair has seen, before you rely on it.",
+        },
+    )
+
+
+def _limit_change(before: LimitCheck, after: LimitCheck) -> str:
+    return f"{limit_words(after)} The original model’s is {percent(before.figure)}."
+
+
+def _what_was_done(record: RepairRecord) -> str:
+    selection = record.selection
+    what = {
+        "original": "No candidate beat the original model",
+        "threshold": f"{_shift_words(record).capitalize()} was chosen",
+        "method": f"A correction by the method {record.method} was chosen",
+    }[selection.chosen.source]
+    rows = sum(record.seen["selection"].rows.values())
+    text = f"{what}, going by the {selection.rule} on {rows:,} held-out rows."
+    if record.columns and selection.chosen.source == "method":
+        text += f" It needs the score and these columns to predict: {listed(record.columns)}."
+    if record.assumes_unseen_rows:
+        text += (
+            " With no split given, the figures hold only if the model trained on none of the rows."
+        )
+    return text
+
+
+def _shift_words(record: RepairRecord) -> str:
+    rule = None if record.threshold_shift is None else record.threshold_shift.rule
+    if rule is None or rule.threshold is None:
+        return "a shift of the class thresholds"
+    return f"a threshold of {rule.threshold:.4g}"
+
+
+def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
+    units, source = Units(after.goal), record.selection.chosen.source
+    text = f"The {units.worst} changed by {units.change(change.worst_group)}. "
+    text += f"It is now that of {after.worst_group}."
+    if source == "original":
+        text = "Nothing changed."
+    if (shift := record.threshold_shift) is not None and source == "method":
+        text += (
+            f" Shifting thresholds alone gives {units.figure(shift.worst_group_accuracy)}, at an "
+            f"accuracy of {percent(shift.accuracy)}."
+        )
+    if record.judged_on == "classes":
+        is_by_class = after.goal.metric == "accuracy"
+        text += (
+            " With no attributes, only classes were judged: a group inside one may differ."
+            if is_by_class
+            else " With no attributes, all rows were judged together: a group may differ."
+        )
+    if record.judged_on == "inferred groups":
+        text += (
+            " With no attributes, this was judged on classes and on groups inferred from the "
+            "features, which may not be the groups that matter to you."
+        )
+    return text
+
+
+def _same_alerts(record: RepairRecord, unit: str) -> str:
+    same = record.same_alerts
+    if same is None or same.alerts is None or same.rule is None:
+        return ""
+    at = "" if same.rule.threshold is None else f" ({same.rule.threshold:.4g})"
+    figure = Units(same.goal).figure(same.worst_group_accuracy)
+    return (
+        f"One threshold{at} with {same.alerts.count:,} alerts finds {same.alerts.found:,}, and "
+        f"puts {subject(same, unit)} at {figure}."
+    )
+
+
+def _without_limit(record: RepairRecord, unit: str) -> str:
+    lifted, drop = record.without_limit, record.selection.max_overall_drop
+    if drop is None:
+        return ""
+    goal = record.selection.goal
+    limit = f"The repair may give up {100 * drop:g} points of overall {Units(goal).name}"
+    limit += "" if goal.metric == "accuracy" else " against one threshold"
+    if lifted is None:
+        return f"{limit}, and lifting that limit would buy nothing."
+    alerts = "" if lifted.alerts is None else f" and {lifted.alerts.count:,} alerts"
+    return (
+        f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), "
+        f"{subject(lifted, unit)} would be {Units(goal).figure(lifted.worst_group_accuracy)}, "
+        f"with an accuracy of {percent(lifted.accuracy)}{alerts}."
+    )
+
+
+def _suspected(record: RepairRecord) -> str:
+    if not record.suspected:
+        return ""
+    named = "; ".join(
+        f"{group.name} ({group.size:,} rows) from {percent(group.before)} to {percent(group.after)}"
+        for group in record.suspected[:_NAMED]
+    )
+    return (
+        f"{named}. The method inferred these and aimed at them, so they are no part of the "
+        "verdict. Only attributes on test rows can confirm them."
+    )
+
+
+def _next_step(
+    record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
+) -> str:
+    source, price = record.selection.chosen.source, _price(before, after, change)
+    is_improved = record.verdict is Verdict.IMPROVED
+    if record.selection.unmet:
+        return "Relax the limit that cannot be met, as the warning says, or get a better model."
+    if after.broken_limits:
+        return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
+    if lacks_threshold(record):
+        return (
+            "Do not deploy this yet. The model has a threshold to choose, and not a failing "
+            f"group, so any gain here is mostly from more alerts. {CHOOSE_A_THRESHOLD} Then "
+            "repair again."
+        )
+    aims_inside = record.suspected or record.seen["fitting"].attributes
+    if source == "method" and record.judged_on != "groups" and aims_inside:
+        simpler = f" On the classes, {_shift_words(record)} does as well."
+        return (
+            "The repair aims at groups inside the classes, and classes alone can neither confirm "
+            f"nor refute that. {price or 'It costs little overall.'}"
+            f"{simpler if _shift_is_as_good(record, after) else ''} Before you use it, "
+            f"{_WHAT_TO_LABEL}."
+        )
+    if source != "original" and before.broken_limits and not is_improved:
+        is_shift = source == "threshold" or _shift_is_as_good(record, after)
+        return (
+            "The original model is past a limit, so the verdict is no reason to keep it. Within "
+            f"the limits, use {_shift_words(record) if is_shift else 'this repair'}."
+        )
+    if is_improved and _shift_is_as_good(record, after):
+        return (
+            f"Shift the thresholds instead, with the method threshold: {_shift_words(record)} did "
+            f"as well here, and leaves the model's scores as they are. {price}"
+        ).strip()
+    what = _shift_words(record) if source == "threshold" else "the repaired model"
+    if is_improved and price:
+        return (
+            f"Weigh the gain{_size_of(change, after)} against its cost. "
+            f"{price} Use {what} only if that trade is right where it will run; "
+            f"{'a tighter limit' if after.limits else 'max_accuracy_drop'} gives a milder one."
+        )
+    if is_improved:
+        return f"Use {what}: it costs little overall."
+    simpler = (
+        f" Here {_shift_words(record)} does as well." if _shift_is_as_good(record, after) else ""
+    )
+    if source != "original" and _small_groups_hide_a_gain(before, after):
+        return (
+            "The larger groups clearly gained, and small ones keep the verdict open. "
+            f"{grouping_advice(after)} Then repair again.{simpler}"
+        )
+    if change.worst_group.difference > 0:
+        return (
+            "The gain may be chance. Keep the original model until more test rows confirm it. "
+            f"{grouping_advice(after)}".strip()
+            + simpler
+        )
+    more = "more held-out rows"
+    if record.knowledge == "none":
+        more = "attributes on some rows, which `label` chooses"
+    return (
+        f"Keep the original model. A repair may work with {more}, or with better features. "
+        f"{grouping_advice(after)}".strip()
+        + simpler
+    )
+
+
+def _small_groups_hide_a_gain(before: AuditRecord, after: AuditRecord) -> bool:
+    old, new = (
+        [group for group in each.groups if group.counted and group.size >= SMALL_GROUP]
+        for each in (before, after)
+    )
+    if not old or not grouping_advice(after):
+        return False
+    return min(g.interval[0] for g in new) > min(g.interval[1] for g in old)
+
+
+def _size_of(change: Comparison, after: AuditRecord) -> str:
+    return (
+        "" if Units(after.goal).is_cost else f" of {100 * change.worst_group.difference:.1f} points"
+    )
+
+
+def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
+    """What was given up, if that is more than a little."""
+    losses = []
+    if change.accuracy.difference < -_AS_GOOD and not Units(after.goal).is_cost:
+        losses.append(f"accuracy from {percent(before.accuracy)} to {percent(after.accuracy)}")
+    if not losses and (weighted := weighted_loss(before, after)):
+        losses.append(f"accuracy {weighted}")
+    if (both := auroc(before, after)) and both[0] - both[1] > _COSTLY_AUROC:
+        losses.append(f"AUROC from {both[0]:.2f} to {both[1]:.2f}")
+    old, new = before.alerts, after.alerts
+    if old and new and (losses or new.count > _MORE_ALERTS * old.count) and new.count > old.count:
+        losses.append(f"alerts from {old.count:,} to {new.count:,}")
+    elif old and new and new.found < old.found / _FEWER_CASES:
+        losses.append(f"the cases found from {old.found:,} to {new.found:,}")
+    losses[-2:] = [", and ".join(losses[-2:])] if losses else []
+    return f"The repair takes {', '.join(losses)}." if losses else ""
+
+
+def _shift_is_as_good(record: RepairRecord, after: AuditRecord) -> bool:
+    shift = record.threshold_shift
+    if shift is None or record.method == "threshold" or record.before is None:
+        return False
+    # A cost's share is near 1 throughout, so it is near only in proportion.
+    near = (
+        2 * _AS_GOOD * (1 - after.worst_group_accuracy) if Units(after.goal).is_cost else _AS_GOOD
+    )
+    return (
+        record.selection.chosen.source == "method"
+        and not shift.broken_limits
+        and (
+            bool(record.before.broken_limits)
+            or shift.worst_group_accuracy > record.before.worst_group_accuracy
+        )
+        and shift.worst_group_accuracy >= after.worst_group_accuracy - near
+        and shift.accuracy >= after.accuracy - 2 * _AS_GOOD
+    )
