@@ -20,8 +20,8 @@ def report(name, by_seed, start):
 
 
 def repair(folder):
-    method = wg.methods.Auto(hedge=False)  # the trained methods aim at the named groups alone
-    return wg.repair(wg.open_store(folder), LABEL, attributes=ATTRIBUTE, method=method)
+    """With no limit on cost, since the trained methods have none."""
+    return wg.repair(wg.open_store(folder), LABEL, attributes=ATTRIBUTE, max_accuracy_drop="any")
 
 
 def main():

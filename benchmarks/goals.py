@@ -31,7 +31,7 @@ def ours(method, labelled):
     def alerts(case, held, test, budget, seed):
         known = {0: None, FEW: case.few_attributes(FEW, seed)}.get(labelled, case.attributes)
         goal = wg.Goal("sensitivity", max_alert_rate=budget)
-        result, _ = case.repair(method, known, goal=goal, random_state=seed)
+        result, _ = case.repair(method, known, None, goal=goal, random_state=seed)
         return result.predict(test.features, logits=test.logits) == 1
 
     return alerts

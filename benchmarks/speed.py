@@ -118,7 +118,7 @@ def fairlearn(data):
     print_header("task", "auto", "ThresholdOptimizer", "ExponentiatedGradient")
     for case in six_tasks(data):
         if case.logits.shape[1] == 2:
-            result, seconds = case.repair(wg.methods.Auto(hedge=False), case.attributes)
+            result, seconds = case.repair("auto", case.attributes)
             cells = [(*figures(result.after), seconds)]
             for fit in (thresholds, reduction):
                 predict, seconds = timed(fit, case.take(np.flatnonzero(case.is_held_out)))

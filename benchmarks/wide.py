@@ -1,16 +1,13 @@
 """The wide benchmark: 13 tasks over 3 seeds, with paired intervals between methods.
 
-A task's score is its worst group of class × attribute, as a mean over its attributes. Where labels
-are given they are the first attribute's, and it alone is scored.
+A task's score is its worst group of class × its first attribute, whatever the repair was shown.
 """
 
-import argparse
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-from cases import WIDE, print_header, print_row, stored_case
+from cases import WIDE, arguments, print_header, print_row, stored_case
 from scipy import stats
 
 from worstgroup.methods import Auto
@@ -18,6 +15,13 @@ from worstgroup.methods import Auto
 SEEDS = range(3)
 RESAMPLES = 1000
 FEW = 200
+WAYS = {
+    "Threshold": ("threshold", "none"),
+    "MARLA": ("marla", "none"),
+    "No labels": ("auto", "none"),
+    f"{FEW} labels": ("auto", "few"),
+    "All labels": ("auto", "complete"),
+}
 UNIMPORTANT = {"gusto": "sex", "nhanes": "Gender", "employment": "sex"}
 
 
@@ -27,12 +31,13 @@ class Outcome:
 
     worst: np.ndarray
     plain: float
+    lowest: float  # the plain accuracy of any seed
     resampled: np.ndarray
     seconds: float
 
     @property
     def score(self):
-        return self.worst.mean()
+        return self.worst[:, 0].mean()
 
 
 def outcome(case, is_right, scored, seconds=0.0):
@@ -51,21 +56,19 @@ def outcome(case, is_right, scored, seconds=0.0):
             by_cell = [is_right[:, c] @ counts[c].astype(float) / counts[c].sum(0) for c in cells]
         worst.append(100 * np.nanmin(by_cell, axis=0))
     worst = np.stack(worst, axis=1)
-    return Outcome(worst[..., 0], 100 * is_right.mean(), worst.mean(axis=(0, 1))[1:], seconds)
+    plain = 100 * is_right.mean(axis=1)
+    return Outcome(worst[..., 0], plain.mean(), plain.min(), worst[:, 0].mean(axis=0)[1:], seconds)
 
 
 @cache
-def run(data, task, method, knowledge):
+def run(data, task, method="auto", knowledge="none", limit=None):
     """`knowledge` is 'none', 'few', 'complete', or the one attribute that is named."""
-    names = list(
-        dict.fromkeys([*WIDE[task], *([UNIMPORTANT[task]] if task in UNIMPORTANT else [])])
-    )
+    names = [*WIDE[task], *([UNIMPORTANT[task]] if task in UNIMPORTANT else [])]
+    names = list(dict.fromkeys(names))
     case, first = stored_case(data, task, names), stored_case(data, task)
-    scored = {"none": WIDE[task], "few": names[:1], "complete": names[:1]}.get(knowledge)
-    scored = scored or [names[0], knowledge]
     test = case.take(np.flatnonzero(case.split == "test"))
     if method == "base model":
-        return outcome(case, (test.logits.argmax(axis=1) == test.labels)[None], scored)
+        return outcome(case, (test.logits.argmax(axis=1) == test.labels)[None], names)
     is_right, seconds = [], []
     for seed in SEEDS:
         if knowledge in names:
@@ -73,10 +76,10 @@ def run(data, task, method, knowledge):
         else:
             visible = {"few": first.few_attributes(FEW, seed), "complete": first.attributes}
             visible = visible.get(knowledge)
-        result, took = first.repair(method, visible, random_state=seed)
+        result, took = first.repair(method, visible, limit, random_state=seed)
         is_right.append(result.predict(test.features, logits=test.logits) == test.labels)
         seconds.append(took)
-    return outcome(case, np.array(is_right), scored, max(seconds))
+    return outcome(case, np.array(is_right), names, max(seconds))
 
 
 def cell(outcomes):
@@ -84,23 +87,24 @@ def cell(outcomes):
     return f"{worst:.1f} / {plain:.1f}"
 
 
-def none(data, methods):
-    names = ["base model", *methods]
-    runs = {name: [run(data, task, name, "none") for task in WIDE] for name in names}
-    print_header("Task", "Attribute", *names, f"Range of {methods[0]}'s seeds")
-    for t, (task, attributes) in enumerate(WIDE.items()):
-        for a, attribute in enumerate(attributes):
-            cells = (f"{o[t].worst[:, a].mean():.1f} / {o[t].plain:.1f}" for o in runs.values())
-            spread = np.ptp(runs[methods[0]][t].worst.mean(axis=1))
-            print_row("" if a else task, attribute, *cells, "" if a else f"{spread:.1f}")
-    print_row("Mean of tasks", "", *map(cell, runs.values()), "")
-    print_row(
-        "Slowest, s", "", *(f"{max(o.seconds for o in each):.1f}" for each in runs.values()), ""
-    )
+def table(data, limit):
+    base = [run(data, task, "base model") for task in WIDE]
+    runs = {name: [run(data, task, *way, limit) for task in WIDE] for name, way in WAYS.items()}
+    print_header("Task", "Base model", *runs)
+    for t, task in enumerate(WIDE):
+        print_row(task, *(cell([each[t]]) for each in (base, *runs.values())))
+    print_row("Mean", *map(cell, (base, *runs.values())))
+    falls = (max(b.plain - o.lowest for b, o in zip(base, r, strict=True)) for r in runs.values())
+    print_row("Largest fall in any run", "", *(f"{fall:.1f}" for fall in falls))
+    print_row("Slowest, s", "", *(f"{max(o.seconds for o in r):.1f}" for r in runs.values()))
+    return runs | {"Base model": base}
 
-    print_header(f"{methods[0]} less", "Points", "95%, over test rows", "95%, over tasks")
-    for other in [*methods[1:], "base model"]:
-        pairs = list(zip(runs[methods[0]], runs[other], strict=True))
+
+def default(data):
+    runs = table(data, None)
+    print_header("No labels, less", "Points", "95%, over test rows", "95%, over tasks")
+    for other in ("MARLA", "Threshold", "Base model"):
+        pairs = list(zip(runs["No labels"], runs[other], strict=True))
         by_task = [ours.score - theirs.score for ours, theirs in pairs]
         redrawn = np.mean([ours.resampled - theirs.resampled for ours, theirs in pairs], axis=0)
         # Centred on the difference itself, since a resampled minimum leans low.
@@ -111,32 +115,32 @@ def none(data, methods):
         )
 
 
-def labels(data, methods):
-    print_header("Task", f"{FEW} labels", "All labels")
-    runs = [[run(data, task, methods[0], k) for k in ("few", "complete")] for task in WIDE]
-    for task, both in zip(WIDE, runs, strict=True):
-        print_row(task, *(cell([each]) for each in both))
-    print_row("Mean", *map(cell, zip(*runs, strict=True)))
-    print_row("Slowest, s", *(f"{max(o.seconds for o in k):.1f}" for k in zip(*runs, strict=True)))
+def lifted(data):
+    table(data, "any")
 
 
-def named(data, methods):
-    """The main attribute's worst group, and after it the named one's."""
-    print_header("Task", "Named", "Nothing named", "Named", "Named, with hedge=False")
+def others(data):
+    """The worst group of each further attribute, which no repair was shown."""
+    print_header("Task", "Attribute", "Base model", "Threshold", "No labels")
+    for task, attributes in WIDE.items():
+        for a, attribute in list(enumerate(attributes))[1:]:
+            runs = (run(data, task, m, "none", None) for m in ("base model", "threshold", "auto"))
+            print_row(task, attribute, *(f"{each.worst[:, a].mean():.1f}" for each in runs))
+
+
+def named(data):
+    """The first attribute's worst group, and after it the named one's."""
+    print_header("Task", "Named", "By default", "With hedge=True")
     for task, name in UNIMPORTANT.items():
-        main = run(data, task, methods[0], "none").worst[:, 0].mean()
-        runs = (run(data, task, method, name) for method in (methods[0], Auto(hedge=False)))
-        cells = ("{:.1f} ({:.1f})".format(*each.worst.mean(axis=0)) for each in runs)
-        print_row(task, name, f"{main:.1f}", *cells)
+        place = WIDE[task].index(name) if name in WIDE[task] else -1
+        runs = (run(data, task, method, name) for method in ("auto", Auto(hedge=True)))
+        cells = (f"{each.score:.1f} ({each.worst[:, place].mean():.1f})" for each in runs)
+        print_row(task, name, *cells)
 
 
-PARTS = {part.__name__: part for part in (none, labels, named)}
+PARTS = {part.__name__: part for part in (default, lifted, others, named)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds tasks/")
-    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
-    parser.add_argument("--methods", nargs="+", default=["auto", "marla", "threshold"])
-    given = parser.parse_args()
+    given = arguments(__doc__, PARTS)
     for part in given.only:
-        PARTS[part](given.data, given.methods)
+        PARTS[part](given.data)

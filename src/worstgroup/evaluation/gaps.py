@@ -31,6 +31,7 @@ GapMetric: TypeAlias = Literal[
 GAP_METRICS: tuple[GapMetric, ...] = get_args(GapMetric)
 
 _HIGHEST_GROUPS = 64
+_CAUTION = 0.16  # by simulation, in benchmarks/intervals.py
 # A positive's place among the negatives varies about a quarter as much as a hit or miss does.
 _AUROC_ROWS_A_CASE = 4
 
@@ -95,6 +96,8 @@ def measure_gaps(
     """An attribute with no stated reference has its commonest value for one."""
     gaps: list[Gap] = []
     ratios: list[FourFifths] = []
+    # Where a few rows are heavy, the variance is itself uncertain, and a gap has two of them.
+    caution = float(rows.everyone.effective_sizes[0] / len(rows)) ** _CAUTION
     kinds = 2 * (rows.labels == rows.positive).astype(np.int8) + is_alert
     for name, column in rows.attributes.items():
         table = np.bincount(4 * (column.codes + 1) + kinds, minlength=4 * len(column.values) + 4)
@@ -116,7 +119,7 @@ def measure_gaps(
                 )
                 for v, n in zip(values, sizes, strict=True)
             ]
-            gaps += _filled(blank, *counts, values.index(reference))
+            gaps += _filled(blank, *counts, values.index(reference), caution)
             if metric == "selection_rate" and counts[0].any():
                 ratios.append(_four_fifths(name, values, *counts))
     return tuple(gaps), tuple(ratios)
@@ -147,10 +150,16 @@ def _figures(
         yield "auroc", table.sum(axis=1), _auroc_counts(cells(), rows, ranking)
 
 
-def _filled(gaps: list[Gap], hits: Floats, sizes: Floats, reference: int) -> Iterator[Gap]:
+def _filled(
+    gaps: list[Gap], hits: Floats, sizes: Floats, reference: int, caution: float
+) -> Iterator[Gap]:
     is_known, sizes = sizes > 0, np.where(sizes > 0, sizes, 1)
-    own, other, apart = (hits, sizes), (hits[reference], sizes[reference]), np.zeros(1)
-    figures, (lows, highs) = (hits / sizes).tolist(), exact_bounds(hits, sizes)
+    own, apart = (caution * hits, caution * sizes), np.zeros(1)
+    other = own[0][reference], own[1][reference]
+    figures, (lows, highs) = (
+        (hits / sizes).tolist(),
+        exact_bounds(*(own if gaps[0].metric == "auroc" else (hits, sizes))),
+    )
     bounds = list(zip(lows.tolist(), highs.tolist(), strict=True))
     least = difference_lower_bound(own, other, apart, TAIL).tolist()
     most = (-difference_lower_bound(other, own, apart, TAIL)).tolist()

@@ -140,11 +140,12 @@ def _balanced_error(values: Any, name: str, is_class: Mask) -> tuple[float, bool
         known, shares = ~np.isnan(values), np.linspace(0, 1, min(_BINS, len(values) // 20) + 2)
         edges = np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf")
         # A common value, such as 0, gets a bin of its own.
-        codes = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
+        edges, repeats = np.unique(edges, return_counts=True)
+        codes = 2 * np.searchsorted(edges, values) + np.isin(values, edges[repeats > 1])
         codes = np.where(known, codes + 1, 0)
     else:
         codes = as_column(values, name).codes + 1
-    codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
+        codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
     sides = (np.bincount(codes, weights * side) for side in (is_class, ~is_class))
     return float(np.minimum(*sides).sum()), is_binned
 

@@ -193,6 +193,13 @@ def _next_step(
         return "Relax the limit that cannot be met, as the warning says, or get a better model."
     if after.broken_limits:
         return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
+    drop = record.selection.max_overall_drop
+    if after.goal.is_plain and drop is not None and change.accuracy.interval[1] < -drop:
+        return (
+            f"Do not use it as it is: on the test rows it clearly costs more than {100 * drop:g} "
+            f"points. {price} They may differ from the held-out rows. If they are like those to "
+            "come, hold out more such rows."
+        )
     if lacks_threshold(record):
         return (
             "Do not deploy this yet. The model has a threshold to choose, and not a failing "

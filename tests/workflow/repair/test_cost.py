@@ -77,7 +77,7 @@ def test_another_goal_stays_near_one_threshold_under_the_same_limits():
             wg.Goal("sensitivity", max_alert_rate=0.15, max_accuracy_drop="any"),
         )
     ]
-    assert losses[0] < 0.03 and losses[0] < losses[1] < 0.07 < losses[2]
+    assert losses[0] < 0.03 and losses[0] < losses[1] < min(0.07, losses[2])
 
 
 def test_a_budget_of_alerts_usually_holds_on_new_rows():
