@@ -159,3 +159,56 @@ def test_a_column_of_folds_is_not_taken_for_the_split():
         wg.audit(frame, "y", predictions="guess")
     sizes = [wg.audit(frame, "y", predictions="guess", split=s).size for s in ("none", "split")]
     assert sizes == [N, N // 3]
+
+
+def test_the_favourable_class_is_named_apart_from_the_one_that_the_score_is_for():
+    risk = np.where(RNG.random(N) < np.where(RACE == "x", 0.2, 0.1), 0.1, 0.6)
+    audit = wg.audit(None, risk, RACE, threshold=0.3)
+    approvals = [np.mean(risk[race == RACE] < 0.3) for race in "yx"]
+    assert audit.gate(four_fifths=True).outcome == "too little evidence"
+    gate = audit.gate(four_fifths=True, favourable=0)
+    assert gate.outcome == "fail" and f"{approvals[0] / approvals[1]:.2f}" in gate.reason
+    assert audit.gate(four_fifths=True, favourable=1)
+
+
+def test_a_score_that_falls_with_the_stated_positive_class_is_refused():
+    with pytest.raises(wg.InputError, match="swapped"):
+        wg.audit(LABELS, 0.1 + GOOD / 2 + RNG.random(N) / 4, threshold=0.05, positive=0)
+
+
+@pytest.mark.parametrize("outside", [None, np.arange(N) % 3], ids=["blank", "set aside"])
+def test_selection_rates_check_the_rows_outside_the_groups(outside):
+    is_outside = np.arange(N) < 60
+    race = np.where(is_outside, outside, RACE.astype(object))
+    for decisions, passes in ((GOOD, True), (GOOD * ~is_outside, False)):
+        audit = wg.audit(None, decisions, race, min_group_size=30, positive=1)
+        assert bool(audit.gate(four_fifths=True)) == passes
+        assert bool(audit.gate(max_difference={"selection_rate": 0.1})) == passes
+
+
+@pytest.mark.parametrize("goal", ["specificity", wg.Goal("specificity", min_sensitivity=0.3)])
+def test_a_group_that_had_little_recall_cannot_lose_it_all(goal):
+    group = np.arange(N) < 200
+    earlier = GOOD * (~group | (np.arange(N) % 3 == 0))
+    audit = wg.audit(LABELS, earlier * ~group, group, goal=goal, against=earlier)
+    assert audit.gate().outcome == audit.gate(max_drop=0.02).outcome == "fail"
+
+
+@pytest.mark.parametrize("classes", [("not_hate", "hate"), ("ok", "abusive")])
+def test_a_goal_does_not_take_the_harmless_class_for_the_positive_one(classes):
+    labels, answers = (np.array(classes)[each] for each in (LABELS, GOOD))
+    with pytest.raises(wg.InputError, match="positive="):
+        wg.audit(labels, answers, goal="sensitivity")
+    with pytest.raises(wg.InputError, match="positive="):
+        wg.repair(RNG.random((N, 2)), labels, goal="sensitivity")
+    found = wg.audit(labels, answers, goal="sensitivity", positive=classes[1])
+    assert found.worst_group_accuracy == pytest.approx(GOOD[LABELS == 1].mean())
+
+
+def test_a_row_with_every_log_probability_at_the_floor_has_no_answer():
+    logs = np.log(np.eye(2)[GOOD] * 0.8 + 0.1)
+    logs[::10] = -100
+    audit = wg.audit(LABELS, logs)
+    assert audit.accuracy == pytest.approx(np.mean((GOOD == LABELS) & (np.arange(N) % 10 > 0)))
+    with pytest.raises(wg.InputError, match="no answer"):
+        wg.repair(logs, LABELS, logits=logs)

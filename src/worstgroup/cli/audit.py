@@ -43,6 +43,14 @@ class Gated:
             rich_help_panel=_GATE,
         ),
     ] = False
+    favourable: Annotated[
+        str | None,
+        Option(
+            metavar="CLASS",
+            help="For --four-fifths: the class that counts as selected. Default: the positive one.",
+            rich_help_panel=_GATE,
+        ),
+    ] = None
     min_ratio: Annotated[
         list[str] | None,
         _bounds(
@@ -83,6 +91,7 @@ class Gated:
             ratios,
             differences,
             self.max_drop,
+            self.favourable,
         )
 
 

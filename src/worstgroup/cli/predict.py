@@ -27,6 +27,9 @@ def predict(
         Path | None,
         Option(help="The scikit-learn pickle that was repaired, or where the network is now."),
     ] = None,
+    check_scores: Annotated[
+        bool, Option(help="Refuse scores that are unlike those that the repair learnt from.")
+    ] = True,
     allow_pickle: options.AllowPickle = False,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -46,7 +49,7 @@ def predict(
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
-        result = wg.load(run, model=given, allow_pickle=allow_pickle)
+        result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
         source = raw_source(result._base.spec.network, data, options.names(text), image)
         if source is not None and data.is_dir():
             rows, keep = source.rows, keep or list(source.columns)

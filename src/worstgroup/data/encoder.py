@@ -1,5 +1,6 @@
 """Turn a table's columns into standardised numbers, in a form that JSON can store."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +28,13 @@ _MIN_CATEGORY_ROWS = 2
 MAX_DEVIATIONS = 10.0
 _SENTINEL_DISTANCES = 1e4
 _LARGEST_NUMBER = 1e100
+_FEW_CODES = 50  # a column named as an id that has no more values is a kind, such as ward_id
+_COUNTER_STEP = 50  # rows may have been filtered out since they were numbered
+_PERSONAL = re.compile(
+    r"^((first|last|full|given|family|sur|customer|client|patient|user)[ _.]?)?name$"
+    r"|e-?mail$|phone([ _.]?(number|no))?$|address$|^ssn$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,7 @@ class EncodedColumn:
     """One indicator for each of `categories` or, with none, a standardised number.
 
     `spellings` are the categories as the rows wrote them, for exports that match text exactly.
+    A number is held within `limit` deviations, so that a later year's rows are not extrapolated.
     """
 
     name: str
@@ -42,6 +51,7 @@ class EncodedColumn:
     deviation: float = 1.0
     flags_blanks: bool = False
     spellings: tuple[str, ...] = ()
+    limit: float = MAX_DEVIATIONS
 
     @property
     def width(self) -> int:
@@ -59,7 +69,7 @@ class EncodedColumn:
         is_blank = ~np.isfinite(numbers)
         standard = np.where(is_blank, self.flags_blanks, (numbers - self.mean) / self.deviation)
         places = (is_blank & self.flags_blanks).astype(np.intp)
-        return places, np.clip(standard, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+        return places, np.clip(standard, -self.limit, self.limit)
 
 
 @dataclass(frozen=True)
@@ -72,9 +82,11 @@ class TableEncoder:
     @classmethod
     def fit(cls, table: Any, without: Collection[str] = ()) -> "TableEncoder":
         present = table_columns(table).items()
-        fitted = {
-            name: _fit_column(name, values) for name, values in present if name not in without
-        }
+        read = {name: values for name, values in present if name not in without}
+        fitted = {name: _fit_column(name, values) for name, values in read.items()}
+        counters = {name: None for name, values in read.items() if _is_counter(values)}
+        if any((fitted | counters).values()):  # a table's only feature is no counter
+            fitted |= counters
         columns = tuple(column for column in fitted.values() if column is not None)
         require_width(sum(len(column.categories) or 1 for column in columns))
         return cls(columns, tuple(name for name, column in fitted.items() if column is None))
@@ -132,24 +144,42 @@ def table_columns(table: Any) -> dict[str, Any]:
 def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f":
         known = values[np.isfinite(values)]
-        is_id = is_named_as_id(name) and len(np.unique(known)) == len(values)
+        is_id = _is_identifying(name) and len(np.unique(known)) > min(_FEW_CODES, len(values) - 1)
         if is_id or not len(known) or (np.ptp(known) == 0 and len(known) == len(values)):
             return None
         if np.abs(known).max() > _LARGEST_NUMBER:
             raise InputError(f"The column {name!r} holds numbers beyond ±1e100. Rescale it.")
         usual = _without_sentinels(known)
         deviation = float(usual.std()) or 1.0
-        return EncodedColumn(name, (), float(usual.mean()), deviation, len(known) < len(values))
+        limit = float(np.clip(np.abs(usual - usual.mean()).max() / deviation, 1, MAX_DEVIATIONS))
+        has_blanks = len(known) < len(values)
+        return EncodedColumn(name, (), float(usual.mean()), deviation, has_blanks, limit=limit)
     column = as_column(values, name)
     counts = column.counts()
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
     keys = {loose_key(column.values[j]) for j in common if counts[j] >= _MIN_CATEGORY_ROWS}
     # The commonest of a great many values are a few people's names, which must not be stored.
     is_id = len(counts) > max(len(column) / 2, 10) or 2 * counts[common].sum() < counts.sum()
+    if len(counts) > _FEW_CODES:
+        is_id |= _is_identifying(name) or "@" in str(column.values[common[0]])
     if not keys or is_id or counts.max() == len(column):
         return None
     spellings = tuple(str(value) for value in column.values if loose_key(value) in keys)
     return EncodedColumn(name, tuple(sorted(keys, key=str)), spellings=spellings)
+
+
+def _is_identifying(name: str) -> bool:
+    return is_named_as_id(name) or bool(_PERSONAL.search(name))
+
+
+def _is_counter(values: Any) -> bool:
+    """Whether a column numbers the rows or their subjects, in the file's order."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+        return False
+    if not np.isin(np.diff(values), range(_COUNTER_STEP + 1)).all():
+        return False
+    # A table that is sorted by age has a hundred ages at most, however long it is.
+    return len(np.unique(values)) > max(_FEW_CODES, len(values) / 10, min(len(values) - 1, 120))
 
 
 def _without_sentinels(numbers: Floats) -> Floats:

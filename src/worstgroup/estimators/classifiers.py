@@ -23,6 +23,7 @@ from worstgroup.core.types import (
     AttributesLike,
     Classifier,
     Floats,
+    Value,
 )
 from worstgroup.data.validation.attributes import Bins, named_columns
 from worstgroup.data.validation.inputs import (
@@ -59,6 +60,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     selection: str | SelectionRule | None = None
     goal: Goal | str | None = None
     max_accuracy_drop: AccuracyDrop = None
+    positive: Value | None = None
     grouping: GroupingKind = "crossed"
     by_class: bool = True
     bins: Bins | None = None
@@ -134,6 +136,7 @@ class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             selection=self.selection,
             goal=self.goal,
             max_accuracy_drop=self.max_accuracy_drop,
+            positive=self.positive,
             random_state=seed,
             reads_attributes=base is None,  # X is what the user chose to predict from
             **self._groups(method, columns, len(labels)),
@@ -288,8 +291,8 @@ class WorstGroupClassifier(RepairingClassifier):
         The share of the rows, test rows aside, that is kept for the repair.
     test_size : float, default 0
         The share set aside for a verdict. None is needed under cross-validation.
-    selection, goal, max_accuracy_drop, grouping, by_class, bins
-        As in `worstgroup.repair`. Of two classes, the later in sorted order is positive.
+    selection, goal, max_accuracy_drop, positive, grouping, by_class, bins
+        As in `worstgroup.repair`.
     random_state : int, RandomState or None, default 0
         Seeds the split, the method and the default base model.
 
@@ -326,7 +329,7 @@ class MARLAClassifier(RepairingClassifier):
         As in `worstgroup.methods.MARLA`.
     estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    grouping, by_class, bins, random_state
+    positive, grouping, by_class, bins, random_state
         Likewise.
 
     Examples
@@ -355,7 +358,7 @@ class SSAClassifier(RepairingClassifier):
         As in `worstgroup.methods.SSA`.
     estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    grouping, by_class, bins, random_state
+    positive, grouping, by_class, bins, random_state
         Likewise.
 
     Examples
@@ -388,7 +391,7 @@ class GroupDROClassifier(RepairingClassifier):
         As in `worstgroup.methods.GroupDRO`. None searches.
     estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    grouping, by_class, bins, random_state
+    positive, grouping, by_class, bins, random_state
         Likewise.
 
     Examples

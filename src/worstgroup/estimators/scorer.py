@@ -14,6 +14,7 @@ from worstgroup.core.types import (
     ArrayLike,
     AttributesLike,
     Classifier,
+    Value,
 )
 from worstgroup.data.validation.attributes import Bins, named_columns
 from worstgroup.data.validation.inputs import as_column, as_frame
@@ -28,6 +29,7 @@ class WorstGroupScorer:
     bins: Bins | None
     goal: Goal = PLAIN
     classes_only: bool = False
+    positive: Value | None = None
 
     def __call__(
         self,
@@ -52,7 +54,15 @@ class WorstGroupScorer:
             attributes, groups = None, {}
         elif attributes is None:
             raise InputError(_without_attributes())
-        found = audit(y, predicted, attributes, classes=classes, goal=self.goal, **groups)
+        found = audit(
+            y,
+            predicted,
+            attributes,
+            classes=classes,
+            goal=self.goal,
+            positive=self.positive,
+            **groups,
+        )
         share = found.worst_group_accuracy
         if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
             share = sum(float(each.limit.slack(each.figure or 0)) for each in missed)
@@ -84,6 +94,7 @@ def worst_group_scorer(
     bins: Bins | None = None,
     goal: Goal | str | None = None,
     classes_only: bool = False,
+    positive: Value | None = None,
 ) -> WorstGroupScorer:
     """Make a scorer of worst-group accuracy, for `scoring=worst_group_scorer()`.
 
@@ -94,7 +105,7 @@ def worst_group_scorer(
     ----------
     columns : str or sequence of str, optional
         Read the attributes from these columns of X instead. This needs no routing.
-    grouping, by_class, bins
+    grouping, by_class, bins, positive
         As in `worstgroup.audit`.
     goal : Goal or str, optional
         The figure to score in place of accuracy; a cost is negated. A model that is clearly past
@@ -117,7 +128,7 @@ def worst_group_scorer(
     """
     require_choice("grouping", grouping, get_args(GroupingKind))
     names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal), classes_only)
+    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal), classes_only, positive)
 
 
 def _without_attributes() -> str:

@@ -16,13 +16,14 @@ _EVEN_LABELLING = 0.8  # the least ratio between two decisions' shares of labell
 class DecisionRule:
     """The positive class, and the threshold on the user's own scale if scores decide.
 
-    Either is assumed if the user did not give it, and nothing in the input says it.
+    Either is assumed if the user did not give it.
     """
 
     positive: Value
     threshold: float | None = None
     is_positive_assumed: bool = False
     is_threshold_assumed: bool = False
+    negative: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Alerts:
     precision: float | None
     sensitivity: float | None
     misses_rare_class: bool  # it almost never gives that class, be it the positive one or not
+    is_weighted: bool = False
 
     @classmethod
     def of(cls, rows: Rows, is_alert: Mask) -> "Alerts":
@@ -55,6 +57,7 @@ class Alerts:
             precision=found / alerts if alerts else None,
             sensitivity=found / cases if cases else None,
             misses_rare_class=true < _RARE and given < _ALMOST_NEVER * true,
+            is_weighted=rows.weights is not None,
         )
 
 

@@ -93,6 +93,7 @@ class AuditRecord:
     change: Comparison | None = None
     verdict: Verdict | None = None
     other_rows: tuple[GroupAccuracy, ...] = ()  # all that are in no counted group, pooled
+    other_gaps: tuple[Gap, ...] = ()  # likewise, for each attribute
     rule: DecisionRule | None = None
     alerts: Alerts | None = None
     invalid_answers: int = 0

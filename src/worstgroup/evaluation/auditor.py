@@ -22,8 +22,15 @@ from worstgroup.evaluation.audit import (
     GroupAccuracy,
     LimitCheck,
 )
-from worstgroup.evaluation.comparison import Change, Comparison, Verdict, changes, compare_outcomes
-from worstgroup.evaluation.gaps import measure_gaps, rate_of
+from worstgroup.evaluation.comparison import (
+    LARGE_LOSS,
+    Change,
+    Comparison,
+    Verdict,
+    changes,
+    compare_outcomes,
+)
+from worstgroup.evaluation.gaps import gaps_of_other_rows, measure_gaps, rate_of
 from worstgroup.evaluation.intervals import Estimate, minimum_interval
 from worstgroup.evaluation.score_metrics import (
     Part,
@@ -155,7 +162,10 @@ class Auditor:
             gaps=gaps,
             four_fifths=four_fifths,
             other_rows=self._group_results(pooled, is_right) if len(self.other_rows) else (),
-            rule=DecisionRule(rows.classes[rows.positive]) if rows.n_classes == 2 else None,
+            other_gaps=gaps_of_other_rows(rows, is_alert, gaps),
+            rule=DecisionRule(rows.classes[rows.positive], negative=rows.classes[1 - rows.positive])
+            if rows.n_classes == 2
+            else None,
             alerts=Alerts.of(rows, is_alert) if rows.n_classes == 2 else None,
             invalid_answers=int(np.count_nonzero(predicted < 0)),
         )
@@ -171,7 +181,7 @@ class Auditor:
         found = compare_outcomes(*hits, groups, rows.subjects, rows.weights)
         found = replace(found, others=of(rows.counted(rows.everyone), self.other_rows))
         # A model can win on specificity, or on accuracy with a rare class, by never alerting.
-        if rows.goal.is_one_sided:
+        if rows.goal.metric in ("sensitivity", "specificity"):
             other = Goal("sensitivity" if rows.goal.metric == "specificity" else "specificity")
             each: Groups | None
             whole, each = map(replace(rows, goal=other).counted, (rows.everyone, rows.all_groups))
@@ -180,9 +190,13 @@ class Auditor:
             whole, each = rows.class_groups, by_class.all_groups if rows.n_classes == 2 else None
         else:
             return found
+        # A limit that the user states says what the whole class may lose, but protects no group.
+        is_stated = rows.goal.metric != "accuracy" and not rows.goal.is_one_sided
         parts = [] if each is None or not rows.attributes else [each.usable(self.fewest)]
         return replace(
-            found, other_classes=of(whole.usable(self.fewest)), other_class_groups=of(*parts)
+            found,
+            other_classes=() if is_stated else of(whole.usable(self.fewest)),
+            other_class_groups=of(*parts),
         )
 
     def score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
@@ -244,8 +258,9 @@ def check_limit(limit: Limit, rows: Rows, predicted: Ints) -> LimitCheck:
 
 
 def verdict_on(change: Comparison, after: AuditRecord) -> Verdict:
-    """A gain that was bought by passing a limit is no improvement."""
-    is_bought = change.verdict is Verdict.IMPROVED and after.broken_limits
+    """A gain that was bought by exceeding a limit, or by giving up the other class, is none."""
+    gave_up = after.goal.is_one_sided and change.lost_classes(2 * LARGE_LOSS)
+    is_bought = change.verdict is Verdict.IMPROVED and (after.broken_limits or gave_up)
     return Verdict.INCONCLUSIVE if is_bought else change.verdict
 
 

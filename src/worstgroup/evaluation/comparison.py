@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from worstgroup.core.goal import DEFAULT_DROP
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.intervals import (
@@ -18,6 +19,7 @@ from worstgroup.evaluation.intervals import (
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
 _RIVAL_GROUPS = 64
+LARGE_LOSS = 0.1  # what the rows must rule out before a new model passes a gate
 
 
 class Verdict(StrEnum):
@@ -86,6 +88,20 @@ class Comparison:
     def clear_losers(self) -> tuple[Change, ...]:
         """Those whose fall is more than chance, allowing for the number of groups."""
         return tuple(g for g in self.losers if g.joint_interval and g.joint_interval[1] < 0)
+
+    def lost_classes(self, allowed: float = 0) -> tuple[Change, ...]:
+        """Whole classes whose recall clearly fell by more than a little, which the goal hides."""
+        floor = -max(allowed, DEFAULT_DROP)
+        return tuple(c for c in self.other_classes if (c.joint_interval or c.interval)[1] < floor)
+
+    def lost_class_groups(self, allowed: float = 0) -> tuple[Change, ...]:
+        """Likewise for groups, the largest fall first.
+
+        Raising a group's figure lowers its other class's a little by design.
+        """
+        large = (c for c in self.other_class_groups if c.difference < -max(allowed, LARGE_LOSS))
+        clear = (c for c in large if (c.joint_interval or c.interval)[1] < 0)
+        return tuple(sorted(clear, key=lambda change: change.difference))
 
 
 def compare_outcomes(

@@ -1,6 +1,6 @@
 """Gaps between an attribute's values in how a two-class model treats them, as regulators ask."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
@@ -56,6 +56,7 @@ class Gap:
     ratio: float | None = None
     ratio_interval: tuple[float, float | None] | None = None
     set_aside: bool = False  # too few rows for a gate to go by
+    effective_size: float | None = None  # of a plain sample that would tell as much
 
     @property
     def name(self) -> str:
@@ -125,6 +126,33 @@ def measure_gaps(
     return tuple(gaps), tuple(ratios)
 
 
+def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple[Gap, ...]:
+    """For each attribute of `gaps`: its blank rows and its values that are set aside, pooled."""
+    found: list[Gap] = []
+    for name, reference in {gap.attribute: gap.reference for gap in gaps}.items():
+        column = rows.attributes[name]
+        is_small = column.counts() < rows.grouping.min_size
+        places = np.where(is_small, 1, -1)
+        places[column.values.index(reference)] = 2
+        codes = np.append(places, 0)[column.codes]
+        if rows.subsample is None and np.isin(codes, (0, 1)).any():
+            pooled = {name: Column(("(unknown)", "(set aside)", reference), codes)}
+            own, _ = measure_gaps(
+                replace(rows, attributes=pooled), is_alert, None, {name: reference}
+            )
+            found += [gap for gap in own if gap.value != reference and not gap.set_aside]
+    return tuple(found)
+
+
+def four_fifths_of(gaps: Sequence[Gap], *, of_other_class: bool) -> FourFifths | None:
+    """From one attribute's gaps in selection rate. None if no row is given that class."""
+    rates = np.array([gap.figure for gap in gaps], dtype=float)
+    sizes = np.array([gap.effective_size or gap.size for gap in gaps], dtype=float)
+    hits = sizes * (1 - rates if of_other_class else rates)
+    values = [gap.value for gap in gaps]
+    return _four_fifths(gaps[0].attribute, values, hits, sizes) if hits.any() else None
+
+
 def _figures(
     rows: Rows, column: Column, is_kept: Mask, table: Floats, is_alert: Mask, ranking: Floats | None
 ) -> Iterator[tuple[GapMetric, Floats, tuple[Floats, Floats]]]:
@@ -166,7 +194,9 @@ def _filled(
     under, over = (ratio_lower_bound(a, b, TAIL).tolist() for a, b in ((own, other), (other, own)))
     for j, gap in enumerate(gaps):
         if is_known[j]:
-            gap = replace(gap, figure=figures[j], interval=bounds[j])
+            gap = replace(
+                gap, figure=figures[j], interval=bounds[j], effective_size=float(sizes[j])
+            )
         if is_known[j] and is_known[reference] and j != reference:
             gap = replace(
                 gap,

@@ -10,7 +10,7 @@ from worstgroup.core.types import Ints, Value
 from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.auditor import check_limit, references_among
-from worstgroup.evaluation.gaps import measure_gaps
+from worstgroup.evaluation.gaps import Gap, gaps_of_other_rows, measure_gaps
 
 FEW_LEFT_OUT = 0.02  # of the rows: with more, selection rates do not speak for all
 
@@ -34,10 +34,8 @@ def with_selection_rates(
     return replace(
         record,
         alert_rate=float(rows.mean(is_alert)),
-        gaps=(
-            *(gap for gap in gaps if gap.metric == "selection_rate"),
-            *(gap for gap in record.gaps if gap.metric != "selection_rate"),
-        ),
+        gaps=_merged(gaps, record.gaps),
+        other_gaps=_merged(gaps_of_other_rows(rows, is_alert, gaps), record.other_gaps),
         four_fifths=four_fifths,
         limits=tuple(
             check_limit(limit, rows, predicted) if limit.rate == "alert rate" else own[limit.rate]
@@ -45,4 +43,11 @@ def with_selection_rates(
         ),
         has_selective_labels=bool(np.any(is_labelled))
         and labels_follow_decisions(is_labelled, is_alert),
+    )
+
+
+def _merged(of_all: tuple[Gap, ...], of_labelled: tuple[Gap, ...]) -> tuple[Gap, ...]:
+    return (
+        *(gap for gap in of_all if gap.metric == "selection_rate"),
+        *(gap for gap in of_labelled if gap.metric != "selection_rate"),
     )

@@ -14,7 +14,7 @@ import numpy as np
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing, warn
 from worstgroup.core.types import Floats, Value
-from worstgroup.data.encoder import MAX_DEVIATIONS, EncodedColumn
+from worstgroup.data.encoder import EncodedColumn
 from worstgroup.export.spellings import spellings
 from worstgroup.models import scores
 from worstgroup.models.base import BaseModel, BaseSpec
@@ -145,7 +145,7 @@ def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
             yield Category(name, rows, spellings(column))
         else:
             blank = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
-            yield Number(name, rows[0], blank, column.mean, column.deviation, MAX_DEVIATIONS)
+            yield Number(name, rows[0], blank, column.mean, column.deviation, column.limit)
 
 
 def _raw_names(columns: Sequence[EncodedColumn], given: Sequence[str] | None) -> list[str]:

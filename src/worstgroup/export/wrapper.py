@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, Classifier, Floats, Frame, Ints
+from worstgroup.data.validation.inputs import as_frame
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 
@@ -153,6 +154,9 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         model: Any = self.scored_by
+        names, frame = getattr(model, "feature_names_in_", ()), as_frame(X)
+        if frame is not None and len(names) and {*names} <= {*frame.columns}:
+            X = frame.select(list(names)).to_native()  # the repair may read more than the model
         if self.score_kind == "logits" and hasattr(model, "decision_function"):
             return to_logits(as_scores(model.decision_function(X), "scores"), "logits")
         if not hasattr(model, "predict_proba"):

@@ -139,6 +139,7 @@ class BaseModel:
     hidden: tuple[Head, ...] = ()
     estimator: Estimator | None = None
     allows_pickle: bool = False  # for the weights of `spec.network`; only its user can say so
+    checks_scores: bool = True
 
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Features and logits of some rows. Wide sparse features stay sparse."""
@@ -175,7 +176,7 @@ class BaseModel:
                     "retrained or is another. A repair holds for one model: pass that one, or "
                     "repair this one."
                 )
-        if spec.score_range is not None and scores is not None:
+        if self.checks_scores and spec.score_range is not None and scores is not None:
             some = scores[:: len(scores) // _CHECKED_ROWS + 1]
             if (logits := spec.logits_of(some)).shape[1] == len(spec.classes):
                 is_probability = spec.score_kind == "probabilities"

@@ -9,8 +9,10 @@ from scipy import sparse
 
 from worstgroup.core.columns import Column, find_values
 from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most, warn
-from worstgroup.core.types import Ints, Value
+from worstgroup.core.goal import Goal
+from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.inputs import as_frame, as_labels, loose_key
+from worstgroup.evaluation.alerts import DecisionRule
 
 Words: TypeAlias = tuple[str | float, ...]
 
@@ -20,6 +22,8 @@ _SCORE_WORDS = frozenset(
 _NEGATIONS = frozenset({"not", "non", "no"})
 _YES_OR_NO = frozenset({"yes", "no", "y", "n", "t", "f"})
 _CLEAR_SWAP = 0.25  # in the sum of two recalls
+_HARMLESS = frozenset({"ok", "clean", "safe", "normal", "healthy", "well", "legit", "neutral"})
+_MOST_POSITIVES = 0.6
 _SOME_STRAYS, _MANY_STRAYS = 0.05, 0.2
 
 
@@ -38,10 +42,19 @@ def model_classes(
     else:
         raise InputError(
             f"The model scores {n_classes} classes, but the labels hold {len(labels.values)}: "
-            f"{listing(labels.values)}. State the model's classes in the order of its scores, "
-            "with classes=[...] in Python or --classes on the command line."
+            f"{listing(labels.values)}. {_rarest(labels, n_classes)}State the model's classes in "
+            "the order of its scores, with classes=[...] (--classes)."
         )
     return classes_named_by(score_names(scores), classes) or classes
+
+
+def _rarest(labels: Column, n_classes: int) -> str:
+    counts = labels.counts()
+    strays = np.argsort(-counts, kind="stable")[n_classes:]
+    if not len(strays):
+        return ""
+    names = listing((labels.values[code] for code in strays), 5)
+    return f"If {names} ({counts[strays].sum():,} rows) are slips, mend or drop those rows. "
 
 
 def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) -> tuple[Value, ...]:
@@ -134,6 +147,27 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
     return labels.values if len(labels.values) > 1 else (*labels.values, commonest)
 
 
+def require_likely_positive(goal: Goal, labels: Column, rule: DecisionRule | None) -> None:
+    """A goal that counts alerts must not take the usual class for the one that alerts are for."""
+    needs_it = goal.limits or goal.metric not in ("accuracy", "balanced_accuracy")
+    if rule is None or not needs_it or not rule.is_positive_assumed or is_plain_code(rule.positive):
+        return
+    share = labels.counts()[labels.values.index(rule.positive)] / max(labels.known.sum(), 1)
+    if share > _MOST_POSITIVES or {*_words(str(rule.positive), False)} & (_NEGATIONS | _HARMLESS):
+        raise InputError(
+            f"The goal ({goal}) depends on which class is positive, and {rule.positive!r} does not "
+            f"look like it. Name it or {rule.negative!r} with positive= (--positive)."
+        )
+
+
+def require_rising(labels: Column, margins: Floats) -> None:
+    """As `require_class_order` for two classes, at any threshold. `margins` favour the second."""
+    if labels.counts().all():
+        own, codes = margins[labels.known], labels.codes[labels.known]
+        middle = np.mean([np.median(own[codes == code]) for code in (0, 1)])
+        require_class_order(labels, (margins > middle).astype(np.intp))
+
+
 def require_class_order(labels: Column, predicted: Ints) -> None:
     """Refuses an assumed order of the score columns, if another explains the labels far better."""
     if not labels.known.any():
@@ -152,8 +186,9 @@ def require_class_order(labels: Column, predicted: Ints) -> None:
     first, second = (labels.values[code] for code in sorted([pairs.row[best], pairs.col[best]]))
     raise InputError(
         f"The model would do far better if the classes {first!r} and {second!r} were swapped, so "
-        f"the score columns may be in another order than {listing(labels.values)}. State their "
-        "order with classes=[...] or --classes, or a single score's class with positive=."
+        f"the score columns may be in another order than {listing(labels.values)}. A single "
+        "score rises with the positive class. Check positive= (--positive), or state the order "
+        "with classes=[...] (--classes)."
     )
 
 

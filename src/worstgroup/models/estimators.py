@@ -30,6 +30,7 @@ from worstgroup.data.validation.inputs import (
     column_names,
     is_wide_and_sparse,
 )
+from worstgroup.data.validation.subjects import is_named_as_id
 from worstgroup.models.base import BaseModel, BaseSpec, Estimator, Inputs, OwnRule
 from worstgroup.models.decisions import (
     decisions,
@@ -72,12 +73,14 @@ def from_estimator(model: Any, sample: Any, *, own_decisions: bool = True) -> Ba
         base = BaseModel(spec, estimator=wrap_estimator(model, rule))
     rows = BaseModel(replace(spec, needs_estimator=False)).transform(sample)
     if base.spec.needs_estimator and base.estimator is not None:
-        probe = Probe.of(rows, base.raw_scores, is_raw=True)
+        probe = None if reads_texts(model) else Probe.of(rows, base.raw_scores, is_raw=True)
         probe = probe or Probe.of(transformed, base.estimator.logits, is_raw=False)
         base = replace(base, spec=replace(base.spec, probe=probe))
     if own_decisions and model is not final:
         first = [step for step in transformers[:1] if isinstance(step, AsPandas)]
-        whole = decisions(model, _transform(first, reads_by_position(model), rows))
+        whole = decisions(
+            model, _transform(first, reads_by_position(model), _as_texts(transformers, rows))
+        )
         require_agreement(whole == decisions(final, transformed), model, allowed=0)
     return base
 
@@ -159,6 +162,7 @@ def _steps(whole: Any) -> tuple[list[Any], Any]:
 def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:
     if by_position and column_names(data):
         data = as_array(data, "features")
+    data = _as_texts(transformers, data)
     try:
         for transformer in transformers:
             data = transformer.transform(data)
@@ -167,6 +171,40 @@ def _transform(transformers: list[Any], by_position: bool, data: Any) -> Any:
             f"The model cannot read these rows; pass what it was fitted on. {error}"
         ) from error
     return data
+
+
+def reads_texts(model: Any) -> bool:
+    return _takes_texts(unwrap(model)[0])
+
+
+def _takes_texts(transformers: list[Any]) -> bool:
+    """Whether the first step is a vectoriser, or a union of such."""
+    if not transformers or isinstance(first := transformers[0], AsPandas):
+        return False
+    if isinstance(first, Pipeline):
+        return _takes_texts([first[0]])
+    parts = (part for _, part in getattr(first, "transformer_list", ()))
+    return hasattr(first, "build_analyzer") or any(_takes_texts([part]) for part in parts)
+
+
+def _as_texts(transformers: list[Any], data: Any) -> Any:
+    """A vectoriser would take a frame's column names for its documents."""
+    if not _takes_texts(transformers) or (frame := as_frame(data)) is None:
+        return data
+    return frame.get_column(_text_column(frame.to_native())).fill_null("").to_list()
+
+
+def _text_column(table: Any) -> str:
+    texts = columns_holding(table, "text")
+    if len(texts) > 1 and (frame := as_frame(table)) is not None:
+        left_out = TableEncoder.fit(frame.select(texts).to_native()).left_out
+        texts = tuple(name for name in left_out if not is_named_as_id(name)) or texts
+    if len(texts) != 1:
+        raise InputError(
+            f"The model reads one column of texts, and the table has {listing(texts) or 'none'}. "
+            "Pass that column alone, or name it with --features."
+        )
+    return texts[0]
 
 
 def _logits(final: Any, data: Any) -> Floats:
@@ -184,6 +222,8 @@ def _fitted_names(model: Any) -> list[str] | None:
 def _input_columns(model: Any, sample: Any) -> tuple[str, ...] | None:
     """As the user's frame spells them: LightGBM turns spaces into underscores."""
     present, names = column_names(sample), _fitted_names(model)
+    if present and reads_texts(model):
+        return (_text_column(sample),)
     if names is None:
         return present if reads_by_position(model) else None
     if as_frame(sample) is not None and present is None:

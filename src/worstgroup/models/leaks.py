@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,12 @@ _ROWS_A_CLASS, _SCREENED_ROWS, _SHUFFLED_ROWS = 1500, 200, 500
 # Balanced errors. A code that records the outcome may have slips. A measurement must all but
 # separate the classes, since a good one comes near that honestly.
 _MOST_WRONG_CODES, _MOST_WRONG_NUMBERS = 0.05, 0.012
+_PURITY, _MUCH_OF_A_CLASS = 0.005, 0.25  # a value that only one class has, and often has
+_PROTECTED = re.compile(
+    r"\b(sex|gender|(fe)?male|race|racial|ethnic\w*|hispanic|religio\w+|disab(led|ility)|sexual\w*"
+    r"|nationality|pregnant)\b",
+    re.IGNORECASE,
+)
 _TIMES_BETTER = 5  # than the base model's own score
 
 
@@ -67,18 +73,18 @@ class ColumnRoles:
         With no model to compare with, only codes that tell it without a slip.
         """
         labels, found = self.labels.codes[rows], set(self.label_columns(table, rows))
-        counts, columns = np.bincount(labels), table_columns(table)
-        classes = np.argsort(-counts)[: 1 if np.count_nonzero(counts) == 2 else _MOST_CLASSES]
-        for code in classes:
+        columns = table_columns(table)
+        present = np.argsort(np.bincount(self.labels.codes + 1)[1:], kind="stable")
+        present = present[np.isin(present, labels)]
+        for code in present[: 1 if len(present) == 2 else _MOST_CLASSES]:  # the rarest first
             is_class = labels == code
             if min(is_class.sum(), (~is_class).sum()) < _FEWEST_OF_A_CLASS:
                 continue
-            best = 0.0
+            own = None
             if logits is not None:
                 lead = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
-                best = _balanced_error(lead.astype(float), "", is_class)[0] / _TIMES_BETTER
-            if logits is None or best > 0:
-                found |= {n for n, each in columns.items() if _tells(each, n, is_class, best)}
+                own = _Guess.of(lead.astype(float), "", is_class)
+            found |= {n for n, each in columns.items() if _tells(each, n, is_class, own)}
         return [name for name in columns if name in found or name == self.label_name]
 
 
@@ -103,6 +109,14 @@ class Withheld:
         )
 
 
+def protected_columns(table: Any) -> list[str]:
+    """A repair must not bring these into a decision that the base model may have made blind."""
+    spaced = {
+        name: re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]", " ", name) for name in table_columns(table)
+    }
+    return [name for name, words in spaced.items() if _PROTECTED.search(words)]
+
+
 def ignored_columns(
     table: Any, names: Collection[str], score: Callable[[Any], Floats]
 ) -> list[str]:
@@ -123,31 +137,54 @@ def ignored_columns(
     return [name for name in names if np.allclose(score(shuffled(name)), usual, rtol=0, atol=1e-9)]
 
 
-def _tells(values: Any, name: str, is_class: Mask, most_wrong: float) -> bool:
+def _tells(values: Any, name: str, is_class: Mask, model: "_Guess | None") -> bool:
     first = np.arange(min(len(is_class), _SCREENED_ROWS))
-    if _balanced_error(take_rows(values, first), name, is_class[first])[0] > 3 * _MOST_WRONG_CODES:
+    rough = _Guess.of(take_rows(values, first), name, is_class[first])
+    if rough.error > 3 * _MOST_WRONG_CODES and rough.certain < _MUCH_OF_A_CLASS / 2:
         return False
-    error, is_binned = _balanced_error(values, name, is_class)
-    if is_binned:
-        return error < min(most_wrong, _MOST_WRONG_NUMBERS)
-    return error <= min(most_wrong, _MOST_WRONG_CODES)
+    guess = _Guess.of(values, name, is_class)
+    if model is None:
+        return not guess.error and not guess.is_binned
+    most_wrong = _MOST_WRONG_NUMBERS if guess.is_binned else _MOST_WRONG_CODES
+    if guess.error <= most_wrong and _TIMES_BETTER * guess.error < model.error:
+        return True
+    # An honest measurement has a pure tail too, but no value that the other class always has.
+    is_one_sided = guess.certain >= _MUCH_OF_A_CLASS and guess.usual > 1 - _PURITY
+    return is_one_sided and guess.certain > _TIMES_BETTER * model.certain
 
 
-def _balanced_error(values: Any, name: str, is_class: Mask) -> tuple[float, bool]:
-    """Of the best guess from each value or each bin of numbers, and whether there were bins."""
-    weights = 0.5 / np.bincount(is_class)[is_class.astype(int)]
-    if is_binned := _is_number(values) and len(np.unique(values)) > _FEW_VALUES:
-        known, shares = ~np.isnan(values), np.linspace(0, 1, min(_BINS, len(values) // 20) + 2)
-        edges = np.quantile(values[known], shares, weights=weights[known], method="inverted_cdf")
-        # A common value, such as 0, gets a bin of its own.
-        edges, repeats = np.unique(edges, return_counts=True)
-        codes = 2 * np.searchsorted(edges, values) + np.isin(values, edges[repeats > 1])
-        codes = np.where(known, codes + 1, 0)
-    else:
-        codes = as_column(values, name).codes + 1
-        codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
-    sides = (np.bincount(codes, weights * side) for side in (is_class, ~is_class))
-    return float(np.minimum(*sides).sum()), is_binned
+class _Guess(NamedTuple):
+    """How well one column tells a class, from each value or each bin of numbers.
+
+    `error` is balanced. `certain` is the share of the class whose value nearly no other row has,
+    and `usual` the share of the other rows that have their commonest value.
+    """
+
+    error: float
+    certain: float
+    usual: float
+    is_binned: bool
+
+    @classmethod
+    def of(cls, values: Any, name: str, is_class: Mask) -> "_Guess":
+        weights = 1 / np.bincount(is_class)[is_class.astype(int)]
+        if is_binned := _is_number(values) and len(np.unique(values)) > _FEW_VALUES:
+            known, shares = ~np.isnan(values), np.linspace(0, 1, min(_BINS, len(values) // 20) + 2)
+            edges = np.quantile(
+                values[known], shares, weights=weights[known], method="inverted_cdf"
+            )
+            edges, repeats = np.unique(edges, return_counts=True)
+            # A common value, such as 0, gets a bin of its own.
+            codes = 2 * np.searchsorted(edges, values) + np.isin(values, edges[repeats > 1])
+            codes = np.where(known, codes + 1, 0)
+        else:
+            codes = as_column(values, name).codes + 1
+            codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
+        own, others = (np.bincount(codes, weights * side) for side in (is_class, ~is_class))
+        certain = float(own[others <= _PURITY * own].sum())
+        return cls(
+            float(np.minimum(own, others).sum() / 2), certain, float(others.max()), is_binned
+        )
 
 
 def _is_recoding(values: Any, name: str, other: Column) -> bool:

@@ -23,12 +23,11 @@ from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.models.classes import (
     classes_named_by,
     predicted_classes,
-    require_class_order,
     score_names,
     stated_classes,
 )
 from worstgroup.models.reading import Stated, decision_rule, positive_class, read_scores
-from worstgroup.models.scores import as_scores
+from worstgroup.models.scores import as_scores, unanswered
 
 _LONGEST_ANSWER = 30
 
@@ -82,8 +81,13 @@ def read_output(
     notes = [reading.describe(decides=decides)]
     if decides:
         predicted = reading.decide(values)
-        if stated.classes is None and stated.positive is None:
-            require_class_order(Column(truth.values, truth.codes[rows]), predicted)
+        if stated.classes is None:
+            reading.require_order(Column(truth.values, truth.codes[rows]), values)
+        if (is_blank := unanswered(values)).any():
+            predicted = np.where(is_blank, UNKNOWN, predicted)
+            notes.append(
+                f"{is_blank.sum():,} rows have every score at a floor, and count as wrong."
+            )
     else:
         given = as_labels(predictions, f"{prefix}predictions")
         predicted_classes(truth, given, rows)

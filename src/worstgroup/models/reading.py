@@ -12,7 +12,14 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.data.validation.inputs import as_labels, loose_key
 from worstgroup.evaluation.alerts import DecisionRule
-from worstgroup.models.classes import classes_named_by, is_plain_code, model_classes, score_names
+from worstgroup.models.classes import (
+    classes_named_by,
+    is_plain_code,
+    model_classes,
+    require_class_order,
+    require_rising,
+    score_names,
+)
 from worstgroup.models.scores import ScoreKind, are_probabilities, detect_kind
 
 
@@ -53,6 +60,14 @@ class Reading:
         if self.kind == "logits" and not self.is_single:
             own = special.expit(own - scores[:, 1 - self.positive])
         return np.where(own >= self.threshold, self.positive, 1 - self.positive)
+
+    def require_order(self, labels: Column, scores: Floats) -> None:
+        """Refuses scores that would explain the labels far better the other way round."""
+        if len(self.classes) > 2:
+            require_class_order(labels, scores.argmax(axis=1))
+        else:
+            finite = np.nan_to_num(scores.astype(float), posinf=1e30, neginf=-1e30)
+            require_rising(labels, finite[:, 0] if self.is_single else np.diff(finite)[:, 0])
 
     def describe(self, *, decides: bool = True) -> str:
         kind = "a scale of their own" if self.kind == "points" else self.kind
@@ -113,8 +128,9 @@ def decision_rule(
     return DecisionRule(
         classes[positive],
         0.5 if is_assumed else None if stated.threshold is None else float(stated.threshold),
-        is_positive_assumed=stated.positive is None and not all(map(is_plain_code, classes)),
+        is_positive_assumed=stated.positive is None,
         is_threshold_assumed=is_assumed,
+        negative=classes[1 - positive],
     )
 
 

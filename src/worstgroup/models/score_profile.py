@@ -14,8 +14,9 @@ _OUTSIDE, _INSIDE = 0.25, 0.05  # shares of a batch
 _POINTS = 10  # scores that never came nearer to 0 are on a scale of their own
 _UNCLIPPED = 10  # logits within this of each other survive being stored as probabilities
 _SAME_KIND = (
-    "Pass the same kind of score, from the model that was repaired. For a new model, or rows "
-    "unlike the earlier ones, repair again."
+    "Pass the same kind of score, from the model that was repaired. For a new model, repair "
+    "again. If these rows are just unusual, open the run with check_scores=False "
+    "(--no-check-scores)."
 )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, Mask
 from worstgroup.data.validation.inputs import as_numbers
 
 ScoreKind: TypeAlias = Literal["logits", "probabilities"]
@@ -44,6 +44,14 @@ def as_scores(data: Any, name: str) -> Floats:
             "in or drop that row."
         )
     return scores
+
+
+def unanswered(scores: Floats) -> Mask:
+    """The rows where an API gave no class a log-probability, so that all are at its floor."""
+    best = scores.max(axis=1)
+    return np.asarray(
+        (best <= -_LOWEST_FLOOR) & (best == scores.min(axis=1)) & (scores.shape[1] > 1)
+    )
 
 
 def are_probabilities(scores: Floats) -> bool:

@@ -34,7 +34,7 @@ from worstgroup.models.base import (
     unpacked,
 )
 from worstgroup.models.classes import model_classes
-from worstgroup.models.leaks import ColumnRoles, Withheld, ignored_columns
+from worstgroup.models.leaks import ColumnRoles, Withheld, ignored_columns, protected_columns
 from worstgroup.models.reading import (
     Reading,
     Stated,
@@ -44,7 +44,7 @@ from worstgroup.models.reading import (
     require_probability,
 )
 from worstgroup.models.score_profile import Centres, ScoreRange
-from worstgroup.models.scores import ScoreKind, floor_gap, typical_lead
+from worstgroup.models.scores import ScoreKind, floor_gap, typical_lead, unanswered
 from worstgroup.models.view import shifted
 
 _SAMPLE_ROWS, _COMPARED_ROWS = 50_000, 2000
@@ -127,6 +127,11 @@ def settle_model(
     if inputs.scores is not None:
         scores = inputs.scores[split.held_out]
         reading = read_scores(labels, scores, model.logits, stated)
+        if (is_blank := unanswered(inputs.scores[split.used])).any():
+            raise InputError(
+                f"In {is_blank.sum():,} rows every score is at a floor, so the model gave no "
+                "answer to correct. Mark those rows 'unused' in the split, or drop them."
+            )
         spec = _of_scores(inputs.scores[sample], reading, column_names(model.logits))
         roles = replace(roles, labels=match_classes(labels, spec.classes))
         rows = roles.even_rows(sample)
@@ -191,6 +196,8 @@ def _withheld(
     if as_frame(data) is not None:
         table = take_rows(data, rows)
         attributes = [] if model.reads_attributes else roles.attribute_columns(table, rows)
+        if logits is not None and not model.reads_attributes:
+            attributes += [name for name in protected_columns(table) if name not in attributes]
         outcomes = roles.outcome_columns(table, rows, logits)
         return Withheld(attributes, [name for name in outcomes if name not in attributes])
     is_narrow = isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] <= _WIDEST_TABLE
@@ -214,7 +221,7 @@ def _without_ignored(
     rows, score = roles.even_rows(sample), base.estimator.logits
     table = base.transform(take_rows(inputs.data, rows))
     table = table if as_frame(table) is not None else as_array(table, "features")
-    attributes = roles.attribute_columns(table, rows)
+    attributes = roles.attribute_columns(table, rows) + protected_columns(table)
     suspects = [c.name for c in encoder.columns] if hides_a_pipeline(model.model) else []
     suspects += attributes + roles.outcome_columns(table, rows, score(table))
     suspects = [
@@ -322,8 +329,9 @@ def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[str]:
         yield f"The model ignores these columns, as does the repair: {listing(withheld.ignored)}."
     if withheld.attributes:
         yield (
-            f"These columns are attributes, weights, subjects or a split, and are not read: "
-            f"{listing(withheld.attributes)}. To read them, pass reads_attributes=True."
+            f"These columns are attributes, protected traits, weights, subjects or a split, and "
+            f"are not read: {listing(withheld.attributes)}. To read them, pass "
+            "reads_attributes=True."
         )
     if spec.encoder is not None and spec.encoder.left_out:
         left_out = listing(spec.encoder.left_out)

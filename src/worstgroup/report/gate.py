@@ -8,19 +8,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.goal import DEFAULT_DROP
-from worstgroup.core.types import plain_data
+from worstgroup.core.columns import find_values
+from worstgroup.core.errors import InputError, listing, require_choice
+from worstgroup.core.types import Value, plain_data
 from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy, LimitCheck
-from worstgroup.evaluation.comparison import Change, Comparison, Verdict
-from worstgroup.evaluation.gaps import GAP_METRICS, Gap
+from worstgroup.evaluation.comparison import LARGE_LOSS, Change, Comparison, Verdict
+from worstgroup.evaluation.gaps import GAP_METRICS, Gap, four_fifths_of
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.report.summary import SELECTIVE_LABELS, limit_words
 from worstgroup.report.tables import METRIC_NAMES, ratio_span
-from worstgroup.report.units import Units
+from worstgroup.report.units import Units, percent
 
 _FOUR_FIFTHS = 0.8
-_LARGE_LOSS = 0.1  # what the rows must rule out before a new model or a limit passes
 _FEW_OTHERS = 30  # fewer rows outside the groups can fail a gate, but need not pass it
 _PARTIAL_DECISIONS = (
     "Selection rates need the decision on every row, and many rows here were left out. Audit the "
@@ -65,9 +64,14 @@ class Requirements:
     min_ratio: Mapping[str, float] | None = None
     max_difference: Mapping[str, float] | None = None
     max_drop: float | None = None
+    favourable: Value | None = None
 
     def __post_init__(self) -> None:
         _require_within("The minimum for the worst group", self.minimum, 1)
+        if self.favourable is not None and not self.four_fifths:
+            raise InputError(
+                "favourable is for the four-fifths rule. Ask for that, or leave it out."
+            )
         _require_within("max_cost", self.max_cost, np.inf)
         _require_within("max_drop", self.max_drop, np.inf)
         for name in ("min_ratio", "max_difference"):
@@ -126,7 +130,7 @@ class Requirements:
 
     def _on_decisions(self, audit: AuditRecord) -> Iterator[Finding]:
         if self.four_fifths:
-            yield from _on_four_fifths(audit)
+            yield from _on_four_fifths(audit, self.favourable)
         yield from self._on_gaps(audit, ["selection_rate"])
         yield from (_on_limit(check) for check in audit.limits if check.rate == "alert rate")
 
@@ -188,7 +192,7 @@ def _on_limit(check: LimitCheck) -> Finding:
     """A model that spends its whole budget must pass, so the interval may reach a little past."""
     if check.is_broken:
         return Outcome.FAIL, limit_words(check)
-    room = np.clip(min(check.bound, 1 - check.bound) / 2, _LARGE_LOSS / 10, _LARGE_LOSS)
+    room = np.clip(min(check.bound, 1 - check.bound) / 2, LARGE_LOSS / 10, LARGE_LOSS)
     if check.figure is None or check.limit.slack(np.array(check.interval)).min() < -room:
         return Outcome.TOO_LITTLE_EVIDENCE, f"{limit_words(check)} Add rows."
     return Outcome.PASS, limit_words(check)
@@ -219,29 +223,50 @@ def _describe(groups: Sequence[GroupAccuracy], units: Units) -> str:
     return named + (f" and {more:,} more" if more else "")
 
 
-def _on_four_fifths(audit: AuditRecord) -> Iterator[Finding]:
-    for attribute in dict.fromkeys(gap.attribute for gap in _gaps(audit, "selection_rate")):
-        found = next((each for each in audit.four_fifths if each.attribute == attribute), None)
-        if found is None:
-            yield Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {attribute} is selected."
-            continue
-        selected = "the positive class" if audit.rule is None else repr(audit.rule.positive)
-        reason = (
-            f"Taking {selected} as selected, the selection rate of {attribute} = {found.lowest} is "
-            f"{found.ratio:.2f} of that of {found.highest} (95% interval "
-            f"{ratio_span(found.interval)}), against a bound of 0.8."
+def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Finding]:
+    rates, rule = _gaps(audit, "selection_rate"), audit.rule
+    is_other = rule is not None and favourable is not None and not _is_positive(audit, favourable)
+    selected = favourable if favourable is not None or rule is None else rule.positive
+    is_assumed = favourable is None and rule is not None and rule.is_positive_assumed
+    for attribute in dict.fromkeys(gap.attribute for gap in rates):
+        own, others = (
+            [g for g in gaps if (g.attribute, g.metric) == (attribute, "selection_rate") and g.size]
+            for gaps in (rates, audit.other_gaps)
         )
-        outcome = _against(found.interval, (_FOUR_FIFTHS, np.inf))
-        gaps = (g for g in _gaps(audit, "selection_rate") if g.attribute == attribute)
-        others = [1 - gap.figure for gap in gaps if gap.figure is not None]
-        is_assumed = audit.rule is not None and audit.rule.is_positive_assumed
-        if outcome is Outcome.PASS and is_assumed and min(others) < _FOUR_FIFTHS * max(others):
-            outcome = Outcome.TOO_LITTLE_EVIDENCE
+        outcome, reason = _on_ratio(own, selected, is_other)
+        turned = four_fifths_of(own, of_other_class=True)
+        if is_assumed and turned and (turned.ratio >= _FOUR_FIFTHS) == (outcome is Outcome.FAIL):
+            outcome = Outcome.TOO_LITTLE_EVIDENCE if outcome is Outcome.PASS else outcome
             reason += (
-                f" For the other class it is {min(others) / max(others):.2f}. Name the favourable "
-                "one with positive= (--positive)."
+                f" For the other class it is {turned.ratio:.2f}. Name the class that people want "
+                "with favourable= (--favourable)."
             )
         yield outcome, reason
+        # Rows with a blank or in a group that is set aside can fail the rule, but need not pass it.
+        if others and (found := _on_ratio(own + others, selected, is_other))[0] is Outcome.FAIL:
+            yield from [] if outcome is Outcome.FAIL else [found]
+
+
+def _is_positive(audit: AuditRecord, value: Value) -> bool:
+    assert audit.rule is not None
+    classes = [audit.rule.positive, audit.rule.negative]
+    if (place := find_values([value], [each for each in classes if each is not None])[0]) < 0:
+        raise InputError(f"favourable is {value!r}. Name one of {listing(classes)}.")
+    return place == 0
+
+
+def _on_ratio(gaps: list[Gap], selected: Value | None, is_other: bool) -> Finding:
+    if (found := four_fifths_of(gaps, of_other_class=is_other)) is None:
+        return Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {gaps[0].attribute} is selected."
+    rates = {gap.value: percent(abs(is_other - (gap.figure or 0))) for gap in gaps}
+    name = "the positive class" if selected is None else f"the class {selected!r}"
+    reason = (
+        f"Taking {name} as selected, the selection rate of {found.attribute} = {found.lowest} "
+        f"({rates[found.lowest]}) is {found.ratio:.2f} of that of {found.highest} "
+        f"({rates[found.highest]}). Its 95% interval is {ratio_span(found.interval)}, against a "
+        "bound of 0.8."
+    )
+    return _against(found.interval, (_FOUR_FIFTHS, np.inf)), reason
 
 
 def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> Finding:
@@ -253,6 +278,8 @@ def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> F
     gaps = [gap for gap in _gaps(audit, metric) if gap.value != gap.reference and not gap.set_aside]
     if not gaps:
         return Outcome.TOO_LITTLE_EVIDENCE, f"Every gap in {METRIC_NAMES[metric]} is set aside."
+    others = (gap for gap in audit.other_gaps if gap.metric == metric)
+    gaps += [gap for gap in others if judged(gap)[0] is Outcome.FAIL]
     gap = min(gaps, key=lambda gap: _WORST_FIRST.index(judged(gap)[0]))
     outcome, ends = judged(gap)
     name, words = METRIC_NAMES[metric], ratio_span if kind == "ratio" else Units().signed_span
@@ -293,38 +320,33 @@ def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -
     least = min([*change.groups, *others], key=lambda group: group.interval[0])
     if max_drop is None:
         prevalence = audit.alerts.prevalence if audit.alerts else 0.5
-        floor = -_LARGE_LOSS * audit.goal.point_size(prevalence)
+        floor = -LARGE_LOSS * audit.goal.point_size(prevalence)
+    loss = units.signed(floor).lstrip("+-") + ("" if units.is_cost else " points")
     if least.interval[0] < floor:
         return Outcome.TOO_LITTLE_EVIDENCE, (
-            f"A change of {units.signed(floor)} is not ruled out for {least.name}: "
+            f"A loss of {loss} is not ruled out for {least.name}: "
             f"{units.change(least)}. Add rows, or allow more with max_drop (--max-drop)."
         )
     return Outcome.PASS, (
-        f"No group changed by as much as {units.signed(floor)} from the earlier model. The least "
+        f"In no group can the {units.name} be worse than the earlier model's by {loss}. The least "
         f"certain is {least.name}: {units.change(least)}."
     )
 
 
 def _on_other_classes(change: Comparison, max_drop: float | None) -> Iterator[Finding]:
-    """A little recall may be traded for the goal's figure, but not much without a stated limit."""
-    allow = "If that is intended, give the goal a limit on it, such as min_sensitivity."
-    worse = _clearly_below(change.other_classes, -max(max_drop or 0, DEFAULT_DROP))
-    # Raising one group's figure lowers its other class's by design, so a group has more room.
-    worse += _clearly_below(change.other_class_groups, -max(max_drop or 0, 2 * _LARGE_LOSS))
-    if worse:
-        yield (
-            Outcome.FAIL,
-            f"The recall of {worse[0].name} fell: {Units().change(worse[0])}. {allow}",
+    """A little recall may be traded for the goal's figure, but not much unless that is allowed."""
+    allowed = max_drop or 0
+    if worse := change.lost_classes(allowed) + change.lost_class_groups(allowed):
+        reason = (
+            f"The recall of {worse[0].name} fell: {Units().change(worse[0])}. If that is intended, "
+            "allow it with max_drop (--max-drop)."
         )
-    for each in sorted(change.other_classes, key=lambda each: each.interval[0])[:1]:
-        if each.interval[0] < -max(max_drop or 0, _LARGE_LOSS):
-            yield (
-                Outcome.TOO_LITTLE_EVIDENCE,
-                (
-                    f"A large loss in the recall of {each.name} is not ruled out: "
-                    f"{Units().change(each)}. Add rows."
-                ),
-            )
+        yield Outcome.FAIL, reason
+    unsure = [each for each in change.other_classes if each.interval[0] < -max(allowed, LARGE_LOSS)]
+    unsure += [c for c in change.other_class_groups if c.difference < -max(allowed, 2 * LARGE_LOSS)]
+    for each in unsure[:1]:
+        reason = f"A large loss in the recall of {each.name} is not ruled out"
+        yield Outcome.TOO_LITTLE_EVIDENCE, f"{reason}: {Units().change(each)}. Add rows."
 
 
 def _clearly_below(changes: Sequence[Change], floor: float) -> list[Change]:

@@ -1,5 +1,7 @@
 """A repair in plain words: what it gained, what it cost, and what to do next."""
 
+from collections.abc import Sequence
+
 from worstgroup.evaluation.audit import AuditRecord, LimitCheck
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.report.record import RepairRecord
@@ -27,6 +29,7 @@ _UNITS = {"classes": "class", "groups": "group", "inferred groups": "inferred gr
 _NAMED = 3
 _AS_GOOD = 0.01  # in accuracy
 _COSTLY_AUROC, _MORE_ALERTS, _FEWER_CASES = 0.02, 1.2, 1.05
+_SUSPECT_AUROC = 0.05
 _WHAT_TO_LABEL = "label the attribute that you suspect on some test rows: `label` chooses them"
 
 
@@ -68,6 +71,12 @@ def lacks_threshold(record: RepairRecord) -> bool:
     return after.goal.is_plain or bool(
         after.alerts and after.alerts.misses_rare_class and after.limits
     )
+
+
+def ranks_far_better(columns: Sequence[str], before: AuditRecord, after: AuditRecord) -> bool:
+    """A table's columns seldom add that much to a score, unless one is recorded afterwards."""
+    both = auroc(before, after)
+    return bool(columns) and both is not None and both[1] - both[0] > _SUSPECT_AUROC
 
 
 def _not_assessed(record: RepairRecord) -> Summary:
@@ -194,7 +203,12 @@ def _next_step(
     if after.broken_limits:
         return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
     drop = record.selection.max_overall_drop
-    if after.goal.is_plain and drop is not None and change.accuracy.interval[1] < -drop:
+    if (
+        is_improved
+        and after.goal.is_plain
+        and drop is not None
+        and change.accuracy.interval[1] < -drop
+    ):
         return (
             f"Do not use it as it is: on the test rows it clearly costs more than {100 * drop:g} "
             f"points. {price} They may differ from the held-out rows. If they are like those to "
@@ -216,10 +230,15 @@ def _next_step(
             f"{_WHAT_TO_LABEL}."
         )
     if source != "original" and before.broken_limits and not is_improved:
-        is_shift = source == "threshold" or _shift_is_as_good(record, after)
+        is_shift = record.threshold_shift is not None and not record.threshold_shift.broken_limits
         return (
             "The original model is past a limit, so the verdict is no reason to keep it. Within "
-            f"the limits, use {_shift_words(record) if is_shift else 'this repair'}."
+            f"the limits, use {_shift_words(record) if is_shift else 'this repair'}"
+            + (
+                ", since the repair is not shown to do better."
+                if is_shift and source == "method"
+                else "."
+            )
         )
     if is_improved and _shift_is_as_good(record, after):
         return (
@@ -227,11 +246,18 @@ def _next_step(
             f"as well here, and leaves the model's scores as they are. {price}"
         ).strip()
     what = _shift_words(record) if source == "threshold" else "the repaired model"
+    if is_improved and ranks_far_better(record.columns, before, after):
+        return (
+            "First make sure that each column which the repair reads is known before the outcome, "
+            f"as the warning says. If so, weigh the gain against its cost. {price}"
+        ).strip()
     if is_improved and price:
+        milder = "max_accuracy_drop"
+        milder += ", or a goal with max_alert_rate," if "alerts from" in price else ""
         return (
             f"Weigh the gain{_size_of(change, after)} against its cost. "
             f"{price} Use {what} only if that trade is right where it will run; "
-            f"{'a tighter limit' if after.limits else 'max_accuracy_drop'} gives a milder one."
+            f"{'a tighter limit' if after.limits else milder} gives a milder one."
         )
     if is_improved:
         return f"Use {what}: it costs little overall."

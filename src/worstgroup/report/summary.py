@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from scipy import special
 
 from worstgroup.core.columns import MODEL_LABELLED
-from worstgroup.core.goal import DEFAULT_DROP
 from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupAccuracy, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.evaluation.intervals import TAIL
@@ -103,7 +102,8 @@ def _headline(audit: AuditRecord) -> str:
     tied = len(_tied(audit))
     which = f"each of the {tied} worst groups" if tied > 1 else "the worst group"
     which = "every group" if tied == sum(g.counted for g in audit.groups) > 1 else which
-    return f"{right} rows, and on {units.figure(worst.accuracy)} of {which}"
+    few = f" ({worst.size} rows)" if worst.size < SMALL_GROUP and tied == 1 else ""
+    return f"{right} rows, and on {units.figure(worst.accuracy)} of {which}{few}"
 
 
 def _advice(audit: AuditRecord) -> str:
@@ -205,14 +205,13 @@ def rare_class_words(audit: AuditRecord) -> str:
 
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
-    lost = [*change.others, *change.other_classes, *change.other_class_groups]
-    clear = [each for each in lost if each.joint_interval and each.joint_interval[1] < 0]
+    clear = [each for each in change.others if each.joint_interval and each.joint_interval[1] < 0]
     advice = "Keep the earlier model, unless that is a trade that you mean to make."
     if audit.against and audit.against.broken_limits:
         advice = "But the earlier model is past a limit: move its threshold, and compare again."
-    if worse := change.clear_losers or tuple(each for each in clear if each in change.others):
+    if worse := change.clear_losers or tuple(clear):
         return f"These groups clearly got worse: {named(worse, Units(audit.goal))}. {advice}"
-    if worse := tuple(each for each in clear if each.difference < -DEFAULT_DROP):
+    if worse := change.lost_classes() + change.lost_class_groups():
         return f"Recall clearly fell for {named(worse, Units())}. {advice}"
     if audit.broken_limits:
         return "The new model is past a limit. Move its threshold, and compare again."
@@ -220,8 +219,8 @@ def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
         return "The worst group got worse. Keep the earlier model."
     least = min(change.groups, key=lambda group: group.interval[0])
     return (
-        f"No group is shown to be worse off. These rows leave the most doubt for {least.name}: "
-        f"{Units(audit.goal).change(least)}."
+        f"No group’s {Units(audit.goal).name} is shown to be worse. These rows leave the most "
+        f"doubt for {least.name}: {Units(audit.goal).change(least)}."
     )
 
 
@@ -237,7 +236,9 @@ def gain_and_cost(before: AuditRecord, after: AuditRecord, unit: str = "group") 
     units = Units(after.goal)
     old, new = (units.figure(each.worst_group_accuracy) for each in (before, after))
     parts = [f"{subject(after, unit)} {_went(old, new)}"]
-    if min(_worst(each).size for each in (before, after)) < FEWEST_RANKED:
+    if (size := min(_worst(each).size for each in (before, after))) < SMALL_GROUP:
+        parts[0] += f" (on as few as {size} rows)"
+    if size < FEWEST_RANKED:
         parts = ["the groups are too small to rank"]
     parts.append(f"accuracy {_went(percent(before.accuracy), percent(after.accuracy))}")
     if before.alerts and after.alerts:
@@ -263,6 +264,7 @@ def alert_words(before: AuditRecord, after: AuditRecord) -> str:
         f"{_went(f'{old.count:,}', f'{new.count:,}')}, their precision "
         f"{_went(percent(old.precision), percent(new.precision))}, and the cases found "
         f"{_went(f'{old.found:,}', f'{new.found:,}')} of {new.cases:,}."
+        + (" The counts are of rows, and the shares are weighted." if new.is_weighted else "")
     )
 
 
@@ -295,7 +297,7 @@ def who_fails(audit: AuditRecord) -> str:
         text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
     elif near:
         rivals = listed([group.name for group in sorted(near, key=lambda g: g.accuracy or 0)])
-        text += f" These rows cannot tell it from: {rivals}."
+        text += f" It is not clearly below: {rivals}."
     if needs_threshold(audit):
         text = f"The rare class is missed in every group. The lowest: {text}"
     if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:
@@ -321,6 +323,9 @@ def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> s
         text += f" Accuracy went {weighted}."
     if (both := auroc(before, after)) is not None:
         text += f" AUROC {_went(*(f'{each:.3f}' for each in both))}."
+    others = (each for each in change.other_class_groups if each.interval[1] < 0)
+    if fallen := tuple(sorted(others, key=lambda each: each.difference)):
+        text += f" Recall fell for {named(fallen, Units())}."
     if not change.losers:
         return f"{text} No group’s {Units(after.goal).name} got worse."
     return f"{text} Groups that lost: {named(change.losers, Units(after.goal))}."

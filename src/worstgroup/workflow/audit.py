@@ -109,6 +109,7 @@ class AuditResult(AuditRecord):
         min_ratio: Mapping[str, float] | None = None,
         max_difference: Mapping[str, float] | None = None,
         max_drop: float | None = None,
+        favourable: Value | None = None,
     ) -> Gate:
         """Decide whether the audit shows that some requirements are all met.
 
@@ -128,6 +129,8 @@ class AuditResult(AuditRecord):
             {'sensitivity': 0.1}. The keys are the metrics of `gaps`.
         max_drop : float, optional
             Given an earlier model: the most that any group may be found to lose, such as 0.02.
+        favourable : label, optional
+            For `four_fifths`: the class that counts as selected. By default, the positive one.
 
         Returns
         -------
@@ -144,7 +147,9 @@ class AuditResult(AuditRecord):
         >>> str(audit([0, 1] * 50, [0, 0] * 50, against=[0, 1] * 50).gate().outcome)
         'fail'
         """
-        required = Requirements(minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop)
+        required = Requirements(
+            minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable
+        )
         return required.decide(self)
 
     def save_report(

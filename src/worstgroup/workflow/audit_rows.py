@@ -31,6 +31,7 @@ from worstgroup.evaluation.selection_rates import (
     unlabelled_record,
     with_selection_rates,
 )
+from worstgroup.models.classes import classes_named_by, require_likely_positive, score_names
 from worstgroup.models.outputs import (
     Output,
     classes_of_decisions,
@@ -157,6 +158,13 @@ class AuditInput:
         part = "labelled" if split is None else "test"
         output = read_output(truth, decided, self.predictions, self.scores, stated, part)
         require_two_classes(goal, len(output.labels.values))
+        names = score_names(self.predictions if self.scores is None else self.scores)
+        if (
+            output.scores is None
+            or len(names) > 1
+            or not classes_named_by(names, output.labels.values)
+        ):
+            require_likely_positive(goal, output.labels, output.rule)
         if len(output.labels.values) == 2 and not truth.known[decided].all():
             notes.append(f"Selection rates are of all {len(decided):,} rows that have a decision.")
 

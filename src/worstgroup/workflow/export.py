@@ -188,7 +188,13 @@ def _export_transformers(
     used = used if used is not None and used.model else None
     model = used.model if model is None and used is not None else model
     allow_pickle = allow_pickle or result._base.allows_pickle
-    about = {"method": result.method, "verdict": str(result.verdict), "classes": result.classes}
+    about: dict[str, Any] = {
+        "method": result.method,
+        "verdict": str(result.verdict),
+        "classes": result.classes,
+    }
+    if (threshold := result._base.spec.threshold) is not None:
+        about |= {"threshold": threshold.value, "positive": result.classes[threshold.positive]}
     is_named, feeds = isinstance(model, str | PathLike), tuple[str, ...]()
     if is_named:
         require_apart(path, Path(model))

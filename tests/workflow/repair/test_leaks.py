@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from risk_scores import clinic
 from sklearn.calibration import CalibratedClassifierCV
@@ -24,6 +25,7 @@ OUTCOMES = {
     "in other words": np.where(Y, "died", RNG.choice(["home", "ward"], 3000)),
     "with slips": Y ^ (RNG.random(3000) < 0.01),
     "an amount": Y * RNG.exponential(size=3000),
+    "an amount that is often missing": Y * RNG.exponential(size=3000) * (RNG.random(3000) < 0.5),
     "a blank": np.where(Y, RNG.normal(size=3000), np.nan),
     "a measurement that defines it": Y + RNG.random(3000),
 }
@@ -42,6 +44,38 @@ def test_a_column_that_records_the_outcome_changes_nothing(column):
 
 def test_a_strong_honest_column_is_read():
     assert "marker" in repair(FRAME.assign(marker=Y + 0.4 * RNG.normal(size=3000))).columns
+
+
+def test_a_column_that_adds_suspiciously_much_is_named():
+    with pytest.warns(wg.WorstGroupWarning, match="mostly by 'duration'"):
+        repair(FRAME.assign(duration=Y + 0.4 * RNG.normal(size=3000)))
+
+
+def test_protected_traits_ids_and_counters_are_not_brought_into_a_decision():
+    frame = FRAME.assign(
+        applicantSex=RNG.choice(["f", "m"], 3000),
+        surname=RNG.integers(120, size=3000).astype(str),
+        template_id=RNG.integers(80, size=3000),
+        item=np.arange(3000) // 3,
+        trace=RNG.normal(size=3000),
+    )
+    assert repair(frame).columns == (*"abcd", "trace")
+    assert "applicantSex" in repair(frame, reads_attributes=True).columns
+
+
+def test_a_later_year_is_read_as_the_last_that_was_seen():
+    frame = FRAME.assign(year=2000 + 5 * (ROWS.age == "old") + RNG.integers(2, size=3000))
+    result = repair(frame)
+    soon, late = (result.predict_proba(frame.assign(year=y), ROWS.risk) for y in (2006, 2030))
+    np.testing.assert_allclose(late, soon, atol=0.01)
+
+
+@pytest.mark.parametrize("as_frame", [pd.DataFrame, pl.DataFrame])
+def test_rows_that_share_an_id_stay_together_beside_a_column_of_embeddings(as_frame):
+    review = np.arange(3000) // 4
+    frame = as_frame({"embedding": ROWS.features.tolist(), "y": Y, "review_id": review})
+    rows = wg.repair(frame, "y", method="threshold").rows
+    assert set(review[rows["audit"]]).isdisjoint(review[rows["fitting"]])
 
 
 def test_the_label_is_no_feature_of_a_model_that_is_fitted_here_or_in_a_matrix():

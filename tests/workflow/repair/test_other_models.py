@@ -130,3 +130,31 @@ def test_a_multi_label_model_is_neither_judged_by_its_largest_output_nor_exporte
     store = wg.embed(folder, rows | {"y": [0, 1] * 45}, tmp_path / "s", text="text", label="y")
     with pytest.raises(wg.InputError, match="multi-label"):
         wg.repair(store, "y").export(tmp_path / "out", "transformers", folder)
+
+
+def test_the_check_of_scores_can_be_turned_off(tmp_path):
+    (result := wg.repair(X, Y, logits=LOGITS)).save(tmp_path / "run")
+    queue = np.flatnonzero((LOGITS > 0) & (LOGITS < 1))
+    with pytest.raises(wg.InputError, match="check_scores"):
+        result.predict(X[queue], LOGITS[queue])
+    found = wg.load(tmp_path / "run", check_scores=False).predict(X[queue], LOGITS[queue])
+    assert (found == result.predict(X, LOGITS)[queue]).all()
+
+
+def test_a_pipeline_of_texts_finds_its_column_in_a_frame_or_a_file(tmp_path):
+    texts = [f"{text} number {j}" for j, text in enumerate(TEXTS)]
+    model = make_pipeline(TfidfVectorizer(min_df=5), LogisticRegression()).fit(texts, Y)
+    frame = FRAME.assign(text=texts, y=Y, age=ROWS.age, site=["a", "b"] * 1500)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    bare = wg.repair(texts, Y, model=model, attributes=ROWS.age)
+    for data in (frame, tmp_path / "t.csv"):
+        result = wg.repair(data, "y", model=model, attributes="age")
+        assert (result.predict(frame) == bare.predict(texts)).all()
+    assert (bare.predict(frame[["text"]]) == bare.predict(texts)).all()
+
+
+def test_a_wrapper_gives_the_model_its_own_columns_alone():
+    model = SERVED["trees"].fit(FRAME[["a", "b"]], Y)
+    scores = model.predict_proba(FRAME[["a", "b"]])
+    result = wg.repair(FRAME, Y, logits=scores, attributes=ROWS.age)
+    assert (result.merge_into(model).predict(FRAME) == result.predict(FRAME, scores)).all()

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from worstgroup.core.types import Floats, Ints
+from worstgroup.data.validation.attributes import named_columns
 from worstgroup.data.validation.inputs import as_array, as_column, as_frame, take_rows
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -139,13 +140,18 @@ def is_named_as_id(name: str) -> bool:
 
 
 def _own_ids(data: Any) -> Ints | None:
-    """From a column such as patient_id. One with many rows a value, such as store_id, is a site."""
+    name = shared_id_column(data)
+    return None if name is None else as_column(named_columns(data)[name], name).codes
+
+
+def shared_id_column(data: Any) -> str | None:
+    """Such as patient_id. One with many rows a value, such as store_id, is a site."""
     frame = as_frame(data)
     for series in () if frame is None else frame.iter_columns():
         if is_named_as_id(str(series.name)) and not series.dtype.is_nested():
             count = series.n_unique()
             if max(FEWEST_SUBJECTS, len(series) / _MOST_ROWS_AN_ID) <= count < len(series):
-                return as_column(series.to_native(), str(series.name)).codes
+                return str(series.name)
     return None
 
 

@@ -175,8 +175,10 @@ def prediction_arguments(result: Repaired, data: Dataset, scores: Sequence[str])
 
 def _read_by(model: Any, data: Dataset, roles: Roles) -> Any:
     """The part of the data that a scikit-learn model takes."""
-    from worstgroup.models.estimators import reads_by_position
+    from worstgroup.models.estimators import reads_by_position, reads_texts
 
+    if data.features is None and reads_texts(model):
+        return feature_columns(data, roles)
     if data.features is None and not reads_by_position(model):
         if roles.features or roles.ignore:
             raise InputError(

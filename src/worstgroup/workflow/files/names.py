@@ -19,6 +19,7 @@ from worstgroup.data.io.cells import column_key, every_column, only
 from worstgroup.data.io.tables import as_polars
 from worstgroup.data.stores.store import Dataset
 from worstgroup.data.validation.inputs import as_column, as_frame, column_names, require_aligned
+from worstgroup.data.validation.subjects import is_named_as_id
 from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.workflow.files import arguments as to
 from worstgroup.workflow.files import roles as read
@@ -103,7 +104,7 @@ def _arguments(job: str, source: Data, given: dict[str, Any]) -> dict[str, Any]:
     is_looked_at = "out" in given or isinstance(given.get("ask"), str)
     shows = job == "label" and is_looked_at and "show" not in given
     if frame is not None:
-        source = Dataset(_outline(frame, every_column if shows else only("split")))
+        source = Dataset(_outline(frame, every_column if shows else _is_always_read))
     elif not isinstance(source, Dataset | str | PathLike):
         source = Dataset(as_polars(source, "The data"))
     opened = read.open_cells(source if isinstance(source, Dataset) else Path(source), every_column)
@@ -177,6 +178,10 @@ def _with_arrays(data: Typed, given: Mapping[str, Any]) -> tuple[Typed, Roles, s
         in_python=True,
     )
     return replace(data, rows=rows, cells=data.cells._replace(rows=rows)), roles, named
+
+
+def _is_always_read(name: str) -> bool:
+    return only("split")(name) or is_named_as_id(name)
 
 
 def _outline(frame: Any, is_read: Callable[[str], bool]) -> pl.DataFrame:

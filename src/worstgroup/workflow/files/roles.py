@@ -26,6 +26,7 @@ from worstgroup.data.stores.store import Dataset, open_data
 from worstgroup.data.validation.inputs import read_labels
 from worstgroup.data.validation.sampling import Sampling
 from worstgroup.data.validation.splits import holds_numbers
+from worstgroup.data.validation.subjects import shared_id_column
 from worstgroup.data.validation.vectors import holds_vectors
 from worstgroup.models.base import BaseSpec
 
@@ -92,6 +93,9 @@ class Roles:
     def sampling(self, data: Dataset) -> dict[str, pl.Series | None]:
         """The arguments that say how the rows were sampled."""
         named = {"sample_weight": self.weight, "subjects": self.subject}
+        has_vectors = any(kind.is_nested() for kind in data.rows.dtypes)
+        if self.subject is None and (data.features is not None or has_vectors):
+            named["subjects"] = shared_id_column(data.rows)  # which no job would otherwise see
         return {
             key: None if name is None else find_column(data.rows, name)
             for key, name in named.items()

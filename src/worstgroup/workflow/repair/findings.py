@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from worstgroup.core.correction import Correction
 from worstgroup.core.errors import listing
 from worstgroup.core.types import Ints
-from worstgroup.data.encoder import TableEncoder
+from worstgroup.data.encoder import EncodedColumn
 from worstgroup.data.validation.inputs import as_column, take_rows
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import name_of
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.report.record import Mistake, Seen
+from worstgroup.report.repair_summary import ranks_far_better
 from worstgroup.report.summary import limit_words
 from worstgroup.workflow.repair.judge import Judgement
 from worstgroup.workflow.repair.sample import Sample
@@ -36,8 +38,6 @@ class Findings:
     def fields(self) -> dict[str, Any]:
         """Those of a repair's result."""
         rows, task = self._rows_by_stage(), self.sample.task
-        encoder = task.model.base.spec.encoder or TableEncoder(())
-        is_beside_scores = task.inputs.scores is not None
         return {
             "notes": (*self.sample.task.notes, *self._notes()),
             "warnings": (
@@ -45,15 +45,37 @@ class Findings:
                 *self.sample.task.warnings,
                 *self._on_model(),
                 *self._on_attributes(),
+                *self._on_columns(),
             ),
             "rows": rows,
-            "columns": tuple(each.name for each in encoder.columns) if is_beside_scores else (),
+            "columns": tuple(each.name for each in self._columns),
             "assumes_unseen_rows": not (task.is_split_given or task.model.is_fitted_here),
             "attribute_share": float(task.held_out.has_all_attributes.mean()),
             "seen": {stage: self._seen(stage, numbers) for stage, numbers in rows.items()},
             "heaviest_rows": self._confident_mistakes(),
             "spread_attributes": dict(self._spread_tables()),
         }
+
+    @property
+    def _columns(self) -> tuple[EncodedColumn, ...]:
+        """Those of a table that are read beside the model's scores."""
+        encoder = self.sample.task.model.base.spec.encoder
+        return () if encoder is None or self.sample.task.inputs.scores is None else encoder.columns
+
+    def _on_columns(self) -> Iterator[str]:
+        before, after, columns = self.judged.before, self.judged.after, self._columns
+        correction, names = self.choice.fitted.correction, [each.name for each in columns]
+        if before is None or after is None or not ranks_far_better(names, before, after):
+            return
+        heaviest = ""
+        if isinstance(correction, Correction) and self.sample.view.axes is None:
+            spreads = np.ptp(correction.weight, axis=0) * self.sample.rows.features.std(axis=0)
+            starts = np.cumsum([0, *(each.width for each in columns[:-1])])
+            heaviest = f", mostly by {names[np.add.reduceat(spreads**2, starts).argmax()]!r}"
+        yield (
+            f"The repair ranks rows far better than the base model does{heaviest}. If a column is "
+            "recorded after the outcome, that gain is false: drop the column, and repair again."
+        )
 
     @property
     def _was_streamed(self) -> bool:

@@ -44,7 +44,12 @@ from worstgroup.data.validation.subjects import Repeats
 from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.selection_rates import FEW_LEFT_OUT
 from worstgroup.models.base import Inputs, as_inputs
-from worstgroup.models.classes import require_class_order, score_names
+from worstgroup.models.classes import (
+    classes_named_by,
+    require_class_order,
+    require_likely_positive,
+    score_names,
+)
 from worstgroup.models.leaks import ColumnRoles
 from worstgroup.models.settle import ModelArguments, Settled, settle_model
 from worstgroup.models.view import shifted
@@ -203,19 +208,25 @@ def prepare(
         is_split_given=given is not None,
         has_all_labels=len(unlabelled) <= FEW_LEFT_OUT * len(used),
     )
-    if (
-        model.classes is None
-        and model.positive is None
-        and model.model is None
-        and not model.is_missing
-    ):
-        some = parts.held_out[:: len(parts.held_out) // _CHECKED_ROWS + 1]
-        if subjects is not None:  # their rows are not separate evidence
-            some = some[np.unique(subjects[some], return_index=True)[1]]
-        require_class_order(Column(classes, rows.labels[some]), task.decisions(some))
+    if model.classes is None and (model.logits is not None or model.head is not None):
+        _require_class_order(task)
+    if not (settled.reading.is_single and classes_named_by(score_names(model.logits), classes)):
+        require_likely_positive(goal, rows.label_column, settled.rule)
     if not task.has_all_labels and len(classes) == 2 and not model.is_missing:
         _require_even_labels(task, used[:: len(used) // _CHECKED_ROWS + 1])
     return task
+
+
+def _require_class_order(task: Task) -> None:
+    rows, subjects = task.split.held_out, task.rows.subjects
+    rows = rows[:: len(rows) // _CHECKED_ROWS + 1]
+    if subjects is not None:  # their rows are not separate evidence
+        rows = rows[np.unique(subjects[rows], return_index=True)[1]]
+    labels = Column(task.rows.classes, task.rows.labels[rows])
+    if task.inputs.scores is not None:
+        task.model.reading.require_order(labels, task.inputs.scores[rows])
+    else:
+        require_class_order(labels, task.decisions(rows))
 
 
 def _require_even_labels(task: Task, rows: Ints) -> None:

@@ -562,7 +562,11 @@ def _probabilities(_: Floats, repaired: Floats) -> Any:
 
 
 def load(
-    path: FilePath, *, model: Classifier | FilePath | None = None, allow_pickle: bool = False
+    path: FilePath,
+    *,
+    model: Classifier | FilePath | None = None,
+    allow_pickle: bool = False,
+    check_scores: bool = True,
 ) -> RepairResult:
     """Open a saved run. No pickle is read.
 
@@ -576,6 +580,8 @@ def load(
         it has moved.
     allow_pickle : bool, default False
         Load that network even if its weights are not safetensors.
+    check_scores : bool, default True
+        Whether to refuse a batch of scores that is unlike those that the repair learnt from.
 
     Returns
     -------
@@ -595,7 +601,7 @@ def load(
     'threshold'
     """
     result = RepairResult(**read_run(Path(path)))
-    base = replace(result._base, allows_pickle=allow_pickle)
+    base = replace(result._base, allows_pickle=allow_pickle, checks_scores=check_scores)
     if isinstance(model, str | PathLike):
         if base.spec.network is None or not base.spec.network.model:
             raise InputError("This run names no network, so model must be a fitted classifier.")
