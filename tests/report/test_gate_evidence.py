@@ -212,3 +212,24 @@ def test_a_row_with_every_log_probability_at_the_floor_has_no_answer():
     assert audit.accuracy == pytest.approx(np.mean((GOOD == LABELS) & (np.arange(N) % 10 > 0)))
     with pytest.raises(wg.InputError, match="no answer"):
         wg.repair(logs, LABELS, logits=logs)
+
+
+def test_a_pool_smaller_than_the_least_group_is_still_checked():
+    site = np.where(np.arange(N) < 80, "small", "large")
+    new = np.where(site == "small", 0, GOOD)
+    audit = wg.audit(LABELS, new, site, against=GOOD, min_group_size=100)
+    assert audit.gate().outcome == audit.gate(0.3).outcome == "fail"
+
+
+def test_two_models_that_never_alert_are_not_shown_to_be_alike():
+    rng = np.random.default_rng(1)
+    risk = 0.45 * rng.beta(1, 3, N)
+    labels, noise = 1 * (rng.random(N) < risk), rng.permutation(risk)
+    assert wg.audit(labels, noise, against=risk).gate().outcome == "too little evidence"
+    assert wg.audit(labels, noise, against=risk, threshold=0.15).gate().outcome == "fail"
+
+
+def test_an_earlier_model_with_another_word_for_a_class_is_refused():
+    labels, new = np.array(["no", "yes"])[[LABELS, GOOD]]
+    with pytest.raises(wg.InputError, match="subscribe"):
+        wg.audit(labels, new, against=np.where(GOOD, "subscribe", "no"))

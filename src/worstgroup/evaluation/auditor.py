@@ -121,7 +121,7 @@ class Auditor:
         pooled = rows.grouping.pool(rows.label_column, is_other, "outside the judged groups")
         if not len(pooled):
             return pooled
-        return rows.counted(rows.weighted(pooled)).usable(rows.grouping.min_size)
+        return rows.counted(rows.weighted(pooled)).usable()
 
     def measure(self, predicted: Ints, scores: Scores | None = None) -> AuditRecord:
         """A prediction below 0 is no class, and is wrong."""

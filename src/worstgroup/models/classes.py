@@ -206,6 +206,8 @@ def _are_coded_apart(labels: Column, predicted: Column, judged: Ints) -> bool:
 
     others: list[Sequence[str | float]] = [truth] if len(truth) == len(guess) else []
     others += [[float(key) + step for key in guess] for step in (-1, 1) if are_numbers]
+    if len(lacking := set(truth) - set(guess)) == 1:
+        others.append([key if key in position else next(iter(lacking)) for key in guess])
     chance = 1.5 / np.sqrt(len(judged))
     return bool(max(map(agreement, others), default=0.0) > agreement(guess) + chance)
 

@@ -21,7 +21,7 @@ _ROWS_A_CLASS, _SCREENED_ROWS, _SHUFFLED_ROWS = 1500, 200, 500
 # Balanced errors. A code that records the outcome may have slips. A measurement must all but
 # separate the classes, since a good one comes near that honestly.
 _MOST_WRONG_CODES, _MOST_WRONG_NUMBERS = 0.05, 0.012
-_PURITY, _MUCH_OF_A_CLASS = 0.005, 0.25  # a value that only one class has, and often has
+_PURITY, _FEWEST_MARKED = 0.02, 15  # for a value that one class alone has
 _PROTECTED = re.compile(
     r"\b(sex|gender|(fe)?male|race|racial|ethnic\w*|hispanic|religio\w+|disab(led|ility)|sexual\w*"
     r"|nationality|pregnant)\b",
@@ -84,6 +84,7 @@ class ColumnRoles:
             if logits is not None:
                 lead = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
                 own = _Guess.of(lead.astype(float), "", is_class)
+                found |= {n for n, each in columns.items() if _marks(each, n, is_class, lead)}
             found |= {n for n, each in columns.items() if _tells(each, n, is_class, own)}
         return [name for name in columns if name in found or name == self.label_name]
 
@@ -140,29 +141,36 @@ def ignored_columns(
 def _tells(values: Any, name: str, is_class: Mask, model: "_Guess | None") -> bool:
     first = np.arange(min(len(is_class), _SCREENED_ROWS))
     rough = _Guess.of(take_rows(values, first), name, is_class[first])
-    if rough.error > 3 * _MOST_WRONG_CODES and rough.certain < _MUCH_OF_A_CLASS / 2:
+    if rough.error > 3 * _MOST_WRONG_CODES:
         return False
     guess = _Guess.of(values, name, is_class)
     if model is None:
         return not guess.error and not guess.is_binned
     most_wrong = _MOST_WRONG_NUMBERS if guess.is_binned else _MOST_WRONG_CODES
-    if guess.error <= most_wrong and _TIMES_BETTER * guess.error < model.error:
-        return True
-    # An honest measurement has a pure tail too, but no value that the other class always has.
-    is_one_sided = guess.certain >= _MUCH_OF_A_CLASS and guess.usual > 1 - _PURITY
-    return is_one_sided and guess.certain > _TIMES_BETTER * model.certain
+    return guess.error <= most_wrong and _TIMES_BETTER * guess.error < model.error
+
+
+def _marks(values: Any, name: str, is_class: Mask, margins: Floats) -> bool:
+    """Whether it is filled in for one class alone, in rows that the model's `margins` don't mark.
+
+    An honest measurement has a pure tail too, but no value that the other class always has.
+    """
+    if _is_number(values):
+        cells = np.nan_to_num(values, nan=np.inf)
+    else:
+        cells = as_column(values, name).codes
+    is_marked = cells != np.median(cells[~is_class])
+    own, others = is_marked[is_class], is_marked[~is_class]
+    if own.sum() < _FEWEST_MARKED or others.mean() > _PURITY * own.mean():
+        return False
+    highest = np.quantile(margins[~is_class], 1 - _PURITY)
+    return bool(np.mean(margins[is_marked & is_class] > highest) < 0.5)
 
 
 class _Guess(NamedTuple):
-    """How well one column tells a class, from each value or each bin of numbers.
-
-    `error` is balanced. `certain` is the share of the class whose value nearly no other row has,
-    and `usual` the share of the other rows that have their commonest value.
-    """
+    """The balanced `error` of telling a class from each value, or each bin of numbers."""
 
     error: float
-    certain: float
-    usual: float
     is_binned: bool
 
     @classmethod
@@ -181,10 +189,7 @@ class _Guess(NamedTuple):
             codes = as_column(values, name).codes + 1
             codes = np.where(np.bincount(codes)[codes] < _FEWEST_OF_A_VALUE, codes.max() + 1, codes)
         own, others = (np.bincount(codes, weights * side) for side in (is_class, ~is_class))
-        certain = float(own[others <= _PURITY * own].sum())
-        return cls(
-            float(np.minimum(own, others).sum() / 2), certain, float(others.max()), is_binned
-        )
+        return cls(float(np.minimum(own, others).sum() / 2), is_binned)
 
 
 def _is_recoding(values: Any, name: str, other: Column) -> bool:

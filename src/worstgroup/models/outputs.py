@@ -165,6 +165,8 @@ def read_earlier(
     """
     classes, sample = new.labels.values, take_rows(given, rows[:: len(rows) // 1000 + 1])
     if threshold is None and _are_classes(sample, classes):
+        if stated.classes is None:  # a class under another name would flatter the new model
+            predicted_classes(new.labels, as_labels(take_rows(given, rows), "against"), rows)
         stated = Stated(classes)
     elif len(classes) == 2:
         is_single = new.scores is not None and new.scores.values.shape[1] == 1

@@ -15,7 +15,12 @@ from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy, LimitCheck
 from worstgroup.evaluation.comparison import LARGE_LOSS, Change, Comparison, Verdict
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap, four_fifths_of
 from worstgroup.evaluation.intervals import Interval
-from worstgroup.report.summary import SELECTIVE_LABELS, limit_words
+from worstgroup.report.summary import (
+    NO_ALERTS_TO_COMPARE,
+    SELECTIVE_LABELS,
+    compares_no_alerts,
+    limit_words,
+)
 from worstgroup.report.tables import METRIC_NAMES, ratio_span
 from worstgroup.report.units import Units, percent
 
@@ -126,6 +131,8 @@ class Requirements:
         if audit.change is not None:
             yield _on_change(audit, audit.change, self.max_drop)
             yield from _on_other_classes(audit.change, self.max_drop)
+            if compares_no_alerts(audit):
+                yield Outcome.TOO_LITTLE_EVIDENCE, NO_ALERTS_TO_COMPARE
         yield from (_on_limit(check) for check in audit.limits if check.rate != "alert rate")
 
     def _on_decisions(self, audit: AuditRecord) -> Iterator[Finding]:

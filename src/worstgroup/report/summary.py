@@ -18,6 +18,11 @@ SELECTIVE_LABELS = (
     "Whether a row has a label depends on the model's decision, so figures that need labels do "
     "not hold for all rows. Audit a sample of both decisions whose outcomes are known."
 )
+NO_ALERTS_TO_COMPARE = (
+    "Both models almost never predict the rare class at the assumed threshold of 0.5, so their "
+    "decisions say little. Give the threshold that you would run them at, with threshold= "
+    "(--threshold)."
+)
 CHOOSE_A_THRESHOLD = (
     "Give the threshold that you would run it at, with threshold= (--threshold), or a budget of "
     'alerts, with goal=Goal("sensitivity", max_alert_rate=...) (--goal sensitivity '
@@ -181,6 +186,15 @@ def needs_threshold(audit: AuditRecord) -> bool:
     return bool(alerts and alerts.misses_rare_class and not is_chosen and _has_even_groups(audit))
 
 
+def compares_no_alerts(audit: AuditRecord) -> bool:
+    """Two models that both miss their rare class decide alike, however well each ranks."""
+    is_assumed = audit.rule is not None and audit.rule.is_threshold_assumed
+    both = (
+        each and each.alerts and each.alerts.misses_rare_class for each in (audit, audit.against)
+    )
+    return is_assumed and all(both)
+
+
 def _has_even_groups(audit: AuditRecord) -> bool:
     """Not if some sizeable group has its rare class found, which makes the others a real gap."""
     assert audit.alerts is not None
@@ -206,6 +220,8 @@ def rare_class_words(audit: AuditRecord) -> str:
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
     clear = [each for each in change.others if each.joint_interval and each.joint_interval[1] < 0]
+    if compares_no_alerts(audit):
+        return NO_ALERTS_TO_COMPARE
     advice = "Keep the earlier model, unless that is a trade that you mean to make."
     if audit.against and audit.against.broken_limits:
         advice = "But the earlier model is past a limit: move its threshold, and compare again."

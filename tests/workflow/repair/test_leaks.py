@@ -26,6 +26,7 @@ OUTCOMES = {
     "with slips": Y ^ (RNG.random(3000) < 0.01),
     "an amount": Y * RNG.exponential(size=3000),
     "an amount that is often missing": Y * RNG.exponential(size=3000) * (RNG.random(3000) < 0.5),
+    "a rare record": np.where(Y & (RNG.random(3000) < 0.15), RNG.normal(size=3000), np.nan),
     "a blank": np.where(Y, RNG.normal(size=3000), np.nan),
     "a measurement that defines it": Y + RNG.random(3000),
 }
