@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import worstgroup as wg
-from worstgroup.data.stores.store import open_store
+from worstgroup.inputs.stores.store import open_store
 
 # The attributes that each task is scored on. Where labels are given, they are the first one's.
 WIDE = {

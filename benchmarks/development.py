@@ -14,8 +14,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
-from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.stores.store import open_store
+from worstgroup.inputs.stores.store import open_store
+from worstgroup.models.encoder import TableEncoder
 
 PARTS = np.array(["train", "adapt", "val", "test"])
 

@@ -19,7 +19,7 @@ import transformers
 from PIL import Image
 
 import worstgroup as wg
-from worstgroup.models.networks.features import choose_device
+from worstgroup.neural.features import choose_device
 
 MODELS = {"image": "microsoft/resnet-50", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 BATCH = 32

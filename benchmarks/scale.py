@@ -12,7 +12,7 @@ from cases import figures, print_header, print_row
 
 import worstgroup as wg
 from worstgroup.core.correction import Head
-from worstgroup.data.stores.store import write_store
+from worstgroup.inputs.stores.store import write_store
 
 SHARD_ROWS, GAMMAS = 50_000, 7
 

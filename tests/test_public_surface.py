@@ -6,8 +6,8 @@ import re
 import pytest
 
 import worstgroup as wg
-from worstgroup.workflow.compare.result import CompareResult
-from worstgroup.workflow.train.result import TrainResult
+from worstgroup.results.compare import CompareResult
+from worstgroup.results.train import TrainResult
 
 PUBLIC = [
     *(getattr(wg, name) for name in wg.__all__ if name != "methods"),

@@ -9,7 +9,7 @@ import numpy as np
 from cases import spread
 from matplotlib.figure import Figure
 
-from worstgroup.data.io.files import writing_file
+from worstgroup.storage.files import writing_file
 
 SEEDS = range(3)
 

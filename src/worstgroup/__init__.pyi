@@ -1,9 +1,8 @@
 from . import methods as methods
 from .core.errors import InputError as InputError
 from .core.errors import WorstGroupError as WorstGroupError
-from .core.errors import WorstGroupWarning as WorstGroupWarning
 from .core.goal import Goal as Goal
-from .data.stores.store import open_store as open_store
+from .core.notes import WorstGroupWarning as WorstGroupWarning
 from .estimators.classifiers import GroupDROClassifier as GroupDROClassifier
 from .estimators.classifiers import MARLAClassifier as MARLAClassifier
 from .estimators.classifiers import SSAClassifier as SSAClassifier
@@ -11,19 +10,20 @@ from .estimators.classifiers import WorstGroupClassifier as WorstGroupClassifier
 from .estimators.scorer import worst_group_scorer as worst_group_scorer
 from .estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
 from .evaluation.comparison import Verdict as Verdict
-from .workflow.audit import AuditResult as AuditResult
-from .workflow.audit import audit as audit
-from .workflow.compare.compare import compare as compare
-from .workflow.discover.discover import discover as discover
-from .workflow.discover.result import DiscoveryResult as DiscoveryResult
-from .workflow.embed.embed import embed as embed
-from .workflow.label.label import label as label
-from .workflow.label.result import Labels as Labels
-from .workflow.label.result import load_labels as load_labels
-from .workflow.repair.repair import repair as repair
-from .workflow.repair.result import RepairResult as RepairResult
-from .workflow.repair.result import load as load
-from .workflow.train.train import load_mlp as load_mlp
-from .workflow.train.train import train as train
+from .inputs.stores.store import open_store as open_store
+from .jobs.audit import audit as audit
+from .jobs.compare import compare as compare
+from .jobs.discover import discover as discover
+from .jobs.embed import embed as embed
+from .jobs.label.job import label as label
+from .jobs.repair.job import repair as repair
+from .jobs.train.job import load_mlp as load_mlp
+from .jobs.train.job import train as train
+from .results.audit import AuditResult as AuditResult
+from .results.discovery import DiscoveryResult as DiscoveryResult
+from .results.labels import Labels as Labels
+from .results.labels import load_labels as load_labels
+from .results.loading import load as load
+from .results.repair import RepairResult as RepairResult
 
 __version__: str

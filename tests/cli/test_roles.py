@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
-from worstgroup.data.layouts.sources import open_source
-from worstgroup.workflow.files.roles import Roles, read_to_audit, read_to_discover
+from worstgroup.inputs.layouts.sources import open_source
+from worstgroup.jobs.files.roles import Roles, read_to_audit, read_to_discover
 
 N = 600
 RNG = np.random.default_rng(0)

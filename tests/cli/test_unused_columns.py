@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from worstgroup.cli.app import app
-from worstgroup.data.layouts.sources import open_source
+from worstgroup.inputs.layouts.sources import open_source
 
 MODEL = "t.csv --label y --scores p"
 REPAIR = f"repair {MODEL} --method threshold --out run"

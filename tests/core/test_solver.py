@@ -4,7 +4,7 @@ from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
 from worstgroup.core.loss import Basis
-from worstgroup.core.solver import Follower, descend, solve, solve_path
+from worstgroup.core.solver import WarmStart, descend, solve, solve_path
 
 ROWS, WIDTH = 300, 4
 BASIS = Basis(np.eye(WIDTH))
@@ -99,7 +99,7 @@ def test_one_huge_loss_leaves_the_solution_finite(n_classes):
 def test_a_follower_reaches_each_minimum_as_weights_and_penalties_change(n_classes):
     features, logits, labels, weights = draw(n_classes)
     design, rng = BASIS.design(features, logits, labels), np.random.default_rng(0)
-    follower = Follower(design)
+    follower = WarmStart(design)
     for penalty in (1.0, 0.1, 0.01, 0.3):
         weights = special.softmax(np.log(weights) + rng.normal(size=ROWS) / 2)
         (solution,) = follower.solve(weights[None], design.ridge(np.full((1, WIDTH), penalty)))

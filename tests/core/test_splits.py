@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import worstgroup as wg
 from worstgroup.core.splits import Splitter
-from worstgroup.data.validation.splits import read_split
+from worstgroup.inputs.splits import read_split
 
 strata = st.lists(st.integers(0, 4), min_size=20, max_size=200).map(np.array)
 

@@ -29,7 +29,7 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.core.correction import Correction
-from worstgroup.data.encoder import TableEncoder
+from worstgroup.models.encoder import TableEncoder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -265,14 +265,14 @@ def test_names_values_and_classes_stay_text(plain, names, text, count):
     frame = pl.DataFrame({names[0]: [f"{text}a", f"b{text}", None] * 10})
     scores, score_names = LOGITS[:30, :count], tuple(names[1 : count + 1])
     spec = replace(
-        plain[count]._base.spec,
+        plain[count].base_model.spec,
         classes=tuple(f"{k}{text}." for k in range(count)),
         encoder=TableEncoder.fit(frame),
         score_columns=score_names,
     )
     correction = Correction(3 * np.eye(count, 2), np.zeros(count))
-    base = replace(plain[count]._base, spec=spec)
-    result = replace(plain[count], correction=correction, _base=base)
+    base = replace(plain[count].base_model, spec=spec)
+    result = replace(plain[count], correction=correction, base_model=base)
     assert_served(result, as_columns(frame, scores, score_names), frame, scores)
 
 

@@ -25,7 +25,7 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.core.correction import Correction
-from worstgroup.workflow.export import export, merge_into
+from worstgroup.results.export import export, merge_into
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 PROBLEM = spurious(300)

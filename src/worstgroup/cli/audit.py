@@ -114,10 +114,10 @@ def audit(
     """Measure a model on each group, with intervals, or compare it with an earlier one."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit, show_gate
-    from worstgroup.data.io.files import require_apart
+    from worstgroup.jobs.files.arguments import audit_arguments, select
+    from worstgroup.jobs.files.roles import read_to_audit
     from worstgroup.report.pages import require_page_place
-    from worstgroup.workflow.files.arguments import audit_arguments, select
-    from worstgroup.workflow.files.roles import read_to_audit
+    from worstgroup.storage.files import require_apart
 
     required = gated.requirements()
     if report is not None:

@@ -39,8 +39,8 @@ def compare(
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_comparison
-    from worstgroup.data.io.tables import find_column
-    from worstgroup.workflow.files.arguments import taken_by
+    from worstgroup.inputs.tables.files import find_column
+    from worstgroup.jobs.files.arguments import taken_by
 
     with progress_bar() as progress:
         dataset, arguments = given.read(seed=0)

@@ -16,7 +16,8 @@ from typing import Any, TextIO
 
 import typer
 
-from worstgroup.core.errors import WorstGroupError, WorstGroupWarning
+from worstgroup.core.errors import WorstGroupError
+from worstgroup.core.notes import WorstGroupWarning
 from worstgroup.report.text import printable
 
 BAD_INPUT, UNFORESEEN = 2, 4

@@ -16,11 +16,11 @@ def demo(
     """Train an income model on the Adult table, and repair it for the people whom it fails."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.demo import CREDIT, adult_table
-    from worstgroup.data.stores.store import Dataset
-    from worstgroup.workflow.files.arguments import repair_arguments
-    from worstgroup.workflow.files.roles import Roles
-    from worstgroup.workflow.run import REPORT, require_run_place
+    from worstgroup.inputs.demo import CREDIT, adult_table
+    from worstgroup.inputs.stores.store import Dataset
+    from worstgroup.jobs.files.arguments import repair_arguments
+    from worstgroup.jobs.files.roles import Roles
+    from worstgroup.results.run import REPORT, require_run_place
 
     if out is not None:
         require_run_place(out, overwrite=overwrite)

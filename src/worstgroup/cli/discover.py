@@ -39,19 +39,19 @@ def discover(
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_summary, show_table
-    from worstgroup.data.io.files import require_apart
-    from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.inputs.tables.files import require_table_place, write_table
+    from worstgroup.jobs.files import slices
+    from worstgroup.jobs.files.roles import read_to_discover
     from worstgroup.report.galleries import disclosure
     from worstgroup.report.pages import require_page_place, write_page
-    from worstgroup.workflow.discover.result import (
+    from worstgroup.results.discovery import (
         HEADINGS,
         cells,
         discovery_page,
         galleries_of,
         summarise,
     )
-    from worstgroup.workflow.files import slices
-    from worstgroup.workflow.files.roles import read_to_discover
+    from worstgroup.storage.files import require_apart
 
     if out is not None:
         require_table_place(out, given.data, overwrite=overwrite)

@@ -26,8 +26,8 @@ def export(
 ) -> None:
     """Serve a repair without this package: merged into the model, or as ONNX or SQL."""
     import worstgroup as wg
-    from worstgroup.data.io.files import require_apart
-    from worstgroup.workflow.export import export as write
+    from worstgroup.results.export import export as write
+    from worstgroup.storage.files import require_apart
 
     require_apart(out, run, *([] if model is None else [Path(model)]))
     with progress_bar("Exporting"):

@@ -44,12 +44,12 @@ def label(
     """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_summary
-    from worstgroup.data.io.files import require_apart
-    from worstgroup.workflow.files.arguments import repair_arguments, shown_to_label, taken_by
-    from worstgroup.workflow.files.roles import read_to_repair
-    from worstgroup.workflow.label.folder import PAGE, TABLE, is_labels_folder
-    from worstgroup.workflow.label.result import summarise
-    from worstgroup.workflow.show.viewer import images_folder
+    from worstgroup.jobs.files.arguments import repair_arguments, shown_to_label, taken_by
+    from worstgroup.jobs.files.roles import read_to_repair
+    from worstgroup.report.preview.viewer import images_folder
+    from worstgroup.results.answers_folder import PAGE, TABLE, is_labels_folder
+    from worstgroup.results.labels import summarise
+    from worstgroup.storage.files import require_apart
 
     require_apart(out, given.data)
     if not is_labels_folder(out) and (answers or not (attribute and values)):

@@ -24,9 +24,9 @@ from typer import Argument, Option
 from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
-    from worstgroup.data.stores.store import Dataset
-    from worstgroup.workflow.files.roles import Roles
-    from worstgroup.workflow.show.viewer import Viewer
+    from worstgroup.inputs.stores.store import Dataset
+    from worstgroup.jobs.files.roles import Roles
+    from worstgroup.report.preview.viewer import Viewer
 
 
 def column(help: str, *flag: str) -> Any:
@@ -109,7 +109,7 @@ class Scored:
 
     def roles(self, **more: Any) -> "Roles":
         """The columns that these options name, and those that a command's own do."""
-        from worstgroup.workflow.files.roles import Roles
+        from worstgroup.jobs.files.roles import Roles
 
         return Roles(
             self.label,
@@ -196,8 +196,8 @@ class Repairable(Grouped):
         self, seed: int, groups: Path | None = None, **more: Any
     ) -> tuple["Dataset", dict[str, Any]]:
         """The data, and the arguments of `repair` that come from it and from these options."""
-        from worstgroup.workflow.files.arguments import repair_arguments
-        from worstgroup.workflow.files.roles import read_to_repair
+        from worstgroup.jobs.files.arguments import repair_arguments
+        from worstgroup.jobs.files.roles import read_to_repair
 
         roles = self.roles(features=names(self.features), ignore=names(self.ignore), **more)
         dataset = read_to_repair(self.data, roles, seed, groups, model_picks=self.model is not None)
@@ -273,8 +273,8 @@ class Showing:
         progress: Callable[[str, int, int], None],
     ) -> "Viewer | None":
         """A table is shown by its `named` columns, or else by all but the `ignored`."""
-        from worstgroup.data.io.cells import only
-        from worstgroup.workflow.show.viewer import as_viewer, images_folder
+        from worstgroup.inputs.tables.cells import only
+        from worstgroup.report.preview.viewer import as_viewer, images_folder
 
         if self.show_rows is False or not self._asking():
             self.refuse("beside --no-rows. Leave one of them out")
@@ -328,7 +328,7 @@ def labelled(path: Path | None, arguments: dict[str, Any], dataset: "Dataset") -
     if path is None:
         return {}
     import worstgroup as wg
-    from worstgroup.workflow.files.arguments import require_drawn_from
+    from worstgroup.jobs.files.arguments import require_drawn_from
 
     if arguments["attributes"] is not None:
         raise InputError("--labels takes the place of --attributes. Give one of them.")
@@ -345,7 +345,7 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
 
 
 def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
-    from worstgroup.data.io.tables import find_column
+    from worstgroup.inputs.tables.files import find_column
 
     parsed: dict[str, Any] = {}
     for name, text in pairs(values, "--bin").items():
@@ -360,7 +360,7 @@ def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
 
 
 def references(values: list[str] | None, table: Any) -> dict[str, Any]:
-    from worstgroup.data.io.tables import find_column
+    from worstgroup.inputs.tables.files import find_column
 
     # A bin's name, such as ">= 60", has an equals sign of its own.
     pairs(values, "--reference")

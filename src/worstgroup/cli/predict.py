@@ -39,28 +39,30 @@ def predict(
     import polars as pl
 
     import worstgroup as wg
-    from worstgroup.data.io.cells import Cells
-    from worstgroup.data.io.tables import require_table_place, write_table
-    from worstgroup.workflow.embed.raw import embedded, raw_source
-    from worstgroup.workflow.files.arguments import prediction_arguments
-    from worstgroup.workflow.files.roles import Typed, read_to_predict
+    from worstgroup.inputs.tables.cells import RawTable
+    from worstgroup.inputs.tables.files import require_table_place, write_table
+    from worstgroup.jobs.files.arguments import prediction_arguments
+    from worstgroup.jobs.files.roles import Typed, read_to_predict
+    from worstgroup.neural.embedding.raw import embedded, raw_source
 
     require_table_place(out, data, run, model, overwrite=overwrite)
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
         result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
-        source = raw_source(result._base.spec.network, data, options.names(text), image)
+        source = raw_source(result.base_model.spec.network, data, options.names(text), image)
         if source is not None and data.is_dir():
             rows, keep = source.rows, keep or list(source.columns)
-            dataset = Typed(rows, inputs=rows, cells=Cells(rows, {}))
+            dataset = Typed(rows, inputs=rows, cells=RawTable(rows, {}))
         else:
             dataset = read_to_predict(
-                data, result._base.spec, options.names(scores), options.names(keep)
+                data, result.base_model.spec, options.names(scores), options.names(keep)
             )
         kept = dataset.copied(options.names(keep), out)
         if source is not None:
-            dataset = replace(dataset, features=embedded(result._base, source.inputs, progress))
+            dataset = replace(
+                dataset, features=embedded(result.base_model, source.inputs, progress)
+            )
         arguments = prediction_arguments(result, dataset, options.names(scores))
         probabilities = result.predict_proba(**arguments, executor=scheduler)
         table = pl.DataFrame(

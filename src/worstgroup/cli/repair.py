@@ -42,11 +42,11 @@ def repair(
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.inputs.tables.files import require_table_place, write_table
+    from worstgroup.jobs.files.arguments import SPREAD_COLUMNS, spread_table
     from worstgroup.methods.registry import make_method
     from worstgroup.report.record import without_ids
-    from worstgroup.workflow.files.arguments import SPREAD_COLUMNS, spread_table
-    from worstgroup.workflow.run import REPORT, require_run_place
+    from worstgroup.results.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
     require_run_place(out, overwrite=overwrite)

@@ -84,9 +84,9 @@ def train(
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show_audit, show_summary, show_table
-    from worstgroup.data.layouts.sources import open_source
+    from worstgroup.inputs.layouts.sources import open_source
     from worstgroup.report.curves import seeds_table, seeds_words
-    from worstgroup.workflow.train.result import REPORT
+    from worstgroup.results.train import REPORT
 
     inputs = {"text": settings.text, "text_pair": settings.text_pair, "image": settings.image}
     with progress_bar() as progress:

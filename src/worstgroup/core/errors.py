@@ -1,7 +1,6 @@
 """The errors and the warning that the package raises, and the sizes past which it refuses."""
 
 import difflib
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -44,20 +43,6 @@ class MissingExtraError(WorstGroupError, ImportError):
 def require_torch(purpose: str) -> None:
     if not all(map(find_spec, ("torch", "transformers", "PIL"))):
         raise MissingExtraError("torch", purpose)
-
-
-class WorstGroupWarning(UserWarning):
-    """The input was usable, but the result may not mean what the caller expects.
-
-    Examples
-    --------
-    >>> with warnings.catch_warnings(action="ignore", category=WorstGroupWarning):
-    ...     warn("This is not shown.")
-    """
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, WorstGroupWarning, stacklevel=3)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worstgroup.core.errors import warn
 from worstgroup.core.loss import Design
+from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats
 
 Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
@@ -129,7 +129,7 @@ def solve(
     )
 
 
-class Follower:
+class WarmStart:
     """Solves a series of like problems, each from the last one's solution and curvature."""
 
     def __init__(self, design: Design, start: Floats | None = None) -> None:
@@ -170,7 +170,7 @@ class Follower:
 
 def solve_path(design: Design, weights: Floats, ridges: Iterable[Floats]) -> Iterator[Floats]:
     """Solutions along falling penalties."""
-    return map(partial(Follower(design).solve, weights.astype(design.columns.dtype)), ridges)
+    return map(partial(WarmStart(design).solve, weights.astype(design.columns.dtype)), ridges)
 
 
 def descend(

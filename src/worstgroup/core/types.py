@@ -65,4 +65,4 @@ def dense(features: Any) -> Floats:
 
 def plain_data(record: Any) -> dict[str, Any]:
     """A record as plain data that `json.dumps` accepts."""
-    return dict(msgspec.json.decode(msgspec.json.encode(record)))
+    return dict(msgspec.json.decode(msgspec.json.encode(record, enc_hook=str)))

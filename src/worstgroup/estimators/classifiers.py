@@ -13,9 +13,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from worstgroup.core.errors import InputError, as_input_error, warn
+from worstgroup.core.errors import InputError, as_input_error
 from worstgroup.core.goal import AccuracyDrop, Goal
 from worstgroup.core.groups import GroupingKind
+from worstgroup.core.notes import warn
 from worstgroup.core.options import Grid, require_option
 from worstgroup.core.splits import Splitter, seeded
 from worstgroup.core.types import (
@@ -25,22 +26,22 @@ from worstgroup.core.types import (
     Floats,
     Value,
 )
-from worstgroup.data.validation.attributes import Bins, named_columns
-from worstgroup.data.validation.inputs import (
+from worstgroup.inputs.arrays import (
     as_column,
     as_frame,
     as_labels,
     require_aligned,
     take_rows,
 )
-from worstgroup.data.validation.subjects import Repeats
+from worstgroup.inputs.attributes import Bins, named_columns
+from worstgroup.inputs.subjects import Repeats
+from worstgroup.jobs.repair.job import repair
 from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.marla.method import MARLA
 from worstgroup.methods.published.group_dro import GroupDRO
 from worstgroup.methods.registry import make_method
 from worstgroup.methods.ssa.method import SSA
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
-from worstgroup.workflow.repair.repair import repair
 
 HELD_OUT_SIZE = 0.4
 

@@ -16,9 +16,9 @@ from worstgroup.core.types import (
     Classifier,
     Value,
 )
-from worstgroup.data.validation.attributes import Bins, named_columns
-from worstgroup.data.validation.inputs import as_column, as_frame
-from worstgroup.workflow.audit import audit
+from worstgroup.inputs.arrays import as_column, as_frame
+from worstgroup.inputs.attributes import Bins, named_columns
+from worstgroup.jobs.audit import audit
 
 
 @dataclass(frozen=True)

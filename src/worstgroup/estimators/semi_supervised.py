@@ -22,7 +22,7 @@ from worstgroup.core.types import (
     ArrayLike,
     Floats,
 )
-from worstgroup.data.validation.inputs import as_column, require_aligned
+from worstgroup.inputs.arrays import as_column, require_aligned
 from worstgroup.methods.fitting.cross_fit import principal_basis
 from worstgroup.methods.semi_supervised.baselines import crest, darp
 from worstgroup.methods.semi_supervised.self_training import by_thresholds, self_train

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, warn
+from worstgroup.core.errors import InputError
+from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats, Value
-from worstgroup.data.io import files
+from worstgroup.storage import files
 
 if TYPE_CHECKING:
     from onnx import GraphProto

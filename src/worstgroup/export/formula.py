@@ -12,12 +12,13 @@ from typing import TypeAlias
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats, Value
-from worstgroup.data.encoder import EncodedColumn
 from worstgroup.export.spellings import spellings
 from worstgroup.models import scores
 from worstgroup.models.base import BaseModel, BaseSpec
+from worstgroup.models.encoder import EncodedColumn
 
 SCORE = "base_score"
 LARGEST, TINY = sys.float_info.max, sys.float_info.min

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from worstgroup.core.correction import Correction, Head
-from worstgroup.core.errors import InputError, listing, warn
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.validation.inputs import as_head, loose_key
+from worstgroup.inputs.arrays import as_head, loose_key
 from worstgroup.models.base import Threshold
-from worstgroup.models.networks.outputs import held_threshold, with_threshold
+from worstgroup.models.network_outputs import held_threshold, with_threshold
 from worstgroup.models.score_profile import Centres
 
 # A stored head may have passed through single precision.

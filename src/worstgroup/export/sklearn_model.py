@@ -12,8 +12,8 @@ from worstgroup.core.columns import find_values
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
-from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
+from worstgroup.inputs.arrays import as_array
 from worstgroup.models.base import Threshold
 from worstgroup.models.estimators import unwrap
 

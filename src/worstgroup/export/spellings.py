@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from worstgroup.data.encoder import EncodedColumn
-from worstgroup.data.validation.inputs import loose_key
+from worstgroup.inputs.arrays import loose_key
+from worstgroup.models.encoder import EncodedColumn
 
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:t(\d\d:\d\d)(:\d\d)?)?")
 

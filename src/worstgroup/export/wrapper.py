@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, Classifier, Floats, Frame, Ints
-from worstgroup.data.validation.inputs import as_frame
+from worstgroup.inputs.arrays import as_frame
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
 
 
@@ -108,7 +108,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> model.predict_proba(X).shape
         (200, 2)
         """
-        probabilities, threshold = self._deciding(X, logits), self.repair._base.spec.threshold
+        probabilities, threshold = self._deciding(X, logits), self.repair.base_model.spec.threshold
         if threshold is None or not threshold.is_probability:
             return probabilities
         moved = probabilities * np.exp(threshold.offsets)

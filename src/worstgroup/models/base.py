@@ -12,19 +12,19 @@ from scipy import special
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, require_choice, unknown_name
+from worstgroup.core.executors import Result, in_order
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.executors import Result, in_order
-from worstgroup.data.stores.network import Network
-from worstgroup.data.stores.shards import StoredFeatures
-from worstgroup.data.validation.inputs import (
+from worstgroup.inputs.arrays import (
     as_array,
     as_features,
     as_frame,
     is_wide_and_sparse,
     take_rows,
 )
-from worstgroup.data.validation.vectors import lone_vectors, stacked
+from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.stores.shards import StoredFeatures
+from worstgroup.inputs.vectors import lone_vectors, stacked
+from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.probe import Probe
 from worstgroup.models.score_profile import Centres, ScoreRange
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.columns import Column, find_values
-from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most, warn
+from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most
 from worstgroup.core.goal import Goal
+from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.validation.inputs import as_frame, as_labels, loose_key
 from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.inputs.arrays import as_frame, as_labels, loose_key
 
 Words: TypeAlias = tuple[str | float, ...]
 

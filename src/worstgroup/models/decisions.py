@@ -7,7 +7,7 @@ import numpy as np
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.data.validation.inputs import as_labels, match_classes
+from worstgroup.inputs.arrays import as_labels, match_classes
 from worstgroup.models.base import OwnRule
 from worstgroup.models.scores import as_scores, to_logits
 

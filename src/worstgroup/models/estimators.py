@@ -19,9 +19,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats
-from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.io.tables import columns_holding
-from worstgroup.data.validation.inputs import (
+from worstgroup.inputs.arrays import (
     as_array,
     as_features,
     as_frame,
@@ -30,7 +28,8 @@ from worstgroup.data.validation.inputs import (
     column_names,
     is_wide_and_sparse,
 )
-from worstgroup.data.validation.subjects import is_named_as_id
+from worstgroup.inputs.subjects import is_named_as_id
+from worstgroup.inputs.tables.files import columns_holding
 from worstgroup.models.base import BaseModel, BaseSpec, Estimator, Inputs, OwnRule
 from worstgroup.models.decisions import (
     decisions,
@@ -39,6 +38,7 @@ from worstgroup.models.decisions import (
     require_agreement,
     scores_of,
 )
+from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.probe import Probe
 
 # Below this many rows a network has too little to learn from, and to stop early on.

@@ -10,9 +10,9 @@ import numpy as np
 from worstgroup.core.columns import Column, loose_key
 from worstgroup.core.errors import listing
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.data.encoder import table_columns
-from worstgroup.data.validation.inputs import as_column, as_frame, take_rows
-from worstgroup.data.validation.splits import SPLIT_NAMES
+from worstgroup.inputs.arrays import as_column, as_frame, take_rows
+from worstgroup.inputs.splits import SPLIT_NAMES
+from worstgroup.models.encoder import table_columns
 
 _ROWS_A_VALUE = 8
 _FEW_VALUES, _BINS, _FEWEST_OF_A_VALUE = 20, 64, 5

@@ -8,7 +8,9 @@ import numpy as np
 from worstgroup.core.columns import UNKNOWN, Column, find_values
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Ints, Mask, Value
-from worstgroup.data.validation.inputs import (
+from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.evaluation.score_metrics import Scores
+from worstgroup.inputs.arrays import (
     as_array,
     as_column,
     as_labels,
@@ -18,8 +20,6 @@ from worstgroup.data.validation.inputs import (
     take_rows,
     whole_numbers,
 )
-from worstgroup.evaluation.alerts import DecisionRule
-from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.models.classes import (
     classes_named_by,
     predicted_classes,

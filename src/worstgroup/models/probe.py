@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.types import Floats, Value
-from worstgroup.data.validation.inputs import as_column, as_frame
+from worstgroup.inputs.arrays import as_column, as_frame
 
 _ROWS, _MOST_CLASSES, _MOST_COLUMNS, _SAMPLED_ROWS = 24, 8, 512, 2000
 _QUANTILES = (0.05, 0.3, 0.5, 0.7, 0.95)

@@ -10,8 +10,8 @@ from scipy import special
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.validation.inputs import as_labels, loose_key
 from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.inputs.arrays import as_labels, loose_key
 from worstgroup.models.classes import (
     classes_named_by,
     is_plain_code,

@@ -6,7 +6,7 @@ import numpy as np
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import Floats, Mask
-from worstgroup.data.validation.inputs import as_numbers
+from worstgroup.inputs.arrays import as_numbers
 
 ScoreKind: TypeAlias = Literal["logits", "probabilities"]
 

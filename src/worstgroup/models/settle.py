@@ -12,9 +12,8 @@ from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.data.encoder import TableEncoder
-from worstgroup.data.stores.shards import StoredFeatures
-from worstgroup.data.validation.inputs import (
+from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.inputs.arrays import (
     WIDEST_MADE_DENSE,
     as_array,
     as_frame,
@@ -23,8 +22,8 @@ from worstgroup.data.validation.inputs import (
     match_classes,
     take_rows,
 )
-from worstgroup.data.validation.vectors import lone_vectors
-from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.inputs.stores.shards import StoredFeatures
+from worstgroup.inputs.vectors import lone_vectors
 from worstgroup.models.base import (
     BaseModel,
     BaseSpec,
@@ -34,6 +33,7 @@ from worstgroup.models.base import (
     unpacked,
 )
 from worstgroup.models.classes import model_classes
+from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.leaks import ColumnRoles, Withheld, ignored_columns, protected_columns
 from worstgroup.models.reading import (
     Reading,

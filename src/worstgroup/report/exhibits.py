@@ -10,14 +10,14 @@ from typing import Any
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints
-from worstgroup.data.io.cells import column_key
-from worstgroup.data.stores.store import Dataset
+from worstgroup.inputs.stores.store import Dataset
+from worstgroup.inputs.tables.cells import column_key
 
 _JPEG_QUALITY = 80
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class RowPreview:
     """`image` is a JPEG as a data: URI, and `path` its file. All else is plain, unescaped text."""
 
     image: str | None = None
@@ -33,36 +33,38 @@ def exhibits(
     hidden: Collection[str] = (),
     pixels: int = 128,
     characters: int = 300,
-) -> list[Exhibit]:
+) -> list[RowPreview]:
     """The rows' pictures or texts, if the data has any, or else their cells but the `hidden`."""
     if data.media is None:
         keys = {column_key(name) for name in hidden}
         names = [name for name in data.rows.columns if column_key(name) not in keys]
         table = data.rows[[int(row) for row in rows], :]
         return [
-            Exhibit(cells={name: _cut(_written(row[name]), characters) for name in names})
+            RowPreview(cells={name: _cut(_written(row[name]), characters) for name in names})
             for row in table.iter_rows(named=True)
         ]
     inputs = data.media.inputs(rows)
     if data.media.kind == "text":
-        return [Exhibit(texts=tuple(_cut(text, characters) for text in row)) for row in inputs]
+        return [RowPreview(texts=tuple(_cut(text, characters) for text in row)) for row in inputs]
     return [_picture(path, pixels) for path in inputs]
 
 
-def _picture(path: Path, pixels: int) -> Exhibit:
+def _picture(path: Path, pixels: int) -> RowPreview:
     if find_spec("PIL") is None:
-        return Exhibit(texts=("Showing images needs pillow: pip install pillow",), path=str(path))
-    from worstgroup.data.io.images import read_image
+        return RowPreview(
+            texts=("Showing images needs pillow: pip install pillow",), path=str(path)
+        )
+    from worstgroup.neural.images import read_image
 
     try:
         image = read_image(path)
     except InputError:
-        return Exhibit(texts=("The image is missing or cannot be read.",), path=str(path))
+        return RowPreview(texts=("The image is missing or cannot be read.",), path=str(path))
     image.thumbnail((pixels, pixels))
     image.info.clear()  # or a comment in the file would travel with the page
     image.save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
     encoded = base64.b64encode(file.getvalue()).decode()
-    return Exhibit(f"data:image/jpeg;base64,{encoded}", path=str(path))
+    return RowPreview(f"data:image/jpeg;base64,{encoded}", path=str(path))
 
 
 def _written(cell: Any) -> str:

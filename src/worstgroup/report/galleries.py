@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from worstgroup.report.exhibits import Exhibit
+from worstgroup.report.exhibits import RowPreview
 
 
 class Word(NamedTuple):
@@ -31,7 +31,7 @@ class Words:
 class ShownRow(NamedTuple):
     number: int
     is_wrong: bool
-    exhibit: Exhibit
+    exhibit: RowPreview
 
 
 @dataclass(frozen=True)

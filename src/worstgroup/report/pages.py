@@ -8,7 +8,6 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from worstgroup.core.types import FilePath
-from worstgroup.data.io.files import require_own_file, writing_file
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.report import tables, units
@@ -20,6 +19,7 @@ from worstgroup.report.summary import summarise_audit
 from worstgroup.report.tables import group_changes
 from worstgroup.report.text import printable
 from worstgroup.report.units import Units
+from worstgroup.storage.files import require_own_file, writing_file
 
 _MARK = "<b>worstgroup</b> ·".encode()
 _MOST_PANELS = 12

@@ -12,7 +12,7 @@ from worstgroup.core.rows import Rows
 from worstgroup.methods import Auto
 from worstgroup.methods.auto.hedge import Hedge, plausible_cuts
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 
 
 def patients(seed, n=12_000):
@@ -39,7 +39,9 @@ def worst(result, attribute):
 
 
 def own_decision(rows):
-    return OwnDecision(CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0)))
+    return CollapseCheck(
+        CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
+    )
 
 
 def test_a_range_of_a_column_gains_more_than_from_evening_out_the_classes():

@@ -8,7 +8,7 @@ from worstgroup.core.rows import Rows
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
 from worstgroup.methods.group_inference.cuts import SMALLEST_CELL, CutGroups, cells
 from worstgroup.methods.group_inference.mixture import hidden_attributes
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.group_inference.shortcuts import find_shortcuts
 from worstgroup.methods.published.xrm import twin_errors
 from worstgroup.methods.tuning import TUNING
@@ -30,7 +30,9 @@ def test_the_mixture_finds_nothing_in_one_gaussian_a_class(seed):
 
 
 def own_decision(rows):
-    return OwnDecision(CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0)))
+    return CollapseCheck(
+        CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
+    )
 
 
 def test_a_cluster_is_a_shortcut_only_if_the_model_leans_on_it():

@@ -21,7 +21,7 @@ from worstgroup.core.standing import soft_step
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, HeadSpace, head_ridge
 from worstgroup.methods.fitting.minimax import average_the_best
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.selection.limits import Limits, Thresholds
 from worstgroup.methods.tuning import TUNING
 
@@ -29,7 +29,9 @@ _NUDGE = 1e-5
 _MOST_CALIBRATED_CELLS = 64
 
 
-def aimed_head(own: OwnDecision, groups: Groups | None, flags: list[Mask]) -> tuple[Heads, Floats]:
+def aimed_head(
+    own: CollapseCheck, groups: Groups | None, flags: list[Mask]
+) -> tuple[Heads, Floats]:
     """For `groups`, of class × attribute, and the cuts that `flags` mark. Also their weights."""
     fits, rows = own.fits, own.fits.space.rows
     start = own.start
@@ -227,7 +229,7 @@ def _costs(rows: Rows) -> Floats:
     )
 
 
-def _risks(own: OwnDecision, start: Heads, cells: Groups | None) -> Floats:
+def _risks(own: CollapseCheck, start: Heads, cells: Groups | None) -> Floats:
     """From out-of-fold leads, calibrated in each cell."""
     rows = own.fits.space.rows
     leads = np.vstack([heads.logits[0] for heads in (own.best, start, own.rescaled)])

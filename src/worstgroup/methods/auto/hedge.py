@@ -25,7 +25,7 @@ from worstgroup.core.standing import soft_step
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads, head_ridge
 from worstgroup.methods.group_inference.cuts import Cut, CutGroups
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.group_inference.shortcuts import Shortcut
 from worstgroup.methods.tuning import TUNING
 
@@ -36,7 +36,7 @@ def sizeable_classes(rows: Rows) -> Groups:
     return rows.class_groups.select(is_sizeable | (is_sizeable.sum() < 2))
 
 
-def plausible_cuts(own: OwnDecision) -> tuple[list[Cut], list[Mask]]:
+def plausible_cuts(own: CollapseCheck) -> tuple[list[Cut], list[Mask]]:
     """At the quartiles of the columns that the scores follow most, and of leading components."""
     space = own.fits.space
     rows, logits = space.rows, own.rescaled.logits[0]
@@ -69,7 +69,9 @@ class Hedge:
     evened_margins: Floats
 
     @classmethod
-    def of(cls, own: OwnDecision, shortcuts: list[Shortcut], *, with_cuts: bool = True) -> "Hedge":
+    def of(
+        cls, own: CollapseCheck, shortcuts: list[Shortcut], *, with_cuts: bool = True
+    ) -> "Hedge":
         """A cut weighs what its worst group can gain, unless it is the signal itself."""
         rows = own.fits.space.rows
         cuts, flags = plausible_cuts(own) if with_cuts and not own.is_collapsed else ([], [])

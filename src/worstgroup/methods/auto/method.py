@@ -18,7 +18,7 @@ from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
 from worstgroup.methods.details import Spread
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
 from worstgroup.methods.fitting.minimax import average_the_best, minimax_heads
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.group_inference.shortcuts import Shortcut, find_shortcuts, inferred_scorer
 from worstgroup.methods.marla.method import MARLA
 from worstgroup.methods.tuning import TUNING
@@ -87,8 +87,8 @@ class Auto(Method):
         return replace(search(job, space, hedges), yields_to_shift=True)
 
 
-def _own_decision(job: Job, space: HeadSpace) -> OwnDecision:
-    return OwnDecision(CrossFit.of(with_twins_together(space), job.rows.class_groups, job.rng))
+def _own_decision(job: Job, space: HeadSpace) -> CollapseCheck:
+    return CollapseCheck(CrossFit.of(with_twins_together(space), job.rows.class_groups, job.rng))
 
 
 def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
@@ -134,7 +134,7 @@ def _aimed(job: Job, space: HeadSpace, hedges: bool) -> Search:
     rows = job.rows
     if rows.attributes:
         scorer, spreads = _named_groups(job, space)
-        own = OwnDecision(CrossFit.of(space, scorer.groups, job.rng))
+        own = CollapseCheck(CrossFit.of(space, scorer.groups, job.rng))
         groups = Groups.union([scorer.groups, rows.groups]) if spreads else scorer.groups
         head, _ = aimed_head(own, _large_enough(groups, rows), [])
         if spreads:  # to level a guessed group is to overshoot for its true members
@@ -171,7 +171,7 @@ def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     if spreads and len(rows.groups):
         members.append(fits.heads(fits.path(fits.group_weights(rows.groups), TUNING.penalties)))
     named = average_the_best(Heads.join(members), groups)
-    hedged = _hedged(OwnDecision(fits), named, groups) if hedges and rows.goal.is_plain else None
+    hedged = _hedged(CollapseCheck(fits), named, groups) if hedges and rows.goal.is_plain else None
     search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
     if hedged is None:
         return replace(search, spreads=spreads)
@@ -180,7 +180,7 @@ def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     return replace(search, scorer=replace(scorer, takes_last=True), spreads=spreads, notes=notes)
 
 
-def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
+def _hedged(own: CollapseCheck, named: Heads, groups: Groups) -> Heads | None:
     """Named groups give way only to groups that are far worse off, and never below the original."""
     rows = own.fits.space.rows
 
@@ -209,7 +209,7 @@ def _hedged(own: OwnDecision, named: Heads, groups: Groups) -> Heads | None:
     return blends.take(np.flatnonzero(is_sound)[-1:]) if is_sound.any() else None
 
 
-def _protecting_head(own: OwnDecision, shortcuts: list[Shortcut], hedge: Hedge) -> Heads:
+def _protecting_head(own: CollapseCheck, shortcuts: list[Shortcut], hedge: Hedge) -> Heads:
     """A shortcut's groups get a minimax head, as if named. The hedge joins in if that scores."""
     fits = own.fits
     hedged = hedge.fit(fits, own.start)

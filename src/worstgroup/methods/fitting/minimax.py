@@ -10,7 +10,7 @@ from scipy import special
 from worstgroup.core import standing
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import Grid, as_grid
-from worstgroup.core.solver import Follower
+from worstgroup.core.solver import WarmStart
 from worstgroup.core.types import Floats
 from worstgroup.methods.fitting.cross_fit import CrossFit, Heads
 from worstgroup.methods.tuning import TUNING
@@ -27,7 +27,7 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
     noise = standing.noise(groups)
     log_shares: Floats = np.zeros((len(penalties), len(groups)))
     rate, last_pull = np.full_like(log_shares, _FIRST_RATE), 0 * log_shares
-    follower, ridge = Follower(fits.space.design, solutions), fits.ridge(penalties)
+    follower, ridge = WarmStart(fits.space.design, solutions), fits.ridge(penalties)
     for left in reversed(range(TUNING.steps)):
         shares = special.softmax(log_shares, axis=1)
         accuracy = standing.smooth_by_group(heads.margins, groups) - TUNING.caution * noise

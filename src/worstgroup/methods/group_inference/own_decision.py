@@ -32,11 +32,11 @@ _KNOTS, _ROWS_A_TERM = (0.03, 0.1, 0.25, 0.5, 1.0), 10
 
 
 @dataclass(frozen=True)
-class OwnDecision:
+class CollapseCheck:
     fits: CrossFit
 
     @classmethod
-    def of_predictions(cls, fits: CrossFit) -> "OwnDecision":
+    def of_predictions(cls, fits: CrossFit) -> "CollapseCheck":
         """For a model known only by its decisions: a head that imitates them gives the margins."""
         space, rows = fits.space, fits.space.rows
         design = space.design_for(rows.logits.argmax(axis=1), rows.n_classes)

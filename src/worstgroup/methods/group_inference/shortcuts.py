@@ -10,7 +10,7 @@ from worstgroup.methods.contract import Scorer, SelectionRule
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
 from worstgroup.methods.group_inference.cuts import SMALLEST_CELL, Cut, CutGroups, cells
 from worstgroup.methods.group_inference.mixture import hidden_attributes
-from worstgroup.methods.group_inference.own_decision import OwnDecision
+from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.tuning import TUNING
 
 
@@ -40,7 +40,7 @@ class WorstInferredGroup(SelectionRule):
 
     def scorer(self, rows: Rows) -> Scorer:
         fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(rows.seed))
-        return inferred_scorer(rows, [found.cut for found in find_shortcuts(OwnDecision(fits))])
+        return inferred_scorer(rows, [found.cut for found in find_shortcuts(CollapseCheck(fits))])
 
 
 def inferred_scorer(rows: Rows, cuts: list[Cut]) -> Scorer:
@@ -53,7 +53,7 @@ def inferred_scorer(rows: Rows, cuts: list[Cut]) -> Scorer:
     )
 
 
-def find_shortcuts(own: OwnDecision) -> list[Shortcut]:
+def find_shortcuts(own: CollapseCheck) -> list[Shortcut]:
     """The most trusted first. A cluster weighs more if it is large and its worst group can gain."""
     rows = own.fits.space.rows
     cuts = hidden_attributes(own.fits.space)

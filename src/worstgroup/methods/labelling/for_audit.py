@@ -11,6 +11,7 @@ from scipy import special
 
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.intervals import UNSEEN
+from worstgroup.inputs.annotations import Annotations, audit_answers, codes_of, given
 
 _PENALTIES = np.geomspace(1e-2, 30, 8)  # of a row's squared length
 _MOST_ANSWERS = 1500
@@ -107,3 +108,13 @@ class Forecast:
             drawn[best] += step[best]
             left -= step[best]
         return drawn
+
+
+def forecast(annotations: Annotations) -> Forecast:
+    pool = annotations.split.test
+    codes = codes_of(
+        annotations, [*given(annotations, "audit", by_model=True), *audit_answers(annotations)]
+    )
+    return Forecast.of(
+        annotations.strata[pool], annotations.classes, annotations.is_right, codes[pool]
+    )

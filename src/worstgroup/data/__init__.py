@@ -1,1 +1,0 @@
-"""Users' input: validation, tables, feature stores and splits."""

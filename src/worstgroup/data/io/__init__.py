@@ -1,1 +1,0 @@
-"""From bytes to tables, and back without losing anything."""

@@ -1,1 +1,0 @@
-"""From whatever containers users pass to checked columns and matrices."""

@@ -1,0 +1,1 @@
+"""Find failing groups that nobody has named: the rows to search, and their clusters."""

@@ -1,0 +1,1 @@
+"""What the user gave: arrays, frames, tables and stores, read into one `Data`."""

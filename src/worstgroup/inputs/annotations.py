@@ -1,0 +1,229 @@
+"""Answers about one attribute, with the rows that they are tied to and how those were drawn."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from worstgroup.core.columns import MODEL_LABELLED, UNKNOWN, Column, find_values, loose_key
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.splits import Split
+from worstgroup.core.subsample import Subsample
+from worstgroup.core.types import Ints, Mask, Value, dense
+from worstgroup.inputs.arrays import (
+    as_array,
+    as_column,
+    as_frame,
+    take_rows,
+    whole_numbers,
+)
+from worstgroup.inputs.attributes import named_columns
+
+Purpose: TypeAlias = Literal["repair", "audit"]
+
+AnyAnnotations = TypeVar("AnyAnnotations", bound="Annotations")
+
+CANNOT_TELL = "?"
+_PROBED_ROWS, _PROBED_NUMBERS = 32, 16
+_ENOUGH_TO_CORRECT = 20
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A row that was drawn. `by` names a model, or is None for a person. A value may be None."""
+
+    row: int
+    purpose: Purpose
+    round: int
+    by: str | None = None
+    is_given: bool = False
+    value: Value | None = None
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What tells these rows from others, though a file of them be saved again in another way.
+
+    It has digests of the classes, and of some rows of a table's columns or a matrix's first ones.
+    """
+
+    size: int
+    labels: str
+    columns: dict[str, str]
+    numbers: tuple[float, ...]
+
+    @classmethod
+    def of(cls, labels: Column, features: Any = None) -> "Identity":
+        _, first, codes = np.unique(labels.codes, return_index=True, return_inverse=True)
+        pattern = first[codes].astype("<i8").tobytes()  # the same however classes are spelled
+        rows = np.unique(np.linspace(0, len(labels) - 1, _PROBED_ROWS).astype(int))
+        some = None if features is None else take_rows(features, rows)
+        columns, numbers = {}, []
+        if as_frame(some) is not None:
+            for name, values in named_columns(some).items():
+                keys = [v if v is None else loose_key(v) for v in as_column(values, name).to_list()]
+                cells = [f"{key:.4g}" if isinstance(key, float) else key for key in keys]
+                columns[name.strip().casefold()] = digest(repr(cells).encode())
+        elif (
+            some is not None and (matrix := as_array(dense(some), "features")).dtype.kind in "biuf"
+        ):
+            probed = matrix.reshape(len(rows), -1)[:, :_PROBED_NUMBERS].astype(np.float64)
+            numbers = np.nan_to_num(probed, posinf=0, neginf=0).ravel().tolist()
+        return cls(len(labels), digest(pattern), columns, tuple(numbers))
+
+    def require(self, other: "Identity") -> None:
+        shared = [own == other.columns[n] for n, own in self.columns.items() if n in other.columns]
+        is_same = self.labels == other.labels and 2 * sum(shared) >= len(shared)
+        if self.numbers and other.numbers:
+            slack = 0.01 * np.abs(self.numbers).max()
+            is_alike = len(self.numbers) == len(other.numbers)
+            is_same &= is_alike and np.allclose(self.numbers, other.numbers, rtol=0, atol=slack)
+        if not is_same:
+            raise InputError(
+                f"These answers are for other rows, of which there were {self.size:,}. Pass the "
+                "store or table that they were drawn from, in the same order, or label again."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations:
+    """An audit's rows are the first of each of `strata` in one random order, which `seed` gives.
+
+    So any stratum's are a simple random sample, and a person's rows are among a model's. A row
+    that an audit cannot draw has the stratum −1. `is_refined` says that a guess of the attribute
+    has split the strata. A second split leaves too few rows in each.
+    """
+
+    attribute: str
+    values: tuple[Value, ...]
+    has_declared_values: bool
+    answers: tuple[Answer, ...]
+    identity: Identity
+    seed: int
+    is_refined: bool
+    split: Split
+    strata: Ints
+    classes: Ints  # each row's, and whether the base model has it right: for the audit's rows
+    is_right: Mask
+
+
+def drawn(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list[Answer]:
+    return [
+        a for a in annotations.answers if a.purpose == purpose and (a.by is not None) == by_model
+    ]
+
+
+def given(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list[Answer]:
+    return [each for each in drawn(annotations, purpose, by_model=by_model) if each.is_given]
+
+
+def audit_answers(annotations: Annotations) -> list[Answer]:
+    """A person's, once there are enough to take the place of a model's."""
+    own, guessed = (given(annotations, "audit", by_model=flag) for flag in (False, True))
+    return own if len(own) >= min(len(guessed), _ENOUGH_TO_CORRECT) else guessed
+
+
+def codes_of(annotations: Annotations, answers: Iterable[Answer]) -> Ints:
+    """Each row's place among the values. Of two answers for a row, the later counts."""
+    codes, places = (
+        np.full(annotations.identity.size, UNKNOWN),
+        {v: j for j, v in enumerate(annotations.values)},
+    )
+    for each in answers:
+        codes[each.row] = UNKNOWN if each.value is None else places[each.value]
+    return codes
+
+
+def answered(
+    annotations: AnyAnnotations, found: Mapping[int, Any], by: str | None = None
+) -> AnyAnnotations:
+    """`found` has some rows' answers, as they were written."""
+    written = [
+        None if isinstance(v, str) and v.strip() == CANNOT_TELL else v for v in found.values()
+    ]
+    column, values = whole_numbers(as_column(written, "the answers")), annotations.values
+    if not annotations.has_declared_values:
+        values += tuple(compress(column.values, np.less(find_values(column.values, values), 0)))
+    places = find_values(column.values, values)
+    if strangers := list(compress(column.values, np.less(places, 0))):
+        raise InputError(
+            f"The answers hold {listing(strangers, 5)}. Each must be one of {listing(values)}, or "
+            f"{CANNOT_TELL} for can't tell."
+        )
+    new = dict(zip(found, column.recoded(values, places).to_list(), strict=True))
+    answers = (
+        replace(each, is_given=True, value=new[each.row])
+        if each.row in new and each.by == by
+        else each
+        for each in annotations.answers
+    )
+    return replace(annotations, values=values, answers=tuple(answers))
+
+
+def for_fitting(annotations: Annotations) -> dict[str, Any]:
+    """A repair's answers alone: an audit's never reach fitting. A person's overrule a model's."""
+    guessed, own = (given(annotations, "repair", by_model=flag) for flag in (True, False))
+    if not (guessed or own):
+        return {}
+    column = Column(annotations.values, codes_of(annotations, [*guessed, *own]))
+    is_guessed = {each.row for each in guessed} - {each.row for each in own}
+    name = annotations.attribute + (MODEL_LABELLED if is_guessed else "")
+    return {name: np.array(column.to_list(), dtype=object)}
+
+
+def for_audit(annotations: Annotations) -> dict[str, Column]:
+    if not (answers := audit_answers(annotations)):
+        return {}
+    name = annotations.attribute + ("" if answers[0].by is None else MODEL_LABELLED)
+    return {name: Column(annotations.values, codes_of(annotations, answers))}
+
+
+def subsample_of(
+    annotations: Annotations, labels: Column, judged: Ints
+) -> tuple[Subsample | None, list[str]]:
+    """With notes. It must be possible for every `judged` row to have been drawn."""
+    if not (answers := audit_answers(annotations)):
+        return None, ["No row has been labelled for an audit, so only the classes are judged."]
+    if outside := np.count_nonzero(annotations.strata[judged] < 0):
+        raise InputError(
+            f"{outside:,} of the test rows had no chance of being labelled. Use the split that the "
+            "rows were drawn under, or none."
+        )
+    is_asked = np.isin(np.arange(len(labels)), [each.row for each in answers])
+    note = (
+        f"The groups' figures are estimated from {np.count_nonzero(is_asked[judged]):,} labelled "
+        f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows."
+    )
+    return Subsample.of(labels, annotations.strata, is_asked), [note, *model_notes(annotations)]
+
+
+def model_notes(annotations: Annotations) -> Iterator[str]:
+    names = dict.fromkeys(each.by for each in annotations.answers if each.by and each.is_given)
+    if not names:
+        return
+    own, guessed = (
+        codes_of(
+            annotations,
+            (a for a in annotations.answers if a.is_given and (a.by is not None) == flag),
+        )
+        for flag in (False, True)
+    )
+    note = (
+        f"{np.count_nonzero(guessed >= 0):,} answers are model-labelled, by {' and '.join(names)}."
+    )
+    if not (both := (own >= 0) & (guessed >= 0)).any():
+        yield f"{note} No person has checked them, so how often they are wrong is not known."
+        return
+    is_corrected = (answers := audit_answers(annotations)) and answers[0].by is None
+    yield (
+        f"{note} A person gave another answer for {np.count_nonzero(own[both] != guessed[both]):,} "
+        f"of the {np.count_nonzero(both):,} rows that both answered, among which the base model's "
+        f"mistakes are overrepresented.{' The audit goes by the person.' if is_corrected else ''}"
+    )
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,0 +1,43 @@
+"""Read the split that a user marks."""
+
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.splits import Split
+from worstgroup.inputs.arrays import as_column, loose_key
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    "adapt": "adapt",
+}
+# A column may also say these, which as names of folders may well be classes.
+_IN_COLUMNS = {0.0: "train", 1.0: "val", 2.0: "test", "adaptation": "adapt", "unused": "unused"}
+_SPELLINGS = SPLIT_NAMES | _IN_COLUMNS
+
+
+def read_split(data: Any) -> Split:
+    """Rows that are blank or marked `unused` are in no part."""
+    column = as_column(data, "split")
+    strangers = [value for value in column.values if loose_key(value) not in _SPELLINGS]
+    if strangers or any(isinstance(value, bool) for value in column.values):
+        raise InputError(
+            f"split holds {listing(strangers or column.values)}. Mark each row 'train' (the base "
+            "model saw it), 'adapt', 'val', 'test' or 'unused'."
+        )
+    parts = np.array([*(_SPELLINGS[loose_key(value)] for value in column.values), "unused"])
+    return Split(*(np.flatnonzero((parts == name)[column.codes]) for name in Split._fields))
+
+
+def marks_test_rows(data: Any) -> bool:
+    parts = {_SPELLINGS.get(loose_key(value)) for value in as_column(data, "split").values}
+    return "test" in parts and None not in parts
+
+
+def holds_numbers(data: Any) -> bool:
+    """Whether it could be the split by its numbers alone, as a column of folds could."""
+    keys = {loose_key(value) for value in as_column(data, "split").values}
+    return bool(keys) and keys <= {0.0, 1.0, 2.0}

@@ -1,0 +1,1 @@
+"""Tables in files: reading their cells, typing their columns, and writing them."""

@@ -1,0 +1,230 @@
+"""Tables from files or from any frame, and back to files. docs/formats.md lists the formats."""
+
+import gzip
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import InputError, listing, unknown_name
+from worstgroup.inputs.arrays import as_frame, require_aligned, require_width
+from worstgroup.inputs.attributes import named_columns
+from worstgroup.inputs.splits import read_split
+from worstgroup.inputs.tables.cells import (
+    IsUsed,
+    RawTable,
+    column_key,
+    every_column,
+    neutralised,
+    read_delimited,
+    read_records,
+    read_sheet,
+)
+from worstgroup.inputs.tables.column_types import as_feature_or_name
+from worstgroup.storage.files import require_apart, require_own_file, writing_file
+
+_PARQUET = (".parquet", ".pq")
+_JSON_LINES = (".jsonl", ".ndjson")
+_SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
+    """The table as written. Columns that are not used may come back empty."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    try:
+        if suffix in _PARQUET:
+            return RawTable(pl.read_parquet(path, glob=False), {})
+        if suffix in (*_JSON_LINES, ".json"):
+            return read_records(path)
+        if suffix == ".npz":
+            return RawTable(read_archive(path)[0], {})
+        if suffix in _SHEETS:
+            return read_sheet(path, is_used)
+        return read_delimited(path, is_used)
+    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(
+            f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
+            "names its format."
+        ) from error
+
+
+def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
+    """An `.npz`: one array a column, and the features, if any. Any other matrix holds vectors."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: array for name in archive if (array := np.asarray(archive[name])).ndim}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path} ({error}). Write it with numpy.savez, and text with .astype(str): "
+            "arrays of objects are pickles, which are never loaded."
+        ) from error
+    first = next(iter(arrays), "")
+    for name, array in arrays.items():
+        if array.ndim > 2 or len(array) != len(arrays[first]):
+            raise InputError(
+                f"In {path}, {name!r} has shape {array.shape} and {first!r} has "
+                f"{arrays[first].shape}. Save only vectors and matrices with one entry a row."
+            )
+    features = None
+    for name, array in arrays.items():
+        if name.strip().casefold() == "features" and array.ndim == 2:
+            require_width(array.shape[1])
+            features = arrays.pop(name)
+            break
+    return pl.DataFrame([_stored(name, array) for name, array in arrays.items()]), features
+
+
+def read_table(path: Path, is_used: IsUsed = every_column) -> pl.DataFrame:
+    """For columns whose roles are not known. Doubtful numbers stay text in an unused column."""
+    rows, origins = read_cells(path)
+    splits = (column for column in rows if column_key(column.name) == ("split",))
+    deciding = outside_test(next(splits, None), len(rows)) if origins else pl.Series()
+    columns = {column.name: column for column in rows}
+    for name, origin in origins.items():
+        with warnings.catch_warnings(action=None if is_used(name) else "ignore"):
+            try:
+                columns[name] = as_feature_or_name(columns[name], origin, deciding)
+            except InputError:
+                if is_used(name):
+                    raise
+    return pl.DataFrame(columns)
+
+
+def outside_test(split: pl.Series | None, size: int) -> pl.Series:
+    """The rows that may decide a column's type: all, unless a valid split marks some as 'test'."""
+    is_outside = pl.repeat(True, size, eager=True)
+    with suppress(InputError):  # whoever needs the split refuses it
+        if split is not None and len(test := read_split(split).test) < size:
+            is_outside.scatter(test, False)
+    return is_outside
+
+
+def require_table_place(
+    path: Path, *inputs: Path | None, header: Sequence[str] | None = None, overwrite: bool
+) -> None:
+    """A table may replace one with the same `header`, or any file on request, but no input.
+
+    A command asks before its work, and again once it knows the header.
+    """
+
+    def has_header(path: Path) -> bool:
+        with (
+            suppress(InputError, pl.exceptions.PolarsError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            found = read_cells(path).rows.columns
+            return header is None or list(map(column_key, found)) == list(map(column_key, header))
+        return False
+
+    require_apart(path, *filter(None, inputs))
+    _require_suffix(path)
+    require_own_file(path, has_header, overwrite=overwrite)
+
+
+def _require_suffix(path: Path) -> None:
+    if path.suffix.lower() not in (*SEPARATORS, *_PARQUET, *_JSON_LINES):
+        raise InputError(
+            f"Cannot tell how to write {path}. End its name in .csv, .tsv, .parquet or .jsonl."
+        )
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    _require_suffix(path)
+    suffix = path.suffix.lower()
+    with writing_file(path) as temporary:
+        if suffix in _PARQUET:
+            table.write_parquet(temporary)
+        elif suffix in _JSON_LINES:
+            table.write_ndjson(temporary)
+        else:
+            _for_spreadsheets(table).write_csv(temporary, separator=SEPARATORS[suffix])
+
+
+def find_column(table: pl.DataFrame, name: str) -> pl.Series:
+    return find_columns(table, [name])[0]
+
+
+def find_columns(table: pl.DataFrame, names: Iterable[str]) -> list[pl.Series]:
+    """The columns of those names, ignoring letter case and stray spaces."""
+    columns = table.to_dict()
+    by_key: dict[tuple[str, ...], list[str]] = {}
+    for name in columns:
+        by_key.setdefault(column_key(name), []).append(name)
+    found = []
+    for name in names:
+        alike = [name] if name in columns else by_key.get(column_key(name), [])
+        if len(alike) > 1:
+            raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
+        if not alike:
+            raise unknown_name("column", name, columns)
+        found.append(columns[alike[0]])
+    return found
+
+
+def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
+    columns = []
+    for name, column in zip(neutralised(pl.Series(table.columns)), table, strict=True):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"A CSV file cannot hold {column.name!r}, of type {column.dtype}. Write Parquet."
+            )
+        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        columns.append((neutralised(column.cast(pl.String)) if is_text else column).alias(name))
+    return pl.DataFrame(columns)
+
+
+def as_polars(data: Any, name: str) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, str | PathLike):
+        return read_table(Path(data))
+    if not isinstance(data, Mapping) and as_frame(data) is None:
+        raise InputError(
+            f"{name} is a {type(data).__name__}. Pass a path, a frame or a dict of columns."
+        )
+    if columns := named_columns(data):
+        require_aligned(**{name: columns})
+    return pl.DataFrame([_series(key, values) for key, values in columns.items()])
+
+
+def columns_holding(data: Any, kind: Literal["text", "numbers"]) -> tuple[str, ...]:
+    """None of a matrix. Categories that are numbers, booleans and dates are of neither kind."""
+
+    def holds(column: nw.Series[Any]) -> bool:
+        if kind == "numbers":
+            return column.dtype.is_numeric()
+        return any(isinstance(value, str) for value in column.drop_nulls().head(1).to_list())
+
+    frame = as_frame(data)
+    return () if frame is None else tuple(str(c.name) for c in frame.iter_columns() if holds(c))
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    """By way of Python values, because polars needs pyarrow to read most pandas columns."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "isna"):
+        values = values.astype(object).where(~values.isna(), None)
+    return pl.Series(name, values.tolist() if hasattr(values, "tolist") else values, strict=False)
+
+
+def _stored(name: str, array: Any) -> pl.Series:
+    """An array of an archive, in a type that polars has."""
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8", errors="backslashreplace")
+    elif array.dtype.kind == "f":
+        array = array.astype(np.float32 if array.itemsize <= 4 else np.float64)
+    elif array.dtype.kind not in "biu":
+        array = array.astype(str)
+    return pl.Series(name, array[:, 0] if array.shape[1:] == (1,) else array)

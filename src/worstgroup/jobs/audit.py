@@ -1,0 +1,133 @@
+"""`audit`: how a model's accuracy differs between groups."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal, as_goal
+from worstgroup.core.groups import Grouping, GroupingKind
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Frame,
+    Value,
+)
+from worstgroup.inputs.annotations import Annotations
+from worstgroup.inputs.attributes import (
+    Bins,
+)
+from worstgroup.jobs.audit_rows import AuditInput
+from worstgroup.jobs.files.names import Data, takes_names
+from worstgroup.models.reading import Stated
+from worstgroup.models.scores import ScoreKind
+from worstgroup.results.audit import AuditResult
+
+if TYPE_CHECKING:
+    pass
+
+
+@takes_names
+def audit(
+    labels: ArrayLike | Data | None,
+    predictions: ArrayLike | None = None,
+    attributes: AttributesLike | Annotations | None = None,
+    *,
+    scores: ArrayLike | None = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
+    grouping: GroupingKind = "crossed",
+    by_class: bool = True,
+    bins: Bins | None = None,
+    split: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
+    score_kind: ScoreKind | None = None,
+    goal: Goal | str | None = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+    min_group_size: int = 1,
+    reference: Mapping[str, Value] | None = None,
+    against: ArrayLike | None = None,
+    against_threshold: float | None = None,
+    table: ArrayLike | Frame | None = None,
+) -> AuditResult:
+    """Measure a model's accuracy on each group, with intervals.
+
+    A store or a frame may come first, as in `audit(frame, "y", scores="p", attributes="sex")`. Any
+    argument with one entry a row may then name its columns. A store's head gives the scores, and a
+    column named 'split' the split, unless `split="none"`.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n,), or None
+        The true class of each row. A row with a blank counts in the selection rates alone. With
+        None, the audit has nothing but those.
+    predictions : array-like, optional
+        n predicted labels, or scores as below. One that is no label's class is a wrong answer.
+    attributes : array-like, frame, dict or Labels, optional
+        What defines the groups. A blank is unknown. With none, the groups are the classes.
+    scores : array-like of shape (n, n_classes) or (n,), optional
+        The model's scores. With `predictions` too, those decide and these are only ranked.
+    threshold : float, optional
+        A score at or above it is positive. It is on the scale of a single score, such as 7 for
+        deciles. With a column for each of two classes, it is a probability.
+    positive : label, optional
+        The class that a single score rises with, and that sensitivity is of. By default, the class
+        in the score's name, or the last in sorted order.
+    grouping : {'crossed', 'separate', 'membership'}
+        The intersections of the attributes; each attribute's values on their own; or yes-or-no
+        columns of overlapping groups.
+    by_class : bool, default True
+        Whether groups are also split by class.
+    bins : dict, optional
+        For each numeric attribute, a number of bins or their edges, as in {"age": [30, 50]}.
+    split : array-like, optional
+        If given, the 'test' rows are audited and the 'train' rows give training shares.
+    classes : array-like, optional
+        The class of each score column. By default, by column name, or in sorted order.
+    score_kind : {'logits', 'probabilities'}, optional
+        By default, detected.
+    goal : Goal or str, optional
+        The figure to measure in each group, and the limits to check. By default, accuracy.
+    sample_weight : array-like, optional
+        How many people each row stands for, as in a survey. Only the ratios matter.
+    subjects : array-like, optional
+        The person, case or cluster that each row is of. The intervals allow for it.
+    min_group_size : int, default 1
+        Groups with fewer rows are listed, but set aside.
+    reference : dict, optional
+        For an attribute, the value that gaps are measured from. By default, its commonest.
+    against : array-like, optional
+        An earlier model's predictions or scores on the same rows, read as this model's are.
+    against_threshold : float, optional
+        Its threshold, if that is not `threshold`.
+    table : array-like or frame, optional
+        Other columns of the rows, by which copies and shared ids are found. Those count as one
+        row in the intervals. By default, the rest of a store or frame that comes first.
+
+    Returns
+    -------
+    AuditResult
+        Each group, the worst one, and the overall figures.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> result = wg.audit([0, 0, 1, 1], [0, 0, 1, 0], attributes={"site": ["a", "b", "a", "b"]})
+    >>> result.accuracy, result.worst_group
+    (0.75, 'class 1, site = b')
+    >>> table = {"y": [0, 0, 1, 1], "p": [0.1, 0.2, 0.9, 0.3], "site": ["a", "b", "a", "b"]}
+    >>> wg.audit(table, "y", scores="p", attributes="site").worst_group
+    'class 1, site = b'
+    """
+    if against is None and against_threshold is not None:
+        raise InputError("against_threshold has no effect without against. Leave it out.")
+    stated = Stated(classes, score_kind, threshold, positive)
+    given = AuditInput(
+        labels, predictions, scores, against, attributes, split, sample_weight, subjects, table
+    )
+    judged = given.read(stated, Grouping(grouping, by_class, min_group_size), as_goal(goal), bins)
+    if against is None:
+        return AuditResult.of(judged.measure(reference))
+    found = judged.compare(judged.read_earlier(against, stated, against_threshold), reference)
+    return replace(AuditResult.of(found), against=found.against and AuditResult.of(found.against))

@@ -1,0 +1,209 @@
+"""From a network and raw data to a feature store."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from worstgroup.core.errors import InputError, listing, require_torch
+from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
+from worstgroup.inputs.arrays import as_frame
+from worstgroup.inputs.layouts.sources import Source
+from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.tables.files import find_column
+from worstgroup.neural.embedding.rows import read_source, with_training_split
+from worstgroup.neural.embedding.words import Words, by_class, require_sense
+from worstgroup.neural.embedding.writer import Embedded, Parts, StoreWriter
+from worstgroup.storage.files import surviving
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_BATCH_SIZE = 32
+
+
+def embed(
+    model: "FilePath | nn.Module",
+    data: FilePath | Frame | Iterable[Any] | Mapping[str, Iterable[Any]],
+    out: FilePath,
+    *,
+    text: str | None = None,
+    text_pair: str | None = None,
+    image: str | None = None,
+    label: str | None = None,
+    rows: Frame | None = None,
+    layer: str | None = None,
+    output: str | int | None = None,
+    batch: Sequence[str | None] | Mapping[str, str | None] | None = None,
+    prompts: Words | None = None,
+    template: str | None = None,
+    answers: Words | None = None,
+    chat: bool | None = None,
+    pooling: str | None = None,
+    head: bool | None = None,
+    threshold: float | None = None,
+    batch_size: int | None = None,
+    max_length: int | None = None,
+    bf16: bool = False,
+    device: str | None = None,
+    skip_unreadable: bool = False,
+    allow_pickle: bool = False,
+    overwrite: bool = False,
+    executor: ExecutorLike | None = None,
+    progress: Progress | None = None,
+) -> Embedded:
+    """Write the features that the model's head reads, for each row, to the store `out`.
+
+    After a kill, the same call resumes. It needs the torch extra.
+
+    Parameters
+    ----------
+    model : str, path or torch.nn.Module
+        A Hugging Face name or folder, or any module.
+    data : frame, path, DataLoader or dict of them
+        For a name or folder: a frame, or the path of a table, class folders or a benchmark. For a
+        module: a DataLoader that does not shuffle, or one for each split, by its name.
+    out : str or path
+        The folder to write.
+    text, text_pair, image : str, optional
+        A table's column of texts, second texts or image paths.
+    label : str, optional
+        The column that the model's classes must match for its head to be kept.
+    rows : frame, optional
+        With a DataLoader, the table of its rows. By default, what the batches hold.
+    layer : str, optional
+        A module's head, or the layer that gives its features. By default, it is found.
+    output : str or int, optional
+        Which of a module's outputs holds the class scores. By default, it is found.
+    batch : list or dict, optional
+        A name for each item or key of a batch: "inputs" for what the module reads, None to skip
+        it, or else its column. By default, `["inputs", "label", "group"]`.
+    prompts : dict, optional
+        One or more descriptions of each class, for an image-text model or a sentence encoder.
+    template : str, optional
+        What the model reads, with `{text}` and perhaps `{text_pair}` where a row's texts go.
+    answers : dict, optional
+        For a language model, the word with which it answers the template, for each class.
+    chat : bool, optional
+        Whether the template is a user's turn in the model's chat. By default, if it has one.
+    pooling : {'mean'}, optional
+        The plain mean of the token states, in place of a sentence encoder's own steps.
+    head : bool, optional
+        True keeps the head and False leaves it out, whatever the labels are.
+    threshold : float, optional
+        For a model with one output, the raw output above which it gives its class. By default, 0
+        for a logit, and halfway between the two labels for a regression.
+    batch_size : int, optional
+        The rows in a batch. By default, 32.
+    max_length : int, optional
+        Cut texts to this many tokens. By default, the model's limit.
+    bf16 : bool, default False
+        Compute in bfloat16. The store is float32 either way.
+    device : str, optional
+        Such as "cpu" or "cuda:1". By default, a GPU if there is one.
+    skip_unreadable : bool, default False
+        Leave out the rows of unreadable images, with a warning.
+    allow_pickle : bool, default False
+        Also load weights that are not safetensors.
+    overwrite : bool, default False
+        Replace a store that was made or changed by hand.
+    executor : Executor, Dask client or str, optional
+        Where to run chunks of rows. A string is a Dask scheduler's address.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
+
+    Returns
+    -------
+    Embedded
+        The opened store, with `features`, `rows`, `head`, `classes` and `notes`.
+
+    Examples
+    --------
+    >>> import tempfile, torch
+    >>> from torch import nn
+    >>> network = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> items = torch.utils.data.TensorDataset(torch.randn(10, 3), torch.arange(10) % 2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     store = embed(network, torch.utils.data.DataLoader(items, 5), f"{folder}/store")
+    ...     store.features[:].shape, store.head.weight.shape, store.rows.columns
+    ((10, 8), (2, 8), ['label'])
+    """
+    require_torch("Embedding")
+    out, progress = Path(out), progress or no_progress
+    writer = StoreWriter(out, Parts(out), overwrite, label, head, threshold)
+    writer.require_free()
+    columns = {"text": text, "text_pair": text_pair, "image": image}
+    sizes = {"batch_size": batch_size, "max_length": max_length}
+
+    if not isinstance(model, str | PathLike):
+        from worstgroup.neural.embedding.loaders import over_loaders
+        from worstgroup.neural.loader import borrowed
+
+        if isinstance(data, str | PathLike) or (
+            not isinstance(data, Mapping) and as_frame(data) is not None
+        ):
+            raise InputError(
+                "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
+                "the model's Hugging Face name or folder."
+            )
+        _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
+        _refuse("a module", prompts=prompts, template=template, answers=answers)
+        _refuse("a module", pooling=pooling, chat=chat)
+        with borrowed(model, device, bf16, layer, output) as extract:
+            done = over_loaders(extract, data, rows, batch, writer, progress)
+        return writer.finish(done)
+
+    _refuse("a model's name or folder", rows=rows, layer=layer, output=output, batch=batch)
+    for name, size in sizes.items():
+        if size is not None and size < 1:
+            raise InputError(f"{name} must be 1 or more, not {size}.")
+    source = _source(data, columns, label, out)
+    folder = surviving(Path(model))
+    table, notes = with_training_split(source.rows, folder)
+    writer.require_free(rows=None if skip_unreadable else table)
+    used = Network(
+        "image" if source.kind == "image" else "text",
+        str(folder.resolve() if folder.is_dir() else model),  # a worker may be in another folder
+        source.columns,
+        is_paired=source.kind == "text" and len(source.inputs[0]) == 2,
+        max_length=max_length,
+        prompts=by_class(prompts, "The prompts", source, label or source.label),
+        template=template,
+        answers=by_class(answers, "The answers", source, label or source.label),
+        chat=chat,
+        pooling=pooling,
+    )
+    require_sense(used)
+    if head is None and (used.prompts or used.answers):
+        writer = replace(writer, wants_head=True)
+
+    from worstgroup.neural.chunks import Recipe
+    from worstgroup.neural.embedding.passes import over_source
+
+    recipe = Recipe(used, batch_size or _BATCH_SIZE, bf16, device, allow_pickle)
+    source = replace(source, rows=table)
+    done = over_source(recipe, source, writer, executor, progress, skip_unreadable)
+    return writer.finish(replace(done, notes=[*notes, *done.notes]))
+
+
+def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
+    if isinstance(data, str | PathLike) and Path(data).resolve().is_relative_to(out.resolve()):
+        raise InputError(f"Writing {out} would destroy the input {data}. Name a new folder.")
+    source = read_source(data, **columns)
+    if source.kind == "table":
+        raise InputError(
+            "Name the column that the model reads, with --text or --image. The table has "
+            f"{listing(source.rows.columns)}."
+        )
+    if not len(source.rows):
+        raise InputError("The data has no rows. Check that it is whole.")
+    if label is not None:
+        find_column(source.rows, label)
+    return source
+
+
+def _refuse(model: str, **options: Any) -> None:
+    given = [name for name, value in options.items() if value is not None and value is not False]
+    if given:
+        raise InputError(f"With {model}, {listing(given)} would have no effect. Leave it out.")

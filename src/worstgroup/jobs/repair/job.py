@@ -1,0 +1,205 @@
+"""`repair`: split the rows, fit candidates, select one and judge it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.executors import executor_for
+from worstgroup.core.goal import AccuracyDrop, Goal, as_goal
+from worstgroup.core.groups import Grouping, GroupingKind
+from worstgroup.core.notes import warn
+from worstgroup.core.splits import seeded
+from worstgroup.core.types import (
+    ArrayLike,
+    AttributesLike,
+    Classifier,
+    ExecutorLike,
+    HeadLike,
+    Progress,
+    Value,
+    no_progress,
+)
+from worstgroup.inputs.annotations import Annotations
+from worstgroup.inputs.attributes import Bins
+from worstgroup.jobs.files.names import Data, takes_names
+from worstgroup.jobs.repair.findings import Findings
+from worstgroup.jobs.repair.judge import judge
+from worstgroup.jobs.repair.prepare import Task, prepare
+from worstgroup.jobs.repair.sample import Sample
+from worstgroup.methods.contract import Job, Method, SelectionRule
+from worstgroup.methods.registry import make_method, make_rule, name_of
+from worstgroup.methods.selection.choice import choose
+from worstgroup.models.scores import ScoreKind
+from worstgroup.models.settle import ModelArguments
+from worstgroup.results.repair import RepairResult
+
+
+@takes_names
+def repair(
+    features: ArrayLike | Data,
+    labels: ArrayLike,
+    *,
+    logits: ArrayLike | None = None,
+    head: HeadLike | None = None,
+    model: Classifier | None = None,
+    attributes: AttributesLike | Annotations | None = None,
+    audit_attributes: AttributesLike | Annotations | None = None,
+    split: ArrayLike | None = None,
+    ids: ArrayLike | None = None,
+    method: str | Method = "auto",
+    selection: str | SelectionRule | None = None,
+    goal: Goal | str | None = None,
+    max_accuracy_drop: AccuracyDrop = None,
+    sample_weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+    grouping: GroupingKind = "crossed",
+    by_class: bool = True,
+    bins: Bins | None = None,
+    min_group_size: int = 1,
+    reference: Mapping[str, Value] | None = None,
+    classes: ArrayLike | None = None,
+    score_kind: ScoreKind | None = None,
+    threshold: float | None = None,
+    positive: Value | None = None,
+    reads_attributes: bool = False,
+    random_state: int | None = 0,
+    progress: Progress | None = None,
+    executor: ExecutorLike | None = None,
+) -> RepairResult:
+    """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
+
+    With a store or a frame, any argument with one entry a row may name its columns, as in
+    `repair(store, "label", attributes="group")`. Those are then no features. A store's head is the
+    base model, and a column named 'split' is the split, unless `split="none"`.
+
+    Parameters
+    ----------
+    features : array-like of shape (n, d), frame, store or path
+        The model's last hidden layer, a table's raw columns, or a column of embeddings.
+    labels : array-like of shape (n,), or str
+        The true class of each row. A few may be blank, and are left out.
+    logits : array-like of shape (n, n_classes) or (n,), optional
+        The base model as its scores: logits, probabilities or, with `threshold`, points.
+    head : (weight, bias), optional
+        The base model as its last layer.
+    model : classifier, optional
+        The base model as a fitted scikit-learn classifier or Pipeline. With none of these three,
+        one is fitted on the 'train' rows.
+    attributes : array-like, frame, dict or Labels, optional
+        What fitting and selection may see. A blank is unknown. Of the result of `label`, they see
+        the repair's answers, and the final audit sees the audit's.
+    audit_attributes : array-like, frame, dict or Labels, optional
+        What the final audit alone sees. By default, `attributes`.
+    split : array-like, optional
+        'train', 'adapt', 'val', 'test' or 'unused' for each row. By default, a stratified split is
+        drawn.
+    ids : array-like, optional
+        What the report calls each row when it lists possible label errors. Rows that share an id
+        stay on one side of a split.
+    method : str or Method, default 'auto'
+        A name such as 'marla', or an object from `worstgroup.methods` or of your own.
+    selection : str or rule, optional
+        'worst-class', 'worst-group', 'worst-inferred-group' or a rule object. By default, it
+        follows the method and what is known.
+    goal : Goal or str, optional
+        What to raise in the worst group, and within what limits. By default, accuracy.
+    max_accuracy_drop : float or 'any', optional
+        The share of plain accuracy that may be given up, such as 0.02. It replaces the default
+        limit, of 5 points of the goal's figure over all rows. 'any' lifts that limit.
+    sample_weight, subjects
+        How the rows were sampled, as in `audit`. A subject's rows stay together in every split
+        and fold that is drawn here.
+    grouping, by_class, bins, min_group_size, reference
+        How attributes define groups and gaps, as in `audit`.
+    classes, score_kind, threshold, positive
+        How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
+        without one, a model is judged by its own `predict`.
+    reads_attributes : bool, default False
+        Whether a column of a frame that is among `attributes` is a feature too.
+    random_state : int or None, default 0
+        Seeds the split and the method. None draws a fresh seed.
+    progress : callable, optional
+        Called with a step's name, the units done and the units in all.
+    executor : Executor, Dask client or str, optional
+        Where passes over the rows run. Text is the address of a Dask scheduler. By default, local
+        threads.
+
+    Returns
+    -------
+    RepairResult
+        The repaired model, with its verdict.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.integers(2, size=3000)
+    >>> features = rng.normal(size=(3000, 5)) + labels[:, None]
+    >>> biased_head = (np.ones((1, 5)), [0.0])
+    >>> str(repair(features, labels, head=biased_head).verdict)
+    'improved'
+    """
+    chosen_method = make_method(method)
+    rule = None if selection is None else make_rule(selection)
+    for_split, for_method = seeded(random_state).spawn(2)
+    task = prepare(
+        features,
+        labels,
+        ModelArguments(
+            logits, head, model, classes, score_kind, threshold, positive, reads_attributes
+        ),
+        Grouping(grouping, by_class, min_group_size),
+        for_split,
+        attributes=attributes,
+        split=split,
+        bins=bins,
+        audit_attributes=audit_attributes,
+        ids=ids,
+        goal=as_goal(goal, max_accuracy_drop),
+        sample_weight=sample_weight,
+        subjects=subjects,
+        reference=reference,
+    )
+    with executor_for(executor) as pool:
+        task = replace(task, executor=pool)
+        return run_repair(task, chosen_method, for_method, rule, progress or no_progress)
+
+
+def run_repair(
+    task: Task,
+    method: Method,
+    rng: np.random.Generator,
+    rule: SelectionRule | None = None,
+    progress: Progress = no_progress,
+    *,
+    shift_as_fallback: bool = True,
+) -> RepairResult:
+    sample = Sample.of(task, method, rng)
+    if method.supervision == "groups" and not sample.rows.attributes:
+        raise InputError(
+            f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
+            "a method that needs none, such as auto."
+        )
+    job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
+    choice = choose(method, job, rule, shift_as_fallback=shift_as_fallback)
+
+    progress("Judging on the test rows", 0, 1)
+    correction = sample.widen(choice.fitted.correction)
+    risk = sample.risk(choice)
+    judged = judge(sample, choice, correction, risk)
+    thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
+    result = RepairResult(
+        method=name_of(method),
+        knowledge=task.knowledge,
+        selection=choice.selection,
+        details=replace(choice.fitted.details, thresholds=thresholds),
+        correction=correction,
+        risk=risk,
+        base_model=task.model.base,
+        **vars(judged),
+        **Findings(sample, method, choice, judged).fields(),
+    )
+    for message in result.warnings:
+        warn(message)
+    return result

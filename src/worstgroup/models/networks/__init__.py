@@ -1,1 +1,0 @@
-"""Torch and Hugging Face models. Every file but `outputs` imports torch."""

@@ -1,0 +1,1 @@
+"""Everything that needs torch: loading, embedding, training and exporting networks."""

@@ -1,0 +1,80 @@
+"""The words that make a classifier of a model that has none: prompts, a template, answers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.inputs.arrays import as_column, loose_key
+from worstgroup.inputs.layouts.sources import Source
+from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.tables.files import find_column
+
+Words = Mapping[Any, str | Sequence[str]] | Sequence[str]
+Pairs = tuple[tuple[str, str], ...]
+
+
+def by_class(words: Words | None, name: str, source: Source, label: str | None) -> Pairs:
+    """Each class with its words. A list's words are the classes, or follow their sorted order."""
+    if words is None:
+        return ()
+    if isinstance(words, str) or len(words) < 2:
+        raise InputError(f"{name} must cover two classes or more, as in {{0: 'no', 1: 'yes'}}.")
+    classes = () if label is None else as_column(find_column(source.rows, label), label).values
+    if not isinstance(words, Mapping):
+        are_classes = {*map(loose_key, classes)} <= {*map(loose_key, words)}
+        if not are_classes and not (len(words) == len(classes) and _are_numbers(classes)):
+            raise InputError(
+                f"{name} do not say which is for which of the classes {listing(classes)}. Pair "
+                "them, as CLASS=WORDS or in Python as a dict."
+            )
+        words = dict(zip(words if are_classes else classes, words, strict=True))
+    known = {*map(loose_key, words)}
+    if len(known) < max(len(words), 2):
+        raise InputError(f"{name} name a class twice: {listing(words)}. Name each once.")
+    if lacking := [value for value in classes if loose_key(value) not in known]:
+        raise InputError(
+            f"{name} are for {listing(words)}, but {label!r} also holds {listing(lacking)}. Give "
+            "words for every class."
+        )
+    listed = {key: [own] if isinstance(own, str) else list(own) for key, own in words.items()}
+    if not all(
+        own and all(isinstance(w, str) and w.strip() for w in own) for own in listed.values()
+    ):
+        raise InputError(f"{name} must be texts, and none blank. Give words for every class.")
+    if len({tuple(own) for own in listed.values()}) < len(listed):
+        raise InputError(f"{name} of two classes are the same. Give each its own.")
+    return tuple((str(key), word) for key, own in listed.items() for word in own)
+
+
+def require_sense(used: Network) -> None:
+    """Before the model is loaded."""
+    slots = ["{text}", "{text_pair}"]
+    text_only = (used.template, used.answers or None, used.chat, used.pooling)
+    if used.kind == "image" and any(each is not None for each in text_only):
+        raise InputError(
+            "template, answers, chat and pooling are for texts. For images, use prompts."
+        )
+    if used.prompts and (used.answers or used.is_paired):
+        raise InputError(
+            "prompts are compared with one text a row. Leave out answers and text_pair."
+        )
+    if used.answers and (used.template is None or used.pooling is not None):
+        raise InputError(
+            "answers go with a template, such as 'Review: {text} Is it positive?', and no pooling."
+        )
+    if len(dict(used.answers)) < len(used.answers):
+        raise InputError("A class has several answers. Give each class one word.")
+    if used.chat is not None and not used.answers:
+        raise InputError("chat has no effect without answers. Leave it out.")
+    if used.pooling not in (None, "mean"):
+        raise InputError(f"pooling is {used.pooling!r}. Pass 'mean', or leave it to the model.")
+    wanted = slots[: 1 + used.is_paired]
+    if used.template is not None and [slot for slot in slots if slot in used.template] != wanted:
+        raise InputError(
+            f"The template must mark where each row goes, with {' and '.join(wanted)} alone. "
+            "{text_pair} is for --text-pair."
+        )
+
+
+def _are_numbers(classes: Sequence[Any]) -> bool:
+    return [loose_key(value) for value in classes] == list(range(len(classes)))

@@ -1,0 +1,1 @@
+"""Merge a repair into a torch module, or write it as a transformers folder."""

@@ -1,0 +1,441 @@
+"""What `discover` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.types import ArrayLike, FilePath, Frame, Mask, Value
+from worstgroup.evaluation.intervals import Interval
+from worstgroup.evaluation.slices.rules import REST, Rule
+from worstgroup.groups.clusters import Cluster, cluster_members
+from worstgroup.groups.search_rows import rule_members
+from worstgroup.inputs.arrays import (
+    as_frame,
+    count_rows,
+    match_classes,
+    read_labels,
+    require_aligned,
+)
+from worstgroup.inputs.attributes import named_columns
+from worstgroup.inputs.stores.store import Dataset
+from worstgroup.inputs.tables.files import find_column
+from worstgroup.models.base import as_inputs, unpacked
+from worstgroup.report.galleries import Gallery
+from worstgroup.report.pages import render, require_page_place, write_page
+from worstgroup.report.preview.viewer import Shown, Viewer, as_viewer
+from worstgroup.report.record import RowSample
+from worstgroup.report.summary import Summary
+from worstgroup.report.units import percent, span
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
+_DETAILED = 10
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A condition on the table that sets a cluster apart.
+
+    Attributes
+    ----------
+    condition : str
+        Such as 'place = water'.
+    share, share_elsewhere : float
+        The share of rows that meet it: in the cluster, and in the rest of the class.
+    """
+
+    condition: str
+    share: float
+    share_elsewhere: float
+
+    def __str__(self) -> str:
+        return f"{self.condition} ({self.share:.0%}, against {self.share_elsewhere:.0%})"
+
+
+@dataclass(frozen=True, repr=False)
+class Slice:
+    """Part of one class, on which the model does worse. Every figure is from the confirmation rows.
+
+    Attributes
+    ----------
+    label : str, int, float or bool
+        The class.
+    description : str
+        The rule, or the cluster's number.
+    name : str
+        The class and the description together.
+    size : int
+        Its number of rows.
+    accuracy : float
+        The model's accuracy on them.
+    interval : tuple of float
+        An exact 95% interval for `accuracy`, for this slice alone.
+    rest_accuracy : float
+        The accuracy on the other rows of the class.
+    p_value : float
+        Of doing worse than the rest, adjusted for the number of candidates.
+    examples : tuple
+        The ids or numbers of a few rows that the model gets wrong: in a cluster, the most typical.
+    traits : tuple of Trait
+        What sets a cluster apart. A rule has none.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> table = {"site": ["a", "b"] * 100}
+    >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+    >>> found.slices[0].description, found.slices[0].accuracy
+    ('site = b', 0.0)
+    """
+
+    label: Value
+    description: str
+    size: int
+    accuracy: float
+    interval: Interval
+    rest_accuracy: float
+    p_value: float
+    examples: tuple[Value | None, ...]
+    traits: tuple[Trait, ...]
+    _definition: Rule | Cluster = field(compare=False)
+    _rows: RowSample | None = field(default=None, compare=False)
+
+    @property
+    def name(self) -> str:
+        return f"class {self.label}, {self.description}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The slice as plain data.
+
+        Returns
+        -------
+        dict
+            Its attributes, and a rule's `conditions`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.slices[0].to_dict()["conditions"]
+        [{'column': 'site', 'value': 'b'}]
+        """
+        conditions = self._definition.conditions if isinstance(self._definition, Rule) else ()
+        return {
+            "name": self.name,
+            **_public_fields(self),
+            "traits": [_public_fields(trait) for trait in self.traits],
+            "conditions": [condition.to_dict() for condition in conditions],
+        }
+
+    def __repr__(self) -> str:
+        return f"<Slice: {_line(self)}>"
+
+
+@dataclass(frozen=True, repr=False)
+class DiscoveryResult:
+    """The slices that `discover` found and confirmed.
+
+    Attributes
+    ----------
+    slices : tuple of Slice
+        Least accurate first.
+    accuracy : float
+        The model's accuracy on all labelled rows or, given a split, the 'adapt' and 'val' ones.
+    search_rows, confirmation_rows : int
+        How many rows were searched, and how many others tested what the search found.
+    candidates : int
+        How many slices were tested.
+    notes : tuple of str
+        How the input was read, and what was left out.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> table = {"site": ["a", "b"] * 100}
+    >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+    >>> len(found.slices), found.accuracy, found.confirmation_rows
+    (1, 0.5, 100)
+    """
+
+    slices: tuple[Slice, ...]
+    accuracy: float
+    search_rows: int
+    confirmation_rows: int
+    candidates: int
+    notes: tuple[str, ...]
+    _classes: tuple[Value, ...]
+    _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
+    _vector_column: str | None = field(default=None, compare=False)
+
+    def groups(
+        self,
+        data: Dataset | Frame | ArrayLike,
+        labels: ArrayLike | None = None,
+        *,
+        overlapping: bool = False,
+    ) -> pl.DataFrame:
+        """Any rows' slices, as `attributes` for `repair` or `audit`.
+
+        Parameters
+        ----------
+        data : store, frame, dict of columns, or array-like of shape (n, d)
+            A table for rules, or features for clusters. A store has both.
+        labels : array-like of shape (n,) or str, optional
+            Keeps each slice to its own class, so that the groups are exactly the slices and the
+            rest of each class. Without them, a slice's rule splits the other classes too.
+        overlapping : bool, default False
+            Give a yes-or-no column for each slice and for the rest, for `grouping="membership"`.
+
+        Returns
+        -------
+        polars.DataFrame
+            Unless `overlapping`, one column, 'slice': the least accurate slice that holds the row,
+            or 'rest'.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.groups({"site": ["b", "c"]})["slice"].to_list()
+        ['site = b', 'rest']
+        """
+        rules = [s._definition for s in self.slices if isinstance(s._definition, Rule)]
+        clusters = [s._definition for s in self.slices if isinstance(s._definition, Cluster)]
+        if data is None or (isinstance(data, dict) and not data):
+            raise InputError("Pass the table or the features of the rows to be grouped.")
+        if isinstance(data, Dataset):
+            labels = find_column(data.rows, labels) if isinstance(labels, str) else labels
+            data = data.features if clusters else data.rows
+        elif isinstance(labels, str) and (isinstance(data, dict) or as_frame(data) is not None):
+            require_choice("column", labels, columns := named_columns(data))
+            labels = columns[labels]
+        if clusters:
+            data = unpacked(data, named=self._vector_column)[0]
+        require_aligned(data=data, labels=labels)
+        first = next(iter(data.values())) if isinstance(data, dict) else data
+        rows = np.arange(count_rows(first, "data"))
+        members: list[Mask] = (
+            rule_members(rules, named_columns(data))
+            if rules
+            else cluster_members(clusters, as_inputs(data, None).data if clusters else None, rows)
+        )
+        if labels is not None:
+            codes = match_classes(read_labels(labels), self._classes).codes
+            own = [codes == self._classes.index(found.label) for found in self.slices]
+            members = [inside & in_class for inside, in_class in zip(members, own, strict=True)]
+        flags: dict[str, Mask] = {}
+        for found, inside in zip(self.slices, members, strict=True):
+            # Classes that fail under the same rule share its column.
+            flags[found.description] = flags.get(found.description, False) | inside
+        flags[REST] = ~np.any([np.zeros(len(rows), dtype=bool), *members], axis=0)
+        if overlapping:
+            return pl.DataFrame(flags)
+        first_match = np.argmax(list(flags.values()), axis=0)
+        return pl.Series("slice", list(flags)).gather(first_match).to_frame()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain data, as `worstgroup discover --json` prints it.
+
+        Returns
+        -------
+        dict
+            Its attributes, with each slice as a dict.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.to_dict()["slices"][0]["name"]
+        'class 1, site = b'
+        """
+        return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
+
+    def save_report(
+        self,
+        path: FilePath,
+        *,
+        show: Shown | None = None,
+        text: str | None = None,
+        image: str | None = None,
+        words: FilePath | None = None,
+        word_list: Sequence[str] | FilePath | None = None,
+        allow_pickle: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the slices as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        show : store, frame or path, optional
+            The rows that `discover` was given, in the same order. The page then holds some
+            pictures, texts or cells of each slice. By default it holds none.
+        text, image : str, optional
+            The column of `show` that holds texts or image paths. A store from `embed` knows.
+        words : str or path, optional
+            An image-text model, such as SigLIP or CLIP, to rank words for images.
+        word_list : list of str or path, optional
+            The words that it ranks, or a file with one a line. Default: a general list.
+        allow_pickle : bool, default False
+            Load that model even if its weights are not safetensors.
+        overwrite : bool, default False
+            Replace even what is no earlier report.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     found.save_report(f"{folder}/slices.html", show=table)
+        """
+        require_page_place(Path(path), overwrite=overwrite)
+        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
+        write_page(discovery_page(self, galleries_of(self, viewer)), path, overwrite=overwrite)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The slices as a table.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each slice: `slice` (its name), `size`, `accuracy`, the interval's `low` and
+            `high`, `rest_accuracy` and `p_value`.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> found.to_frame().select("slice", "accuracy", "rest_accuracy").rows()
+        [('class 1, site = b', 0.0, 1.0)]
+        """
+        rows = [
+            (s.name, s.size, s.accuracy, *s.interval, s.rest_accuracy, s.p_value)
+            for s in self.slices
+        ]
+        figures = dict.fromkeys(["accuracy", "low", "high", "rest_accuracy", "p_value"], float)
+        return pl.DataFrame(rows, {"slice": str, "size": int, **figures}, orient="row")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each slice's accuracy and interval, beside that of the rest of its class.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. Default: a new pyplot figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> table = {"site": ["a", "b"] * 100}
+        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
+        >>> from matplotlib.figure import Figure
+        >>> found.plot(Figure().subplots()).get_xlabel()
+        'Accuracy (%)'
+        """
+        from worstgroup.report.figures import Dot, dots
+
+        series: dict[str, list[Dot]] = {
+            "Rest of class": [(found.rest_accuracy, None, None) for found in self.slices],
+            "Slice": [(found.accuracy, *found.interval) for found in self.slices],
+        }
+        return dots([found.name for found in self.slices], series, "Accuracy", ax)
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n  {_line(found)}" for found in self.slices)
+        return f"<DiscoveryResult: {summarise(self).headline}{lines}>"
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, texts: list[str]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
+
+        body = "".join(row("td", [*cells(found), _remarks(found)]) for found in self.slices)
+        table = f"<table>{row('th', [*HEADINGS, 'Details'])}{body}</table>" if body else ""
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        # The classes keep a notebook from reading $...$ in a name as maths.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{escape(summarise(self).headline)}</strong></p>{table}{notes}</div>"
+        )
+
+
+def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery]:
+    """Of the first slices or, if none was confirmed, of some classes' errors."""
+    slices = result.slices[:_DETAILED]
+    rules = [s._definition for s in slices if isinstance(s._definition, Rule)]
+    columns = [condition.column for rule in rules for condition in rule.conditions]
+    samples = [found._rows for found in slices] or [sample for _, sample in result._errors]
+    return [] if viewer is None else viewer.galleries(samples, columns)
+
+
+def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str:
+    return render(
+        "discovery.html",
+        summary=summarise(result, galleries, names_rows=bool(galleries)),
+        result=result,
+        galleries=galleries,
+        failing=[label for label, _ in result._errors],
+        headings=HEADINGS,
+        lines=[cells(found) for found in result.slices],
+    )
+
+
+def summarise(
+    result: DiscoveryResult, galleries: Sequence[Gallery] = (), *, names_rows: bool = True
+) -> Summary:
+    count = len(result.slices)
+    subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
+    headline = (
+        f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
+        f"on {result.confirmation_rows:,} confirmation rows"
+    )
+    words = {n: f"{each.words} " for n, each in enumerate(galleries, start=1) if each.words}
+    detailed = enumerate(result.slices[:_DETAILED], start=1)
+    answers = {
+        f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s, names_rows)}".strip()
+        for n, s in detailed
+    }
+    for (label, _), gallery in zip(result._errors, galleries, strict=False):
+        if gallery.words is not None:
+            answers[f"Errors in class {label}"] = str(gallery.words)
+    return Summary(headline, answers)
+
+
+def cells(found: Slice) -> list[str]:
+    figures = [percent(found.accuracy), span(found.interval), percent(found.rest_accuracy)]
+    return [found.name, f"{found.size:,}", *figures]
+
+
+def _remarks(found: Slice, names_rows: bool = True) -> str:
+    traits = f"Set apart by {'; '.join(map(str, found.traits))}. " if found.traits else ""
+    examples = f"Rows that it gets wrong: {', '.join(map(str, found.examples))}."
+    return traits + (examples if names_rows else "")
+
+
+def _line(found: Slice) -> str:
+    name, size, accuracy, interval, rest = cells(found)
+    return f"{name}: {accuracy} ({interval}) of {size} rows, against {rest}"
+
+
+def _public_fields(record: Trait | Slice | DiscoveryResult) -> dict[str, Any]:
+    public = {name: value for name, value in vars(record).items() if not name.startswith("_")}
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in public.items()}

@@ -1,0 +1,311 @@
+"""Hand a repair to the user's own stack: merged into their model, or as a file."""
+
+import sys
+from copy import deepcopy
+from dataclasses import replace
+from importlib.util import find_spec
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import (
+    InputError,
+    MissingExtraError,
+    listing,
+    require_choice,
+    require_torch,
+)
+from worstgroup.core.notes import warn
+from worstgroup.core.types import FilePath, Floats
+from worstgroup.evaluation.comparison import Verdict
+from worstgroup.export import files, sql
+from worstgroup.export.formula import formula_of
+from worstgroup.export.layer import LinearRepair, at_threshold
+from worstgroup.inputs.arrays import loose_key
+from worstgroup.report.repair_summary import lacks_threshold
+from worstgroup.results.run import Run
+from worstgroup.storage.files import require_apart
+
+Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
+
+
+def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
+    """See `RepairResult.merge_into`."""
+    repair = _linear(result, allow_worse)
+    if not _is_instance(model, "torch.nn", "Module"):
+        return _merge_estimator(result, repair, model)
+    from worstgroup.neural.export.module import merge_module, merge_pretrained
+    from worstgroup.neural.heads.layers import copy_of
+
+    _require_own_features(result)
+    used, copy = result.base_model.spec.network, copy_of(model)
+    if used is not None and used.model and not used.layers:
+        raise InputError(
+            f"{used.model} has no classifier to merge into. Export to transformers, which writes "
+            "it with the repaired head."
+        )
+    if not _is_pretrained(model) or (used is not None and used.written_out):
+        return merge_module(repair, copy, used)
+    merge_pretrained(repair, copy)
+    return copy
+
+
+def export(
+    result: Run,
+    path: FilePath,
+    to: str,
+    model: Any = None,
+    *,
+    allow_pickle: bool = False,
+    allow_worse: bool = False,
+    overwrite: bool = False,
+) -> list[str]:
+    """See `RepairResult.export`. Returns what its user must know to serve the export."""
+    require_choice("export format", to, get_args(Target))
+    repair, path = _linear(result, allow_worse), Path(path)
+    if to == "transformers":
+        files.require_model_folder(path, files.RECEIPT, overwrite=overwrite)
+        notes = _export_transformers(result, repair, path, model, allow_pickle, overwrite)
+        return [*notes, *_threshold_notes(result)]
+    if to == "sklearn":
+        copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
+        files.write_pickle(copy, path, overwrite=overwrite)
+    elif model is not None:
+        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
+    elif to == "onnx" and not find_spec("onnx"):
+        raise MissingExtraError("onnx", "Exporting to ONNX")
+    elif to == "sql" or (to == "onnx" and result.base_model.spec.encoder is not None):
+        return _export_formula(result, path, to, overwrite)
+    else:
+        _export_head(result, repair, path, to, overwrite)
+    return _threshold_notes(result)
+
+
+def _threshold_notes(result: Run) -> list[str]:
+    if (threshold := result.base_model.spec.threshold) is None:
+        return []
+    unit = "probability" if threshold.is_probability else "score"
+    return [
+        f"Keep your threshold: a {unit} of {threshold.value:g} or more is "
+        f"{result.classes[threshold.positive]!r}."
+    ]
+
+
+def _linear(result: Run, allow_worse: bool) -> LinearRepair:
+    correction: object = result.correction
+    if not isinstance(correction, Correction):
+        raise InputError(
+            f"This repair by {result.method} is not a linear head, so it cannot merge into a "
+            "model. The run still saves and predicts: serve it with worstgroup.load(run).predict, "
+            "or repair with another method."
+        )
+    is_excused = allow_worse or (result.before and result.before.broken_limits)
+    if result.verdict is Verdict.WORSE and not is_excused:
+        raise InputError(
+            "This repair made the worst group worse on the test rows. Keep the original model or, "
+            "to serve it all the same, pass allow_worse=True (--allow-worse)."
+        )
+    if lacks_threshold(result):
+        warn("This repair's report advises choosing a threshold, and repairing again, before use.")
+    base = result.base_model
+    served = at_threshold(correction, base.spec.threshold)
+    return LinearRepair(served, result.classes, base.head, base.spec.centres)
+
+
+def _is_instance(model: Any, module: str, name: str) -> bool:
+    """Without importing the library: whoever holds one of its models has done so."""
+    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
+
+
+def _is_pretrained(model: Any) -> bool:
+    return _is_instance(model, "transformers.modeling_utils", "PreTrainedModel")
+
+
+def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
+    from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
+    from worstgroup.models.estimators import wrap_estimator
+
+    copy, base = deepcopy(model), result.base_model
+    if not merge_estimator(repair, copy, base.hidden):
+        return _wrapped(result, copy)
+    replace(base, estimator=wrap_estimator(model)).require_same_model()
+    threshold = base.spec.threshold
+    return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
+
+
+def _wrapped(result: Run, model: Any) -> Any:
+    from worstgroup.export.wrapper import RepairedClassifier
+    from worstgroup.models.estimators import wrap_estimator
+
+    base, scored_by, order = result.base_model, None, None
+    if model is not None:
+        own = [loose_key(value) for value in np.asarray(model.classes_).tolist()]
+        repaired = [loose_key(value) for value in result.classes]
+        if set(own) != set(repaired):
+            raise InputError(
+                f"The repair is for a model with the classes {listing(result.classes)}. Pass the "
+                "model that was repaired."
+            )
+        if base.spec.score_kind is None:
+            base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
+        else:
+            scored_by, order = model, np.array([own.index(key) for key in repaired])
+    elif base.spec.needs_estimator and base.estimator is None:
+        raise InputError(
+            "This repair needs its scikit-learn model, which a run does not store. Pass it as "
+            "model=, or with --model on the command line."
+        )
+    base.require_same_model()
+    if base.spec.score_kind is not None:
+        cause = "The repair was made from scores and knows no linear head to merge into"
+        usage = "the repair's features" if model is not None else "the features and logits="
+    elif model is None:
+        cause, usage = "There is no model to merge into", "the repair's features"
+    else:
+        cause, usage = "This model has no linear head to merge into", "what the model takes"
+    warn(f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}.")
+    # Nothing about single rows should travel with a deployed model.
+    suspected = tuple(replace(group, rows=None) for group in result.suspected)
+    bare = replace(
+        result,
+        rows={},
+        spread_attributes={},
+        heaviest_rows=(),
+        suspected=suspected,
+        base_model=base,
+    )
+    return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
+
+
+def _export_transformers(
+    result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool, overwrite: bool
+) -> list[str]:
+    require_torch("Exporting a transformers model")
+    from worstgroup.neural.chunks import Recipe, as_repaired
+    from worstgroup.neural.export.module import merge_pretrained
+    from worstgroup.neural.pretrained import load_as_saved, processor_for
+
+    _require_own_features(result)
+    used = result.base_model.spec.network
+    used = used if used is not None and used.model else None
+    model = used.model if model is None and used is not None else model
+    allow_pickle = allow_pickle or result.base_model.allows_pickle
+    about: dict[str, Any] = {
+        "method": result.method,
+        "verdict": str(result.verdict),
+        "classes": result.classes,
+    }
+    if (threshold := result.base_model.spec.threshold) is not None:
+        about |= {"threshold": threshold.value, "positive": result.classes[threshold.positive]}
+    is_named, feeds = isinstance(model, str | PathLike), tuple[str, ...]()
+    if is_named:
+        require_apart(path, Path(model))
+    if used is not None and (is_named or not used.layers):
+        name = fspath(model) if is_named else used.model
+        recipe = Recipe(replace(used, model=name), device="cpu", allow_pickle=allow_pickle)
+        if not used.layers:
+            return _export_encoder(repair, as_repaired(recipe), path, about, overwrite)
+        feeds = as_repaired(recipe).network.layers
+    if is_named:
+        copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
+    elif _is_instance(model, "peft", "PeftModel"):
+        copy = deepcopy(model).merge_and_unload().eval()
+    else:
+        copy = deepcopy(model).eval() if _is_pretrained(model) else None
+    if not _is_pretrained(copy):
+        raise InputError(
+            "An export to transformers needs the transformers model that was repaired. Pass it or "
+            "its folder as model=, or with --model. For another torch module, use merge_into."
+        )
+    merge_pretrained(repair, copy, widen=True, feeds=feeds)
+    limit = None if used is None else used.max_length
+    files.write_pretrained(
+        copy, processor_for(copy, limit, download=is_named), path, about, overwrite=overwrite
+    )
+    return [] if limit is None else [f"With truncation=True, its tokenizer keeps {limit:,} tokens."]
+
+
+def _export_encoder(
+    repair: LinearRepair, embedder: Any, path: Path, about: dict[str, Any], overwrite: bool
+) -> list[str]:
+    from worstgroup.neural.export.classifier import CODE, write_encoder
+
+    if repair.head is None:
+        raise InputError(
+            "The repair was made from scores, so it knows no head to put on the network. Repair "
+            "again with the store's head, or with none."
+        )
+    head = repair.correction.merge(repair.head)
+    write_encoder(
+        embedder.named.module,
+        embedder.collate,
+        head,
+        repair.classes,
+        path,
+        about,
+        overwrite=overwrite,
+    )
+    return [f"Serve it with Classifier().predict(rows), from {path / CODE}."]
+
+
+def _export_formula(result: Run, path: Path, to: str, overwrite: bool) -> list[str]:
+    assert isinstance(result.correction, Correction)
+    formula = formula_of(result.correction, result.base_model)
+    if to == "sql":
+        files.write_sql(sql.expression(formula), path, overwrite=overwrite)
+    else:
+        from worstgroup.export.onnx_table import graph_of
+
+        files.write_graph(
+            graph_of(formula, _offsets(result)), formula.classes, path, overwrite=overwrite
+        )
+    return formula.describe_score()
+
+
+def _offsets(result: Run) -> Floats | None:
+    """For a graph's probabilities. A threshold in points has no meaning for those."""
+    threshold = result.base_model.spec.threshold
+    return threshold.offsets if threshold is not None and threshold.is_probability else None
+
+
+def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
+    _require_own_features(result)
+    correction, base, offsets = result.correction, result.base_model, _offsets(result)
+    assert isinstance(correction, Correction)
+    if repair.head is not None:
+        if to == "onnx":
+            head = correction.merge(repair.head)
+            files.write_onnx(head, repair.classes, path, offsets, overwrite=overwrite)
+        else:
+            head = repair.correction.merge(repair.head)
+            files.write_safetensors(head, repair.classes, path, overwrite=overwrite)
+        if base.hidden or base.spec.needs_estimator:
+            warn(
+                "The file holds the last layer alone: it takes the output of the model's earlier "
+                "steps, not raw rows. For the whole model, export to sklearn."
+            )
+    elif to == "onnx":
+        change = Head(correction.weight, correction.bias)
+        files.write_onnx(
+            change, repair.classes, path, offsets, correction.scale, overwrite=overwrite
+        )
+        warn(
+            "The repair was made from scores and knows no head to merge into, so the graph is a "
+            "wrapper: it takes base_logits, with one column a class, as well as the features."
+        )
+    else:
+        raise InputError(
+            "The repair was made from scores, so it knows no head to merge into. Export to onnx, "
+            "merge it into the model itself, or repair again with head=."
+        )
+
+
+def _require_own_features(result: Run) -> None:
+    if result.base_model.spec.encoder is not None:
+        raise InputError(
+            "This repair reads table columns that worstgroup encodes, so no last layer can serve "
+            "it alone. Export to sql or onnx, or to sklearn, which gives a wrapper."
+        )

@@ -1,0 +1,284 @@
+"""What `label` returns."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import InputError
+from worstgroup.core.rows import Rows
+from worstgroup.core.splits import Split
+from worstgroup.core.subsample import Subsample
+from worstgroup.core.types import FilePath, Frame
+from worstgroup.evaluation.auditor import Auditor
+from worstgroup.inputs.annotations import Annotations, audit_answers, codes_of, given, model_notes
+from worstgroup.inputs.stores.store import Dataset
+from worstgroup.methods.labelling.for_audit import forecast
+from worstgroup.report.preview.viewer import as_shown
+from worstgroup.report.summary import Summary
+from worstgroup.results.answers_folder import (
+    TABLE,
+    is_labels_folder,
+    read_annotations,
+    require_labels_place,
+    row_id,
+    with_file,
+    write_annotations,
+)
+from worstgroup.storage.files import surviving
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MORE = (0, 50, 100)
+_FEW_OF_A_VALUE = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels(Annotations):
+    """An attribute's answers. `repair` and `audit` take them as `attributes`.
+
+    Attributes
+    ----------
+    attribute, values : str, tuple
+        Its name, and the answers that it can have.
+    answers : tuple
+        Each row that was drawn, as in `to_frame`.
+    split : tuple
+        The numbers of the `train`, `adapt`, `val` and `test` rows that they were drawn under.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, random_state=0)
+    >>> wg.label(X, y, budget=30, purpose="repair", attribute="site")
+    <Labels: site has 0 answers for a repair and 0 for an audit; 30 rows are waiting>
+    """
+
+    @property
+    def forecast(self) -> dict[int, float]:
+        """The width of the worst group's interval now, and about what 50 and 100 more would give.
+
+        It is of the base model's accuracy, and empty until the audit has answers.
+        """
+        pool, answers = self.split.test, audit_answers(self)
+        codes = codes_of(self, answers)[pool]
+        if not (codes >= 0).any():
+            return {}
+        is_asked, strata = np.isin(pool, [each.row for each in answers]), self.strata[pool]
+        labels = Column(tuple(range(self.classes.max() + 2)), self.classes)
+        rows = Rows(
+            labels.codes, labels.values, attributes={self.attribute: Column(self.values, codes)},
+            subsample=Subsample.of(labels, strata, is_asked),
+        )  # fmt: skip
+        decided = np.where(self.is_right, self.classes, self.classes + 1)
+        auditor = Auditor.of(rows, Split(test=rows.all_rows)).given(decided)
+        low, high = auditor.measure(decided).worst_group_interval
+        model, now = forecast(self), np.bincount(strata, is_asked).astype(int)
+        widths = [float(model.widths(model.counts(now, more))[0]) for more in _MORE]
+        return {
+            more: (high - low) * min(width / widths[0], 1)
+            for more, width in zip(_MORE, widths, strict=True)
+        }
+
+    def with_answers(self, path: FilePath) -> Self:
+        """Take in a person's answers from a file.
+
+        Parameters
+        ----------
+        path : path
+            What the page downloads, or the folder's table as a spreadsheet saved it.
+
+        Returns
+        -------
+        Labels
+            A copy, with those answers too.
+
+        Examples
+        --------
+        >>> import tempfile, polars as pl, worstgroup as wg
+        >>> X = np.arange(200.0)[:, None]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     waiting = wg.label(X, X[:, 0] > 99, budget=4, purpose="repair", out=folder)
+        ...     table = pl.read_csv(f"{folder}/answers.csv").with_columns(answer=pl.lit("day"))
+        ...     table.write_csv(f"{folder}/filled.csv")
+        ...     waiting.with_answers(f"{folder}/filled.csv")
+        <Labels: attribute has 4 answers for a repair and 0 for an audit>
+        """
+        return with_file(self, Path(path))
+
+    def save(
+        self, path: FilePath, *, show: Dataset | Frame | None = None, command: str | None = None
+    ) -> None:
+        """Write a folder with the answers, and a table and a page for the rows that are waiting.
+
+        Parameters
+        ----------
+        path : path
+            The folder. If it holds answers that these lack, it is refused.
+        show : store or frame, optional
+            What a person is to look at. The page needs it, and declared values.
+        command : str, optional
+            What the page says to run, to take its answers in.
+
+        Examples
+        --------
+        >>> import tempfile, worstgroup as wg
+        >>> X = np.arange(200.0)[:, None]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     wg.label(X, X[:, 0] > 99, budget=4, purpose="repair").save(folder)
+        """
+        require_labels_place(folder := Path(path))
+        if is_labels_folder(folder):
+            kept = {(row_id(self, a.row), a.by) for a in self.answers if a.is_given}
+            old = load_labels(folder)
+            if lost := sum(
+                (row_id(old, a.row), a.by) not in kept for a in old.answers if a.is_given
+            ):
+                raise InputError(
+                    f"{folder} holds {lost:,} answers that would be lost. Name a new folder."
+                )
+        write_annotations(self, folder, as_shown(show, size=self.identity.size), command)
+
+    def to_frame(self) -> pl.DataFrame:
+        """Every row that was drawn.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns row, purpose, round, by (a model's name, or null for a person),
+            is_given, value, and for an audit's rows the chance of being drawn.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> X = np.arange(200.0)[:, None]
+        >>> wg.label(X, X[:, 0] > 99, budget=4, purpose="repair").to_frame().height
+        4
+        """
+        sizes = np.bincount(self.strata + 1)[1:]
+        counts = Counter((a.by, self.strata[a.row]) for a in self.answers if a.purpose == "audit")
+        columns: dict[str, object] = {
+            "row": int,
+            "purpose": str,
+            "round": int,
+            "by": str,
+            "is_given": bool,
+        }
+        table = pl.DataFrame({n: [getattr(a, n) for a in self.answers] for n in columns}, columns)  # type: ignore[arg-type]
+        chances = [
+            float(counts[a.by, self.strata[a.row]] / sizes[self.strata[a.row]])
+            if a.purpose == "audit"
+            else None
+            for a in self.answers
+        ]
+        values = pl.Series("value", [each.value for each in self.answers], strict=False)
+        return table.with_columns(values, pl.Series("chance", chances, pl.Float64))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw `forecast`.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The chart.
+
+        Examples
+        --------
+        >>> import worstgroup as wg
+        >>> X = np.arange(200.0)[:, None]
+        >>> wg.label(X, X[:, 0] > 99, ask=lambda rows: rows % 2, budget=40).plot().get_xlabel()
+        "Width of the worst group's interval (%)"
+        """
+        from worstgroup.report.figures import dots  # Matplotlib is slow to import
+
+        if not (widths := self.forecast):
+            raise InputError(
+                "The audit has no answers yet, so there is nothing to plot. Label some rows."
+            )
+        names = [f"{more} more labels" if more else "Now" for more in widths]
+        marks = [(width, None, None) for width in widths.values()]
+        return dots(names, {"Width": marks}, "Width of the worst group's interval", ax)
+
+    def __repr__(self) -> str:
+        return f"<Labels: {headline(self)}>"
+
+
+def load_labels(path: FilePath) -> Labels:
+    """Open a folder of answers, with whatever has since been filled into its table.
+
+    Parameters
+    ----------
+    path : path
+        The folder.
+
+    Returns
+    -------
+    Labels
+        As they were saved.
+
+    Examples
+    --------
+    >>> import tempfile, worstgroup as wg
+    >>> X = np.arange(200.0)[:, None]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = wg.label(X, X[:, 0] > 99, ask=lambda rows: rows % 2, budget=20, out=folder)
+    ...     wg.load_labels(folder)
+    <Labels: attribute has 10 answers for a repair and 10 for an audit>
+    """
+    labels, table = Labels(**read_annotations(Path(path))), surviving(Path(path)) / TABLE
+    has_lines = table.is_file() and any(each.by is None for each in labels.answers)
+    return with_file(labels, table) if has_lines else labels
+
+
+def headline(labels: Annotations) -> str:
+    done = Counter(
+        purpose for purpose, _ in {(a.purpose, a.row) for a in labels.answers if a.is_given}
+    )
+    text = f"{labels.attribute} has {done['repair']:,} answers for a repair"
+    text += f" and {done['audit']:,} for an audit"
+    if guessed := sum(each.is_given for each in labels.answers if each.by):
+        text += f"; {guessed:,} are model-labelled"
+    waiting = sum(not each.is_given for each in labels.answers)
+    return f"{text}; {waiting:,} rows are waiting" if waiting else text
+
+
+def summarise(labels: Labels) -> Summary:
+    counts = Counter(each.value for each in labels.answers if each.is_given)
+    tally = (
+        f"{'can’t tell' if v is None else v}: {counts[v]:,}"
+        for v in (*labels.values, None)
+        if counts[v]
+    )
+    answers = {"Answers": "; ".join(tally), "By a model": " ".join(model_notes(labels))}
+    more = []
+    if (widths := labels.forecast) and len(audit_answers(labels)) == len(labels.split.test):
+        more.append("Every test row has an answer, so only more test rows can narrow the audit.")
+    elif widths:
+        now, fifty, hundred = (f"{100 * width:.0f}" for width in widths.values())
+        more.append(
+            f"The worst group's interval is {now} points wide. For the audit, another 50 labels "
+            f"would make it about {fifty}, and another 100 about {hundred}."
+        )
+    if fitted := [
+        *given(labels, "repair", by_model=True),
+        *given(labels, "repair", by_model=False),
+    ]:
+        own = Counter(each.value for each in fitted)
+        rarest = min(labels.values, key=own.__getitem__, default=None)
+        if rarest is not None and own[rarest] < _FEW_OF_A_VALUE:
+            more.append(
+                f"The repair has {own[rarest]} rows of {rarest!r}, so more for it are worth most."
+            )
+    answers["More labels"] = " ".join(more)
+    return Summary(headline(labels), {question: text for question, text in answers.items() if text})

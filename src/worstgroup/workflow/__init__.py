@@ -1,1 +1,0 @@
-"""The jobs that users ask for: split, fit candidates, select, judge, save."""

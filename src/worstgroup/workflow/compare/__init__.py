@@ -1,1 +1,0 @@
-"""`compare`: several methods under one protocol."""

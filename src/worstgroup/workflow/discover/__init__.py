@@ -1,1 +1,0 @@
-"""`discover`: failing slices that nobody has named."""
