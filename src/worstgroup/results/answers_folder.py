@@ -148,8 +148,8 @@ def with_file(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
     for name, answer in zip(*columns, strict=True):
         if answer and name not in rows:
             raise InputError(
-                f"In {path}, {name!r} is none of the rows that were drawn for {annotations.attribute!r}. "
-                "These answers are for another store or another folder."
+                f"In {path}, {name!r} is none of the rows that were drawn for "
+                f"{annotations.attribute!r}. These answers are for another store or folder."
             )
         if answer and found.setdefault(rows[name], answer) != answer:
             raise InputError(f"In {path}, {name!r} has two different answers. Keep one.")

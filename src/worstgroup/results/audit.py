@@ -127,6 +127,7 @@ class AuditResult(AuditRecord):
 
         Examples
         --------
+        >>> import worstgroup as wg
         >>> str(wg.audit([0, 1], [0, 1]).gate(0.8).outcome)
         'too little evidence'
         >>> bool(wg.audit([0, 1] * 50, [0, 1] * 50).gate(0.8))
@@ -155,6 +156,7 @@ class AuditResult(AuditRecord):
 
         Examples
         --------
+        >>> import worstgroup as wg
         >>> from tempfile import TemporaryDirectory
         >>> with TemporaryDirectory() as folder:
         ...     wg.audit([0, 1], [0, 1]).save_report(f"{folder}/audit.html")
@@ -178,6 +180,7 @@ class AuditResult(AuditRecord):
 
         Examples
         --------
+        >>> import worstgroup as wg
         >>> wg.audit([0, 0, 1, 1], [0, 0, 1, 0]).to_frame()["accuracy"].to_list()
         [0.5, 1.0]
         """
@@ -209,6 +212,7 @@ class AuditResult(AuditRecord):
 
         Examples
         --------
+        >>> import worstgroup as wg
         >>> wg.audit([0, 0, 1, 1], [0, 0, 1, 0]).plot().get_xlabel()
         'Accuracy (%)'
         """

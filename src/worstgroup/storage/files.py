@@ -168,7 +168,7 @@ def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
 
 @contextmanager
 def scratch_in(folder: Path, path: Path) -> Iterator[Path]:
-    """A temporary folder for writing `path`. A `folder` that was made for it goes, if left empty."""
+    """A temporary folder for writing `path`. A `folder` made for it goes, if left empty."""
     is_new = not folder.exists()
     # Not mkdtemp, whose owner-only access the files would inherit on Windows.
     scratch = folder / f".{path.name}.{uuid.uuid4().hex}"

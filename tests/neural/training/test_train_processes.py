@@ -49,7 +49,7 @@ def test_two_processes_keep_the_same_group_weights(tmp_path):
         "OMP_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
         "PYTHONPATH": os.pathsep.join(
-            str(Path(file).parents[1]) for file in (__file__, wg.__file__)
+            map(str, (Path(__file__).parents[2], Path(wg.__file__).parents[1]))
         ),
     }
     workers = [
