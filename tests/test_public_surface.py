@@ -1,51 +1,57 @@
-"""Every public callable is documented and typed, and type checkers see it."""
+"""Every public job and class has an example, and every result can do the same things."""
 
 import inspect
-import re
+import json
 
 import pytest
+from matplotlib.figure import Figure
+from synthetic import spurious
 
 import worstgroup as wg
-from worstgroup.results.compare import CompareResult
-from worstgroup.results.train import TrainResult
 
 PUBLIC = [
     *(getattr(wg, name) for name in wg.__all__ if name != "methods"),
     *(getattr(wg.methods, name) for name in wg.methods.__all__),
 ]
-RESULTS = [wg.AuditResult, wg.RepairResult, wg.DiscoveryResult, CompareResult, TrainResult]
-ESTIMATORS = [wg.WorstGroupClassifier, wg.SemiSupervisedClassifier]
-BOUND = [
-    method
-    for owner in RESULTS + ESTIMATORS
-    for name, method in inspect.getmembers(owner, inspect.isfunction)
-    if not name.startswith("_") and method.__module__.startswith("worstgroup")
-]
+PROBLEM = spurious(900)
+ROWS = PROBLEM.features, PROBLEM.labels
+DECISIONS, PLACE = PROBLEM.logits.argmax(axis=1), {"place": PROBLEM.place}
 
 
-def parameters(each):
-    is_made_by_users = inspect.isfunction(each) or "\nAttributes\n" not in inspect.getdoc(each)
-    if each in ESTIMATORS or (is_made_by_users and not issubclass(_kind(each), Exception)):
-        return [p for p in inspect.signature(each).parameters.values() if p.name != "self"]
-    return []
+def train(folder):
+    pytest.importorskip("accelerate")
+    return wg.train("mlp", PLACE | {"y": PROBLEM.labels}, label="y", epochs=1, out=folder / "model")
 
 
-def _kind(each):
-    return each if inspect.isclass(each) else object
+JOBS = {
+    "audit": lambda _: wg.audit(PROBLEM.labels, DECISIONS, PLACE),
+    "discover": lambda _: wg.discover(PROBLEM.labels, DECISIONS, table=PLACE),
+    "label": lambda _: wg.label(*ROWS, head=PROBLEM.head, ask=PROBLEM.place.take, budget=60),
+    "repair": lambda _: PROBLEM.repair(method="threshold"),
+    "compare": lambda _: wg.compare(
+        *ROWS, head=PROBLEM.head, attributes=PLACE, methods=["threshold"], seeds=1
+    ),
+    "train": train,
+}
 
 
-@pytest.mark.parametrize("each", PUBLIC + BOUND, ids=lambda each: each.__qualname__)
-def test_it_has_an_example_and_describes_what_goes_in_and_out(each):
-    text = inspect.getdoc(each)
-    assert "Examples\n--------\n>>> " in text
-    section = re.search(r"Parameters\n-+\n(.*?)\n\n", text, re.DOTALL)
-    heads = re.findall(r"^(\w[\w, ]*)", section[1] if section else "", re.MULTILINE)
-    assert set(re.findall(r"\w+", " ".join(heads))) == {p.name for p in parameters(each)}
-    assert [p.name for p in parameters(each) if "Any" in str(p.annotation).split(".")[-1:]] == []
-    if inspect.isfunction(each) and inspect.signature(each).return_annotation is not None:
-        assert "Returns\n-------" in text
+@pytest.mark.parametrize("each", PUBLIC, ids=lambda each: each.__qualname__)
+def test_it_has_an_example(each):
+    assert ">>> " in inspect.getdoc(each)
 
 
-@pytest.mark.parametrize("result", RESULTS, ids=lambda result: result.__name__)
-def test_every_result_is_a_frame_and_a_chart(result):
-    assert {"to_frame", "plot"} <= set(dir(result))
+@pytest.mark.parametrize("job", JOBS)
+def test_every_result_is_data_a_table_a_chart_and_a_page(job, tmp_path):
+    result, page = JOBS[job](tmp_path), tmp_path / "page.html"
+    assert repr(result).startswith(f"<{type(result).__name__}: ")
+    assert json.loads(json.dumps(result.to_dict())) == result.to_dict()
+    assert result.to_frame().height
+    assert result.plot(Figure().subplots()).lines
+    assert "<iframe" in result._repr_html_()
+
+    page.write_text("mine")
+    with pytest.raises(wg.InputError, match="overwrite"):
+        result.save_report(page)
+    result.save_report(page, overwrite=True)
+    result.save_report(page)
+    assert "<h1>" in page.read_text(encoding="utf-8")

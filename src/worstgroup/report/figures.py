@@ -91,9 +91,8 @@ def dots(
     names: Sequence[str],
     series: Mapping[str, Sequence[Dot]],
     label: str,
+    as_percent: bool,
     ax: Axes | None,
-    *,
-    as_percent: bool = True,
 ) -> Axes:
     """A line for each name, from the top, with a dot and an interval for each series."""
     if ax is None:

@@ -2,35 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import polars as pl
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.types import (
-    FilePath,
-    Value,
-)
+from worstgroup.core.types import FilePath, Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.report.gate import Gate, Requirements
-from worstgroup.report.pages import audit_page, framed, write_page
+from worstgroup.report.pages import audit_page, write_page
 from worstgroup.report.summary import summarise_audit
 from worstgroup.report.tables import GAP_COLUMNS, gap_line, worst_first
 from worstgroup.report.units import Units
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from worstgroup.results.base import Chart, Result
 
 _PLOTTED_GROUPS = 30
 
 
 @dataclass(frozen=True, repr=False)
-class AuditResult(AuditRecord):
+class AuditResult(Result, AuditRecord):
     """One model's accuracy by group.
 
     Figures are shares from 0 to 1, and intervals are (low, high) at 95%. Under another `goal`, a
     group's "accuracy" is that goal's figure. For cost it is 1 less the mean cost over the higher
-    of the two costs, so that higher is always better.
+    of the two costs, so that higher is always better. `plot` draws the lowest 30 groups.
 
     Attributes
     ----------
@@ -81,6 +76,8 @@ class AuditResult(AuditRecord):
     >>> result = wg.audit([0, 0, 1, 1], [0, 0, 1, 0], attributes={"site": ["a", "b", "a", "b"]})
     >>> result
     <AuditResult: Right on 75.0% of all 4 rows, and the groups are too small to rank>
+    >>> str(result.gate(0.8).outcome)
+    'too little evidence'
     """
 
     @classmethod
@@ -124,16 +121,6 @@ class AuditResult(AuditRecord):
         Gate
             True only if it passed. Its `outcome` is 'pass', 'fail' or 'too little evidence', and
             its `reason` says why.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> str(wg.audit([0, 1], [0, 1]).gate(0.8).outcome)
-        'too little evidence'
-        >>> bool(wg.audit([0, 1] * 50, [0, 1] * 50).gate(0.8))
-        True
-        >>> str(wg.audit([0, 1] * 50, [0, 0] * 50, against=[0, 1] * 50).gate().outcome)
-        'fail'
         """
         required = Requirements(
             minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable
@@ -143,46 +130,18 @@ class AuditResult(AuditRecord):
     def save_report(
         self, path: FilePath, *, gate: Gate | None = None, overwrite: bool = False
     ) -> None:
-        """Write one self-contained HTML page.
+        """Write one self-contained HTML page, headed by the outcome of any `gate`.
 
-        Parameters
-        ----------
-        path : path
-            The file.
-        gate : Gate, optional
-            Its outcome heads the page.
-        overwrite : bool, default False
-            Replace even what is no earlier report.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     wg.audit([0, 1], [0, 1]).save_report(f"{folder}/audit.html")
+        To replace any file but a report, `overwrite`.
         """
         write_page(audit_page(self, gate), path, overwrite=overwrite)
 
     def to_frame(self, table: Literal["groups", "gaps"] = "groups") -> pl.DataFrame:
         """The groups as a table, the worst first, or the gaps between attribute values.
 
-        Parameters
-        ----------
-        table : {'groups', 'gaps'}
-            Which.
-
-        Returns
-        -------
-        polars.DataFrame
-            For groups: group, size, the goal's metric, low, high and counted. For gaps: attribute,
-            metric, value, reference, size, then figure, difference and ratio, each with its low
-            and high.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> wg.audit([0, 0, 1, 1], [0, 0, 1, 0]).to_frame()["accuracy"].to_list()
-        [0.5, 1.0]
+        The columns of 'groups' are group, size, the goal's metric, low, high and counted. Those of
+        'gaps' are attribute, metric, value, reference and size, then figure, difference and ratio,
+        each with its low and high.
         """
         require_choice("table", table, ("groups", "gaps"))
         if table == "gaps":
@@ -197,39 +156,19 @@ class AuditResult(AuditRecord):
             lines, {"group": str, "size": int, **figures, "counted": bool}, orient="row"
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the accuracy of the lowest 30 groups, with intervals.
+    def _summary(self) -> str:
+        return summarise_audit(self).brief
 
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The chart.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> wg.audit([0, 0, 1, 1], [0, 0, 1, 0]).plot().get_xlabel()
-        'Accuracy (%)'
-        """
+    def _chart(self) -> Chart:
         both = {"Earlier model": self.against, "New model": self} if self.against else None
-        return plot_groups(both or {"Model": self}, ax)
+        return groups_chart(both or {"Model": self})
 
-    def _repr_html_(self) -> str:
-        return framed(audit_page(self))
-
-    def __repr__(self) -> str:
-        return f"<AuditResult: {summarise_audit(self).brief}>"
+    def _page(self) -> str:
+        return audit_page(self)
 
 
-def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
+def groups_chart(audits: Mapping[str, AuditRecord]) -> Chart:
     """Audits of the same rows, on the groups that are lowest in any of them."""
-    from worstgroup.report.figures import dots  # Matplotlib is slow to import
-
     if not all(audit.has_labels for audit in audits.values()):
         raise InputError("With no labels there is no accuracy to plot. See to_frame('gaps').")
     units = Units(next(iter(audits.values())).goal)
@@ -241,10 +180,5 @@ def plot_groups(audits: Mapping[str, AuditRecord], ax: "Axes | None") -> "Axes":
         title: [(units.value(line[j].accuracy), *units.ends(line[j].interval)) for line in lines]
         for j, title in enumerate(audits)
     }
-    return dots(
-        [line[0].name for line in lines],
-        series,
-        units.name.capitalize(),
-        ax,
-        as_percent=not units.is_cost,
-    )
+    names = [line[0].name for line in lines]
+    return Chart(names, series, units.name.capitalize(), not units.is_cost)

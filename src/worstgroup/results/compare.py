@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import (
-    plain_data,
-)
 from worstgroup.inputs.tables.files import write_table
 from worstgroup.report.comparison import (
     Line,
@@ -18,22 +14,24 @@ from worstgroup.report.comparison import (
     as_latex,
     as_markdown,
     comparison_page,
+    summarise_comparison,
     summarise_trials,
 )
-from worstgroup.report.pages import framed, write_page
+from worstgroup.report.pages import write_page
 from worstgroup.report.units import Units
+from worstgroup.results.base import Chart, Result
 from worstgroup.storage.files import other_output, require_own_folder, writing_file
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 TRIALS, REPORT = "trials.json", "report.html"
 _FILES = frozenset({TRIALS, REPORT, "comparison.md", "comparison.tex", "comparison.csv"})
 
 
 @dataclass(frozen=True, repr=False)
-class CompareResult:
+class CompareResult(Result):
     """Several methods side by side. It prints as a Markdown table.
+
+    `to_frame` has a row for each of `lines`. `plot` draws each one's two accuracies, give or take a
+    deviation over seeds.
 
     Attributes
     ----------
@@ -60,83 +58,14 @@ class CompareResult:
         return summarise_trials(self.trials)
 
     def to_markdown(self) -> str:
-        """The table as Markdown.
-
-        Returns
-        -------
-        str
-            One row for each of `lines`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
-        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
-        >>> found.to_markdown()[:22]
-        '| Method | Knowledge |'
-        """
+        """The table of `lines` as Markdown."""
         return as_markdown(self.lines)
 
     def to_latex(self) -> str:
-        """The table as LaTeX.
-
-        Returns
-        -------
-        str
-            A tabular, which needs no package.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
-        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
-        >>> "tabular" in found.to_latex()
-        True
-        """
+        """The table of `lines` as a LaTeX tabular, which needs no package."""
         return as_latex(self.lines)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The comparison as plain data.
-
-        Returns
-        -------
-        dict
-            What `json.dumps` accepts.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
-        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
-        >>> list(found.to_dict())
-        ['lines', 'trials']
-        """
-        return plain_data({"lines": self.lines, "trials": self.trials})
-
     def to_frame(self) -> pl.DataFrame:
-        """The means over seeds as a table.
-
-        Returns
-        -------
-        polars.DataFrame
-            One row for each of `lines`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
-        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
-        >>> found.to_frame().height
-        3
-        """
         lines, units = self.lines, Units(self.lines[0].goal)
         more = {
             limit.rate.replace(" ", "_"): [line.limited[j] for line in lines]
@@ -151,31 +80,16 @@ class CompareResult:
         table = [{k: v for k, v in vars(x).items() if k not in ("goal", "limited")} for x in lines]
         return pl.DataFrame(table).with_columns(pl.Series(*column) for column in more.items())
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each method's two accuracies, give or take a deviation over seeds.
+    def _findings(self) -> object:
+        return {"lines": self.lines, "trials": self.trials}
 
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
+    def _summary(self) -> str:
+        return f"{summarise_comparison(self.lines).headline}\n{self}"
 
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The chart.
+    def _page(self) -> str:
+        return comparison_page(self.lines)
 
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> options = {"methods": ["threshold", "jtt"], "knowledge": ["none"], "seeds": 1}
-        >>> found = wg.compare(X, y, attributes=X[:, 0] > 0, **options)
-        >>> found.plot().get_legend_handles_labels()[1]
-        ['Plain', 'Worst group']
-        """
-        from worstgroup.report.figures import dots  # Matplotlib is slow to import
-
+    def _chart(self) -> Chart:
         def dot(mean: float, deviation: float | None) -> tuple[float, float, float]:
             return mean, mean - (deviation or 0), mean + (deviation or 0)
 
@@ -187,18 +101,14 @@ class CompareResult:
         }
         names, units = [f"{x.method}, {x.knowledge}" for x in self.lines], Units(self.lines[0].goal)
         if units.goal.metric == "accuracy":
-            return dots(names, series, "Accuracy", ax)
+            return Chart(names, series, "Accuracy")
         worst = [
             (units.value(mid), *units.ends((low, high))) for mid, low, high in series["Worst group"]
         ]
-        label = f"Worst-group {units.name}"
-        return dots(names, {"Worst group": worst}, label, ax, as_percent=not units.is_cost)
+        return Chart(names, {"Worst group": worst}, f"Worst-group {units.name}", not units.is_cost)
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return self.to_markdown()
-
-    def _repr_html_(self) -> str:
-        return framed(comparison_page(self.lines))
 
 
 @dataclass(frozen=True)

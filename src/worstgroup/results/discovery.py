@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from html import escape
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.types import ArrayLike, FilePath, Frame, Mask, Value
+from worstgroup.core.types import ArrayLike, Frame, Mask, Value
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import REST, Rule
 from worstgroup.groups.clusters import Cluster, cluster_members
@@ -27,14 +25,12 @@ from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column
 from worstgroup.models.base import as_inputs, unpacked
 from worstgroup.report.galleries import Gallery
-from worstgroup.report.pages import render, require_page_place, write_page
-from worstgroup.report.preview.viewer import Shown, Viewer, as_viewer
+from worstgroup.report.pages import render
+from worstgroup.report.preview.viewer import Viewer
 from worstgroup.report.record import RowSample
 from worstgroup.report.summary import Summary
 from worstgroup.report.units import percent, span
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from worstgroup.results.base import Chart, ResultWithRows
 
 HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
 _DETAILED = 10
@@ -86,14 +82,6 @@ class Slice:
         The ids or numbers of a few rows that the model gets wrong: in a cluster, the most typical.
     traits : tuple of Trait
         What sets a cluster apart. A rule has none.
-
-    Examples
-    --------
-    >>> import worstgroup as wg
-    >>> table = {"site": ["a", "b"] * 100}
-    >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-    >>> found.slices[0].description, found.slices[0].accuracy
-    ('site = b', 0.0)
     """
 
     label: Value
@@ -113,21 +101,7 @@ class Slice:
         return f"class {self.label}, {self.description}"
 
     def to_dict(self) -> dict[str, Any]:
-        """The slice as plain data.
-
-        Returns
-        -------
-        dict
-            Its attributes, and a rule's `conditions`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> found.slices[0].to_dict()["conditions"]
-        [{'column': 'site', 'value': 'b'}]
-        """
+        """The slice's attributes as plain data, with a rule's `conditions`."""
         conditions = self._definition.conditions if isinstance(self._definition, Rule) else ()
         return {
             "name": self.name,
@@ -141,8 +115,11 @@ class Slice:
 
 
 @dataclass(frozen=True, repr=False)
-class DiscoveryResult:
+class DiscoveryResult(ResultWithRows):
     """The slices that `discover` found and confirmed.
+
+    `to_frame` has a row for each: `slice` (its name), `size`, `accuracy`, the interval's `low` and
+    `high`, `rest_accuracy` and `p_value`. `plot` draws each beside the rest of its class.
 
     Attributes
     ----------
@@ -164,6 +141,10 @@ class DiscoveryResult:
     >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
     >>> len(found.slices), found.accuracy, found.confirmation_rows
     (1, 0.5, 100)
+    >>> found.slices[0].to_dict()["conditions"]
+    [{'column': 'site', 'value': 'b'}]
+    >>> found.groups({"site": ["b", "c"]})["slice"].to_list()
+    ['site = b', 'rest']
     """
 
     slices: tuple[Slice, ...]
@@ -200,14 +181,6 @@ class DiscoveryResult:
         polars.DataFrame
             Unless `overlapping`, one column, 'slice': the least accurate slice that holds the row,
             or 'rest'.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> found.groups({"site": ["b", "c"]})["slice"].to_list()
-        ['site = b', 'rest']
         """
         rules = [s._definition for s in self.slices if isinstance(s._definition, Rule)]
         clusters = [s._definition for s in self.slices if isinstance(s._definition, Cluster)]
@@ -243,86 +216,7 @@ class DiscoveryResult:
         first_match = np.argmax(list(flags.values()), axis=0)
         return pl.Series("slice", list(flags)).gather(first_match).to_frame()
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as plain data, as `worstgroup discover --json` prints it.
-
-        Returns
-        -------
-        dict
-            Its attributes, with each slice as a dict.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> found.to_dict()["slices"][0]["name"]
-        'class 1, site = b'
-        """
-        return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
-
-    def save_report(
-        self,
-        path: FilePath,
-        *,
-        show: Shown | None = None,
-        text: str | None = None,
-        image: str | None = None,
-        words: FilePath | None = None,
-        word_list: Sequence[str] | FilePath | None = None,
-        allow_pickle: bool = False,
-        overwrite: bool = False,
-    ) -> None:
-        """Write the slices as one self-contained HTML page.
-
-        Parameters
-        ----------
-        path : path
-            The file.
-        show : store, frame or path, optional
-            The rows that `discover` was given, in the same order. The page then holds some
-            pictures, texts or cells of each slice. By default it holds none.
-        text, image : str, optional
-            The column of `show` that holds texts or image paths. A store from `embed` knows.
-        words : str or path, optional
-            An image-text model, such as SigLIP or CLIP, to rank words for images.
-        word_list : list of str or path, optional
-            The words that it ranks, or a file with one a line. Default: a general list.
-        allow_pickle : bool, default False
-            Load that model even if its weights are not safetensors.
-        overwrite : bool, default False
-            Replace even what is no earlier report.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     found.save_report(f"{folder}/slices.html", show=table)
-        """
-        require_page_place(Path(path), overwrite=overwrite)
-        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
-        write_page(discovery_page(self, galleries_of(self, viewer)), path, overwrite=overwrite)
-
     def to_frame(self) -> pl.DataFrame:
-        """The slices as a table.
-
-        Returns
-        -------
-        polars.DataFrame
-            A row for each slice: `slice` (its name), `size`, `accuracy`, the interval's `low` and
-            `high`, `rest_accuracy` and `p_value`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> found.to_frame().select("slice", "accuracy", "rest_accuracy").rows()
-        [('class 1, site = b', 0.0, 1.0)]
-        """
         rows = [
             (s.name, s.size, s.accuracy, *s.interval, s.rest_accuracy, s.p_value)
             for s in self.slices
@@ -330,52 +224,20 @@ class DiscoveryResult:
         figures = dict.fromkeys(["accuracy", "low", "high", "rest_accuracy", "p_value"], float)
         return pl.DataFrame(rows, {"slice": str, "size": int, **figures}, orient="row")
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each slice's accuracy and interval, beside that of the rest of its class.
+    def _findings(self) -> object:
+        return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
 
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. Default: a new pyplot figure.
+    def _summary(self) -> str:
+        return "\n  ".join([summarise(self).headline, *map(_line, self.slices)])
 
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes that were drawn on.
+    def _chart(self) -> Chart:
+        rest = [(found.rest_accuracy, None, None) for found in self.slices]
+        own = [(found.accuracy, *found.interval) for found in self.slices]
+        names = [found.name for found in self.slices]
+        return Chart(names, {"Rest of class": rest, "Slice": own}, "Accuracy")
 
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> table = {"site": ["a", "b"] * 100}
-        >>> found = wg.discover([1] * 200, [1, 0] * 100, table=table, classes=[0, 1])
-        >>> from matplotlib.figure import Figure
-        >>> found.plot(Figure().subplots()).get_xlabel()
-        'Accuracy (%)'
-        """
-        from worstgroup.report.figures import Dot, dots
-
-        series: dict[str, list[Dot]] = {
-            "Rest of class": [(found.rest_accuracy, None, None) for found in self.slices],
-            "Slice": [(found.accuracy, *found.interval) for found in self.slices],
-        }
-        return dots([found.name for found in self.slices], series, "Accuracy", ax)
-
-    def __repr__(self) -> str:
-        lines = "".join(f"\n  {_line(found)}" for found in self.slices)
-        return f"<DiscoveryResult: {summarise(self).headline}{lines}>"
-
-    def _repr_html_(self) -> str:
-        def row(tag: str, texts: list[str]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
-
-        body = "".join(row("td", [*cells(found), _remarks(found)]) for found in self.slices)
-        table = f"<table>{row('th', [*HEADINGS, 'Details'])}{body}</table>" if body else ""
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        # The classes keep a notebook from reading $...$ in a name as maths.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{escape(summarise(self).headline)}</strong></p>{table}{notes}</div>"
-        )
+    def _page(self, viewer: Viewer | None = None) -> str:
+        return discovery_page(self, galleries_of(self, viewer))
 
 
 def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery]:

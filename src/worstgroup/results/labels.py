@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from worstgroup.evaluation.auditor import Auditor
 from worstgroup.inputs.annotations import Annotations, audit_answers, codes_of, given, model_notes
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.methods.labelling.for_audit import forecast
+from worstgroup.report.pages import render
 from worstgroup.report.preview.viewer import as_shown
 from worstgroup.report.summary import Summary
 from worstgroup.results.answers_folder import (
@@ -29,18 +30,20 @@ from worstgroup.results.answers_folder import (
     with_file,
     write_annotations,
 )
+from worstgroup.results.base import Chart, Result
 from worstgroup.storage.files import surviving
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MORE = (0, 50, 100)
 _FEW_OF_A_VALUE = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Labels(Annotations):
+class Labels(Result, Annotations):
     """An attribute's answers. `repair` and `audit` take them as `attributes`.
+
+    `to_frame` lists every row that was drawn: row, purpose, round, by (a model's name, or null for
+    a person), is_given, value, and for an audit's rows the chance of being drawn. `plot` draws
+    `forecast`.
 
     Attributes
     ----------
@@ -87,29 +90,7 @@ class Labels(Annotations):
         }
 
     def with_answers(self, path: FilePath) -> Self:
-        """Take in a person's answers from a file.
-
-        Parameters
-        ----------
-        path : path
-            What the page downloads, or the folder's table as a spreadsheet saved it.
-
-        Returns
-        -------
-        Labels
-            A copy, with those answers too.
-
-        Examples
-        --------
-        >>> import tempfile, polars as pl, worstgroup as wg
-        >>> X = np.arange(200.0)[:, None]
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     waiting = wg.label(X, X[:, 0] > 99, budget=4, purpose="repair", out=folder)
-        ...     table = pl.read_csv(f"{folder}/answers.csv").with_columns(answer=pl.lit("day"))
-        ...     table.write_csv(f"{folder}/filled.csv")
-        ...     waiting.with_answers(f"{folder}/filled.csv")
-        <Labels: attribute has 4 answers for a repair and 0 for an audit>
-        """
+        """A copy with the answers in a file too: the page's download, or a filled-in table."""
         return with_file(self, Path(path))
 
     def save(
@@ -125,13 +106,6 @@ class Labels(Annotations):
             What a person is to look at. The page needs it, and declared values.
         command : str, optional
             What the page says to run, to take its answers in.
-
-        Examples
-        --------
-        >>> import tempfile, worstgroup as wg
-        >>> X = np.arange(200.0)[:, None]
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     wg.label(X, X[:, 0] > 99, budget=4, purpose="repair").save(folder)
         """
         require_labels_place(folder := Path(path))
         if is_labels_folder(folder):
@@ -146,21 +120,6 @@ class Labels(Annotations):
         write_annotations(self, folder, as_shown(show, size=self.identity.size), command)
 
     def to_frame(self) -> pl.DataFrame:
-        """Every row that was drawn.
-
-        Returns
-        -------
-        polars.DataFrame
-            With the columns row, purpose, round, by (a model's name, or null for a person),
-            is_given, value, and for an audit's rows the chance of being drawn.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> X = np.arange(200.0)[:, None]
-        >>> wg.label(X, X[:, 0] > 99, budget=4, purpose="repair").to_frame().height
-        4
-        """
         sizes = np.bincount(self.strata + 1)[1:]
         counts = Counter((a.by, self.strata[a.row]) for a in self.answers if a.purpose == "audit")
         columns: dict[str, object] = {
@@ -180,52 +139,27 @@ class Labels(Annotations):
         values = pl.Series("value", [each.value for each in self.answers], strict=False)
         return table.with_columns(values, pl.Series("chance", chances, pl.Float64))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw `forecast`.
+    def _findings(self) -> object:
+        return {"answers": self.to_frame().to_dicts(), "forecast": self.forecast}
 
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
+    def _summary(self) -> str:
+        return headline(self)
 
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The chart.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> X = np.arange(200.0)[:, None]
-        >>> wg.label(X, X[:, 0] > 99, ask=lambda rows: rows % 2, budget=40).plot().get_xlabel()
-        "Width of the worst group's interval (%)"
-        """
-        from worstgroup.report.figures import dots  # Matplotlib is slow to import
-
+    def _chart(self) -> Chart:
         if not (widths := self.forecast):
             raise InputError(
                 "The audit has no answers yet, so there is nothing to plot. Label some rows."
             )
         names = [f"{more} more labels" if more else "Now" for more in widths]
         marks = [(width, None, None) for width in widths.values()]
-        return dots(names, {"Width": marks}, "Width of the worst group's interval", ax)
+        return Chart(names, {"Width": marks}, "Width of the worst group's interval")
 
-    def __repr__(self) -> str:
-        return f"<Labels: {headline(self)}>"
+    def _page(self) -> str:
+        return render("labels.html", summary=summarise(self))
 
 
 def load_labels(path: FilePath) -> Labels:
     """Open a folder of answers, with whatever has since been filled into its table.
-
-    Parameters
-    ----------
-    path : path
-        The folder.
-
-    Returns
-    -------
-    Labels
-        As they were saved.
 
     Examples
     --------

@@ -1,9 +1,8 @@
 """The repaired model, with what was found about it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -11,32 +10,27 @@ from numpy.typing import NDArray
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import (
-    ArrayLike,
-    ExecutorLike,
-    FilePath,
-    Floats,
-    plain_data,
-)
+from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
-from worstgroup.report.pages import framed, repair_page, require_page_place, write_page
-from worstgroup.report.preview.viewer import Shown, as_viewer
+from worstgroup.report.preview.viewer import ShowOptions, Viewer, as_viewer
 from worstgroup.report.repair_summary import summarise_repair
 from worstgroup.report.tables import group_changes
 from worstgroup.report.units import Units
-from worstgroup.results.audit import AuditResult, plot_groups
+from worstgroup.results.audit import AuditResult, groups_chart
+from worstgroup.results.base import Chart, ResultWithRows
 from worstgroup.results.export import export, merge_into
 from worstgroup.results.prediction import apply, decisions, probabilities
 from worstgroup.results.run import Run, report_of, write_run
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RepairResult(Run):
+class RepairResult(ResultWithRows, Run):
     """A repaired model and its verdict.
+
+    `to_frame` lists what happened to each group on the test rows, the worst before the repair
+    first: group, size, before, after, change, and the change's interval, low and high. `plot` draws
+    the lowest 30 groups before and after.
 
     Attributes
     ----------
@@ -83,6 +77,8 @@ class RepairResult(Run):
     >>> result = wg.repair(X, y, method="threshold")
     >>> result.after.worst_group_accuracy > result.before.worst_group_accuracy
     True
+    >>> result.predict(X).shape, result.predict_proba(X).shape
+    ((2000,), (2000, 2))
     """
 
     before: AuditResult | None
@@ -110,7 +106,7 @@ class RepairResult(Run):
         *,
         executor: ExecutorLike | None = None,
     ) -> NDArray[Any]:
-        """The repaired model's labels. They need no attribute.
+        """The repaired model's labels, as the user wrote them. They need no attribute.
 
         Parameters
         ----------
@@ -123,20 +119,6 @@ class RepairResult(Run):
         executor : Executor, Dask client or str, optional
             Where passes over the rows run. Text is the address of a Dask scheduler. By default,
             local threads.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            The labels, as the user wrote them.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> result.predict(X).shape
-        (2000,)
         """
         codes = apply(self, decisions, features, logits, executor)
         is_mixed = len({type(value) for value in self.classes}) > 1
@@ -149,36 +131,10 @@ class RepairResult(Run):
         *,
         executor: ExecutorLike | None = None,
     ) -> Floats:
-        """The repaired model's probabilities.
+        """The repaired model's probabilities, with a column for each of `classes`.
 
         The largest decides, whatever `threshold` the base model has. They reflect the repair's
-        reweighting: for frequencies, see `predict_risk`.
-
-        Parameters
-        ----------
-        features : array-like, frame or store
-            Rows of the kind that the repair was given. If `embed` made those with a named model,
-            also raw texts, images or their paths, or a frame with the columns that it read.
-        logits : array-like, str or list of str, optional
-            The base model's scores, if the repair was given them, or their columns. By default,
-            the columns that the repair read them from.
-        executor : Executor, Dask client or str, optional
-            Where passes over the rows run. Text is the address of a Dask scheduler. By default,
-            local threads.
-
-        Returns
-        -------
-        ndarray of shape (n, n_classes)
-            One column for each of `classes`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> result.predict_proba(X).shape
-        (2000, 2)
+        reweighting: for frequencies, see `predict_risk`. The arguments are those of `predict`.
         """
         return apply(self, probabilities, features, logits, executor)
 
@@ -189,28 +145,10 @@ class RepairResult(Run):
         *,
         executor: ExecutorLike | None = None,
     ) -> Floats:
-        """The chance of the positive class, recalibrated on held-out rows. For two classes.
+        """Each row's probability of the positive class, recalibrated on held-out rows.
 
         Show these to people, and decide by `predict`: no threshold on them gives its decisions.
-
-        Parameters
-        ----------
-        features, logits, executor
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Each row's risk.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> bool(abs(result.predict_risk(X).mean() - y.mean()) < 0.05)
-        True
+        They are for two classes, and the arguments are those of `predict`.
         """
         if self.risk is None:
             raise InputError(
@@ -236,17 +174,6 @@ class RepairResult(Run):
             Of the same kind, to be read at the `threshold` that the repair was given. A
             scikit-learn model then comes in a `FixedThresholdClassifier`, so that `predict` does
             that. One with no linear layer comes back in a wrapper, with a warning.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.linear_model import LogisticRegression
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> model = LogisticRegression().fit(X[:500], y[:500])
-        >>> result = wg.repair(X[500:], y[500:], model=model, method="threshold")
-        >>> bool((result.merge_into(model).predict(X) == result.predict(X)).all())
-        True
         """
         return merge_into(self, model, allow_worse=allow_worse)
 
@@ -278,149 +205,21 @@ class RepairResult(Run):
             Export even a repair whose verdict is 'worse'.
         overwrite : bool, default False
             Replace what is there, even if it differs from this export.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     result.export(f"{folder}/head.safetensors", to="head")
         """
-        export(
-            self,
-            path,
-            to,
-            model,
-            allow_pickle=allow_pickle,
-            allow_worse=allow_worse,
-            overwrite=overwrite,
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The findings as plain data.
-
-        Returns
-        -------
-        dict
-            What `json.dumps` accepts. It holds no model.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> result.to_dict()["method"]
-        'threshold'
-        """
-        found = plain_data(self._record())
-        for group in found["suspected"]:
-            del group["rows"]  # hundreds of numbers, which only the report needs
-        return found
+        allowed = {"allow_pickle": allow_pickle, "allow_worse": allow_worse}
+        export(self, path, to, model, **allowed, overwrite=overwrite)
 
     def save(
-        self,
-        path: FilePath,
-        *,
-        show: Shown | None = None,
-        text: str | None = None,
-        image: str | None = None,
-        words: FilePath | None = None,
-        word_list: Sequence[str] | FilePath | None = None,
-        allow_pickle: bool = False,
-        overwrite: bool = False,
+        self, path: FilePath, *, overwrite: bool = False, **showing: Unpack[ShowOptions]
     ) -> None:
         """Write a run folder with its report, for `load` to open.
 
-        Parameters
-        ----------
-        path : path
-            The folder.
-        show, text, image, words, word_list, allow_pickle
-            As in `save_report`. Without `show`, the run holds none of your `ids`.
-        overwrite : bool, default False
-            Replace what is there, even if it is another repair.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     result.save(f"{folder}/run")
+        It takes the options of `save_report`. Without `show`, the run holds none of your `ids`.
+        To replace anything but the same repair, `overwrite`.
         """
-        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
-        write_run(self, Path(path), viewer, overwrite=overwrite)
-
-    def save_report(
-        self,
-        path: FilePath,
-        *,
-        show: Shown | None = None,
-        text: str | None = None,
-        image: str | None = None,
-        words: FilePath | None = None,
-        word_list: Sequence[str] | FilePath | None = None,
-        allow_pickle: bool = False,
-        overwrite: bool = False,
-    ) -> None:
-        """Write the report alone, as one self-contained HTML page.
-
-        Parameters
-        ----------
-        path : path
-            The file.
-        show : store, frame or path, optional
-            The rows that `repair` was given, in the same order. The page then holds some pictures,
-            texts or cells of each suspected group. By default it holds none.
-        text, image : str, optional
-            The column of `show` that holds texts or image paths. A store from `embed` knows.
-        words : str or path, optional
-            An image-text model, such as SigLIP or CLIP, to rank words for images.
-        word_list : list of str or path, optional
-            The words that it ranks, or a file with one a line. Default: a general list.
-        allow_pickle : bool, default False
-            Load that model even if its weights are not safetensors.
-        overwrite : bool, default False
-            Replace even what is no earlier report.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     result.save_report(f"{folder}/repair.html")
-        """
-        require_page_place(Path(path), overwrite=overwrite)
-        viewer = as_viewer(show, text, image, words, word_list, allow_pickle)
-        write_page(report_of(self, viewer), path, overwrite=overwrite)
+        write_run(self, Path(path), as_viewer(**showing), overwrite=overwrite)
 
     def to_frame(self) -> pl.DataFrame:
-        """What happened to each group on the test rows, the worst before the repair first.
-
-        Returns
-        -------
-        polars.DataFrame
-            With the columns group, size, before, after, change, and the change's interval, low and
-            high. It is empty if there were no test rows.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> result.to_frame()["group"].to_list()
-        ['class 1', 'class 0']
-        """
         units = Units(self.selection.goal)
         lines = [
             (
@@ -434,34 +233,19 @@ class RepairResult(Run):
         figures = dict.fromkeys(("before", "after", "change", "low", "high"), float)
         return pl.DataFrame(lines, {"group": str, "size": int} | figures, orient="row")
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the lowest 30 groups before and after, with intervals.
+    def _findings(self) -> object:
+        found = plain_data(self._record())
+        for group in found["suspected"]:
+            del group["rows"]  # hundreds of numbers, which only the report needs
+        return found
 
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
+    def _summary(self) -> str:
+        return summarise_repair(self).brief
 
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The chart.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
-        >>> result = wg.repair(X, y, method="threshold")
-        >>> result.plot().get_legend_handles_labels()[1]
-        ['Before', 'After']
-        """
+    def _chart(self) -> Chart:
         if self.before is None or self.after is None:
             raise InputError("There were no test rows, so there is nothing to plot. Mark some.")
-        return plot_groups({"Before": self.before, "After": self.after}, ax)
+        return groups_chart({"Before": self.before, "After": self.after})
 
-    def _repr_html_(self) -> str:
-        return framed(repair_page(self))
-
-    def __repr__(self) -> str:
-        return f"<RepairResult: {summarise_repair(self).brief}>"
+    def _page(self, viewer: Viewer | None = None) -> str:
+        return report_of(self, viewer)

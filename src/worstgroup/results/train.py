@@ -3,28 +3,31 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.export.files import require_model_folder
-from worstgroup.report.curves import seeds_words
+from worstgroup.report.curves import seeds_page, seeds_words, training_page
 from worstgroup.report.summary import summarise_audit
 from worstgroup.results.audit import AuditResult
+from worstgroup.results.base import Chart, Result
 from worstgroup.storage.files import read_receipt, surviving
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 RECORD, REPORT = "training.json", "report.html"
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, repr=False)
-class TrainResult:
-    """What `train` gives back.
+class TrainResult(Result):
+    """A trained model, with the record of its training.
+
+    `to_dict` is what `training.json` holds, with any `seeds`. `to_frame` has a row for each epoch
+    of each stage: `stage`, `epoch`, the training `loss`, `worst_group_accuracy`, `accuracy`, `kept`
+    and `val_loss`. The accuracies, which `plot` draws, and `val_loss` are of the rows that chose
+    the epoch, and null if none did. The groups are the selection rule's, so may be the classes.
 
     Attributes
     ----------
@@ -55,52 +58,19 @@ class TrainResult:
     notes: tuple[str, ...]
     is_main_process: bool
     seeds: dict[str, Any] | None = None
+    _seed_records: tuple[dict[str, Any], ...] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        """The record that `training.json` holds, and `seeds` if there were any.
-
-        Returns
-        -------
-        dict
-            Plain data that `json.dumps` accepts.
-
-        Examples
-        --------
-        >>> import tempfile, worstgroup as wg
-        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
-        >>> result.to_dict()["classes"]
-        [0, 1]
-        """
+    def _findings(self) -> object:
         return {
             "format_version": FORMAT_VERSION,
             **self.plan,
             "classes": list(self.classes),
             "stages": self.stages,
-            "test": self.test and self.test.to_dict(),
+            "test": self.test,
             "notes": list(self.notes),
         } | ({"seeds": self.seeds} if self.seeds else {})
 
     def to_frame(self) -> pl.DataFrame:
-        """One row for each epoch of each stage.
-
-        Returns
-        -------
-        polars.DataFrame
-            `stage`, `epoch`, the training `loss`, `worst_group_accuracy`, `accuracy`, `kept` and
-            `val_loss`. The accuracies and `val_loss` are of the rows that chose the epoch, and null
-            if none did. The groups are the selection rule's, so they may be the classes.
-
-        Examples
-        --------
-        >>> import tempfile, worstgroup as wg
-        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
-        >>> result.to_frame().select("stage", "epoch").rows()
-        [('model', 1), ('model', 2)]
-        """
         epochs = [
             {
                 "stage": name,
@@ -116,31 +86,7 @@ class TrainResult:
         ]
         return pl.DataFrame(epochs, infer_schema_length=None)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each epoch's accuracy on the 'val' rows: over all, and in the worst group.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, in a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The chart.
-
-        Examples
-        --------
-        >>> import tempfile, worstgroup as wg
-        >>> table = {"dose": list(range(100)), "y": [0] * 50 + [1] * 50}
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     result = wg.train("mlp", table, label="y", out=f"{folder}/model", epochs=2)
-        >>> from matplotlib.figure import Figure
-        >>> result.plot(Figure().subplots()).get_xlabel()
-        "Accuracy on the 'val' rows (%)"
-        """
-        from worstgroup.report.figures import dots
-
+    def _chart(self) -> Chart:
         epochs = self.to_frame().filter(stage="model").rows(named=True)
         names = [f"epoch {each['epoch']}" + (" (kept)" if each["kept"] else "") for each in epochs]
         columns = {"all rows": "accuracy", self.plan["selection"]: "worst_group_accuracy"}
@@ -148,12 +94,17 @@ class TrainResult:
             title: [(each[column], None, None) for each in epochs]
             for title, column in columns.items()
         }
-        return dots(names, series, "Accuracy on the 'val' rows", ax)
+        return Chart(names, series, "Accuracy on the 'val' rows")
 
-    def __repr__(self) -> str:
-        headline = summarise_audit(self.test).headline if self.test else "No test rows."
+    def _summary(self) -> str:
+        headline = summarise_audit(self.test).headline if self.test else "No test rows"
         headline = seeds_words(self.seeds).headline if self.seeds else headline
-        return f"<TrainResult of {self.plan['method']}: {headline}>"
+        return f"{self.plan['method']}. {headline}"
+
+    def _page(self) -> str:
+        if self._seed_records:
+            return seeds_page(self._seed_records)
+        return training_page(self.to_dict(), self.test)
 
 
 def require_place(

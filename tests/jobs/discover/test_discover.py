@@ -1,3 +1,4 @@
+import html
 import json
 
 import numpy as np
@@ -161,7 +162,7 @@ def test_a_slice_reads_as_its_line_of_the_result():
 
 def test_the_notebook_view_escapes_users_text():
     labels, predicted, table, _ = planted(name="<script>")
-    page = wg.discover(labels, predicted, table=table)._repr_html_()
+    page = html.unescape(wg.discover(labels, predicted, table=table)._repr_html_())  # the frame
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
 

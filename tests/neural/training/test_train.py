@@ -81,7 +81,7 @@ def test_the_result_lists_and_draws_its_epochs(tmp_path):
     assert [line.get_label() for line in ax.lines] == ["all rows", "worst group"]
     np.testing.assert_allclose(ax.lines[1].get_xdata(), 100 * np.array(worst))
     assert ax.get_yticklabels()[stage["best_epoch"] - 1].get_text().endswith("(kept)")
-    assert repr(result).startswith("<TrainResult of jtt: ")
+    assert repr(result).startswith("<TrainResult: jtt. ")
 
 
 @pytest.mark.parametrize(

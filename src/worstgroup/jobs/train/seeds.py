@@ -44,7 +44,7 @@ def train_seeds(
             stored = {"format_version": FORMAT_VERSION, **summary}
             file.write_text(json.dumps(stored, indent=2), encoding="utf-8")
         write_page(seeds_page(records), out / REPORT, overwrite=overwrite)
-    return replace(result, seeds=summary)
+    return replace(result, seeds=summary, _seed_records=tuple(records))
 
 
 def _require_place(out: Path, *, overwrite: bool) -> None:

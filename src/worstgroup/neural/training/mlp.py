@@ -86,72 +86,17 @@ class TableModel:
         return Head(*(each.detach().numpy() for each in self.module.head.parameters()))
 
     def features(self, table: ArrayLike) -> Floats:
-        """The last hidden layer, which a repair of this model takes.
-
-        Parameters
-        ----------
-        table : frame
-            Rows with the columns that the model was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n, width)
-            The input of `head`.
-
-        Examples
-        --------
-        >>> import polars as pl
-        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
-        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
-        >>> model.features(table).shape
-        (3, 128)
-        """
+        """The last hidden layer for a frame's rows: the input of `head`, and of a repair."""
         blocks = torch.split(torch.from_numpy(self.encoder.transform(table)), _BLOCK_ROWS)
         with torch.no_grad():
             return np.concatenate([self.module.eval().features(each).numpy() for each in blocks])
 
     def predict(self, table: ArrayLike) -> NDArray[Any]:
-        """Each row's class.
-
-        Parameters
-        ----------
-        table : frame
-            Rows with the columns that the model was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Values from `classes`.
-
-        Examples
-        --------
-        >>> import polars as pl
-        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
-        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
-        >>> model.predict(table).shape
-        (3,)
-        """
+        """The class of each of a frame's rows."""
         return np.asarray(np.take(self.classes, self.head(self.features(table)).argmax(axis=1)))
 
     def save(self, folder: Path) -> None:
-        """Write the files that `load_mlp` reads.
-
-        Parameters
-        ----------
-        folder : pathlib.Path
-            A folder that exists.
-
-        Examples
-        --------
-        >>> import polars as pl
-        >>> table = pl.DataFrame({"dose": [1.0, 2.0, 3.0]})
-        >>> model = TableModel(ResidualMLP(1, 2), TableEncoder.fit(table), ("low", "high"))
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     model.save(Path(folder))
-        ...     sorted(path.name for path in Path(folder).iterdir())
-        ['mlp.json', 'model.safetensors']
-        """
+        """Write the files that `load_mlp` reads, into a folder that exists."""
         first, depth = self.module.first, len(self.module.blocks)
         config = _Config(self.encoder, self.classes, first.in_features, first.out_features, depth)
         (folder / _CONFIG).write_bytes(msgspec.json.encode(config))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -111,6 +111,17 @@ Shown: TypeAlias = Dataset | Frame | FilePath | Viewer
 """The rows to show: a store, a frame, or the path of either. Commands pass a ready Viewer."""
 
 
+class ShowOptions(TypedDict, total=False):
+    """How a report shows rows. `ResultWithRows.save_report` describes each option."""
+
+    show: Shown | None
+    text: str | None
+    image: str | None
+    words: FilePath | None
+    word_list: Sequence[str] | FilePath | None
+    allow_pickle: bool
+
+
 def as_shown(
     show: Dataset | Frame | FilePath | None,
     text: str | None = None,
@@ -136,7 +147,7 @@ def as_shown(
 
 
 def as_viewer(
-    show: Shown | None,
+    show: Shown | None = None,
     text: str | None = None,
     image: str | None = None,
     words: FilePath | None = None,
