@@ -15,10 +15,11 @@ import msgspec
 
 from worstgroup.core.errors import InputError
 from worstgroup.storage.digest import digest
-from worstgroup.storage.files import other_output, scratch_in
+from worstgroup.storage.files import is_scratch, other_output, scratch_in, set_usual_mode
 
 MANIFEST = "artifact.json"
 _READY, _STALE = ".worstgroup-ready", ".stale.json"
+_ON_EMPTY_VOLUMES = "lost+found"
 
 
 class Manifest(msgspec.Struct):
@@ -45,10 +46,7 @@ class Artifact:
     def manifest(self, path: Path) -> Manifest | None:
         """Of a folder of this kind whose files are still as they were written."""
         found = _read_manifest(recovered(path))
-        if found is None or found.kind != self.kind:
-            return None
-        present = (name for name in found.files if (path / name).is_file())
-        return found if all(digest(path / name) == found.files[name] for name in present) else None
+        return found if found and found.kind == self.kind and not _changed(path, found) else None
 
     def is_finished(self, path: Path, job: str) -> bool:
         """Whether the folder already holds the whole output of `job`."""
@@ -59,12 +57,15 @@ class Artifact:
         """The folder must be new, empty, or the same job's. Ask early, before `job` is known."""
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file. Name a folder to write.")
-        if overwrite or not (present := sorted(recovered(path).glob("[!.]*"))):
+        present = {entry.name for entry in recovered(path).glob("[!.]*")} - {_ON_EMPTY_VOLUMES}
+        if overwrite or not present:
             return
-        if (found := self.manifest(path)) is None:
-            raise other_output(path, f"other files, such as {present[0].name!r}")
-        if job is not None and job != found.job:
-            raise other_output(path, f"another {self.kind}")
+        if (found := _read_manifest(path)) is None:
+            raise other_output(path, f"other files, such as {min(present)!r}")
+        if found.kind != self.kind or job not in (None, found.job):
+            raise other_output(path, f"another {found.kind}")
+        if name := _changed(path, found):
+            raise other_output(path, f"a changed copy of {name!r}")
 
     def require_version(self, path: Path, version: int) -> None:
         if version > self.version:
@@ -77,35 +78,40 @@ class Artifact:
     def writing(self, path: Path, job: str, *, overwrite: bool) -> Iterator[Path]:
         """Yields an empty folder, whose files go into `path` if the block ends with no error."""
         self.require_place(path, job, overwrite=overwrite)
-        with scratch_in(recovered(path), path) as scratch:
+        with scratch_in(path.resolve(), path) as scratch:
             (new := scratch / "new").mkdir()
             yield new
-            files = {name: digest(new / name) for name in _names(new, "**/*")}
-            old = _read_manifest(path)
-            for name in files.keys() - (old.files if old else ()):
-                if not overwrite and (path / name).exists():
+            files = {name: digest(new / name) for name in _names(new) if name != MANIFEST}
+            old = _read_manifest(recovered(path))
+            listed = set(old.files if old else ())
+            for name in (*files, MANIFEST):
+                _require_room(path, name)
+                if name not in {*listed, MANIFEST} and not overwrite and (path / name).exists():
                     raise other_output(path, f"another file named {name!r}")
             manifest = msgspec.json.encode(Manifest(self.kind, self.version, job, files))
             (new / MANIFEST).write_bytes(msgspec.json.format(manifest))
-            for name in files:  # safetensors writes files that only their owner can read
-                shutil.copymode(new / MANIFEST, new / name)
-            listed = set(old.files if old else ()).intersection(_names(path, "**/*") if old else ())
-            stale = listed.union(*(_names(path, pattern) for pattern in self.files)) - set(files)
-            (new / _STALE).write_bytes(msgspec.json.encode(sorted(stale)))
+            for name in files:
+                set_usual_mode(new / name, scratch)
+            stale = listed.union(*(_names(path, pattern) for pattern in self.files))
+            (new / _STALE).write_bytes(msgspec.json.encode(sorted(stale - {*files, MANIFEST})))
             new.rename(path / _READY)
         recovered(path)
 
 
 def recovered(path: Path) -> Path:
-    """The folder, once any write that was committed but cut off has been finished."""
-    if not (ready := path / _READY).is_dir():
+    """The folder, once any write that was committed but cut off has been finished.
+
+    The folder may be a stranger's, so nothing outside it is touched.
+    """
+    if not (ready := path / _READY).is_dir() or ready.is_symlink():
         return path
-    with suppress(FileNotFoundError):  # an earlier try, or another process, got further
-        stale = msgspec.json.decode((ready / _STALE).read_bytes())
-        for name in set(stale).intersection(_names(path, "**/*") if stale else ()):
-            (path / name).unlink(missing_ok=True)
-        (ready / _STALE).unlink()
-    for name in _names(ready, "**/*"):
+    # An earlier try, or another process, may have got further.
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        for name in msgspec.json.decode((ready / _STALE).read_bytes(), type=list[str]):
+            _remove(path, name)
+    (ready / _STALE).unlink(missing_ok=True)
+    for name in _names(ready):
+        _require_room(path, name)
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             (ready / name).replace(path / name)
@@ -114,11 +120,49 @@ def recovered(path: Path) -> Path:
 
 
 def _read_manifest(path: Path) -> Manifest | None:
-    try:
-        return msgspec.json.decode((path / MANIFEST).read_bytes(), type=Manifest)
-    except (OSError, msgspec.DecodeError):
+    if not (path / MANIFEST).is_file():
         return None
+    try:
+        found = msgspec.json.decode((path / MANIFEST).read_bytes(), type=Manifest)
+    except (OSError, msgspec.DecodeError, RecursionError):
+        return None
+    return found if all(_is_inside(path, name) for name in found.files) else None
 
 
-def _names(folder: Path, pattern: str) -> list[str]:
-    return sorted(f.relative_to(folder).as_posix() for f in folder.glob(pattern) if f.is_file())
+def _changed(path: Path, manifest: Manifest) -> str | None:
+    """The first file that is not as it was written."""
+    present = (name for name in manifest.files if (path / name).is_file())
+    return next((name for name in present if digest(path / name) != manifest.files[name]), None)
+
+
+def _is_inside(folder: Path, name: str) -> bool:
+    """Whether `name` is an entry of the folder or of its subfolders, reached through no link."""
+    if "\0" in name or Path(name).anchor or ".." in Path(name).parts:
+        return False
+    return not any((folder / parent).is_symlink() for parent in Path(name).parents[:-1])
+
+
+def _require_room(folder: Path, name: str) -> None:
+    """A file that could not be moved into place would leave the folder half written."""
+    parents = (folder / parent for parent in Path(name).parents)
+    is_blocked = any(each.exists() and not each.is_dir() for each in parents)
+    if is_blocked or (folder / name).is_dir() or not _is_inside(folder, name):
+        raise InputError(
+            f"Cannot write {name!r} in {folder}: a folder, a file or a link is in the way. Remove "
+            "it, or name a new place."
+        )
+
+
+def _remove(folder: Path, name: str) -> None:
+    """A file, and the subfolders that it leaves empty."""
+    if _is_inside(folder, name) and not (folder / name).is_dir():
+        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for parent in Path(name).parents[:-1]:
+                (folder / parent).rmdir()
+
+
+def _names(folder: Path, pattern: str = "**/*") -> list[str]:
+    """Less what another writer has under way."""
+    found = (file.relative_to(folder) for file in folder.glob(pattern) if file.is_file())
+    return sorted(file.as_posix() for file in found if not is_scratch(file.parts[0]))

@@ -1,19 +1,24 @@
 """One digest for inputs, jobs and files, which is the same in every release of every library."""
 
 import hashlib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 _BLOCK_ROWS = 1 << 14
 
 
 def digest(*parts: Any) -> str:
-    """SHA-256 of bytes, arrays, polars frames and series, files, or anything that JSON holds."""
+    """SHA-256 of bytes, files, arrays, sparse matrices, frames, series and records that hold them.
+
+    A `Path` stands for its file's contents, but inside a record for its name.
+    """
     whole = hashlib.sha256()
     for part in parts:
         own = hashlib.sha256()
@@ -29,14 +34,38 @@ def _chunks(part: Any) -> Iterator[bytes]:
     elif isinstance(part, Path):
         with part.open("rb") as file:
             yield hashlib.file_digest(file, "sha256").digest()
-    elif isinstance(part, pl.DataFrame):
-        yield from (digest(column.name, column).encode() for column in part)
-    elif isinstance(part, np.ndarray | pl.Series):
-        for start in range(0, len(part), _BLOCK_ROWS):
-            block = part[start : start + _BLOCK_ROWS]
-            if isinstance(block, np.ndarray) and block.dtype.kind != "O":
-                yield f"{block.dtype.str}{block.shape}".encode() + block.tobytes()
-            else:
-                yield from _chunks(block.to_list() if isinstance(block, pl.Series) else list(block))
+    elif sparse.issparse(part):
+        (matrix := sparse.csr_array(part, copy=True)).sum_duplicates()
+        places = (each.astype(np.int64) for each in (matrix.indptr, matrix.indices))
+        yield digest(matrix.shape, *places, matrix.data).encode()
+    elif hasattr(part, "columns") and hasattr(part, "shape"):
+        yield from (digest(name, part[name]).encode() for name in part.columns)
+    elif getattr(part, "shape", ()):
+        rows = getattr(part, "iloc", part)
+        for start in range(0, part.shape[0], _BLOCK_ROWS):
+            yield from _block(rows[start : start + _BLOCK_ROWS])
     else:
-        yield msgspec.json.encode(part, enc_hook=str, order="deterministic")
+        # Not msgspec's JSON, which writes NaN and both infinities as null.
+        yield json.dumps(_plain(part)).encode()
+
+
+def _block(rows: Any) -> Iterator[bytes]:
+    if isinstance(rows, pl.Series) and not rows.dtype.is_float():
+        yield from _chunks(rows.to_list())
+    elif (array := np.asarray(rows)).dtype.kind in "OUT":
+        yield from _chunks(array.tolist())
+    else:
+        yield f"{array.dtype.str}{array.shape}".encode() + array.tobytes()
+
+
+def _plain(record: Any) -> Any:
+    if isinstance(record, Mapping):
+        return sorted((repr(_plain(key)), digest([value])) for key, value in record.items())
+    return msgspec.to_builtins(record, enc_hook=_unusual, order="deterministic")
+
+
+def _unusual(value: Any) -> Any:
+    """An array's text is cut short, so it cannot stand for the array."""
+    if getattr(value, "shape", ()):
+        return digest(value)
+    return value.item() if isinstance(value, np.generic | np.ndarray) else str(value)

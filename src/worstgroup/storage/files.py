@@ -3,14 +3,16 @@
 A receipt records what a folder held when it was written, to tell later whether it was worked on.
 """
 
+import glob
 import hashlib
 import json
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +22,8 @@ IsOurs: TypeAlias = Callable[[Path], bool]
 """Whether an existing file or folder may be replaced by the new output."""
 
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
+_SCRATCH = re.compile(r"\..*\.[0-9a-f]{32}")
+_ABANDONED_SECONDS = 24 * 3600
 _INSIST = "or replace it with --overwrite (overwrite=True in Python)"
 
 
@@ -66,7 +70,15 @@ def writing_file(path: Path) -> Iterator[Path]:
     target = path.resolve()  # a link stays a link
     with scratch_in(target.parent, path) as scratch:
         yield scratch / path.name
+        set_usual_mode(scratch / path.name, target if target.exists() else scratch)
         (scratch / path.name).replace(target)
+
+
+def set_usual_mode(file: Path, like: Path) -> None:
+    """Gives `file` the access that `like` has: safetensors lets only the owner read its files."""
+    if not file.is_symlink():
+        with suppress(OSError):  # some network drives have no modes
+            file.chmod(like.stat().st_mode & 0o666)
 
 
 def _require_plain_file(path: Path) -> None:
@@ -166,6 +178,10 @@ def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
+def is_scratch(name: str) -> bool:
+    return bool(_SCRATCH.fullmatch(name))
+
+
 @contextmanager
 def scratch_in(folder: Path, path: Path) -> Iterator[Path]:
     """A temporary folder for writing `path`. A `folder` made for it goes, if left empty."""
@@ -178,6 +194,10 @@ def scratch_in(folder: Path, path: Path) -> Iterator[Path]:
         raise InputError(
             f"Cannot write to {path}: {error.strerror}. Name another place."
         ) from error
+    for old in folder.glob(f".{glob.escape(path.name)}.*"):  # what killed writers left
+        with suppress(OSError):
+            if is_scratch(old.name) and time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(old)
     try:
         yield scratch
     except Exception as error:
