@@ -1,6 +1,8 @@
 """The one validator: from whatever containers users pass to checked columns and matrices."""
 
 import math
+from contextlib import suppress
+from decimal import Decimal
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -15,7 +17,7 @@ from worstgroup.core.errors import MAX_CLASSES, MAX_FEATURES, InputError, listin
 from worstgroup.core.types import Floats, Ints, Value
 
 WIDEST_MADE_DENSE = 2048
-_LONG_COLUMN = 10_000
+_LONG_COLUMN, _FEW_FRACTIONS = 10_000, 20
 # One column of these is a matrix, such as the logits of an .npz or JSON Lines file.
 _VECTORS = (nw.Array, nw.List)
 # PyTorch's and transformers' mark for a row that has no label.
@@ -37,6 +39,22 @@ def column_names(data: Any) -> tuple[str, ...] | None:
     frame = as_frame(data)
     is_named = frame is not None and all(isinstance(name, str) for name in frame.columns)
     return tuple(frame.columns) if frame is not None and is_named else None
+
+
+def column_numbers(data: Any) -> Floats | None:
+    """A numeric column as floats, with NaN for a missing value. None for any other column."""
+    series = nw.from_native(data, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        is_numeric = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "iuf"
+        return data.astype(float) if is_numeric else None
+    if series.dtype.is_numeric():
+        return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
+    # pandas keeps a database's decimals as objects.
+    first = series.drop_nulls().head(1).to_list() if series.dtype == nw.Object else []
+    if first and isinstance(first[0], Decimal):
+        with suppress(TypeError, ValueError):
+            return np.where(series.is_null(), np.nan, series.to_numpy()).astype(float)
+    return None
 
 
 def as_array(data: Any, name: str) -> Any:
@@ -122,6 +140,12 @@ def as_labels(data: Any, name: str = "labels") -> Column:
 def read_labels(data: Any) -> Column:
     """Blanks stay in place, as unknown. So does -100 among class numbers."""
     column = as_column(data, "labels")
+    fractions = sum(isinstance(value, float) and not value.is_integer() for value in column.values)
+    if fractions > max(_FEW_FRACTIONS, len(column) / 100):
+        raise InputError(
+            f"labels holds {len(column.values):,} different numbers, so it is continuous, as in a "
+            "regression. This package is for classifiers: pass classes, such as labels > 100."
+        )
     require_at_most(len(column.values), MAX_CLASSES, "classes in labels", _CHECK_CLASSES)
     values = column.values if column.known.all() else whole_numbers(column).values
     others = values[1:]
@@ -248,6 +272,9 @@ def _code_series(series: nw.Series[Any], name: str) -> Column:
             positions = coded.to_native().to_physical().to_numpy()
         levels = _code_array(np.array(list(distinct), dtype=object), name)
         known = Column(levels.values, levels.codes[positions])
+    elif getattr(series.dtype, "time_zone", None):  # NumPy would move them to UTC
+        times = [time.isoformat() for time in present.to_list()]
+        known = _code_array(np.array(times, dtype=object), name)
     else:
         known = _code_array(present.to_numpy(), name)
     codes = np.full(len(series), UNKNOWN, dtype=np.int32)
@@ -287,6 +314,7 @@ def _code_array(array: Any, name: str) -> Column:
 def _plain(item: Any) -> Value | None:
     """A value that JSON can hold, or None for any kind of blank."""
     item = item.item() if isinstance(item, np.generic) else item
+    item = float(item) if isinstance(item, Decimal) else item
     if isinstance(item, str):
         return item if item.strip() else None
     if isinstance(item, float):

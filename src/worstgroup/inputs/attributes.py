@@ -1,5 +1,6 @@
 """Read attribute columns from any container, and bin the numeric ones."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -117,6 +118,11 @@ def _quantile_edges(numbers: Floats, count: int) -> Floats:
 
 def _require_categorical(name: str, column: Column) -> None:
     distinct = len(column.values)
+    if len(texts := Counter(map(str, column.values))) < distinct:
+        raise InputError(
+            f"The attribute {name!r} holds {texts.most_common(1)[0][0]} both as text and as a "
+            "number or a boolean, which would be two groups of one name. Give it one type."
+        )
     is_sparse = distinct * _FEW_ROWS_A_VALUE > np.count_nonzero(column.known)
     if distinct <= _MANY_VALUES or not (is_sparse or isinstance(column.values[0], float)):
         return

@@ -130,6 +130,7 @@ class Estimator:
 
     transform: Callable[[Any], Any]
     logits: Callable[[Any], Floats]
+    model: Any = None  # as the user gave it
 
 
 @dataclass(frozen=True)

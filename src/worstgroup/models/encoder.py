@@ -21,6 +21,7 @@ from worstgroup.inputs.arrays import (
     loose_key,
     require_width,
 )
+from worstgroup.inputs.arrays import column_numbers
 from worstgroup.inputs.subjects import is_named_as_id
 
 _MAX_CATEGORIES = 100
@@ -42,6 +43,7 @@ class EncodedColumn:
     """One indicator for each of `categories` or, with none, a standardised number.
 
     `spellings` are the categories as the rows wrote them, for exports that match text exactly.
+    Case and notation are ignored, unless they told categories apart: the column `is_exact` then.
     A number is held within `limit` deviations, so that a later year's rows are not extrapolated.
     """
 
@@ -52,6 +54,7 @@ class EncodedColumn:
     flags_blanks: bool = False
     spellings: tuple[str, ...] = ()
     limit: float = MAX_DEVIATIONS
+    is_exact: bool = False
 
     @property
     def width(self) -> int:
@@ -135,9 +138,8 @@ def table_columns(table: Any) -> dict[str, Any]:
                 f"The column {series.name!r} holds lists or records. Give each number its own "
                 "column, or save the vectors as a feature store."
             )
-        is_numeric = series.dtype.is_numeric()
-        values = series.cast(nw.Float64).to_numpy() if is_numeric else series.to_native()
-        columns[str(series.name)] = values
+        numbers = column_numbers(series)
+        columns[str(series.name)] = series.to_native() if numbers is None else numbers
     return columns
 
 
@@ -157,13 +159,16 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
     column = as_column(values, name)
     counts = column.counts()
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]
-    keys = {loose_key(column.values[j]) for j in common if counts[j] >= _MIN_CATEGORY_ROWS}
+    kept = [column.values[j] for j in common if counts[j] >= _MIN_CATEGORY_ROWS]
+    keys = set(map(loose_key, kept))
     # The commonest of a great many values are a few people's names, which must not be stored.
     is_id = len(counts) > max(len(column) / 2, 10) or 2 * counts[common].sum() < counts.sum()
     if len(counts) > _FEW_CODES:
         is_id |= _is_identifying(name) or "@" in str(column.values[common[0]])
     if not keys or is_id or counts.max() == len(column):
         return None
+    if len(keys) < len(set(map(str, kept))):  # such as the genotypes AA, Aa and aa
+        return EncodedColumn(name, tuple(sorted(set(map(str, kept)))), is_exact=True)
     spellings = tuple(str(value) for value in column.values if loose_key(value) in keys)
     return EncodedColumn(name, tuple(sorted(keys, key=str)), spellings=spellings)
 

@@ -89,7 +89,7 @@ def wrap_estimator(model: Any, rule: OwnRule | None = None) -> Estimator:
     transformers, final = _steps(model)
     transform = partial(_transform, transformers, reads_by_position(model))
     logits = partial(_logits, final) if rule is None else partial(own_logits, final, rule)
-    return Estimator(transform, logits)
+    return Estimator(transform, logits, model)
 
 
 def hides_a_pipeline(model: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import Floats, Mask
-from worstgroup.inputs.arrays import as_numbers
+from worstgroup.inputs.arrays import as_array, as_numbers
 
 ScoreKind: TypeAlias = Literal["logits", "probabilities"]
 
@@ -32,7 +32,11 @@ _SAY_WHICH = (
 
 def as_scores(data: Any, name: str) -> Floats:
     """rows × classes, or rows × 1 for the second of two classes."""
-    scores = as_numbers(data, name)
+    if (array := as_array(data, name)).dtype == np.float16:
+        # As they are printed, since half precision's 0.2 lies below any other 0.2.
+        distinct, places = np.unique(array, return_inverse=True)
+        array = distinct.astype(str).astype(np.float32)[places].reshape(array.shape)
+    scores = as_numbers(array, name)
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or scores.shape[1] == 0:
         raise InputError(f"{name} must be rows × classes, but its shape is {scores.shape}.")
@@ -70,6 +74,11 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
         if is_single or _rows_sum_to(scores, 1):
             return "probabilities"
         raise InputError(f"The scores lie in [0, 1], but a row's do not sum to 1. {_SAY_WHICH}")
+    if not is_single and np.allclose(scores.sum(axis=1), 1, atol=1e-4):
+        raise InputError(
+            "Each row of scores sums to 1, but they leave [0, 1]: XGBoost gives 1 − margin beside "
+            "the margin under a raw objective. Pass the second column alone, or set score_kind."
+        )
     if low >= 0 and _rows_sum_to(scores, 100):
         raise InputError("The scores look like percentages. Divide them by 100.")
     if low >= -ROUNDING and is_single:
