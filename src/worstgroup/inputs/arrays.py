@@ -1,9 +1,9 @@
 """The one validator: from whatever containers users pass to checked columns and matrices."""
 
 import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import narwhals as nw

@@ -18,10 +18,10 @@ from worstgroup.inputs.arrays import (
     as_features,
     as_frame,
     as_numbers,
+    column_numbers,
     loose_key,
     require_width,
 )
-from worstgroup.inputs.arrays import column_numbers
 from worstgroup.inputs.subjects import is_named_as_id
 
 _MAX_CATEGORIES = 100
@@ -65,7 +65,8 @@ class EncodedColumn:
         if self.categories:
             column = as_column(values, self.name)
             position = {category: j for j, category in enumerate(self.categories)}
-            found = [position.get(loose_key(value), -1) for value in column.values]
+            keys = map(str if self.is_exact else loose_key, column.values)
+            found = [position.get(key, -1) for key in keys]
             codes = np.array([*found, -1])[column.codes]
             return np.maximum(codes, 0), (codes >= 0).astype(np.float32)
         numbers = as_numbers(values, f"the column {self.name!r}")
