@@ -1,27 +1,21 @@
 """What a repair raises in the worst group, and the limits that it stays within."""
 
-from collections import Counter
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
-from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.groups import GroupKey, Groups
-from worstgroup.core.types import Floats, Value
+from worstgroup.core.metric import METRICS, Metric, MetricName
+from worstgroup.core.metric import Rate as Rate
+from worstgroup.core.types import Floats
 
-Metric: TypeAlias = Literal["accuracy", "sensitivity", "specificity", "balanced_accuracy", "cost"]
-Rate: TypeAlias = Literal[
-    "alert rate", "precision", "specificity", "sensitivity", "accuracy", "overall figure"
-]
 AccuracyDrop: TypeAlias = float | Literal["any"] | None
 
 DEFAULT_DROP = 0.05
 
-_LIMITS: dict[str, Rate] = {
+LIMIT_OPTIONS: dict[str, Rate] = {
     "max_alert_rate": "alert rate",
     "min_precision": "precision",
     "min_specificity": "specificity",
@@ -35,13 +29,17 @@ class Limit(NamedTuple):
     rate: Rate
     bound: float
 
-    def slack(self, figure: Floats | float) -> Floats:
-        """How far within the limit a figure is. Below 0, it is outside."""
-        return np.asarray(self.bound - figure if self.rate == "alert rate" else figure - self.bound)
+    @property
+    def sign(self) -> int:
+        """1 for a bound from above, and -1 for one from below."""
+        return 1 if self.rate == "alert rate" else -1
+
+    def slack(self, value: Floats | float) -> Floats:
+        """How far within the limit a value is. Below 0, it is outside."""
+        return np.asarray(self.sign * (self.bound - value))
 
     def __str__(self) -> str:
-        side = "most" if self.rate == "alert rate" else "least"
-        return f"{self.rate} at {side} {100 * self.bound:.3g}%"
+        return f"{self.rate} at {'most' if self.sign > 0 else 'least'} {100 * self.bound:.3g}%"
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Goal:
     sensitivity, with alert rate at most 15%
     """
 
-    metric: Metric = "accuracy"
+    metric: MetricName = "accuracy"
     _: KW_ONLY
     max_alert_rate: float | None = None
     min_precision: float | None = None
@@ -90,7 +88,7 @@ class Goal:
 
     def __post_init__(self) -> None:
         metric = str(self.metric).casefold().replace("-", "_").replace(" ", "_")
-        require_choice("goal", metric, get_args(Metric))
+        require_choice("goal", metric, METRICS)
         object.__setattr__(self, "metric", metric)
         for name, value in vars(self).items():
             is_lifted = name == "max_accuracy_drop" and isinstance(value, str) and value == "any"
@@ -113,9 +111,14 @@ class Goal:
         return self.metric.replace("_", " ")
 
     @property
+    def measure(self) -> Metric:
+        """The metric as an object, which says how it is counted and shown."""
+        return METRICS[self.metric](self.miss_cost or 1.0, self.false_alarm_cost or 1.0)
+
+    @property
     def limits(self) -> tuple[Limit, ...]:
         """Those that hold whatever the original model does."""
-        given = ((rate, getattr(self, name)) for name, rate in _LIMITS.items())
+        given = ((rate, getattr(self, name)) for name, rate in LIMIT_OPTIONS.items())
         return tuple(Limit(rate, bound) for rate, bound in given if bound is not None)
 
     @property
@@ -126,40 +129,41 @@ class Goal:
     @property
     def overall_drop(self) -> float | None:
         """How much of the metric over all rows a repair may give up. None is any amount."""
-        stated = [self.max_overall_drop, self.accuracy_drop if self.metric == "accuracy" else None]
+        stated = [self.max_overall_drop, self.accuracy_drop if self.measure.is_per_class else None]
         default = DEFAULT_DROP if self.max_accuracy_drop is None else None
         return min((drop for drop in stated if drop is not None), default=default)
 
     @property
     def is_one_sided(self) -> bool:
         """Whether always giving the same class would be perfect, and no limit forbids it."""
-        opposed = {
-            "sensitivity": (self.max_alert_rate, self.min_precision, self.min_specificity),
-            "specificity": (self.min_sensitivity,),
-        }
-        return self.metric in opposed and all(limit is None for limit in opposed[self.metric])
+        opposed = self.measure.opposed_by
+        return bool(opposed) and not any(limit.rate in opposed for limit in self.limits)
 
     @property
+    def sets_threshold(self) -> bool:
+        """Whether it decides where a threshold lies. Only the papers' goal, accuracy, does not."""
+        return bool(self.limits) or not self.measure.is_per_class
+
+    @property
+    def needs_two_classes(self) -> bool:
+        """Whether it counts alerts, and so depends on which class is positive."""
+        return bool(self.limits) or self.measure.needs_two_classes
+
+    # The four below go when their callers have moved to `measure`.
+    @property
     def is_plain(self) -> bool:
-        """Whether it is the papers' goal: accuracy, with no limit that a threshold must meet."""
-        return self.metric == "accuracy" and not self.limits
+        return not self.sets_threshold
 
     @property
     def joins_classes(self) -> bool:
-        """Whether one group's figure needs rows of every class."""
-        return self.metric in ("balanced_accuracy", "cost")
+        return self.measure.joins_classes
 
     @property
     def highest_cost(self) -> float:
-        """Of one row. A group's figure is 1 less its mean cost over this, so higher is better."""
-        return max(self.miss_cost or 1.0, self.false_alarm_cost or 1.0)
+        return self.measure.scale
 
     def point_size(self, prevalence: float) -> float:
-        """Scales a cost's points so that the best constant decision stands at 50, like a coin."""
-        if self.metric != "cost":
-            return 1.0
-        costs = (self.miss_cost or 1) * prevalence, (self.false_alarm_cost or 1) * (1 - prevalence)
-        return 2 * min(costs) / self.highest_cost
+        return self.measure.point_size(prevalence, 1 - prevalence)
 
 
 PLAIN = Goal()
@@ -176,48 +180,11 @@ def as_goal(goal: Goal | str | None, max_accuracy_drop: AccuracyDrop = None) -> 
 
 
 def require_two_classes(goal: Goal, n_classes: int) -> None:
-    if n_classes != 2 and (goal.limits or goal.metric not in ("accuracy", "balanced_accuracy")):
+    if n_classes != 2 and goal.needs_two_classes:
         raise InputError(
             f"The goal ({goal}) is for two classes, and this model has {n_classes}. Use accuracy "
             "or balanced accuracy, or merge the classes into two."
         )
-
-
-def groups_for(goal: Goal, groups: Groups, labels: Column, positive: int) -> Groups:
-    """`groups` as the goal counts them: the share of hits in each is then its figure."""
-    if goal.metric == "accuracy":
-        return groups
-    if not goal.joins_classes:
-        code = positive if goal.metric == "sensitivity" else 1 - positive
-        label: Value = labels.values[code]
-        groups = groups.select(np.array([key.label in (None, label) for key in groups.keys], bool))
-        keys = tuple(replace(key, label=label) for key in groups.keys)
-        return replace(groups.within(labels.codes == code), keys=keys)
-    groups = across_classes(groups)
-    if goal.metric == "cost":
-        costs = np.where(labels.codes == positive, goal.miss_cost or 1, goal.false_alarm_cost or 1)
-        return replace(groups, stakes=costs / goal.highest_cost)
-    entries = sparse.coo_array(groups.membership if groups.weights is None else groups.weights)
-    _, cells = np.unique(
-        entries.row * np.int64(len(labels.values)) + labels.codes[entries.col], return_inverse=True
-    )
-    evened = entries.data / np.maximum(np.bincount(cells, entries.data), 1e-300)[cells]
-    return replace(groups, weights=sparse.csr_array((evened, entries.coords), entries.shape))
-
-
-def across_classes(groups: Groups) -> Groups:
-    """A key can occur twice, as when blanks are filled in two ways. Those stay apart."""
-    seen: Counter[GroupKey] = Counter()
-    places: dict[tuple[GroupKey, int], int] = {}
-    joined = []
-    for key in groups.keys:
-        seen[key] += 1
-        joined.append(places.setdefault((replace(key, label=None), seen[key]), len(places)))
-    entries = np.ones(len(groups)), (joined, np.arange(len(groups)))
-    join = sparse.csr_array(entries, shape=(len(places), len(groups)))
-    weights = None if groups.weights is None else join @ groups.weights
-    keys = tuple(key for key, _ in places)
-    return replace(groups, keys=keys, membership=join @ groups.membership, weights=weights)
 
 
 def _checked(name: str, value: object) -> float:

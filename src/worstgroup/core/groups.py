@@ -51,7 +51,7 @@ class GroupKey:
 class Groups:
     """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
 
-    With `weights`, means are weighted, and sizes still count rows. `stakes` are what a miss of
+    With `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of
     each row costs, from 0 to 1, where that differs between rows. With a `subsample`, only its
     asked rows are members, and their weights make up for the rest.
     """
@@ -59,7 +59,7 @@ class Groups:
     keys: tuple[GroupKey, ...]
     membership: Any  # sparse, groups × rows
     weights: Any = None  # likewise, on any scale
-    stakes: Floats | None = None
+    error_costs: Floats | None = None
     subsample: Subsample | None = None
 
     @classmethod
@@ -77,9 +77,9 @@ class Groups:
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
         membership = sparse.vstack([part.membership for part in parts], format="csr")
         if all(part.weights is None for part in parts):
-            return cls(keys, membership, stakes=parts[0].stakes)
+            return cls(keys, membership, error_costs=parts[0].error_costs)
         weights = [part.membership if part.weights is None else part.weights for part in parts]
-        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].stakes)
+        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].error_costs)
 
     @classmethod
     def everyone(cls, n_rows: int) -> "Groups":
@@ -115,7 +115,7 @@ class Groups:
 
     def credit(self, hits: Floats | Mask) -> Floats | Mask:
         """What each row adds to its group's figure: 1 for a hit, and less for a miss."""
-        return hits if self.stakes is None else 1 - self.stakes * (1 - hits)
+        return hits if self.error_costs is None else 1 - self.error_costs * (1 - hits)
 
     @property
     def is_grouped(self) -> Mask:
@@ -160,8 +160,8 @@ class Groups:
         return self if keep.all() else self._mapped(lambda matrix: matrix[kept], keys=keys)
 
     def take(self, rows: Ints) -> "Groups":
-        stakes = None if self.stakes is None else self.stakes[rows]
-        return self._mapped(lambda matrix: matrix[:, rows], stakes=stakes)
+        error_costs = None if self.error_costs is None else self.error_costs[rows]
+        return self._mapped(lambda matrix: matrix[:, rows], error_costs=error_costs)
 
     def within(self, rows: Mask) -> "Groups":
         """Each group's part among `rows`."""

@@ -10,7 +10,7 @@ from scipy import special
 
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.correction import margins
-from worstgroup.core.goal import Goal, groups_for
+from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping, GroupKey, Groups, cross
 from worstgroup.core.loss import Basis, Design
 from worstgroup.core.splits import Splitter
@@ -153,7 +153,7 @@ class Rows:
         if self.too_small:
             groups = groups.select(np.array([key not in self.too_small for key in groups.keys]))
         # Where the goal joins the classes, it is the joined group that may be too small.
-        return groups.usable(1 if self.goal.joins_classes else self.grouping.min_size)
+        return groups.usable(1 if self.goal.measure.joins_classes else self.grouping.min_size)
 
     @cached_property
     def everyone(self) -> Groups:
@@ -179,12 +179,13 @@ class Rows:
 
     def counted(self, groups: Groups) -> Groups:
         """`groups` as the goal counts them, such as their positive rows for sensitivity."""
-        return groups_for(self.goal, groups, self.label_column, self.positive)
+        return self.goal.measure.counted(groups, self.label_column, self.positive)
 
     @cached_property
     def accuracy_floor(self) -> float:
         """The lowest plain accuracy that a repair may have."""
-        drop = self.goal.overall_drop if self.goal.metric == "accuracy" else self.goal.accuracy_drop
+        goal = self.goal
+        drop = goal.overall_drop if goal.measure.is_per_class else goal.accuracy_drop
         return -np.inf if drop is None else float(self.mean(self.base_margins > 0)) - drop
 
     def design(self, basis: Basis) -> Design:

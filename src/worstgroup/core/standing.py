@@ -41,5 +41,7 @@ def smooth_worst(margins: Floats, groups: Groups) -> Floats:
 
 def noise(groups: Groups) -> Floats:
     """About the standard error of each group's figure."""
-    variance = _TYPICAL_VARIANCE * (1 if groups.stakes is None else groups.means(groups.stakes**2))
+    variance = _TYPICAL_VARIANCE * (
+        1 if groups.error_costs is None else groups.means(groups.error_costs**2)
+    )
     return np.asarray(np.sqrt(variance / groups.effective_sizes))

@@ -7,14 +7,13 @@ and partly by its label, so that a group with few positives is steered by all of
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from worstgroup.core.goal import across_classes
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
+from worstgroup.core.metric import across_classes
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise, solve
 from worstgroup.core.standing import soft_step
@@ -175,9 +174,7 @@ class Aim:
     @cached_property
     def _unit(self) -> float:
         """Puts a cost on the scale of the other figures, from a coin toss to perfect."""
-        if self.rows.goal.metric != "cost":
-            return 1.0
-        return 2 * float((_costs(self.rows) * self.mass[:, -1].sum(axis=1)).min())
+        return float(self.rows.goal.measure.point_size(*self.mass[:, -1].sum(axis=1).tolist()))
 
     @cached_property
     def _lines(self) -> list[tuple[Floats, Floats]]:
@@ -207,26 +204,9 @@ def _figure_lines(rows: Rows, sizes: Floats) -> tuple[Floats, Floats]:
     `sizes` are its positives and its negatives. It has one figure, or one a class.
     """
     positives, negatives = np.maximum(sizes, 1e-9)
-    zero, everyone, (miss, false) = 0 * positives, positives + negatives, _costs(rows)
-    sensitivity, specificity = (zero, 1 / positives, zero), (zero + 1, zero, -1 / negatives)
-    cost = 1 - miss * positives / everyone, miss / everyone, -false / everyone
-    by_metric: dict[str, list[Any]] = {
-        "sensitivity": [sensitivity],
-        "specificity": [specificity],
-        "balanced_accuracy": [np.mean([sensitivity, specificity], axis=0)],
-        "cost": [cost],
-        "accuracy": [sensitivity, specificity] if rows.grouping.by_class else [cost],
-    }
-    lines = np.array(by_metric[rows.goal.metric])
+    lines = np.array(rows.goal.measure.lines(positives, negatives, by_class=rows.grouping.by_class))
     # A cell that a fit does not see is never the worst.
     return lines[:, 0] + 2 * (sizes.sum(axis=0) <= 0), lines[:, 1:]
-
-
-def _costs(rows: Rows) -> Floats:
-    goal = rows.goal
-    return np.array(
-        [(cost or 1) / goal.highest_cost for cost in (goal.miss_cost, goal.false_alarm_cost)]
-    )
 
 
 def _risks(own: CollapseCheck, start: Heads, cells: Groups | None) -> Floats:

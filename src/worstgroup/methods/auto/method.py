@@ -81,7 +81,7 @@ class Auto(Method):
             return replace(MARLA(intercept=True).search(job), notes=(MANY_CLASSES,))
         space = HeadSpace.of(rows)
         search = _with_attributes if rows.attributes else _without_attributes
-        if rows.n_classes == 2 and not rows.goal.is_plain:
+        if rows.n_classes == 2 and rows.goal.sets_threshold:
             search = _aimed
         hedges = not rows.attributes if self.hedge is None else self.hedge
         return replace(search(job, space, hedges), yields_to_shift=True)
@@ -171,7 +171,11 @@ def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     if spreads and len(rows.groups):
         members.append(fits.heads(fits.path(fits.group_weights(rows.groups), TUNING.penalties)))
     named = average_the_best(Heads.join(members), groups)
-    hedged = _hedged(CollapseCheck(fits), named, groups) if hedges and rows.goal.is_plain else None
+    hedged = (
+        _hedged(CollapseCheck(fits), named, groups)
+        if hedges and not rows.goal.sets_threshold
+        else None
+    )
     search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
     if hedged is None:
         return replace(search, spreads=spreads)

@@ -105,7 +105,7 @@ def choose(
         )
     scorer = rule.scorer(rows) if rule else search.scorer or default_rule(rows).scorer(rows)
     contest = _Contest(rows, scorer)
-    tunes = rows.n_classes == 2 and not rows.goal.is_plain
+    tunes = rows.n_classes == 2 and rows.goal.sets_threshold
     free_shift, shift = contest.best_of(shifts(rows), "threshold", is_linear=True)
     free, winner = contest.best_of(search.candidates, "method", is_linear=method.is_linear)
 
@@ -189,7 +189,7 @@ class _Contest:
         free = best = self.original
         takes_last = self.scorer.takes_last and source == "method"
         has_threshold = is_linear and self._rows.n_classes == 2
-        tunes = has_threshold and not self._rows.goal.is_plain
+        tunes = has_threshold and self._rows.goal.sets_threshold
         for batch in map(self._thresholds.tuned, batches) if tunes else batches:
             for entry in self._sound(batch, source):
                 free = self.free.better(free, entry, takes_last)
@@ -224,7 +224,7 @@ class _Contest:
             if shortfall < 0:
                 limit, kept = limits[place], " and ".join(map(str, limits[:place]))
                 # Rounded outwards, so that asking for it succeeds.
-                outwards = 1 if limit.rate == "alert rate" else -1
+                outwards = limit.sign
                 reach = np.ceil(1000 * (outwards * limit.bound - shortfall) + 1e-6) / 1000
                 nearest = limit._replace(bound=float(max(outwards * reach, 0)))
                 return (
@@ -263,7 +263,7 @@ class _Contest:
 
 
 def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
-    if rows.goal.metric == "accuracy":
+    if rows.goal.measure.is_per_class:
         return scorer
     groups = rows.counted(scorer.groups).usable(rows.grouping.min_size)
     name = scorer.name.replace("worst class", f"overall {rows.goal.name}")

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.goal import DEFAULT_DROP, Limit, Rate
+from worstgroup.core.goal import DEFAULT_DROP, Limit
+from worstgroup.core.metric import Rate
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
 from worstgroup.evaluation.intervals import Estimate
@@ -34,23 +35,24 @@ class CostLimit:
             return None
         limits, is_stated = Limits(rows), drop == rows.goal.accuracy_drop
         own = float(limits.own_rates["overall figure"])
-        if rows.goal.metric != "accuracy":
+        if not rows.goal.measure.is_per_class:
             reference = _with_one_threshold(limits)
-        elif rows.goal.is_plain or is_stated:
+        elif not rows.goal.sets_threshold or is_stated:
             reference = own
         else:  # meeting the other limits may cost accuracy, which is not the repair's doing
             reference = min(own, _with_one_threshold(limits))
         size = Estimate(limits.overall, rows.base_margins > 0, rows.subjects).sizes[0]
         margin = min(float(np.sqrt(_CHANGED * drop / max(size, 1))), drop / 2)
         floor = reference - (drop - margin) * point_size(rows)
-        rate: Rate = "accuracy" if rows.goal.metric == "accuracy" else "overall figure"
+        rate: Rate = "accuracy" if rows.goal.measure.is_per_class else "overall figure"
         # Whoever states a limit has said what the worst group is worth.
         is_default = not is_stated and rows.goal.max_overall_drop in (None, DEFAULT_DROP)
         return cls(Limit(rate, floor), _PRICE if is_default else 0.0)
 
 
 def point_size(rows: Rows) -> float:
-    return rows.goal.point_size(float(rows.mean(rows.labels == rows.positive)))
+    prevalence = float(rows.mean(rows.labels == rows.positive))
+    return rows.goal.measure.point_size(prevalence, 1 - prevalence)
 
 
 def milder(

@@ -8,8 +8,9 @@ from scipy import ndimage, sparse
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal, Limit, Rate
+from worstgroup.core.goal import LIMIT_OPTIONS, Goal, Limit
 from worstgroup.core.groups import Groups
+from worstgroup.core.metric import Rate
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.evaluation.intervals import wilson
@@ -24,10 +25,10 @@ _ROUNDING = 1e-9
 def with_default_limit(rows: Rows) -> Goal:
     """Alerting everyone has perfect sensitivity, so something must be held: what the model does."""
     goal, limits = rows.goal, Limits(rows)
-    if not goal.is_one_sided or (goal.metric == "sensitivity" and goal.accuracy_drop is not None):
+    if not goal.is_one_sided or (goal.measure.rises_with_alerts and goal.accuracy_drop is not None):
         return goal
-    rate: Rate = "alert rate" if goal.metric == "sensitivity" else "sensitivity"
-    name = "max_alert_rate" if goal.metric == "sensitivity" else "min_sensitivity"
+    rate = goal.measure.opposed_by[0]
+    name = next(name for name, limited in LIMIT_OPTIONS.items() if limited == rate)
     own = float(limits.own_rates[rate])
     leads = (2 * rows.positive - 1) * np.diff(rows.logits)[:, 0]
     if limits.each and len(allowed := limits.open_cuts(leads)[1][rate]):  # the user's come first
@@ -51,7 +52,7 @@ class Limits:
     def each(self) -> tuple[Limit, ...]:
         goal, floor = self.rows.goal, self.rows.accuracy_floor
         # For the goal of accuracy, that floor is the limit on cost.
-        has_floor = np.isfinite(floor) and goal.metric != "accuracy"
+        has_floor = np.isfinite(floor) and not goal.measure.is_per_class
         last = [Limit("accuracy", floor)] if has_floor else []
         return (*goal.limits, *last, *([] if self.cost is None else [self.cost]))
 
@@ -73,9 +74,9 @@ class Limits:
 
     def rates(self, hits: Mask) -> dict[Rate, Floats]:
         """From (..., rows) to (...)."""
-        if self.rows.goal.is_plain or self.rows.n_classes > 2:
+        if not self.rows.goal.sets_threshold or self.rows.n_classes > 2:
             overall = self.overall.means(hits)[..., 0]
-            accuracy = overall if self.rows.goal.is_plain else self.rows.mean(hits)
+            accuracy = self.rows.mean(hits) if self.rows.goal.sets_threshold else overall
             return {"accuracy": accuracy, "overall figure": overall}
         is_alert = hits == (self.rows.labels == self.rows.positive)
         found, false = self.sides @ is_alert.T
@@ -84,23 +85,17 @@ class Limits:
     def rates_from(self, found: Floats, false: Floats) -> dict[Rate, Floats]:
         """`found` and `false` are the true and the false alerts, as shares of all rows."""
         positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
-        silent, by_found, by_false = self._overall_line
+        ((silent, by_found, by_false),) = self.rows.goal.measure.lines(
+            positives, negatives, by_class=False
+        )
         return {
-            "overall figure": silent + by_found * found / positives + by_false * false / negatives,
+            "overall figure": silent + by_found * found + by_false * false,
             "alert rate": found + false,
             "precision": found / np.maximum(found + false, 1e-300),
             "specificity": 1 - false / negatives,
             "sensitivity": found / positives,
             "accuracy": found + negatives - false,
         }
-
-    @cached_property
-    def _overall_line(self) -> Floats:
-        """The overall figure with no alert, and what alerting each whole class adds to it."""
-        is_positive = self.rows.labels == self.rows.positive
-        hits = np.array([~is_positive, np.ones_like(is_positive), np.zeros_like(is_positive)])
-        figures = self.overall.means(self.overall.credit(hits))[:, 0]
-        return np.asarray(figures - [0, figures[0], figures[0]])
 
     def shortfalls(self, rates: dict[Rate, Floats], *, with_margin: bool = False) -> list[Floats]:
         """For each limit: 0 where it is met, and below 0 where it is not.
@@ -122,8 +117,7 @@ class Limits:
                 count, own = max(size * np.sum(shares[limit.rate]), 1), self.own_rates[limit.rate]
                 margin = _MARGIN * np.sqrt(limit.bound * (1 - limit.bound) / count)
                 margin = margin if (room := limit.slack(own)) < -_ROUNDING else min(margin, room)
-                outwards = 1 if limit.rate == "alert rate" else -1
-                rates[limit.rate] = rates[limit.rate] + outwards * margin
+                rates[limit.rate] = rates[limit.rate] + limit.sign * margin
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
 
     def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
@@ -162,11 +156,11 @@ class Thresholds:
         return np.where(rows.labels == rows.positive, 1, -1).astype(np.float32)
 
     def best(self, leads: Floats) -> float:
-        (cuts, rates), metric = self.limits.open_cuts(leads), self.limits.rows.goal.metric
+        cuts, rates = self.limits.open_cuts(leads)
         if not len(cuts):
             return 0.0
-        if metric in ("sensitivity", "specificity"):
-            return float(cuts[-1] if metric == "sensitivity" else cuts[0])
+        if (rises := self.limits.rows.goal.measure.rises_with_alerts) is not None:
+            return float(cuts[-1] if rises else cuts[0])
         # Close together among the highest scores, where a rare class's threshold lies.
         tried = np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(cuts) - 1)).astype(int))
         cuts, overall = cuts[tried], self.price * rates["overall figure"][tried]
@@ -178,7 +172,7 @@ class Thresholds:
     def figures(self, leads: Floats, cuts: Floats) -> Floats:
         """groups × cuts, for falling `cuts`."""
         groups, n_rows = self.groups, len(leads)
-        gains = self.signs if groups.stakes is None else self.signs * groups.stakes
+        gains = self.signs if groups.error_costs is None else self.signs * groups.error_costs
         entries = gains, (np.arange(n_rows), np.searchsorted(-cuts, -leads, side="right"))
         steps = groups.weighted @ sparse.csr_array(entries, shape=(n_rows, len(cuts) + 1))
         silent = groups.means(groups.credit(self.signs < 0))[:, None]

@@ -40,7 +40,7 @@ class ThresholdShift(Method):
 def shifts(rows: Rows) -> Iterator[Candidates]:
     if rows.n_classes > 2:
         return _equalise_recalls(rows)
-    if rows.goal.is_plain:
+    if not rows.goal.sets_threshold:
         return _sweep_threshold(rows)
     # Under any other goal, selection sets every candidate's threshold.
     return iter(
