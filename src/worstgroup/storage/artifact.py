@@ -10,16 +10,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+from safetensors import SafetensorError
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note
 from worstgroup.storage.digest import digest
 from worstgroup.storage.files import is_scratch, other_output, scratch_in, set_usual_mode
+from worstgroup.storage.migrations import upgrade
+
+Record = TypeVar("Record")
 
 MANIFEST = "artifact.json"
 _READY, _STALE = ".worstgroup-ready", ".stale.json"
 _ON_EMPTY_VOLUMES = "lost+found"
+_DAMAGE = (msgspec.MsgspecError, SafetensorError, OSError, LookupError, TypeError, RecursionError)
 
 
 class Manifest(msgspec.Struct):
@@ -74,14 +82,52 @@ class Artifact:
                 f"{self.version}. Upgrade worstgroup."
             )
 
+    def encode(self, record: object) -> bytes:
+        """A dataclass or a dict as JSON, with the format's version and the kind of each note."""
+        kinds: dict[str, str] = {}
+
+        def plain(value: object) -> object:
+            if isinstance(value, Note):
+                kinds[str(value)] = value.kind
+            return value.item() if isinstance(value, np.generic) else str(value)
+
+        fields = msgspec.to_builtins(record, enc_hook=plain)
+        document = {"format_version": self.version, **fields, "note_kinds": kinds}
+        return msgspec.json.format(msgspec.json.encode(document))
+
+    def decode(self, file: Path, content: bytes, shape: type[Record]) -> Record:
+        """What `encode` wrote to `file`, in this release or an earlier one."""
+        document = msgspec.json.decode(content, type=dict[str, Any])
+        self.require_version(file.parent, version := document.pop("format_version", 1))
+        upgrade(file.name, document, version)
+        kinds = document.pop("note_kinds", {})
+        return msgspec.convert(
+            document, shape, str_keys=True, dec_hook=lambda _, text: Note(kinds.get(text, ""), text)
+        )
+
     @contextmanager
-    def writing(self, path: Path, job: str, *, overwrite: bool) -> Iterator[Path]:
-        """Yields an empty folder, whose files go into `path` if the block ends with no error."""
+    def reading(self, path: Path) -> Iterator[Path]:
+        """Yields the folder. A file that the block finds missing or malformed is bad input."""
+        try:
+            yield recovered(path)
+        except _DAMAGE as error:
+            raise InputError(
+                f"The {self.kind} {path} is damaged ({error}). Restore it, or make it again."
+            ) from error
+
+    @contextmanager
+    def writing(self, path: Path, job: str | None, *, overwrite: bool) -> Iterator[Path]:
+        """Yields an empty folder, whose files go into `path` if the block ends with no error.
+
+        With no `job`, the same job is the one that writes the same files.
+        """
         self.require_place(path, job, overwrite=overwrite)
         with scratch_in(path.resolve(), path) as scratch:
             (new := scratch / "new").mkdir()
             yield new
             files = {name: digest(new / name) for name in _names(new) if name != MANIFEST}
+            if job is None:
+                self.require_place(path, job := digest(files), overwrite=overwrite)
             old = _read_manifest(recovered(path))
             listed = set(old.files if old else ())
             for name in (*files, MANIFEST):

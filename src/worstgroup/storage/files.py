@@ -1,7 +1,4 @@
-"""Write under a temporary name, then rename; and replace only what this package wrote.
-
-A receipt records what a folder held when it was written, to tell later whether it was worked on.
-"""
+"""Single files: what each kind may replace, and writing one whole or not at all."""
 
 import glob
 import hashlib
@@ -11,7 +8,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -24,11 +21,62 @@ IsOurs: TypeAlias = Callable[[Path], bool]
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 _SCRATCH = re.compile(r"\..*\.[0-9a-f]{32}")
 _ABANDONED_SECONDS = 24 * 3600
+_REPORT_MARK, _MARK_WITHIN = "<b>worstgroup</b> ·".encode(), 1 << 16
 _INSIST = "or replace it with --overwrite (overwrite=True in Python)"
 
 
 def other_output(path: Path, what: str) -> InputError:
     return InputError(f"{path} holds {what}, which would be lost. Name a new place, {_INSIST}.")
+
+
+def require_same_header(
+    path: Path,
+    header: Sequence[str] | None,
+    read_header: Callable[[Path], Sequence[str]],
+    *,
+    overwrite: bool,
+) -> None:
+    """A table replaces one with the same header. Before the work, None stands for any header."""
+
+    def has_header() -> bool:
+        with suppress(InputError):
+            found = read_header(path)
+            return header is None or list(found) == list(header)
+        return False
+
+    _require_place(path, has_header, "something other than a table of these columns", overwrite)
+
+
+def require_report_place(path: Path, *, overwrite: bool) -> None:
+    """A report replaces a report."""
+
+    def is_report() -> bool:
+        with path.open("rb") as file:
+            return _REPORT_MARK in file.read(_MARK_WITHIN)
+
+    _require_place(path, is_report, "something other than a report", overwrite)
+
+
+def write_report(path: Path, page: str, *, overwrite: bool) -> None:
+    require_report_place(path, overwrite=overwrite)
+    write_file(path, page.encode(), overwrite=True)
+
+
+def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """Any other file replaces only the same bytes."""
+
+    def is_same() -> bool:
+        return path.stat().st_size == len(content) and path.read_bytes() == content
+
+    _require_place(path, is_same, "something else", overwrite)
+    with writing_file(path) as new:
+        new.write_bytes(content)
+
+
+def _require_place(path: Path, may_replace: Callable[[], bool], what: str, overwrite: bool) -> None:
+    _require_plain_file(path)
+    if not overwrite and path.is_file() and path.stat().st_size and not may_replace():
+        raise other_output(path, what)
 
 
 def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) -> None:
