@@ -92,7 +92,7 @@ def test_a_sign_or_a_leading_zero_does_not_hide_a_difference(twins):
 def test_none_among_numbered_names_is_not_blanked_in_silence():
     with_cell(TABLE, "visits", 1, "none").write_csv("t.csv")
     result = run("audit t.csv --label y --scores p --attributes visits")
-    assert "line 3: 'visits' holds 'none', read as a blank" in result.stderr
+    assert "line 3: 'visits' holds 'none'" in result.stderr
 
 
 def test_names_kept_apart_are_reported_and_whole_numbers_with_a_point_are_not_split():

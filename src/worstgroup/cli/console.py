@@ -5,33 +5,41 @@ import json
 import logging
 import os
 import sys
-import threading
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from datetime import timedelta
 from typing import Any, TextIO
 
 import typer
+from rich.console import Console
 
 from worstgroup.core.errors import WorstGroupError
 from worstgroup.core.notes import WorstGroupWarning
 from worstgroup.report.text import printable
 
 BAD_INPUT, UNFORESEEN = 2, 4
-FIRST_LINE_SECONDS, LINE_SECONDS = 10.0, 30.0
+LINE_SECONDS = 15.0
 
 _Progress = Callable[[str, int, int], None]  # core.types would import NumPy
 
 
+class Terminal(Console):
+    """A console whose reader may leave, as `head` does. A gate still gives its status."""
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def say(message: str) -> None:
-    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    Terminal(stderr=True).out("\n".join(map(printable, message.split("\n"))), highlight=False)
 
 
 def print_json(data: dict[str, Any]) -> None:
-    typer.echo(json.dumps(data, indent=2))
+    Terminal().out(json.dumps(data, indent=2), highlight=False)
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,11 +47,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        with (
-            warnings.catch_warnings(),
-            redirect_stdout(_Output(sys.stdout)),
-            redirect_stderr(_Output(sys.stderr)),
-        ):
+        with warnings.catch_warnings(), redirect_stdout(_Output(sys.stdout)):
             warnings.simplefilter("default", WorstGroupWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
@@ -84,61 +88,25 @@ def progress_bar(first_step: str = "Reading") -> Iterator[_Progress]:
 
     A terminal gets a bar that goes when done. A file gets a line now and then.
     """
-    from rich.console import Console
     from rich.progress import Progress
-    from rich.text import Text
 
-    console = Console(stderr=True)
-    if os.environ.get("RANK", "0") != "0":  # of a launcher's processes, the first speaks for all
-        yield lambda *_: None
-    elif console.is_interactive:
-        with (
-            Progress(console=console, transient=True) as bar,
-            _showing_log(lambda line: console.print(Text(printable(line)))),
-        ):
-            task = bar.add_task(first_step, total=None)
-            yield lambda step, done, total: bar.update(
-                task, description=step, completed=done, total=total
-            )
-    else:
-        with _ProgressLines(first_step) as lines, _showing_log(say):
-            yield lines.update
+    console = Terminal(stderr=True)
+    is_speaker = os.environ.get("RANK", "0") == "0"  # of a launcher's processes, only the first
+    has_bar = is_speaker and console.is_interactive
+    bar = Progress(console=console, transient=True, disable=not has_bar, speed_estimate_period=600)
+    task_id, due = bar.add_task(first_step, total=None), time.monotonic() + LINE_SECONDS
 
+    def update(step: str, done: int, total: int) -> None:
+        nonlocal due
+        bar.update(task_id, description=step, completed=done, total=total)
+        if is_speaker and not has_bar and time.monotonic() >= due:
+            due, (task,) = time.monotonic() + LINE_SECONDS, bar.tasks
+            count = f": {done:,} of {total:,}" if total > 1 else ""
+            left = f", about {_clock(task.time_remaining)} left" if task.time_remaining else ""
+            say(f"[{_clock(task.elapsed or 0)}] {step}{count}{left}")
 
-class _ProgressLines:
-    """A thread writes them, so that a step which reports nothing still shows signs of life."""
-
-    def __init__(self, step: str) -> None:
-        self._start, self._state = time.monotonic(), step
-        # By total, as one count runs under changing names and between the steps of others.
-        self._counts: dict[int, tuple[float, int, int]] = {}
-        self._ended = threading.Event()
-        self._writer = threading.Thread(target=self._write, daemon=True)
-
-    def __enter__(self) -> "_ProgressLines":
-        self._writer.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
-        self._writer.join()
-
-    def update(self, step: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        since, first, last = self._counts.get(total, (now, done, done))
-        if done < last:
-            since, first = now, done
-        self._counts[total] = since, first, done
-        state = f"{step}: {done:,} of {total:,}" if total > 1 else step
-        if first < done < total:
-            state += f", about {_clock((now - since) * (total - done) / (done - first))} left"
-        self._state = state
-
-    def _write(self) -> None:
-        wait = FIRST_LINE_SECONDS
-        while not self._ended.wait(wait):
-            say(f"[{_clock(time.monotonic() - self._start)}] {self._state}")
-            wait = LINE_SECONDS
+    with bar if has_bar else nullcontext(), _showing_log(console):
+        yield update
 
 
 def _clock(seconds: float) -> timedelta:
@@ -146,10 +114,10 @@ def _clock(seconds: float) -> timedelta:
 
 
 @contextmanager
-def _showing_log(show: Callable[[str], None]) -> Iterator[None]:
+def _showing_log(console: Console) -> Iterator[None]:
     class Shown(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            show(record.getMessage())
+            console.out(printable(record.getMessage()), highlight=False)
 
     logger, handler = logging.getLogger("worstgroup"), Shown()
     level = logger.level

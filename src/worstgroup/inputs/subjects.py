@@ -1,13 +1,13 @@
 """Find rows that are not independent: copies of one row, and rows that share an id."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -15,13 +15,10 @@ from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import as_array, as_column, as_frame, take_rows
 from worstgroup.inputs.attributes import named_columns
 
-Hashes: TypeAlias = NDArray[np.uint64]
-
 FEWEST_SUBJECTS, _MOST_ROWS_AN_ID = 20, 30
 # Rows of a coarse table match by chance. Unlike copies, they then often differ in their label.
 _MOST_WITH_MIXED_LABELS = 0.2
 _BLOCK_CELLS, _SCREENED_CELLS, _SCREENED_ROWS, _FIRST_COLUMNS = 1 << 18, 1 << 26, 20_000, 8
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 _ID_NAME = re.compile(
     r"(.*[ _.-])?(id|uuid|mrn|nbr)|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|",
     re.IGNORECASE,
@@ -175,62 +172,49 @@ def _joined(keys: list[Ints]) -> Ints:
 
 def _first_identical(data: Any, scores: Floats | None, rows: Ints) -> Ints:
     """For each of `rows`, the first that equals it. Most are told apart by a few columns."""
-    first, left, hashes = rows.copy(), np.arange(len(rows)), np.zeros(len(rows), np.uint64)
-    for part in [*_parts(data), *([] if scores is None else _parts(scores))]:
-        hashes = (hashes ^ (hashes >> np.uint64(29))) * _MIX + part(rows[left])
-        _, sets, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-        left, hashes = left[sizes[sets] > 1], hashes[sizes[sets] > 1]
+    first, left, sets = rows.copy(), np.arange(len(rows)), np.zeros(len(rows), np.int64)
+    for keys_of in [*_parts(data), *([] if scores is None else _parts(scores))]:
+        hashes = pl.DataFrame({"set": sets, "key": keys_of(rows[left])}).hash_rows()
+        is_shared = hashes.is_duplicated().to_numpy()
+        left, sets = left[is_shared], hashes.to_numpy()[is_shared]
         if not len(left):
             break
-    _, starts, sets = np.unique(hashes, return_index=True, return_inverse=True)
+    _, starts, sets = np.unique(sets, return_index=True, return_inverse=True)
     first[left] = rows[left[starts[sets]]]
     return first
 
 
-def _parts(data: Any) -> Iterator[partial[Hashes]]:
-    """Functions that hash some of the columns of given rows."""
+def _parts(data: Any) -> Iterator[Callable[[Ints], Ints]]:
+    """Functions that give equal keys to those of some rows that are equal in a few columns."""
     if (frame := as_frame(data)) is not None:
         columns = [series for series in frame.iter_columns() if not _numbers_rows(series)]
-        for start in range(0, len(columns), _FIRST_COLUMNS):
-            yield partial(_hash_columns, columns[start : start + _FIRST_COLUMNS])
+        yield from (partial(_column_keys, series) for series in columns)
         if not columns:
-            yield partial(np.asarray, dtype=np.uint64)
+            yield np.asarray
         return
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] > _FIRST_COLUMNS:
-        yield partial(_hash_rows, data[:, :: data.shape[1] // _FIRST_COLUMNS])
-    yield partial(_hash_rows, data)
+        yield partial(_row_keys, data[:, :: data.shape[1] // _FIRST_COLUMNS])
+    yield partial(_row_keys, data)
 
 
-def _hash_columns(columns: list[Any], rows: Ints) -> Hashes:
-    cells = [
-        np.asarray(part.to_numpy(), float) if part.dtype.is_numeric() else _codes(part.to_native())
-        for part in (series[rows] for series in columns)
-    ]
-    return _hash_cells(np.column_stack(cells))
+def _column_keys(series: Any, rows: Ints) -> Any:
+    part = series[rows]
+    return part.to_numpy().astype(float) if part.dtype.is_numeric() else _codes(part.to_native())
 
 
-def _hash_rows(data: Any, rows: Ints) -> Hashes:
+def _row_keys(data: Any, rows: Ints) -> Any:
     if sparse.issparse(data):
         mix = np.random.default_rng(0).random(data.shape[1])
-        return _hash_cells((take_rows(data, rows).sorted_indices() @ mix)[:, None])
+        return take_rows(data, rows).sorted_indices() @ mix
     if isinstance(data, list) and not all(isinstance(row, list | np.ndarray) for row in data[:1]):
-        return _codes(take_rows(data, rows)).astype(np.uint64)
+        return _codes(take_rows(data, rows))
     one = as_array(take_rows(data, rows[:1]), "features")
     if one.dtype.kind not in "biuf":
-        return _codes(as_array(take_rows(data, rows), "features").tolist()).astype(np.uint64)
+        return _codes(as_array(take_rows(data, rows), "features").tolist())
     step = max(_BLOCK_CELLS // max(one.size, 1), 1)
     blocks = (take_rows(data, some) for some in np.split(rows, range(step, len(rows), step)))
-    return np.concatenate([_hash_cells(as_array(block, "features")) for block in blocks])
-
-
-def _hash_cells(cells: Any) -> Hashes:
-    """In whole numbers, since a product of floats can round two equal rows differently."""
-    numbers = np.array(cells.reshape(len(cells), -1), dtype=np.float64, order="C")
-    numbers += 0.0  # -0.0 becomes 0.0
-    bits = numbers.view(np.uint64)
-    bits ^= bits >> np.uint64(32)
-    mix = np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64)
-    return np.asarray(bits @ (2 * mix + 1))
+    numbers = (as_array(block, "features") + 0.0 for block in blocks)  # -0.0 becomes 0.0
+    return np.array([hash(row.tobytes()) for block in numbers for row in block], np.int64)
 
 
 def _codes(values: Any) -> Ints:

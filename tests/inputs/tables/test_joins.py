@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from kinds import warns
 
 import worstgroup as wg
 from worstgroup.inputs.tables.files import read_cells
@@ -26,6 +27,7 @@ def join(tmp_path):
         ("side;ID\nc;12\nz;99\na;007\nb;7\nb;7\n", None),
         ("y,id,side\n0,12,c\n0,007,a\n1,7,b\n", "id"),
         ("side\na\nb\nc\n", None),
+        ("side, id\nc, 12\na, 007\nb, 7\n", "id"),
     ],
 )
 def test_each_row_gets_its_own_value(groups, id_name, join):
@@ -39,18 +41,16 @@ def test_ids_match_across_formats_and_one_id_may_have_several_rows(ids, join):
 
 
 def test_rows_that_the_file_lacks_are_blank_and_counted(join):
-    with pytest.warns(wg.WorstGroupWarning, match="no row for 2 of the data's 3 rows"):
+    with warns("unmatched-rows") as messages:
         assert join("id,side\n12,c\n") == [None, None, "c"]
-
-
-def test_matching_by_position_despite_an_id_is_reported(join):
-    with pytest.warns(wg.WorstGroupWarning, match="by position"):
-        assert join("side\na\nb\nc\n", "id") == ["a", "b", "c"]
+    assert "2 of" in messages[0]
 
 
 @pytest.mark.parametrize(
     ("groups", "id_name", "message"),
     [
+        ("side\na\nb\nc\n", "id", "do not both have the column 'id'"),
+        ("case,side\n1,a\n2,b\n3,c\n", "case", "do not both have the column 'case'"),
         ("id,y,side\n12,0,c\n", None, "--id"),
         ("y,side\n0,a\n1,b\n0,c\n", "id", "--id"),
         ("y,side\n0,a\n1,b\n0,c\n", None, "different rows for '0'"),

@@ -1,17 +1,26 @@
 import csv
 import gzip
 import json
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
+from kinds import warns
 from polars.testing import assert_frame_equal
 
 import worstgroup as wg
 from worstgroup.core.errors import MAX_COLUMNS
 from worstgroup.inputs.stores.store import open_data
-from worstgroup.inputs.tables.files import find_column, read_table, write_table
+from worstgroup.inputs.tables.column_types import with_iso_dates
+from worstgroup.inputs.tables.files import (
+    find_column,
+    read_cells,
+    read_table,
+    stored_index,
+    write_table,
+)
 
 CLEAN = pl.DataFrame(
     {
@@ -59,6 +68,7 @@ VARIANTS = {
     "percent": text(cell=lambda v: f"{v * 100:.1f} %" if isinstance(v, float) else str(v)),
     "letter case": text().replace("Zürich", "ZÜRICH", 3),
     "full stop": text().replace("Zürich", "Zürich.", 1),
+    "totals": text() + "Total,,1521,8.0\n",
     "repeated header": text() + "id,region,age,score\n",
 }
 
@@ -144,14 +154,14 @@ def test_a_json_number_too_long_for_an_integer_keeps_its_digits(read):
 
 
 def test_a_word_among_codes_is_kept_and_reported(read):
-    with pytest.warns(wg.WorstGroupWarning, match=r"line 22.*'3\+'"):
+    with warns("word-among-numbers"):
         assert read("a\n" + "1\n2\n" * 10 + "3+\n")["a"].n_unique() == 3
 
 
 def test_letters_that_differ_in_case_stay_apart_unless_one_is_a_slip(read):
-    with pytest.warns(wg.WorstGroupWarning, match="kept apart"):
+    with warns("spellings-kept-apart"):
         assert read("c\n" + "a\nA\n" * 20)["c"].n_unique() == 2
-    with pytest.warns(wg.WorstGroupWarning, match="'m' as 'M'"):
+    with warns("spellings-merged"):
         assert read("c\nm\n" + "M\nF\n" * 30)["c"].n_unique() == 2
 
 
@@ -218,3 +228,61 @@ def test_a_sheet_does_not_guess_at_points_beside_decimal_commas(tmp_path):
 def test_an_archives_bytes_that_are_not_utf_8_are_spelled_out(tmp_path):
     np.savez(tmp_path / "t.npz", y=np.array(["é".encode(), b"\xff"]))
     assert open_data(tmp_path / "t.npz").rows["y"].to_list() == ["é", "\\xff"]
+
+
+@pytest.mark.parametrize(
+    "names", [("AA", "Aa", "aa"), ("AABB", "AaBb", "aabb"), ("C/C", "C/c"), ("xK3", "Xk3")]
+)
+def test_rare_genotypes_and_codes_stay_apart(names, read):
+    assert set(read("\n".join(["c", *[names[0]] * 200, *names]))["c"]) == set(names)
+
+
+def test_a_value_named_total_is_no_row_of_totals(read):
+    assert len(read("knee,age\ntotal,61\npartial,70\ntotal,58\n")) == 3
+
+
+def test_cells_are_kept_as_pandas_reads_them(tmp_path):
+    pd = pytest.importorskip("pandas")
+    (path := tmp_path / "t.csv").write_text('a,b\n east ,"x, "\n\'-a," , ""y"" ,"\nNA,01\n')
+    expected = pd.read_csv(path, dtype=str, keep_default_na=False).to_numpy().tolist()
+    assert list(map(list, read_cells(path).rows.rows())) == expected
+
+
+def test_a_sheet_keeps_every_digit(tmp_path):
+    table = pl.DataFrame({"a": [3e-12, 1.23456789012e-5, 7.0], "b": ["007", "3.10", "x"]})
+    table.write_excel(tmp_path / "t.xlsx")
+    assert_frame_equal(read_table(tmp_path / "t.xlsx"), table, check_exact=True)
+
+
+def test_the_index_of_a_pandas_frame_is_told_from_its_columns(tmp_path):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
+    index = pd.MultiIndex.from_arrays([[5, 2, 9], list("abc")], names=[None, "visit"])
+    pd.DataFrame({"x": [1, 2, 3]}, index).to_parquet(path := tmp_path / "t.parquet")
+    assert (read_table(path).columns, stored_index(path)) == (["x", "visit"], ["visit"])
+
+
+def test_a_partitioned_folder_is_one_table(tmp_path):
+    CLEAN.write_parquet(folder := tmp_path / "visits", partition_by="age")
+    (folder / "_SUCCESS").touch()
+    assert_frame_equal(read_table(folder).sort("id").select(CLEAN.columns), CLEAN)
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(wg.InputError, match="Delta"):
+        read_table(folder)
+
+
+@pytest.mark.parametrize("time", ["", " %H:%M", " %I:%M:%S %p"])
+@pytest.mark.parametrize(
+    "day", ["%d/%m/%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%m/%d/%y", "%d-%b-%Y", "%B %d, %Y"]
+)
+def test_dates_are_respelled_as_they_were_meant(day, time):
+    moments = [datetime(2024, 1, 31, 15, 4), datetime(2023, 2, 3, 0, 30)]
+    texts = pl.Series([*(each.strftime(day + time) for each in moments), None])
+    expected = [str(each if time else each.date()) for each in moments]
+    assert with_iso_dates(texts, texts.is_not_null()).to_list() == [*expected, None]
+
+
+@pytest.mark.parametrize("texts", [["31/01/2024", "01/31/2024"], ["12 apples 2024"], ["45/45/45"]])
+def test_what_is_no_column_of_dates_is_left_alone(texts):
+    column = pl.Series(texts)
+    assert with_iso_dates(column, column.is_not_null()).to_list() == texts

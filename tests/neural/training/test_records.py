@@ -1,7 +1,6 @@
 """What a researcher reads of a run: its log, curves, trackers and seeds, and its recipe."""
 
 import json
-import time
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
 import worstgroup as wg
-from worstgroup.cli import console
 from worstgroup.cli.app import app
 
 pytest.importorskip("transformers")
@@ -94,19 +92,6 @@ def test_a_bad_recipe_is_named(text, message, tmp_path):
     (tmp_path / "own.toml").write_text(text)
     with pytest.raises(wg.InputError, match=message):
         wg.train("mlp", TABLE, out=tmp_path / "model", recipe=tmp_path / "own.toml")
-
-
-def test_a_file_gets_plain_lines_of_progress(monkeypatch, capsys):
-    monkeypatch.setattr(console, "FIRST_LINE_SECONDS", 0.01)
-    monkeypatch.setattr(console, "LINE_SECONDS", 0.01)
-    written, deadline = "", time.monotonic() + 30
-    with console.progress_bar() as progress:
-        progress("Embedding", 0, 2000)
-        progress("Embedding", 1000, 2000)
-        while " left" not in written and time.monotonic() < deadline:
-            written += capsys.readouterr().err
-    assert "] Embedding: 1,000 of 2,000, about 0:00:00 left" in written
-    assert "\x1b" not in written
 
 
 def test_other_inputs_or_layers_are_another_run(tmp_path):

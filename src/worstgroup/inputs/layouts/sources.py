@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import FilePath
 from worstgroup.inputs.layouts.base import Source, image_source, texts
 from worstgroup.inputs.layouts.benchmarks import read_benchmark
 from worstgroup.inputs.splits import SPLIT_NAMES
 from worstgroup.inputs.tables.cells import every_column, only
-from worstgroup.inputs.tables.files import find_column, read_table
+from worstgroup.inputs.tables.files import find_column, is_parquet_folder, read_table
 
 __all__ = ["Source", "image_files", "open_source", "plain_column", "table_source"]
 
@@ -34,12 +34,12 @@ def open_source(
         # Class folders come last: Waterbirds' species folders look like them.
         if source := read_benchmark(path) or _class_folders(path):
             return source
-        if path.is_dir():
+        if path.is_dir() and not is_parquet_folder(path):
             raise InputError(
                 f"{path} holds neither a known benchmark nor images in one folder a class. For "
                 "other data, name a table, and its column with --text or --image."
             )
-    elif path.is_dir():
+    elif path.is_dir() and not is_parquet_folder(path):
         raise InputError(f"--text and --image name columns of a table, but {path} is a folder.")
     # A network reads its texts or paths alone, and those are never numbers.
     rows = read_table(path, every_column if text is None and image is None else only())
@@ -90,7 +90,8 @@ def _class_folders(path: Path) -> Source | None:
     if not kept:
         return None
     if len(kept) < len(files):
-        warn(f"{len(files) - len(kept):,} images in {path} are in no class folder, so not read.")
+        text = f"{len(files) - len(kept):,} images in {path} are in no class folder, so not read."
+        warn(Note("images-without-class", text))
     rows = pl.DataFrame(
         {"path": [file.as_posix() for file in kept], "label": [file.parts[depth] for file in kept]}
     )

@@ -1,10 +1,6 @@
-"""Read delimited text, a spreadsheet or JSON Lines as cells. Their types come later, by role.
-
-Only the columns that a command uses are read, so that a slip in another does not refuse the file.
-"""
+"""Read delimited text, a spreadsheet or JSON Lines as cells. Their types come later, by role."""
 
 import csv
-import gzip
 import io
 import json
 import re
@@ -14,13 +10,14 @@ from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from statistics import median_high
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
-from worstgroup.core.errors import MAX_COLUMNS, InputError, listing, require_at_most
-from worstgroup.core.notes import warn
-from worstgroup.inputs.tables.column_types import Origin, marks_shown
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note, warn
+from worstgroup.inputs.tables import limits
+from worstgroup.inputs.tables.column_types import Origin, marks_shown, tidied
 
 IsUsed: TypeAlias = Callable[[str], bool]
 """Whether a command uses the column of that name."""
@@ -28,12 +25,8 @@ IsUsed: TypeAlias = Callable[[str], bool]
 Numbered: TypeAlias = tuple[int, Sequence[str]]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
-_WIDEST = 2000  # the pattern grows with the width
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
-# Text that already opens with apostrophes gets one more, so that removing one is always right.
-_OPENING = r"'*(?:\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 class RawTable(NamedTuple):
@@ -64,13 +57,13 @@ def read_delimited(path: Path, is_used: IsUsed) -> RawTable:
         separator, text = stated[1], text[stated.end() :]
     else:  # the comma comes last, as decimal commas can line up too
         separator = max("\t;|,", key=partial(_even_rows, text[:_SAMPLE_CHARACTERS]))
-    # Spaces after a closing quote would read as a broken quote.
-    text = re.sub(rf'"(?<!"") +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
-    data = text.encode()
-    file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    if ' "' in text or '" ' in text:  # spaces around a quoted cell would hide or break its quotes
+        edge = rf"[^{re.escape(separator)}\r\n]"
+        text = re.sub(rf'(?<!{edge}) *+("[^"]*+(?:""[^"]*+)*+") *+(?!{edge})', r"\1", text)
+    file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     del text
     # Polars' reader pads a short row in silence, and refuses a quote inside a word.
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(file, delimiter=separator, strict=True)
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         nonlocal line
@@ -79,7 +72,7 @@ def read_delimited(path: Path, is_used: IsUsed) -> RawTable:
             line = reader.line_num + 1
 
     try:
-        return _table(rows(), path, separator, is_used, data)
+        return _table(rows(), path, separator, is_used)
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line}: a quote is not closed where its cell ends ({error}). Close it, "
@@ -93,22 +86,33 @@ def read_sheet(path: Path, is_used: IsUsed) -> RawTable:
     """The visible sheet with the most cells: a cover sheet or notes often come first."""
     import fastexcel
 
+    limits.require_workbook_size(path)
     try:
         book = fastexcel.read_excel(path)
-        options: Any = {"header_row": None, "skip_rows": 0, "dtypes": "string"}
-        sheets = [book.load_sheet(name, **options) for name in book.sheet_names]
+        load = partial(book.load_sheet, header_row=None, skip_rows=0)
+        sheets = (load(name, dtypes="string") for name in book.sheet_names)
         filled = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width]
-        sheet = max(filled or sheets, key=lambda sheet: sheet.height * sheet.width)
-        frame = pl.DataFrame(sheet if filled else None)
+        if not filled:
+            raise _no_rows(path)
+        sheet = max(filled, key=lambda sheet: sheet.height * sheet.width)
+        texts, numbers = pl.DataFrame(sheet), pl.DataFrame(load(sheet.name, dtypes="float"))
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"Cannot read {path} as a spreadsheet ({str(error).splitlines()[0]}). Save it again "
             "as .xlsx, without a password, or as CSV."
         ) from error
     if len(filled) > 1:
-        warn(f"{path}: the largest sheet, {sheet.name!r}, is read. Save any other on its own.")
-    cells = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").fill_null("")
-    return _table(enumerate(frame.select(cells).iter_rows(), 1), path, None, is_used)
+        text = f"{path}: the largest sheet, {sheet.name!r}, is read. Save any other on its own."
+        warn(Note("several-sheets", text))
+    cells = pl.DataFrame(list(map(_sheet_cells, texts, numbers)))
+    return _table(enumerate(cells.iter_rows(), 1), path, None, is_used)
+
+
+def _sheet_cells(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals and gives a date a time."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    exact = numbers.cast(pl.String).zip_with(is_rounded, text)
+    return exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").fill_null("")
 
 
 def read_records(path: Path) -> RawTable:
@@ -119,43 +123,40 @@ def read_records(path: Path) -> RawTable:
     for number, line in enumerate([text] if is_array else re.split(r"\r\n?|\n", text), 1):
         try:
             found = json.loads(line if is_array else f"[{line}]")
-        except json.JSONDecodeError as error:
-            place = f"{path}, line {number + error.lineno - 1}"
-            raise InputError(f"{place} is not JSON ({error.msg}). {advice}") from error
+        except ValueError as error:
+            place = f"{path}, line {number + getattr(error, 'lineno', 1) - 1}"
+            cause = getattr(error, "msg", error)
+            raise InputError(f"{place} is not JSON ({cause}). {advice}") from error
+        except RecursionError as error:
+            raise limits.too_deep(path) from error
         records += found
         lines += [number] * len(found)
     if not records or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{path} has no rows, or a row that is no object. {advice}")
-    columns, origins, origin = [], {}, Origin(path, pl.Series(lines))
-    for name in dict.fromkeys(chain.from_iterable(records)):
+    names = dict.fromkeys(chain.from_iterable(records))
+    limits.require_shape(path, len(records), len(names))
+    absent = len(records) * len(names) - sum(map(len, records))
+    limits.require_few_empty(path, absent, "Give every row the same keys.")
+    columns, origins, origin = [], {}, Origin(path, pl.Series(lines), is_json=True)
+    for name in names:
         values = [v if (v := record.get(name)) == v else None for record in records]
         kinds = set(map(type, values)) - {type(None)}
-        if len(kinds) > 1 and kinds & {list, dict}:
-            raise InputError(f"In {path}, {name!r} mixes lists or objects with other values.")
+        if kinds & {list, dict}:
+            limits.require_shallow(path, values)
+            if len(kinds) > 1:
+                raise InputError(f"In {path}, {name!r} mixes lists or objects with other values.")
         if kinds == {int} and max(map(abs, filter(None, values)), default=0) >= 2**63:
             values, kinds = [None if v is None else str(v) for v in values], {str}
-        column = pl.Series(name, values, pl.String if str in kinds else None, strict=False)
+        columns.append(pl.Series(name, values, pl.String if str in kinds else None, strict=False))
         if str in kinds:
             origins[name] = origin._replace(is_quoted=len(kinds) == 1)
-        columns.append(column)
     return RawTable(pl.DataFrame(columns), origins)
-
-
-def neutralised(text: pl.Series) -> pl.Series:
-    """Keeps a spreadsheet from running text in a CSV file as a formula. `restored` undoes it."""
-    escaped = text.str.replace(f"^({_OPENING})", "'${1}")
-    return text.zip_with(text.str.contains(_NUMBER).fill_null(False), escaped)
-
-
-def restored(text: pl.Series) -> pl.Series:
-    is_needed = text.str.starts_with("'").any()  # the pattern is slow on millions of cells
-    return text.str.replace(f"^'({_OPENING})", "${1}") if is_needed else text
 
 
 def _text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    data = limits.text_bytes(path)
     # Judged as prose, a table of codes can look better in cp1252 than in the UTF-8 that it is.
     # With a sample of one byte, what counts is whether the whole file decodes.
     decoded = from_bytes(data, steps=1, chunk_size=1, threshold=10, cp_isolation=_ENCODINGS).best()
@@ -175,29 +176,29 @@ def _even_rows(sample: str, separator: str) -> int:
 
 
 def _table(
-    rows: Iterator[Numbered], path: Path, separator: str | None, is_used: IsUsed, data: bytes = b""
+    rows: Iterator[Numbered], path: Path, separator: str | None, is_used: IsUsed
 ) -> RawTable:
-    """From numbered rows. An unused column keeps its name, for messages, but none of its cells."""
-    rows = (numbered for numbered in rows if "".join(numbered[1]).strip())
+    """A table from numbered rows. An unused column keeps its name, but none of its cells."""
+    rows = (numbered for numbered in rows if any(map(str.strip, numbered[1])))
     start = list(islice(rows, _SAMPLE_ROWS))
     top = _header_position([row for _, row in start]) if start else 0
     if len(start) < top + 2:
-        raise InputError(f"{path} has no rows of data. Save a header with rows below it.")
-    (header_line, header), start = start[top], start[top + 1 :]
+        raise _no_rows(path)
+    header, start = start[top], start[top + 1 :]
     if top:
-        warn(f"{path}: line {header_line} is the header; the text above is skipped.")
-    require_at_most(len(header), MAX_COLUMNS, f"columns in {path}", "Reduce the features first.")
-    names = _cleaned(pl.Series(header)).to_list()
+        text = f"{path}: line {header[0]} is the header; the text above is skipped."
+        warn(Note("title-skipped", text))
+    limits.require_shape(path, len(start), len(header[1]))
+    names = tidied(pl.Series(header[1])).to_list()
     counts = Counter(names)
-    is_read = [name is None or counts[name] > 1 or is_used(name) for name in names]
-    wanted, first = list(compress(range(len(header)), is_read)), start[0][0]
-    frame = regular_rows(data, separator, first, list(header), wanted) if separator else None
-    if frame is None:
-        lines, read = _mended(chain(start, rows), (header_line, header), is_read, path, separator)
-    else:
-        lines, read = pl.int_range(first, first + len(frame), eager=True), map(_cleaned, frame)
+    is_read = [True, *(name is None or counts[name] > 1 or is_used(name) for name in names[1:])]
+    lines, read = _columns(_even(chain(start, rows), header, path, separator), is_read)
     unread = pl.Series([None]).new_from_index(0, len(lines))
-    columns = _named(names, [next(read) if flag else unread for flag in is_read])
+    columns = [next(read) if flag else unread for flag in is_read]
+    if columns[0].str.contains(_TOTAL).arg_true().to_list() == [len(lines) - 1] != [0]:
+        warn(Note("totals-skipped", f"{path}: line {lines[-1]} holds totals, and is skipped."))
+        lines, columns = lines[:-1], [column[:-1] for column in columns]
+    columns = _named(names, columns)
     sample = [cell.strip() for _, row in start for cell in row[:1000]]
     origin = Origin(path, lines, separator, marks_shown(pl.Series(sample)))
     return RawTable(
@@ -205,39 +206,16 @@ def _table(
     )
 
 
-def regular_rows(
-    data: bytes, separator: str, first_line: int, header: list[str], wanted: list[int]
-) -> pl.DataFrame | None:
-    """The quick way: polars, where it would read what `csv` reads.
-
-    Gives the `wanted` columns from `first_line` on, if each line is one whole row of data.
-    """
-    if not (1 < len(header) <= _WIDEST and wanted and separator.isascii()):
-        return None
-    lines = zip(range(first_line - 1), _LINE.finditer(data), strict=False)
-    body = data[max(match.end() for _, match in lines) :].rstrip(b"\r\n")
-    text, mark = pl.Series([body]).cast(pl.String), rf"\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)'
-    row = rf"{cell}(?:{mark}{cell}){{{len(header) - 1}}}"
-    if not text.str.contains(rf"\A{row}(?:\r?\n{row})*\z").item():
-        return None
-    starts_as_header = rf'[ "]*{pl.escape_regex(header[0]).replace(chr(34), chr(34) + "+")}"?{mark}'
-    if text.str.contains(rf'(?m)^(?:[\s"{mark}]*$|{starts_as_header})').item():
-        return None
-    del text
-    return pl.read_csv(
-        body, has_header=False, separator=separator, columns=wanted, infer_schema=False
-    )
+def _no_rows(path: Path) -> InputError:
+    return InputError(f"{path} has no rows of data. Save a header with rows below it.")
 
 
-def _mended(
-    rows: Iterator[Numbered], top: Numbered, is_read: list[bool], path: Path, separator: str | None
-) -> tuple[pl.Series, Iterator[pl.Series]]:
-    """Each row's line, and the columns that are read."""
+def _even(
+    rows: Iterator[Numbered], top: Numbered, path: Path, separator: str | None
+) -> Iterator[Numbered]:
+    """The rows of data, each as wide as the header."""
     header_line, header = top
     width, least = len(header), _reach(header)
-    blocks, lines = [], []
-    cells: list[str] = []
     for line, row in rows:
         if len(row) != width:
             if len(row) < least or _reach(row) > width:
@@ -249,19 +227,25 @@ def _mended(
                 )
             row = [*row, *[""] * width][:width]
         if row == header and width > 1:
-            warn(f"{path}: the rows that repeat the header are skipped.")
-            continue
+            warn(Note("repeated-header", f"{path}: the rows that repeat the header are skipped."))
+        else:
+            yield line, row
+
+
+def _columns(
+    rows: Iterator[Numbered], is_read: list[bool]
+) -> tuple[pl.Series, Iterator[pl.Series]]:
+    """Each row's line, and the columns that are read. Few cells are Python strings at a time."""
+    blocks, lines = [], []
+    cells: list[str] = []
+    for line, row in rows:
         lines.append(line)
         cells += compress(row, is_read)
         if len(cells) > _BLOCK_CELLS:
-            blocks.append(_cleaned(pl.Series(cells, dtype=pl.String)))
+            blocks.append(pl.Series(cells, dtype=pl.String))
             cells = []
-    flat, step = pl.concat([*blocks, _cleaned(pl.Series(cells, dtype=pl.String))]), sum(is_read)
-    return pl.Series(lines), (flat.gather_every(step, j) for j in range(step))
-
-
-def _cleaned(cells: pl.Series) -> pl.Series:
-    return restored(cells.str.strip_chars()).replace("", None)
+    flat, step = pl.concat([*blocks, pl.Series(cells, dtype=pl.String)]), sum(is_read)
+    return pl.Series(lines), (flat.gather_every(step, j).replace("", None) for j in range(step))
 
 
 def _reach(row: Sequence[str]) -> int:
@@ -286,10 +270,11 @@ def _named(names: list[str | None], columns: list[pl.Series]) -> list[pl.Series]
     by_name: dict[str, list[pl.Series]] = {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
         namesakes = by_name.setdefault(name or f"Unnamed: {j}", [])
-        if (name or column.count()) and not any(map(column.equals, namesakes)):
+        if (name or tidied(column).count()) and not any(map(column.equals, namesakes)):
             namesakes.append(column)
     for name in (name for name, namesakes in by_name.items() if len(namesakes) > 1):
-        warn(f"Columns named {name!r} differ: they are '{name} (1)', '{name} (2)' and so on.")
+        text = f"Columns named {name!r} differ: they are '{name} (1)', '{name} (2)' and so on."
+        warn(Note("repeated-column-name", text))
     return [
         column.alias(name if len(namesakes) == 1 else f"{name} ({k})")
         for name, namesakes in by_name.items()

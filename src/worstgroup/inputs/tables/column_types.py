@@ -4,13 +4,15 @@ Only the `deciding` rows have a say in the type, so that test rows can be kept o
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+from dateutil.parser import parse  # type: ignore[import-untyped]
 
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 
 _MISSING = (
     r"(?i)^\s*(|n\.?/?a\.?|<na>|[+-]?nan|null|none|nil|missing|unknown|\\n|[?.]|[-–—]+"
@@ -28,14 +30,13 @@ _ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.
 _FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
 _CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
 
-_DATE = r"^(\d{4}/\d\d?/\d\d?|\d\d?[-/. ](\d\d?|\pL+)[-/. ]\d{4}|\pL+ \d\d?, \d{4})( |$)"
-_SHORT_DATE = r"^\d\d?/\d\d?/\d\d( |$)"
-_SHORT_DAYS = ("%d/%m/%y", "%m/%d/%y")
-_DAYS = (
-    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d"),
-    *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y"),
+# Text that already opens with apostrophes gets one more, so that removing one is always right.
+_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+_SIGNED = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_DATE = (
+    r"^(?<day>\d{4}/\d\d?/\d\d?|\d\d?[-/. ](?:\d\d?|\pL+)[-/. ]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\pL+ \d\d?, \d{4})(?: (?<time>\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?))?$"
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
 class Origin(NamedTuple):
@@ -45,12 +46,31 @@ class Origin(NamedTuple):
     lines: pl.Series
     separator: str | None = None
     marks: str = ""
+    is_json: bool = False
     is_quoted: bool = False
+
+    def tidied(self, column: pl.Series) -> pl.Series:
+        """The cells without what is no part of their values. In JSON, every character is."""
+        return column if self.is_json else tidied(column)
 
     def first(self, column: pl.Series, where: pl.Series) -> str:
         """The opening of a message about the first marked cell."""
         row = int(where.arg_true()[0])
         return f"{self.path}, line {self.lines[row]}: {column.name!r} holds {column[row][:60]!r}"
+
+
+def tidied(text: pl.Series) -> pl.Series:
+    """Cells without the spaces around them, nor the apostrophe that `neutralised` adds."""
+    text = text.str.strip_chars()
+    if text.str.starts_with("'").any():  # the pattern is slow on millions of cells
+        text = text.str.replace(f"^'({_FORMULA})", "${1}")
+    return text.replace("", None)
+
+
+def neutralised(text: pl.Series) -> pl.Series:
+    """Text for a CSV file, which a spreadsheet will not run as a formula."""
+    escaped = text.str.replace(f"^({_FORMULA})", "'${1}")
+    return text.zip_with(text.str.contains(_SIGNED).fill_null(False), escaped)
 
 
 def marks_shown(text: pl.Series) -> str:
@@ -59,7 +79,7 @@ def marks_shown(text: pl.Series) -> str:
     return "." * (point & ~comma).any() + "," * (comma & ~point).any()
 
 
-def read_numbers(
+def _read_numbers(
     column: pl.Series, origin: Origin, deciding: pl.Series
 ) -> tuple[pl.Series, pl.Series]:
     """The numbers, blank where a cell is none, and which cells are words and not mere blanks."""
@@ -111,7 +131,8 @@ def _decimal_mark(text: pl.Series, origin: Origin, deciding: pl.Series) -> str:
 
 
 def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
-    numbers, is_word = read_numbers(column, origin, deciding)
+    column = origin.tidied(column)
+    numbers, is_word = _read_numbers(column, origin, deciding)
     if is_word.any():
         raise InputError(f"{origin.first(column, is_word)} in place of a number. {_CORRECT}")
     return numbers
@@ -119,12 +140,13 @@ def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Seri
 
 def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """Numbers where that loses nothing. A cell that has no say and is no number stays text."""
+    column = origin.tidied(column)
     seen = column.filter(deciding)
     currencies = sum(seen.str.contains(sign, literal=True).any() for sign in "$€£¥")
     if origin.is_quoted or currencies > 1 or not seen.str.contains("[0-9]").any():
         return column
     try:
-        numbers, is_text = read_numbers(column, origin, deciding)
+        numbers, is_text = _read_numbers(column, origin, deciding)
     except InputError:
         return column
     is_measured = _FEW_NAMES < numbers.filter(deciding).n_unique() == seen.n_unique()
@@ -140,32 +162,37 @@ def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
 
 def as_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """For labels and attributes, where two values that merge are two groups lost."""
-    if (typed := as_written(column, origin, deciding)).dtype != pl.String:
+    raw, column = column, origin.tidied(column)
+    if (typed := as_written(raw, origin, deciding)).dtype != pl.String:
         if (is_none := column.str.contains("(?i)^(none|nil)$").fill_null(False)).any():
-            warn(f"{origin.first(column, is_none)}, read as a blank. If it is a value, write 0.")
+            text = f"{origin.first(column, is_none)}, read as missing. If it is a value, write 0."
+            warn(Note("none-as-missing", text))
         return typed
     numbers = column.cast(pl.Float64, strict=False)
     is_word = numbers.is_null() & column.is_not_null()
     if is_word.any() and numbers.count() >= _MOSTLY * column.count():
-        warn(f"{origin.first(column, is_word)} among numbers. If that is a slip, correct it.")
+        text = f"{origin.first(column, is_word)} among numbers. If that is a slip, correct it."
+        warn(Note("word-among-numbers", text))
     if alike := _same_numbers(column, numbers):
-        warn(f"In {column.name!r}, {listing(alike)} are kept apart. If they are one, respell.")
-    return respelled(column, deciding)
+        _warn_kept_apart(column, alike)
+    return _merged(column, deciding)
 
 
 def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """Numbers or categories. In JSON, quoted whole numbers are codes, but decimals are not."""
+    column = origin.tidied(column)
     seen = column.filter(deciding)
     digits = seen.str.contains(r"^-?\d+\.\d+$" if origin.is_quoted else "[0-9]")
     if not digits.any() or seen.str.contains(_CODE).any():
-        return respelled(column, deciding)
-    numbers, is_word = read_numbers(column, origin, deciding)
+        return _merged(column, deciding)
+    numbers, is_word = _read_numbers(column, origin, deciding)
     if not is_word.any():
         return numbers
     words, known = column.filter(is_word & deciding), numbers.filter(deciding).drop_nulls()
     opening = f"{origin.first(column, is_word & deciding if len(words) else is_word)} among numbers"
     if not len(words):
-        warn(f"{opening}. In test rows, which decide no type, such cells are read as blanks.")
+        text = f"{opening}. In test rows, which decide no type, such cells are read as missing."
+        warn(Note("word-in-test-row", text))
         return numbers
     # A stray word among measurements is a slip. Among a few codes it may be one more code.
     is_mostly = len(known) >= _MOSTLY * (len(known) + len(words))
@@ -174,18 +201,28 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     if len(known) and (is_mixed or (is_rare and known.n_unique() > _FEW_NUMBERS)):
         raise InputError(f"{opening}. {_CORRECT} If it holds codes, save the table as Parquet.")
     if is_mostly:
-        warn(f"{opening}, so the column is read as categories. If that is a slip, correct it.")
-    return respelled(column, deciding)
+        text = f"{opening}, so the column is read as categories. If that is a slip, correct it."
+        warn(Note("word-among-numbers", text))
+    return _merged(column, deciding)
 
 
 def as_feature_or_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """A column that may come to define groups or name rows, so that 3.1 and 3.10 must not merge."""
-    typed, seen = as_feature(column, origin, deciding), column.filter(deciding)
-    if typed.dtype != pl.Float64:
+    if (typed := as_feature(column, origin, deciding)).dtype != pl.Float64:
         return typed
-    numbers = typed.filter(deciding)
+    column = origin.tidied(column)
+    seen, numbers = column.filter(deciding), typed.filter(deciding)
     is_merging = numbers.n_unique() <= _FEW_NAMES and _same_numbers(seen, numbers)
     return column if is_merging or seen.str.contains(_EXPONENT).all() else typed
+
+
+def as_category(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
+    """Text, even where it looks like numbers."""
+    return _merged(origin.tidied(column), deciding)
+
+
+def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
+    return _merged(tidied(column), deciding)
 
 
 def _same_numbers(text: pl.Series, numbers: pl.Series) -> list[str]:
@@ -195,7 +232,7 @@ def _same_numbers(text: pl.Series, numbers: pl.Series) -> list[str]:
     return pairs.filter(is_shared.over("number")).sort("number", "text")["text"].to_list()
 
 
-def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
+def _merged(column: pl.Series, deciding: pl.Series) -> pl.Series:
     """Spellings that differ in case, spacing or a final stop become the commonest of them."""
     seen = column.filter(deciding)
     if seen.n_unique() > max(len(seen) / 2, 20):  # ids and free text
@@ -207,40 +244,70 @@ def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
     )
     merged: dict[str, str] = {}
     for folded, texts, n in rivals.agg("text", "n").filter(pl.col("n").list.len() > 1).iter_rows():
-        # In letters as classes and genotypes such as Aa, case is often the whole difference.
-        if re.fullmatch(r"(.)\1?", folded) and sum(n[1:]) > _SLIP_SHARE * sum(n):
-            warn(f"In {column.name!r}, {listing(texts)} are kept apart. If they are one, respell.")
+        if _case_has_meaning(folded, texts, n):
+            _warn_kept_apart(column, texts)
         else:
             merged |= dict.fromkeys(texts[1:], texts[0])
     if merged:
         examples = ", ".join(f"{a[:40]!r} as {b[:40]!r}" for a, b in list(merged.items())[:3])
-        warn(f"In {column.name!r}, spellings are merged: {examples}. Parquet keeps them apart.")
+        text = f"In {column.name!r}, spellings are merged: {examples}. Parquet keeps them apart."
+        warn(Note("spellings-merged", text))
     return column.replace(merged) if merged else column
 
 
+def _case_has_meaning(folded: str, spellings: list[str], counts: list[int]) -> bool:
+    """True of genotypes (Aa, AaBb), of codes (xK3, Xk3), and of letters that are no rare slip."""
+    if len(folded) == 1:
+        return sum(counts[1:]) > _SLIP_SHARE * sum(counts)
+    is_code = " " not in folded and any(re.search("[a-z][A-Z]", each) for each in spellings)
+    mixed = {each.strip(" .") for each in spellings if not (each.islower() or each.isupper())}
+    return bool(re.fullmatch(r"((\w)/?\2 ?)+", folded)) or (is_code and len(mixed) > 1)
+
+
+def _warn_kept_apart(column: pl.Series, names: list[str]) -> None:
+    text = f"In {column.name!r}, {listing(names)} are kept apart. If they are one, respell."
+    warn(Note("spellings-kept-apart", text))
+
+
 def with_iso_dates(column: pl.Series, deciding: pl.Series) -> pl.Series:
-    """Respells dates, so that discovery can put them in order.
+    """Dates respelled as in 2024-01-31, so that discovery can put them in order.
 
     Any other column comes back as it is, and so do dates that can be read two ways.
     """
-    seen = column.filter(deciding).drop_nulls().unique()
-    if column.dtype != pl.String or not len(seen):
+    seen = column.filter(deciding).drop_nulls()
+    if column.dtype != pl.String or not len(seen) or not seen.str.contains(_DATE).all():
         return column
-    is_short = seen.str.contains(_SHORT_DATE).all()
-    if not (is_short or seen.str.contains(_DATE).all()):
+    days, times = column.str.extract_groups(_DATE).struct.unnest()
+    is_day_first = _is_day_first(days.filter(deciding).unique())
+    iso = _parsed(days, "%Y-%m-%d", bool(is_day_first))
+    if times.count():
+        iso += _parsed(times.fill_null("0:00"), " %H:%M:%S")
+    if iso.filter(deciding).count() < len(seen):
         return column
-    readings = {
-        (day, time): dates
-        for day in (_SHORT_DAYS if is_short else _DAYS)
-        for time in _TIMES
-        if not (dates := seen.str.to_datetime(day + time, strict=False)).has_nulls()
-    }
-    if len({tuple(dates) for dates in readings.values()}) != 1:
-        warn(
+    if is_day_first is None:
+        text = (
             f"The dates in {column.name!r}, such as {seen.min()!r}, do not show which number is "
             "the month, so they are not put in order. Write them like 2024-01-31."
         )
+        warn(Note("unclear-dates", text))
         return column
-    day, time = next(iter(readings))
-    dates = column.str.to_datetime(day + time, strict=False)
-    return dates.dt.to_string("%Y-%m-%d %H:%M:%S" if time else "%Y-%m-%d")
+    return iso.alias(column.name)
+
+
+def _is_day_first(days: pl.Series) -> bool | None:
+    """None if the dates do not show it, or show both. Dots always follow the day."""
+    first, second = days.str.extract_groups(r"^(\d\d?)\D(\d\d?)\D").struct.unnest().cast(pl.Int8)
+    if not (first != second).any():
+        return False
+    is_day_first = (first > 12).any() or days.str.contains(".", literal=True).any()
+    return None if is_day_first == (second > 12).any() else is_day_first
+
+
+def _parsed(texts: pl.Series, form: str, is_day_first: bool = False) -> pl.Series:
+    """Dates or times of day in the given `form`, and missing where they are invalid."""
+    found = {}
+    for text in texts.drop_nulls().unique():
+        with suppress(ValueError):
+            moment = parse(text, dayfirst=is_day_first and not text[:4].isdigit())
+            found[text] = moment.strftime(form)
+    return texts.replace_strict(found, default=None, return_dtype=pl.String)

@@ -1,6 +1,8 @@
 """Tables from files or from any frame, and back to files. docs/formats.md lists the formats."""
 
 import gzip
+import json
+import re
 import warnings
 import zipfile
 import zlib
@@ -18,33 +20,36 @@ from worstgroup.core.errors import InputError, listing, unknown_name
 from worstgroup.inputs.arrays import as_frame, require_aligned, require_width
 from worstgroup.inputs.attributes import named_columns
 from worstgroup.inputs.splits import read_split
+from worstgroup.inputs.tables import limits
 from worstgroup.inputs.tables.cells import (
     IsUsed,
     RawTable,
     column_key,
     every_column,
-    neutralised,
+    only,
     read_delimited,
     read_records,
     read_sheet,
 )
-from worstgroup.inputs.tables.column_types import as_feature_or_name
-from worstgroup.storage.files import require_apart, require_own_file, writing_file
+from worstgroup.inputs.tables.column_types import as_feature_or_name, neutralised
+from worstgroup.storage.files import require_apart, require_same_header, writing_file
 
 _PARQUET = (".parquet", ".pq")
 _JSON_LINES = (".jsonl", ".ndjson")
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_DAMAGED = (pl.exceptions.PolarsError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
     """The table as written. Columns that are not used may come back empty."""
-    if not path.is_file():
+    if not (path.is_file() or is_parquet_folder(path)):
         raise InputError(f"There is no file {path}. Check the path.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
-        if suffix in _PARQUET:
-            return RawTable(pl.read_parquet(path, glob=False), {})
+        if suffix in _PARQUET or path.is_dir():
+            return _read_parquet(path)
         if suffix in (*_JSON_LINES, ".json"):
             return read_records(path)
         if suffix == ".npz":
@@ -52,19 +57,60 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
         if suffix in _SHEETS:
             return read_sheet(path, is_used)
         return read_delimited(path, is_used)
-    except (pl.exceptions.PolarsError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except _DAMAGED as error:
         raise InputError(
             f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
             "names its format."
         ) from error
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory. Take a sample of its rows.") from error
+
+
+def is_parquet_folder(path: Path) -> bool:
+    """Whether a folder holds one table in parts, as Spark and pandas write it, and is no store."""
+    return path.is_dir() and not (path / "rows.parquet").exists() and bool(_parquet_parts(path))
+
+
+def _parquet_parts(folder: Path) -> list[Path]:
+    parts = (file for file in folder.rglob("*") if file.suffix.lower() in _PARQUET)
+    return sorted(
+        file
+        for file in parts
+        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(folder).parts)
+    )
+
+
+def _read_parquet(path: Path) -> RawTable:
+    """One file, or a folder whose subfolders such as `month=1` give columns."""
+    if any((path / log).is_dir() for log in ("_delta_log", ".hoodie", "metadata")):
+        raise InputError(
+            f"{path} is a Delta, Hudi or Iceberg table, whose Parquet files also hold deleted "
+            "rows. Export it as one Parquet file."
+        )
+    files = _parquet_parts(path) if path.is_dir() else [path]
+    table = pl.scan_parquet(files, glob=False, hive_partitioning=path.is_dir())
+    names = table.collect_schema().names()
+    limits.require_shape(path, table.select(pl.len()).collect().item(), len(names))
+    return RawTable(table.drop(n for n in names if _UNNAMED_INDEX.fullmatch(n)).collect(), {})
+
+
+def stored_index(path: Path) -> list[str]:
+    """The columns of a Parquet table that were a pandas frame's named index, and so no features."""
+    files = _parquet_parts(path) if path.is_dir() else [path] * (path.suffix.lower() in _PARQUET)
+    about = json.loads(pl.read_parquet_metadata(files[0]).get("pandas", "{}")) if files else {}
+    names = (name for name in about.get("index_columns", ()) if isinstance(name, str))
+    return [name for name in names if not _UNNAMED_INDEX.fullmatch(name)]
 
 
 def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
     """An `.npz`: one array a column, and the features, if any. Any other matrix holds vectors."""
     try:
+        limits.require_archive_size(path, "Write it with numpy.savez, which does not compress.")
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = {name: array for name in archive if (array := np.asarray(archive[name])).ndim}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except (ValueError, MemoryError, *_DAMAGED) as error:
         raise InputError(
             f"Cannot read {path} ({error}). Write it with numpy.savez, and text with .astype(str): "
             "arrays of objects are pickles, which are never loaded."
@@ -98,6 +144,7 @@ def read_table(path: Path, is_used: IsUsed = every_column) -> pl.DataFrame:
             except InputError:
                 if is_used(name):
                     raise
+                columns[name] = origin.tidied(columns[name])
     return pl.DataFrame(columns)
 
 
@@ -117,19 +164,14 @@ def require_table_place(
 
     A command asks before its work, and again once it knows the header.
     """
-
-    def has_header(path: Path) -> bool:
-        with (
-            suppress(InputError, pl.exceptions.PolarsError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            found = read_cells(path).rows.columns
-            return header is None or list(map(column_key, found)) == list(map(column_key, header))
-        return False
-
     require_apart(path, *filter(None, inputs))
     _require_suffix(path)
-    require_own_file(path, has_header, overwrite=overwrite)
+    require_same_header(path, header, _header, overwrite=overwrite)
+
+
+def _header(path: Path) -> list[str]:
+    with warnings.catch_warnings(action="ignore"):
+        return read_cells(path, only()).rows.columns
 
 
 def _require_suffix(path: Path) -> None:

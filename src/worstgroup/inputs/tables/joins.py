@@ -5,10 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.inputs.arrays import loose_key
 from worstgroup.inputs.subjects import FEWEST_SUBJECTS
 from worstgroup.inputs.tables.cells import RawTable, column_key
+from worstgroup.inputs.tables.column_types import tidied
 from worstgroup.inputs.tables.files import read_cells
 
 
@@ -17,14 +18,17 @@ def joined(data: RawTable, path: Path, id_name: str | None = None) -> RawTable:
     more, origins = read_cells(path)
     own = {column_key(column.name): column for column in data.rows}
     shared = {key: column for column in more if (key := column_key(column.name)) in own}
+    if id_name is not None and column_key(id_name) not in shared:
+        raise InputError(
+            f"{path} and the data do not both have the column {id_name!r}. Add it, or leave out "
+            "--id to match their rows by position."
+        )
     if not shared:
         _require_same_order(data.rows, more, path)
-        if id_name is not None:
-            warn(f"{path} has no column {id_name!r}, so its rows are matched by position.")
         return RawTable(data.rows.hstack(more), data.origins | origins)
     names = [column.name for column in shared.values()]
     key = column_key(names[0] if id_name is None else id_name)
-    if key not in shared or (id_name is None and len(shared) > 1):
+    if id_name is None and len(shared) > 1:
         raise InputError(
             f"Both {path} and the data have {listing(names)}. Name the column that matches their "
             "rows with --id. Rename one of each pair that is no id."
@@ -65,10 +69,11 @@ def _matching_rows(wanted: pl.Series, held: pl.Series, more: pl.DataFrame, path:
                 "are one id, write it alike; if not, add a row for the data's."
             )
     if len(missing):
-        warn(
+        text = (
             f"{path} has no row for {len(missing):,} of the data's {len(rows):,} rows, first "
-            f"{missing[0]!r}. Its columns are blank in those."
+            f"{missing[0]!r}. Its columns are missing in those."
         )
+        warn(Note("unmatched-rows", text))
     return rows
 
 
@@ -97,7 +102,7 @@ def _as_ids(column: pl.Series) -> pl.Series:
     """As text, since the two files may be of different formats."""
     if column.dtype.is_nested():
         raise InputError(f"Both files have {column.name!r}, which holds lists. Rename one.")
-    text = column.cast(pl.String).str.strip_chars()
+    text = tidied(column.cast(pl.String))
     # In pandas, one blank turns a column of whole numbers into 1.0, 2.0.
     is_whole = text.str.contains(r"^-?\d+\.0$").all()
     return text.str.strip_suffix(".0") if is_whole else text
