@@ -2,11 +2,8 @@
 
 import lazy_loader
 
-from worstgroup import _moved
-
 __version__ = "0.2.0"
 
 # The public names are listed in __init__.pyi. Each is imported on first use, so that the command
 # line's help does not wait for NumPy.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-_moved.install()

@@ -10,6 +10,7 @@ from .estimators.classifiers import WorstGroupClassifier as WorstGroupClassifier
 from .estimators.scorer import worst_group_scorer as worst_group_scorer
 from .estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
 from .evaluation.comparison import Verdict as Verdict
+from .export.wrapper import RepairedClassifier as RepairedClassifier
 from .inputs.stores.store import open_store as open_store
 from .jobs.audit import audit as audit
 from .jobs.compare import compare as compare
@@ -25,5 +26,6 @@ from .results.labels import Labels as Labels
 from .results.labels import load_labels as load_labels
 from .results.loading import load as load
 from .results.repair import RepairResult as RepairResult
+from .storage.pickles import unpickle as unpickle
 
 __version__: str

@@ -31,7 +31,7 @@ def export(
 
     require_apart(out, run, *([] if model is None else [Path(model)]))
     with progress_bar("Exporting"):
-        result = wg.load(run)
+        result = wg.load(run, allow_pickle=allow_pickle)
         is_pickle = to == "sklearn" and model is not None
         source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
         notes = write(

@@ -42,13 +42,14 @@ from worstgroup.methods.published.group_dro import GroupDRO
 from worstgroup.methods.registry import make_method
 from worstgroup.methods.ssa.method import SSA
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
+from worstgroup.storage.pickles import PortableEstimator
 
 HELD_OUT_SIZE = 0.4
 
 
 # A dataclass writes the `__init__` from which scikit-learn reads an estimator's parameters.
 @dataclass(repr=False, eq=False)
-class RepairingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Subclasses add their method's parameters, and make the method."""
 
     # Requested from the start: attributes that a search is given have no other use here.

@@ -27,6 +27,7 @@ from worstgroup.methods.fitting.cross_fit import principal_basis
 from worstgroup.methods.semi_supervised.baselines import crest, darp
 from worstgroup.methods.semi_supervised.self_training import by_thresholds, self_train
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE
+from worstgroup.storage.pickles import PortableEstimator
 
 _LABELLERS = {
     "adaptive": by_thresholds("adaptive"),
@@ -38,8 +39,8 @@ _LABELLERS = {
 
 
 @dataclass(repr=False, eq=False)
-class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A linear classifier that also learns from rows labelled −1 or blank.
+class SemiSupervisedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear classifier that also learns from rows whose label is −1 or missing.
 
     Parameters
     ----------
@@ -74,23 +75,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from the labelled rows, then from the others by their pseudo-labels.
 
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-            Numeric features.
-        y : array-like of shape (n,)
-            The classes, with −1 or a blank where a row has none.
-
-        Returns
-        -------
-        self
-            Fitted.
-
-        Examples
-        --------
-        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
-        >>> model.classes_.tolist()
-        [0, 1]
+        `X` holds numbers, and `y` has −1 or a missing value where a row has no class.
         """
         require_choice("kind of pseudo-labels", self.pseudo_labels, _LABELLERS)
         require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
@@ -118,47 +103,13 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Probabilities, as if all classes were equally common.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-            Numeric features.
-
-        Returns
-        -------
-        ndarray of shape (n, n_classes)
-            One column for each of `classes_`.
-
-        Examples
-        --------
-        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
-        >>> model.predict_proba([[0.5]]).shape
-        (1, 2)
-        """
+        """Probabilities, with a column for each of `classes_`, as if all were equally common."""
         check_is_fitted(self)
         logits = self._read(X, reset=False) @ self.coef_.T + self.intercept_
         return np.asarray(special.softmax(logits, axis=1))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The likeliest classes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-            Numeric features.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Values of `classes_`.
-
-        Examples
-        --------
-        >>> model = SemiSupervisedClassifier().fit([[0.0], [0.2], [0.9], [1.0]], [0, -1, -1, 1])
-        >>> model.predict([[0.9]])
-        array([1])
-        """
+        """The likeliest classes."""
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
 
@@ -168,7 +119,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
 
 
 def _read_labels(y: Any) -> Column:
-    """The classes, with −1 read as a blank."""
+    """The classes, with −1 read as missing."""
     if y is None:
         raise InputError(
             "fit requires y to be passed, but the target y is None. Mark unlabelled rows with -1."

@@ -13,7 +13,7 @@ import numpy as np
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.spellings import spellings
 from worstgroup.models import scores
@@ -23,22 +23,21 @@ from worstgroup.models.encoder import EncodedColumn
 SCORE = "base_score"
 LARGEST, TINY = sys.float_info.max, sys.float_info.min
 # As in `to_logits`: a log-probability below `FLOOR` falls by `TAIL_SLOPE` only.
-FLOOR, TAIL_SLOPE = float(np.log(scores.SMALLEST_PROBABILITY)), scores.TAIL_SLOPE
-ROUNDING = scores.ROUNDING
+FLOOR = float(np.log(scores.SMALLEST_PROBABILITY))
 
 _FROM_SCORES = "with logits=model.predict_proba(X) and the raw frame (--scores on the command line)"
 
 
 @dataclass(frozen=True)
 class Number:
-    """`weight` × the standardised value, held within ±`limit`; or `blank` if it is not finite.
+    """`weight` × the standardised value, held within ±`limit`; or `missing` if not finite.
 
-    Where `blank` is None, such a row has no decision. Arrays have one entry a class.
+    Where `missing` is None, such a row has no decision. Arrays have one entry a class.
     """
 
     name: str
     weight: Floats
-    blank: Floats | None = None
+    missing: Floats | None = None
     mean: float = 0.0
     deviation: float = 1.0
     limit: float | None = None
@@ -46,11 +45,15 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """The row of `weights` that `places` gives for the text. Blanks and other text add nothing."""
+    """The row of `weights` that `places` gives for the text. Any other value adds nothing.
+
+    Unless it `is_exact`, case and surrounding spaces do not count.
+    """
 
     name: str
     weights: Floats
     places: dict[str, int]
+    is_exact: bool
 
 
 Term: TypeAlias = Number | Category
@@ -80,6 +83,10 @@ class Formula:
     bias: Floats
     score: Score | None
 
+    @property
+    def columns(self) -> list[str]:
+        return [*(term.name for term in self.terms), *(self.score.names if self.score else ())]
+
     def describe_score(self) -> list[str]:
         """One line of ASCII a column, whatever its name and the classes hold."""
         if self.score is None:
@@ -101,7 +108,22 @@ def formula_of(correction: Correction, base: BaseModel) -> Formula:
     terms, bias = tuple(_terms(spec, correction.weight)), correction.bias.astype(float)
     if spec.own_rule is not None and spec.own_rule.cut:
         bias += correction.scale * spec.own_rule.cut * np.array([0.5, -0.5])
-    return Formula(spec.classes, terms, bias, _score(spec, correction.scale, terms))
+    return Formula(spec.classes, terms, bias, score_of(spec, correction.scale, terms))
+
+
+def score_of(spec: BaseSpec, scale: float, terms: Sequence[Term] = ()) -> Score:
+    """Under names that no feature column has."""
+    taken = [term.name for term in terms]
+    taken += [*(spec.columns or ()), *(spec.encoder.left_out if spec.encoder else ())]
+    names = _score_names(spec, taken) if terms or spec.encoder else ()
+    is_probability = spec.score_kind == "probabilities" or spec.raw_source == "predict_proba"
+    meaning: str = spec.raw_source or ("probability" if is_probability else "score")
+    if meaning == "score" and len(names) == 1:
+        meaning = "score (or, of two logits, the margin)"
+    typical = spec.typical_lead
+    reach = min(scores.masked_gap(typical, spec.floor_gap), LARGEST)
+    far = max(-FLOOR, 4.0 * (typical or 0))
+    return Score(names, is_probability, meaning, float(scale), reach, far)
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -126,7 +148,7 @@ def _require_raw_columns(base: BaseModel) -> None:
             f"{_FROM_SCORES}."
         )
     columns = spec.encoder.columns if spec.encoder else ()
-    if old := [column.name for column in columns if column.categories and not column.spellings]:
+    if old := [c.name for c in columns if c.categories and not (c.spellings or c.is_exact)]:
         raise InputError(
             f"This run is from an earlier release, which did not keep how {listing(old, 5)} "
             "spelled their categories. Repair again, or export to sklearn."
@@ -143,10 +165,10 @@ def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
     for name, column in zip(_raw_names(columns, spec.columns), columns, strict=True):
         rows, start = by_feature[start : start + column.width], start + column.width
         if column.categories:
-            yield Category(name, rows, spellings(column))
+            yield Category(name, rows, spellings(column), column.is_exact)
         else:
-            blank = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
-            yield Number(name, rows[0], blank, column.mean, column.deviation, column.limit)
+            missing = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
+            yield Number(name, rows[0], missing, column.mean, column.deviation, column.limit)
 
 
 def _raw_names(columns: Sequence[EncodedColumn], given: Sequence[str] | None) -> list[str]:
@@ -155,24 +177,6 @@ def _raw_names(columns: Sequence[EncodedColumn], given: Sequence[str] | None) ->
     if given is None or list(filter(set(names).__contains__, given)) == names:
         return names
     return [given[int(name)] for name in names]
-
-
-def _score(spec: BaseSpec, scale: float, terms: Sequence[Term]) -> Score:
-    taken = [term.name for term in terms]
-    taken += [*(spec.columns or ()), *(spec.encoder.left_out if spec.encoder else ())]
-    names = _score_names(spec, taken)
-    is_probability = spec.score_kind == "probabilities" or spec.raw_source == "predict_proba"
-    meaning: str = spec.raw_source or ("probability" if is_probability else "score")
-    if meaning == "score" and len(names) == 1:
-        meaning = "score (or, of two logits, the lead)"
-    if spec.raw_source == "decision_function" and len(spec.classes) > 2:
-        warn(
-            "The export follows the model's decision_function. Where its predict overrules that, "
-            "as an SVC's votes do on a few rows, the export may differ from the repair."
-        )
-    lead = spec.typical_lead
-    reach = min(scores.masked_gap(lead, spec.floor_gap), LARGEST)
-    return Score(names, is_probability, meaning, scale, reach, max(-FLOOR, 4 * (lead or 0)))
 
 
 def _score_names(spec: BaseSpec, taken: list[str]) -> tuple[str, ...]:
@@ -185,8 +189,9 @@ def _score_names(spec: BaseSpec, taken: list[str]) -> tuple[str, ...]:
     usual = (SCORE,) if is_single else tuple(f"{SCORE}_{k}" for k in range(count))
     names = tuple(unused_name(name, taken) for name in usual)
     if own or names != usual:
-        warn(
+        text = (
             f"A feature column has the name of the base score ({listing(own or usual, 5)}), so "
             f"the export reads the score from {listing(names, 5)}."
         )
+        warn(Note("score-renamed", text))
     return names

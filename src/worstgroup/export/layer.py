@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from worstgroup.core.columns import loose_key
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.inputs.arrays import as_head, loose_key
+from worstgroup.inputs.arrays import as_head
 from worstgroup.models.base import Threshold
 from worstgroup.models.network_outputs import held_threshold, with_threshold
 from worstgroup.models.score_profile import Centres
@@ -100,10 +101,11 @@ class LinearRepair:
                     "those features. Pass the model that gave them, or repair again with head=."
                 )
         elif self.head is None:
-            warn(
+            text = (
                 "The repair was made from scores, so only the shape of the model's last layer "
                 "could be checked. Make sure that this model gave those features and scores."
             )
+            warn(Note("unchecked-layer", text))
         weight, bias = Correction(whole.weight[order], whole.bias[order], whole.scale).merge(
             layer.head(self.threshold)
         )

@@ -11,20 +11,13 @@ from textwrap import dedent
 
 from worstgroup.core.errors import InputError, listing, require_at_most
 from worstgroup.core.types import Floats, Value
-from worstgroup.export.formula import (
-    FLOOR,
-    LARGEST,
-    ROUNDING,
-    TAIL_SLOPE,
-    TINY,
-    Category,
-    Formula,
-    Number,
-    Score,
-)
+from worstgroup.export.formula import FLOOR, LARGEST, TINY, Category, Formula, Number, Score
+from worstgroup.export.spellings import depends_on_the_database
+from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
 
 _MOST_CLASSES = 500  # SQLite's longest UNION
 _LONGEST_SUM = 100  # each + is a level, and SQLite allows 1,000
+_BOOLEANS = {True: "(1 = 1)", False: "(1 = 0)"}  # in SQLite, TRUE may name a column
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -32,23 +25,28 @@ def expression(formula: Formula) -> str:
     """The class of a row of `t`, after comments that say how to use it."""
     require_at_most(len(formula.classes), _MOST_CLASSES, "classes for SQL", "Export to onnx.")
     _require_distinct_names(formula)
-    notes = ["Use as: SELECT <this file> FROM your_table AS t", *formula.describe_score()]
+    notes = [
+        "Exported by worstgroup.",
+        "Use as: SELECT <this file> FROM your_table AS t",
+        *formula.describe_score(),
+    ]
     body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
     return "".join(f"-- {note}\n" for note in notes) + body + "\n"
 
 
 def _of_two(formula: Formula) -> str:
-    """By the second class's lead, which needs no subquery."""
+    """By the second class's margin, which needs no subquery."""
     parts, score = list(_parts(formula, 1)), formula.score
     if score is not None:
-        lead = " - ".join(_logit(score, name) for name in reversed(score.names))
+        margin = " - ".join(_logit(score, name) for name in reversed(score.names))
         if not score.is_probability:
-            lead = _unmasked(score, lead)
+            margin = _unmasked(score, margin)
         elif len(score.names) == 1:
-            lead += f" - {_logit(score, score.names[0], of_rest=True)}"
-        parts.append(f"{_number(score.scale)} * ({lead})")
+            margin += f" - {_logit(score, score.names[0], of_rest=True)}"
+        parts.append(f"{_number(score.scale)} * ({margin})")
     first, second = _labels(formula.classes)
-    return f"CASE (\n  {_sum(parts)}\n) > 0 WHEN TRUE THEN {second} WHEN FALSE THEN {first} END"
+    cases = f"WHEN {_BOOLEANS[True]} THEN {second} WHEN {_BOOLEANS[False]} THEN {first}"
+    return f"CASE (\n  {_sum(parts)}\n) > 0 {cases} END"
 
 
 def _of_many(formula: Formula) -> str:
@@ -87,8 +85,11 @@ def _gain(by_class: Floats, k: int) -> float:
 
 
 def _numeric(term: Number, k: int) -> Iterator[str]:
-    weight, blank = _gain(term.weight, k), None if term.blank is None else _gain(term.blank, k)
-    if not weight and not blank:
+    weight, missing = (
+        _gain(term.weight, k),
+        None if term.missing is None else _gain(term.missing, k),
+    )
+    if not weight and not missing:
         return
     value = _double(_column(term.name))
     standard = f"({value} - {_number(term.mean)}) / {_number(term.deviation)}"
@@ -102,7 +103,7 @@ def _numeric(term: Number, k: int) -> Iterator[str]:
     yield (
         f"CASE WHEN {_within(term.name, -LARGEST, LARGEST)}"
         f"\n    THEN {_number(weight)} * {standard}"
-        f"\n    ELSE {'NULL' if blank is None else _number(blank)} END"
+        f"\n    ELSE {'NULL' if missing is None else _number(missing)} END"
     )
 
 
@@ -111,11 +112,23 @@ def _category(term: Category, k: int) -> Iterator[str]:
     weights = [_gain(row, k) for row in term.weights]
     if not any(weights):
         return
-    places = {text.strip(" "): place for text, place in term.places.items()}
-    exact = {text: place for text, place in places.items() if not text.isascii()}
-    lower = {text.translate(_ASCII_LOWER): place for text, place in places.items()}
-    value, result = f"TRIM(CAST({_column(term.name)} AS TEXT))", "0"
-    for subject, texts in ((f"LOWER({value})", lower), (value, exact)):
+    if unsure := list(filter(depends_on_the_database, term.places)):
+        raise InputError(
+            f"The column {term.name!r} holds times such as {unsure[0]!r}, which each database "
+            "prints in its own way. Make it numbers or times with no zone, and repair again, or "
+            "export to onnx."
+        )
+    # Joined to nothing, the text loses any collation that ignores case.
+    value, result = f"(CAST({_column(term.name)} AS TEXT) || '')", "0"
+    stages = {value: term.places}
+    if not term.is_exact:
+        places = {text.strip(" "): place for text, place in term.places.items()}
+        lower = f"LOWER(REPLACE(TRIM({value}), 'I', 'i'))"  # a Turkish collation's is not i
+        stages = {
+            lower: {text.translate(_ASCII_LOWER): j for text, j in places.items()},
+            f"TRIM({value})": {text: j for text, j in places.items() if not text.isascii()},
+        }
+    for subject, texts in stages.items():
         cases = [f"WHEN {_text(text)} THEN {_number(weights[j])}" for text, j in texts.items()]
         if cases:
             result = "\n    ".join([f"CASE {subject}", *cases, f"ELSE {result} END"])
@@ -136,12 +149,12 @@ def _logit(score: Score, name: str, *, of_rest: bool = False) -> str:
     )
 
 
-def _unmasked(score: Score, lead: str) -> str:
+def _unmasked(score: Score, margin: str) -> str:
     """NaN passes none of these tests, though PostgreSQL and DuckDB hold it above any number."""
     return (
-        f"CASE WHEN ABS({lead}) < {_number(score.reach)} THEN {lead}"
-        f"\n    WHEN {lead} < 0 THEN {_number(-score.far)}"
-        f"\n    WHEN -({lead}) < 0 THEN {_number(score.far)} END"
+        f"CASE WHEN ABS({margin}) < {_number(score.reach)} THEN {margin}"
+        f"\n    WHEN {margin} < 0 THEN {_number(-score.far)}"
+        f"\n    WHEN -({margin}) < 0 THEN {_number(score.far)} END"
     )
 
 
@@ -160,7 +173,9 @@ def _sum(parts: Sequence[str]) -> str:
 def _labels(classes: Sequence[Value]) -> list[str]:
     if any(isinstance(value, str) for value in classes):
         return [_text(str(value)) for value in classes]
-    return [_number(v) if isinstance(v, float) else str(v).upper() for v in classes]
+    if all(isinstance(value, bool) for value in classes):
+        return [_BOOLEANS[bool(value)] for value in classes]
+    return [_number(value) if isinstance(value, float) else str(int(value)) for value in classes]
 
 
 def _column(name: str) -> str:
@@ -190,9 +205,7 @@ def _double(value: str) -> str:
 
 
 def _require_distinct_names(formula: Formula) -> None:
-    names = [term.name for term in formula.terms] + [
-        *(formula.score.names if formula.score else ())
-    ]
+    names = formula.columns
     counts = Counter(name.translate(_ASCII_LOWER) for name in names)
     if alike := [name for name in names if counts[name.translate(_ASCII_LOWER)] > 1]:
         raise InputError(

@@ -1,5 +1,6 @@
 """The scikit-learn face of a repair that has no linear head to merge into."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, Classifier, Floats, Frame, Ints
 from worstgroup.inputs.arrays import as_frame
 from worstgroup.models.scores import ScoreKind, as_scores, to_logits
+from worstgroup.storage.pickles import PortableEstimator
 
 
-class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass(repr=False, eq=False)
+class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A model with its repair, already fitted. Loading it needs this package.
 
     `merge_into` and `export` give one for a model that has no linear head.
@@ -38,22 +41,15 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     >>> import worstgroup as wg
     >>> from sklearn.datasets import make_classification
     >>> X, y = make_classification(200, random_state=0)
-    >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
+    >>> model = wg.RepairedClassifier(wg.repair(X, y, method="threshold"))
     >>> model.classes_.tolist()
     [0, 1]
     """
 
-    def __init__(
-        self,
-        repair: Any,
-        scored_by: Classifier | None = None,
-        score_kind: ScoreKind | None = None,
-        score_order: Ints | None = None,
-    ) -> None:
-        self.repair = repair
-        self.scored_by = scored_by
-        self.score_kind = score_kind
-        self.score_order = score_order
+    repair: Any
+    scored_by: Classifier | None = None
+    score_kind: ScoreKind | None = None
+    score_order: Ints | None = None
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -61,52 +57,14 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(classes, dtype=object if len(set(map(type, classes))) > 1 else None)
 
     def fit(self, X: ArrayLike | Frame, y: ArrayLike) -> Self:
-        """Do nothing, as in `FrozenEstimator`.
-
-        Parameters
-        ----------
-        X, y : array-like
-            Ignored.
-
-        Returns
-        -------
-        RepairedClassifier
-            This model, unchanged.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(200, random_state=0)
-        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
-        >>> model.fit(X, y) is model
-        True
-        """
+        """Do nothing, as in `FrozenEstimator`."""
         return self
 
     def predict_proba(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> Floats:
         """The repaired probabilities, to be read at the threshold that the repair was given.
 
-        Parameters
-        ----------
-        X : array-like or frame
-            Rows as the repair took them.
-        logits : array-like, optional
-            For a repair made from scores, those of these rows. By default, `scored_by` gives them.
-
-        Returns
-        -------
-        ndarray of shape (n, n_classes)
-            One column for each of `classes_`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(200, random_state=0)
-        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
-        >>> model.predict_proba(X).shape
-        (200, 2)
+        `X` is as the repair took it. For a repair made from scores, `logits` are these rows'. By
+        default, `scored_by` gives them.
         """
         probabilities, threshold = self._deciding(X, logits), self.repair.base_model.spec.threshold
         if threshold is None or not threshold.is_probability:
@@ -115,29 +73,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(moved / moved.sum(axis=1, keepdims=True))
 
     def predict(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> NDArray[Any]:
-        """The repaired decisions.
-
-        Parameters
-        ----------
-        X : array-like or frame
-            Rows as the repair took them.
-        logits : array-like, optional
-            For a repair made from scores, those of these rows. By default, `scored_by` gives them.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Values from `classes_`.
-
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(200, random_state=0)
-        >>> model = RepairedClassifier(wg.repair(X, y, method="threshold"))
-        >>> model.predict(X).shape
-        (200,)
-        """
+        """The repaired decisions. The arguments are those of `predict_proba`."""
         return np.asarray(self.classes_[self._deciding(X, logits).argmax(axis=1)])
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -161,5 +97,5 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return to_logits(as_scores(model.decision_function(X), "scores"), "logits")
         if not hasattr(model, "predict_proba"):
             raise InputError("The model gives no probabilities. Pass its scores as logits=.")
-        chances = as_scores(model.predict_proba(X), "scores")
-        return to_logits(chances, "probabilities") if self.score_kind == "logits" else chances
+        scores = as_scores(model.predict_proba(X), "scores")
+        return to_logits(scores, "probabilities") if self.score_kind == "logits" else scores

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import polars as pl
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.splits import Split
@@ -28,11 +27,11 @@ from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column, read_cells, write_table
 from worstgroup.report.exhibits import RowPreview, exhibits
 from worstgroup.report.pages import render
-from worstgroup.storage.files import surviving, writing_folder
+from worstgroup.storage.arrays import encode_arrays
+from worstgroup.storage.artifact import MANIFEST, Artifact, recovered
 
-FORMAT_VERSION = 1
 RECORD, DRAW, TABLE, PAGE = "labels.json", "draw.safetensors", "answers.csv", "label.html"
-_FILES = frozenset({RECORD, DRAW, TABLE, PAGE})
+_FOLDER = Artifact("folder of answers", 1, (RECORD, DRAW, TABLE, PAGE))
 _ID, _ANSWER = "row_id", "answer"
 _PIXELS, _CHARACTERS = 448, 5000
 # A labeller who sees what the model said leans towards it.
@@ -43,12 +42,7 @@ _OUTPUT = re.compile(
 
 
 @dataclass(frozen=True)
-class _Version:
-    format_version: int
-
-
-@dataclass(frozen=True)
-class _Record(_Version):
+class _Record:
     attribute: str
     values: tuple[Value, ...]
     has_declared_values: bool
@@ -59,12 +53,12 @@ class _Record(_Version):
 
 
 def is_labels_folder(path: Path) -> bool:
-    return all((surviving(path) / name).is_file() for name in (RECORD, DRAW))
+    return all((recovered(path) / name).is_file() for name in (RECORD, DRAW))
 
 
 def require_labels_place(path: Path) -> None:
     """Other files may lie beside the answers, as the one that the page downloads often does."""
-    is_taken = path.is_file() or any((path / name).exists() for name in _FILES)
+    is_taken = path.is_file() or any((path / name).exists() for name in (*_FOLDER.files, MANIFEST))
     if is_taken and not is_labels_folder(path):
         raise InputError(f"{path} holds something that is no folder of answers. Name a new folder.")
 
@@ -72,12 +66,12 @@ def require_labels_place(path: Path) -> None:
 def write_annotations(
     annotations: Annotations, path: Path, shown: Dataset | None, command: str | None
 ) -> None:
-    record = _Record(
-        FORMAT_VERSION, *(getattr(annotations, each.name) for each in fields(_Record)[1:])
-    )
-    arrays = annotations.split._asdict() | {
-        n: getattr(annotations, n) for n in ("strata", "classes", "is_right")
-    }
+    """People edit this folder, so it gives way to anything that keeps all that they wrote."""
+    require_labels_place(path)
+    if is_labels_folder(path):
+        _require_all_answers(annotations, path)
+    record = {each.name: getattr(annotations, each.name) for each in fields(_Record)}
+    arrays = {name: getattr(annotations, name) for name in ("strata", "classes", "is_right")}
     # Shuffled, so that the order gives no row away, and whoever stops early leaves a random sample.
     own = [each for each in annotations.answers if each.by is None]
     own.sort(key=lambda each: (each.is_given, digest(row_id(annotations, each.row).encode())))
@@ -87,21 +81,21 @@ def write_annotations(
         rows = np.array([each.row for each in own], dtype=int)
         seen = exhibits(shown, rows, hidden=hidden, pixels=_PIXELS, characters=_CHARACTERS)
     waiting = [
-        (each, exhibit) for each, exhibit in zip(own, seen, strict=True) if not each.is_given
+        (each, preview) for each, preview in zip(own, seen, strict=True) if not each.is_given
     ]
-    with writing_folder(path, _FILES) as folder:
-        (folder / RECORD).write_bytes(msgspec.json.encode(record))
-        (folder / DRAW).write_bytes(save({n: np.ascontiguousarray(a) for n, a in arrays.items()}))
-        write_table(_table(annotations, own, seen), folder / TABLE)
+    with _FOLDER.writing(path, None, overwrite=True) as folder:
+        (folder / RECORD).write_bytes(_FOLDER.encode(record))
+        (folder / DRAW).write_bytes(encode_arrays(annotations.split._asdict() | arrays))
+        write_table(_with_added_columns(_table(annotations, own, seen), path), folder / TABLE)
         if waiting and shown is not None and annotations.has_declared_values:
             items = [
                 {
                     "id": row_id(annotations, each.row),
-                    "image": exhibit.image,
-                    "texts": exhibit.texts,
-                    "cells": list(exhibit.cells.items()),
+                    "image": preview.image,
+                    "texts": preview.texts,
+                    "cells": list(preview.cells.items()),
                 }
-                for each, exhibit in waiting
+                for each, preview in waiting
             ]
             page = render(
                 "label.html",
@@ -115,28 +109,26 @@ def write_annotations(
 
 
 def read_annotations(path: Path) -> dict[str, Any]:
-    """The fields of a `Annotations`."""
+    """The fields of an `Annotations`, as they were saved."""
     if not is_labels_folder(path):
         raise InputError(
             f"{path} holds no answers: it has no {RECORD}. Name a folder that label wrote."
         )
-    path = surviving(path)
-    try:
-        text = (path / RECORD).read_bytes()
-        if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, which is newer. Upgrade worstgroup."
-            )
-        found, arrays = vars(msgspec.json.decode(text, type=_Record)), load_file(path / DRAW)
+    with _FOLDER.reading(path):
+        record = _FOLDER.decode(path / RECORD, (path / RECORD).read_bytes(), _Record)
+        arrays = load_file(path / DRAW)
         split = Split(*(arrays.pop(name) for name in Split._fields))
-    except (msgspec.DecodeError, SafetensorError, OSError, KeyError) as error:
-        raise InputError(f"The answers in {path} are damaged ({error}). Restore them.") from error
-    del found["format_version"]
-    return found | arrays | {"split": split}
+    return vars(record) | arrays | {"split": split}
+
+
+def with_table(annotations: AnyAnnotations, folder: Path) -> AnyAnnotations:
+    """With whatever has been filled into the folder's table since they were saved."""
+    has_lines = (folder / TABLE).is_file() and any(each.by is None for each in annotations.answers)
+    return with_file(annotations, folder / TABLE) if has_lines else annotations
 
 
 def with_file(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
-    """A blank changes nothing, and any other answer replaces an earlier one for its row."""
+    """An empty cell changes nothing, and any other answer replaces an earlier one for its row."""
     table = read_cells(path).rows
     rows = {
         row_id(annotations, each.row): each.row for each in annotations.answers if each.by is None
@@ -171,17 +163,44 @@ def row_id(annotations: Annotations, row: int) -> str:
     return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
 
 
+def _require_all_answers(annotations: Annotations, folder: Path) -> None:
+    """An answer may be corrected, but not dropped, nor put back after a correction in the table."""
+
+    def given(source: Annotations) -> dict[tuple[str, str | None], Value | None]:
+        return {(row_id(source, a.row), a.by): a.value for a in source.answers if a.is_given}
+
+    recorded = Annotations(**read_annotations(folder))
+    saved, filled, new = map(given, (recorded, with_table(recorded, folder), annotations))
+    if lost := sum(
+        key not in new or (key in saved and value != saved[key] == new[key])
+        for key, value in filled.items()
+    ):
+        raise InputError(f"{folder} holds {lost:,} answers that would be lost. Name a new folder.")
+
+
+def _with_added_columns(table: pl.DataFrame, folder: Path) -> pl.DataFrame:
+    """Keeps the columns that only the folder's table has, such as a labeller's comments."""
+    if not (folder / TABLE).is_file():
+        return table
+    old = read_cells(folder / TABLE).rows
+    ids, answers = (find_column(old, name) for name in (_ID, _ANSWER))
+    added = old.drop(ids.name, answers.name, *set(table.columns) & set(old.columns), strict=False)
+    added = added.with_columns(ids.cast(pl.String).str.strip_chars().alias(_ID))
+    added = added.filter(pl.col(_ID).is_in(table[_ID].to_list())).unique(_ID, keep="first")
+    return table.join(added, _ID, "left", maintain_order="left") if len(added) else table
+
+
 def _table(
     annotations: Annotations, answers: Sequence[Answer], seen: Sequence[RowPreview]
 ) -> pl.DataFrame:
-    def line(answer: Answer, exhibit: RowPreview) -> dict[str, str | None]:
+    def line(answer: Answer, preview: RowPreview) -> dict[str, str | None]:
         written = CANNOT_TELL if answer.value is None else str(answer.value)
         cells = {
             f"{n}_shown" if n.strip().casefold() in (_ID, _ANSWER) else n: c
-            for n, c in exhibit.cells.items()
+            for n, c in preview.cells.items()
         }
-        texts = dict(zip(("text", "text_pair"), exhibit.texts, strict=False))
-        about = {"image": exhibit.path} if exhibit.path else texts
+        texts = dict(zip(("text", "text_pair"), preview.texts, strict=False))
+        about = {"image": preview.path} if preview.path else texts
         return {
             _ID: row_id(annotations, answer.row),
             _ANSWER: written if answer.is_given else None,

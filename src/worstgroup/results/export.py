@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from worstgroup.core.columns import loose_key
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import (
     InputError,
@@ -18,16 +19,15 @@ from worstgroup.core.errors import (
     require_choice,
     require_torch,
 )
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import FilePath, Floats
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
-from worstgroup.export.formula import formula_of
+from worstgroup.export.formula import formula_of, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
-from worstgroup.inputs.arrays import loose_key
 from worstgroup.report.repair_summary import lacks_threshold
 from worstgroup.results.run import Run
-from worstgroup.storage.files import require_apart
+from worstgroup.storage.files import require_apart, write_file
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
@@ -67,21 +67,23 @@ def export(
     require_choice("export format", to, get_args(Target))
     repair, path = _linear(result, allow_worse), Path(path)
     if to == "transformers":
-        files.require_model_folder(path, files.RECEIPT, overwrite=overwrite)
+        files.EXPORT.require_place(path, overwrite=overwrite)
         notes = _export_transformers(result, repair, path, model, allow_pickle, overwrite)
         return [*notes, *_threshold_notes(result)]
+    notes = _threshold_notes(result)
     if to == "sklearn":
         copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
-        files.write_pickle(copy, path, overwrite=overwrite)
+        content = files.as_pickle(copy)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
     elif to == "onnx" and not find_spec("onnx"):
         raise MissingExtraError("onnx", "Exporting to ONNX")
     elif to == "sql" or (to == "onnx" and result.base_model.spec.encoder is not None):
-        return _export_formula(result, path, to, overwrite)
+        content, notes = _of_columns(result, to)
     else:
-        _export_head(result, repair, path, to, overwrite)
-    return _threshold_notes(result)
+        content = _of_features(result, repair, to)
+    write_file(path, content, overwrite=overwrite)
+    return notes
 
 
 def _threshold_notes(result: Run) -> list[str]:
@@ -109,7 +111,8 @@ def _linear(result: Run, allow_worse: bool) -> LinearRepair:
             "to serve it all the same, pass allow_worse=True (--allow-worse)."
         )
     if lacks_threshold(result):
-        warn("This repair's report advises choosing a threshold, and repairing again, before use.")
+        text = "This repair's report advises choosing a threshold, and repairing again, before use."
+        warn(Note("needs-threshold", text))
     base = result.base_model
     served = at_threshold(correction, base.spec.threshold)
     return LinearRepair(served, result.classes, base.head, base.spec.centres)
@@ -166,7 +169,8 @@ def _wrapped(result: Run, model: Any) -> Any:
         cause, usage = "There is no model to merge into", "the repair's features"
     else:
         cause, usage = "This model has no linear head to merge into", "what the model takes"
-    warn(f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}.")
+    text = f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}."
+    warn(Note("wrapper", text))
     # Nothing about single rows should travel with a deployed model.
     suspected = tuple(replace(group, rows=None) for group in result.suspected)
     bare = replace(
@@ -251,56 +255,58 @@ def _export_encoder(
     return [f"Serve it with Classifier().predict(rows), from {path / CODE}."]
 
 
-def _export_formula(result: Run, path: Path, to: str, overwrite: bool) -> list[str]:
+def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:
+    """SQL or a graph that reads a table's columns, and what its score columns must hold."""
     assert isinstance(result.correction, Correction)
     formula = formula_of(result.correction, result.base_model)
     if to == "sql":
-        files.write_sql(sql.expression(formula), path, overwrite=overwrite)
-    else:
-        from worstgroup.export.onnx_table import graph_of
+        return sql.expression(formula).encode(), formula.describe_score()
+    from worstgroup.export.onnx_graphs import of_table
 
-        files.write_graph(
-            graph_of(formula, _offsets(result)), formula.classes, path, overwrite=overwrite
-        )
-    return formula.describe_score()
+    return of_table(formula, _offsets(result)), formula.describe_score()
 
 
-def _offsets(result: Run) -> Floats | None:
-    """For a graph's probabilities. A threshold in points has no meaning for those."""
-    threshold = result.base_model.spec.threshold
-    return threshold.offsets if threshold is not None and threshold.is_probability else None
-
-
-def _export_head(result: Run, repair: LinearRepair, path: Path, to: str, overwrite: bool) -> None:
+def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
+    """A head or a graph that reads the features as a matrix."""
     _require_own_features(result)
-    correction, base, offsets = result.correction, result.base_model, _offsets(result)
+    correction, base = result.correction, result.base_model
     assert isinstance(correction, Correction)
-    if repair.head is not None:
-        if to == "onnx":
-            head = correction.merge(repair.head)
-            files.write_onnx(head, repair.classes, path, offsets, overwrite=overwrite)
-        else:
-            head = repair.correction.merge(repair.head)
-            files.write_safetensors(head, repair.classes, path, overwrite=overwrite)
-        if base.hidden or base.spec.needs_estimator:
-            warn(
-                "The file holds the last layer alone: it takes the output of the model's earlier "
-                "steps, not raw rows. For the whole model, export to sklearn."
-            )
-    elif to == "onnx":
-        change = Head(correction.weight, correction.bias)
-        files.write_onnx(
-            change, repair.classes, path, offsets, correction.scale, overwrite=overwrite
+    dtype = np.float32
+    if repair.head is not None and (base.hidden or base.spec.needs_estimator):
+        text = (
+            "The file holds the last layer alone: it takes the output of the model's earlier "
+            "steps, not raw rows. For the whole model, export to sklearn."
         )
-        warn(
+        warn(Note("last-layer-alone", text))
+    if to == "head":
+        if repair.head is None:
+            raise InputError(
+                "The repair was made from scores, so it knows no head to merge into. Export to "
+                "onnx, merge it into the model itself, or repair again with head=."
+            )
+        return files.as_safetensors(repair.correction.merge(repair.head), result.classes, dtype)
+    from worstgroup.export.onnx_graphs import of_matrix
+
+    if repair.head is not None:
+        head, score = correction.merge(repair.head), None
+    else:
+        head, score = (
+            Head(correction.weight, correction.bias),
+            score_of(base.spec, correction.scale),
+        )
+        text = (
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."
         )
-    else:
-        raise InputError(
-            "The repair was made from scores, so it knows no head to merge into. Export to onnx, "
-            "merge it into the model itself, or repair again with head=."
-        )
+        warn(Note("wrapper", text))
+    return of_matrix(head, score, result.classes, _offsets(result), dtype)
+
+
+def _offsets(result: Run) -> Floats:
+    """For a graph's probabilities. A threshold in points has no meaning for those."""
+    threshold = result.base_model.spec.threshold
+    is_moved = threshold is not None and threshold.is_probability
+    return threshold.offsets if threshold and is_moved else np.zeros(len(result.classes))
 
 
 def _require_own_features(result: Run) -> None:

@@ -1,22 +1,12 @@
 """Open a saved run."""
 
 from dataclasses import replace
-from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from worstgroup.core.errors import InputError, listing
-from worstgroup.core.types import (
-    Classifier,
-    FilePath,
-)
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Classifier, FilePath
 from worstgroup.results.repair import RepairResult
-from worstgroup.results.run import read_run
-
-if TYPE_CHECKING:
-    pass
+from worstgroup.results.run import BASE, CORRECTION, RECORD, ROWS, RUN, opened
 
 
 def load(
@@ -26,18 +16,18 @@ def load(
     allow_pickle: bool = False,
     check_scores: bool = True,
 ) -> RepairResult:
-    """Open a saved run. No pickle is read.
+    """Open a saved run or, on request, the repair in a pickled wrapper or estimator.
 
     Parameters
     ----------
     path : path
-        The folder.
+        The run's folder, or a file of `pickle` or `joblib` from this or an earlier release.
     model : classifier, str or path, optional
         The model that was repaired, if it was a Pipeline or had no linear head. A run does not
         store those, and refuses another. For a run of images or texts, where the network is now, if
         it has moved.
     allow_pickle : bool, default False
-        Load that network even if its weights are not safetensors.
+        Read a pickle, which can run any code: `path`, or that network's weights.
     check_scores : bool, default True
         Whether to refuse a batch of scores that is unlike those that the repair learnt from.
 
@@ -58,21 +48,26 @@ def load(
     ...     wg.load(f"{folder}/run").method
     'threshold'
     """
-    result = RepairResult(**read_run(Path(path)))
-    base = replace(result.base_model, allows_pickle=allow_pickle, checks_scores=check_scores)
-    if isinstance(model, str | PathLike):
-        if base.spec.network is None or not base.spec.network.model:
-            raise InputError("This run names no network, so model must be a fitted classifier.")
-        moved = replace(base.spec.network, model=fspath(model))
-        base = replace(base, spec=replace(base.spec, network=moved))
-    elif model is not None:
-        from worstgroup.models.estimators import wrap_estimator
-
-        base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
-        if tuple(np.asarray(getattr(model, "classes_", ())).tolist()) != base.spec.classes:
-            raise InputError(
-                f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
-                "model that was repaired."
-            )
-        base.require_same_model()
+    result = _read_pickle(path, allow_pickle) if (path := Path(path)).is_file() else _read_run(path)
+    base = opened(result.base_model, model, allow_pickle=allow_pickle, check_scores=check_scores)
     return replace(result, base_model=base)
+
+
+def _read_run(path: Path) -> RepairResult:
+    with RUN.reading(path):
+        if not (path / RECORD).is_file():
+            raise InputError(f"{path} is no saved run: it has no {RECORD}. Name a repair's folder.")
+        files = {name: (path / name).read_bytes() for name in (RECORD, CORRECTION, BASE, ROWS)}
+        return RepairResult._from_files(files, path)
+
+
+def _read_pickle(path: Path, allow_pickle: bool) -> RepairResult:
+    if not allow_pickle:
+        raise InputError(
+            f"{path} is a file, and a run is a folder. If it is a pickled repair that you trust, "
+            "pass allow_pickle=True (--allow-pickle): a pickle can run any code."
+        )
+    from worstgroup.storage.old_pickles import read_pickle  # scikit-learn is slow to import
+
+    result: RepairResult = read_pickle(path)
+    return result

@@ -1,42 +1,39 @@
 """The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import msgspec
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load
 
 from worstgroup.core.correction import Correction, Head, Prototypes
-from worstgroup.core.errors import InputError
-from worstgroup.core.notes import warn
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Ints, Value
-from worstgroup.evaluation.audit import NO_KNOWN_GROUP
-from worstgroup.models.base import BaseModel, BaseSpec, Threshold
-from worstgroup.report.pages import is_report, repair_page
+from worstgroup.models.base import BaseModel, BaseSpec
+from worstgroup.report.pages import repair_page
 from worstgroup.report.preview.viewer import Viewer
 from worstgroup.report.record import RepairRecord, without_ids
 from worstgroup.results.audit import AuditResult
-from worstgroup.storage.files import other_output, require_own_folder, surviving, writing_folder
+from worstgroup.storage.arrays import as_bits, encode_arrays
+from worstgroup.storage.artifact import Artifact
+from worstgroup.storage.digest import digest
+from worstgroup.storage.pickles import reduction
 
-FORMAT_VERSION = 3
-RECORD = "run.json"
-CORRECTION = "correction.safetensors"
-BASE = "base.safetensors"
-ROWS = "rows.safetensors"
-REPORT = "report.html"
-RUN_FILES = frozenset({RECORD, CORRECTION, BASE, ROWS, REPORT})
+RECORD, REPORT = "run.json", "report.html"
+CORRECTION, BASE, ROWS = "correction.safetensors", "base.safetensors", "rows.safetensors"
+RUN = Artifact("run", 3)
 _AUDITS = ("before", "after", "threshold_shift", "same_alerts", "without_limit")
-_THRESHOLD_NOTE = re.compile(
-    r"Scores were read as (?P<kind>[a-z ]+), .*; (?P<unit>a probability of )?(?P<value>\S+) or "
-    r"more is (?P<positive>.*)\."
-)
+
+
+@dataclass(frozen=True)
+class _Document:
+    base: BaseSpec
+    result: RepairRecord
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,20 +53,63 @@ class Run(RepairRecord):
     def _record(self) -> RepairRecord:
         return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        base = self.base_model
+        options = {"allow_pickle": base.allows_pickle, "check_scores": base.checks_scores}
+        model = None if base.estimator is None else base.estimator.model
+        return reduction(type(self), {"files": _files(self), "model": model, **options})
 
-@dataclass(frozen=True)
-class _Version:
-    format_version: int
+    @classmethod
+    def _from_files(
+        cls, files: Mapping[str, bytes], folder: Path = Path("The pickled run"), **options: Any
+    ) -> Self:
+        """The inverse of `_files`. `options` are those of `load`."""
+        document = RUN.decode(folder / RECORD, files[RECORD], _Document)
+        arrays, base, bits = (load(files[name]) for name in (CORRECTION, BASE, ROWS))
+        correction = (
+            Prototypes(arrays["points"])
+            if "points" in arrays
+            else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        )
+        layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
+        model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
+        found = vars(document.result)
+        found |= {name: AuditResult.of(found[name]) for name in _AUDITS if found[name]}
+        stages = filter(bits.__contains__, document.result.seen)
+        return cls(
+            **found,
+            correction=correction,
+            rows={stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in stages},
+            spread_attributes={},
+            base_model=opened(model, **options),
+        )
 
 
-@dataclass(frozen=True)
-class _Document(_Version):
-    base: BaseSpec
-    result: RepairRecord
+def opened(
+    base: BaseModel, model: Any = None, *, allow_pickle: bool = False, check_scores: bool = True
+) -> BaseModel:
+    """A stored base model, with what only its user can supply: see `load`."""
+    base = replace(base, allows_pickle=allow_pickle, checks_scores=check_scores)
+    if isinstance(model, str | PathLike):
+        if base.spec.network is None or not base.spec.network.model:
+            raise InputError("This run names no network, so model must be a fitted classifier.")
+        moved = replace(base.spec.network, model=fspath(model))
+        base = replace(base, spec=replace(base.spec, network=moved))
+    elif model is not None:
+        from worstgroup.models.estimators import wrap_estimator
+
+        base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
+        if tuple(np.asarray(getattr(model, "classes_", ())).tolist()) != base.spec.classes:
+            raise InputError(
+                f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
+                "model that was repaired."
+            )
+        base.require_same_model()
+    return base
 
 
 def require_run_place(path: Path, *, overwrite: bool = False) -> None:
-    require_own_folder(path, RUN_FILES, _is_run, overwrite=overwrite)
+    RUN.require_place(path, overwrite=overwrite)
 
 
 def report_of(run: Run, viewer: Viewer | None) -> str:
@@ -80,115 +120,38 @@ def report_of(run: Run, viewer: Viewer | None) -> str:
     read = [column.name for column in spec.encoder.columns] if spec.encoder else spec.columns
     galleries = viewer.galleries([group.rows for group in run.suspected], read or ())
     if run.suspected and not galleries:
-        warn("This run was saved without its suspected groups' rows. Repair again to see them.")
+        text = "This run was saved without its suspected groups' rows. Repair again to see them."
+        warn(Note("rows-not-saved", text))
     elif viewer.model is not None and not galleries:
-        warn("The repair has no suspected groups, so there was nothing to find words for.")
+        text = "The repair has no suspected groups, so there was nothing to find words for."
+        warn(Note("no-suspected-groups", text))
     return repair_page(run, galleries, shows_rows=True)
 
 
 def write_run(
     run: Run, path: Path, viewer: Viewer | None = None, *, overwrite: bool = False
 ) -> None:
-    require_run_place(path, overwrite=overwrite)
+    """The same repair is the same job, whether or not its report shows rows."""
     bare = _files(without_ids(run))
-    if not overwrite and (surviving(path) / RECORD).is_file() and _stored_files(path) != bare:
-        raise other_output(path, "another repair")
-    files = (bare if viewer is None else _files(run)) | {REPORT: report_of(run, viewer).encode()}
-    with writing_folder(path, RUN_FILES) as folder:
-        for name, content in files.items():
+    with RUN.writing(path, digest(*bare.values()), overwrite=overwrite) as folder:
+        (folder / REPORT).write_bytes(report_of(run, viewer).encode())
+        for name, content in (bare if viewer is None else _files(run)).items():
             (folder / name).write_bytes(content)
 
 
 def _files(run: Run) -> dict[str, bytes]:
-    """All but the report."""
-    document = _Document(FORMAT_VERSION, run.base_model.spec, run._record())
-    layers = [
-        *run.base_model.hidden,
-        *([] if run.base_model.head is None else [run.base_model.head]),
-    ]
-    base = {
+    """The contents of a run's folder, but for the report."""
+    base = run.base_model
+    layers = {
         f"{j}.{name}": array
-        for j, layer in enumerate(layers)
+        for j, layer in enumerate(filter(None, [*base.hidden, base.head]))
         for name, array in layer._asdict().items()
     }
     # Decoded once, so that a whole number in a field of floats is written as it will be read.
-    document = msgspec.json.decode(msgspec.json.encode(document, enc_hook=str), type=_Document)
+    record = RUN.encode(_Document(base.spec, run._record()))
     return {
-        RECORD: msgspec.json.format(msgspec.json.encode(document)),
-        CORRECTION: _arrays(vars(run.correction)),
-        BASE: _arrays(base),
-        ROWS: _arrays({stage: _as_bits(rows) for stage, rows in run.rows.items()}),
+        RECORD: RUN.encode(RUN.decode(Path(RECORD), record, _Document)),
+        CORRECTION: encode_arrays(vars(run.correction)),
+        BASE: encode_arrays(layers),
+        ROWS: encode_arrays({stage: as_bits(rows) for stage, rows in run.rows.items()}),
     }
-
-
-def _stored_files(path: Path) -> dict[str, bytes] | None:
-    """As this release would write the run that is there."""
-    try:
-        return _files(without_ids(Run(**read_run(path))))
-    except InputError:
-        return None
-
-
-def read_run(path: Path) -> dict[str, Any]:
-    """The fields of a `Run`."""
-    path = surviving(path)
-    if not (path / RECORD).is_file():
-        raise InputError(f"{path} is not a saved run: it has no {RECORD}. Name a repair's folder.")
-    try:
-        text = (path / RECORD).read_bytes()
-        version = msgspec.json.decode(text, type=_Version).format_version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade worstgroup."
-            )
-        document = msgspec.json.decode(text, type=_Document)
-        arrays, base, bits = (load_file(path / name) for name in (CORRECTION, BASE, ROWS))
-        correction = (
-            Prototypes(arrays["points"])
-            if "points" in arrays
-            else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
-        )
-        layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
-        rows: dict[str, Ints] = {
-            stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in document.result.seen
-        }
-    except (msgspec.DecodeError, SafetensorError, OSError, KeyError) as error:
-        raise InputError(
-            f"The run {path} is damaged ({error}). Restore it or repair again."
-        ) from error
-    spec = document.base if version > 2 else _with_threshold(document.base, document.result.notes)
-    model = BaseModel(spec, layers[-1] if layers else None, tuple(layers[:-1]))
-    found = vars(document.result)
-    for name in filter(found.get, _AUDITS):
-        audit = AuditResult.of(found[name])
-        # Format version 1 says this in a note alone.
-        found[name] = replace(audit, has_known_groups=NO_KNOWN_GROUP not in audit.notes)
-    return found | {
-        "correction": correction,
-        "rows": rows,
-        "spread_attributes": {},
-        "base_model": model,
-    }
-
-
-def _with_threshold(spec: BaseSpec, notes: Iterable[str]) -> BaseSpec:
-    """Format version 2 gives the user's threshold in a note alone."""
-    for found in filter(None, map(_THRESHOLD_NOTE.fullmatch, notes)):
-        is_probability = bool(found["unit"]) or found["kind"] == "probabilities"
-        positive = int(found["positive"] != repr(spec.classes[0]))
-        return replace(spec, threshold=Threshold(float(found["value"]), positive, is_probability))
-    return spec
-
-
-def _is_run(folder: Path) -> bool:
-    has_own_report = not (folder / REPORT).is_file() or is_report(folder / REPORT)
-    return (folder / RECORD).is_file() and (folder / CORRECTION).is_file() and has_own_report
-
-
-def _arrays(arrays: Mapping[str, Any]) -> bytes:
-    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-
-
-def _as_bits(rows: Ints) -> NDArray[np.uint8]:
-    return np.packbits(np.bincount(rows, minlength=1).astype(bool))

@@ -27,7 +27,8 @@ Record = TypeVar("Record")
 MANIFEST = "artifact.json"
 _READY, _STALE = ".worstgroup-ready", ".stale.json"
 _ON_EMPTY_VOLUMES = "lost+found"
-_DAMAGE = (msgspec.MsgspecError, SafetensorError, OSError, LookupError, TypeError, RecursionError)
+# A migration meets malformed JSON before any decoder has checked it.
+_MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 
 
 class Manifest(msgspec.Struct):
@@ -87,7 +88,7 @@ class Artifact:
         kinds: dict[str, str] = {}
 
         def plain(value: object) -> object:
-            if isinstance(value, Note):
+            if isinstance(value, Note) and value.kind:
                 kinds[str(value)] = value.kind
             return value.item() if isinstance(value, np.generic) else str(value)
 
@@ -110,7 +111,7 @@ class Artifact:
         """Yields the folder. A file that the block finds missing or malformed is bad input."""
         try:
             yield recovered(path)
-        except _DAMAGE as error:
+        except (msgspec.MsgspecError, SafetensorError, OSError, *_MALFORMED) as error:
             raise InputError(
                 f"The {self.kind} {path} is damaged ({error}). Restore it, or make it again."
             ) from error

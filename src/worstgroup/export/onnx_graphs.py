@@ -1,0 +1,173 @@
+"""A repair as an ONNX model, from a matrix of features or from one input a column.
+
+Each gives `logits`, `probabilities` and `label`. `offsets` move the first two, so that they decide
+at the user's threshold. A graph has no NULL, so it fails on a value that `predict` refuses.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from onnx import NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_helper
+
+from worstgroup.core.correction import Head
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Floats, Value
+from worstgroup.export.formula import FLOOR, TINY, Category, Formula, Number, Score, unused_name
+from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
+
+# The newest versions that onnx writes are refused by runtimes that are only a little older.
+_ML_DOMAIN = "ai.onnx.ml"
+_OPSETS, _IR_VERSION = {"": 17, _ML_DOMAIN: 2}, 8
+_PADDINGS = ("{}", " {}", "{} ", " {} ")  # opset 17 cannot trim text
+# A runtime names the node that failed, so this is the message that a user gets.
+_REFUSAL = "a feature or a base score is missing, infinite or out of range"
+
+
+def of_matrix(
+    head: Head, score: Score | None, classes: Sequence[Value], offsets: Floats, dtype: DTypeLike
+) -> bytes:
+    """From `features` and, with a `score`, from `base_logits` too."""
+    node = _Graph(("features", "base_logits"), dtype)
+    features = node.input("features", dtype, head.weight.shape[1])
+    total = node("Gemm", features, head.weight, head.bias, transB=1)
+    if score is not None:
+        given = node.input("base_logits", dtype, len(classes))
+        logits = _with_tail(node, node("Max", given, np.log(TINY)))
+        logits = logits if score.is_probability else _unmasked(node, given, score)
+        logits = node("Where", node("LessOrEqual", given, node.largest), logits, np.nan)
+        total = node("Add", total, node("Mul", logits, score.scale))
+    return node.serialised(total, classes, offsets)
+
+
+def of_table(formula: Formula, offsets: Floats) -> bytes:
+    """In double precision, since single would lose a score that lies exactly at the threshold."""
+    node, score = _Graph(formula.columns, np.float64), formula.score
+    total: Any = formula.bias
+    for term in formula.terms:
+        part = _category(node, term) if isinstance(term, Category) else _number(node, term)
+        total = node("Add", total, part)
+    if score is not None:
+        total = node("Add", total, node("Mul", _base_logits(node, score), score.scale))
+    return node.serialised(total, formula.classes, offsets, "\n".join(formula.describe_score()))
+
+
+class _Graph:
+    """Collects nodes, under names that no input has. Its fractions are of the type `dtype`."""
+
+    def __init__(self, names: Sequence[str], dtype: DTypeLike) -> None:
+        self.names, self.dtype, self.largest = names, dtype, np.finfo(np.dtype(dtype)).max
+        self.inputs: list[ValueInfoProto] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._prefix = "_"
+        while any(name.startswith(self._prefix) for name in names):
+            self._prefix += "_"
+
+    def input(self, name: str, dtype: DTypeLike, *width: int) -> str:
+        """A new input, as a matrix: one with no `width` becomes rows × 1."""
+        if not name:
+            raise InputError("ONNX cannot name the column ''. Rename it, and repair again.")
+        self.inputs.append(_tensor(name, dtype, *width))
+        return name if width else self("Unsqueeze", name, [1])
+
+    def __call__(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Adds a node, and names its output. An input that is no name becomes a constant."""
+        names = [
+            part if isinstance(part, str) else self._constant(part, self.dtype) for part in inputs
+        ]
+        output = output or f"{self._prefix}n{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [output], **attributes))
+        return output
+
+    def is_finite(self, value: str) -> str:
+        return self("LessOrEqual", self("Abs", value), self.largest)
+
+    def serialised(
+        self, total: str, classes: Sequence[Value], offsets: Floats, about: str = ""
+    ) -> bytes:
+        """The model in which the largest of `total` decides."""
+        count, is_text = len(classes), any(isinstance(value, str) for value in classes)
+        values = np.array(list(map(str, classes)), object) if is_text else np.array(classes)
+        names = [unused_name(name, self.names) for name in ("logits", "probabilities", "label")]
+        logits = self("Add", total, offsets, output=names[0])
+        self("Softmax", logits, axis=1, output=names[1])
+        # A place beyond the classes is what makes the run fail.
+        is_sound = self.is_finite(self("ReduceSum", logits, [1], keepdims=0))
+        place = self("Where", is_sound, self("ArgMax", total, axis=1, keepdims=0), count)
+        self("Gather", self._constant(values, values.dtype), place, output=names[2], name=_REFUSAL)
+        outputs = [_tensor(name, self.dtype, count) for name in names[:2]]
+        outputs.append(_tensor(names[2], values.dtype))
+        domains = sorted({node.domain for node in self.nodes})
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "repair", self.inputs, outputs, self.constants, about),
+            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
+            ir_version=_IR_VERSION,
+            producer_name="worstgroup",
+        )
+        helper.set_model_props(model, {"classes": json.dumps(list(classes))})
+        checker.check_model(model)
+        return bytes(model.SerializeToString())
+
+    def _constant(self, value: Any, fractions: DTypeLike) -> str:
+        name, array = f"{self._prefix}c{len(self.constants)}", np.asarray(value)
+        array = array.astype(fractions) if array.dtype.kind == "f" else array
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def _tensor(name: str, dtype: DTypeLike, *width: int) -> ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, ["rows", *width])
+
+
+def _number(node: _Graph, term: Number) -> str:
+    value = node.input(term.name, float)
+    standard = node("Div", node("Sub", value, float(term.mean)), float(term.deviation))
+    if term.limit is not None:
+        standard = node("Clip", standard, -term.limit, term.limit)
+    missing = np.nan if term.missing is None else term.missing
+    return node("Where", node.is_finite(value), node("Mul", standard, term.weight), missing)
+
+
+def _category(node: _Graph, term: Category) -> str:
+    paddings = _PADDINGS[:1] if term.is_exact else _PADDINGS
+    places = {pad.format(text): j for text, j in term.places.items() for pad in paddings}
+    place = node(
+        "LabelEncoder",
+        node.input(term.name, object),
+        domain=_ML_DOMAIN,
+        keys_strings=list(places),
+        values_int64s=list(places.values()),
+        default_int64=len(term.weights),
+    )
+    weights = np.vstack([term.weights, np.zeros_like(term.weights[0])])
+    return node("Gather", weights, node("Squeeze", place, [1]))
+
+
+def _base_logits(node: _Graph, score: Score) -> str:
+    """As `to_logits` gives them, but for a constant a row. NaN where it refuses."""
+    given = node("Concat", *(node.input(name, float) for name in score.names), axis=1)
+    is_single = len(score.names) == 1
+    if score.is_probability:
+        is_valid = node("LessOrEqual", node("Abs", node("Sub", given, 0.5)), 0.5 + ROUNDING)
+        both = node("Concat", node("Sub", 1.0, given), given, axis=1) if is_single else given
+        logits = _with_tail(node, node("Log", node("Max", both, TINY)))
+    else:
+        is_valid = node("LessOrEqual", given, node.largest)
+        both = node("Min", node("Mul", given, [-1.0, 1.0]), 0.0) if is_single else given
+        logits = _unmasked(node, both, score)
+    return node("Where", is_valid, logits, np.nan)
+
+
+def _with_tail(node: _Graph, logs: str) -> str:
+    return node("Max", logs, node("Add", node("Mul", node("Sub", logs, FLOOR), TAIL_SLOPE), FLOOR))
+
+
+def _unmasked(node: _Graph, logits: str, score: Score) -> str:
+    best = node("ReduceMax", logits, axes=[1])
+    reach = min(score.reach, float(node.largest))
+    is_masked = node("GreaterOrEqual", node("Sub", best, logits), reach)
+    return node("Where", is_masked, node("Sub", best, score.far), logits)
