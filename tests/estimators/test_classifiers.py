@@ -30,8 +30,8 @@ def biased_model():
     [
         wg.WorstGroupClassifier(),
         wg.MARLAClassifier(LogisticRegression(), gamma=2.0),  # searches are narrowed for speed
-        wg.SSAClassifier(then=wg.methods.GroupDRO(**QUICK)),
-        wg.GroupDROClassifier(**QUICK),
+        wg.SSAClassifier(then=wg.methods.GroupDRO(**QUICK), classes_only=True),
+        wg.GroupDROClassifier(**QUICK, classes_only=True),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -70,9 +70,39 @@ def test_scarce_attributes_all_reach_the_repair():
 
 
 @pytest.mark.parametrize("kind", [wg.SSAClassifier, wg.GroupDROClassifier])
-def test_without_attributes_the_classes_are_the_groups(kind):
-    with pytest.warns(wg.WorstGroupWarning, match="classes are its groups"):
-        assert kind().fit(X, Y).score(X, Y) > 0.9
+def test_without_attributes_the_classes_are_the_groups_only_on_request(kind):
+    with pytest.raises(wg.InputError, match="no attributes"):
+        kind().fit(X, Y)
+    assert kind(classes_only=True).fit(X, Y).score(X, Y) > 0.9
+
+
+def test_no_subject_is_both_trained_on_and_repaired_on():
+    subjects = np.arange(900) % 150
+    model = wg.WorstGroupClassifier(LogisticRegression(), method="threshold", test_size=0.2)
+    rows = model.fit(X, Y, subjects=subjects).result_.rows
+    used = np.concatenate(list(rows.values()))
+    assert not set(subjects[used]) & set(np.delete(subjects, used))
+    assert not set(subjects[rows["audit"]]) & set(subjects[rows["fitting"]])
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_weights_reach_the_base_model_and_the_verdict(routing):
+    weights = np.where(Y == 1, 5.0, 1.0)
+    base = make_pipeline(StandardScaler(), LogisticRegression())
+    model = wg.WorstGroupClassifier(base, method="threshold", test_size=0.3)
+    with config_context(enable_metadata_routing=routing):
+        name = "sample_weight" if routing else "repair__sample_weight"
+        Pipeline([("repair", model)]).fit(X, Y, **{name: weights})
+    test = model.result_.rows["audit"]
+    train = np.delete(np.arange(900), np.concatenate(list(model.result_.rows.values())))
+    base.fit(
+        X[train], Y[train], logisticregression__sample_weight=weights[train] / weights[train].mean()
+    )
+    np.testing.assert_allclose(model.estimator_[-1].coef_, base[-1].coef_, atol=1e-4)
+    expected = np.average(model.predict(X[test]) == Y[test], weights=weights[test])
+    assert model.result_.after.accuracy == pytest.approx(expected)
+    with pytest.raises(TypeError, match="weights"):
+        model.fit(X, Y, weights=weights)
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
@@ -31,7 +32,6 @@ def test_routed_attributes_give_each_folds_worst_group():
     assert found["test_worst"].tolist() == by_hand(X, PLACE)
 
 
-@pytest.mark.filterwarnings("error:.*no attributes")
 def test_one_argument_feeds_both_the_classifier_and_the_scorer():
     model, grid = wg.GroupDROClassifier(adjustment=0.0), {"penalty": [0.01, 1.0]}
     with config_context(enable_metadata_routing=True):
@@ -48,6 +48,22 @@ def test_without_attributes_it_scores_the_worst_class_only_on_request(routing, a
         scorer = wg.worst_group_scorer(classes_only=True)
         found = cross_validate(LogisticRegression(), X, Y, scoring=scorer, **FOLDS)
     assert found["test_score"].tolist() == by_hand(X)
+
+
+@pytest.mark.parametrize("attributes", [{}, [None] * 600, np.full(600, np.nan)], ids=type)
+def test_attributes_that_name_no_group_are_no_leave_to_score_the_classes(attributes):
+    with pytest.raises(wg.InputError, match="classes_only"):
+        wg.worst_group_scorer()(LogisticRegression().fit(X, Y), X, Y, attributes)
+
+
+def test_weights_count_within_each_group():
+    model, weights = LogisticRegression().fit(X[:20], Y[:20]), np.exp(X[:, 0])
+    is_right = model.predict(X) == Y
+    expected = min(
+        np.average(is_right[p == PLACE], weights=weights[p == PLACE]) for p in set(PLACE)
+    )
+    found = wg.worst_group_scorer(by_class=False)(model, X, Y, PLACE, weights)
+    assert found == pytest.approx(expected)
 
 
 def test_columns_of_x_need_no_routing():

@@ -1,5 +1,6 @@
 """SQL in SQLite and the graph in ONNX Runtime, against the repair's own `predict`."""
 
+import datetime as dt
 import json
 import math
 import os
@@ -14,6 +15,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kinds import warns
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.ensemble import RandomForestClassifier
@@ -229,7 +231,7 @@ def test_a_score_that_predict_refuses_gives_no_decision(labels, scores, bad):
     for value in [*bad, "", "n/a"]:
         assert by_sql(result, columns | {name: [value]}) == [None]
     for value in bad:
-        with pytest.raises(Exception, match="a base score is blank"):
+        with pytest.raises(Exception, match="a base score is missing"):
             by_onnx(result, columns | {name: [value]})
 
 
@@ -242,11 +244,62 @@ def test_sqlite_reads_neither_a_missing_column_as_text_nor_empty_text_as_zero():
         by_sql(result, columns)
 
 
-def test_dates_match_as_a_database_prints_them():
-    days = pd.DataFrame({"day": pd.to_datetime(["2024-01-01", "2024-01-02"] * (N // 2))})
-    result = repaired(days, Y, logits=CHANCE)
-    columns = {"day": list(map(str, days["day"])), "base_score": CHANCE.tolist()}
-    assert_served(result, columns, days, CHANCE)
+def as_duckdb_serves(result, frame):
+    pytest.importorskip("pyarrow")
+    duckdb = pytest.importorskip("duckdb")
+    result.export("repair.sql", "sql", overwrite=True)
+    with duckdb.connect() as database:
+        database.register("t", frame)
+        query = f"SELECT {Path('repair.sql').read_text('utf-8')} FROM t"
+        return [label for (label,) in database.sql(query).fetchall()]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [dt.date(2024, 1, day) for day in (1, 2, 3)],
+        [dt.datetime(2024, 1, 1, hour) for hour in (0, 7, 12)],
+        [dt.datetime(2024, 1, 1, 7, 0, 10, part) for part in (0, 250_000, 123_456)],
+        [dt.time(7), dt.time(7, 0, 0, 500_000), dt.time(23, 59)],
+        [dt.timedelta(minutes=minutes) for minutes in (5, 90, 700)],
+    ],
+    ids=lambda values: str(values[1]),
+)
+def test_times_match_as_a_database_prints_them(values):
+    frame = pl.DataFrame({"at": values * (N // 3)})
+    result = repaired(frame, Y, logits=CHANCE)
+    assert_served(result, {"at": list(map(str, frame["at"])), "base_score": CHANCE}, frame, CHANCE)
+    served = as_duckdb_serves(result, frame.with_columns(base_score=CHANCE))
+    assert served == result.predict(frame, CHANCE).tolist()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [dt.datetime(2024, 1, 1, hour, tzinfo=dt.UTC) for hour in (0, 7)],
+        [dt.timedelta(days=days) for days in (1, 30)],
+    ],
+    ids=["zone", "days"],
+)
+def test_times_that_each_database_prints_otherwise_go_to_onnx_alone(values):
+    frame = pl.DataFrame({"at": values * (N // 2)})
+    result = repaired(frame, Y, logits=CHANCE)
+    with pytest.raises(wg.InputError, match="export to onnx"):
+        result.export("repair.sql", "sql")
+    assert by_onnx(result, as_columns(frame, CHANCE))[1] == result.predict(frame, CHANCE).tolist()
+
+
+def test_categories_that_differ_only_in_case_or_notation_stay_apart():
+    frame = pl.DataFrame({"gene": ["AA", "Aa", "aa", "3.1", "3.10"] * (N // 5)})
+    rows = pl.concat([frame, frame.with_columns(gene=pl.Series(["aA", " AA", "3.100"] * (N // 3)))])
+    scores = np.tile(CHANCE, 2)
+    assert_served(repaired(frame, Y, logits=CHANCE), as_columns(rows, scores), rows, scores)
+
+
+def test_boolean_classes_are_served_beside_columns_named_true_and_false():
+    result = repaired(TABLE, Y == "well", logits=CHANCE)
+    columns = as_columns(TABLE, CHANCE) | {"true": [0] * N, "false": [1] * N}
+    assert_served(result, columns, TABLE, CHANCE)
 
 
 PIECES = [*"'\"\\\n\r;{}%?_é😀", "--", "*/", "/*", "label", "'); DROP TABLE t; --"]
@@ -283,7 +336,7 @@ def test_names_values_and_classes_stay_text(plain, names, text, count):
 def test_a_score_named_as_a_feature_gets_another_name_and_a_warning(feature, logits, name):
     table = TABLE.rename({"age": feature, "ward": "label"})
     result = repaired(table, Y, logits=logits)
-    with pytest.warns(wg.WorstGroupWarning, match=f"reads the score from '{name}'"):
+    with warns("score-renamed"):
         assert_served(result, as_columns(table, CHANCE, [name]), table, CHANCE)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kinds import warns
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors import safe_open
 from sklearn.compose import make_column_transformer
@@ -85,7 +86,7 @@ def test_the_merged_copy_predicts_as_the_repair_and_the_original_is_unchanged(mo
 def test_a_model_with_no_head_to_set_gets_a_wrapper_and_a_warning(model):
     result = repaired(X, Y, model=model.fit(X, Y))
     result.save("run")
-    with pytest.warns(wg.WorstGroupWarning, match="no linear head.*wrapper"):
+    with warns("wrapper"):
         export(wg.load("run"), "model.pkl", "sklearn", model)
     assert_array_equal(pickle.loads(Path("model.pkl").read_bytes()).predict(X), result.predict(X))
 
@@ -98,7 +99,7 @@ def test_a_repair_from_scores_on_a_table_gets_a_wrapper_that_calls_the_model(sco
     model = make_pipeline(encode, LogisticRegression()).fit(rows, labels)
     reversed_scores = getattr(model, scores)(rows)[:, ::-1]
     result = repaired(rows, labels, logits=reversed_scores, classes=["well", "sick"])
-    with pytest.warns(wg.WorstGroupWarning, match="made from scores.*wrapper"):
+    with warns("wrapper"):
         wrapper = merge_into(result, model)
     assert_allclose(wrapper.predict_proba(rows), result.predict_proba(rows, reversed_scores))
     with pytest.raises(wg.InputError, match="Export to sql or onnx, or to sklearn"):
@@ -150,6 +151,11 @@ def test_onnxruntime_gives_the_repairs_predictions(classes, from_scores, monkeyp
     _, chances, labels = session.run(None, {k: v.astype(np.float32) for k, v in feed.items()})
     assert_allclose(chances, result.predict_proba(X, logits), atol=1e-5)
     assert labels.tolist() == result.predict(X, logits).tolist()
+    for name in feed:
+        rows = {key: values[:1].astype(np.float32) for key, values in feed.items()}
+        rows[name][0, -1] = np.nan
+        with pytest.raises(Exception, match="is missing"):
+            session.run(["label"], rows)
 
 
 @pytest.mark.parametrize(("to", "extra"), [("onnx", "onnx"), ("transformers", "torch")])

@@ -4,6 +4,7 @@ import errno
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from synthetic import assert_same_model, spurious
 
@@ -36,21 +37,34 @@ def test_a_report_replaces_only_a_report(result, tmp_path):
     assert "mine" not in page.read_text().split()
 
 
-def test_a_kill_between_the_renames_leaves_a_run(result, tmp_path, monkeypatch):
-    result.save(tmp_path / "run")
-    rename = Path.rename
+def test_a_run_goes_into_the_working_folder_itself(result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inode = tmp_path.stat().st_ino
+    result.save(".")
+    assert tmp_path.stat().st_ino == inode
+    assert_same_model(wg.load(Path()), result)
 
-    def die_once_set_aside(path, target):
-        if not (tmp_path / "run").exists():
-            raise KeyboardInterrupt
-        return rename(path, target)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "rename", die_once_set_aside)
-        result.save(tmp_path / "run")
-    assert_same_model(wg.load(tmp_path / "run"), result)
-    result.save(tmp_path / "run")
-    assert [entry.name for entry in tmp_path.iterdir()] == ["run"]
+def test_a_new_round_keeps_added_columns_and_a_stale_copy_undoes_no_correction(tmp_path):
+    problem, table = spurious(600), tmp_path / "answers.csv"
+    options = {"head": problem.head, "attribute": "place", "values": ["u", "v"], "out": tmp_path}
+    wg.label(problem.features, problem.labels, budget=10, **options)
+    sheet = pl.read_csv(table).with_columns(answer=pl.lit("u"), doubt="=" + pl.col("row_id"))
+    sheet.reverse().write_csv(table)
+    stale = wg.label(problem.features, problem.labels, budget=20, **options)
+    found = pl.read_csv(table)
+    assert len(found) > len(sheet)
+    assert found["doubt"].is_not_null().to_list() == found["answer"].is_not_null().to_list()
+    assert all(doubt.endswith(name) for name, doubt in found["row_id", "doubt"].drop_nulls().rows())
+    found.with_columns(pl.col("answer").replace("u", "v")).write_csv(table)
+    with pytest.raises(wg.InputError, match="would be lost"):
+        stale.save(tmp_path)
+
+
+def test_answers_never_take_the_place_of_a_run(result, tmp_path):
+    result.save(tmp_path)
+    with pytest.raises(wg.InputError, match="new folder"):
+        wg.label(spurious(600).features, spurious(600).labels, budget=10, out=tmp_path)
 
 
 def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path):

@@ -43,8 +43,8 @@ def test_saving_replaces_the_same_run_but_nothing_else(repaired, run):
     assert wg.load(run).to_dict() == repaired.to_dict()
     PROBLEM.repair(method="threshold").save(run, overwrite=True)
     (run / "notes.txt").write_text("mine")
-    with pytest.raises(wg.InputError, match=r"notes\.txt"):
-        repaired.save(run)
+    wg.load(run).save(run)
+    assert (run / "notes.txt").read_text() == "mine"
     assert wg.load(run).method == "threshold"
     assert list(run.parent.iterdir()) == [run]
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ import worstgroup as wg
 from worstgroup.report.curves import summarise_seeds
 
 SAVED = Path(__file__).parents[1] / "saved" / "version-1"
+MORE = SAVED.parent / "version-2" / "more"
+PICKLES = sorted([*SAVED.parent.rglob("*.pkl"), *SAVED.parent.rglob("*.joblib")])
 
 
 def assert_holds(found, stored):
@@ -61,15 +64,36 @@ def test_a_saved_run_of_version_2_keeps_its_decision_rule(name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", ["export-tree", "estimator"])
-def test_a_pickle_of_version_2_loads_and_predicts_as_it_did(name):
-    folder = SAVED.parent / "version-2" / "pickles"
-    model = pickle.loads((folder / f"{name}.pkl").read_bytes())
-    table = pl.read_parquet(folder / "rows.parquet")
-    np.testing.assert_allclose(model.predict_proba(table.select("a", "b"))[:, 1], table[name])
-    assert "the worst group" in repr(getattr(model, "repair", None) or model.result_).replace(
-        "’s", ""
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_a_pickle_of_any_release_opens_as_a_run_and_predicts_as_it_did(path, tmp_path):
+    with pytest.raises(wg.InputError, match="allow_pickle"):
+        wg.load(path)
+    result, table = wg.load(path, allow_pickle=True), pl.read_parquet(path.parent / "rows.parquet")
+    scores = (
+        np.column_stack([1 - table["score"], table["score"]]) if "scores" in path.stem else None
     )
+    for each in (result, pickle.loads(pickle.dumps(result))):
+        found = each.predict_proba(table.select("a", "b"), scores)
+        np.testing.assert_allclose(found[:, 1], table[path.stem], atol=1e-6)
+    result.save(tmp_path / "run")
+    assert wg.load(tmp_path / "run").to_dict() == result.to_dict()
+
+
+def test_a_saved_run_with_a_cost_goal_gives_the_costs_that_it_did():
+    result, table = wg.load(MORE / "run-cost"), pl.read_parquet(MORE / "rows.parquet")
+    found = result.predict_proba(table.select("a", "b"), table["score"])
+    np.testing.assert_allclose(found[:, 1], table["run-cost"])
+    costs = result.to_frame().select("before", "after", "low", "high").row(0)
+    assert costs == pytest.approx((0.621622, 0.243243, -1.081223, 0.226036), abs=1e-6)
+
+
+def test_saved_answers_open_with_what_was_filled_in_and_still_fit_their_rows(tmp_path):
+    table = pl.read_parquet(MORE / "rows.parquet")
+    folder = shutil.copytree(MORE / "answers", tmp_path / "answers")
+    labels = wg.label(table["a", "b"], table["label"], logits=table["score"], budget=4, out=folder)
+    given = [each for each in labels.answers if each.is_given]
+    assert len(given) == 8
+    assert [each.value for each in given] == [table["site"][each.row] for each in given]
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -93,21 +117,6 @@ def test_saved_stores_open_whole():
     np.testing.assert_array_equal(sharded.head.weight, whole.head.weight)
     assert sharded.rows.equals(whole.rows)
     assert sharded.classes == ["no", "yes"]
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", ["export-pipeline", "export-table", "estimator"])
-def test_a_released_pickle_loads_and_predicts_as_it_did(name):
-    model = pickle.loads((SAVED / "pickles" / f"{name}.pkl").read_bytes())
-    table = pl.read_parquet(SAVED / "pickles" / "rows.parquet")
-    np.testing.assert_allclose(model.predict_proba(table.select("a", "b"))[:, 1], table[name])
-    assert set(model.predict(table.select("a", "b"))) == {"no", "yes"}
-
-
-def test_released_method_objects_load_and_still_compare_equal():
-    loaded = pickle.loads((SAVED / "pickles" / "methods.pkl").read_bytes())
-    assert len(loaded) == 20
-    assert loaded == [getattr(wg.methods, type(each).__name__)() for each in loaded]
 
 
 def test_a_version_1_run_with_no_known_group_passes_no_gate():

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter, validate_data
 
 from worstgroup.core.errors import InputError, as_input_error
 from worstgroup.core.goal import AccuracyDrop, Goal
 from worstgroup.core.groups import GroupingKind
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.options import Grid, require_option
 from worstgroup.core.splits import Splitter, seeded
 from worstgroup.core.types import (
@@ -24,6 +26,7 @@ from worstgroup.core.types import (
     AttributesLike,
     Classifier,
     Floats,
+    Ints,
     Value,
 )
 from worstgroup.inputs.arrays import (
@@ -34,6 +37,7 @@ from worstgroup.inputs.arrays import (
     take_rows,
 )
 from worstgroup.inputs.attributes import Bins, named_columns
+from worstgroup.inputs.sampling import Sampling
 from worstgroup.inputs.subjects import Repeats
 from worstgroup.jobs.repair.job import repair
 from worstgroup.methods.contract import Method, SelectionRule
@@ -47,13 +51,26 @@ from worstgroup.storage.pickles import PortableEstimator
 HELD_OUT_SIZE = 0.4
 
 
+class SamplingOptions(TypedDict, total=False):
+    """Passed on to `repair`, as a meta-estimator passes on its parameters.
+
+    In `fit`'s signature, `sample_weight` would promise scikit-learn that a weight of 2 is two
+    copies of a row. Here it is how many people the row stands for, which is no more evidence.
+    """
+
+    sample_weight: ArrayLike | None
+    subjects: ArrayLike | None
+
+
 # A dataclass writes the `__init__` from which scikit-learn reads an estimator's parameters.
 @dataclass(repr=False, eq=False)
 class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Subclasses add their method's parameters, and make the method."""
 
-    # Requested from the start: attributes that a search is given have no other use here.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"attributes": True}
+    # Requested from the start: what a search is given under these names has no other use here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
+        ("attributes", *SamplingOptions.__annotations__), True
+    )
 
     estimator: Classifier | None = None
     _: KW_ONLY
@@ -71,7 +88,13 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
     def _method(self) -> Method:
         raise NotImplementedError
 
-    def fit(self, X: ArrayLike, y: ArrayLike, attributes: AttributesLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        attributes: AttributesLike | None = None,
+        **sampling: Unpack[SamplingOptions],
+    ) -> Self:
         """Fit the base model unless it is frozen, and repair it on rows that it has not seen.
 
         Parameters
@@ -81,21 +104,13 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
         y : array-like of shape (n,)
             The classes.
         attributes : array-like or frame, optional
-            One row for each of X. A blank is unknown.
-
-        Returns
-        -------
-        self
-            Fitted.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
-        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
-        >>> model.classes_.tolist()
-        [0, 1]
+            One row for each of X. A missing value is unknown.
+        sample_weight, subjects : array-like of shape (n,), optional
+            As in `worstgroup.repair`. The base model is fitted with the weights too, and on no row
+            of a subject that the repair or its verdict uses.
         """
+        if unknown := sampling.keys() - SamplingOptions.__annotations__.keys():
+            raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
         method, is_frozen = self._method(), isinstance(self.estimator, FrozenEstimator)
         require_option(
             not is_frozen or self.held_out_size == HELD_OUT_SIZE,
@@ -110,14 +125,19 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             "held_out_size must be a share between 0 and 1.",
         )
         data, labels = self._read(X, reset=True), _read_labels(y)
-        columns = named_columns(attributes)
-        require_aligned(X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns)
+        groups = self._groups(method, attributes, len(labels))
+        columns = named_columns(groups["attributes"])
+        require_aligned(
+            X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns, **sampling
+        )
         coded = as_labels(labels, "y")
         if len(coded.values) < 2:
             raise InputError("y holds one class. A classifier needs rows of two or more.")
         seed = self.random_state
         seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
-        subjects = Repeats.find(data, None, coded.codes).subjects(np.arange(len(coded)))
+        rows = np.arange(len(coded))
+        stated = Sampling.read(sampling.get("sample_weight"), sampling.get("subjects"), rows)
+        subjects = Repeats.find(data, None, coded.codes).subjects(rows, stated=stated.subjects)
         has_attributes = np.zeros(len(labels), dtype=bool)
         for name, values in columns.items():
             has_attributes |= as_column(values, f"the attribute {name!r}").known
@@ -127,8 +147,7 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
 
         base = None if self.estimator is None else clone(self.estimator)
         if base is not None and not is_frozen:
-            train = np.flatnonzero(split == "train")
-            base.fit(take_rows(data, train), labels[train])
+            _fit_base(base, data, labels, np.flatnonzero(split == "train"), stated.weights)
         self.result_ = repair(
             data,
             labels,
@@ -141,80 +160,25 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             positive=self.positive,
             random_state=seed,
             reads_attributes=base is None,  # X is what the user chose to predict from
-            **self._groups(method, columns, len(labels)),
+            **groups,
+            **sampling,
         )
         self.estimator_ = base.estimator if base is not None and is_frozen else base
         self.classes_ = np.unique(labels) if base is None else np.asarray(base.classes_)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Probabilities, which reflect the repair's reweighting and not the groups' frequencies.
-
-        Parameters
-        ----------
-        X : array-like or frame
-            Rows of the kind that the base model takes.
-
-        Returns
-        -------
-        ndarray of shape (n, n_classes)
-            One column for each of `classes_`.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
-        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
-        >>> model.predict_proba(X).shape
-        (400, 2)
-        """
+        """Probabilities of `classes_`, which reflect the repair's weights and not frequencies."""
         check_is_fitted(self, "result_")
         return self.result_.predict_proba(self._read(X, reset=False))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The repaired model's classes. They need no attribute.
-
-        Parameters
-        ----------
-        X : array-like or frame
-            Rows of the kind that the base model takes.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Values of `classes_`.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
-        >>> model = WorstGroupClassifier(method="threshold").fit(X, y)
-        >>> model.predict(X).shape
-        (400,)
-        """
+        """The repaired model's classes. They need no attribute."""
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[codes])
 
     def predict_risk(self, X: ArrayLike) -> Floats:
-        """The chance of the positive class, recalibrated on held-out rows. For two classes.
-
-        Parameters
-        ----------
-        X : array-like or frame
-            Rows of the kind that the base model takes.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Each row's risk.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_classification
-        >>> X, y = make_classification(400, weights=[0.85], random_state=0)
-        >>> WorstGroupClassifier(method="threshold").fit(X, y).predict_risk(X).shape
-        (400,)
-        """
+        """The probability of the positive one of two classes, recalibrated on held-out rows."""
         check_is_fitted(self, "result_")
         return self.result_.predict_risk(self._read(X, reset=False))
 
@@ -226,16 +190,18 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags
 
-    def _groups(self, method: Method, columns: dict[str, Any], n_rows: int) -> dict[str, Any]:
-        if columns or method.supervision != "groups":
-            options = {"grouping": self.grouping, "by_class": self.by_class, "bins": self.bins}
-            return {"attributes": columns or None, **options}
-        warn(
-            f"{type(self).__name__} was given no attributes, so the classes are its groups. Pass "
-            "fit(X, y, attributes=...), or STEP__attributes=... to a Pipeline without metadata "
-            "routing."
-        )
-        return {"attributes": {"rows": np.full(n_rows, "all")}}
+    def _groups(self, method: Method, attributes: Any, n_rows: int) -> dict[str, Any]:
+        """The arguments of `repair` that define the groups."""
+        if getattr(self, "classes_only", False):
+            return {"attributes": {"rows": np.full(n_rows, "all")}}
+        if attributes is None and method.supervision == "groups":
+            raise InputError(
+                f"{type(self).__name__} was given no attributes, and its method needs them. Pass "
+                "fit(X, y, attributes=...), or STEP__attributes=... to a Pipeline without metadata "
+                "routing."
+            )
+        options = {"grouping": self.grouping, "by_class": self.by_class, "bins": self.bins}
+        return {"attributes": attributes, **options}
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Frames and texts stay as they are: only the base model knows what they should hold."""
@@ -250,6 +216,22 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             options["allow_nd"] = _is_composite(self.estimator)
         with as_input_error():
             return validate_data(self, X, reset=reset, skip_check_array=is_raw, **options)
+
+
+def _fit_base(base: Any, X: Any, y: NDArray[Any], rows: Ints, weights: Floats | None) -> None:
+    if weights is None:
+        base.fit(take_rows(X, rows), y[rows])
+        return
+    last, prefix, rows = base, "", rows[weights[rows] > 0]
+    while isinstance(last, Pipeline):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    given = {f"{prefix}sample_weight": weights[rows] / weights[rows].mean()}
+    if not has_fit_parameter(last, "sample_weight"):
+        text = f"{type(last).__name__} takes no sample_weight, so only the repair is weighted."
+        warn(Note("unweighted-base-model", text))
+        given = {}
+    with config_context(enable_metadata_routing=False):
+        base.fit(take_rows(X, rows), y[rows], **given)
 
 
 def _is_composite(estimator: Any) -> bool:
@@ -272,7 +254,7 @@ def _read_labels(y: Any) -> NDArray[Any]:
         if labels.dtype.kind == "f" and not np.isfinite(labels).all():
             raise ValueError("y holds NaN or infinity. Fill in or drop those rows.")
         if labels.dtype.kind == "O" and any(isinstance(value, str) for value in labels):
-            as_labels(labels, "y")  # names a blank, on which scikit-learn's sort would trip
+            as_labels(labels, "y")  # names a missing label, on which scikit-learn's sort would trip
         check_classification_targets(labels)
     return np.asarray(labels)
 
@@ -358,6 +340,8 @@ class SSAClassifier(RepairingClassifier):
     ----------
     then, thresholds, confidence, soft
         As in `worstgroup.methods.SSA`.
+    classes_only : bool, default False
+        Take the classes for the groups. Otherwise `fit` needs attributes.
     estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
     positive, grouping, by_class, bins, random_state
@@ -376,6 +360,7 @@ class SSAClassifier(RepairingClassifier):
     thresholds: ThresholdKind = "adaptive"
     confidence: float = CONFIDENCE
     soft: bool = False
+    classes_only: bool = False
 
     def _method(self) -> Method:
         return SSA(
@@ -391,6 +376,8 @@ class GroupDROClassifier(RepairingClassifier):
     ----------
     adjustment, penalty
         As in `worstgroup.methods.GroupDRO`. None searches.
+    classes_only : bool, default False
+        Take the classes for the groups. Otherwise `fit` needs attributes.
     estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
         As in `WorstGroupClassifier`, whose fitted attributes it has too.
     positive, grouping, by_class, bins, random_state
@@ -406,6 +393,7 @@ class GroupDROClassifier(RepairingClassifier):
 
     adjustment: Grid | None = None
     penalty: Grid | None = None
+    classes_only: bool = False
 
     def _method(self) -> Method:
         given = {"adjustment": self.adjustment, "penalty": self.penalty}

@@ -19,6 +19,7 @@ from worstgroup.core.types import (
 from worstgroup.inputs.arrays import as_column, as_frame
 from worstgroup.inputs.attributes import Bins, named_columns
 from worstgroup.jobs.audit import audit
+from worstgroup.storage.pickles import reduction
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class WorstGroupScorer:
         X: ArrayLike,
         y: ArrayLike,
         attributes: AttributesLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         if self.columns:
             attributes = self._columns_of(X)
@@ -52,7 +54,7 @@ class WorstGroupScorer:
         }
         if self.classes_only:
             attributes, groups = None, {}
-        elif attributes is None:
+        elif not named_columns(attributes):
             raise InputError(_without_attributes())
         found = audit(
             y,
@@ -61,16 +63,27 @@ class WorstGroupScorer:
             classes=classes,
             goal=self.goal,
             positive=self.positive,
+            sample_weight=sample_weight,
             **groups,
         )
+        if not (self.classes_only or found.has_known_groups):
+            raise InputError(
+                "No row of this fold has a known attribute, so its worst group cannot be scored. "
+                "Use fewer folds, or set classes_only for the worst class."
+            )
         share = found.worst_group_accuracy
         if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
             share = sum(float(each.limit.slack(each.figure or 0)) for each in missed)
-        return (share - 1) * self.goal.highest_cost if self.goal.metric == "cost" else share
+        measure = self.goal.measure
+        return float(measure.value(share)) * (1 if measure.higher_is_better else -1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduction(worst_group_scorer, vars(self))
 
     def get_metadata_routing(self) -> Any:
         request = MetadataRequest(owner="worst_group_scorer")
         request.score.add_request(param="attributes", alias=not self.columns)
+        request.score.add_request(param="sample_weight", alias=True)
         return request
 
     def _columns_of(self, X: Any) -> dict[str, Any]:
@@ -98,8 +111,8 @@ def worst_group_scorer(
 ) -> WorstGroupScorer:
     """Make a scorer of worst-group accuracy, for `scoring=worst_group_scorer()`.
 
-    With metadata routing on, it receives each fold's `attributes`. With routing off, scikit-learn
-    hands scorers no metadata: it then raises an error, unless `columns` is set.
+    With metadata routing on, it receives each fold's `attributes` and `sample_weight`. With routing
+    off, scikit-learn hands it no attributes: it then raises an error, unless `columns` is set.
 
     Parameters
     ----------

@@ -73,7 +73,7 @@ class Run(RepairRecord):
         )
         layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
         model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
-        found = vars(document.result)
+        found = {each.name: getattr(document.result, each.name) for each in fields(RepairRecord)}
         found |= {name: AuditResult.of(found[name]) for name in _AUDITS if found[name]}
         stages = filter(bits.__contains__, document.result.seen)
         return cls(
