@@ -38,7 +38,7 @@ def test_a_run_holds_no_pickle_and_no_rows(run):
 def test_saving_replaces_the_same_run_but_nothing_else(repaired, run):
     repaired.save(run)
     wg.load(run).save(run)
-    with pytest.raises(wg.InputError, match="another repair"):
+    with pytest.raises(wg.InputError, match="another run"):
         PROBLEM.repair(method="threshold").save(run)
     assert wg.load(run).to_dict() == repaired.to_dict()
     PROBLEM.repair(method="threshold").save(run, overwrite=True)

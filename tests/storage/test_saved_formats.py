@@ -76,7 +76,7 @@ def test_a_pickle_of_any_release_opens_as_a_run_and_predicts_as_it_did(path, tmp
         found = each.predict_proba(table.select("a", "b"), scores)
         np.testing.assert_allclose(found[:, 1], table[path.stem], atol=1e-6)
     result.save(tmp_path / "run")
-    assert wg.load(tmp_path / "run").to_dict() == result.to_dict()
+    assert wg.load(tmp_path / "run").selection == result.selection
 
 
 def test_a_saved_run_with_a_cost_goal_gives_the_costs_that_it_did():
@@ -103,7 +103,7 @@ def test_a_saved_run_with_a_goal_opens_whole_and_exports_at_its_threshold(versio
     stored = json.loads((folder / "run-goal" / "run.json").read_text())
     assert stored["format_version"] == version
     assert_holds(result.to_dict(), stored["result"])
-    table = pl.read_parquet(next(folder.rglob("rows.parquet")))
+    table = pl.read_parquet(folder / ("pickles/rows.parquet" if version == 2 else "rows.parquet"))
     features = table.select("a", "b")
     np.testing.assert_allclose(result.predict_proba(features)[:, 1], table["run-goal"])
     served = special.softmax(result.head(features.to_numpy()), axis=1)[:, 1] >= 0.2

@@ -131,12 +131,14 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns, **sampling
         )
         coded = as_labels(labels, "y")
-        if len(coded.values) < 2:
-            raise InputError("y holds one class. A classifier needs rows of two or more.")
-        seed = self.random_state
-        seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
         rows = np.arange(len(coded))
         stated = Sampling.read(sampling.get("sample_weight"), sampling.get("subjects"), rows)
+        if np.count_nonzero(stated.without_weightless(coded).counts()) < 2:
+            raise InputError(
+                "y holds one class, rows of sample_weight 0 aside. A classifier needs two or more."
+            )
+        seed = self.random_state
+        seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
         subjects = Repeats.find(data, None, coded.codes).subjects(rows, stated=stated.subjects)
         has_attributes = np.zeros(len(labels), dtype=bool)
         for name, values in columns.items():

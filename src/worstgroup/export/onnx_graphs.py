@@ -6,7 +6,7 @@ at the user's threshold. A graph has no NULL, so it fails on a value that `predi
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +18,8 @@ from worstgroup.core.types import Floats, Value
 from worstgroup.export.formula import FLOOR, TINY, Category, Formula, Number, Score, unused_name
 from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
 
+Precision: TypeAlias = type[np.floating[Any]]
+
 # The newest versions that onnx writes are refused by runtimes that are only a little older.
 _ML_DOMAIN = "ai.onnx.ml"
 _OPSETS, _IR_VERSION = {"": 17, _ML_DOMAIN: 2}, 8
@@ -27,7 +29,7 @@ _REFUSAL = "a feature or a base score is missing, infinite or out of range"
 
 
 def of_matrix(
-    head: Head, score: Score | None, classes: Sequence[Value], offsets: Floats, dtype: DTypeLike
+    head: Head, score: Score | None, classes: Sequence[Value], offsets: Floats, dtype: Precision
 ) -> bytes:
     """From `features` and, with a `score`, from `base_logits` too."""
     node = _Graph(("features", "base_logits"), dtype)
@@ -57,8 +59,8 @@ def of_table(formula: Formula, offsets: Floats) -> bytes:
 class _Graph:
     """Collects nodes, under names that no input has. Its fractions are of the type `dtype`."""
 
-    def __init__(self, names: Sequence[str], dtype: DTypeLike) -> None:
-        self.names, self.dtype, self.largest = names, dtype, np.finfo(np.dtype(dtype)).max
+    def __init__(self, names: Sequence[str], dtype: Precision) -> None:
+        self.names, self.dtype, self.largest = names, dtype, np.finfo(dtype).max
         self.inputs: list[ValueInfoProto] = []
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []

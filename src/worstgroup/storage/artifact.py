@@ -120,22 +120,22 @@ class Artifact:
     def writing(self, path: Path, job: str | None, *, overwrite: bool) -> Iterator[Path]:
         """Yields an empty folder, whose files go into `path` if the block ends with no error.
 
-        With no `job`, the same job is the one that writes the same files.
+        With no `job`, the same job is any that leaves each earlier file as it is.
         """
         self.require_place(path, job, overwrite=overwrite)
         with scratch_in(path.resolve(), path) as scratch:
             (new := scratch / "new").mkdir()
             yield new
             files = {name: digest(new / name) for name in _names(new) if name != MANIFEST}
-            if job is None:
-                self.require_place(path, job := digest(files), overwrite=overwrite)
             old = _read_manifest(recovered(path))
+            if job is None and old and not old.files.items() <= files.items():
+                self.require_place(path, digest(files), overwrite=overwrite)
             listed = set(old.files if old else ())
             for name in (*files, MANIFEST):
                 _require_room(path, name)
                 if name not in {*listed, MANIFEST} and not overwrite and (path / name).exists():
                     raise other_output(path, f"another file named {name!r}")
-            manifest = msgspec.json.encode(Manifest(self.kind, self.version, job, files))
+            manifest = msgspec.json.encode(Manifest(self.kind, self.version, job or "", files))
             (new / MANIFEST).write_bytes(msgspec.json.format(manifest))
             for name in files:
                 set_usual_mode(new / name, scratch)

@@ -58,7 +58,7 @@ def _public_name(maker: Any) -> str | None:
 
 
 def _portable(value: Any) -> Any:
-    pickles_itself = type(value).__reduce__ is not object.__reduce__
+    pickles_itself = any("__reduce__" in vars(base) for base in type(value).__mro__[:-1])
     if pickles_itself or not is_dataclass(value) or not _public_name(type(value)):
         return value
     options = {each.name: getattr(value, each.name) for each in fields(value) if each.init}
