@@ -164,18 +164,19 @@ def row_id(annotations: Annotations, row: int) -> str:
 
 
 def _require_all_answers(annotations: Annotations, folder: Path) -> None:
-    """An answer may be corrected, but not dropped, nor put back after a correction in the table."""
+    """A saved answer may be corrected. None is dropped, nor changed if it is only in the table."""
 
     def given(source: Annotations) -> dict[tuple[str, str | None], Value | None]:
         return {(row_id(source, a.row), a.by): a.value for a in source.answers if a.is_given}
 
     recorded = Annotations(**read_annotations(folder))
     saved, filled, new = map(given, (recorded, with_table(recorded, folder), annotations))
-    if lost := sum(
-        key not in new or (key in saved and value != saved[key] == new[key])
-        for key, value in filled.items()
-    ):
-        raise InputError(f"{folder} holds {lost:,} answers that would be lost. Name a new folder.")
+    typed = filled.items() - saved.items()
+    if lost := (filled.keys() - new.keys()) | {key for key, _ in typed - new.items()}:
+        raise InputError(
+            f"{folder} holds {len(lost):,} answers that would be lost. Load it again, make {TABLE} "
+            "agree with the new answers, or name a new folder."
+        )
 
 
 def _with_added_columns(table: pl.DataFrame, folder: Path) -> pl.DataFrame:
