@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 import tiny_networks as tiny
+from kinds import warns
 from tiny_networks import TEXTS, TOKENS, WORDS, torch, transformers
 
 import worstgroup as wg
 from worstgroup.inputs.layouts.base import Source
 from worstgroup.inputs.stores.media import Media
-from worstgroup.inputs.stores.store import is_as_written, write_store
+from worstgroup.inputs.stores.store import write_store
 from worstgroup.neural.answers import model_answers
 
 NLI = {"id2label": {0: "neutral", 1: "ENTAILMENT", 2: "contradiction"}}
@@ -93,7 +94,7 @@ def test_a_store_moved_with_its_images_shows_them_and_has_words_ranked(tmp_path)
     )
     shutil.move(old, new := tmp_path / "new")
     store = wg.open_store(new / "store")
-    assert store.media.inputs([3]) == [new.resolve() / "3.png"] and is_as_written(new / "store")
+    assert store.media.inputs([3]) == [new.resolve() / "3.png"]
 
     found = wg.discover([1] * 80, [1, 0] * 40, table={"dark": [0, 1] * 40}, classes=[0, 1])
     model = tiny.save_image_text_model("CLIP", tmp_path / "clip")
@@ -108,9 +109,9 @@ def test_texts_outside_the_rows_are_kept_and_a_users_own_media_file_is_left_alon
         write_store(tmp_path, [np.eye(2)], rows, source=Source(rows, "text", pairs))
     assert wg.open_store(tmp_path).media.inputs([1, 0]) == pairs[::-1]
     pl.DataFrame({"text": ["a"]}).write_parquet(tmp_path / "media.parquet")
-    with pytest.warns(wg.WorstGroupWarning, match="does not fit"):
+    with warns("unusable-record"):
         assert wg.open_store(tmp_path).media is None
     (tmp_path / "media.json").write_text("[]")
     assert wg.open_store(tmp_path).media is None
-    with pytest.raises(wg.InputError, match="holds other files"):
+    with pytest.raises(wg.InputError, match="--overwrite"):
         write_store(tmp_path, [np.eye(2)], rows)

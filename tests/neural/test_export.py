@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kinds import warns
 from numpy.testing import assert_allclose
 from synthetic import spurious
 from typer.testing import CliRunner
@@ -78,7 +79,7 @@ def test_the_layer_is_found_by_its_weights_and_never_guessed():
         merge_into(result, merged)
     with pytest.raises(wg.InputError, match="could each be"):
         merge_into(repaired(main, main, ROWS, [0, 1], from_scores=True)[0], model)
-    with pytest.warns(wg.WorstGroupWarning, match="rounded to torch.bfloat16"):
+    with warns("rounded-head"):
         assert merge_into(result, main.bfloat16()).weight.dtype == torch.bfloat16
 
 

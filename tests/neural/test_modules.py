@@ -81,6 +81,7 @@ FINISHES = {
 }
 REFUSED = {
     "two heads": lambda m, h: {"a": m.fc(h), "b": m.aux(h)},
+    "a pair of heads": lambda m, h: (m.aux(h), m.fc(h)),
     "sigmoid": lambda m, h: (m.fc(h) / 100).sigmoid(),
     "curved": lambda m, h: m.fc(h) ** 3,
     "clamped later": lambda m, h: m.fc(h).clamp(max=float(m.fc(m.body(X[:10])).max())),
@@ -141,6 +142,7 @@ def test_served_accuracy_is_the_reported_one_in_five_lines(tmp_path):
     ("finish", "told", "message"),
     [
         ("two heads", {}, "'a', 'b' of Net each have a head"),
+        ("a pair of heads", {}, "0, 1 of Net each have a head"),
         ("two heads", {"output": "c"}, "Choose from: 'a', 'b'"),
         ("tuple", {"layer": "head"}, "no layer 'head'.*'fc'"),
         ("tuple", {"layer": "body.0"}, "not that of the layer 'body.0'.*last layers are 'fc'"),
@@ -194,6 +196,14 @@ def test_a_batch_gives_inputs_and_columns(kind, batch, names, tmp_path):
     split = ["val"] * 90 + ["test"] * 90
     expected = {"label": LABELS.tolist() * 2, "group": SITES * 2, "split": split}
     assert store.rows.to_dict(as_series=False) == expected
+
+
+def test_tensors_in_lists_and_named_tuples_move_to_the_device():
+    from worstgroup.neural.features import moved
+
+    batch = moved({"views": [X, X], "pair": Pair(X, ["a"])}, torch.device("meta"))
+    assert all(tensor.is_meta for tensor in (*batch["views"], batch["pair"].hidden))
+    assert batch["pair"].scores == ["a"]
 
 
 def test_each_split_may_bring_its_own_table(tmp_path):

@@ -43,7 +43,7 @@ def require_served(store, inputs, folder):
     served = runpy.run_path(str(folder / "served/classifier.py"))["Classifier"]()
     assert_allclose(served.predict_proba(inputs), reported, atol=1e-4)
     assert served.predict(inputs) == result.predict(store).tolist()
-    if served.texts is not None:
+    if hasattr(served.collate, "template"):
         column = np.array(inputs[:4]).reshape(4, -1)
         assert_allclose(served.predict_proba(column), reported[:4], atol=1e-4)
         for wrong in (ROWS, [{"text": "a"}]):
@@ -215,6 +215,9 @@ def test_an_export_loads_without_this_package_and_is_replaced_after_use(tmp_path
     store = wg.embed(folder, ROWS, tmp_path / "store", text="text", pooling="mean")
     assert np.linalg.norm(store.features[:], axis=1).min() > 1.1
     result = require_served(store, TEXTS, tmp_path)
+    unrecorded = wg.repair(store.features[:], ROWS["y"], split=ROWS["split"], method="threshold")
+    with pytest.raises(wg.InputError, match="--pooling mean"):
+        unrecorded.predict(wg.embed(folder, ROWS, tmp_path / "own", text="text"))
     code = (tmp_path / "served/classifier.py").read_text()
     assert "worstgroup" not in code
     subprocess.run([sys.executable, "-m", "compileall", "-q", tmp_path / "served"], check=True)
@@ -243,6 +246,9 @@ def test_a_run_predicts_on_raw_text_in_any_container_and_knows_its_network(tmp_p
         assert_allclose(result.predict_proba(rows), reported, atol=1e-4)
     assert_allclose(result.predict_proba(TEXTS[7]), reported[[7]], atol=1e-4)
     assert_allclose(result.predict_proba(["a", None]), result.predict_proba(["a", ""]))
+
+    with pytest.raises(wg.InputError, match="has no 'text'"):
+        result.predict(ROWS.select("y"))
 
     result.save(tmp_path / "run")
     moved = folder.rename(tmp_path / "moved")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tiny_networks as tiny
+from kinds import kinds, warns
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from tiny_networks import TEXTS, torch, transformers
@@ -58,7 +59,7 @@ def test_a_model_that_reads_padding_gets_none(family, tmp_path):
     tiny.save_text_model(tiny.text_model(family), folder)
     store = embedded(folder, [0, 1] * 40)
     assert_allclose(store.head(store.features[:]), tiny.text_logits(folder), atol=1e-4)
-    with pytest.warns(wg.WorstGroupWarning, match="one text at a time"):
+    with warns("padding-counts"):
         repaired(store).export(tmp_path / "new", "transformers", folder)
 
 
@@ -99,6 +100,19 @@ def test_one_output_keeps_its_class_and_its_threshold(config, low, high, turn, s
     assert set(decisions(tmp_path / "new")) == {low, high}
 
 
+@pytest.mark.parametrize(
+    ("names", "labels"), [(["spam", "ham"], [0, 1]), (["fraud"], ["bad", "good"])]
+)
+def test_a_class_order_that_nothing_states_is_refused_until_confirmed(names, labels, tmp_path):
+    folder = tiny.save_text_model(tiny.text_model(id2label=dict(enumerate(names))), tmp_path / "m")
+    with pytest.raises(wg.InputError, match="--head"):
+        embedded(folder, labels * 40, progress=pytest.fail)
+    store = embedded(folder, labels * 40, head=True)
+    own = tiny.text_logits(folder)
+    margins = np.diff(own) if len(names) == 2 else own
+    assert_allclose(np.diff(store.head(store.features[:])), margins, atol=1e-4)
+
+
 def test_a_threshold_needs_one_output(tmp_path):
     folder = tiny.save_text_model(tiny.text_model(), tmp_path / "m")
     with pytest.raises(wg.InputError, match="one output"):
@@ -136,7 +150,7 @@ def test_the_models_class_order_holds_from_store_to_export(config, classes, tmp_
 def test_a_bf16_checkpoint_is_judged_and_exported_in_float32(is_loaded, tmp_path):
     folder = tiny.save_text_model(tiny.text_model().bfloat16(), tmp_path / "m")
     store = embedded(folder, [0, 1] * 40)
-    assert any("16-bit" in note for note in store.notes)
+    assert "widened" in kinds(store.notes)
     result, reported = planted(repaired(store), store)
     load = transformers.AutoModelForSequenceClassification.from_pretrained
     result.export(tmp_path / "new", "transformers", load(folder) if is_loaded else folder)
@@ -174,7 +188,7 @@ def test_a_loader_whose_padding_counts_is_warned_of(tmp_path):
     batch = transformers.AutoTokenizer.from_pretrained(folder)(
         TEXTS[:8], padding=True, return_tensors="pt"
     )
-    with pytest.warns(wg.WorstGroupWarning, match="padding changes"):
+    with warns("padding-counts"):
         wg.embed(model, [(dict(batch), torch.arange(8) % 2)], tmp_path / "store")
 
 

@@ -22,7 +22,7 @@ class Settings:
         str | None, Option(metavar="TEXT", help="What the model reads, with {text} for each row.")
     ] = None
     chat: Annotated[
-        bool | None, Option(help="Ask it as a user's turn. Default: if the model has a chat.")
+        bool | None, Option(help="Ask as a user's turn. Default: if there is a chat template.")
     ] = None
     pooling: Annotated[
         str | None, Option(metavar="mean", help="In place of a sentence encoder's own steps.")
@@ -31,7 +31,8 @@ class Settings:
         bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
     ] = None
     threshold: Annotated[
-        float | None, Option(help="Where one raw output turns. Default: 0; a regression, halfway.")
+        float | None,
+        Option(help="The value above which a single output is positive."),
     ] = None
     batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32
     max_length: Annotated[

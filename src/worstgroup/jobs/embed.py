@@ -1,26 +1,19 @@
 """From a network and raw data to a feature store."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from worstgroup.core.errors import InputError, listing, require_torch
 from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
-from worstgroup.inputs.arrays import as_frame
-from worstgroup.inputs.layouts.sources import Source
-from worstgroup.inputs.stores.network import Network
-from worstgroup.inputs.tables.files import find_column
-from worstgroup.neural.embedding.rows import read_source, with_training_split
-from worstgroup.neural.embedding.words import Words, by_class, require_sense
-from worstgroup.neural.embedding.writer import Embedded, Parts, StoreWriter
-from worstgroup.storage.files import surviving
+from worstgroup.inputs.stores.layout import STORE
+from worstgroup.neural.embedding.head import HeadOptions
+from worstgroup.neural.embedding.words import Words
+from worstgroup.neural.embedding.writer import Embedded, StoreWriter
 
 if TYPE_CHECKING:
     from torch import nn
-
-_BATCH_SIZE = 32
 
 
 def embed(
@@ -90,7 +83,7 @@ def embed(
     pooling : {'mean'}, optional
         The plain mean of the token states, in place of a sentence encoder's own steps.
     head : bool, optional
-        True keeps the head and False leaves it out, whatever the labels are.
+        True keeps the head, in its own class order, and False leaves it out.
     threshold : float, optional
         For a model with one output, the raw output above which it gives its class. By default, 0
         for a logit, and halfway between the two labels for a regression.
@@ -107,7 +100,7 @@ def embed(
     allow_pickle : bool, default False
         Also load weights that are not safetensors.
     overwrite : bool, default False
-        Replace a store that was made or changed by hand.
+        Replace a store of another model or other rows, or one that was changed by hand.
     executor : Executor, Dask client or str, optional
         Where to run chunks of rows. A string is a Dask scheduler's address.
     progress : callable, optional
@@ -130,80 +123,39 @@ def embed(
     ((10, 8), (2, 8), ['label'])
     """
     require_torch("Embedding")
-    out, progress = Path(out), progress or no_progress
-    writer = StoreWriter(out, Parts(out), overwrite, label, head, threshold)
-    writer.require_free()
-    columns = {"text": text, "text_pair": text_pair, "image": image}
-    sizes = {"batch_size": batch_size, "max_length": max_length}
+    from worstgroup.neural.embedder import Runtime
+    from worstgroup.neural.embedding.module import ModuleOptions, embed_module
+    from worstgroup.neural.embedding.named import NamedOptions, embed_named
 
-    if not isinstance(model, str | PathLike):
-        from worstgroup.neural.embedding.loaders import over_loaders
-        from worstgroup.neural.loader import borrowed
-
-        if isinstance(data, str | PathLike) or (
-            not isinstance(data, Mapping) and as_frame(data) is not None
-        ):
-            raise InputError(
-                "A module does not say how its inputs are prepared. Pass a DataLoader as data, or "
-                "the model's Hugging Face name or folder."
-            )
-        _refuse("a module", **columns, **sizes, executor=executor, skip_unreadable=skip_unreadable)
-        _refuse("a module", prompts=prompts, template=template, answers=answers)
-        _refuse("a module", pooling=pooling, chat=chat)
-        with borrowed(model, device, bf16, layer, output) as extract:
-            done = over_loaders(extract, data, rows, batch, writer, progress)
-        return writer.finish(done)
-
-    _refuse("a model's name or folder", rows=rows, layer=layer, output=output, batch=batch)
-    for name, size in sizes.items():
+    for name, size in {"batch_size": batch_size, "max_length": max_length}.items():
         if size is not None and size < 1:
             raise InputError(f"{name} must be 1 or more, not {size}.")
-    source = _source(data, columns, label, out)
-    folder = surviving(Path(model))
-    table, notes = with_training_split(source.rows, folder)
-    writer.require_free(rows=None if skip_unreadable else table)
-    used = Network(
-        "image" if source.kind == "image" else "text",
-        str(folder.resolve() if folder.is_dir() else model),  # a worker may be in another folder
-        source.columns,
-        is_paired=source.kind == "text" and len(source.inputs[0]) == 2,
-        max_length=max_length,
-        prompts=by_class(prompts, "The prompts", source, label or source.label),
+    STORE.require_place(Path(out), overwrite=overwrite)
+    writer = StoreWriter(Path(out), overwrite, progress or no_progress)
+    runtime = Runtime(batch_size or Runtime.batch_size, bf16, device, allow_pickle)
+    of_head = HeadOptions(label, head, threshold)
+    of_module = ModuleOptions(rows, layer, output, batch)
+    of_named = NamedOptions(
+        text=text,
+        text_pair=text_pair,
+        image=image,
+        prompts=prompts,
         template=template,
-        answers=by_class(answers, "The answers", source, label or source.label),
+        answers=answers,
         chat=chat,
         pooling=pooling,
+        max_length=max_length,
+        skip_unreadable=skip_unreadable,
+        executor=executor,
     )
-    require_sense(used)
-    if head is None and (used.prompts or used.answers):
-        writer = replace(writer, wants_head=True)
-
-    from worstgroup.neural.chunks import Recipe
-    from worstgroup.neural.embedding.passes import over_source
-
-    recipe = Recipe(used, batch_size or _BATCH_SIZE, bf16, device, allow_pickle)
-    source = replace(source, rows=table)
-    done = over_source(recipe, source, writer, executor, progress, skip_unreadable)
-    return writer.finish(replace(done, notes=[*notes, *done.notes]))
+    if isinstance(model, str | PathLike):
+        _require_unused("a model's name or folder", **vars(of_module))
+        return embed_named(model, data, of_named, of_head, runtime, writer)
+    _require_unused("a module", **vars(of_named), batch_size=batch_size)
+    return embed_module(model, data, of_module, of_head, runtime, writer)
 
 
-def _source(data: Any, columns: dict[str, str | None], label: str | None, out: Path) -> Source:
-    if isinstance(data, str | PathLike) and Path(data).resolve().is_relative_to(out.resolve()):
-        raise InputError(f"Writing {out} would destroy the input {data}. Name a new folder.")
-    source = read_source(data, **columns)
-    if source.kind == "table":
-        raise InputError(
-            "Name the column that the model reads, with --text or --image. The table has "
-            f"{listing(source.rows.columns)}."
-        )
-    if not len(source.rows):
-        raise InputError("The data has no rows. Check that it is whole.")
-    if label is not None:
-        find_column(source.rows, label)
-    return source
-
-
-def _refuse(model: str, **options: Any) -> None:
+def _require_unused(model: str, **options: Any) -> None:
     given = [name for name, value in options.items() if value is not None and value is not False]
     if given:
         raise InputError(f"With {model}, {listing(given)} would have no effect. Leave it out.")

@@ -10,30 +10,34 @@ import torch
 from torch import Tensor
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats
-from worstgroup.neural.collate import Texts
-from worstgroup.neural.features import Extracted, Extractor, logits_of
+from worstgroup.neural.features import Extracted, Extractor, logits_of, moved
+from worstgroup.neural.standalone import Texts
 
 # Rounding allowed between two runs of a row, as a share of the length of its features. Padding
 # gets the least, because doing without it costs only time.
 _PADDING_TOLERANCE, _TOLERANCE, _COARSE_TOLERANCE = 1e-4, 5e-3, 2**-3
-TRIAL_TEXTS = 8  # a saturated network can hide the effect of padding on any one text
+_TRIAL_TEXTS = 8  # a saturated network can hide the effect of padding on any one text
 
 
 def with_harmless_padding(
-    collate: Texts, rows: Sequence[Any], run: Callable[[Any], Floats]
+    collate: Texts, run: Callable[[Any], Floats], is_paired: bool = False
 ) -> Texts:
     """Padding on the side, if there is one, where a text gives what it gives alone.
 
     On the left it moves GPT-2's positions, on the right it hides XLNet's last token, and FNet
-    reads it on either side. `rows` are few, and differ in length.
+    reads it on either side. The texts are made up, so that no row has a say in how others are read.
     """
-    unpadded = replace(collate, side=None)
-    if collate.processor.pad_token is None:
+    tokenizer, unpadded, rng = (
+        collate.processor,
+        replace(collate, side=None),
+        np.random.default_rng(0),
+    )
+    if tokenizer.pad_token is None:
         return unpadded
-    if len(set(collate.lengths(rows))) == 1:
-        rows = [*rows, tuple(f"{text} and so on" for text in rows[0])]
+    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(_TRIAL_TEXTS))
+    rows = [(tokenizer.decode(ids, skip_special_tokens=True),) * (1 + is_paired) for ids in tokens]
     alone = np.concatenate([run(unpadded([row])) for row in rows])
     for padded in (replace(collate, side=side) for side in ("right", "left")):
         if _are_close(run(padded(rows)), alone, _PADDING_TOLERANCE):
@@ -42,35 +46,15 @@ def with_harmless_padding(
 
 
 def settle_padding(module: Any, tokenizer: Any) -> bool:
-    """Make the tokenizer pad where a classifier does not notice. False if there is no such side.
+    """Makes the tokenizer pad where a classifier does not notice. False if no side will do."""
 
-    The texts are made up, so that test rows have no say in how a model is trained.
-    """
-
+    @torch.no_grad()
     def run(batch: dict[str, Tensor]) -> Floats:
-        placed = {name: part.to(module.device) for name, part in batch.items()}
-        with torch.no_grad():
-            return logits_of(module, placed).float().cpu().numpy()
+        return logits_of(module, moved(batch, module.device)).float().cpu().numpy()
 
-    side = with_harmless_padding(Texts(tokenizer), made_up_texts(tokenizer), run).side
-    if side is not None:
+    if (side := with_harmless_padding(Texts(tokenizer), run).side) is not None:
         tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = side
     return side is not None
-
-
-def made_up_texts(tokenizer: Any, is_paired: bool = False) -> list[tuple[str, ...]]:
-    rng = np.random.default_rng(0)
-    tokens = (rng.integers(len(tokenizer), size=2 + 2 * i).tolist() for i in range(TRIAL_TEXTS))
-    return [
-        (tokenizer.decode(each, skip_special_tokens=True),) * (1 + is_paired) for each in tokens
-    ]
-
-
-def of_all_lengths(texts: Sequence[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
-    """The longest first. Blanks are passed over: a single token can hide a shift of positions."""
-    worded = [row for row in texts if any(row)] or texts
-    ranked = sorted(worded, key=lambda row: -sum(map(len, row)))
-    return [ranked[i] for i in np.unique(np.linspace(0, len(ranked) - 1, count).astype(int))]
 
 
 def checked(extract: Extractor, batch: Any, rows_alone: Sequence[Any] = ()) -> Extracted:
@@ -106,11 +90,12 @@ def warn_if_padding_counts(extract: Extractor, batch: Any, found: Extracted) -> 
     alone = {name: part[row][mask[row] != 0][None] for name, part in batch.items()}
     with suppress(RuntimeError, ValueError, IndexError):  # a model for one length only
         if not _agree(found._replace(features=found.features[[row]]), extract(alone).features):
-            warn(
+            text = (
                 "The DataLoader's padding changes what the model gives, so the store holds its "
                 "decisions on these batches, not on each text alone. Pad on the other side, or "
                 "use batch_size=1."
             )
+            warn(Note("padding-counts", text))
 
 
 def _agree(found: Extracted, again: Floats) -> bool:

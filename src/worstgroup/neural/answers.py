@@ -16,10 +16,11 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Progress, no_progress
 from worstgroup.inputs.stores.media import Media
 from worstgroup.models.network_outputs import class_names
+from worstgroup.neural.checkpoint import open_checkpoint
 from worstgroup.neural.encoders.prompted import as_chat, writer_class
 from worstgroup.neural.features import choose_device
 from worstgroup.neural.image_text import ImageText, is_sentence
-from worstgroup.neural.pretrained import load_to_ask
+from worstgroup.neural.pretrained import read_texts
 
 UNREADABLE = -1
 _MOST_TOKENS = 1024  # of a text, whatever the model takes: memory and time grow faster than it
@@ -66,19 +67,18 @@ class _Reader:
     def __init__(
         self, name: str, descriptions: Sequence[str], attribute: str, allow_pickle: bool
     ) -> None:
-        def choose(config: Any) -> Any:
-            saved_as = "".join(config.architectures or ())
-            if "ForSequenceClassification" in saved_as and _entailment(config) is not None:
-                return transformers.AutoModelForSequenceClassification
-            if (kind := writer_class(config)) is None:
+        with open_checkpoint(name, "a model that answers", _ADVICE, allow_pickle) as checkpoint:
+            self._entailment = _entailment(checkpoint.config)
+            is_classifier = "ForSequenceClassification" in checkpoint.saved_as
+            self._judges = is_classifier and self._entailment is not None
+            judge = transformers.AutoModelForSequenceClassification
+            if (kind := judge if self._judges else writer_class(checkpoint)) is None:
                 raise InputError(f"{name} cannot answer a question about a text. {_ADVICE}")
-            return kind
-
-        module, texts, _ = load_to_ask(name, "text", choose, _ADVICE, allow_pickle=allow_pickle)
-        self._device, self._tokenizer = choose_device(None), texts.processor
+            module = checkpoint.read_model(kind).eval()
+            self._tokenizer = read_texts(checkpoint, module).processor
+        self._device = choose_device(None)
         self._module = module.to(self._device)
         self._descriptions, self._attribute = descriptions, attribute
-        self._judges = "ForSequenceClassification" in type(module).__name__
         self._chats = not (self._judges or module.config.is_encoder_decoder)
         if self._chats and not self._tokenizer.chat_template:
             raise InputError(f"{name} has no chat template, so takes no instructions. {_ADVICE}")
@@ -109,7 +109,7 @@ class _Reader:
             for each in self._descriptions
         )
         logits = torch.cat([self._module(**pair).logits for pair in pairs])
-        return logits.log_softmax(dim=1)[:, _entailment(self._module.config)].cpu().numpy()
+        return logits.log_softmax(dim=1)[:, self._entailment].cpu().numpy()
 
     def _prompt(self, text: str) -> list[int]:
         options = "".join(f"\n- {description}" for description in self._descriptions)

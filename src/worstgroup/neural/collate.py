@@ -1,22 +1,39 @@
-"""From images' paths, or texts, to a batch of tensors. Picklable, for loader processes."""
+"""Batches of image files, some of which may not be readable. Picklable, for loader processes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 from PIL import Image
 from torch import Tensor
 
-from worstgroup.neural.images import read_image
-from worstgroup.neural.standalone import Texts, upright
+from worstgroup.core.errors import InputError
+from worstgroup.neural.images import reading_image
+from worstgroup.neural.standalone import Images, Texts
 
-__all__ = ["Images", "Texts"]
+__all__ = ["ImageFiles", "Texts"]
 
 
-@dataclass(frozen=True)
-class Images:
-    processor: Any
+class ImageFiles(Images):
+    def read(self, source: Any) -> Image.Image:
+        with reading_image(source):
+            return super().read(source)
 
-    def __call__(self, rows: Sequence[Any]) -> dict[str, Tensor]:
-        images = [upright(row) if isinstance(row, Image.Image) else read_image(row) for row in rows]
-        return dict(self.processor(images, return_tensors="pt"))
+    def fault(self, source: Any) -> str | None:
+        """Why the image cannot be read, if it cannot."""
+        try:
+            self.read(source)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def readable(
+        self, sources: Sequence[Any], rows: Sequence[int]
+    ) -> tuple[list[int], dict[str, Tensor]]:
+        """Those of the rows that can be read, and their batch."""
+        images = {}
+        for row in rows:
+            with suppress(InputError):
+                images[row] = self.read(sources[row])
+        batch = self.processor(list(images.values()), return_tensors="pt") if images else {}
+        return list(images), dict(batch)

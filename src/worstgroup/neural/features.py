@@ -13,8 +13,8 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing, unknown_name
 from worstgroup.core.types import Floats
 from worstgroup.neural.heads.layers import Affine, copy_of, put_layer, read_layer
-from worstgroup.neural.heads.search import HeadLocation, Search
-from worstgroup.neural.heads.trace import Arguments, Key, Trace, trace
+from worstgroup.neural.heads.search import HeadLocation, HeadSearch
+from worstgroup.neural.heads.trace import Key, Trace, call, trace
 from worstgroup.neural.standalone import summary
 
 _NOT_FINITE = "The model gives NaN or infinity. Check its weights and inputs."
@@ -29,107 +29,113 @@ class Extracted(NamedTuple):
 
 @dataclass(frozen=True)
 class Extractor:
-    """`module` is on `device`. With no `tap`, the features are its output, or `layer`'s."""
+    """A module on its device. With no head's `location`, features are its output, or `layer`'s."""
 
     module: nn.Module
     device: torch.device
-    bf16: bool
-    channels_last: bool
+    bf16: bool = False
     layer: str | None = None
     output: Key = None
-    tap: HeadLocation | None = None
+    channels_last: bool = False
+    location: HeadLocation | None = None
 
     @property
     def head(self) -> Head | None:
         """With as many outputs as the model has, which may be one."""
-        return None if self.tap is None else Head(_array(self.tap.weight), _array(self.tap.bias))
+        found = self.location
+        return None if found is None else Head(_array(found.weight), _array(found.bias))
 
     def with_head(self, batches: Sequence[Any], *, is_needed: bool) -> "Extractor":
         """Finds the head on some batches. Unless it `is_needed`, this may be a bare backbone."""
         search = self._search(batches)
         with torch.inference_mode():
-            tap = search.head() if is_needed else search.last_linear()
-        if tap is None and is_needed:
-            raise search.refusal()
-        if not is_needed and self.layer is not None and (tap and tap.layers) != (self.layer,):
+            found = search.head() if is_needed else search.last_linear()
+        if not is_needed and self.layer is not None and (found and found.layers) != (self.layer,):
             return self
-        return replace(self, tap=tap, output=None if self.output is None else search.keys()[0])
+        output = None if self.output is None else search.keys()[0]
+        return replace(self, location=found, output=output)
 
     def with_mergeable_head(self, batches: Sequence[Any]) -> "Extractor":
         """The head as a product, if the module would not follow a new layer in its place.
 
         It may rescale that layer's weight on each call, or pass it more than the features.
         """
-        if self.tap is None or len(self.tap.layers) != 1 or self._follows_layer(batches[0]):
+        head = self.location
+        if head is None or len(head.layers) != 1 or self._follows_layer(head, batches[0]):
             return self
         search = replace(self._search(batches), layer=None)
         with torch.inference_mode():
-            tap = search.product(self.tap.output)
-        if tap is None:
+            product = search.product(head.output)
+        if product is None:
             raise InputError(
                 f"{type(self.module).__name__} would not follow a change to its layer "
-                f"{self.tap.layers[0]!r}, so no repair could be served. Make that a plain "
+                f"{head.layers[0]!r}, so no repair could be served. Make that a plain "
                 "torch.nn.Linear that runs once."
             )
-        return replace(self, tap=tap)
+        return replace(self, location=product)
+
+    def on(self, device: torch.device, channels_last: bool) -> "Extractor":
+        """Moves the module, in place. Convolutions can be faster with their channels last."""
+        for layer in self.module.to(device).modules():
+            if channels_last and isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+        head = self.location
+        head = head and replace(head, weight=head.weight.to(device), bias=head.bias.to(device))
+        return replace(self, device=device, channels_last=channels_last, location=head)
 
     def __call__(self, batch: Any) -> Extracted:
-        tap = self.tap
-        run = self._trace(batch, () if tap is None else tap.layers, bool(tap and tap.product))
+        head = self.location
+        run = self._trace(batch, head.layers if head else (), bool(head and head.product))
         is_coarse = self._is_coarse(run)
         with torch.inference_mode():
-            features = self._without_head(run) if tap is None else tap.features(run)
+            features = head.features(run) if head else self._without_head(run)
             if features is not None and not features.isfinite().all():
                 raise InputError(_NOT_FINITE)
-            scores = None if tap is None else tap.scores(run)
-            if features is not None and (
-                tap is None or (scores is not None and tap.gives(features, scores, is_coarse))
-            ):
-                return Extracted(_array(features), is_coarse)
-        raise InputError(
-            f"The head of {type(self.module).__name__} gives its scores on the first rows, but not "
-            "on later ones. Remove what follows that head, such as a clamp, or name another with "
-            "layer=."
-        )
+            if features is None or (head and not head.gives(features, head.scores(run), is_coarse)):
+                raise InputError(
+                    f"The head of {type(self.module).__name__} gives its scores on the first rows, "
+                    "but not on later ones. Remove what follows that head, such as a clamp, or "
+                    "name another with layer=."
+                )
+        return Extracted(_array(features), is_coarse)
 
-    def _search(self, batches: Sequence[Any]) -> Search:
+    def _search(self, batches: Sequence[Any]) -> HeadSearch:
         if self.layer is not None:
             layers = [name for name, _ in self.module.named_modules() if name][::-1]
             if self.layer not in [*layers, *dict(self.module.named_parameters())]:
                 raise unknown_name("layer", self.layer, layers)
         runs = [self._trace(batch, None, True) for batch in batches]
-        return Search(self.module, runs, self._is_coarse(runs[0]), self.layer, self.output)
+        return HeadSearch(self.module, runs, self._is_coarse(runs[0]), self.layer, self.output)
 
     def _trace(self, batch: Any, layers: Collection[str] | None, products: bool) -> Trace:
         precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
         with torch.inference_mode(), precision:
-            batch = self._placed(batch)
+            batch = moved(batch, self.device, self.channels_last)
             run = trace(self.module, batch, layers, products=products, watch=self.layer)
         if any(scores.isnan().any() for scores in run.outputs.values()):
             raise InputError(_NOT_FINITE)
         return run
 
     def _is_coarse(self, run: Trace) -> bool:
-        tensors = (*run.outputs.values(), *(call.made for call in run.calls.values()))
+        tensors = (*run.outputs.values(), *(each.made for each in run.calls.values()))
         return self.bf16 or any(t.is_floating_point() and t.element_size() < 4 for t in tensors)
 
     @torch.no_grad()
-    def _follows_layer(self, batch: Any) -> bool:
-        assert self.tap is not None
-        name, generator = self.tap.layers[0], torch.Generator().manual_seed(0)
-        old = read_layer(self.module.get_submodule(name), self.tap.weight.shape[1])
+    def _follows_layer(self, head: HeadLocation, batch: Any) -> bool:
+        name, generator = head.layers[0], torch.Generator().manual_seed(0)
+        old = read_layer(self.module.get_submodule(name), head.weight.shape[1])
         assert old is not None
         weight = torch.randn(old.weight.shape, generator=generator) * float(old.weight.abs().max())
         bias = torch.randn(len(weight), generator=generator)
-        new, like = Affine(weight, bias, old.is_cosine), self.tap.weight
-        scale = float(self.tap.weight.norm() / old.weight.float().norm())
+        new, like = Affine(weight, bias, old.is_cosine), head.weight
+        scale = float(head.weight.norm() / old.weight.float().norm())
         try:
             copy = copy_of(self.module, share_weights=True)
         except (TypeError, RuntimeError):
             return True  # nor can it be merged into, which is said then
-        tap = replace(self.tap, weight=scale * weight.to(like), bias=scale * bias.to(like))
+        changed = replace(head, weight=scale * weight.to(like), bias=scale * bias.to(like))
         try:
-            tried = replace(self, module=put_layer(copy, name, new), tap=tap)(batch)
+            tried = replace(self, module=put_layer(copy, name, new), location=changed)(batch)
         except (InputError, TypeError, AttributeError, RuntimeError):
             return False
         before = torch.from_numpy(self(batch).features)
@@ -139,11 +145,10 @@ class Extractor:
         if self.layer is not None:
             run = Trace(run.batch, run.watched)
         outputs = run.outputs
-        mask = run.batch.get("attention_mask") if isinstance(run.batch, Mapping) else None
         if self.layer is None and self.output is not None:
             return outputs[self.output].flatten(1)
         if "logits" not in outputs and outputs.keys() & {"last_hidden_state", "pooler_output"}:
-            return summary(outputs.get("last_hidden_state"), outputs.get("pooler_output"), mask)
+            return summary(outputs.get("last_hidden_state"), outputs.get("pooler_output"), run.mask)
         if not outputs or (isinstance(run.output, Mapping) and "logits" not in outputs):
             raise InputError(
                 f"The model gives {listing(outputs) or 'no tensor'}, but no logits or hidden "
@@ -151,24 +156,25 @@ class Extractor:
             )
         first = outputs.get("logits", next(iter(outputs.values())))
         is_inner = self.layer is not None and first.ndim > 2
-        return summary(first, None, mask) if is_inner else first.flatten(1)
+        return summary(first, None, run.mask) if is_inner else first.flatten(1)
 
-    def _placed(self, batch: Any) -> Any:
-        if isinstance(batch, Mapping):
-            return {name: self._placed(value) for name, value in batch.items()}
-        if isinstance(batch, Arguments):
-            return Arguments(tuple(map(self._placed, batch.given)))
-        if not isinstance(batch, Tensor):
-            return batch
-        is_image = self.channels_last and batch.ndim == 4
-        layout = torch.channels_last if is_image else torch.preserve_format
-        return batch.to(self.device, memory_format=layout)
+
+def moved(batch: Any, device: torch.device, channels_last: bool = False) -> Any:
+    """A batch with every tensor on the device, however deep in dicts, lists and tuples."""
+    if isinstance(batch, Mapping):
+        return {name: moved(part, device, channels_last) for name, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        make = getattr(batch, "_make", type(batch))  # a named tuple has its own way
+        return make(moved(part, device, channels_last) for part in batch)
+    if not isinstance(batch, Tensor):
+        return batch
+    layout = torch.channels_last if channels_last and batch.ndim == 4 else torch.preserve_format
+    return batch.to(device, memory_format=layout)
 
 
 def logits_of(module: nn.Module, batch: Any) -> Tensor:
     """The class scores: bare, a tuple's first item, or named as transformers names them."""
-    given = batch.given if isinstance(batch, Arguments) else (batch,)
-    output = module(**batch) if isinstance(batch, Mapping) else module(*given)
+    output = call(module, batch)
     if isinstance(output, Mapping) and "logits" not in output:
         raise InputError(f"The model gives {listing(output)}. Name its class scores 'logits'.")
     key = "logits" if isinstance(output, Mapping) else 0
@@ -207,17 +213,8 @@ def choose_device(name: str | None) -> torch.device:
         ) from error
 
 
-def place(module: nn.Module, device: torch.device, channels_last: bool) -> nn.Module:
-    """In place. Convolutions are faster with their channels last, in bf16 and on a CPU."""
-    module.to(device).eval()
-    for layer in module.modules():
-        if channels_last and isinstance(layer, nn.Conv2d):
-            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
-    return module
-
-
-def digest(values: Iterable[Any]) -> str:
-    """Of tensors by their content, and of anything else by its repr."""
+def digest_tensors(values: Iterable[Any]) -> str:
+    """A digest of tensors of any type and device, and of the repr of what stands among them."""
     state = hashlib.sha256()
     for value in values:
         if isinstance(value, Tensor):
@@ -226,6 +223,9 @@ def digest(values: Iterable[Any]) -> str:
         else:
             state.update(repr(value).encode())
     return state.hexdigest()
+
+
+digest = digest_tensors  # until training has moved
 
 
 def _array(tensor: Tensor) -> Floats:

@@ -1,7 +1,6 @@
 """A model such as SigLIP or CLIP, which puts images and phrases in one space."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import transformers
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Progress, no_progress
-from worstgroup.neural.features import choose_device
-from worstgroup.neural.images import read_image
-from worstgroup.neural.pretrained import load_to_ask
+from worstgroup.neural.checkpoint import open_checkpoint
+from worstgroup.neural.features import choose_device, moved
+from worstgroup.neural.pretrained import read_images, read_texts
 
 _IMAGES_IN_BATCH, _PHRASES_IN_BATCH = 16, 64
 _ADVICE = "Name an image-text model, such as google/siglip-base-patch16-224 or a CLIP."
@@ -25,24 +24,19 @@ def is_sentence(description: str) -> bool:
 
 
 class ImageText:
-    """Both kinds of embedding have unit length, so their product is a cosine."""
+    """An image-text model. Its embeddings have unit length, so their products are cosines."""
 
     def __init__(self, name: str, *, allow_pickle: bool = False, device: str | None = None) -> None:
-        def choose(config: Any) -> Any:
-            kind = transformers.MODEL_MAPPING.get(type(config), None)
+        with open_checkpoint(name, "an image-text model", _ADVICE, allow_pickle) as checkpoint:
+            kind = transformers.MODEL_MAPPING.get(type(checkpoint.config), None)
             # A model that writes about images has towers too, but no space that they share.
-            towers = ("get_image_features", "get_text_features")
-            if not (hasattr(config, "text_config") and all(hasattr(kind, t) for t in towers)):
+            has_towers = hasattr(kind, "get_image_features") and hasattr(kind, "get_text_features")
+            if not (has_towers and hasattr(checkpoint.config, "text_config")):
                 raise InputError(f"{name} cannot match images with words. {_ADVICE}")
-            return kind
-
-        module, texts, images = load_to_ask(
-            name, "image", choose, _ADVICE, allow_pickle=allow_pickle
-        )
-        assert images is not None
-        self.name, self._device = name, choose_device(device)
-        self.module, self.collate = module.to(self._device), images
-        self._tokenizer = texts.processor
+            self.name, self.module = name, checkpoint.read_model(kind).eval()
+            self.collate = read_images(checkpoint, self.module)
+            self._tokenizer = read_texts(checkpoint, self.module.text_model).processor
+        self.module.to(choose_device(device))
 
     def descriptions(self, descriptions: Sequence[str], progress: Progress = no_progress) -> Floats:
         # Such models learned from captions, and do worse on a bare word.
@@ -72,19 +66,15 @@ class ImageText:
         found: dict[int, Floats] = {}
         for start in range(0, len(paths), _IMAGES_IN_BATCH):
             progress("Looking at the images", start, len(paths))
-            read = {}
-            for place in range(start, min(start + _IMAGES_IN_BATCH, len(paths))):
-                with suppress(InputError):
-                    read[place] = read_image(paths[place])
-            if read:
-                batch = self.collate.processor(list(read.values()), return_tensors="pt")
+            rows, batch = self.collate.readable(paths, range(len(paths))[start:][:_IMAGES_IN_BATCH])
+            if rows:
                 embedded = self._embedded(self.module.get_image_features, batch)
-                found.update(zip(read, embedded, strict=True))
+                found.update(zip(rows, embedded, strict=True))
         progress("Looking at the images", len(paths), len(paths))
         return found
 
     def _embedded(self, tower: Any, batch: Any) -> Floats:
         with torch.inference_mode():
-            output = tower(**batch.to(self._device))
+            output = tower(**moved(batch, self.module.device))
         pooled = getattr(output, "pooler_output", output)
         return torch.nn.functional.normalize(pooled, dim=-1).cpu().numpy()

@@ -1,18 +1,15 @@
-"""Embed with any torch module, from the batches of the user's own DataLoader."""
+"""What a batch of the user's own DataLoader holds: the module's inputs, and columns of rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor, jit, nn
-from torch.utils.data import IterableDataset, SequentialSampler
+from torch import Tensor, nn
 
 from worstgroup.core.errors import InputError, listing, unknown_name
-from worstgroup.neural.features import Extractor, choose_device, digest, evaluating, place
-from worstgroup.neural.heads.layers import copy_of
-from worstgroup.neural.heads.trace import Arguments, Key
+from worstgroup.neural.features import digest_tensors
+from worstgroup.neural.heads.trace import Arguments
 
 INPUTS, LABEL = "inputs", "label"
 _LABEL_KEYS = ("labels", "label")
@@ -25,48 +22,7 @@ class Batch(NamedTuple):
     columns: dict[str, list[Any]]
     size: int
     fingerprint: str
-
-
-@contextmanager
-def borrowed(
-    module: Any, device: str | None, bf16: bool, layer: str | None, output: Key
-) -> Iterator[Extractor]:
-    """The user's module is left as it was: on its device, and in its mode."""
-    if not isinstance(module, nn.Module):
-        raise InputError(
-            "model must be a Hugging Face name, a folder or a torch.nn.Module, not a "
-            f"{type(module).__name__}."
-        )
-    if isinstance(module, jit.ScriptModule):
-        raise InputError("TorchScript hides a module's layers. Pass the module as it was before.")
-    module = unwrapped(module)
-    home = next((parameter.device for parameter in module.parameters()), choose_device("cpu"))
-    target = home if device is None and home.type != "cpu" else choose_device(device)
-    if target != home or bf16:
-        module = place(copy_of(module), target, channels_last=bf16)
-    with evaluating(module):
-        yield Extractor(module, target, bf16, bf16, layer, output)
-
-
-def unwrapped(module: nn.Module) -> nn.Module:
-    """Out of torch.compile and DataParallel, inside which hooks do not see whole batches."""
-    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return unwrapped(module.module)
-    return unwrapped(inner) if (inner := module._modules.get("_orig_mod")) is not None else module
-
-
-def require_every_row_in_order(loader: Any) -> None:
-    batches = getattr(loader, "batch_sampler", None)
-    sampler = getattr(batches, "sampler", batches) or getattr(loader, "sampler", None)
-    is_stream = sampler is None or isinstance(getattr(loader, "dataset", None), IterableDataset)
-    is_ordered = is_stream or isinstance(sampler, SequentialSampler | range)
-    if not is_ordered or not getattr(loader, "in_order", True):
-        raise InputError(
-            "The DataLoader may reorder rows, so features would not match them. Build it with "
-            "shuffle=False and no sampler."
-        )
-    if getattr(batches, "drop_last", False):
-        raise InputError("The DataLoader drops its last rows. Build it with drop_last=False.")
+    split: str | None = None
 
 
 def unpack(module: nn.Module, names: Names, batch: Any) -> Batch:
@@ -86,7 +42,7 @@ def unpack(module: nn.Module, names: Names, batch: Any) -> Batch:
     columns: dict[str, list[Any]] = {}
     for name, values in others.items():
         columns |= _columns(name, values, is_asked=names is not None or name == LABEL)
-    return Batch(inputs, columns, len(tensors[0]), digest(parts))
+    return Batch(inputs, columns, len(tensors[0]), digest_tensors(parts))
 
 
 def inputs_of(module: nn.Module, batch: Mapping[str, Any]) -> Any:
@@ -115,12 +71,12 @@ def _from_items(
     given = [item for name, item in named if name == INPUTS]
     others = {name: item for name, item in named if name is not None and name != INPUTS}
     if len(given) > 1:
-        return Arguments(tuple(given)), others
+        return Arguments(given), others
     if isinstance(given[0], Mapping):
         inputs, within = _from_dict(module, given[0], None)
         return inputs, others | within
     is_several = isinstance(given[0], tuple | list) and len(needed) > 1
-    return Arguments(tuple(given[0])) if is_several else given[0], others
+    return Arguments(given[0]) if is_several else given[0], others
 
 
 def _from_dict(
@@ -143,7 +99,7 @@ def _from_dict(
     roles = {key: told.get(key, LABEL if key in _LABEL_KEYS else key) for key in batch}
     others = {role: batch[key] for key, role in roles.items() if role not in (INPUTS, None)}
     if names == INPUTS:
-        return Arguments((dict(batch),)), _by_row(others)
+        return Arguments([dict(batch)]), _by_row(others)
     free = {key: batch[key] for key, role in roles.items() if role == key != LABEL}
     taken = _parameters(module)
     keys = [key for key in batch if told.get(key) == INPUTS] or [k for k in free if k in taken]
@@ -158,12 +114,11 @@ def _from_dict(
         )
     keys = keys or large
     others = {role: values for role, values in others.items() if role not in keys}
-    others = {
-        str(role): values for role, values in others.items() if role in told.values()
-    } | _by_row(others)
+    named = {str(role): values for role, values in others.items() if role in told.values()}
+    others = named | _by_row(others)
     if "**" in taken or set(keys) <= set(taken):
         return {key: batch[key] for key in keys}, others
-    return Arguments(tuple(batch[key] for key in keys)), others
+    return Arguments(batch[key] for key in keys), others
 
 
 def _by_row(values: Mapping[Any, Any]) -> dict[str, Any]:

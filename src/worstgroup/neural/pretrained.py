@@ -6,36 +6,50 @@ from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import FilePath, Value
 from worstgroup.inputs.arrays import loose_key
 from worstgroup.models.network_outputs import class_names
 from worstgroup.neural.agreement import settle_padding
-from worstgroup.neural.checkpoint import BAD_FILES, home_of, loading, quiet, read_weights
-from worstgroup.neural.collate import Images, Texts
+from worstgroup.neural.checkpoint import BAD_FILES, Checkpoint, open_checkpoint, quiet
+from worstgroup.neural.collate import ImageFiles
 from worstgroup.neural.features import head_layers
+from worstgroup.neural.standalone import Texts
+
+# Given a few rows and their features, a head's weight and bias.
+MakeHead = Callable[[Sequence[Any], Tensor], tuple[Tensor, Tensor]]
 
 _CLASSIFIERS = {"image": "ForImageClassification", "text": "ForSequenceClassification"}
 _TOKENS_IF_UNSTATED = 512
 _NO_LIMIT = 10**9  # a tokenizer with no limit states a vast one
+ADVICE = (
+    "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or image "
+    "processor."
+)
 
 
 @dataclass(frozen=True)
-class Pretrained:
-    """`collate` turns a list of a Source's inputs into the module's keyword arguments."""
+class LoadedNetwork:
+    """A transformers classifier, or an Encoder, for which words may `make_head`.
+
+    `collate` turns a list of a Source's inputs into the module's keyword arguments.
+    """
 
     module: Any
-    collate: Images | Texts
-    stored_as: Any = None  # the number type of the checkpoint's weights
+    collate: ImageFiles | Texts
+    make_head: MakeHead | None = None
 
     def save(self, folder: FilePath) -> None:
         """Write a folder that transformers alone loads."""
         with quiet():
             self.module.save_pretrained(folder)
             self.collate.processor.save_pretrained(folder)
+
+
+Pretrained = LoadedNetwork  # until training/ has moved
 
 
 def load_pretrained(
@@ -45,7 +59,7 @@ def load_pretrained(
     *,
     max_length: int | None = None,
     allow_pickle: bool = False,
-) -> Pretrained:
+) -> LoadedNetwork:
     """A model in float32 and evaluation mode. Its own code is never run.
 
     Given `classes`, output i is for `classes[i]`: the checkpoint's head is kept if it names the
@@ -55,90 +69,94 @@ def load_pretrained(
     name = str(name_or_folder)
     if kind not in _CLASSIFIERS:
         raise InputError(f"{name} needs text or images. Name the column with --text or --image.")
-    advice = (
-        "Give a Hugging Face name, or a folder from save_pretrained with the tokenizer or image "
-        "processor."
-    )
-    with loading(name, f"a model for {kind} input", advice, allow_pickle) as config:
-        stored_as = config.dtype
-        module = _module(name, config, kind, classes, allow_pickle)
-        collate = (
-            Images(_read_image_processor(name))
-            if kind == "image"
-            else _texts(_read_tokenizer(name), module, max_length, to_train=classes is not None)
-        )
-    return Pretrained(module.eval(), collate, stored_as)
+    with open_checkpoint(name, f"a model for {kind} input", ADVICE, allow_pickle) as checkpoint:
+        return read_pretrained(checkpoint, kind, classes, max_length)
+
+
+def read_pretrained(
+    checkpoint: Checkpoint, kind: str, classes: Sequence[Value] | None, max_length: int | None
+) -> LoadedNetwork:
+    module = _module(checkpoint, kind, classes).eval()
+    if kind == "image":
+        return LoadedNetwork(module, read_images(checkpoint, module))
+    if classes is None and getattr(module.config, "pad_token_id", None) is None:
+        # With no such id, a decoder scores the very last token, even an end mark. −1 keeps that.
+        module.config.pad_token_id = -1
+    return LoadedNetwork(module, read_texts(checkpoint, module, max_length))
 
 
 def load_as_saved(name: str, *, allow_pickle: bool) -> Any:
     """The model under the class that saved it; an Auto class could add a fresh head."""
-    advice = (
-        "Name the folder that save_pretrained wrote, or load the model yourself and export it from "
-        "Python."
-    )
-    with loading(name, "a transformers model", advice, allow_pickle) as config:
-        kind = getattr(transformers, _saved_as(config), None)
-        if kind is None:
+    advice = "Name the folder that save_pretrained wrote, or in Python pass the loaded model."
+    with open_checkpoint(name, "a transformers model", advice, allow_pickle) as checkpoint:
+        if (kind := getattr(transformers, checkpoint.saved_as, None)) is None:
             raise ValueError("its config names no architecture of transformers.")
-        return read_weights(kind, name, config, allow_pickle, to_train=False)
+        return checkpoint.read_model(kind)
 
 
-def load_to_ask(
-    name: str,
-    kind: str,
-    choose: Callable[[Any], Any],
-    advice: str,
-    *,
-    allow_pickle: bool,
-    max_length: int | None = None,
-) -> tuple[Any, Texts, Images | None]:
-    """A model that reads words, and perhaps images. `choose` gives its class from its config."""
-    with loading(
-        name, f"a model that answers in words about {kind}s", advice, allow_pickle
-    ) as config:
-        module = read_weights(choose(config), name, config, allow_pickle, to_train=False)
-        reader = module.text_model if kind == "image" else module
-        texts = _texts(_read_tokenizer(name), reader, max_length, to_train=True)
-        images = Images(_read_image_processor(name)) if kind == "image" else None
-    return module.eval(), texts, images
+def read_images(checkpoint: Checkpoint, module: Any) -> ImageFiles:
+    return ImageFiles(_image_processor(checkpoint.home_of("preprocessor_config.json")), module)
+
+
+def read_texts(checkpoint: Checkpoint, module: Any, max_length: int | None = None) -> Texts:
+    """With a padding token, and cut to what the module takes."""
+    tokenizer = _tokenizer(checkpoint.home_of("tokenizer_config.json"))
+    pad = getattr(module.config, "pad_token_id", None)
+    if tokenizer.pad_token is None:
+        is_token = pad is not None and 0 <= pad < len(tokenizer)
+        tokenizer.pad_token = (
+            tokenizer.convert_ids_to_tokens(pad) if is_token else tokenizer.eos_token
+        )
+    if pad is None:
+        module.config.pad_token_id = tokenizer.pad_token_id
+    limit = token_limit(module, tokenizer.model_max_length, max_length)
+    tokenizer.model_max_length = limit or _TOKENS_IF_UNSTATED
+    return Texts(tokenizer)
+
+
+def token_limit(module: Any, *stated: int | None) -> int | None:
+    """The least of the stated limits and of the tokens that the module's positions hold."""
+    positions = getattr(module.config, "max_position_embeddings", None)
+    for name, part in module.named_modules():
+        # RoBERTa and its kin count positions from after the padding token's id.
+        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
+            positions = len(part.weight) - part.padding_idx - 1
+    return min((n for n in (positions, *stated) if n and 0 < n < _NO_LIMIT), default=None)
 
 
 def processor_for(module: Any, max_length: int | None, *, download: bool) -> Any:
-    """From where the module was loaded, to serve what was audited; or None.
+    """The tokenizer or image processor that serves what was audited, if it can be found.
 
     The module is in evaluation mode.
     """
-    if not module.name_or_path:
+    name, is_image = module.name_or_path, module.main_input_name == "pixel_values"
+    if not name:
         return None
     try:
-        if module.main_input_name == "pixel_values":
-            return _read_image_processor(module.name_or_path, local_files_only=not download)
-        tokenizer = _read_tokenizer(module.name_or_path, local_files_only=not download)
+        if download:
+            file = "preprocessor_config.json" if is_image else "tokenizer_config.json"
+            name = Checkpoint(name, allow_pickle=False).home_of(file)
+        if is_image:
+            return _image_processor(name, local_files_only=not download)
+        tokenizer = _tokenizer(name, local_files_only=not download)
     except BAD_FILES:
         return None
-    limit = _token_limit(module, tokenizer) or tokenizer.model_max_length
-    tokenizer.model_max_length = min(limit, max_length or limit)
+    limit = tokenizer.model_max_length
+    tokenizer.model_max_length = token_limit(module, limit, max_length) or limit
     is_classifier = type(module).__name__.endswith(_CLASSIFIERS["text"])
     can_pad = None not in (tokenizer.pad_token, getattr(module.config, "pad_token_id", None))
     if is_classifier and can_pad and not settle_padding(module, tokenizer):
-        warn(
+        text = (
             f"Padding changes what {type(module).__name__} gives. To get the decisions that were "
             "reported, serve one text at a time."
         )
+        warn(Note("padding-counts", text))
     return tokenizer
 
 
-def _saved_as(config: Any) -> str:
-    """The class of transformers. timm's own checkpoints name none."""
-    if config.model_type == "timm_wrapper" and not config.architectures:
-        return "TimmWrapperForImageClassification" if config.num_labels else "TimmWrapperModel"
-    return str((config.architectures or [""])[0])
-
-
-def _module(
-    name: str, config: Any, kind: str, classes: Sequence[Value] | None, allow_pickle: bool
-) -> Any:
-    has_head = _CLASSIFIERS[kind] in _saved_as(config)
+def _module(checkpoint: Checkpoint, kind: str, classes: Sequence[Value] | None) -> Any:
+    name, config, saved_as = checkpoint.name, checkpoint.config, checkpoint.saved_as
+    has_head = _CLASSIFIERS[kind] in saved_as
     known = [loose_key(value) for value in class_names(config) or ()]
     if classes is not None:
         config.id2label = dict(enumerate(map(str, classes)))
@@ -148,7 +166,9 @@ def _module(
         config.mask_ratio = 0.0
     suffix = _CLASSIFIERS[kind] if has_head or classes is not None else ""
     auto = getattr(transformers, f"AutoModel{suffix}")
-    module = read_weights(auto, name, config, allow_pickle, to_train=classes is not None)
+    if not suffix and saved_as.endswith("EncoderModel"):  # AutoModel would add T5's decoder
+        auto = getattr(transformers, saved_as, auto)
+    module = checkpoint.read_model(auto, to_train=classes is not None)
     if kind == "image" and hasattr(module, "get_text_features"):
         raise InputError(
             f"{name} matches images with words. Describe each class, as in --prompt "
@@ -179,44 +199,16 @@ def _reorder_head(layer: nn.Linear, known: list[str | float], wanted: list[str |
         parameter.data = parameter.data[[known.index(key) for key in wanted]]
 
 
-def _read_image_processor(name: str, **options: Any) -> Any:
+def _image_processor(name: str, **options: Any) -> Any:
     # The torchvision backend resizes differently, so features would depend on what is installed.
     auto: Any = transformers.AutoImageProcessor
-    name = name if options.get("local_files_only") else home_of(name, "preprocessor_config.json")
     return auto.from_pretrained(name, backend="pil", trust_remote_code=False, **options)
 
 
-def _read_tokenizer(name: str, **options: Any) -> Any:
+def _tokenizer(name: str, **options: Any) -> Any:
     auto: Any = transformers.AutoTokenizer
-    name = name if options.get("local_files_only") else home_of(name, "tokenizer_config.json")
     tokenizer = auto.from_pretrained(name, trust_remote_code=False, **options)
     # With no files to read, transformers makes up a tokenizer that knows no words.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer. Save the model's tokenizer to that folder.")
     return tokenizer
-
-
-def _texts(tokenizer: Any, module: Any, max_length: int | None, to_train: bool) -> Texts:
-    pad = getattr(module.config, "pad_token_id", None)
-    if tokenizer.pad_token is None:
-        is_token = pad is not None and 0 <= pad < len(tokenizer)
-        tokenizer.pad_token = (
-            tokenizer.convert_ids_to_tokens(pad) if is_token else tokenizer.eos_token
-        )
-    if pad is None:
-        # With no such id, a decoder scores the very last token, even an end mark. −1 keeps that.
-        module.config.pad_token_id = tokenizer.pad_token_id if to_train else -1
-    limit = _token_limit(module, tokenizer) or max_length or _TOKENS_IF_UNSTATED
-    tokenizer.model_max_length = min(limit, max_length or limit)
-    return Texts(tokenizer)
-
-
-def _token_limit(module: Any, tokenizer: Any) -> int | None:
-    """The most tokens that the model takes, if it or its tokenizer says."""
-    positions = getattr(module.config, "max_position_embeddings", None) or 0
-    for name, part in module.named_modules():
-        # RoBERTa and its kin count positions from after the padding token's id.
-        if name.endswith("position_embeddings") and getattr(part, "padding_idx", None) is not None:
-            positions = len(part.weight) - part.padding_idx - 1
-    limits = (positions, tokenizer.model_max_length)
-    return min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=None)

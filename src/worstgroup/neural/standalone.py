@@ -12,6 +12,7 @@ The features that were repaired were computed by this same code.
 import json
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,22 +51,20 @@ class Texts:
         return [len(tokens) for tokens in self._encoded(rows)["input_ids"]]
 
     def tokens(self, text: str) -> list[int]:
-        """Uncut."""
+        """The tokens of a whole text, however long."""
+        text = text.lower() if self.is_lowered else text
         found = self.processor(text, add_special_tokens=not self.has_marks, verbose=False)
         return list(found["input_ids"])
 
-    def filled(self, row: Sequence[str]) -> str:
+    def _filled(self, template: str, row: Sequence[str]) -> str:
         """The longer text is shortened until all fits, so that the question is never cut off."""
-        template, texts, limit = (
-            self.template or "{text}",
-            list(row),
-            self.processor.model_max_length,
-        )
+        texts, limit = list(row), self.processor.model_max_length
+        # The tokenizer cuts exactly, where it can reach nothing but the text.
+        is_at_end = template.endswith("{text}") and len(SLOTS.findall(template)) == 1
+        is_safe = template == "{text}" or (is_at_end and self.processor.truncation_side == "right")
         while True:
             whole = SLOTS.sub(lambda slot: texts[bool(slot[1])], template)
-            if template.endswith("{text}") or not any(texts):
-                return whole
-            if (excess := len(self.tokens(whole)) - limit) <= 0:
+            if is_safe or not any(texts) or (excess := len(self.tokens(whole)) - limit) <= 0:
                 return whole
             at = int(len(texts[-1]) > len(texts[0]))
             share = min(excess / max(len(self.tokens(texts[at])), 1), 0.5)
@@ -73,7 +72,7 @@ class Texts:
 
     def _encoded(self, rows: Sequence[tuple[str, ...]], **options: Any) -> Any:
         if self.template is not None:
-            rows = [(self.filled(row),) for row in rows]
+            rows = [(self._filled(self.template, row),) for row in rows]
         if self.is_lowered:
             rows = [tuple(text.lower() for text in row) for row in rows]
         if not self.processor.num_special_tokens_to_add():
@@ -82,6 +81,46 @@ class Texts:
             rows = [row if any(row) else (blank, *row[1:]) for row in rows]
         options |= {"truncation": True, "add_special_tokens": not self.has_marks}
         return self.processor(*map(list, zip(*rows, strict=True)), **options)
+
+
+class Images:
+    """From images, or their paths, to a batch for `network`."""
+
+    def __init__(self, processor: Any, network: nn.Module) -> None:
+        channels = (part.in_channels for part in network.modules() if isinstance(part, nn.Conv2d))
+        self.processor, self.mode = processor, "L" if next(channels, 3) == 1 else "RGB"
+
+    def __call__(self, rows: Sequence[Any]) -> dict[str, Tensor]:
+        return dict(self.processor([self.read(row) for row in rows], return_tensors="pt"))
+
+    def read(self, source: Any) -> Image.Image:
+        """Upright and in 8 bits. An image is refused if that would leave nothing of its picture."""
+        with nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as file:
+            image = ImageOps.exif_transpose(file)
+        if is_16_bit(file):
+            # Pillow would clip at 255, which turns a radiograph white.
+            plain = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if _is_flat(plain) and not _is_flat(image):
+                raise ValueError("it uses too few of its 16 bits; save it in 8 bits")
+            return plain.convert(self.mode)
+        if image.mode in ("I", "F"):
+            raise ValueError("32-bit pixels have no stated range; save it in 8 or 16 bits")
+        if not image.has_transparency_data:
+            return image.convert(self.mode)
+        if getattr(self.processor, "do_convert_rgb", False):
+            return image  # the processor has its own background
+        if _is_flat(plain := image.convert(self.mode)) and not _is_flat(image.convert("RGBA")):
+            raise ValueError("the model would not see its transparency; put it on a background")
+        return plain
+
+
+def is_16_bit(image: Image.Image) -> bool:
+    """Pillow opens a 16-bit PGM in its 32-bit mode."""
+    return image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+
+
+def _is_flat(image: Image.Image) -> bool:
+    return not np.ptp(np.asarray(image), axis=(0, 1)).any()
 
 
 class Encoder(nn.Module):
@@ -173,17 +212,6 @@ def _pool(states: Tensor, mask: Tensor, mode: str) -> Tensor:
     )
 
 
-def upright(image: Any) -> Image.Image:
-    """An image or its path, in RGB. Pillow alone would clip 16 bits at 255."""
-    if not isinstance(image, Image.Image):
-        with Image.open(image) as file:
-            return upright(file)
-    turned = ImageOps.exif_transpose(image)
-    if turned.mode.startswith("I;16"):
-        turned = Image.fromarray((np.asarray(turned) >> 8).astype(np.uint8))
-    return turned.convert("RGB")
-
-
 class Classifier:
     """The repaired model in `folder`: by default, where this file is."""
 
@@ -194,14 +222,16 @@ class Classifier:
             folder, variant=VARIANT, dtype=torch.float32, use_safetensors=True
         )
         layers = load_file(folder / LAYERS)
-        self.classes, self.device, self.texts = settings["classes"], device, None
+        self.classes, self.device = settings["classes"], device
         self.module = Encoder(network, settings["pooling"], settings["steps"], layers)
         self.module.eval().to(device)
+        self.collate: Images | Texts
         if settings["texts"] is None:
-            self.processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+            processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+            self.collate = Images(processor, network)
         else:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-            self.texts = Texts(tokenizer, **settings["texts"])
+            self.collate = Texts(tokenizer, **settings["texts"])
 
     def predict(self, inputs: Sequence[Any], batch_size: int = 32) -> list[Any]:
         """Each row's class."""
@@ -212,24 +242,24 @@ class Classifier:
         """An array with a column for each of `classes`."""
         if hasattr(inputs, "columns") or isinstance(inputs, dict):
             raise TypeError("Pass the column of texts or images alone, not the whole table.")
-        rows = [inputs] if isinstance(inputs, str | Path | Image.Image) else list(inputs)
-        size = 1 if self.texts is not None and self.texts.side is None else batch_size
+        rows: list[Any] = [inputs] if isinstance(inputs, str | Path | Image.Image) else list(inputs)
+        if isinstance(self.collate, Texts):
+            rows = [as_texts(row) for row in rows]
+            batch_size = batch_size if self.collate.side else 1
         parts = [torch.empty(0, len(self.classes))]
-        for start in range(0, len(rows), size):
-            batch = self._batch(rows[start : start + size])
+        for start in range(0, len(rows), batch_size):
+            batch = self.collate(rows[start : start + batch_size])
             logits = self.module(**{name: part.to(self.device) for name, part in batch.items()})
             parts.append(logits.softmax(dim=1).cpu())
         return torch.cat(parts).numpy()
 
-    def _batch(self, rows: list[Any]) -> dict[str, Tensor]:
-        if self.texts is None:
-            return dict(self.processor([upright(row) for row in rows], return_tensors="pt"))
-        rows = [row if isinstance(row, tuple | list | np.ndarray) else [row] for row in rows]
-        return self.texts([tuple(map(as_text, row)) for row in rows])
+
+def as_texts(row: Any) -> tuple[str, ...]:
+    """A row of one or two texts. A missing one is the empty text."""
+    return tuple(map(_as_text, row if isinstance(row, tuple | list | np.ndarray) else [row]))
 
 
-def as_text(cell: Any) -> str:
-    """A blank is the empty text."""
+def _as_text(cell: Any) -> str:
     if isinstance(cell, str | int) or (isinstance(cell, float | np.number) and cell == cell):
         return str(cell)
     if str(cell) in ("None", "nan", "<NA>"):

@@ -4,7 +4,6 @@ import sys
 from copy import deepcopy
 from dataclasses import replace
 from importlib.util import find_spec
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -27,7 +26,7 @@ from worstgroup.export.formula import formula_of, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
 from worstgroup.report.repair_summary import lacks_threshold
 from worstgroup.results.run import Run
-from worstgroup.storage.files import require_apart, write_file
+from worstgroup.storage.files import write_file
 
 Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
@@ -37,20 +36,10 @@ def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     repair = _linear(result, allow_worse)
     if not _is_instance(model, "torch.nn", "Module"):
         return _merge_estimator(result, repair, model)
-    from worstgroup.neural.export.module import merge_module, merge_pretrained
-    from worstgroup.neural.heads.layers import copy_of
+    from worstgroup.neural.export.module import merge_module
 
     _require_own_features(result)
-    used, copy = result.base_model.spec.network, copy_of(model)
-    if used is not None and used.model and not used.layers:
-        raise InputError(
-            f"{used.model} has no classifier to merge into. Export to transformers, which writes "
-            "it with the repaired head."
-        )
-    if not _is_pretrained(model) or (used is not None and used.written_out):
-        return merge_module(repair, copy, used)
-    merge_pretrained(repair, copy)
-    return copy
+    return merge_module(repair, model, result.base_model.spec.network)
 
 
 def export(
@@ -123,10 +112,6 @@ def _is_instance(model: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
 
-def _is_pretrained(model: Any) -> bool:
-    return _is_instance(model, "transformers.modeling_utils", "PreTrainedModel")
-
-
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
     from worstgroup.models.estimators import wrap_estimator
@@ -188,14 +173,9 @@ def _export_transformers(
     result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool, overwrite: bool
 ) -> list[str]:
     require_torch("Exporting a transformers model")
-    from worstgroup.neural.chunks import Recipe, as_repaired
-    from worstgroup.neural.export.module import merge_pretrained
-    from worstgroup.neural.pretrained import load_as_saved, processor_for
+    from worstgroup.neural.export.folder import export_transformers
 
     _require_own_features(result)
-    used = result.base_model.spec.network
-    used = used if used is not None and used.model else None
-    model = used.model if model is None and used is not None else model
     allow_pickle = allow_pickle or result.base_model.allows_pickle
     about: dict[str, Any] = {
         "method": result.method,
@@ -204,55 +184,9 @@ def _export_transformers(
     }
     if (threshold := result.base_model.spec.threshold) is not None:
         about |= {"threshold": threshold.value, "positive": result.classes[threshold.positive]}
-    is_named, feeds = isinstance(model, str | PathLike), tuple[str, ...]()
-    if is_named:
-        require_apart(path, Path(model))
-    if used is not None and (is_named or not used.layers):
-        name = fspath(model) if is_named else used.model
-        recipe = Recipe(replace(used, model=name), device="cpu", allow_pickle=allow_pickle)
-        if not used.layers:
-            return _export_encoder(repair, as_repaired(recipe), path, about, overwrite)
-        feeds = as_repaired(recipe).network.layers
-    if is_named:
-        copy = load_as_saved(fspath(model), allow_pickle=allow_pickle)
-    elif _is_instance(model, "peft", "PeftModel"):
-        copy = deepcopy(model).merge_and_unload().eval()
-    else:
-        copy = deepcopy(model).eval() if _is_pretrained(model) else None
-    if not _is_pretrained(copy):
-        raise InputError(
-            "An export to transformers needs the transformers model that was repaired. Pass it or "
-            "its folder as model=, or with --model. For another torch module, use merge_into."
-        )
-    merge_pretrained(repair, copy, widen=True, feeds=feeds)
-    limit = None if used is None else used.max_length
-    files.write_pretrained(
-        copy, processor_for(copy, limit, download=is_named), path, about, overwrite=overwrite
-    )
-    return [] if limit is None else [f"With truncation=True, its tokenizer keeps {limit:,} tokens."]
-
-
-def _export_encoder(
-    repair: LinearRepair, embedder: Any, path: Path, about: dict[str, Any], overwrite: bool
-) -> list[str]:
-    from worstgroup.neural.export.classifier import CODE, write_encoder
-
-    if repair.head is None:
-        raise InputError(
-            "The repair was made from scores, so it knows no head to put on the network. Repair "
-            "again with the store's head, or with none."
-        )
-    head = repair.correction.merge(repair.head)
-    write_encoder(
-        embedder.named.module,
-        embedder.collate,
-        head,
-        repair.classes,
-        path,
-        about,
-        overwrite=overwrite,
-    )
-    return [f"Serve it with Classifier().predict(rows), from {path / CODE}."]
+    options = {"allow_pickle": allow_pickle, "overwrite": overwrite}
+    network = result.base_model.spec.network
+    return [*export_transformers(repair, network, model, path, about, **options)]
 
 
 def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:

@@ -44,13 +44,28 @@ def test_a_damaged_shard_is_named(tmp_path, damage):
         wg.open_store(tmp_path / "store")
 
 
-def test_a_store_replaces_a_store_but_nothing_else(tmp_path):
-    folder = sharded(tmp_path / "store")
-    write_store(folder, [FEATURES[:2]], pl.DataFrame({"label": [0, 1]}))
-    assert sorted(path.name for path in folder.iterdir()) == ["features.npy", "rows.parquet"]
+def test_a_new_store_leaves_no_old_shard_and_keeps_other_files(tmp_path):
+    folder, other = sharded(tmp_path / "store"), ([FEATURES[:2]], pl.DataFrame({"label": [0, 1]}))
     (folder / "notes.txt").write_text("mine")
-    with pytest.raises(wg.InputError, match=r"notes\.txt"):
-        sharded(folder)
+    with pytest.raises(wg.InputError, match="another store"):
+        write_store(folder, *other)
+    write_store(folder, *other, overwrite=True)
+    names = {path.name for path in folder.iterdir()}
+    assert names == {"artifact.json", "features.npy", "rows.parquet", "notes.txt"}
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"),
+    [
+        ('{"format_version": 2, "shards": []}', "Upgrade"),
+        ('{"format_version": 1, "shards": []}', "one or more files"),
+        ('{"format_version": 1, "shards": [', "damaged"),
+    ],
+)
+def test_a_list_of_shards_that_cannot_be_used_is_refused(listed, message, tmp_path):
+    (sharded(tmp_path) / "manifest.json").write_text(listed)
+    with pytest.raises(wg.InputError, match=message):
+        wg.open_store(tmp_path)
 
 
 def test_a_sample_is_proportional_but_keeps_small_strata():

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from kinds import kinds, note, warns
 from typer.testing import CliRunner
 
 import worstgroup as wg
@@ -19,7 +20,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
 models = pytest.importorskip("worstgroup.neural.pretrained")
-chunks = pytest.importorskip("worstgroup.neural.chunks")
+embedder = pytest.importorskip("worstgroup.neural.embedder")
 nn, DataLoader = torch.nn, torch.utils.data.DataLoader
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
@@ -104,7 +105,7 @@ def test_a_sentence_encoder_gives_the_mean_token_and_no_head(table, tmp_path):
 def test_a_head_for_another_task_is_left_out(bert, table, resnet, images, tmp_path):
     other = table.with_columns(y=pl.col("y").replace({"no": "cat", "yes": "dog"}))
     assert wg.embed(bert, other, tmp_path / "s", text="a", label="y").head is None
-    assert wg.embed(bert, other, tmp_path / "s", text="a", head=True).classes == ["yes", "no"]
+    assert wg.embed(bert, other, tmp_path / "h", text="a", head=True).classes == ["yes", "no"]
     arguments = ["embed", resnet, images, "--out", tmp_path / "t", "--json"]
     facts = json.loads(CliRunner().invoke(app, list(map(str, arguments))).stdout)
     assert (facts["rows"], facts["features"], facts["head"]) == (20, 8, False)
@@ -115,9 +116,10 @@ def test_an_unreadable_image_is_named_and_shifts_nothing(resnet, images, tmp_pat
     (images / "cat/03.png").write_bytes((images / "cat/03.png").read_bytes()[:200])
     with pytest.raises(wg.InputError, match=r"03\.png"):
         wg.embed(resnet, images, tmp_path / "s", batch_size=2)
-    assert not (tmp_path / "s").exists()
-    with pytest.warns(wg.WorstGroupWarning, match=r"03\.png"):
+    assert [path.name for path in (tmp_path / "s").iterdir()] == [".parts"]
+    with warns("unreadable-images") as said:
         store = wg.embed(resnet, images, tmp_path / "s", batch_size=2, skip_unreadable=True)
+    assert "03.png" in said[0]
     kept = np.arange(20) != 3
     assert store.rows.equals(whole.rows.filter(kept))
     np.testing.assert_allclose(store.features[:], whole.features[kept], atol=1e-5)
@@ -136,11 +138,12 @@ def test_a_killed_run_resumes_to_the_same_store(bert, table, tmp_path):
     table.write_parquet(tmp_path / "t.parquet")
     command = [sys.executable, "-c", DIES_MIDWAY, bert, tmp_path / "t.parquet", tmp_path / "s"]
     assert subprocess.run(command).returncode == -signal.SIGKILL
-    assert not (tmp_path / "s").exists()
+    assert [path.name for path in (tmp_path / "s").iterdir()] == [".parts"]
     resumed = wg.embed(bert, table, tmp_path / "s", **options)
-    assert resumed.notes[0].startswith("Reused 64 rows")
+    assert " 64 " in note(resumed.notes, "resumed")
     wg.embed(bert, table, tmp_path / "whole", **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["s", "t.parquet", "whole"]
+    assert not (tmp_path / "s/.parts").exists()
     for file in (tmp_path / "whole").iterdir():
         assert file.read_bytes() == (tmp_path / "s" / file.name).read_bytes()
 
@@ -167,7 +170,9 @@ def test_work_on_other_inputs_is_not_reused(bert, table, resnet, images, tmp_pat
         options["max_length"] = 5
     else:
         shutil.copy(images / "dog/19.png", images / "cat/00.png")
-    assert "Reused" not in wg.embed(model, data, tmp_path / "s", batch_size=1, **options).notes[0]
+    assert "resumed" not in kinds(
+        wg.embed(model, data, tmp_path / "s", batch_size=1, **options).notes
+    )
 
 
 def test_workers_load_the_model_once_and_give_the_same_store(bert, table, tmp_path, monkeypatch):
@@ -176,8 +181,8 @@ def test_workers_load_the_model_once_and_give_the_same_store(bert, table, tmp_pa
             return super().submit(*pickle.loads(pickle.dumps(call)))
 
     local = wg.embed(bert, table, tmp_path / "local", text="a", batch_size=1)
-    loads, load = [], chunks.load_named
-    monkeypatch.setattr(chunks, "load_named", lambda *a, **k: loads.append(a) or load(*a, **k))
+    loads, load = [], embedder.read_named
+    monkeypatch.setattr(embedder, "read_named", lambda *a, **k: loads.append(a) or load(*a, **k))
     monkeypatch.setattr("worstgroup.neural.embedding.writer._SHARD_BYTES", 1)
     with Pickling(2) as pool:
         store = wg.embed(bert, table, tmp_path / "s", text="a", batch_size=1, executor=pool)
@@ -192,7 +197,7 @@ def test_a_trained_folders_split_is_used_for_the_same_rows_only(bert, table, tmp
     seen.write_parquet(folder / "rows.parquet")
     store = wg.embed(folder, table.with_columns(split=0), tmp_path / "s", text="a")
     assert store.rows.equals(seen)
-    assert "Used the split" in store.notes[0]
+    assert "training-split" in kinds(store.notes)
     assert "split" not in wg.embed(folder, table.reverse(), tmp_path / "t", text="a").rows.columns
 
 
@@ -210,7 +215,7 @@ def test_any_module_resumes_and_is_left_as_it_was(tmp_path):
     np.testing.assert_allclose(store.features[:], expected, atol=1e-6)
     np.testing.assert_array_equal(store.head.weight, module[2].weight.detach())
     assert store.rows["label"].to_list() == [0, 1] * 5
-    assert store.notes[0].startswith("Reused 6 rows")
+    assert " 6 " in note(store.notes, "resumed")
     assert module[1].training
     assert not module[2]._forward_hooks
 

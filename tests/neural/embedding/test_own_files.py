@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
-from worstgroup.inputs.stores.store import open_data, write_store
+from worstgroup.inputs.stores.store import write_store
 
 pytest.importorskip("accelerate")
 
@@ -92,10 +92,14 @@ def test_a_hand_made_store_is_refused_before_the_work(bert, tmp_path):
     assert (store / "notes.txt").read_text() == "mine"
 
 
-def test_a_store_without_a_receipt_gives_way_to_the_same_store(bert, tmp_path):
-    first = wg.embed(bert, ROWS, store := tmp_path / "store", text="text").features[:]
-    ROWS.write_parquet(store / "rows.parquet")
-    np.testing.assert_array_equal(wg.embed(bert, ROWS, store, text="text").features[:], first)
+def test_a_store_gives_way_only_to_the_same_job_and_says_so_before_the_work(bert, tmp_path):
+    wg.embed(bert, ROWS, store := tmp_path / "store", text="text")
+    wg.embed(bert, ROWS, store, text="text", batch_size=3)
+    for other in ({"max_length": 5}, {"head": False}):
+        with refused(store):
+            wg.embed(bert, ROWS, store, text="text", progress=pytest.fail, **other)
+    with refused(bert, "holds the input"):
+        wg.embed(bert, ROWS, bert, text="text", overwrite=True)
 
 
 def test_a_finished_model_gives_way_only_to_its_own_run(tmp_path):
@@ -151,17 +155,6 @@ def test_an_unsigned_export_gives_way_to_the_same_export(result, tmp_path):
     assert out.stat().st_size == signed
 
 
-def test_a_kill_between_two_renames_loses_nothing(tmp_path):
-    fit(out := tmp_path / "model")
-    out.rename(tmp_path / ".model.worstgroup-previous")
-    assert len(wg.open_store(out).features[:]) == len(open_data(out).rows) == len(TABLE)
-    assert len(wg.load_mlp(out).predict(TABLE)) == len(TABLE)
-    with refused(tmp_path):
-        fit(out, method="jtt")
-    fit(out)
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
 @contextmanager
 def full_disk(room):
     resource = pytest.importorskip("resource")
@@ -187,4 +180,4 @@ def test_a_full_disk_names_its_file(job, result, bert, tmp_path):
     }
     with pytest.raises(OSError, match=r"Make room.*wanted"), full_disk(1500):
         jobs[job]()
-    assert not out.exists()
+    assert not list(out.glob("*"))

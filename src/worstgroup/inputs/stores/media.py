@@ -1,6 +1,5 @@
 """Where the rows' images or texts are, so that a person or a model can look at them."""
 
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,11 +9,8 @@ from typing import Any, Literal
 import msgspec
 import polars as pl
 
-from worstgroup.core.notes import warn
 from worstgroup.inputs.layouts.base import Source, texts
-
-MEDIA, TEXTS = "media.json", "media.parquet"
-_FORMAT = "worstgroup-media"
+from worstgroup.inputs.stores.layout import MEDIA, TEXTS, read_record, warn_unusable, write_record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +49,6 @@ class Media:
 class _Record(msgspec.Struct, omit_defaults=True):
     """With no `columns`, the texts are in a file of their own."""
 
-    format: str
-    version: Literal[1]
     kind: Literal["image", "text"]
     columns: list[str] = []
     folder: str = ""
@@ -65,22 +59,20 @@ def write_media(source: Source, folder: Path, store: Path) -> None:
     """Into `folder`, which will become `store`. Naming columns keeps it true if rows are sorted."""
     if source.kind == "table":
         return
-    record = _Record(_FORMAT, 1, source.kind, list(source.columns))
+    record = _Record(source.kind, list(source.columns))
     if source.kind == "image":
         record.folder, record.store = str(source.folder), str(store.resolve())
     elif not source.columns:
         names = ["text", "text_pair"][: len(source.inputs[0])]
         table = pl.DataFrame(source.inputs, dict.fromkeys(names, pl.String), orient="row")
         table.write_parquet(folder / TEXTS)
-    (folder / MEDIA).write_text(json.dumps(msgspec.to_builtins(record), indent=2), encoding="utf-8")
+    write_record(folder / MEDIA, record)
 
 
 def read_media(folder: Path, rows: pl.DataFrame) -> Media | None:
-    """The features do not need it, so a record that no longer fits is only warned of."""
-    if (written := _written(folder)) is None:
+    if (record := read_record(folder / MEDIA, _Record)) is None:
         return None
     try:
-        record = msgspec.convert(written, _Record)
         if record.columns:
             table = pl.DataFrame({str(at): rows[name] for at, name in enumerate(record.columns)})
         else:
@@ -88,27 +80,9 @@ def read_media(folder: Path, rows: pl.DataFrame) -> Media | None:
         table = table.cast(pl.String)
         if len(table) != len(rows) or not 0 < table.width <= (1 if record.kind == "image" else 2):
             raise ValueError(f"it is for {len(table):,} rows and {table.width} columns")
-    except (ValueError, OSError, msgspec.ValidationError, pl.exceptions.PolarsError) as error:
-        warn(
-            f"{folder / MEDIA} does not fit the store's rows ({str(error).splitlines()[0]}), so "
-            "their images or texts cannot be shown. Embed again, or delete that file."
-        )
+    except (ValueError, OSError, pl.exceptions.PolarsError) as error:
+        warn_unusable(folder / MEDIA, str(error).splitlines()[0])
         return None
     then, now = Path(record.store), folder.resolve()
     moved = (then, now) if record.store and then != now else None
     return Media(record.kind, table, now / record.folder, moved)
-
-
-def media_files(folder: Path) -> frozenset[str]:
-    """A user's own files may have these names, and are then no part of the store."""
-    if (written := _written(folder)) is None:
-        return frozenset()
-    return frozenset({MEDIA} if written.get("columns") else {MEDIA, TEXTS})
-
-
-def _written(folder: Path) -> dict[str, Any] | None:
-    try:
-        written = json.loads((folder / MEDIA).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return written if isinstance(written, dict) and written.get("format") == _FORMAT else None

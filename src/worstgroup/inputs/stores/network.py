@@ -1,23 +1,17 @@
 """How raw rows became a store's features, so that a run can do the same to new rows."""
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-import msgspec
 import numpy as np
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.notes import warn
 
-NETWORK = "network.json"
-_FORMAT = "worstgroup-network"
 _TOLERANCE = 5e-3
 
 
 @dataclass(frozen=True)
-class Network:
+class NetworkSpec:
     """A Hugging Face name or folder and how it is used, or else the user's own module.
 
     `columns` held the inputs. `prompts` and `answers` pair a class with its words. `layers` are
@@ -39,6 +33,7 @@ class Network:
     written_out: bool = False
     mark: tuple[float, ...] = ()
     weights: str = ""
+    has_16_bit_images: bool = False
 
     def has_mark(self, mark: tuple[float, ...]) -> bool:
         """Unlike a digest of the weights, this outlives a release of transformers."""
@@ -47,7 +42,7 @@ class Network:
         gap = np.linalg.norm(np.subtract(mark, self.mark))
         return bool(gap <= _TOLERANCE * np.linalg.norm(mark))
 
-    def require_same_features(self, other: "Network") -> None:
+    def require_same_features(self, other: "NetworkSpec") -> None:
         is_same = self.has_mark(other.mark) and self.weights == other.weights
         if not is_same or (self.kind, self.max_length) != (other.kind, other.max_length):
             raise InputError(
@@ -56,29 +51,4 @@ class Network:
             )
 
 
-def write_network(network: Network, folder: Path) -> None:
-    record = {"format": _FORMAT, "version": 1} | msgspec.to_builtins(network)
-    (folder / NETWORK).write_text(json.dumps(record, indent=2), encoding="utf-8")
-
-
-def read_network(folder: Path) -> Network | None:
-    """The features do not need it, so a damaged record is only warned of."""
-    if not network_files(folder):
-        return None
-    try:
-        return msgspec.json.decode((folder / NETWORK).read_bytes(), type=Network)
-    except msgspec.DecodeError as error:
-        warn(
-            f"{folder / NETWORK} is damaged ({error}), so a run will not predict on raw rows. "
-            "Embed again, or delete that file."
-        )
-        return None
-
-
-def network_files(folder: Path) -> frozenset[str]:
-    """A user's own file may have this name, and is then no part of the store."""
-    try:
-        with (folder / NETWORK).open("rb") as file:
-            return frozenset({NETWORK} if _FORMAT.encode() in file.read(64) else ())
-    except OSError:
-        return frozenset()
+Network = NetworkSpec  # until models/ has moved

@@ -1,21 +1,19 @@
 """A store's features on disk, in one file or in shards that a manifest lists."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Ints
+from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import require_width
-from worstgroup.inputs.stores.network import Network
-
-MANIFEST = "manifest.json"
-FORMAT_VERSION = 1
+from worstgroup.inputs.stores.layout import FEATURES, NETWORK, SHARDS, STORE, read_record
+from worstgroup.inputs.stores.network import NetworkSpec
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Manifest:
-    format_version: int
+class _ShardList:
     shards: tuple[Shard, ...]
 
 
@@ -48,7 +45,7 @@ class StoredFeatures:
         The name of each file and its number of rows, in row order.
     width : int
         The number of features.
-    network : Network or None
+    network : NetworkSpec or None
         How `embed` made them. A repair of them can then predict on raw rows.
     """
 
@@ -56,28 +53,8 @@ class StoredFeatures:
     shards: tuple[Shard, ...]
     width: int
     dtype: np.dtype[Any]
-    network: Network | None = None
+    network: NetworkSpec | None = None
     ndim = 2
-
-    @classmethod
-    def of_files(cls, folder: Path, files: Sequence[str]) -> "StoredFeatures":
-        arrays = [_map(folder / file) for file in files]
-        require_width(arrays[0].shape[1])
-        shards = tuple(Shard(file, len(array)) for file, array in zip(files, arrays, strict=True))
-        dtype = np.result_type(*{array.dtype for array in arrays})
-        return cls(folder.resolve(), shards, arrays[0].shape[1], dtype)
-
-    @classmethod
-    def of_manifest(cls, folder: Path) -> "StoredFeatures":
-        shards = _listed_shards(folder / MANIFEST)
-        features = replace(cls.of_files(folder, [shard.file for shard in shards]), shards=shards)
-        for shard in shards:
-            features._open(shard)  # refuses one of another size than listed
-        return features
-
-    def write_manifest(self) -> None:
-        manifest = msgspec.json.encode(Manifest(FORMAT_VERSION, self.shards))
-        (self.folder / MANIFEST).write_bytes(msgspec.json.format(manifest))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,6 +98,31 @@ class StoredFeatures:
         return array
 
 
+def open_features(folder: Path) -> StoredFeatures:
+    listed = None if (folder / FEATURES).is_file() else _listed_shards(folder)
+    arrays = [_map(folder / file) for file in ([s.file for s in listed] if listed else [FEATURES])]
+    require_width(width := arrays[0].shape[1])
+    shards = tuple(listed or [Shard(FEATURES, len(arrays[0]))])
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    network = read_record(folder / NETWORK, NetworkSpec)
+    features = StoredFeatures(folder.resolve(), shards, width, dtype, network)
+    for shard in shards:
+        features._open(shard)  # refuses one of another size than listed
+    return features
+
+
+def write_features(folder: Path, arrays: Iterable[Floats]) -> None:
+    """One array becomes `features.npy`, and several become shards."""
+    shards = []
+    for number, array in enumerate(arrays):
+        shards.append(Shard(f"features-{number:05}.npy", len(array)))
+        write_array(folder / shards[-1].file, array)
+    if len(shards) == 1:
+        (folder / shards[0].file).rename(folder / FEATURES)
+    else:
+        (folder / SHARDS).write_bytes(STORE.encode(_ShardList(tuple(shards))))
+
+
 def write_array(path: Path, array: NDArray[Any]) -> None:
     """As `numpy.save`, which can cut a small file short on a full disk without a word."""
     array = np.ascontiguousarray(array)
@@ -129,27 +131,25 @@ def write_array(path: Path, array: NDArray[Any]) -> None:
         file.write(array.data)
 
 
-def _listed_shards(path: Path) -> tuple[Shard, ...]:
-    try:
-        manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
-    except msgspec.DecodeError as error:
-        raise InputError(f"Cannot read {path}: {error}. Write the store again.") from error
-    if manifest.format_version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {manifest.format_version}. Upgrade worstgroup."
-        )
-    if not manifest.shards or any(Path(shard.file).name != shard.file for shard in manifest.shards):
-        raise InputError(f"{path} must list one or more files of its own folder.")
-    return manifest.shards
+def _listed_shards(folder: Path) -> Sequence[Shard]:
+    with STORE.reading(folder):
+        shards = STORE.decode(folder / SHARDS, (folder / SHARDS).read_bytes(), _ShardList).shards
+    if not shards or any(Path(shard.file).name != shard.file for shard in shards):
+        raise InputError(f"{folder / SHARDS} must list one or more files of its own folder.")
+    return shards
 
 
 def _map(path: Path) -> NDArray[Any]:
     try:
         features = np.load(path, mmap_mode="r", allow_pickle=False)
+    except FileNotFoundError as error:
+        raise InputError(
+            f"{path} is missing on the machine {platform.node()}. Restore it or, on a cluster, let "
+            "every worker see the store under the same path."
+        ) from error
     except (ValueError, EOFError, OSError) as error:
         raise InputError(
-            f"{path} is missing, cut short or not a numeric array ({error}). Write it again with "
-            "numpy.save."
+            f"{path} is cut short or not a numeric array ({error}). Write it again with numpy.save."
         ) from error
     if not isinstance(features, np.ndarray) or features.ndim != 2:
         raise InputError(f"{path} must hold one array of rows × features.")

@@ -16,15 +16,23 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import FilePath, Floats, Value
 from worstgroup.inputs.arrays import as_head
 from worstgroup.inputs.layouts.sources import Source, plain_column
-from worstgroup.inputs.stores.media import Media, media_files, read_media, write_media
-from worstgroup.inputs.stores.network import Network, network_files, read_network, write_network
-from worstgroup.inputs.stores.shards import MANIFEST, StoredFeatures, write_array
+from worstgroup.inputs.stores.layout import (
+    FEATURES,
+    HEAD,
+    NETWORK,
+    ROWS,
+    SHARDS,
+    STORE,
+    write_record,
+)
+from worstgroup.inputs.stores.media import Media, read_media, write_media
+from worstgroup.inputs.stores.network import NetworkSpec
+from worstgroup.inputs.stores.shards import open_features, write_features
 from worstgroup.inputs.tables.cells import IsUsed, every_column
 from worstgroup.inputs.tables.files import read_archive, read_table
-from worstgroup.storage.files import digests, require_own_folder, surviving, writing_folder
+from worstgroup.storage.artifact import recovered
 
-FEATURES, ROWS, HEAD = "features.npy", "rows.parquet", "head.safetensors"
-_RECEIPT = "worstgroup"  # a key in the metadata of the rows' file
+__all__ = ["ROWS", "Dataset", "fill_store", "open_data", "open_store", "with_media", "write_store"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Dataset:
 def open_data(path: Path, is_used: IsUsed = every_column) -> Dataset:
     if path.suffix.lower() == ".npz" and path.is_file():
         return Dataset(*read_archive(path))
-    return open_store(path) if surviving(path).is_dir() else Dataset(read_table(path, is_used))
+    return open_store(path) if path.is_dir() else Dataset(read_table(path, is_used))
 
 
 def open_store(path: FilePath) -> Dataset:
@@ -100,27 +108,21 @@ def open_store(path: FilePath) -> Dataset:
     >>> last
     array([0., 0., 1.])
     """
-    folder = surviving(Path(path))
-    is_sharded = (folder / MANIFEST).is_file() and not (folder / FEATURES).is_file()
-    for name in (ROWS,) if is_sharded else (FEATURES, ROWS):
+    folder = recovered(Path(path))
+    for name in (ROWS,) if (folder / SHARDS).is_file() else (FEATURES, ROWS):
         if not (folder / name).is_file():
             inner = min(folder.glob(f"*/{FEATURES}"), default=None)
             raise InputError(
                 f"{folder} is not a feature store: it has no {name}. A store holds {FEATURES}, "
                 f"{ROWS} and optionally {HEAD}.{f' Did you mean {inner.parent}?' if inner else ''}"
             )
-    rows = read_table(folder / ROWS)
-    if is_sharded:
-        features = StoredFeatures.of_manifest(folder)
-    else:
-        features = StoredFeatures.of_files(folder, [FEATURES])
+    rows, features = read_table(folder / ROWS), open_features(folder)
     if len(features) != len(rows):
         raise InputError(
             f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
             "Write both from the same rows."
         )
     head, classes = _read_head(folder / HEAD) if (folder / HEAD).exists() else (None, None)
-    features = replace(features, network=read_network(folder))
     return Dataset(rows, features, head, classes, read_media(folder, rows))
 
 
@@ -142,18 +144,17 @@ def write_store(
     classes: Sequence[Value] | None = None,
     *,
     source: Source | None = None,
-    network: Network | None = None,
+    network: NetworkSpec | None = None,
+    job: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Replaces only a store that is as this function wrote it."""
-    own_files = store_files(surviving(folder))
-    require_own_folder(surviving(folder), own_files, is_as_written, overwrite=overwrite)
-    with writing_folder(folder, own_files) as new:
+    """Whole or not at all, and in place of nothing but the same `job`'s store."""
+    with STORE.writing(folder, job, overwrite=overwrite) as new:
+        fill_store(new, shards, rows, head, classes)
         if source is not None:
             write_media(source, new, folder)
         if network is not None:
-            write_network(network, new)
-        fill_store(new, shards, rows, head, classes)
+            write_record(new / NETWORK, network)
 
 
 def fill_store(
@@ -163,41 +164,13 @@ def fill_store(
     head: Head | None,
     classes: Sequence[Value] | None,
 ) -> None:
-    """Into an empty folder. One shard becomes `features.npy`; several get a manifest."""
-    files = []
-    for number, shard in enumerate(shards):
-        files.append(f"features-{number:05}.npy")
-        write_array(folder / files[-1], shard)
-    if len(files) == 1:
-        (folder / files[0]).rename(folder / FEATURES)
-    else:
-        StoredFeatures.of_files(folder, files).write_manifest()
+    """A store's files, into the empty folder of an artifact that is being written."""
+    write_features(folder, shards)
+    rows.write_parquet(folder / ROWS)
     if head is not None:
         arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
         metadata = None if classes is None else {"classes": json.dumps(list(classes))}
         (folder / HEAD).write_bytes(save(arrays, metadata))
-    rows.write_parquet(folder / ROWS, metadata={_RECEIPT: _receipt(folder, rows.columns)})
-
-
-def is_as_written(folder: Path) -> bool:
-    """Whether `write_store` wrote it, and nobody has since. Saving the rows drops the receipt."""
-    try:
-        receipt = pl.read_parquet_metadata(folder / ROWS).get(_RECEIPT)
-        columns = list(pl.read_parquet_schema(folder / ROWS))
-    except (OSError, pl.exceptions.PolarsError):
-        return False
-    return receipt is not None and receipt == _receipt(folder, columns)
-
-
-def store_files(folder: Path) -> frozenset[str]:
-    """The names that belong to a store in `folder`."""
-    shards = (shard.name for shard in folder.glob("features-[0-9]*.npy"))
-    records = media_files(folder) | network_files(folder)
-    return frozenset({FEATURES, ROWS, HEAD, MANIFEST, *shards, *records})
-
-
-def _receipt(folder: Path, columns: list[str]) -> str:
-    return json.dumps({"columns": columns, "sha256": digests(folder, store_files(folder) - {ROWS})})
 
 
 def _read_head(path: Path) -> tuple[Head, list[Value] | None]:

@@ -5,20 +5,21 @@ from typing import Any
 
 from worstgroup.core.errors import InputError, listing
 from worstgroup.inputs.arrays import as_column, loose_key
-from worstgroup.inputs.layouts.sources import Source
-from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.layouts.base import Source
+from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.tables.files import find_column
 
 Words = Mapping[Any, str | Sequence[str]] | Sequence[str]
 Pairs = tuple[tuple[str, str], ...]
 
 
-def by_class(words: Words | None, name: str, source: Source, label: str | None) -> Pairs:
+def by_class(words: Words | None, name: str, source: Source) -> Pairs:
     """Each class with its words. A list's words are the classes, or follow their sorted order."""
     if words is None:
         return ()
     if isinstance(words, str) or len(words) < 2:
         raise InputError(f"{name} must cover two classes or more, as in {{0: 'no', 1: 'yes'}}.")
+    label = source.label
     classes = () if label is None else as_column(find_column(source.rows, label), label).values
     if not isinstance(words, Mapping):
         are_classes = {*map(loose_key, classes)} <= {*map(loose_key, words)}
@@ -46,30 +47,30 @@ def by_class(words: Words | None, name: str, source: Source, label: str | None) 
     return tuple((str(key), word) for key, own in listed.items() for word in own)
 
 
-def require_sense(used: Network) -> None:
-    """Before the model is loaded."""
+def require_sense(spec: NetworkSpec) -> None:
+    """Refuses words that do not go together, before the model is loaded."""
     slots = ["{text}", "{text_pair}"]
-    text_only = (used.template, used.answers or None, used.chat, used.pooling)
-    if used.kind == "image" and any(each is not None for each in text_only):
+    text_only = (spec.template, spec.answers or None, spec.chat, spec.pooling)
+    if spec.kind == "image" and any(each is not None for each in text_only):
         raise InputError(
             "template, answers, chat and pooling are for texts. For images, use prompts."
         )
-    if used.prompts and (used.answers or used.is_paired):
+    if spec.prompts and (spec.answers or spec.is_paired):
         raise InputError(
             "prompts are compared with one text a row. Leave out answers and text_pair."
         )
-    if used.answers and (used.template is None or used.pooling is not None):
+    if spec.answers and (spec.template is None or spec.pooling is not None):
         raise InputError(
             "answers go with a template, such as 'Review: {text} Is it positive?', and no pooling."
         )
-    if len(dict(used.answers)) < len(used.answers):
+    if len(dict(spec.answers)) < len(spec.answers):
         raise InputError("A class has several answers. Give each class one word.")
-    if used.chat is not None and not used.answers:
+    if spec.chat is not None and not spec.answers:
         raise InputError("chat has no effect without answers. Leave it out.")
-    if used.pooling not in (None, "mean"):
-        raise InputError(f"pooling is {used.pooling!r}. Pass 'mean', or leave it to the model.")
-    wanted = slots[: 1 + used.is_paired]
-    if used.template is not None and [slot for slot in slots if slot in used.template] != wanted:
+    if spec.pooling not in (None, "mean"):
+        raise InputError(f"pooling is {spec.pooling!r}. Pass 'mean', or leave it to the model.")
+    wanted = slots[: 1 + spec.is_paired]
+    if spec.template is not None and [slot for slot in slots if slot in spec.template] != wanted:
         raise InputError(
             f"The template must mark where each row goes, with {' and '.join(wanted)} alone. "
             "{text_pair} is for --text-pair."

@@ -4,8 +4,10 @@ The features are the state from which it picks its next word, and the head is th
 its output layer.
 """
 
+import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import torch
@@ -13,65 +15,80 @@ import transformers
 from torch import Tensor
 
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
-from worstgroup.neural.collate import Texts
-from worstgroup.neural.pretrained import load_to_ask
-from worstgroup.neural.standalone import SLOTS, Encoder
+from worstgroup.core.notes import Note, warn
+from worstgroup.inputs.stores.network import NetworkSpec
+from worstgroup.neural.checkpoint import Checkpoint, quiet
+from worstgroup.neural.features import moved
+from worstgroup.neural.pretrained import LoadedNetwork, read_texts
+from worstgroup.neural.standalone import SLOTS, Encoder, Texts
 
-_ADVICE = "Name a model that writes text, such as google/flan-t5-small."
 _TOLERANCE = 2e-3
-_LITTLE = 0.05  # of the model's chance for its next word
+_LOW_PROBABILITY = 0.05
+# Some chat templates state the day. With the real one, every row's features would change overnight.
+_CHAT_DAY = datetime(2024, 7, 26)
+_CLOCK = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+# What a word follows with no space: a line break, a bracket, "=", a tag or an opening quote.
+_OPENING = re.compile(r"""(\s|[(\[{<=“\u2018«„]|<\w+>|(^|[\s:=,(\[{])["'`*_]+)\Z""")
 
 
-def writer_class(config: Any) -> Any:
+def writer_class(checkpoint: Checkpoint) -> Any:
     """The Auto class of a model that writes text, or None."""
-    saved_as = "".join(config.architectures or ())
-    if not any(end in saved_as for end in ("ConditionalGeneration", "CausalLM", "LMHead")):
+    if not re.search("ConditionalGeneration|CausalLM|LMHead", checkpoint.saved_as):
         return None
-    is_translator = config.is_encoder_decoder
-    return (
-        transformers.AutoModelForSeq2SeqLM if is_translator else transformers.AutoModelForCausalLM
-    )
+    if checkpoint.config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    return transformers.AutoModelForCausalLM
 
 
 def as_chat(tokenizer: Any, question: str) -> str:
     turns = [{"role": "user", "content": question}]
-    return str(tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False))
+    own = _CLOCK.sub(lambda call: repr(_CHAT_DAY.strftime(call[2])), tokenizer.get_chat_template())
+    options = {"add_generation_prompt": True, "chat_template": own}
+    return str(tokenizer.apply_chat_template(turns, tokenize=False, **options))
 
 
-def load_prompted(
-    name: str, template: str, chat: bool | None, max_length: int | None, allow_pickle: bool
-) -> tuple[Encoder, Texts]:
+def read_prompted(checkpoint: Checkpoint, spec: NetworkSpec) -> LoadedNetwork:
     """A decoder that has a chat template gets the question as a user's turn, unless told not to."""
-
-    def choose(config: Any) -> Any:
-        if (kind := writer_class(config)) is None:
-            raise InputError(f"{name} does not write text, so it has no answer words. {_ADVICE}")
-        return kind
-
-    network, texts, _ = load_to_ask(
-        name, "text", choose, _ADVICE, allow_pickle=allow_pickle, max_length=max_length
-    )
-    if chat and not texts.processor.chat_template:
-        raise InputError(f"{name} has no chat template. Leave out --chat.")
+    if (kind := writer_class(checkpoint)) is None:
+        raise InputError(
+            f"{spec.model} does not write text, so it has no answer words. Name a model that does, "
+            "such as google/flan-t5-small."
+        )
+    network, template, chat = checkpoint.read_model(kind), spec.template or "{text}", spec.chat
+    tokenizer = read_texts(checkpoint, network, spec.max_length).processor
+    if chat and not tokenizer.chat_template:
+        raise InputError(f"{spec.model} has no chat template. Leave out --chat.")
     if chat is None:
-        chat = bool(texts.processor.chat_template) and not network.config.is_encoder_decoder
+        chat = bool(tokenizer.chat_template) and not network.config.is_encoder_decoder
     # A space belongs to the word after it.
-    template = as_chat(texts.processor, template) if chat else template.rstrip(" ")
-    return Encoder(network, ["answer"]), replace(texts, template=template, has_marks=chat)
-
-
-def answer_head(
-    encoder: Encoder, texts: Texts, words: Sequence[str], rows: Sequence[tuple[str, ...]]
-) -> tuple[Tensor, Tensor]:
-    """Checked on `rows` against the scores that the model generates by."""
-    network = encoder.network
-    tokens = [_first_token(texts, word, network.config.is_encoder_decoder) for word in words]
+    asked = as_chat(tokenizer, template) if chat else template.rstrip(" ")
+    texts = Texts(tokenizer, template=asked, has_marks=chat)
+    before = "" if network.config.is_encoder_decoder else SLOTS.sub("a", asked)
+    has_space = bool(before) and not chat and _takes_space(before, template)
+    words = [word for _, word in spec.answers]
+    tokens = [_first_token(tokenizer, before, " " * has_space + word.strip()) for word in words]
     if len(set(tokens)) < len(tokens):
         raise InputError(
             f"The answers {listing(words)} must begin with different tokens, but the model reads "
-            f"{listing(texts.processor.convert_ids_to_tokens(tokens))}. Choose other words."
+            f"{listing(tokenizer.convert_ids_to_tokens(tokens))}. Choose other words."
         )
+    encoder = Encoder(network, ["answer"])
+    return LoadedNetwork(
+        encoder, texts, lambda *trial: _answer_head(network, texts, tokens, *trial)
+    )
+
+
+def _takes_space(before: str, template: str) -> bool:
+    """Whether a writer puts a space before the next word. Chinese and Japanese have none."""
+    if template.endswith(" "):
+        return not before[-1].isspace()
+    return not _OPENING.search(before) and unicodedata.east_asian_width(before[-1]) not in "WF"
+
+
+def _answer_head(
+    network: Any, texts: Texts, tokens: list[int], rows: Sequence[Any], features: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Checked on `rows` against the scores that the model generates by."""
     layer = network.get_output_embeddings()
     # Cohere multiplies its scores, Granite divides them, and BART adds to them.
     config = network.config
@@ -82,10 +99,8 @@ def answer_head(
         (b.flatten()[tokens] for b in offsets if b is not None), weight.new_zeros(len(tokens))
     )
     weight, bias = scale * weight, scale * bias.detach()
-    with torch.inference_mode():
-        batches = [{k: v.to(weight.device) for k, v in texts([row]).items()} for row in rows]
-        ours = torch.cat([encoder(**batch) for batch in batches]) @ weight.T + bias
-        own = torch.cat([_next_word(network, batch) for batch in batches])
+    ours = features.to(weight) @ weight.T + bias
+    own = torch.cat([_next_word(network, moved(texts([row]), weight.device)) for row in rows])
     if cap := getattr(config, "final_logit_softcapping", None):
         ours = cap * torch.tanh(ours / cap)  # which changes no decision
     if not torch.allclose(ours, own[:, tokens], rtol=_TOLERANCE, atol=_TOLERANCE):
@@ -93,33 +108,31 @@ def answer_head(
             f"The scores of {type(network).__name__} are not those of its output layer, so no head "
             "gives its decisions. Name another model."
         )
-    chances = own.softmax(dim=1).mean(dim=0)
-    if chances[tokens].sum() < _LITTLE:
-        likeliest = texts.processor.decode([int(chances.argmax())])
-        warn(
-            f"The model gives the answers {chances[tokens].sum():.1%} of its chance, and would "
-            f"rather go on with {likeliest!r}. It is judged on the answers alone. Check their "
-            "spelling and case, or end the template so that one comes next."
+    probabilities = own.softmax(dim=1).mean(dim=0)
+    if (total := float(probabilities[tokens].sum())) < _LOW_PROBABILITY:
+        likeliest = texts.processor.decode([int(probabilities.argmax())])
+        text = (
+            f"The model gives the answers a probability of {total:.1%}, and would rather go on "
+            f"with {likeliest!r}. It is judged on the answers alone. Check their spelling and "
+            "case, or end the template so that one comes next."
         )
+        warn(Note("unlikely-answers", text))
     return weight, bias
 
 
-def _first_token(texts: Texts, word: str, is_new_text: bool) -> int:
-    """As the word is split where it stands: after a space, or at the start of a line."""
-    asked = "" if is_new_text else SLOTS.sub("a", texts.template or "")
-    space = " " if asked and not texts.has_marks and not asked[-1].isspace() else ""
-    bare = replace(texts, has_marks=True)
-    before, after = bare.tokens(asked), bare.tokens(asked + space + word.strip())
-    tokenizer = texts.processor
-    token = after[len(before)] if after[: len(before)] == before != after else None
+def _first_token(tokenizer: Any, before: str, word: str) -> int:
+    """The word's first token, as it is split where it stands."""
+    asked, answered = map(Texts(tokenizer, has_marks=True).tokens, (before, before + word))
+    token = answered[len(asked)] if answered[: len(asked)] == asked != answered else None
     if token is None or token == tokenizer.unk_token_id or not tokenizer.decode([token]).strip():
         raise InputError(
-            f"The answer {word!r} does not begin with a token of its own. Choose a common word, "
-            "such as yes or no."
+            f"The answer {word.strip()!r} does not begin with a token of its own after the "
+            "template. Choose a common word, such as yes or no."
         )
     return token
 
 
+@quiet()
 def _next_word(network: Any, batch: dict[str, Tensor]) -> Tensor:
     inputs = {name: batch[name] for name in ("input_ids", "attention_mask") if name in batch}
     options = {"do_sample": False, "num_beams": 1, "pad_token_id": network.config.pad_token_id}

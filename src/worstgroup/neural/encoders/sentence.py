@@ -1,18 +1,14 @@
 """A sentence-transformers folder, read from its own files, so that it needs no other package."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from worstgroup.core.errors import InputError
-from worstgroup.neural.checkpoint import find_file
-from worstgroup.neural.collate import Texts
-from worstgroup.neural.standalone import Encoder
+from worstgroup.neural.checkpoint import Checkpoint
+from worstgroup.neural.pretrained import token_limit
+from worstgroup.neural.standalone import Encoder, Texts
 
 # Older folders have one flag a mode, and join the modes in this order.
 _MODES = {
@@ -25,25 +21,25 @@ _MODES = {
 }
 
 
-def is_sentence_model(name: str) -> bool:
-    return any(_kind(part) == "Pooling" for part in _read(name, "modules.json") or ())
+def is_sentence_model(checkpoint: Checkpoint) -> bool:
+    return any(_kind(part) == "Pooling" for part in checkpoint.read_json("modules.json") or ())
 
 
 def sentence_encoder(
-    name: str, network: Any, texts: Texts, *, has_limit: bool, allow_pickle: bool
+    checkpoint: Checkpoint, network: Any, texts: Texts, max_length: int | None
 ) -> tuple[Encoder, Texts]:
     """With its own pooling, dense layers, normalisation, default prompt and length.
 
     A limit that the user gave, or a template, stands in place of the model's.
     """
-    first, pooler, *later = _read(name, "modules.json")
+    name, (first, pooler, *later) = checkpoint.name, checkpoint.read_json("modules.json")
     if (_kind(first), first["path"], _kind(pooler)) != ("Transformer", "", "Pooling"):
         raise _refusal(name, "does not begin with a transformer and its pooling")
-    own, pooling = _read(name, "sentence_bert_config.json") or {}, _config(name, pooler)
-    if own.get("max_seq_length") and not has_limit:
-        limit = min(own["max_seq_length"], texts.processor.model_max_length)
-        texts.processor.model_max_length = limit
-    general = _read(name, "config_sentence_transformers.json") or {}
+    pooling = _config(checkpoint, pooler)
+    own = checkpoint.read_json("sentence_bert_config.json") or {}
+    if limit := own.get("max_seq_length"):  # which overrules the tokenizer's, in that library too
+        texts.processor.model_max_length = token_limit(network, max_length or limit)
+    general = checkpoint.read_json("config_sentence_transformers.json") or {}
     prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name"))
     template = texts.template or (f"{prompt}{{text}}" if prompt else None)
     if template is not None and not pooling.get("include_prompt", True):
@@ -56,39 +52,31 @@ def sentence_encoder(
         raise _refusal(name, f"pools by {modes}")
     if general.get("truncate_dim"):
         raise _refusal(name, "cuts its embeddings short")
-    encoder = Encoder(network, modes, *_steps(name, later, allow_pickle))
+    encoder = Encoder(network, modes, *_steps(checkpoint, later))
     return encoder, replace(texts, template=template, is_lowered=bool(own.get("do_lower_case")))
 
 
-def _steps(name: str, parts: list[Any], allow_pickle: bool) -> tuple[list[str], dict[str, Tensor]]:
+def _steps(checkpoint: Checkpoint, parts: list[Any]) -> tuple[list[str], dict[str, Tensor]]:
     steps: list[str] = []
     layers: dict[str, Tensor] = {}
     for part in parts:
         if _kind(part) == "Normalize":
             steps.append("normalize")
         elif _kind(part) == "Dense":
-            config = _config(name, part)
+            config = _config(checkpoint, part)
             package, _, activation = config["activation_function"].rpartition(".")
             is_known = package.startswith("torch.nn") and hasattr(nn, activation)
             if config.get("use_residual") or not is_known:
-                raise _refusal(name, "has a dense layer of its own kind")
-            for key, tensor in _weights(name, part["path"], allow_pickle).items():
+                raise _refusal(checkpoint.name, "has a dense layer of its own kind")
+            files = (
+                f"{part['path']}/{file}" for file in ("model.safetensors", "pytorch_model.bin")
+            )
+            for key, tensor in checkpoint.read_tensors(*files).items():
                 layers[f"{key.removeprefix('linear.')}_{len(steps)}"] = tensor.float()
             steps += ["linear", activation]
         elif _kind(part) != "Dropout":
-            raise _refusal(name, f"has the step {_kind(part)}")
+            raise _refusal(checkpoint.name, f"has the step {_kind(part)}")
     return steps, layers
-
-
-def _weights(name: str, folder: str, allow_pickle: bool) -> dict[str, Tensor]:
-    if file := find_file(name, f"{folder}/model.safetensors"):
-        return load_file(file)
-    if allow_pickle and (file := find_file(name, f"{folder}/pytorch_model.bin")):
-        return dict(torch.load(file, map_location="cpu", weights_only=True))
-    raise InputError(
-        f"{name} has no {folder}/model.safetensors. If it keeps that layer in a pickle that you "
-        "trust, pass --allow-pickle (allow_pickle=True in Python)."
-    )
 
 
 def _kind(part: dict[str, str]) -> str:
@@ -96,14 +84,10 @@ def _kind(part: dict[str, str]) -> str:
     return kind if package.startswith("sentence_transformers") else part["type"]
 
 
-def _config(name: str, part: dict[str, str]) -> dict[str, Any]:
-    if (config := _read(name, f"{part['path']}/config.json")) is None:
-        raise InputError(f"{name} has no {part['path']}/config.json. Save the whole model again.")
+def _config(checkpoint: Checkpoint, part: dict[str, str]) -> dict[str, Any]:
+    if (config := checkpoint.read_json(file := f"{part['path']}/config.json")) is None:
+        raise InputError(f"{checkpoint.name} has no {file}. Save the whole model again.")
     return dict(config)
-
-
-def _read(name: str, file: str) -> Any:
-    return json.loads(Path(found).read_bytes()) if (found := find_file(name, file)) else None
 
 
 def _refusal(name: str, cause: str) -> InputError:

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from worstgroup.core.errors import InputError
-from worstgroup.neural.collate import Texts
+from worstgroup.neural.features import moved
 from worstgroup.neural.image_text import ImageText
-from worstgroup.neural.standalone import Encoder
+from worstgroup.neural.standalone import Encoder, Texts
 
 # What sentence-transformers multiplies cosines by in training. It changes no decision.
 _SENTENCE_SCALE = 20.0
@@ -18,16 +18,16 @@ _TOLERANCE = 2e-3
 
 
 def image_head(
-    model: ImageText, prompts: Sequence[Sequence[str]], features: Tensor, batch: Any
+    model: ImageText, prompts: Sequence[Sequence[str]], rows: Sequence[Any], features: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """`prompts` has one or more a class. Checked against the model's own scores for `batch`."""
+    """`prompts` has one or more a class. Checked against the model's own scores for `rows`."""
     network, phrases = model.module, [phrase for some in prompts for phrase in some]
     embedded = torch.from_numpy(model.phrases(phrases))
     with torch.inference_mode():
         scale = float(network.logit_scale.exp()) if hasattr(network, "logit_scale") else 1.0
         shift = float(getattr(network, "logit_bias", 0.0))
-        inputs = {**model.tokens(phrases[:2]), **batch}
-        own = network(**{k: v.to(network.device) for k, v in inputs.items()}).logits_per_image
+        inputs = {**model.tokens(phrases[:2]), **model.collate(rows)}
+        own = network(**moved(inputs, network.device)).logits_per_image
     ours = scale * features @ embedded[:2].T + shift
     if not torch.allclose(ours, own.cpu(), rtol=_TOLERANCE, atol=_TOLERANCE * scale):
         raise InputError(
@@ -42,10 +42,8 @@ def text_head(
 ) -> tuple[Tensor, Tensor]:
     """A text's length scales all of its scores alike, so the nearest prompt by cosine wins."""
     batches = (texts([(phrase,)]) for some in prompts for phrase in some)
-    device = encoder.network.device
     with torch.inference_mode():
-        rows = [encoder(**{k: v.to(device) for k, v in batch.items()}) for batch in batches]
-    embedded = torch.cat(rows).cpu()
+        embedded = torch.cat([encoder(**moved(b, encoder.network.device)) for b in batches]).cpu()
     scale = _SENTENCE_SCALE / embedded.norm(dim=1).mean()
     return scale * _by_class(normalize(embedded), prompts), torch.zeros(len(prompts))
 

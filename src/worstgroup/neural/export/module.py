@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import nn
+from transformers import PreTrainedModel
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.layer import Layer, LinearRepair, needs_bias
-from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.neural.features import evaluating
-from worstgroup.neural.heads.layers import Affine, is_plain, put_layer, read_layer
+from worstgroup.neural.heads.layers import Affine, copy_of, is_plain, put_layer, read_layer
 from worstgroup.neural.heads.products import RepairedModule
 
 _READ_RESOLUTION = 1e-5  # of a layer that is known by its answers, or through a temperature
@@ -29,23 +30,34 @@ class _Place(NamedTuple):
     scale: float = 1.0
 
 
-def merge_module(repair: LinearRepair, module: nn.Module, used: Network | None) -> nn.Module:
-    """Changes `module` in place, and may return another around or in place of it."""
-    if used is not None and used.written_out:
+def merge_module(repair: LinearRepair, module: nn.Module, spec: NetworkSpec | None) -> nn.Module:
+    """A copy of the module with the repair in its head, or else a wrapper around the copy."""
+    if spec is not None and spec.model and not spec.layers:
+        raise InputError(
+            f"{spec.model} has no classifier to merge into. Export to transformers, which writes "
+            "it with the repaired head."
+        )
+    module, is_pretrained = copy_of(module), isinstance(module, PreTrainedModel)
+    if spec is not None and spec.written_out:
         return _wrapped(repair, module)
-    place = _find_place(repair, module, () if used is None else used.layers)
+    if is_pretrained:
+        merge_pretrained(repair, module)
+        return module
+    place = _find_place(repair, module, () if spec is None else spec.layers)
     head = repair.merged(place.layer)
     gains_bias = place.layer.bias is None and needs_bias(head)
     if not all(is_plain(module.get_submodule(name)) for name in place.parts):
-        warn(
+        text = (
             f"The head {listing(place.parts)} could not hold the repair, so the copy has plain "
             "torch layers in its place. Save the whole copy, since its state_dict fits only it."
         )
+        warn(Note("replaced-head", text))
     elif gains_bias:
-        warn(
+        text = (
             "The last layer had no bias and the repair needs one, so the copy has one. To load its "
             "state_dict, build that layer with bias=True."
         )
+        warn(Note("added-bias", text))
     return _put(module, place, head, has_bias=gains_bias or place.layer.bias is not None)
 
 
@@ -158,10 +170,11 @@ def _put(module: nn.Module, place: _Place, head: Head, has_bias: bool) -> nn.Mod
     for name, part in place.parts.items():
         dtype = next(module.get_submodule(name).parameters(), part.weight).dtype
         if torch.finfo(dtype).bits < 32:
-            warn(
+            text = (
                 f"The merged layer is rounded to {dtype}, so rows near the boundary may "
                 "be predicted differently. For exact agreement, merge into a float32 model."
             )
+            warn(Note("rounded-head", text))
         own = head.weight[:, start : (start := start + part.weight.shape[1])]
         weight = torch.tensor(own * len(place.parts) / place.scale)
         bias = torch.tensor(head.bias / place.scale) if has_bias else None
@@ -173,10 +186,11 @@ def _wrapped(repair: LinearRepair, module: nn.Module) -> nn.Module:
     """For a head that `forward` writes out."""
     if repair.head is None or isinstance(module, RepairedModule):
         raise repair.mismatch()
-    warn(
+    text = (
         f"The head of {type(module).__name__} is no layer that could be replaced, so the result is "
         "a wrapper around the copy. It needs worstgroup installed."
     )
+    warn(Note("wrapper", text))
     old, new = (
         np.column_stack(head) for head in (repair.head, repair.correction.merge(repair.head))
     )

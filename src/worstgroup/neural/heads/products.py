@@ -51,7 +51,7 @@ class RepairedModule(nn.Module):
 
         def repaired(features: Tensor, weight: Tensor, result: Tensor) -> Tensor:
             head, change = self.head, self.change
-            if len(weight) == 1 and len(head) == 2:  # one output is one class's lead, either's
+            if len(weight) == 1 and len(head) == 2:  # one output is the margin of either class
                 head, change = head[1:] - head[:1], change[1:] - change[:1]
             if weight.shape != head.shape:
                 return result

@@ -1,6 +1,6 @@
 """Find the head: the linear map that, on real rows, gives the module's own scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worstgroup.core.errors import InputError, listing, unknown_name
-from worstgroup.core.notes import warn
 from worstgroup.neural.heads.layers import is_plain, read_layer
 from worstgroup.neural.heads.trace import Call, Key, Trace
 
@@ -57,8 +56,11 @@ class HeadLocation:
         return scores.reshape(-1, outputs).float() if scores is not None and is_shaped else None
 
     def gives(
-        self, features: Tensor, scores: Tensor, is_coarse: bool, slack: float = _TOLERANCE
+        self, features: Tensor, scores: Tensor | None, is_coarse: bool, slack: float = _TOLERANCE
     ) -> bool:
+        """Whether it turns these features into these scores, but for rounding."""
+        if scores is None:
+            return False
         gap = _centred(features @ self.weight.T + self.bias - scores)
         size = (features.abs() @ self.weight.abs().T + self.bias.abs()).amax(dim=1, keepdim=True)
         allowed = size * (_COARSE_TOLERANCE if is_coarse else slack) + 1e-6
@@ -66,7 +68,7 @@ class HeadLocation:
 
 
 @dataclass(frozen=True)
-class Search:
+class HeadSearch:
     """`runs` are of the first batches. `layer` and `output` are the user's words, if any."""
 
     module: nn.Module
@@ -75,21 +77,20 @@ class Search:
     layer: str | None = None
     output: Key = None
 
-    def head(self) -> HeadLocation | None:
-        """Of a module that may have several outputs. None if no output has one."""
-        keys = self.keys()
-        taps = [tap for key in keys if (tap := self._behind(key)) is not None]
+    def head(self) -> HeadLocation:
+        """The one head among the module's outputs."""
+        heads = [head for key in self.keys() if (head := self._behind(key)) is not None]
         # A module that returns its features as well may compute those by a linear layer too.
-        taps = [tap for tap in taps if not any(self._feeds(tap, other) for other in taps)]
-        if len(taps) < 2:
-            return next(iter(taps), None)
-        choices = listing(tap.output for tap in taps)
-        several = f"The outputs {choices} of {type(self.module).__name__} each have a head."
-        is_first = isinstance(self.runs[0].output, tuple | list) and taps[0].output == keys[0]
-        if not is_first:
-            raise InputError(f"{several} Name the one that decides, with output=.")
-        warn(f"{several} The first was taken; to take another, pass output=.")
-        return taps[0]
+        heads = [head for head in heads if not any(self._feeds(head, other) for other in heads)]
+        if not heads:
+            raise self._refusal()
+        if len(heads) > 1:
+            raise InputError(
+                f"The outputs {listing(head.output for head in heads)} of "
+                f"{type(self.module).__name__} each have a head. Name the one that decides, with "
+                "output=."
+            )
+        return heads[0]
 
     def last_linear(self) -> HeadLocation | None:
         """For a module that need have no head: only the plainest one counts."""
@@ -111,7 +112,7 @@ class Search:
             raise InputError("The module gives one tensor, so output= has no effect. Leave it out.")
         raise unknown_name("output", self.output, map(str, keys))
 
-    def refusal(self) -> InputError:
+    def _refusal(self) -> InputError:
         run, name = self.runs[0], type(self.module).__name__
         ran = [each for each in run.calls if each and self._has_weights(each)][::-1]
         where = "a linear or cosine layer" if self.layer is None else f"the layer {self.layer!r}"
@@ -126,13 +127,13 @@ class Search:
     def product(self, key: Key) -> HeadLocation | None:
         for count, call in enumerate(reversed(self.runs[0].products), 1):
             weight = call.made.float().clone()
-            tap = HeadLocation(key, weight, weight.new_zeros(len(weight)), product=count)
+            head = HeadLocation(key, weight, weight.new_zeros(len(weight)), product=count)
             # Rows times rows, as in attention, is a product too.
             is_fixed = all(
                 len(run.products) >= count and torch.equal(run.products[-count].made, call.made)
                 for run in self.runs
             )
-            if is_fixed and self._is_named(tap) and (fit := self._fitted(tap, True)) is not None:
+            if is_fixed and self._is_named(head) and (fit := self._fitted(head, True)) is not None:
                 return fit
         return None
 
@@ -145,10 +146,10 @@ class Search:
         others = [name for name in self.runs[0].calls if name not in plain]
         # A distilled model, such as DeiT with its teacher, averages two heads.
         pair = [self._mean(key, plain[-2:])] if len(plain) > 1 else []
-        for taps in (self._of_layers(key, plain[::-1]), pair, self._of_layers(key, others)):
-            named = [tap for tap in taps if tap is not None and self._is_named(tap)]
-            exact = (tap for tap in named if self._holds(tap))
-            tempered = (self._fitted(tap, False) for tap in named if len(tap.layers) == 1)
+        for heads in (self._of_layers(key, plain[::-1]), pair, self._of_layers(key, others)):
+            named = [head for head in heads if head is not None and self._is_named(head)]
+            exact = (head for head in named if self._holds(head))
+            tempered = (self._fitted(head, False) for head in named if len(head.layers) == 1)
             if found := next(exact, None) or next(filter(None, tempered), None):
                 return found
         return self.product(key)
@@ -171,62 +172,62 @@ class Search:
                 yield HeadLocation(key, weight, bias.detach(), (name,), is_cosine=read.is_cosine)
 
     def _mean(self, key: Key, names: Sequence[str]) -> HeadLocation | None:
-        taps = list(self._of_layers(key, names))
-        if len(taps) < 2:
+        heads = list(self._of_layers(key, names))
+        if len(heads) < 2:
             return None
-        weight = torch.cat([tap.weight for tap in taps], dim=1)
-        return HeadLocation(key, weight / 2, (taps[0].bias + taps[1].bias) / 2, tuple(names))
+        weight = torch.cat([head.weight for head in heads], dim=1)
+        return HeadLocation(key, weight / 2, (heads[0].bias + heads[1].bias) / 2, tuple(names))
 
-    def _rows(self, tap: HeadLocation) -> tuple[Tensor, Tensor] | None:
-        pairs = [(tap.features(run), tap.scores(run)) for run in self.runs]
+    def _rows(self, head: HeadLocation) -> tuple[Tensor, Tensor] | None:
+        pairs = [(head.features(run), head.scores(run)) for run in self.runs]
         found = [(x, y) for x, y in pairs if x is not None and y is not None]
         if len(found) < len(pairs):
             return None
         return torch.cat([x for x, _ in found]), torch.cat([y for _, y in found])
 
-    def _holds(self, tap: HeadLocation) -> bool:
-        is_read = not all(is_plain(self.module.get_submodule(name)) for name in tap.layers)
+    def _holds(self, head: HeadLocation) -> bool:
+        is_read = not all(is_plain(self.module.get_submodule(name)) for name in head.layers)
         slack = _FITTED_TOLERANCE if is_read else _TOLERANCE
-        return (rows := self._rows(tap)) is not None and tap.gives(*rows, self.is_coarse, slack)
+        return (rows := self._rows(head)) is not None and head.gives(*rows, self.is_coarse, slack)
 
-    def _fitted(self, tap: HeadLocation, has_offset: bool) -> HeadLocation | None:
+    def _fitted(self, head: HeadLocation, has_offset: bool) -> HeadLocation | None:
         """With the temperature, and perhaps the constant a class, that bring it to the scores."""
-        if (rows := self._rows(tap)) is None:
+        if (rows := self._rows(head)) is None:
             return None
         features, scores = rows
         if (len(scores) - has_offset) * max(scores.shape[1] - 1, 1) < 3:
             return None  # anything fits so few numbers
-        raw = _centred(features.cpu().double() @ tap.weight.cpu().double().T + tap.bias.cpu())
+        raw = _centred(features.cpu().double() @ head.weight.cpu().double().T + head.bias.cpu())
         wanted = _centred(scores.cpu().double())
         x, y = (each - each.mean(dim=0) if has_offset else each for each in (raw, wanted))
         scale = float((x * y).sum() / (x * x).sum())
-        offset = (wanted - scale * raw).mean(dim=0).to(tap.bias) * has_offset
-        tap = replace(tap, weight=scale * tap.weight, bias=scale * tap.bias + offset)
-        is_good = scale > 0 and tap.gives(features, scores, self.is_coarse, _FITTED_TOLERANCE)
-        return tap if is_good else None
+        offset = (wanted - scale * raw).mean(dim=0).to(head.bias) * has_offset
+        head = replace(head, weight=scale * head.weight, bias=scale * head.bias + offset)
+        is_good = scale > 0 and head.gives(features, scores, self.is_coarse, _FITTED_TOLERANCE)
+        return head if is_good else None
 
-    def _is_named(self, tap: HeadLocation) -> bool:
+    def _is_named(self, head: HeadLocation) -> bool:
         """The user's layer holds the head, or gives its features, or lends it its weight."""
         if self.layer is None:
             return True
-        if tap.layers and all(f"{name}.".startswith(f"{self.layer}.") for name in tap.layers):
+        if head.layers and all(f"{name}.".startswith(f"{self.layer}.") for name in head.layers):
             return True
-        named = self.module.named_parameters() if tap.product else ()
+        named = self.module.named_parameters() if head.product else ()
         own = [p for name, p in named if f"{name}.".startswith(f"{self.layer}.") and p.ndim == 2]
-        if any(_are_alike(weight, tap.weight) for p in own for weight in (p, p.T)):
+        if any(_are_alike(weight, head.weight) for p in own for weight in (p, p.T)):
             return True
-        return _are_alike(self.runs[0].watched, tap.features(self.runs[0]))
+        return _are_alike(self.runs[0].watched, head.features(self.runs[0]))
 
-    def _feeds(self, tap: HeadLocation, later: HeadLocation) -> bool:
-        scores, calls = self.runs[0].outputs[tap.output], self.runs[0].calls
-        if tap is later:
+    def _feeds(self, head: HeadLocation, later: HeadLocation) -> bool:
+        scores, calls = self.runs[0].outputs[head.output], self.runs[0].calls
+        if head is later:
             return False
         inputs = [later.features(self.runs[0]), *(call.given for call in calls.values())]
         is_same = _are_alike(scores, self.runs[0].outputs[later.output])
         # Of two names for the same scores, such as logits and their log-softmax, one is kept.
-        if is_same or (tap.layers and tap.layers == later.layers):
-            return self.keys().index(tap.output) > self.keys().index(later.output)
-        is_read = any(each is scores for each in inputs) and tap.weight.shape != later.weight.shape
+        if is_same or (head.layers and head.layers == later.layers):
+            return self.keys().index(head.output) > self.keys().index(later.output)
+        is_read = any(each is scores for each in inputs) and head.weight.shape != later.weight.shape
         return is_read or _are_alike(scores, inputs[0])
 
 
@@ -250,8 +251,7 @@ def _scored_token(call: Call, scores: Tensor, run: Trace) -> Tensor | None:
     gaps = (call.made - scores[:, None]).abs().sum(dim=2)
     # Rounded scores tie often, and the token meant is then the last that is no padding.
     rank = torch.arange(1, gaps.shape[1] + 1, device=gaps.device).expand_as(gaps)
-    mask = run.batch.get("attention_mask") if isinstance(run.batch, Mapping) else None
-    if isinstance(mask, Tensor) and mask.shape == gaps.shape:
-        rank = rank * (mask != 0)
+    if isinstance(run.mask, Tensor) and run.mask.shape == gaps.shape:
+        rank = rank * (run.mask != 0)
     tokens = torch.where(gaps == gaps.amin(dim=1, keepdim=True), rank, -1).argmax(dim=1)
     return call.given[torch.arange(len(tokens), device=tokens.device), tokens]

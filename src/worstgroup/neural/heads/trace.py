@@ -17,10 +17,8 @@ _LAST_BY_TOKEN = 4  # calls on every token are large, and a head is among the la
 _LAST_PRODUCTS = 8
 
 
-class Arguments(NamedTuple):
-    """Several inputs of one call."""
-
-    given: tuple[Any, ...]
+class Arguments(tuple[Any, ...]):
+    """Several inputs of one call, where a plain tuple would be one input."""
 
 
 class Call(NamedTuple):
@@ -40,6 +38,10 @@ class Trace:
     squashed: Tensor | None = None  # what the last sigmoid or softmax gave
 
     @property
+    def mask(self) -> Any:
+        return self.batch.get("attention_mask") if isinstance(self.batch, Mapping) else None
+
+    @property
     def outputs(self) -> dict[Key, Tensor]:
         output = self.output
         if hasattr(output, "_asdict"):
@@ -55,10 +57,10 @@ class Trace:
         return {key: part for key, part in output.items() if isinstance(part, Tensor) and part.ndim}
 
 
-def run(module: nn.Module, batch: Any) -> Any:
+def call(module: nn.Module, batch: Any) -> Any:
     if isinstance(batch, Mapping):
         return module(**batch)
-    return module(*batch.given) if isinstance(batch, Arguments) else module(batch)
+    return module(*batch) if isinstance(batch, Arguments) else module(batch)
 
 
 def trace(
@@ -106,7 +108,7 @@ def trace(
                 hooks.enter_context(hook)
         if products:
             hooks.enter_context(Watching(multiplied))
-        found.output = run(module, batch)
+        found.output = call(module, batch)
     return found
 
 
