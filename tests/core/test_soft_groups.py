@@ -35,8 +35,10 @@ def test_crossed_shares_multiply_and_stay_within_the_class():
 
 def test_two_spellings_of_a_flag_add_up():
     column = Column(("1", "no", "yes"), np.array([0, 1, 2, 1]))
-    chances = np.array([[0.5, 0.2, 0.3], [0, 1, 0], [0, 0, 1], [0.1, 0.8, 0.1]])
-    groups = Grouping("membership", False).form_soft(LABELS, {"old": column}, {"old": chances})
+    probabilities = np.array([[0.5, 0.2, 0.3], [0, 1, 0], [0, 0, 1], [0.1, 0.8, 0.1]])
+    groups = Grouping("membership", False).form_soft(
+        LABELS, {"old": column}, {"old": probabilities}
+    )
     assert_allclose(groups.membership.toarray(), [[0.8, 0, 1, 0.2], [0.2, 1, 0, 0.8]])
 
 

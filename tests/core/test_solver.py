@@ -99,10 +99,10 @@ def test_one_huge_loss_leaves_the_solution_finite(n_classes):
 def test_a_follower_reaches_each_minimum_as_weights_and_penalties_change(n_classes):
     features, logits, labels, weights = draw(n_classes)
     design, rng = BASIS.design(features, logits, labels), np.random.default_rng(0)
-    follower = WarmStart(design)
+    solver = WarmStart(design)
     for penalty in (1.0, 0.1, 0.01, 0.3):
         weights = special.softmax(np.log(weights) + rng.normal(size=ROWS) / 2)
-        (solution,) = follower.solve(weights[None], design.ridge(np.full((1, WIDTH), penalty)))
+        (solution,) = solver.solve(weights[None], design.ridge(np.full((1, WIDTH), penalty)))
         problem = features, logits, labels, weights, penalty
         found = objective(BASIS.correction(solution, n_classes).weight.ravel(), *problem)
         assert found == pytest.approx(scipy_minimum(*problem).fun, rel=5e-3)

@@ -38,10 +38,13 @@ def test_it_works_with_many_classes_and_string_labels(method):
     assert method == "threshold" or result.after.accuracy > result.before.accuracy
 
 
-def test_it_works_with_two_classes_and_keeps_within_a_budget(method):
-    selection = repair(method, spurious(600), max_accuracy_drop=0.0).selection
-    assert selection.n_candidates > 1
-    assert selection.chosen.accuracy >= selection.original.accuracy
+def test_it_raises_the_worst_class_of_a_two_class_model_that_leans_to_one(method):
+    problem = spurious(900)
+    weight, bias = problem.head
+    leaning = replace(problem, head=(weight, bias + np.array([6, 0])))
+    result = repair(method, leaning, max_accuracy_drop="any")
+    assert result.selection.chosen.source == "method"
+    assert result.after.worst_class_accuracy > result.before.worst_class_accuracy + 0.02
 
 
 def test_it_is_deterministic_and_test_rows_cannot_reach_it(method):

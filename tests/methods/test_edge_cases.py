@@ -32,8 +32,8 @@ def test_selection_on_rows_with_no_attribute_is_called_worst_class():
 def test_dpe_learns_when_no_row_mostly_belongs_to_a_soft_group():
     rows = held_out(PROBLEM)
     place = {"place": Column(("common", "rare"), np.zeros(len(rows), dtype=np.int32))}
-    chances = {"place": np.tile([0.9, 0.1], (len(rows), 1))}
-    groups = rows.grouping.form_soft(rows.label_column, place, chances)
+    probabilities = {"place": np.tile([0.9, 0.1], (len(rows), 1))}
+    groups = rows.grouping.form_soft(rows.label_column, place, probabilities)
     rows = replace(rows, attributes=place, soft_groups=groups)
     ensemble = DPE(members=2).train(rows, 0.1, np.random.default_rng(0))
     assert np.mean(ensemble.apply(rows.features, rows.logits).argmax(axis=1) == rows.labels) > 0.8

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 @dataclass(frozen=True)
 class Column:
-    """Row i holds `values[codes[i]]`, or a blank where its code is `UNKNOWN`."""
+    """Row i holds `values[codes[i]]`, or is missing if its code is `UNKNOWN`."""
 
     values: tuple[Value, ...]
     codes: Ints
@@ -32,7 +32,7 @@ class Column:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def recoded(self, values: tuple[Value, ...], new_codes: Ints | list[int]) -> "Column":
-        """The same rows, with value j now standing at `new_codes[j]` in `values`."""
+        """The same rows, with value j now at `new_codes[j]` in `values`."""
         return Column(values, np.array([*new_codes, UNKNOWN], dtype=np.int32)[self.codes])
 
     def take(self, rows: Ints | Mask) -> "Column":

@@ -46,9 +46,8 @@ class Correction:
     def __post_init__(self) -> None:
         for name in ("weight", "bias"):  # a user's method may give lists, or whole numbers
             array = np.asarray(getattr(self, name))
-            object.__setattr__(
-                self, name, array if array.dtype.kind == "f" else array.astype(float)
-            )
+            floats = array if array.dtype.kind == "f" else array.astype(float)
+            object.__setattr__(self, name, floats)
 
     @classmethod
     def zero(cls, n_classes: int, width: int) -> "Correction":
@@ -81,8 +80,8 @@ class Correction:
 def margins(logits: Floats, labels: Ints) -> Floats:
     """The true class's logit less the best other one: (..., classes, rows) to (..., rows)."""
     if logits.shape[-2] == 2:
-        lead: Floats = logits[..., 1, :] - logits[..., 0, :]
-        return lead * (2 * labels - 1).astype(logits.dtype)
+        log_odds: Floats = logits[..., 1, :] - logits[..., 0, :]
+        return log_odds * (2 * labels - 1).astype(logits.dtype)
     rows = np.arange(len(labels))
     others = logits.copy()
     others[..., labels, rows] = -np.inf
@@ -102,8 +101,8 @@ class Prototypes:
     def apply(self, features: Floats, logits: Floats) -> Floats:
         """The log of the members' mean probabilities. The base logits play no part."""
         on_sphere = to_sphere(dense(features))
-        chances = (special.softmax(-distances(on_sphere, points), axis=1) for points in self.points)
-        return np.asarray(np.log(sum(chances) / len(self.points)))
+        members = (special.softmax(-distances(on_sphere, each), axis=1) for each in self.points)
+        return np.asarray(np.log(sum(members) / len(self.points)))
 
 
 def to_sphere(features: Floats) -> Floats:

@@ -1,17 +1,22 @@
 """What a repair raises in the worst group, and the limits that it stays within."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec import Meta
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.metric import METRICS, Metric, MetricName
 from worstgroup.core.metric import Rate as Rate
+from worstgroup.core.options import Positive, check_option
 from worstgroup.core.types import Floats
 
-AccuracyDrop: TypeAlias = float | Literal["any"] | None
+_BOUND = "a share above 0 and at most 1 (0.15 is 15%)"
+_DROP = "a share below 1 (0.02 is two points)"
+Bound: TypeAlias = Annotated[float, Meta(gt=0, le=1, description=_BOUND)]
+Drop: TypeAlias = Annotated[float, Meta(ge=0, lt=1, description=_DROP)]
+AccuracyDrop: TypeAlias = Drop | Literal["any"] | None
 
 DEFAULT_DROP = 0.05
 
@@ -77,23 +82,22 @@ class Goal:
 
     metric: MetricName = "accuracy"
     _: KW_ONLY
-    max_alert_rate: float | None = None
-    min_precision: float | None = None
-    min_specificity: float | None = None
-    min_sensitivity: float | None = None
-    max_overall_drop: float | None = None
+    max_alert_rate: Bound | None = None
+    min_precision: Bound | None = None
+    min_specificity: Bound | None = None
+    min_sensitivity: Bound | None = None
+    max_overall_drop: Drop | None = None
     max_accuracy_drop: AccuracyDrop = None
-    miss_cost: float | None = None
-    false_alarm_cost: float | None = None
+    miss_cost: Positive | None = None
+    false_alarm_cost: Positive | None = None
 
     def __post_init__(self) -> None:
         metric = str(self.metric).casefold().replace("-", "_").replace(" ", "_")
         require_choice("goal", metric, METRICS)
         object.__setattr__(self, "metric", metric)
-        for name, value in vars(self).items():
-            is_lifted = name == "max_accuracy_drop" and isinstance(value, str) and value == "any"
-            if name != "metric" and value is not None and not is_lifted:
-                object.__setattr__(self, name, _checked(name, value))
+        for option in fields(self):
+            value = check_option(option.name, getattr(self, option.name), option.type)
+            object.__setattr__(self, option.name, value)
         has_costs = self.miss_cost is not None or self.false_alarm_cost is not None
         if has_costs != (metric == "cost"):
             raise InputError(
@@ -185,17 +189,3 @@ def require_two_classes(goal: Goal, n_classes: int) -> None:
             f"The goal ({goal}) is for two classes, and this model has {n_classes}. Use accuracy "
             "or balanced accuracy, or merge the classes into two."
         )
-
-
-def _checked(name: str, value: object) -> float:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
-    if name.endswith("cost"):
-        is_valid, advice = 0 < number < np.inf, "Give a number above 0."
-    elif name.endswith("drop"):
-        is_valid, advice = 0 <= number < 1, "Give a share below 1: 0.02 is two points."
-        advice += " To lift the limit, set max_accuracy_drop to 'any'."
-    else:
-        is_valid, advice = 0 < number <= 1, "Give a share above 0 and at most 1: 0.15 is 15%."
-    if not is_valid:
-        raise InputError(f"{name} is {value!r}. {advice}")
-    return number

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
-from worstgroup.core.options import require_count
+from worstgroup.core.options import Count, check_option
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
@@ -27,7 +27,7 @@ _TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 
 
 @dataclass(frozen=True)
 class GroupKey:
-    """A class (None for all classes) and attribute values (None for a blank).
+    """A class (None for all classes) and attribute values (None where missing).
 
     `title` stands for the values in the name, where listing them would say less.
     """
@@ -70,6 +70,12 @@ class Groups:
         np.cumsum(inside, out=starts[1:])
         entries = (np.ones(starts[-1]), codes[inside].astype(np.int32, copy=False), starts)
         return cls(tuple(keys), sparse.csc_array(entries, shape=(len(keys), len(codes))))
+
+    @classmethod
+    def by_value(cls, values: Ints) -> "Groups":
+        """A group for each distinct value."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        return cls.from_codes([GroupKey(value) for value in distinct.tolist()], codes)
 
     @classmethod
     def union(cls, parts: Sequence["Groups"]) -> "Groups":
@@ -140,7 +146,7 @@ class Groups:
     def to_rows(self, by_group: Floats) -> Floats:
         """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""
         flat = np.asarray(self.weighted.T @ by_group.reshape(-1, len(self)).T).T
-        return flat.reshape(*by_group.shape[:-1], -1)
+        return flat.reshape(*by_group.shape[:-1], flat.shape[-1])
 
     def members(self) -> list[Ints]:
         """The rows that mostly belong to each group."""
@@ -153,6 +159,9 @@ class Groups:
         for group in np.argsort(-self.sizes, kind="stable"):
             strata[members[group]] = group
         return strata
+
+    def where(self, holds: Callable[[GroupKey], bool]) -> Mask:
+        return np.array([holds(key) for key in self.keys], dtype=bool)
 
     def select(self, keep: Mask) -> "Groups":
         keys = tuple(itertools.compress(self.keys, keep))
@@ -178,10 +187,8 @@ class Groups:
         return Groups.union([self, others.select(missed)]) if missed.any() else self
 
     def usable(self, min_size: int = 1) -> "Groups":
-        """The groups that can be judged: those with enough members and no blank."""
-        return self.select(
-            (self.sizes >= min_size) & np.array([key.known for key in self.keys], dtype=bool)
-        )
+        """The groups that can be judged: those with enough members and no missing value."""
+        return self.select((self.sizes >= min_size) & self.where(lambda key: key.known))
 
 
 @dataclass(frozen=True)
@@ -199,7 +206,7 @@ class Grouping:
 
     def __post_init__(self) -> None:
         require_choice("grouping", self.kind, get_args(GroupingKind))
-        require_count("min_group_size", self.min_size)
+        check_option("min_group_size", self.min_size, Count)
 
     def form(self, labels: Column, attributes: Attributes) -> Groups:
         """Every group, the empty ones included. With no attributes the groups are the classes."""
@@ -212,9 +219,7 @@ class Grouping:
             return Groups.union([cross(classes, {n: column}) for n, column in attributes.items()])
         flags = {name: _as_flag(name, column) for name, column in attributes.items()}
         parts = [cross(classes, {name: flag}) for name, flag in flags.items()]
-        parts = [
-            p.select(np.array([k.attributes[0][1] is not False for k in p.keys])) for p in parts
-        ]
+        parts = [p.select(p.where(lambda key: key.attributes[0][1] is not False)) for p in parts]
         is_outside = np.all([flag.codes == 0 for flag in flags.values()], axis=0)
         rest = self.pool(labels, is_outside, IN_NO_GROUP, tuple((name, False) for name in flags))
         return Groups.union([*parts, rest])
@@ -223,17 +228,15 @@ class Grouping:
         self, labels: Column, rows: Mask, title: str, values: tuple[tuple[str, Value], ...] = ()
     ) -> Groups:
         """Some rows as one group, or as one for each class that they hold."""
-        keys = [GroupKey(label, values, title) for label in labels.values]
-        keys, codes = (
-            (keys, labels.codes) if self.by_class else ([GroupKey(None, values, title)], 0)
-        )
+        classes, codes = (labels.values, labels.codes) if self.by_class else ([None], 0)
+        keys = [GroupKey(label, values, title) for label in classes]
         groups = Groups.from_codes(keys, np.where(rows, codes, UNKNOWN))
         return groups.select(groups.sizes > 0)
 
     def form_soft(
-        self, labels: Column, attributes: Attributes, chances: Mapping[str, Floats]
+        self, labels: Column, attributes: Attributes, probabilities: Mapping[str, Floats]
     ) -> Groups:
-        """Partial memberships, from each attribute's `chances` (rows × values), multiplied."""
+        """Partial memberships: products of the attributes' `probabilities` (rows × values)."""
         levels = {
             name: Column(c.values, np.arange(len(c.values))) for name, c in attributes.items()
         }
@@ -244,7 +247,7 @@ class Grouping:
             in_class = key.label is None or labels.codes == labels.values.index(key.label)
             share = np.ones(len(labels)) * in_class
             for name, value in key.attributes:
-                share *= chances[name] @ [level == value for level in levels[name].to_list()]
+                share *= probabilities[name] @ [level == value for level in levels[name].to_list()]
             shares.append(sparse.csr_array(share[None]))
         return Groups(keys, sparse.vstack(shares, format="csr"))
 
@@ -261,7 +264,7 @@ def cross(labels: Column | None, attributes: Attributes) -> Groups:
     cells = itertools.product(*([(None,)] if labels is None else []), *levels)
     keys = [GroupKey(cell[0], tuple(zip(attributes, cell[1:], strict=True))) for cell in cells]
     groups = Groups.from_codes(keys, codes)
-    return groups.select((groups.sizes > 0) | np.array([key.known for key in keys]))
+    return groups.select((groups.sizes > 0) | groups.where(lambda key: key.known))
 
 
 def _as_flag(name: str, column: Column) -> Column:

@@ -20,7 +20,7 @@ _MIN_BLOCK_ROWS = 512
 _FAR = 40.0
 
 
-def by_class(logits: Floats) -> Floats:
+def per_class_logits(logits: Floats) -> Floats:
     """From batch × outputs × rows to batch × classes × rows."""
     return np.concatenate([-logits, logits], axis=1) / 2 if logits.shape[1] == 1 else logits
 
@@ -55,6 +55,15 @@ class Design:
 
     def take(self, rows: Ints | slice) -> "Design":
         return Design(self.columns[:, rows], self.offset[:, rows], self.labels[rows])
+
+    def with_pseudo_labels(self, labelled: Ints, others: Ints, guesses: Ints) -> "Design":
+        """The `labelled` rows, and then the `others` with `guesses` for their labels."""
+        both = self.take(np.concatenate([labelled, others]))
+        return Design(both.columns, both.offset, np.concatenate([self.labels[labelled], guesses]))
+
+    @property
+    def equal_weights(self) -> Floats:
+        return np.full((1, len(self.labels)), 1 / len(self.labels), dtype=self.columns.dtype)
 
     def zeros(self, batch: int) -> Floats:
         return np.zeros((batch, self.outputs * self.rank + 1), dtype=self.columns.dtype)
@@ -91,7 +100,7 @@ class Design:
 
     def class_logits(self, parameters: Floats) -> Floats:
         """batch × classes × rows, also when there are two classes."""
-        return by_class(self.logits(parameters).astype(np.float64))
+        return per_class_logits(self.logits(parameters).astype(np.float64))
 
     def pull_back_classes(self, by_logit: Floats) -> Floats:
         """`pull_back` for derivatives by `class_logits`."""
@@ -116,16 +125,12 @@ class Design:
 
     def margins(self, parameters: Floats) -> Floats:
         """batch × rows."""
-        parts = [
-            block.margins_of(block.logits(parameters)) for block, _ in self._blocks(parameters)
-        ]
-        return np.concatenate(parts, axis=1)
+        blocks = (block for block, _ in self._blocks(parameters))
+        return np.hstack([block.margins_of(block.logits(parameters)) for block in blocks])
 
     def losses(self, parameters: Floats) -> Floats:
         """Each row's cross-entropy: batch × rows."""
-        return np.concatenate(
-            [b.fit_of(parameters)[0] for b, _ in self._blocks(parameters)], axis=1
-        )
+        return np.hstack([block.fit_of(parameters)[0] for block, _ in self._blocks(parameters)])
 
     def loss_and_gradient(self, parameters: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Σᵢ wᵢ CEᵢ and its gradient, for `weights` of shape (batch or 1) × rows."""

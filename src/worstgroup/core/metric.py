@@ -222,7 +222,7 @@ def across_classes(groups: Groups) -> Groups:
 
 def _within_class(groups: Groups, labels: Column, code: int) -> Groups:
     label = labels.values[code]
-    groups = groups.select(np.array([key.label in (None, label) for key in groups.keys], bool))
+    groups = groups.select(groups.where(lambda key: key.label in (None, label)))
     keys = tuple(replace(key, label=label) for key in groups.keys)
     return replace(groups.within(labels.codes == code), keys=keys)
 

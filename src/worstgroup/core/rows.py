@@ -40,8 +40,8 @@ class Rows:
     logits : ndarray of shape (n, n_classes)
         The base model's logits, of which the largest decides. Empty where `features` is.
     attributes : dict
-        For each visible attribute, its `values` and each row's place among them, `codes`. A blank
-        has the code -1.
+        For each visible attribute, its `values` and each row's place among them, `codes`. A
+        missing value has the code -1.
     is_adapt : ndarray of shape (n,)
         True for an 'adapt' row, and False for a 'val' row.
     subjects : ndarray of shape (n,), or None
@@ -102,12 +102,20 @@ class Rows:
         return np.flatnonzero(~self.is_adapt)
 
     @property
+    def is_positive(self) -> Mask:
+        return np.asarray(self.labels == self.positive)
+
+    def log_odds(self, logits: Floats) -> Floats:
+        """For two classes: the positive class's logit less the other's."""
+        return logits[:, self.positive] - logits[:, 1 - self.positive]
+
+    @property
     def label_column(self) -> Column:
         return Column(self.classes, self.labels)
 
     @property
     def has_all_attributes(self) -> Mask:
-        """The rows that have no blank attribute."""
+        """The rows that have no missing attribute."""
         known = [column.known for column in self.attributes.values()]
         return np.asarray(np.all([np.ones(len(self), dtype=bool), *known], axis=0))
 
@@ -142,7 +150,7 @@ class Rows:
 
     @cached_property
     def all_groups(self) -> Groups:
-        """With the empty ones, and those of rows with a blank."""
+        """With the empty ones, and those of rows with a missing attribute."""
         return self.weighted(self.grouping.form(self.label_column, self.attributes))
 
     @cached_property
@@ -151,7 +159,7 @@ class Rows:
         soft = self.soft_groups
         groups = self.all_groups if soft is None else soft.weighted_by(self.weights)
         if self.too_small:
-            groups = groups.select(np.array([key not in self.too_small for key in groups.keys]))
+            groups = groups.select(groups.where(lambda key: key not in self.too_small))
         # Where the goal joins the classes, it is the joined group that may be too small.
         return groups.usable(1 if self.goal.measure.joins_classes else self.grouping.min_size)
 

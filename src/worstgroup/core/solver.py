@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from worstgroup.core.loss import Design
-from worstgroup.core.notes import warn
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats
 
 Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
@@ -21,8 +21,8 @@ Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 SEARCH_TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-7
 _UNFINISHED = 1e-3  # of the loss: a last step that promises less changes no decision
-# A follower's remembered curvature makes its promises good, so it may stop at a larger one.
-_FOLLOWING_TOLERANCE = 1e-3
+# A warm start's remembered curvature makes its promises good, so it may stop at a larger one.
+_WARM_TOLERANCE = 1e-3
 _CURVATURE_LASTS = 12  # problems
 _MEMORY, _MAX_STEPS = 8, 300
 _MAX_HALVINGS = 20
@@ -100,13 +100,13 @@ def minimise(
         active &= new_value < value
         history.append(_Pair.of(step, new_gradient - gradient))
         point, value, gradient = point + step, new_value, new_gradient
-    if not stops_early and np.any(
-        active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))
-    ):
-        warn(
+    is_unfinished = active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))
+    if not stops_early and is_unfinished.any():
+        text = (
             f"A fit did not converge in {max_steps} steps, so the repair may be weaker than it "
             "could be. Put the features on similar scales, or raise the penalty."
         )
+        warn(Note("not-converged", text))
     return point
 
 
@@ -120,13 +120,8 @@ def solve(
     """Minimise weighted cross-entropy plus a penalty; `weights` is (batch or 1) × rows."""
     weights = weights.astype(design.columns.dtype, copy=False)
     start = design.zeros(max(len(ridge), len(weights))) if start is None else start
-    return minimise(
-        lambda parameters: design.loss_and_gradient(parameters, weights),
-        start,
-        ridge,
-        design.curvature(start, weights),
-        tolerance,
-    )
+    loss = partial(design.loss_and_gradient, weights=weights)
+    return minimise(loss, start, ridge, design.curvature(start, weights), tolerance)
 
 
 class WarmStart:
@@ -135,7 +130,7 @@ class WarmStart:
     def __init__(self, design: Design, start: Floats | None = None) -> None:
         self._design, self._point, self._memory, self._count = design, start, Memory(), 0
         # Where columns are mostly their mean, a step promises only that share of what is left.
-        self._tolerance = _FOLLOWING_TOLERANCE * max(design.varying_share(), 0.01)
+        self._tolerance = _WARM_TOLERANCE * max(design.varying_share(), 0.01)
         self._last: tuple[Floats, Floats, tuple[Floats, Floats]] | None = None
 
     def solve(self, weights: Floats, ridge: Floats, steps: int | None = None) -> Floats:
@@ -146,13 +141,13 @@ class WarmStart:
         if self._count % _CURVATURE_LASTS == 0:
             self._curvature = self._design.curvature(self._point, weights)
         self._count += 1
-        is_following = steps is None and self._count > 1
+        is_warm = steps is None and self._count > 1
         self._point = minimise(
             partial(self._loss, weights),
             self._point,
             ridge,
             self._curvature,
-            self._tolerance if is_following else min(self._tolerance, SEARCH_TOLERANCE),
+            self._tolerance if is_warm else min(self._tolerance, SEARCH_TOLERANCE),
             steps or _MAX_STEPS,
             stops_early=steps is not None,
             memory=self._memory,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 from threadpoolctl import ThreadpoolController
 
 from worstgroup.core.types import Floats, Ints
@@ -12,17 +12,11 @@ from worstgroup.core.types import Floats, Ints
 _NEGLIGIBLE_MASS = 1e-4
 
 
-def normalise_log_weights(log_weights: Floats) -> Floats:
-    """Weights that sum to 1 along the last axis, finite however large the logs are."""
-    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-
 def effective_sample_size(weights: Floats) -> Floats:
     return np.asarray(weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1))
 
 
-def weighty_rows(weights: Floats) -> Ints:
+def significant_rows(weights: Floats) -> Ints:
     """All rows but the lightest, which together hold a negligible share of the weight."""
     return np.flatnonzero(weights > _NEGLIGIBLE_MASS * weights.sum() / len(weights))
 
@@ -40,7 +34,7 @@ class Moments:
 
     @classmethod
     def of(cls, features: Floats, log_weights: Floats) -> "Moments":
-        weights = normalise_log_weights(log_weights).astype(features.dtype)
+        weights = special.softmax(log_weights).astype(features.dtype)
         mean = weights @ features
         scaled = features - mean
         scaled *= np.sqrt(weights)[:, None]
@@ -52,9 +46,8 @@ class Moments:
         own, theirs = np.exp([self.log_total - log_total, other.log_total - log_total])
         apart = other.mean - self.mean
         within = own * self.covariance + theirs * other.covariance
-        return Moments(
-            log_total, self.mean + theirs * apart, within + own * theirs * np.outer(apart, apart)
-        )
+        covariance = within + own * theirs * np.outer(apart, apart)
+        return Moments(log_total, self.mean + theirs * apart, covariance)
 
 
 # Eigenvalues below this share of the largest are rounding error in single precision.
@@ -115,7 +108,7 @@ class Covariances:
         There are fewer when the covariance has no more, and none for constant features. `near` has
         the rows along the directions for like weights, from which a large search may start.
         """
-        rows = weighty_rows(weights)
+        rows = significant_rows(weights)
         mass = (weights[rows] / weights[rows].sum()).astype(self._centred.dtype)
         guess = min(int(2.5 * effective_sample_size(mass)), _FIRST_GUESS)
         root, is_all = np.sqrt(mass)[:, None], len(rows) == len(weights)
@@ -180,9 +173,8 @@ def leading_eigenvectors(
 
 def _descending(values: Floats, vectors: Floats, total: float) -> Spectrum:
     values = values[::-1]
-    return Spectrum(
-        values[values > _NUMERICAL_ZERO * values.max(initial=0)], vectors[:, ::-1], total
-    )
+    is_real = values > _NUMERICAL_ZERO * values.max(initial=0)
+    return Spectrum(values[is_real], vectors[:, ::-1], total)
 
 
 def _leading(found: Spectrum, count: int) -> Spectrum:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note
+from worstgroup.core.options import Whole, check_option
 from worstgroup.core.types import Ints, Mask
 
 _TEST_SHARE = 0.3
@@ -90,48 +92,36 @@ class Splitter:
     def for_repair(self, given: Split | None, *, needs_training: bool) -> tuple[Split, list[str]]:
         """Fill in the parts that the user did not give, and say what was done."""
         split, notes = self._start(given, "train" if needs_training else "adapt")
-        if needs_training and given is None:
-            split = self._from_train(split, "val", _VAL_SHARE_OF_TRAIN)
-        if needs_training and not len(split.train):
-            raise InputError(
-                "There is no base model, and no 'train' rows to fit one on. Pass the model's "
-                "scores, its head or the model itself, or mark some rows 'train'. If embed kept no "
-                "head in a store, its notes say why."
-            )
-        if needs_training and not len(split.adapt):
-            split = self._from_train(split, "adapt", ADAPT_SHARE_OF_TRAIN)
-            notes.append(
-                f"{len(split.adapt):,} training rows were kept from the base model, to adapt on."
-            )
+        if needs_training:
+            split = self._from_train(split, "val", _VAL_SHARE_OF_TRAIN) if given is None else split
+            if not len(split.train):
+                raise InputError(
+                    "There is no base model, and no 'train' rows to fit one on. Pass the model's "
+                    "scores, its head or the model itself, or mark some rows 'train'. If embed "
+                    "kept no head in a store, its notes say why."
+                )
+            split = self._with_adapt(split, ADAPT_SHARE_OF_TRAIN, notes)
         if not len(split.adapt) or not len(split.val):
             val, adapt = self.part(split.held_out, 0.5)
             split = split._replace(adapt=adapt, val=val)
-        if (
-            self.subjects is not None
-            and len(split.held_out) > 1
-            and not (len(split.adapt) and len(split.val))
-        ):
+        if len(split.adapt) and len(split.val):
+            return split, notes
+        if self.subjects is not None and len(split.held_out) > 1:
             raise InputError("The held-out rows are of one subject. A repair needs more subjects.")
-        if not len(split.adapt) or not len(split.val):
-            raise InputError(
-                f"A repair needs rows that the base model did not train on, and there are "
-                f"{len(split.held_out)}. Mark some rows 'adapt' or 'val' in split, or pass only "
-                "unseen rows and no split."
-            )
-        return split, notes
+        raise InputError(
+            f"A repair needs rows that the base model did not train on, and there are "
+            f"{len(split.held_out)}. Mark some rows 'adapt' or 'val' in split, or pass only "
+            "unseen rows and no split."
+        )
 
     def for_training(self, given: Split | None, adapt_share: float) -> tuple[Split, list[str]]:
         """As `for_repair`, for fine-tuning a network."""
         split, notes = self._start(given, "train")
         if not len(split.val):
             split = self._from_train(split, "val", _VAL_SHARE_OF_TRAIN)
-            notes.append(f"{len(split.val):,} training rows were set aside to choose the epoch.")
-        if adapt_share and not len(split.adapt):
-            split = self._from_train(split, "adapt", adapt_share)
-            notes.append(
-                f"{len(split.adapt):,} training rows were kept from the model, to adapt on."
-            )
-        return split, notes
+            text = f"{len(split.val):,} training rows were set aside to choose the epoch."
+            notes.append(Note("drawn-val", text))
+        return self._with_adapt(split, adapt_share, notes), notes
 
     def for_estimator(
         self, test_share: float, held_out_share: float | None, has_attributes: Mask
@@ -155,12 +145,20 @@ class Splitter:
         return marks
 
     def _start(self, given: Split | None, rest_is: str) -> tuple[Split, list[str]]:
-        """A row with a blank label, whose stratum is negative, is in no part."""
+        """A row with a missing label, whose stratum is negative, is in no part."""
         if given is not None:
             return Split(*(rows[self.strata[rows] >= 0] for rows in given)), []
         test, rest = self.part(np.flatnonzero(self.strata >= 0), _TEST_SHARE)
         note = f"No split was given, so {len(test):,} rows were set aside for the test."
-        return Split(test=test, **{rest_is: rest}), [note]
+        return Split(test=test, **{rest_is: rest}), [Note("drawn-split", note)]
+
+    def _with_adapt(self, split: Split, share: float, notes: list[str]) -> Split:
+        if len(split.adapt) or not share:
+            return split
+        split = self._from_train(split, "adapt", share)
+        text = f"{len(split.adapt):,} training rows were kept from the base model, to adapt on."
+        notes.append(Note("drawn-adapt", text))
+        return split
 
     def _from_train(self, split: Split, name: str, share: float) -> Split:
         drawn, train = self.part(split.train, share)
@@ -172,8 +170,5 @@ class Splitter:
 
 
 def seeded(random_state: int | None) -> np.random.Generator:
-    if random_state is not None and not (
-        isinstance(random_state, int | np.integer) and random_state >= 0
-    ):
-        raise InputError(f"The seed must be a whole number of at least 0, not {random_state!r}.")
+    check_option("The seed", random_state, Whole | None)
     return np.random.default_rng(random_state)

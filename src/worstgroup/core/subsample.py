@@ -46,9 +46,8 @@ class Subsample:
     @cached_property
     def counts(self) -> tuple[Floats, Floats]:
         """Each cell's rows, and its asked rows."""
-        return np.bincount(self.cells).astype(float), np.bincount(self.cells, self.is_asked).astype(
-            float
-        )
+        asked = np.bincount(self.cells, self.is_asked)
+        return np.bincount(self.cells).astype(float), asked.astype(float)
 
     @cached_property
     def expansion(self) -> Floats:

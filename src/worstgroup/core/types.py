@@ -26,7 +26,7 @@ Frame: TypeAlias = Shaped | Mapping[str, Any]
 """Named columns: a pandas, polars or Arrow table, or a dict."""
 
 AttributesLike: TypeAlias = ArrayLike | Frame
-"""One attribute as a column, or several as a frame. A blank is unknown."""
+"""One attribute as a column, or several as a frame. A missing value is unknown."""
 
 HeadLike: TypeAlias = tuple[ArrayLike, ArrayLike | None]
 """A last layer's weight (classes × features) and bias."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import margins
 from worstgroup.core.rows import Rows
@@ -59,7 +59,9 @@ def check_method(method: str | Method) -> None:
             return None
         is_aligned = all(b.margins.shape[1] == len(search.selection_rows) for b, _ in entries)
         require(is_aligned, "give one margin for each of its selection rows")
-        batch, j = max(entries, key=lambda e: float(standing.worst(e[0].margins[e[1]], classes)))
+        batch, j = max(
+            entries, key=lambda e: float(group_scores.worst(e[0].margins[e[1]], classes))
+        )
         logits = batch.build(j).correction.apply(rows.features, rows.logits)
         require(np.isfinite(logits).all(), "give finite logits")
         parts = ("features", "logits", "labels")

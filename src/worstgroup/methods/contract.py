@@ -1,20 +1,22 @@
 """The contract between a method and the workflow: a method proposes, the workflow selects."""
 
+import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction, Prototypes, margins
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import check_options
 from worstgroup.core.rows import Rows, RowStream
 from worstgroup.core.types import Floats, Ints, Mask, Progress, Value, no_progress
-from worstgroup.methods.details import Details, Spread
+from worstgroup.methods.details import Details, Imputation
 
 Settings: TypeAlias = dict[str, Value]
 Supervision: TypeAlias = Literal["classes", "any", "groups"]
@@ -56,50 +58,49 @@ class Method:
     def __post_init__(self) -> None:
         check_options(self)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The method's options, so that scikit-learn can search them, as in `method__rank`."""
+        names = inspect.signature(type(self)).parameters
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options in place, as scikit-learn does. A bad one changes nothing."""
+        for name in options:
+            require_choice(f"option of {type(self).__name__} named", name, self.get_params())
+        changed = copy.copy(self)
+        vars(changed).update(options)
+        changed.__post_init__()
+        vars(self).update(options)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.deepcopy(self)
+
     def fit(self, rows: Rows) -> Correction | Iterable[Correction]:
-        """Learn from the 'adapt' rows.
+        """Learn one candidate, or several, from the 'adapt' rows.
 
-        Parameters
-        ----------
-        rows : Rows
-            With attributes only if `supervision` asks for them. Leave its arrays as they are.
-
-        Returns
-        -------
-        Correction, or an iterable of them
-            The candidates.
+        They have attributes only if `supervision` asks for them. Leave their arrays as they are.
         """
         raise InputError(f"{type(self).__name__} has no fit of its own. Override fit or search.")
 
     def search(self, job: "Job") -> "Search":
-        """Propose candidates from all held-out rows.
-
-        Parameters
-        ----------
-        job : Job
-            The rows, and a seeded generator.
-
-        Returns
-        -------
-        Search
-            The candidates, with the rows that fitted them and the rows that are to select.
-        """
+        """Propose candidates from all held-out rows, and say which rows are to select."""
         rows = job.rows
         adapt = rows.take(rows.adapt_rows)
         fitted = self.fit(replace(adapt, attributes={}) if self.supervision == "classes" else adapt)
-        is_several = isinstance(fitted, Iterable)
-        models = list(fitted) if isinstance(fitted, Iterable) else [fitted]
-        settings: list[Settings] = [
-            {"candidate": j} if is_several else {} for j in range(len(models))
-        ]
+        settings: list[Settings]
+        if isinstance(fitted, Iterable):
+            models = list(fitted)
+            settings = [{"candidate": j} for j in range(len(models))]
+        else:
+            models, settings = [fitted], [{}]
         batches = [Candidates.of(models, rows.take(rows.val_rows), settings)] if models else []
         return Search(batches, rows.adapt_rows, rows.val_rows)
 
     def most_rows(self, width: int, n_classes: int) -> int:
         """More held-out rows than this are sampled down to it, to bound memory and time."""
-        return max(
-            _SAMPLE_CELLS // (width + n_classes), _FEWEST_SAMPLED, _SAMPLED_A_CLASS * n_classes
-        )
+        fewest = max(_FEWEST_SAMPLED, _SAMPLED_A_CLASS * n_classes)
+        return max(_SAMPLE_CELLS // (width + n_classes), fewest)
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,11 @@ class Fitted:
     correction: Correction | Prototypes
     details: Details = field(default_factory=Details)
 
+    @property
+    def linear(self) -> Correction:
+        assert isinstance(self.correction, Correction)
+        return self.correction
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -163,22 +169,7 @@ class Candidates:
     def of(
         cls, models: Sequence[Correction | Prototypes], rows: Rows, settings: Sequence[Settings]
     ) -> "Candidates":
-        """From models that are built already.
-
-        Parameters
-        ----------
-        models : sequence of Correction
-            The candidates.
-        rows : Rows
-            The rows that are to select among them.
-        settings : sequence of dict
-            One for each model.
-
-        Returns
-        -------
-        Candidates
-            The batch.
-        """
+        """From built `models`, each with its `settings`, and the `rows` that are to select."""
         for model in models:
             _require_fitting(model, rows)
         logits = np.stack([model.apply(rows.features, rows.logits).T for model in models])
@@ -198,8 +189,8 @@ class Search:
         both only if its margin comes from a fit that did not see it.
     scorer : optional
         Replaces the default rule, when the method has worked out groups of its own.
-    spreads : dict, optional
-        The attributes whose blanks the method filled in.
+    imputed : dict, optional
+        The attributes whose missing values the method filled in.
     declined : str, optional
         Why the method found the evidence too thin for any change at all.
     streams : bool, default False
@@ -212,24 +203,23 @@ class Search:
 
     Examples
     --------
-    >>> class Abstain(Method):
-    ...     def search(self, job):
-    ...         return Search([], job.rows.adapt_rows, job.rows.val_rows, declined="Not today.")
-    >>> import worstgroup as wg
-    >>> X = np.random.default_rng(0).normal(size=(400, 2))
-    >>> wg.repair(X, X[:, 0] > 1, method=Abstain()).selection.chosen.source
-    'original'
+    >>> Search([], np.arange(5), np.arange(5, 9), declined="Too few errors.").declined
+    'Too few errors.'
     """
 
     candidates: Iterable[Candidates]
     fitting_rows: Ints
     selection_rows: Ints
     scorer: "Scorer | None" = None
-    spreads: Mapping[str, Spread] = field(default_factory=dict)
+    imputed: Mapping[str, Imputation] = field(default_factory=dict)
     declined: str | None = None
     streams: bool = False
     notes: tuple[str, ...] = ()
     yields_to_shift: bool = False
+
+    @property
+    def spreads(self) -> Mapping[str, Imputation]:  # goes when its callers move
+        return self.imputed
 
 
 @dataclass(frozen=True)
@@ -252,13 +242,19 @@ class Scorer:
 
     def score(self, margins: Floats) -> Floats:
         """What ranks the candidates: (..., rows) to (...)."""
-        return (standing.smooth_worst if self.smooth else standing.worst)(margins, self.groups)
+        worst = group_scores.smooth_worst if self.smooth else group_scores.worst
+        return worst(margins, self.groups)
 
 
 @dataclass(frozen=True)
 class SelectionRule(ABC):
     @abstractmethod
     def scorer(self, rows: Rows) -> Scorer: ...
+
+
+def grid_settings(name: str, values: Floats, **shared: Value) -> list[Settings]:
+    """The settings of candidates that differ in one option."""
+    return [{name: value, **shared} for value in values.tolist()]
 
 
 def _require_fitting(model: object, rows: Rows) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from worstgroup.core.columns import Column
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats
 
 
@@ -24,8 +25,8 @@ class Subspace:
 class GroupThreshold:
     """One group in SSA's first phase. `threshold` and `accepted` are means over the folds.
 
-    `threshold` is None if the group had no room for pseudo-labels. `spread` counts the blank rows
-    that ended in the group.
+    `threshold` is None if the group had no room for pseudo-labels. `spread` counts the imputed
+    rows that ended in the group.
     """
 
     group: str
@@ -36,8 +37,8 @@ class GroupThreshold:
 
 
 @dataclass(frozen=True)
-class Spread:
-    """An attribute with its blanks filled. `probabilities` (rows × values) is never stored."""
+class Imputation:
+    """An attribute with no value missing. `probabilities` (rows × values) is never stored."""
 
     given: Column
     probabilities: Floats
@@ -53,4 +54,4 @@ class Spread:
 class Details:
     subspace: Subspace | None = None
     thresholds: tuple[GroupThreshold, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()

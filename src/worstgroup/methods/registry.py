@@ -1,11 +1,10 @@
 """Methods and selection rules by name. The package's `__init__` fills the tables."""
 
 from collections.abc import Mapping
-from typing import Any, get_args, get_type_hints
-
-import msgspec
+from typing import Any
 
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.options import with_options
 from worstgroup.methods.contract import Method, SelectionRule
 
 METHODS: dict[str, type[Method]] = {}
@@ -19,17 +18,7 @@ def make_method(method: str | Method, options: Mapping[str, Any] | None = None) 
     if isinstance(method, type):
         raise InputError(f"method is a class. Pass an object of it: {method.__name__}().")
     require_choice("method", method, METHODS)
-    kind = METHODS[method]
-    hints = {n: h for n, h in get_type_hints(kind).items() if n not in get_type_hints(Method)}
-    typed = {}
-    for name, value in (options or {}).items():
-        require_choice(f"option of {method} named", name, hints)
-        hint = str if Method in get_args(hints[name]) else hints[name]
-        try:
-            typed[name] = msgspec.convert(value, hint, strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"Bad option for {method}: {error} - at `$.{name}`") from error
-    return kind(**typed)
+    return with_options(METHODS[method], method, options or {})
 
 
 def name_of(method: Method) -> str:

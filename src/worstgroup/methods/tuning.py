@@ -10,20 +10,20 @@ class Tuning:
     most_products: int = 8_000_000
     most_classes: int = 20  # with more, MARLA runs where a sample would starve each class
 
-    # Near twins, such as edits of one text, stay in one fold, or a head is paid for memorising.
-    twin_ratio: float = 0.75  # of the distance to the tenth nearest row
-    most_twinned_rows: int = 8000  # the search is quadratic, and more rows cannot be memorised
+    # Near duplicates, such as edits of one text, share a fold, or a head is paid for memorising.
+    duplicate_ratio: float = 0.75  # of the distance to the tenth nearest row
+    most_searched_rows: int = 8000  # the search is quadratic, and more rows cannot be memorised
 
     # Minimax heads.
     penalties: tuple[float, ...] = (4e-3, 7.1e-4, 1.26e-4, 2.25e-5, 4e-6)
     steps: int = 10
     shrinkage: float = 2.0  # the gap, in standard errors, that is worth a factor e in weight
-    caution: float = 0.5  # standard errors that are taken off a group's figure
+    caution: float = 0.5  # standard errors that are taken off a group's score
     closeness: float = 0.3  # standard errors within which heads are averaged
 
-    # Blank attributes.
+    # Missing attributes.
     posterior_penalties: tuple[float, float] = (3e-2, 3e-6)  # the ends of a path
-    sharpening: float = 2.0  # a rare value's chance is spread thinly; squaring gathers it
+    sharpening: float = 2.0  # a rare value's probability is thin; squaring gathers it
     least_agreement: float = 0.8  # of the labelled rows, before a hidden cluster stands for them
 
     # Hidden clusters.
@@ -48,13 +48,13 @@ class Tuning:
     components: int = 12
     quantiles: tuple[float, ...] = (0.25, 0.5, 0.75)
     smallest_group: int = 20
-    borrowed_rows: int = 20  # of its class, which steady a small group's figure
-    signal_power: int = 2  # how hard a cut is discounted for carrying the signal itself
+    borrowed_rows: int = 20  # of its class, which steady a small group's score
+    signal_power: int = 2  # how hard a hyperplane is discounted for carrying the signal itself
 
-    # The hedge. Its weights are on the scale of the mean gain that a cut offers, about 0.06.
+    # The hedge. Its weights are on the scale of the mean gain that a hyperplane offers, about 0.06.
     class_weight: float = 0.01
     shortcut_weight: float = 3.0  # times the shortcut's own weight
-    loss_aversion: float = 2.0  # on what a cut's worst group loses against the original
+    loss_aversion: float = 2.0  # on what a hyperplane's worst group loses against the original
     most_opened: float = 0.08  # and what it loses beyond this against evened-out classes
     tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
     smoothing: float = 0.2  # of the typical margin
@@ -63,21 +63,21 @@ class Tuning:
 
     # Named groups beside the hedge.
     named_weight: float = 0.005
-    named_share: float = 0.7  # of what naming gains them, which is set against their lead
+    named_share: float = 0.7  # of what naming gains them, which is set against their advantage
     named_most_loss: float = 0.04
     named_most_need: float = 0.2  # gain more by being named, and they are the model's main failing
 
     # The fit to a goal other than plain accuracy.
     label_share: float = 0.15  # of a row's count; the rest goes by its calibrated risk
-    alert_smoothing: float = 0.1  # of the leads' deviation
+    alert_smoothing: float = 0.1  # of the logits' deviation
     overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
     smallest_side: int = 15  # rows of the class that is counted
-    least_unexplained: float = 0.05  # of the score's variance, before that part is cut too
+    least_unexplained: float = 0.05  # of the score's variance, before that part is split too
     limit_stiffness: float = 7.5
-    aim_aversion: float = 25.0  # on what a cut's worse side loses against one threshold
-    aim_penalty: float = 2e-3
-    aim_steps: int = 25
-    guessed_strength: float = 0.7  # of the way, when some attributes are guesses
+    goal_aversion: float = 25.0  # on what a hyperplane's worse side loses against one threshold
+    goal_penalty: float = 2e-3
+    goal_steps: int = 25
+    imputed_strength: float = 0.7  # of the way, when some attributes are imputed
 
 
 TUNING = Tuning()

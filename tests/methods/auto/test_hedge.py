@@ -10,9 +10,10 @@ from synthetic import collapsed, held_out, spurious, worst_accuracy
 import worstgroup as wg
 from worstgroup.core.rows import Rows
 from worstgroup.methods import Auto
-from worstgroup.methods.auto.hedge import Hedge, plausible_cuts
+from worstgroup.methods.auto.hedge import Hedge, plausible_planes
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
-from worstgroup.methods.group_inference.own_decision import CollapseCheck
+from worstgroup.methods.group_inference.collapse import CollapseCheck
+from worstgroup.methods.tuning import TUNING
 
 
 def patients(seed, n=12_000):
@@ -34,11 +35,15 @@ def repair(**options):
     return wg.repair(X, LABELS, logits=RISK, score_kind="logits", **options)
 
 
+def own_kinds(result):
+    return {getattr(note, "kind", None) for note in result.notes}
+
+
 def worst(result, attribute):
     return worst_accuracy(NEW_LABELS, result.predict(NEW_X, logits=NEW_RISK), attribute)
 
 
-def own_decision(rows):
+def collapse_check(rows):
     return CollapseCheck(
         CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
     )
@@ -56,8 +61,8 @@ def test_naming_an_unimportant_attribute_protects_the_others_on_request():
     hedged, alone = repair(attributes=ward, method=Auto(hedge=True)), repair(attributes=ward)
     assert worst(hedged, IS_OLD) > worst(alone, IS_OLD) + 0.03
     assert worst(hedged, WARD) > worst(alone, WARD) - 0.05
-    assert any("option hedge" in note for note in hedged.notes)
-    assert not any("option hedge" in note for note in alone.notes)
+    assert "hedged" in own_kinds(hedged)
+    assert "hedged" not in own_kinds(alone)
 
 
 def test_named_groups_that_are_the_worst_off_give_nothing_up():
@@ -81,14 +86,17 @@ def test_a_guess_does_not_cost_the_worst_class_of_a_best_possible_model(seed):
     rng, gaps = np.random.default_rng(seed), np.array([1.5, 1.0, 0.5])
     labels = rng.integers(2, size=30_000)
     features = rng.normal(size=(30_000, 3)) + np.outer(labels - 0.5, gaps)
-    result = wg.repair(features, labels, logits=features @ gaps)
-    assert result.after.worst_class_accuracy > result.before.worst_class_accuracy - 0.02
+    best, leaning = (wg.repair(features, labels, logits=features @ gaps - lean) for lean in (0, 2))
+    # The leaning model shows that doing nothing would not pass.
+    assert leaning.before.worst_class_accuracy < best.before.worst_class_accuracy - 0.2
+    assert best.after.worst_class_accuracy > best.before.worst_class_accuracy - 0.02
+    assert leaning.after.worst_class_accuracy > best.before.worst_class_accuracy - 0.05
 
 
 def test_collapsed_features_are_left_alone_and_the_note_says_so():
     features, labels, logits = collapsed()
     result = wg.repair(features, labels, logits=logits)
-    assert any("repeat the model's own decision" in note for note in result.notes)
+    assert {"collapsed-features", "thin-evidence"} & own_kinds(result)
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
@@ -96,7 +104,7 @@ def test_a_flag_is_cut_however_rare_either_value_is(share):
     flag = np.random.default_rng(0).random(len(X)) < share
     features = np.column_stack([X, flag]).astype(np.float32)
     rows = Rows(LABELS, (0, 1), features, np.column_stack([0 * RISK, RISK]).astype(np.float32))
-    cuts, flags = plausible_cuts(own_decision(rows))
+    cuts, flags = plausible_planes(collapse_check(rows))
     found = [cut for cut, each in zip(cuts, flags, strict=True) if np.array_equal(each, flag)]
     np.testing.assert_array_equal(found[0].flag(features, LABELS), flag)
 
@@ -104,7 +112,7 @@ def test_a_flag_is_cut_however_rare_either_value_is(share):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_gradient_agrees_with_finite_differences(n_classes):
     rows, rng = held_out(spurious(900, n_classes)), np.random.default_rng(0)
-    own = own_decision(rows)
+    own = collapse_check(rows)
     hedge, design = Hedge.of(own, []), own.fits.space.design
     hedge = replace(hedge, groups=replace(hedge.groups, seen=own.fits.trains_on))
     logits = design.offset + rng.normal(size=(len(own.fits.trains_on), *design.offset.shape))
@@ -141,10 +149,16 @@ def test_the_threshold_shift_beside_a_hedge_is_the_plain_one():
     assert beside.worst_class_accuracy == pytest.approx(plain.worst_class_accuracy, abs=0.03)
 
 
-def test_no_gap_is_opened_along_a_column_that_the_model_ignores():
-    rng, n = np.random.default_rng(0), 40_000
-    features = np.column_stack([rng.normal(size=(n, 2)), rng.choice([-1, 1], size=n)])
-    risk = features @ [0.9, 0.4, 0] - 2.3
-    labels = rng.random(n) < special.expit(risk)
-    result = wg.repair(features, labels, logits=risk, audit_attributes={"idle": features[:, 2]})
-    assert result.after.worst_group_accuracy > result.threshold_shift.worst_group_accuracy - 0.12
+def test_the_aversion_narrows_the_gap_along_a_column_that_the_model_ignores(monkeypatch):
+    def gap(seed, n=40_000):
+        rng = np.random.default_rng(seed)
+        features = np.column_stack([rng.normal(size=(n, 2)), rng.choice([-1, 1], size=n)])
+        risk, side = features @ [0.9, 0.4, 0] - 2.3, features[:, 2] > 0
+        labels = rng.random(n) < special.expit(risk)
+        result = wg.repair(features, labels, logits=risk, max_accuracy_drop="any")
+        alerts = result.predict(features, logits=risk)
+        return abs(alerts[side].mean() - alerts[~side].mean())
+
+    averse = np.mean([gap(seed) for seed in range(3)])
+    monkeypatch.setitem(vars(TUNING), "loss_aversion", 0)
+    assert averse < np.mean([gap(seed) for seed in range(3)]) - 0.2

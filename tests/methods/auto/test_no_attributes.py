@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kinds import kinds
 from synthetic import no_shortcut, spurious
 
 from worstgroup.report.repair_summary import summarise_repair
@@ -44,7 +45,7 @@ def test_thin_evidence_keeps_the_original_and_says_why():
     result = no_shortcut(300).repair(method="auto")
     assert result.selection.chosen.source == "original"
     assert not result.correction.weight.any()
-    assert any("original model was kept" in note for note in result.notes)
+    assert "thin-evidence" in kinds(result.notes)
 
 
 def test_the_suspected_groups_resemble_the_true_ones_and_the_advice_is_to_label():

@@ -6,9 +6,13 @@ from synthetic import collapsed, held_out, no_shortcut, spurious
 
 from worstgroup.core.rows import Rows
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
-from worstgroup.methods.group_inference.cuts import SMALLEST_CELL, CutGroups, cells
+from worstgroup.methods.group_inference.collapse import CollapseCheck
+from worstgroup.methods.group_inference.hyperplanes import (
+    SMALLEST_CELL,
+    ClassHalfSpaces,
+    flag_groups,
+)
 from worstgroup.methods.group_inference.mixture import hidden_attributes
-from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.group_inference.shortcuts import find_shortcuts
 from worstgroup.methods.published.xrm import twin_errors
 from worstgroup.methods.tuning import TUNING
@@ -29,7 +33,7 @@ def test_the_mixture_finds_nothing_in_one_gaussian_a_class(seed):
     assert hidden_attributes(HeadSpace.of(held_out(no_shortcut(seed=seed)))) == []
 
 
-def own_decision(rows):
+def collapse_check(rows):
     return CollapseCheck(
         CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(0))
     )
@@ -38,10 +42,10 @@ def own_decision(rows):
 def test_a_cluster_is_a_shortcut_only_if_the_model_leans_on_it():
     problem = spurious()
     rows, place = held_out(problem), problem.place[problem.rows("adapt", "val")]
-    best = find_shortcuts(own_decision(rows))[0]
-    assert agreement(best.cut.flag(rows.features, rows.labels), place) > 0.96
+    best = find_shortcuts(collapse_check(rows))[0]
+    assert agreement(best.plane.flag(rows.features, rows.labels), place) > 0.96
     blind_to_place = replace(rows, logits=4 * rows.features[:, :2])
-    assert find_shortcuts(own_decision(blind_to_place)) == []
+    assert find_shortcuts(collapse_check(blind_to_place)) == []
 
 
 def with_more_signal(strength):
@@ -53,15 +57,15 @@ def with_more_signal(strength):
 
 @pytest.mark.parametrize("strength", [0.8, 1.3])
 def test_a_networks_errors_are_no_shortcut_though_its_features_add_something(strength):
-    own = own_decision(rows := with_more_signal(strength))
+    own = collapse_check(rows := with_more_signal(strength))
     assert own.features_add
-    assert own.is_all_of(rows.base_margins < 0)
+    assert own.explains(rows.base_margins < 0)
     assert find_shortcuts(own) == []
 
 
 def test_they_may_be_one_where_the_features_could_replace_the_model():
     rows = with_more_signal(4)
-    assert not own_decision(rows).is_all_of(rows.base_margins < 0)
+    assert not collapse_check(rows).explains(rows.base_margins < 0)
 
 
 def test_a_network_that_follows_a_shortcut_is_told_by_the_gap_at_its_boundary():
@@ -70,15 +74,15 @@ def test_a_network_that_follows_a_shortcut_is_told_by_the_gap_at_its_boundary():
     features = np.column_stack([place * np.ones(8), rows.features[:, -1]])
     noise = np.random.default_rng(2).normal(size=(len(rows), 11)) / 20
     features, logits = np.float32(features + noise[:, 2:]), place * [-2, 2] + noise[:, :2]
-    own = own_decision(replace(rows, features=features, logits=np.float32(logits)))
-    assert not own.is_all_of(rows.base_margins < 0)
+    own = collapse_check(replace(rows, features=features, logits=np.float32(logits)))
+    assert not own.explains(rows.base_margins < 0)
     assert not own.is_collapsed
 
 
 def test_features_that_repeat_the_decision_are_collapsed_and_others_are_not():
     features, labels, logits = collapsed()
-    assert own_decision(Rows(labels, (0, 1), features, logits)).is_collapsed
-    assert not own_decision(held_out(no_shortcut())).is_collapsed
+    assert collapse_check(Rows(labels, (0, 1), features, logits)).is_collapsed
+    assert not collapse_check(held_out(no_shortcut())).is_collapsed
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -86,7 +90,9 @@ def test_the_cuts_figures_are_shrunk_means_of_the_rows_that_count(n_classes):
     rows, rng = held_out(spurious(600, n_classes)), np.random.default_rng(0)
     flags, seen = rng.random((4, len(rows))) < 0.3, rng.random((2, len(rows))) < 0.8
     values, borrowed = rng.random((2, len(rows))), TUNING.borrowed_rows
-    means = replace(CutGroups.of(rows, list(flags)), seen=seen.astype(np.float32)).means(values)
+    means = replace(ClassHalfSpaces.of(rows, list(flags)), seen=seen.astype(np.float32)).means(
+        values
+    )
     for fit, cut, side, label in np.ndindex(means.shape):
         in_class = seen[fit] & (rows.labels == label)
         inside = values[fit, in_class & (flags[cut] == side)]
@@ -99,7 +105,7 @@ def test_a_class_stays_whole_when_one_part_is_too_small():
     flag = np.zeros(len(rows), dtype=bool)
     flag[np.flatnonzero(rows.labels == 0)[: SMALLEST_CELL - 1]] = True
     flag[np.flatnonzero(rows.labels == 1)[:SMALLEST_CELL]] = True
-    groups = cells(rows, flag)
+    groups = flag_groups(rows, flag)
     assert [key.label for key in groups.keys] == [0, 1, 1]
     assert groups.sizes.sum() == len(rows)
 

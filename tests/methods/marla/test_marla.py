@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kinds import kinds
 from scipy import optimize, special
 from synthetic import failure_directions, spurious
 
@@ -120,7 +121,7 @@ def test_a_gamma_of_100_000_stays_finite(solver, width):
 
 
 def test_weights_that_rest_on_few_rows_are_pointed_out():
-    assert any("weights rest on" in note for note in repaired(spurious(), gamma=40).notes)
+    assert "few-effective-rows" in kinds(repaired(spurious(), gamma=40).notes)
 
 
 @pytest.mark.parametrize("options", [{}, {"rank": 3}, {"basis": "pca"}, {"basis": "random"}])

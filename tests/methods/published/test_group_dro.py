@@ -10,7 +10,7 @@ import worstgroup as wg
 from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.loss import Design
 from worstgroup.methods import GroupDRO
-from worstgroup.methods.published.group_dro import Minimax, updated_log_weights
+from worstgroup.methods.published.group_dro import DROProblem, updated_log_weights
 
 PENALTY, ROWS = 0.02, 90
 
@@ -57,7 +57,7 @@ def by_minimax(features, logits, labels, membership, adjustment, trains_on=None)
     design = Design.of(features.T, logits, labels)
     groups = Groups(tuple(map(GroupKey, range(len(membership)))), sparse.csr_array(membership))
     trains_on = np.ones(len(labels)) if trains_on is None else trains_on
-    problem = Minimax(design, groups, trains_on[None], np.array([[adjustment]]))
+    problem = DROProblem(design, groups, trains_on[None], np.array([[adjustment]]))
     parameters, _ = problem.solve(design.ridge(np.full((1, 3), PENALTY)), problem.start())
     weight = parameters[0, :-1].reshape(-1, 3).T
     return np.hstack([-weight, weight]) / 2 if logits.shape[1] == 2 else weight

@@ -4,20 +4,20 @@ Splitting the rows into a fitting and a selection part starves small groups. Her
 scored by a head that did not see it, and the head that is kept has seen them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.loss import Basis, Design, by_class
+from worstgroup.core.loss import Basis, Design, per_class_logits
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.rows import Rows
-from worstgroup.core.solver import solve_path
+from worstgroup.core.solver import minimise, solve_path
 from worstgroup.core.spectrum import Covariances
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.methods.contract import Candidates, Fitted, Job, Scorer, Search, Settings
+from worstgroup.methods.contract import Candidates, Fitted, Job, Scorer, Search, grid_settings
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
 
 MAX_RANK = 256
@@ -82,6 +82,11 @@ class HeadSpace:
         """To predict something other than the class, from the components alone."""
         return Design.of(self.design.columns, np.zeros((len(targets), n_values)), targets)
 
+    @property
+    def from_scratch(self) -> Design:
+        """To predict the class without the base model's logits."""
+        return self.design_for(self.rows.labels, self.rows.n_classes)
+
     def fitted(self, parameters: Floats, index: int = 0) -> Fitted:
         return Fitted(self.basis.correction(parameters[index], self.rows.n_classes))
 
@@ -122,7 +127,7 @@ class Heads:
     @property
     def class_logits(self) -> Floats:
         """batch × classes × rows, also when there are two classes."""
-        return by_class(self.logits)
+        return per_class_logits(self.logits)
 
     def mean(self, weights: Sequence[float]) -> "Heads":
         """At one scale, or a head with small logits would have no say."""
@@ -149,8 +154,8 @@ class Heads:
 
     def search(self, name: str, values: Floats, scorer: Scorer | None = None) -> Search:
         """Each head has one of `values` for the setting `name`."""
-        settings: list[Settings] = [{name: value} for value in values.tolist()]
-        batch = Candidates(self.margins, settings, partial(self.space.fitted, self.parameters))
+        build = partial(self.space.fitted, self.parameters)
+        batch = Candidates(self.margins, grid_settings(name, values), build)
         return Search([batch], self.space.rows.all_rows, self.space.rows.all_rows, scorer)
 
 
@@ -187,6 +192,41 @@ class CrossFit:
         """Every fit for each penalty in turn."""
         ridges = (self.ridge(np.array([penalty])) for penalty in grid)
         return np.concatenate(list(solve_path(self.space.design, self.shares(weights, 1), ridges)))
+
+    def ridge_heads(self, groups: Groups, penalties: Sequence[float]) -> Heads:
+        """For each penalty, the head that gives each of `groups` the same total weight."""
+        return self.heads(self.path(self.group_weights(groups), penalties))
+
+    def ascend(
+        self,
+        objective: Callable[[Floats], tuple[Floats, Floats]],
+        start: Heads,
+        *,
+        unit: float,
+        shift: float = 0,
+        penalty: float,
+        tolerance: float,
+        steps: int,
+    ) -> Heads:
+        """Take a few steps up an objective, in each fit, from `start`'s out-of-fold logits.
+
+        The objective gets each fit's logits, plus `shift` and over `unit`. It returns its values,
+        and their derivatives by those logits.
+        """
+        design, scale = self.space.design, np.float32(unit)
+        rescaled = Design(design.columns, (start.logits[0] + shift) / scale, design.labels)
+
+        def loss(parameters: Floats) -> tuple[Floats, Floats]:
+            value, by_logit = objective(rescaled.logits(parameters))
+            return -value, -rescaled.pull_back(by_logit)
+
+        zeros, ridge = design.zeros(N_FOLDS + 1), self.ridge(np.array([penalty]))
+        ridge[:, -1] = np.inf  # the start keeps its scale
+        squares = np.append(np.tile((design.columns**2).mean(axis=1), design.outputs), 1)
+        found = minimise(loss, zeros, ridge, zeros + squares, tolerance, steps, stops_early=True)
+        step = self.heads(found * scale)
+        logits = start.logits + step.logits - design.offset
+        return Heads(self.space, logits, start.parameters + step.parameters)
 
     def search(self, weights: Floats, penalty: Grid = PENALTIES) -> Search:
         penalties = np.sort(as_grid(penalty))[::-1]

@@ -7,7 +7,7 @@ directly. A small group's accuracy is noisy, so its weight is held closer to an 
 import numpy as np
 from scipy import special
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.groups import Groups
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.solver import WarmStart
@@ -24,13 +24,13 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
     penalties = as_grid(grid)
     solutions = fits.path(fits.group_weights(groups), penalties)
     heads = equal = fits.heads(solutions)
-    noise = standing.noise(groups)
+    noise = group_scores.noise(groups)
     log_shares: Floats = np.zeros((len(penalties), len(groups)))
     rate, last_pull = np.full_like(log_shares, _FIRST_RATE), 0 * log_shares
-    follower, ridge = WarmStart(fits.space.design, solutions), fits.ridge(penalties)
+    solver, ridge = WarmStart(fits.space.design, solutions), fits.ridge(penalties)
     for left in reversed(range(TUNING.steps)):
         shares = special.softmax(log_shares, axis=1)
-        accuracy = standing.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
+        accuracy = group_scores.smooth_by_group(heads.margins, groups) - TUNING.caution * noise
         pull = -_centred(accuracy, shares) - TUNING.shrinkage * noise * _centred(log_shares, shares)
         # How strongly accuracy answers to weight varies a hundredfold between data sets.
         rate *= np.select([pull * last_pull < 0, pull * last_pull > 0], [0.5, 1.3], 1)
@@ -39,14 +39,16 @@ def minimax_heads(fits: CrossFit, groups: Groups, grid: Grid = TUNING.penalties)
         weights = fits.group_weights(groups, special.softmax(log_shares, axis=1)[:, None])
         # The weights will change again, so only the last fit need be finished.
         steps = _STEPS_A_ROUND if left else None
-        heads = fits.heads(follower.solve(fits.shares(weights, len(penalties)), ridge, steps))
+        heads = fits.heads(solver.solve(fits.shares(weights, len(penalties)), ridge, steps))
     return Heads.join([equal, heads])
 
 
 def average_the_best(heads: Heads, groups: Groups) -> Heads:
     """Averaging the heads that are within noise of the best beats picking one of them."""
-    closeness = TUNING.closeness * standing.noise(groups).max()
-    return heads.blend(special.softmax(standing.smooth_worst(heads.margins, groups) / closeness))
+    closeness = TUNING.closeness * group_scores.noise(groups).max()
+    return heads.blend(
+        special.softmax(group_scores.smooth_worst(heads.margins, groups) / closeness)
+    )
 
 
 def _centred(values: Floats, shares: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Risks for a repaired two-class model, which are apart from the scores that it decides by.
 
 A repair moves some groups' scores on purpose, so no curve through its score alone is calibrated
-in each group. The risk's log odds are a broken line in the base lead plus one in the repaired lead.
+in each group. The risk's log odds are the sum of broken lines in the base and the repaired margin.
 """
 
 from collections.abc import Iterable
@@ -20,37 +20,39 @@ _SLOPE_ROWS, _BEND_ROWS = 0.02, 0.5  # ridge penalties, in rows
 
 @dataclass(frozen=True)
 class Risk:
-    """Each line joins its `knots` and `heights`, and is level beyond the leads that were seen."""
+    """Each line joins its `knots` and `heights`, and is level beyond the margins that were seen."""
 
     knots: tuple[tuple[float, ...], ...]
     heights: tuple[tuple[float, ...], ...]
     positive: int
 
     @classmethod
-    def fit(cls, leads: Floats, is_positive: Mask, weights: Floats, positive: int) -> "Risk":
-        """`leads` (2 × rows) must come from fits that did not see those rows."""
-        knots = [np.unique(np.quantile(np.unique(lead), [0, *_KNOTS, 1])) for lead in leads]
-        spreads = [lead.std() or 1.0 for lead in leads]
+    def fit(cls, margins: Floats, is_positive: Mask, weights: Floats, positive: int) -> "Risk":
+        """`margins` (2 × rows) must come from fits that did not see those rows."""
+        knots = [np.unique(np.quantile(np.unique(margin), [0, *_KNOTS, 1])) for margin in margins]
+        deviations = [margin.std() or 1.0 for margin in margins]
 
         def terms(values: Floats, line: int) -> Floats:
             hinges = np.maximum(values - knots[line][1:-1, None], 0)
             # A bend in the lower half moves the low end, and leaves the middle where it is.
             is_low = knots[line][1:-1, None] < np.median(knots[line])
             hinges -= is_low * (values - knots[line][1:-1, None])
-            return np.asarray(np.vstack([values - leads[line].mean(), hinges]) / spreads[line])
+            return np.asarray(np.vstack([values - margins[line].mean(), hinges]) / deviations[line])
 
-        parts = [terms(lead, line) for line, lead in enumerate(leads)]
+        parts = [terms(margin, line) for line, margin in enumerate(margins)]
         columns = np.vstack([*parts, np.ones(len(weights))])
         penalties = [[_SLOPE_ROWS, *[_BEND_ROWS] * (len(part) - 1)] for part in parts]
         design = Design(columns, np.zeros((1, len(weights))), is_positive.astype(np.int32))
         ridge = design.ridge(2 * np.concatenate([*penalties, [1e-6]])[None] / len(weights))
         found = solve(design, weights[None] / weights.sum(), ridge)[0]
         *slopes, (constant, _) = np.split(found, np.cumsum([len(part) for part in parts]))
-        heights = (own @ terms(knots[j], j) + constant / len(leads) for j, own in enumerate(slopes))
+        heights = (
+            own @ terms(knots[j], j) + constant / len(margins) for j, own in enumerate(slopes)
+        )
         return cls(_plain(knots), _plain(heights), positive)
 
     def __call__(self, base_logits: Floats, repaired_logits: Floats) -> Floats:
-        """The chance of the positive class."""
+        """The probability of the positive class."""
         lines = zip((base_logits, repaired_logits), self.knots, self.heights, strict=True)
         odds = sum(np.interp(np.diff(logits)[:, 0], at, heights) for logits, at, heights in lines)
         return np.asarray(special.expit(odds))

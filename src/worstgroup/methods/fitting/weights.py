@@ -1,11 +1,12 @@
 """Which rows count for how much: by the base model's errors, or evenly by group."""
 
 import numpy as np
+from scipy import special
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.groups import IN_NO_GROUP, Groups
 from worstgroup.core.rows import Rows
-from worstgroup.core.spectrum import effective_sample_size, normalise_log_weights
+from worstgroup.core.spectrum import effective_sample_size
 from worstgroup.core.types import Floats, Ints
 
 _GAMMA_RANGE = np.geomspace(0.1, 1e5, 49)
@@ -20,7 +21,7 @@ def error_weights(rows: Rows, gamma: float, *, class_balanced: bool = False) -> 
     log_weights = gamma * (1 - rows.true_class_probability) + np.log(rows.shares)
     if class_balanced:
         log_weights -= np.log(rows.class_shares)
-    return normalise_log_weights(log_weights)
+    return np.asarray(special.softmax(log_weights))
 
 
 def gamma_candidates(rows: Rows, count: int = 7) -> Floats:
@@ -29,7 +30,7 @@ def gamma_candidates(rows: Rows, count: int = 7) -> Floats:
     Useful values of γ span five orders of magnitude between data sets; these sizes do not.
     """
     error = 1 - rows.true_class_probability
-    sizes = effective_sample_size(normalise_log_weights(np.outer(_GAMMA_RANGE, error)))
+    sizes = effective_sample_size(special.softmax(np.outer(_GAMMA_RANGE, error), axis=1))
     n_errors = np.count_nonzero(rows.base_margins <= 0)
     largest = 0.8 * len(rows)
     # Tied probabilities put a floor under the size, which no γ can pass.
@@ -47,9 +48,8 @@ def balanced_subsample(rows: Rows, rng: np.random.Generator) -> Ints:
     if rows.weights is None:
         return np.concatenate([rng.choice(group, smallest, replace=False) for group in members])
     # With replacement, or the smallest group would be taken whole, whatever its weights.
-    chances = (rows.shares[group] / rows.shares[group].sum() for group in members)
-    drawn = zip(members, chances, strict=True)
-    return np.concatenate([rng.choice(group, smallest, p=each) for group, each in drawn])
+    drawn = ((group, rows.shares[group]) for group in members)
+    return np.concatenate([rng.choice(group, smallest, p=p / p.sum()) for group, p in drawn])
 
 
 def fitting_groups(rows: Rows) -> Groups:
@@ -59,6 +59,6 @@ def fitting_groups(rows: Rows) -> Groups:
             "No held-out row is flagged as a member of any group. Label some rows that are."
             if rows.grouping.kind == "membership"
             else "No held-out row has all of its attributes, so none is in a group. Use the method "
-            "ssa or auto, which fill in the blanks, or set the grouping to 'separate'."
+            "ssa or auto, which fill in missing values, or set the grouping to 'separate'."
         )
     return rows.groups.covering(rows.class_groups)

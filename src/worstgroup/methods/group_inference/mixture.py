@@ -3,7 +3,7 @@
     z = mean of the class + a · shift + Gaussian noise,     a ~ Bernoulli(π of the class)
 
 A background or a writing style behaves so, and mere difficulty does not: one Gaussian a class fits
-no better with `a` than without. The fit is by EM, from a cut along each of MARLA's directions.
+no better with `a` than without. The fit is by EM, from a split along each of MARLA's directions.
 """
 
 import numpy as np
@@ -11,14 +11,14 @@ from scipy import special
 
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.fitting.cross_fit import HeadSpace
-from worstgroup.methods.group_inference.cuts import Cut
+from worstgroup.methods.group_inference.hyperplanes import Hyperplane
 from worstgroup.methods.tuning import TUNING
 
 _MOST_COMPONENTS, _EM_STEPS, _RIDGE = 32, 25, 0.02
 _ALIKE = 0.1
 
 
-def hidden_attributes(space: HeadSpace) -> list[Cut]:
+def hidden_attributes(space: HeadSpace) -> list[Hyperplane]:
     """The distinct attributes for which the rows really fall into two clusters."""
     rows = space.rows
     width = min(rows.n_classes + TUNING.starts, _MOST_COMPONENTS)
@@ -36,14 +36,14 @@ def hidden_attributes(space: HeadSpace) -> list[Cut]:
     least = max(TUNING.least_evidence, 2 * (width + rows.n_classes) / len(rows))
 
     along_errors, error_weights = space.error_subspace
-    found: list[Cut] = []
+    found: list[Hyperplane] = []
     flags: list[Mask] = []
     for start in along_errors.T[: TUNING.starts] > 0:
         direction, offsets, evidence = _fit(within @ whitening, rows.labels, sizes, start)
         on_points = whitening @ direction
         weight = space.basis.directions[:, :width] @ on_points
         centre = 0.0 if space.basis.centre is None else space.basis.centre @ weight
-        attribute = Cut(weight.astype(np.float32), offsets - means @ on_points - centre)
+        attribute = Hyperplane(weight.astype(np.float32), offsets - means @ on_points - centre)
         flag = attribute.flag(rows.features, rows.labels)
         if evidence > least and not any(_alike(flag, other, error_weights) for other in flags):
             found.append(attribute)
@@ -57,14 +57,14 @@ def _fit(white: Floats, labels: Ints, sizes: Ints, start: Mask) -> tuple[Floats,
     `white` has zero mean in each class and unit covariance, so the noise covariance is the identity
     less a rank-one part, and each step is two matrix-vector products.
     """
-    chance = start.astype(np.float64)
+    posterior = start.astype(np.float64)
     for _ in range(_EM_STEPS):
-        prior = (np.bincount(labels, chance, len(sizes)) + 1) / (sizes + 2)
+        prior = (np.bincount(labels, posterior, len(sizes)) + 1) / (sizes + 2)
         variance = sizes @ (prior * (1 - prior)) / len(labels)
-        shift = chance @ white / len(labels) / variance
+        shift = posterior @ white / len(labels) / variance
         noise = max(float(1 - variance * shift @ shift), 1e-3)
         offsets = (prior - 0.5) * (shift @ shift) / noise + special.logit(prior)
-        chance = special.expit(white @ shift / noise + offsets[labels])
+        posterior = special.expit(white @ shift / noise + offsets[labels])
     length = np.linalg.norm(shift) + 1e-12
     along, share = white @ shift / length, prior[labels]
     mixed = np.logaddexp(

@@ -8,15 +8,20 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.rows import Rows
 from worstgroup.methods.contract import Scorer, SelectionRule
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
-from worstgroup.methods.group_inference.cuts import SMALLEST_CELL, Cut, CutGroups, cells
+from worstgroup.methods.group_inference.collapse import CollapseCheck
+from worstgroup.methods.group_inference.hyperplanes import (
+    SMALLEST_CELL,
+    ClassHalfSpaces,
+    Hyperplane,
+    flag_groups,
+)
 from worstgroup.methods.group_inference.mixture import hidden_attributes
-from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.methods.tuning import TUNING
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    cut: Cut
+    plane: Hyperplane
     groups: Groups
     weight: float
 
@@ -30,43 +35,36 @@ class WorstInferredGroup(SelectionRule):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> result = wg.repair(X, y, method="marla", selection=WorstInferredGroup())
-    >>> result.seen["selection"].attributes
-    ()
+    >>> selection = WorstInferredGroup()  # for wg.repair(..., selection=selection)
     """
 
     def scorer(self, rows: Rows) -> Scorer:
         fits = CrossFit.of(HeadSpace.of(rows), rows.class_groups, np.random.default_rng(rows.seed))
-        return inferred_scorer(rows, [found.cut for found in find_shortcuts(CollapseCheck(fits))])
+        return inferred_scorer(rows, find_shortcuts(CollapseCheck(fits)))
 
 
-def inferred_scorer(rows: Rows, cuts: list[Cut]) -> Scorer:
-    inferred = [cells(rows, cut.flag(rows.features, rows.labels)) for cut in cuts]
+def inferred_scorer(rows: Rows, shortcuts: list[Shortcut]) -> Scorer:
     return Scorer(
-        "worst class or inferred group" if cuts else "worst class",
-        Groups.union([rows.class_groups, *inferred]),
+        "worst class or inferred group" if shortcuts else "worst class",
+        Groups.union([rows.class_groups, *(found.groups for found in shortcuts)]),
         smooth=True,
-        inferred=tuple(cut.flag for cut in cuts),
+        inferred=tuple(found.plane.flag for found in shortcuts),
     )
 
 
-def find_shortcuts(own: CollapseCheck) -> list[Shortcut]:
+def find_shortcuts(check: CollapseCheck) -> list[Shortcut]:
     """The most trusted first. A cluster weighs more if it is large and its worst group can gain."""
-    rows = own.fits.space.rows
-    cuts = hidden_attributes(own.fits.space)
-    flags = [cut.flag(rows.features, rows.labels) for cut in cuts]
-    worst, reach, kept = CutGroups.of(rows, flags).worth(own.rescaled, own.best, SMALLEST_CELL)
+    rows = check.rows
+    planes = hidden_attributes(check.fits.space)
+    flags = [plane.flag(rows.features, rows.labels) for plane in planes]
+    sides = ClassHalfSpaces.of(rows, flags)
+    attainable, gain, discount = sides.potential(check.rescaled, check.best, SMALLEST_CELL)
     # Where classes overlap much, leaning off one cluster moves many rows of other groups.
-    skill = (reach * rows.n_classes - 1) / (rows.n_classes - 1)
-    is_shortcut = (skill > TUNING.least_skill) & (reach - worst > TUNING.least_lift)
+    skill = (attainable * rows.n_classes - 1) / (rows.n_classes - 1)
+    weights = gain * discount * [min(flag.mean(), 1 - flag.mean()) for flag in flags]
     found = [
-        Shortcut(cut, cells(rows, flag), float(weight * min(flag.mean(), 1 - flag.mean())))
-        for cut, flag, weight, is_kept in zip(
-            cuts, flags, (reach - worst) * kept**TUNING.signal_power, is_shortcut, strict=True
-        )
-        if is_kept and not own.is_all_of(flag)
+        Shortcut(planes[j], flag_groups(rows, flags[j]), float(weights[j]))
+        for j in np.flatnonzero((skill > TUNING.least_skill) & (gain > TUNING.least_lift))
+        if not check.explains(flags[j])
     ]
     return sorted(found, key=lambda shortcut: -shortcut.weight)[: TUNING.most_shortcuts]

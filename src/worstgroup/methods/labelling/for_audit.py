@@ -25,11 +25,8 @@ def guesses(points: Floats, known_points: Floats, codes: Ints, places: Ints) -> 
     An answered row at one of `places` gets the guess that the other answers give, so that its
     stratum does not follow from its own answer.
     """
-    known_points, codes, places = (
-        known_points[:_MOST_ANSWERS],
-        codes[:_MOST_ANSWERS],
-        places[:_MOST_ANSWERS],
-    )
+    first = slice(_MOST_ANSWERS)
+    known_points, codes, places = known_points[first], codes[first], places[first]
     targets = np.eye(codes.max() + 1)[codes]
     targets -= targets.mean(axis=0)
     centre = known_points.mean(axis=0)
@@ -78,11 +75,8 @@ class Forecast:
         members = self.sizes[:, None] * self.shares
         totals = self.in_class @ members
         figures = self.in_class @ (members * self.is_right[:, None]) / totals
-        pulls = (
-            self.sizes[:, None]
-            * (self.is_right[:, None] - self.in_class.T @ figures)
-            / (self.in_class.T @ totals)
-        )
+        residuals = self.is_right[:, None] - self.in_class.T @ figures
+        pulls = self.sizes[:, None] * residuals / (self.in_class.T @ totals)
         count = np.maximum(drawn, 0.5)[..., None]
         spread = self.shares * (1 - self.shares) / count + 4 * UNSEEN / count**2
         variances = self.in_class @ (pulls**2 * spread * (1 - drawn / self.sizes)[..., None])
@@ -102,9 +96,8 @@ class Forecast:
             step = np.minimum(-(-left // 50), sizes - drawn)
             worst, usual = self.widths(np.vstack([drawn, drawn + np.diag(step)]))
             widths = worst + _OTHERS * usual
-            best = np.where(
-                is_open, (widths[1:] - widths[0]) / np.maximum(step, 1), np.inf
-            ).argmin()
+            changes = (widths[1:] - widths[0]) / np.maximum(step, 1)
+            best = np.where(is_open, changes, np.inf).argmin()
             drawn[best] += step[best]
             left -= step[best]
         return drawn

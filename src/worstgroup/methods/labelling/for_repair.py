@@ -15,11 +15,8 @@ def repair_order(rows: Rows, rng: np.random.Generator) -> Ints:
     The rest are mistakes of the base model, among which a rare group that fails is common.
     """
     places = np.full(len(rows), np.inf)
-    splitter = Splitter(rows.labels, rng)
-    for pool, share in (
-        (rows.all_rows, 1 - _MISTAKES),
-        (np.flatnonzero(rows.base_margins <= 0), _MISTAKES),
-    ):
+    splitter, mistakes = Splitter(rows.labels, rng), np.flatnonzero(rows.base_margins <= 0)
+    for pool, share in ((rows.all_rows, 1 - _MISTAKES), (mistakes, _MISTAKES)):
         order, turns = splitter.turns(pool)
         places[order] = np.minimum(places[order], (turns + 0.5) / share)
     shuffled = rng.permutation(len(rows))

@@ -12,19 +12,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.errors import require_choice
 from worstgroup.core.loss import Basis, Design
-from worstgroup.core.options import (
-    Grid,
-    as_grid,
-    grid_option,
-    require_option,
-)
+from worstgroup.core.options import CountGrid, Grid, as_grid, require_option
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import minimise
 from worstgroup.core.spectrum import (
@@ -32,7 +26,7 @@ from worstgroup.core.spectrum import (
     Moments,
     Spectrum,
     leading_eigenvectors,
-    weighty_rows,
+    significant_rows,
 )
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Settings
@@ -76,15 +70,11 @@ class MARLA(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=MARLA(gamma=[1, 5], rank=2)).method
-    'marla'
+    >>> method = MARLA(gamma=[1, 5], rank=2)  # for wg.repair(..., method=method)
     """
 
-    gamma: Grid | None = grid_option(None, 0)
-    rank: int | Sequence[int] | None = grid_option(None, 1, whole=True)
+    gamma: Grid | None = None
+    rank: CountGrid | None = None
     basis: BasisKind = "error-weighted"
     class_balanced: bool = False
     intercept: bool = False
@@ -93,8 +83,6 @@ class MARLA(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("basis", self.basis, get_args(BasisKind))
-        require_choice("solver", self.solver, get_args(SolverKind))
         require_option(
             self.rank is None or self.basis != "full",
             "rank has no effect with the full basis. Leave one of them out.",
@@ -151,7 +139,7 @@ class MARLA(Method):
             width if self.basis == "full" else by_share if self.rank is None else self.rank
         )
         span = self._span(rows, covariances, spectrum, min(int(ranks.max()), width), seed)
-        along, used = covariances.along(span), weighty_rows(weights)
+        along, used = covariances.along(span), significant_rows(weights)
         distinct = np.unique(np.minimum(ranks, len(along)).astype(int))
         columns = along[: distinct[-1]]
         columns = columns if len(used) == len(rows) else columns.take(used, axis=1)

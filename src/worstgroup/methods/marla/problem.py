@@ -9,12 +9,10 @@ import numpy as np
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.loss import Basis, Design
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import descend, solve, solve_path
-from worstgroup.core.spectrum import (
-    Spectrum,
-    effective_sample_size,
-)
+from worstgroup.core.spectrum import Spectrum, effective_sample_size
 from worstgroup.core.types import Floats, Ints
 from worstgroup.methods.contract import Settings
 from worstgroup.methods.details import Details, Subspace
@@ -25,6 +23,11 @@ PENALTIES = np.geomspace(1, 3e-4, 12)  # as shares of the weighted variance
 DESCENT_STEPS, STEPS_BETWEEN_CHECKS = 1000, 5
 _SHOWN_EIGENVALUES = 30
 _FEW_EFFECTIVE_ROWS = 20
+_FLAT_SPECTRUM = Note(
+    "flat-spectrum",
+    "The errors share no leading direction in the features, so a low-rank repair is unlikely to "
+    "help. Better features or fine-tuning may.",
+)
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,12 @@ class Problem:
         gap = float(values[rank - 1] / values[rank]) if 0 < rank < len(values) else None
         notes = []
         if size < _FEW_EFFECTIVE_ROWS:
-            notes.append(
+            text = (
                 f"The weights rest on about {size:.0f} rows, so the correction may fit their "
                 "noise. Add held-out rows, or lower gamma."
             )
+            notes.append(Note("few-effective-rows", text))
         if_flat = self.spectrum.total / min(self.span.width, size)
         if len(values) > 1 and size > 5 * _FEW_EFFECTIVE_ROWS and values[0] < 3 * if_flat:
-            notes.append(
-                "The errors share no leading direction in the features, so a low-rank repair is "
-                "unlikely to help. Better features or fine-tuning may."
-            )
+            notes.append(_FLAT_SPECTRUM)
         return Details(Subspace(size, rank, tuple(shares.tolist()), gap), notes=tuple(notes))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from worstgroup.core.correction import Correction
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Fitted, Job
@@ -38,6 +37,5 @@ def _on_scaled(function: Callable[[Rows], Result], units: Floats, block: Rows) -
 
 def _build(batch: Candidates, units: Floats, index: int) -> Fitted:
     fitted = batch.build(index)
-    correction = fitted.correction
-    assert isinstance(correction, Correction)
-    return replace(fitted, correction=replace(correction, weight=correction.weight / units))
+    correction = replace(fitted.linear, weight=fitted.linear.weight / units)
+    return replace(fitted, correction=correction)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import Grid, as_grid, grid_option
+from worstgroup.core.options import Grid, as_grid
 from worstgroup.methods.contract import Candidates
 from worstgroup.methods.fitting.adapt_fit import AdaptFit, AdaptMethod
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
@@ -28,14 +28,10 @@ class AFR(AdaptMethod):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=AFR(gamma=4)).method
-    'afr'
+    >>> method = AFR(gamma=4)  # for wg.repair(..., method=method)
     """
 
-    gamma: Grid | None = grid_option(None, 0)
+    gamma: Grid | None = None
 
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         gammas = as_grid([0, *gamma_candidates(fits.adapt)] if self.gamma is None else self.gamma)

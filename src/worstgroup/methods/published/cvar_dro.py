@@ -10,15 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import (
-    Grid,
-    as_grid,
-    grid_option,
-    require_option,
-)
+from worstgroup.core.options import ShareGrid, as_grid
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise
 from worstgroup.core.types import Floats
-from worstgroup.methods.contract import Candidates
+from worstgroup.methods.contract import Candidates, grid_settings
 from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit, AdaptMethod
 
 
@@ -41,18 +36,10 @@ class CVaRDRO(AdaptMethod):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=CVaRDRO(alpha=0.5)).method
-    'cvar-dro'
+    >>> method = CVaRDRO(alpha=0.5)  # for wg.repair(..., method=method)
     """
 
-    alpha: Grid = grid_option((0.1, 0.2, 0.5), 1e-6)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_option(as_grid(self.alpha).max() <= 1, "alpha is a share, so at most 1.")
+    alpha: ShareGrid = (0.1, 0.2, 0.5)
 
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, alphas = fits.fitting, as_grid(self.alpha)
@@ -65,10 +52,7 @@ class CVaRDRO(AdaptMethod):
 
         parameters = design.zeros(len(alphas))
         for penalty in PENALTIES.tolist():
+            ridge = fits.ridge(penalty)
             curvature = design.curvature(parameters, weights(parameters))
-            parameters = minimise(
-                loss, parameters, fits.ridge(penalty), curvature, SEARCH_TOLERANCE
-            )
-            yield fits.candidates(
-                parameters, [{"alpha": a, "penalty": penalty} for a in alphas.tolist()]
-            )
+            parameters = minimise(loss, parameters, ridge, curvature, SEARCH_TOLERANCE)
+            yield fits.candidates(parameters, grid_settings("alpha", alphas, penalty=penalty))

@@ -16,12 +16,7 @@ from typing import ClassVar
 import numpy as np
 
 from worstgroup.core.correction import Correction
-from worstgroup.core.options import (
-    Grid,
-    as_grid,
-    count_option,
-    grid_option,
-)
+from worstgroup.core.options import Count, PositiveGrid, as_grid
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import (
@@ -30,8 +25,8 @@ from worstgroup.methods.contract import (
     Job,
     Method,
     Search,
-    Settings,
     Supervision,
+    grid_settings,
 )
 from worstgroup.methods.fitting.weights import balanced_subsample, fitting_groups
 
@@ -52,29 +47,21 @@ class DFR(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> site = X[:, 0] > 0
-    >>> wg.repair(X, y, attributes=site, method=DFR(retrains=5)).method
-    'dfr'
+    >>> method = DFR(retrains=5)  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    inverse_penalty: Grid = grid_option(INVERSE_PENALTIES, 1e-9)
-    retrains: int = count_option(20)
+    inverse_penalty: PositiveGrid = INVERSE_PENALTIES
+    retrains: Count = 20
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.inverse_penalty)
-        tuning, fitting = rows.splitter(fitting_groups(rows).strata(), job.rng).part(
-            rows.all_rows, 0.5
-        )
+        splitter = rows.splitter(fitting_groups(rows).strata(), job.rng)
+        tuning, fitting = splitter.part(rows.all_rows, 0.5)
         heads = next(_subsample_fits(rows.take(fitting), grid, job.rng))
-        settings: list[Settings] = [{"inverse_penalty": value} for value in grid.tolist()]
-        trials = Candidates.of(heads, rows.take(tuning), settings)
-        return Search(
-            [replace(trials, build=partial(self._build, job, grid))], rows.all_rows, tuning
-        )
+        trials = Candidates.of(heads, rows.take(tuning), grid_settings("inverse_penalty", grid))
+        trials = replace(trials, build=partial(self._build, job, grid))
+        return Search([trials], rows.all_rows, tuning)
 
     def _build(self, job: Job, grid: Floats, index: int) -> Fitted:
         heads, fits = [], _subsample_fits(job.rows, grid[[index]], job.rng)

@@ -17,12 +17,7 @@ import numpy as np
 from scipy import special
 
 from worstgroup.core.correction import Prototypes, distances, to_sphere
-from worstgroup.core.options import (
-    Grid,
-    as_grid,
-    count_option,
-    grid_option,
-)
+from worstgroup.core.options import Count, Grid, as_grid
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints
 from worstgroup.methods.contract import Candidates, Fitted, Job, Method, Search, Supervision
@@ -44,17 +39,13 @@ class DPE(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=DPE(members=3)).method
-    'dpe'
+    >>> method = DPE(members=3)  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "any"
     is_linear: ClassVar[bool] = False
-    members: int = count_option(15)
-    diversity: Grid = grid_option((0.1, 1.0), 0)
+    members: Count = 15
+    diversity: Grid = (0.1, 1.0)
 
     def search(self, job: Job) -> Search:
         rows, grid = job.rows, as_grid(self.diversity).tolist()

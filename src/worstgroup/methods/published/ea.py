@@ -10,6 +10,7 @@ less than a factor of 2, the two differ little. The KL term has its full weight 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -52,24 +53,14 @@ class EA(AdaptMethod):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=EA()).method
-    'ea'
+    >>> method = EA()  # for wg.repair(..., method=method)
     """
 
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, start = fits.fitting, fits.fitting.zeros(1)
-        curvature = design.curvature(start, np.full((1, len(fits.adapt)), 1 / len(fits.adapt)))
-        evidential = minimise(
-            lambda p: evidential_loss(design, p),
-            start,
-            fits.ridge(DECAY),
-            curvature,
-            max_steps=STEPS,
-            stops_early=True,
-        )
+        loss, ridge = partial(evidential_loss, design), fits.ridge(DECAY)
+        curvature = design.curvature(start, design.equal_weights)
+        evidential = minimise(loss, start, ridge, curvature, max_steps=STEPS, stops_early=True)
         uncertainty = 1 / (1 + special.expit(design.class_logits(evidential))).mean(axis=1)
         weights = np.where(design.margins(evidential) > 0, uncertainty, 1)
         return fits.weighted(weights * fits.adapt.shares / fits.adapt.class_shares, [{}])

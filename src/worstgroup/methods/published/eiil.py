@@ -17,7 +17,7 @@ from worstgroup.core.solver import solve
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import Job, Method, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, head_ridge
-from worstgroup.methods.group_inference.cuts import cells
+from worstgroup.methods.group_inference.hyperplanes import flag_groups
 from worstgroup.methods.published.group_dro import GroupDRO
 
 REFERENCE_PENALTY = 1e-2
@@ -34,18 +34,11 @@ class EIIL(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=EIIL()).method
-    'eiil'
+    >>> method = EIIL()  # for wg.repair(..., method=method)
     """
 
     def search(self, job: Job) -> Search:
-        rows = job.rows
-        design = HeadSpace.of(rows).design_for(rows.labels, rows.n_classes)
-        reference = solve(
-            design, np.full((1, len(rows)), 1 / len(rows)), head_ridge(design, REFERENCE_PENALTY)
-        )
-        inferred = replace(rows, soft_groups=cells(rows, environments(design, reference)))
+        rows, design = job.rows, HeadSpace.of(job.rows).from_scratch
+        reference = solve(design, design.equal_weights, head_ridge(design, REFERENCE_PENALTY))
+        inferred = replace(rows, soft_groups=flag_groups(rows, environments(design, reference)))
         return GroupDRO().search(replace(job, rows=inferred))

@@ -15,38 +15,35 @@ from dataclasses import dataclass
 import numpy as np
 
 from worstgroup.core.loss import Design
-from worstgroup.core.options import require_option
+from worstgroup.core.options import NonNegative
 from worstgroup.core.solver import SEARCH_TOLERANCE, minimise, solve
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import Job, Method, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, balanced_search, head_ridge
-from worstgroup.methods.group_inference.cuts import cells
+from worstgroup.methods.group_inference.hyperplanes import flag_groups
 
 PENALTY = 1e-2
 
 
 def shift_divergence(sets: tuple[Design, Design], parameters: Floats) -> tuple[float, Floats]:
     """KL(P(y | ŝ) on the first set ‖ on the second), and its gradient."""
-    chances = [design.probabilities(parameters)[0] for design in sets]
-    hot = [np.eye(len(chances[0]))[design.labels] / len(design.labels) for design in sets]
-    own, other = (chance @ classes + 1e-4 for chance, classes in zip(chances, hot, strict=True))
+    predicted = [design.probabilities(parameters)[0] for design in sets]
+    hot = [np.eye(len(predicted[0]))[design.labels] / len(design.labels) for design in sets]
+    own, other = (p @ classes + 1e-4 for p, classes in zip(predicted, hot, strict=True))
     own_share, other_share = own.sum(axis=1, keepdims=True), other.sum(axis=1, keepdims=True)
     log_ratio = np.log(own / own_share) - np.log(other / other_share)
     gradient = np.zeros_like(parameters)
     by_table = (log_ratio, own_share / other_share - own / other)
-    for design, chance, classes, by_cell in zip(sets, chances, hot, by_table, strict=True):
-        by_chance = by_cell @ classes.T
-        gradient += design.pull_back_classes(
-            (chance * (by_chance - (by_chance * chance).sum(axis=0)))[None]
-        )
+    for design, p, classes, by_cell in zip(sets, predicted, hot, by_table, strict=True):
+        by_p = by_cell @ classes.T
+        gradient += design.pull_back_classes((p * (by_p - (by_p * p).sum(axis=0)))[None])
     return float((own * log_ratio).sum()), gradient
 
 
 def minority_rows(space: HeadSpace, gamma: float) -> Mask:
-    rows = space.rows
-    design = space.design_for(rows.labels, rows.n_classes)
+    rows, design = space.rows, space.from_scratch
     own, other = design.take(rows.adapt_rows), design.take(rows.val_rows)
-    weights = np.full((1, len(own.labels)), 1 / len(own.labels), dtype=np.float32)
+    weights = own.equal_weights
 
     def loss(parameters: Floats) -> tuple[Floats, Floats]:
         value, gradient = own.loss_and_gradient(parameters, weights)
@@ -70,19 +67,12 @@ class GIC(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=GIC(gamma=5)).method
-    'gic'
+    >>> method = GIC(gamma=5)  # for wg.repair(..., method=method)
     """
 
-    gamma: float = 10.0
-
-    def __post_init__(self) -> None:
-        require_option(0 <= self.gamma < np.inf, "gamma must be a finite number of at least 0.")
+    gamma: NonNegative = 10.0
 
     def search(self, job: Job) -> Search:
         space = HeadSpace.of(job.rows)
-        groups = cells(job.rows, minority_rows(space, self.gamma))
+        groups = flag_groups(job.rows, minority_rows(space, self.gamma))
         return balanced_search(job, space, groups)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from worstgroup.core.options import Grid, grid_option
+from worstgroup.core.options import PositiveGrid
 from worstgroup.methods.contract import Job, Method, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import PENALTIES, HeadSpace, balanced_search
 from worstgroup.methods.fitting.weights import fitting_groups
@@ -21,16 +21,11 @@ class GroupBalanced(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> site = X[:, 0] > 0
-    >>> wg.repair(X, y, attributes=site, method=GroupBalanced()).method
-    'group-balanced'
+    >>> method = GroupBalanced()  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    penalty: Grid = grid_option(PENALTIES, 1e-9)
+    penalty: PositiveGrid = PENALTIES
 
     def search(self, job: Job) -> Search:
         return balanced_search(job, HeadSpace.of(job.rows), fitting_groups(job.rows), self.penalty)

@@ -17,7 +17,7 @@ from scipy import special
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
-from worstgroup.core.options import Grid, as_grid, grid_option
+from worstgroup.core.options import Grid, PositiveGrid, as_grid
 from worstgroup.core.solver import FINAL_TOLERANCE, SEARCH_TOLERANCE, minimise
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import (
@@ -26,8 +26,8 @@ from worstgroup.methods.contract import (
     Job,
     Method,
     Search,
-    Settings,
     Supervision,
+    grid_settings,
 )
 from worstgroup.methods.fitting.cross_fit import PENALTIES, CrossFit, HeadSpace, head_ridge
 from worstgroup.methods.fitting.weights import fitting_groups
@@ -60,17 +60,12 @@ class GroupDRO(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> site = X[:, 0] > 0
-    >>> wg.repair(X, y, attributes=site, method=GroupDRO(adjustment=1)).method
-    'group-dro'
+    >>> method = GroupDRO(adjustment=1)  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    adjustment: Grid = grid_option(ADJUSTMENTS, 0)
-    penalty: Grid = grid_option(PENALTIES, 1e-9)
+    adjustment: Grid = ADJUSTMENTS
+    penalty: PositiveGrid = PENALTIES
 
     def search(self, job: Job) -> Search:
         return Search(self._candidates(job), job.rows.all_rows, job.rows.all_rows)
@@ -78,29 +73,21 @@ class GroupDRO(Method):
     def _candidates(self, job: Job) -> Iterator[Candidates]:
         groups, adjustments = fitting_groups(job.rows), as_grid(self.adjustment)
         fits = CrossFit.of(HeadSpace.of(job.rows), groups, job.rng)
-        problem = Minimax(
-            fits.space.design,
-            groups,
-            np.tile(fits.trains_on, (len(adjustments), 1)),
-            np.repeat(adjustments, len(fits.trains_on))[:, None],
-        )
+        trains_on = np.tile(fits.trains_on, (len(adjustments), 1))
+        by_fit = np.repeat(adjustments, len(fits.trains_on))[:, None]
+        problem = DROProblem(fits.space.design, groups, trains_on, by_fit)
         state, penalties = problem.start(), np.sort(as_grid(self.penalty))[::-1]
         for done, penalty in enumerate(penalties.tolist()):
             job.progress("Searching Group DRO", done, len(penalties))
             ridge = fits.ridge(np.full(len(adjustments), penalty))
             state = problem.solve(ridge, state, _SEARCH_ROUNDS, SEARCH_TOLERANCE)
-            settings: list[Settings] = [
-                {"adjustment": k, "penalty": penalty} for k in adjustments.tolist()
-            ]
-            yield Candidates(
-                fits.heads(state[0]).margins,
-                settings,
-                partial(_build, fits.space, groups, settings),
-            )
+            settings = grid_settings("adjustment", adjustments, penalty=penalty)
+            build = partial(_build, fits.space, groups, adjustments, penalty)
+            yield Candidates(fits.heads(state[0]).margins, settings, build)
 
 
 @dataclass(frozen=True)
-class Minimax:
+class DROProblem:
     """A batch of Group DRO problems. Its state is (parameters, log group weights)."""
 
     design: Design
@@ -158,10 +145,7 @@ def _adjusted(losses: Floats, sizes: Floats, adjustment: float | Floats) -> Floa
     return np.asarray(losses + adjustment / np.sqrt(sizes))
 
 
-def _build(space: HeadSpace, groups: Groups, settings: list[Settings], index: int) -> Fitted:
-    adjustment, penalty = (
-        np.array([settings[index][name]], dtype=float) for name in ("adjustment", "penalty")
-    )
-    problem = Minimax(space.design, groups, np.ones((1, len(space.rows))), adjustment[None])
+def _build(space: HeadSpace, groups: Groups, grid: Floats, penalty: float, index: int) -> Fitted:
+    problem = DROProblem(space.design, groups, np.ones((1, len(space.rows))), grid[[index], None])
     parameters, _ = problem.solve(head_ridge(space.design, penalty), problem.start())
     return space.fitted(parameters)

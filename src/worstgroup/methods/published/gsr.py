@@ -19,7 +19,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Design
-from worstgroup.core.options import Grid, as_grid, grid_option
+from worstgroup.core.options import PositiveGrid, as_grid
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import Candidates, Job, Method, Search, Supervision
@@ -33,16 +33,14 @@ def influence(
     design: Design, weights: Floats, ridge: Floats, head: Floats, target_gradient: Floats
 ) -> Floats:
     """Minus the derivative of the target loss by each row's weight, at the fitted `head`."""
-    free, chances = np.isfinite(ridge[0]), design.probabilities(head)
+    free, probabilities = np.isfinite(ridge[0]), design.probabilities(head)
     linear = replace(design, offset=np.zeros_like(design.offset))
 
     def times_hessian(vector: Floats) -> Floats:
         change = linear.class_logits(vector[None].astype(head.dtype))
-        response = chances * (change - (chances * change).sum(axis=1, keepdims=True))
-        return np.asarray(
-            linear.pull_back_classes(response * weights)[0]
-            + 2 * np.where(free, ridge[0], 1) * vector
-        )
+        response = probabilities * (change - (probabilities * change).sum(axis=1, keepdims=True))
+        penalty = 2 * np.where(free, ridge[0], 1) * vector
+        return np.asarray(linear.pull_back_classes(response * weights)[0] + penalty)
 
     hessian = LinearOperator((len(free), len(free)), times_hessian, dtype=np.float64)
     direction = cg(hessian, target_gradient[0] * free, rtol=1e-3, maxiter=50)[0]
@@ -62,16 +60,11 @@ class GSR(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> site = X[:, 0] > 0
-    >>> wg.repair(X, y, attributes=site, method=GSR(penalty=0.01)).method
-    'gsr'
+    >>> method = GSR(penalty=0.01)  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "groups"
-    penalty: Grid = grid_option((3e-3, 3e-4), 1e-9)
+    penalty: PositiveGrid = (3e-3, 3e-4)
 
     def search(self, job: Job) -> Search:
         rows, fits = job.rows, AdaptFit.of(job)
@@ -79,9 +72,8 @@ class GSR(Method):
         target, selection = rows.splitter(groups.strata(), job.rng).part(rows.val_rows, 0.5)
         fits = replace(fits, judged=fits.space.design.take(selection))
         targets = fits.space.design.take(target), groups.take(target).usable()
-        rounds = (
-            batch for p in as_grid(self.penalty).tolist() for batch in _rounds(fits, *targets, p)
-        )
+        penalties = as_grid(self.penalty).tolist()
+        rounds = (batch for penalty in penalties for batch in _rounds(fits, *targets, penalty))
         return Search(rounds, np.union1d(rows.adapt_rows, target), selection)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import Grid, as_grid, grid_option
+from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.contract import Candidates
 from worstgroup.methods.fitting.adapt_fit import AdaptFit, AdaptMethod
@@ -32,14 +32,10 @@ class JTT(AdaptMethod):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=JTT(copies=[2, 20])).method
-    'jtt'
+    >>> method = JTT(copies=[2, 20])  # for wg.repair(..., method=method)
     """
 
-    copies: Grid = grid_option((2, 4, 6, 20, 50, 100), 0)
+    copies: Grid = (2, 4, 6, 20, 50, 100)
 
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         grid = as_grid(self.copies).tolist()

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worstgroup.core.options import require_option
+from worstgroup.core.options import Share
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats, Ints
-from worstgroup.methods.contract import Candidates
+from worstgroup.methods.contract import Candidates, grid_settings
 from worstgroup.methods.fitting.adapt_fit import PENALTIES, AdaptFit, AdaptMethod
 
 ROUNDS, STEPS_A_ROUND, RATE, MEMORY = 15, 10, 2.0, 0.7
@@ -44,22 +44,14 @@ class LfF(AdaptMethod):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=LfF(q=0.5)).method
-    'lff'
+    >>> method = LfF(q=0.5)  # for wg.repair(..., method=method)
     """
 
-    q: float = 0.7
-
-    def __post_init__(self) -> None:
-        require_option(0 < self.q <= 1, "q must be above 0 and at most 1.")
+    q: Share = 0.7
 
     def candidates(self, fits: AdaptFit) -> Iterator[Candidates]:
         design, penalties = fits.fitting, PENALTIES[3::2]
-        rows = fits.space.rows
-        scratch = fits.space.design_for(rows.labels, rows.n_classes).take(rows.adapt_rows)
+        scratch = fits.space.from_scratch.take(fits.space.rows.adapt_rows)
         biased, deployed = scratch.zeros(1), design.zeros(len(penalties))
         averages: list[Floats] = []
         for done in range(1, ROUNDS + 1):
@@ -75,6 +67,4 @@ class LfF(AdaptMethod):
             weights *= fits.adapt.shares
             weights /= weights.sum(axis=1, keepdims=True) + 1e-12
             deployed = solve(design, weights, fits.ridge(penalties), deployed, SEARCH_TOLERANCE)
-            yield fits.candidates(
-                deployed, [{"rounds": done, "penalty": p} for p in penalties.tolist()]
-            )
+            yield fits.candidates(deployed, grid_settings("penalty", penalties, rounds=done))

@@ -16,7 +16,7 @@ from worstgroup.core.loss import Design
 from worstgroup.core.types import Ints, Mask
 from worstgroup.methods.contract import Job, Method, Scorer, Search
 from worstgroup.methods.fitting.cross_fit import HeadSpace, balanced_search
-from worstgroup.methods.group_inference.cuts import cells
+from worstgroup.methods.group_inference.hyperplanes import flag_groups
 
 RATES = (0.3, 1.0, 3.0, 10.0)
 STEPS = 30
@@ -28,24 +28,19 @@ class XRM(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=XRM()).method
-    'xrm'
+    >>> method = XRM()  # for wg.repair(..., method=method)
     """
 
     def search(self, job: Job) -> Search:
         space = HeadSpace.of(job.rows)
-        groups = cells(job.rows, twin_errors(space, job.rng))
+        groups = flag_groups(job.rows, twin_errors(space, job.rng))
         scorer = Scorer("worst inferred group", groups)
         return replace(balanced_search(job, space, groups), scorer=scorer)
 
 
 def twin_errors(space: HeadSpace, rng: np.random.Generator) -> Mask:
     """From the rate that flips the most labels while leaving both kinds of row in every class."""
-    design = space.design_for(space.rows.labels, space.rows.n_classes)
-    classes = space.rows.class_groups
+    design, classes = space.from_scratch, space.rows.class_groups
     options = []
     for rate in RATES:
         flipped, is_wrong = _train_twins(design, rate, rng, space.rows.subjects)

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import compress
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import PLAIN, Goal
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import (
@@ -23,8 +25,8 @@ from worstgroup.methods.contract import (
     SelectionRule,
     Settings,
 )
-from worstgroup.methods.selection.cost import CostLimit, milder, point_size
-from worstgroup.methods.selection.limits import Limits, Thresholds
+from worstgroup.methods.selection.cost import CostLimit, blends_with_original, point_size
+from worstgroup.methods.selection.limits import Limits, ThresholdTuner
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.methods.selection.threshold import shifts
 
@@ -37,7 +39,7 @@ _TIE = 0.01  # a threshold shift that comes this near is as good, and simpler
 
 @dataclass(frozen=True)
 class Point:
-    """A candidate on the selection rows: its worst group's figure, and the limited rates."""
+    """A candidate on the selection rows: its worst group's score, and the limited rates."""
 
     source: Source
     worst_group_accuracy: float
@@ -50,7 +52,7 @@ class Point:
 class Selection:
     """How the choice was made.
 
-    No candidate beats a point of `frontier` on both of its figures. Under a goal with a limit, it
+    No candidate beats a point of `frontier` on both of its scores. Under a goal with a limit, it
     is the chosen model at other thresholds instead, and `shifted` is the original at others.
     `max_overall_drop` is the limit on cost that was in force, and `without_limit` is what would
     have been chosen without it, if that is another candidate.
@@ -68,6 +70,11 @@ class Selection:
     unmet: str | None = None
     max_overall_drop: float | None = None
     without_limit: Point | None = None
+
+    @property
+    def warning(self) -> Note | None:
+        """What the user is told if a limit could not be met."""
+        return None if self.unmet is None else Note("unmet-limit", self.unmet)
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,7 @@ def choose(
     free, winner = contest.best_of(search.candidates, "method", is_linear=method.is_linear)
 
     def or_shift(entry: _Entry, shifted: _Entry, ranking: _Ranking) -> _Entry:
-        (*met, value, _), (*shift_met, shift_value, _) = map(ranking.standing, (entry, shifted))
+        (*met, value, _), (*shift_met, shift_value, _) = map(ranking.key, (entry, shifted))
         # A shift can cost groups that the scorer does not hold, and that the method looked after.
         if shift_met != met or not shift_as_fallback or search.declined or scorer.takes_last:
             return shifted if shift_met > met else entry
@@ -155,14 +162,14 @@ class _Ranking:
     is_limited: bool = False
     price: float = 0.0
 
-    def standing(self, entry: _Entry) -> tuple[float, ...]:
+    def key(self, entry: _Entry) -> tuple[float, ...]:
         """Each limit's shortfall, the score, and accuracy for ties, which the original wins."""
         accuracy = np.inf if entry.point.source == "original" else entry.point.accuracy
         value = entry.score + self.price * entry.overall
         return *entry.shortfalls[: self.n_limits], value, accuracy
 
     def better(self, best: _Entry, entry: _Entry, takes_last: bool = False) -> _Entry:
-        old, new = self.standing(best), self.standing(entry)
+        old, new = self.key(best), self.key(entry)
         return entry if new > old or (takes_last and new[:-2] >= old[:-2]) else best
 
 
@@ -173,13 +180,13 @@ class _Contest:
         cost = CostLimit.of(rows)
         self._rows, self.scorer = rows, _for_goal(scorer, rows)
         self._limits = Limits(rows, None if cost is None else cost.limit)
-        self._thresholds = Thresholds(Limits(rows), self.scorer.groups)
-        self.free = self.limited = _Ranking(len(self._thresholds.limits.each))
+        self._tuner = ThresholdTuner(Limits(rows), self.scorer.groups)
+        self.free = self.limited = _Ranking(len(self._tuner.limits.each))
         if cost is not None:
             self.limited = _Ranking(len(self._limits.each), True, cost.price)
         unchanged = Fitted(Correction.zero(rows.n_classes, rows.features.shape[1]))
         batch = Candidates(rows.base_margins[None], [{}], lambda _: unchanged)
-        (self.original,) = self._entries(batch, "original", [0])
+        (self.original,) = self._entries(batch, "original")
         self.points = [self.original.point]
 
     def best_of(
@@ -190,14 +197,14 @@ class _Contest:
         takes_last = self.scorer.takes_last and source == "method"
         has_threshold = is_linear and self._rows.n_classes == 2
         tunes = has_threshold and self._rows.goal.sets_threshold
-        for batch in map(self._thresholds.tuned, batches) if tunes else batches:
+        for batch in map(self._tuner.tuned, batches) if tunes else batches:
             for entry in self._sound(batch, source):
                 free = self.free.better(free, entry, takes_last)
                 best = self.limited.better(best, entry, takes_last)
         if not (is_linear and self.limited.is_limited and free.shortfalls[-1] < 0):
             return free, best
-        blends = milder(self._rows, free.margins, free.point.settings, free.build)
-        within = Thresholds(self._limits, self.scorer.groups, self.limited.price)
+        blends = blends_with_original(self._rows, free.margins, free.point.settings, free.build)
+        within = ThresholdTuner(self._limits, self.scorer.groups, self.limited.price)
         more = [] if tunes else [*self._sound(blends, source)]
         more += self._sound(within.tuned(blends), source) if has_threshold else []
         if takes_last and self.scorer.objective is not None:
@@ -210,12 +217,13 @@ class _Contest:
         return free, best
 
     def curve(self, entry: _Entry) -> tuple[Point, ...]:
-        signs, alerts = self._thresholds.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
-        leads = entry.margins * signs
-        cuts = np.unique([0, *np.quantile(leads, 1 - alerts, method="lower")])
-        margins = np.where(leads > cuts[:, None], signs, -signs)
-        batch = Candidates(margins, [{}] * len(cuts), lambda _: entry.build())
-        points = (each.point for each in self._entries(batch, entry.point.source, range(len(cuts))))
+        """The candidate at other thresholds."""
+        signs, alerts = self._tuner.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
+        log_odds = entry.margins * signs
+        thresholds = np.unique([0, *np.quantile(log_odds, 1 - alerts, method="lower")])
+        margins = np.where(log_odds > thresholds[:, None], signs, -signs)
+        batch = Candidates(margins, [{}] * len(margins), lambda _: entry.build())
+        points = (each.point for each in self._entries(batch, entry.point.source))
         return tuple(point for point in points if point.limited and point.limited[0])
 
     def unmet(self, entry: _Entry) -> str | None:
@@ -237,23 +245,21 @@ class _Contest:
     def _sound(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
         """A model that only ever gets one class right can look even across groups."""
         hits = self._rows.class_groups.totals(batch.margins > 0)
-        places = np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist()
-        for entry in self._entries(batch, source, places):
+        for entry in compress(self._entries(batch, source), np.count_nonzero(hits, axis=1) > 1):
             self.points.append(entry.point)
             yield entry
 
-    def _entries(
-        self, batch: Candidates, source: Source, places: Iterable[int]
-    ) -> Iterator[_Entry]:
-        worst = standing.worst(batch.margins, self.scorer.groups)
+    def _entries(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
+        worst = group_scores.worst(batch.margins, self.scorer.groups)
         scores = self.scorer.score(batch.margins) if self.scorer.smooth else worst
         rates = self._limits.rates(batch.margins > 0)
         shortfalls = self._limits.shortfalls(rates)
-        for j in places:
+        for j, settings in enumerate(batch.settings):
             limited = tuple(float(rates[limit.rate][j]) for limit in self._rows.goal.limits)
-            accuracy, settings = float(rates["accuracy"][j]), batch.settings[j]
             yield _Entry(
-                Point(source, float(worst[j]), accuracy, settings, limited or None),
+                Point(
+                    source, float(worst[j]), float(rates["accuracy"][j]), settings, limited or None
+                ),
                 tuple(float(each[j]) for each in shortfalls),
                 float(scores[j]),
                 float(rates["overall figure"][j]),
@@ -267,9 +273,8 @@ def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
         return scorer
     groups = rows.counted(scorer.groups).usable(rows.grouping.min_size)
     name = scorer.name.replace("worst class", f"overall {rows.goal.name}")
-    return replace(
-        scorer, name=name, groups=groups if len(groups) else rows.counted(rows.class_groups)
-    )
+    groups = groups if len(groups) else rows.counted(rows.class_groups)
+    return replace(scorer, name=name, groups=groups)
 
 
 def _frontier(points: list[Point]) -> tuple[Point, ...]:

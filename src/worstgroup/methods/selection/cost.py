@@ -1,4 +1,4 @@
-"""The limit on what a repair may cost over all rows, and milder versions of one that passes it."""
+"""The limit on what a repair costs over all rows, and milder versions of one that exceeds it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -51,11 +51,11 @@ class CostLimit:
 
 
 def point_size(rows: Rows) -> float:
-    prevalence = float(rows.mean(rows.labels == rows.positive))
+    prevalence = float(rows.mean(rows.is_positive))
     return rows.goal.measure.point_size(prevalence, 1 - prevalence)
 
 
-def milder(
+def blends_with_original(
     rows: Rows, margins: Floats, settings: Settings, build: Callable[[], Fitted]
 ) -> Candidates:
     """Blends of a linear candidate with the original model, at one scale.
@@ -71,9 +71,7 @@ def milder(
 
 def _blend(build: Callable[[], Fitted], shares: Floats, index: int) -> Fitted:
     fitted, share = build(), shares[index]
-    whole = fitted.correction
-    assert isinstance(whole, Correction)
-    ends = Correction.zero(*whole.weight.shape), whole
+    ends = Correction.zero(*fitted.linear.weight.shape), fitted.linear
     return replace(fitted, correction=Correction.average(ends, [1 - share, share]))
 
 
@@ -83,6 +81,5 @@ def _with_one_threshold(limits: Limits) -> float:
     if rows.n_classes > 2:
         shifted = (limits.rates(batch.margins > 0)["overall figure"] for batch in shifts(rows))
         return float(max(own, *(figures.max() for figures in shifted)))
-    leads = (2 * rows.positive - 1) * np.diff(rows.logits)[:, 0]
-    figures = limits.open_cuts(leads)[1]["overall figure"]
+    figures = limits.allowed_thresholds(rows.log_odds(rows.logits))[1]["overall figure"]
     return float(figures.max() if len(figures) else own)

@@ -1,12 +1,11 @@
 """A goal's limits, and the threshold at which a two-class candidate serves the goal best."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
 
-from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import LIMIT_OPTIONS, Goal, Limit
 from worstgroup.core.groups import Groups
@@ -30,9 +29,9 @@ def with_default_limit(rows: Rows) -> Goal:
     rate = goal.measure.opposed_by[0]
     name = next(name for name, limited in LIMIT_OPTIONS.items() if limited == rate)
     own = float(limits.own_rates[rate])
-    leads = (2 * rows.positive - 1) * np.diff(rows.logits)[:, 0]
-    if limits.each and len(allowed := limits.open_cuts(leads)[1][rate]):  # the user's come first
-        own = float(max(own, allowed.min()) if rate == "alert rate" else min(own, allowed.max()))
+    allowed = limits.allowed_thresholds(rows.log_odds(rows.logits))[1][rate] if limits.each else ()
+    if len(allowed):  # the user's limits come first
+        own = float(max(own, min(allowed)) if rate == "alert rate" else min(own, max(allowed)))
     if not own:
         raise InputError(
             f"The goal {goal.name} needs a limit, and the model's own {rate} is 0. Give {name}, "
@@ -68,9 +67,8 @@ class Limits:
     @cached_property
     def sides(self) -> Floats:
         """2 × rows: each row's share of all rows if it is positive, and if it is negative."""
-        rows = self.rows
-        is_positive = rows.labels == rows.positive
-        return np.asarray(np.array([is_positive, ~is_positive]) * rows.shares)
+        is_positive = self.rows.is_positive
+        return np.asarray(np.array([is_positive, ~is_positive]) * self.rows.shares)
 
     def rates(self, hits: Mask) -> dict[Rate, Floats]:
         """From (..., rows) to (...)."""
@@ -78,16 +76,13 @@ class Limits:
             overall = self.overall.means(hits)[..., 0]
             accuracy = self.rows.mean(hits) if self.rows.goal.sets_threshold else overall
             return {"accuracy": accuracy, "overall figure": overall}
-        is_alert = hits == (self.rows.labels == self.rows.positive)
-        found, false = self.sides @ is_alert.T
-        return self.rates_from(found, false)
+        return self.rates_from(*self.sides @ (hits == self.rows.is_positive).T)
 
     def rates_from(self, found: Floats, false: Floats) -> dict[Rate, Floats]:
         """`found` and `false` are the true and the false alerts, as shares of all rows."""
         positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
-        ((silent, by_found, by_false),) = self.rows.goal.measure.lines(
-            positives, negatives, by_class=False
-        )
+        metric = self.rows.goal.measure
+        ((silent, by_found, by_false),) = metric.lines(positives, negatives, by_class=False)
         return {
             "overall figure": silent + by_found * found + by_false * false,
             "alert rate": found + false,
@@ -100,7 +95,7 @@ class Limits:
     def shortfalls(self, rates: dict[Rate, Floats], *, with_margin: bool = False) -> list[Floats]:
         """For each limit: 0 where it is met, and below 0 where it is not.
 
-        New rows would pass a limit that is met exactly half the time, hence the margin. It never
+        New rows would break a limit that is just met half the time, hence the margin. It never
         asks for more than the base model gives. Precision always has a margin, since the top few
         rows are often all positive.
         """
@@ -108,9 +103,8 @@ class Limits:
         if "precision" in rates:
             alerts = np.maximum(size * rates["alert rate"], 1e-9)
             counts = np.clip(rates["precision"], 0, 1) * alerts, alerts
-            rates["precision"] = wilson(*counts, _PRECISION_MARGIN)[1] * (
-                alerts >= min(_FEWEST_ALERTS, size / 10)
-            )
+            has_enough = alerts >= min(_FEWEST_ALERTS, size / 10)
+            rates["precision"] = wilson(*counts, _PRECISION_MARGIN)[1] * has_enough
         shares = {"alert rate": 1.0, "sensitivity": self.sides[0], "specificity": self.sides[1]}
         for limit in self.rows.goal.limits if with_margin else ():
             if limit.rate in shares:
@@ -120,27 +114,27 @@ class Limits:
                 rates[limit.rate] = rates[limit.rate] + limit.sign * margin
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
 
-    def cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
+    def thresholds(self, log_odds: Floats) -> tuple[Floats, dict[Rate, Floats]]:
         """Every threshold that parts the rows, from the highest, and the rates above it."""
-        order = np.argsort(-leads)
-        ordered = leads[order].astype(np.float64)
+        order = np.argsort(-log_odds)
+        ordered = log_odds[order].astype(np.float64)
         # Rows that differ by rounding alone would fall on either side when the model is served.
         last = np.flatnonzero(-np.diff(ordered) > 4e-7 * np.abs(ordered[1:]))
         found, false = self.sides[:, order].cumsum(axis=1)[:, last]
         return (ordered[last] + ordered[last + 1]) / 2, self.rates_from(found, false)
 
-    def open_cuts(self, leads: Floats) -> tuple[Floats, dict[Rate, Floats]]:
+    def allowed_thresholds(self, log_odds: Floats) -> tuple[Floats, dict[Rate, Floats]]:
         """Those within the limits or, if there is none, nearest to them."""
-        cuts, rates = self.cuts(leads)
-        is_open = np.ones(len(cuts), dtype=bool)
+        thresholds, rates = self.thresholds(log_odds)
+        is_allowed = np.ones(len(thresholds), dtype=bool)
         for shortfall in (*self.shortfalls(rates), *self.shortfalls(rates, with_margin=True)):
-            is_open &= shortfall == shortfall[is_open].max(initial=-np.inf)
-        return cuts[is_open], {name: rate[is_open] for name, rate in rates.items()}
+            is_allowed &= shortfall == shortfall[is_allowed].max(initial=-np.inf)
+        return thresholds[is_allowed], {name: rate[is_allowed] for name, rate in rates.items()}
 
 
 @dataclass(frozen=True)
-class Thresholds:
-    """`groups` are as the goal counts them. A lead is the positive logit less the other.
+class ThresholdTuner:
+    """Sets the threshold on a candidate's log odds, for `groups` as the goal counts them.
 
     A point of the overall figure is worth `price` points of the worst group's.
     """
@@ -151,51 +145,46 @@ class Thresholds:
 
     @cached_property
     def signs(self) -> Floats:
-        """A row's margin times this is its lead, and the reverse."""
-        rows = self.limits.rows
-        return np.where(rows.labels == rows.positive, 1, -1).astype(np.float32)
+        """A row's margin times this is its log odds, and the reverse."""
+        return np.where(self.limits.rows.is_positive, 1, -1).astype(np.float32)
 
-    def best(self, leads: Floats) -> float:
-        cuts, rates = self.limits.open_cuts(leads)
-        if not len(cuts):
+    def best(self, log_odds: Floats) -> float:
+        thresholds, rates = self.limits.allowed_thresholds(log_odds)
+        if not len(thresholds):
             return 0.0
         if (rises := self.limits.rows.goal.measure.rises_with_alerts) is not None:
-            return float(cuts[-1] if rises else cuts[0])
+            return float(thresholds[-1] if rises else thresholds[0])
         # Close together among the highest scores, where a rare class's threshold lies.
-        tried = np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(cuts) - 1)).astype(int))
-        cuts, overall = cuts[tried], self.price * rates["overall figure"][tried]
-        figures = ndimage.gaussian_filter1d(
-            self.figures(leads, cuts), _NEIGHBOURS * len(cuts) / _TRIED, mode="nearest"
-        )
-        return float(cuts[(figures.min(axis=0) + 1e-3 * figures.mean(axis=0) + overall).argmax()])
+        tried = np.unique((np.linspace(0, 1, _TRIED) ** 1.5 * (len(thresholds) - 1)).astype(int))
+        thresholds, overall = thresholds[tried], self.price * rates["overall figure"][tried]
+        width = _NEIGHBOURS * len(tried) / _TRIED
+        scores = ndimage.gaussian_filter1d(self.scores(log_odds, thresholds), width, mode="nearest")
+        values = scores.min(axis=0) + 1e-3 * scores.mean(axis=0) + overall
+        return float(thresholds[values.argmax()])
 
-    def figures(self, leads: Floats, cuts: Floats) -> Floats:
-        """groups × cuts, for falling `cuts`."""
-        groups, n_rows = self.groups, len(leads)
+    def scores(self, log_odds: Floats, thresholds: Floats) -> Floats:
+        """groups × thresholds, for falling `thresholds`."""
+        groups, n_rows = self.groups, len(log_odds)
         gains = self.signs if groups.error_costs is None else self.signs * groups.error_costs
-        entries = gains, (np.arange(n_rows), np.searchsorted(-cuts, -leads, side="right"))
-        steps = groups.weighted @ sparse.csr_array(entries, shape=(n_rows, len(cuts) + 1))
+        entries = gains, (np.arange(n_rows), np.searchsorted(-thresholds, -log_odds, side="right"))
+        steps = groups.weighted @ sparse.csr_array(entries, shape=(n_rows, len(thresholds) + 1))
         silent = groups.means(groups.credit(self.signs < 0))[:, None]
         return np.asarray(silent + steps.toarray().cumsum(axis=1)[:, :-1] / groups.sizes[:, None])
 
     def tuned(self, batch: Candidates) -> Candidates:
-        cuts = np.array([self.best(margins * self.signs) for margins in batch.margins])
-        settings = [
-            own | {"logit shift": -cut}
-            for own, cut in zip(batch.settings, cuts.tolist(), strict=True)
-        ]
-        margins = batch.margins - np.outer(cuts, self.signs)
-        return Candidates(margins, settings, partial(self._build, batch, cuts))
+        thresholds = [self.best(margins * self.signs) for margins in batch.margins]
+        settings = [each | {"logit shift": -thresholds[j]} for j, each in enumerate(batch.settings)]
+        margins = batch.margins - np.outer(thresholds, self.signs)
+        return Candidates(margins, settings, lambda j: self._at(thresholds[j], batch.build(j)))
 
-    def _build(self, batch: Candidates, cuts: Floats, index: int) -> Fitted:
-        fitted, rows, cut = batch.build(index), self.limits.rows, cuts[index]
-        correction, towards = fitted.correction, 2 * rows.positive - 1
-        assert isinstance(correction, Correction)
+    def _at(self, threshold: float, fitted: Fitted) -> Fitted:
+        rows, correction = self.limits.rows, fitted.linear
         if (budget := rows.goal.max_alert_rate) is not None:
             # The model that is kept may have been refitted, and counting alerts needs no labels.
-            leads = towards * np.diff(correction.apply(rows.features, rows.logits))[:, 0]
-            own, rates = self.limits.cuts(leads)
-            within = own[rates["alert rate"] <= budget + _ROUNDING]
-            cut = within[-1] if len(within) and rows.mean(leads > cut) > budget + _ROUNDING else cut
-        bias = correction.bias + towards * cut * np.array([0.5, -0.5])
+            log_odds = rows.log_odds(correction.apply(rows.features, rows.logits))
+            thresholds, rates = self.limits.thresholds(log_odds)
+            within = thresholds[rates["alert rate"] <= budget + _ROUNDING]
+            if len(within) and rows.mean(log_odds > np.float64(threshold)) > budget + _ROUNDING:
+                threshold = within[-1]
+        bias = correction.bias + (2 * rows.positive - 1) * threshold * np.array([0.5, -0.5])
         return replace(fitted, correction=replace(correction, bias=bias))

@@ -15,11 +15,7 @@ class WorstClass(SelectionRule):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method="marla", selection=WorstClass()).selection.rule
-    'worst class'
+    >>> selection = WorstClass()  # for wg.repair(..., selection=selection)
     """
 
     def scorer(self, rows: Rows) -> Scorer:
@@ -30,7 +26,7 @@ class WorstClass(SelectionRule):
 class WorstGroup(SelectionRule):
     """Select by the lowest accuracy of any group.
 
-    If blanks leave no selection row in any group, this is the worst class, and is named so.
+    If no selection row has all of its attributes, this is the worst class, and is named so.
 
     Parameters
     ----------
@@ -39,13 +35,7 @@ class WorstGroup(SelectionRule):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> known = {"site": X[:, 0] > 0, "shift": X[:, 1] > 0}
-    >>> result = wg.repair(X, y, attributes=known, method="marla", selection=WorstGroup(["site"]))
-    >>> result.seen["selection"].attributes
-    ('site',)
+    >>> selection = WorstGroup(["site"])  # for wg.repair(..., selection=selection)
     """
 
     attributes: Sequence[str] | None = None
@@ -64,7 +54,7 @@ class WorstGroup(SelectionRule):
         if not len(groups):
             return WorstClass().scorer(rows)
         if rows.grouping.by_class and not rows.has_all_attributes.all():
-            # Rows with a blank still tell how each class fares.
+            # Rows with a missing attribute still tell how each class fares.
             groups = Groups.union([groups, rows.class_groups])
         return Scorer("worst group", groups, tuple(rows.attributes))
 

@@ -25,11 +25,7 @@ class ThresholdShift(Method):
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> wg.repair(X, y, method=ThresholdShift()).method
-    'threshold'
+    >>> method = ThresholdShift()  # for wg.repair(..., method=method)
     """
 
     def search(self, job: Job) -> Search:
@@ -43,17 +39,16 @@ def shifts(rows: Rows) -> Iterator[Candidates]:
     if not rows.goal.sets_threshold:
         return _sweep_threshold(rows)
     # Under any other goal, selection sets every candidate's threshold.
-    return iter(
-        [Candidates(rows.base_margins[None], [{}], partial(_build, rows, np.zeros((1, 2))))]
-    )
+    unchanged = partial(_build, rows, np.zeros((1, 2)))
+    return iter([Candidates(rows.base_margins[None], [{}], unchanged)])
 
 
 def _sweep_threshold(rows: Rows) -> Iterator[Candidates]:
-    leads = np.unique(rows.logits[:, 1] - rows.logits[:, 0])
-    if len(leads) < 2:
+    log_odds = np.unique(rows.logits[:, 1] - rows.logits[:, 0])
+    if len(log_odds) < 2:
         return
-    between = np.unique(np.linspace(0, len(leads) - 2, _THRESHOLDS).round().astype(int))
-    thresholds = (leads[between] + leads[between + 1]) / 2
+    between = np.unique(np.linspace(0, len(log_odds) - 2, _THRESHOLDS).round().astype(int))
+    thresholds = (log_odds[between] + log_odds[between + 1]) / 2
     sign = (2 * rows.labels - 1).astype(np.float32)
     for batch in np.array_split(thresholds, max(len(thresholds) // 20, 1)):
         settings: list[Settings] = [{"threshold": float(threshold)} for threshold in batch]
@@ -65,12 +60,11 @@ def _equalise_recalls(rows: Rows) -> Iterator[Candidates]:
     """Raise the classes that are missed more often than the rest, in shrinking steps."""
     sizes = np.bincount(rows.labels, rows.shares, rows.n_classes)
     bias, current = np.zeros(rows.n_classes), rows.base_margins
-    reach = float(np.median(np.abs(current)))
+    typical = float(np.median(np.abs(current)))
     for step in range(1, _EQUALISING_STEPS + 1):
-        recall = np.bincount(
-            rows.labels, (current > 0) * rows.shares / rows.class_shares, len(sizes)
-        )
-        bias = bias + reach * (sizes > 0) * (recall[sizes > 0].mean() - recall) / np.sqrt(step)
+        hits = (current > 0) * rows.shares / rows.class_shares
+        recall = np.bincount(rows.labels, hits, len(sizes))
+        bias = bias + typical * (sizes > 0) * (recall[sizes > 0].mean() - recall) / np.sqrt(step)
         current = margins((rows.logits + bias.astype(np.float32)).T, rows.labels)
         yield Candidates(current[None], [{"steps": step}], partial(_build, rows, bias[None]))
 

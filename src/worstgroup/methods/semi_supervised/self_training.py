@@ -1,7 +1,7 @@
 """Self-training for class-imbalanced semi-supervised learning, on frozen features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -34,9 +34,8 @@ def by_thresholds(kind: ThresholdKind) -> PseudoLabeller:
 
     def label(probabilities: Floats, counts: Ints, confidence: float) -> tuple[Ints, Mask]:
         guesses = probabilities.argmax(axis=1)
-        return guesses, accept(
-            guesses, probabilities.max(axis=1), counts, kind, confidence
-        ).accepted
+        found = accept(guesses, probabilities.max(axis=1), counts, kind, confidence)
+        return guesses, found.accepted
 
     return label
 
@@ -53,12 +52,9 @@ def self_train(
     for _ in range(ROUNDS if len(pool) else 0):
         probabilities = unknown.probabilities(learnt.parameters)[0].T
         guesses, is_used = labeller(probabilities, np.bincount(known.labels), confidence)
-        targets = np.concatenate([known.labels, guesses[is_used]])
-        both = replace(design.take(np.concatenate([labelled, pool[is_used]])), labels=targets)
-        fitted = solve(both, _balanced(targets), ridge, fitted, SEARCH_TOLERANCE)
-        learnt = Learnt(
-            _even_norms(fitted, known), guesses[is_used], probabilities[is_used, guesses[is_used]]
-        )
+        both = design.with_pseudo_labels(labelled, pool[is_used], used := guesses[is_used])
+        fitted = solve(both, _balanced(both.labels), ridge, fitted, SEARCH_TOLERANCE)
+        learnt = Learnt(_even_norms(fitted, known), used, probabilities[is_used, used])
     return learnt
 
 

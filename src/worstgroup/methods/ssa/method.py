@@ -1,6 +1,6 @@
 """SSA: spread spurious attribute (Nam, Kim, Lee and Shin 2022, arXiv 2204.02070).
 
-Phase 1 predicts each blank attribute out of fold, by self-training with group-wise adaptive
+Phase 1 predicts each missing attribute out of fold, by self-training with group-wise adaptive
 thresholds (`spreading`, `pseudo_labels`). Phase 2 runs a group-aware method on the result.
 
 Frozen features have no augmentation, so phase 1 is plain self-training. Several attributes are
@@ -9,16 +9,15 @@ ones; `selection="worst-group"` selects on the labelled rows alone, as the paper
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, get_args
+from typing import ClassVar
 
-from worstgroup.core.errors import require_choice
-from worstgroup.core.options import count_option, require_option
+from worstgroup.core.options import Confidence, Folds, require_option
 from worstgroup.methods.contract import Job, Method, Search, Supervision
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.registry import make_method
 from worstgroup.methods.selection.rules import WorstGroup
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
-from worstgroup.methods.ssa.spreading import filled, spread_attribute
+from worstgroup.methods.ssa.spreading import spread_attribute, with_imputed
 
 
 @dataclass(frozen=True)
@@ -36,51 +35,41 @@ class SSA(Method):
     soft : bool, default False
         Keep each row's probabilities as partial memberships, as PG-DRO does.
     folds : int, default 3
-        K, the number of parts that the blank rows are labelled in.
+        K, the number of parts that the unlabelled rows are labelled in.
 
     Examples
     --------
-    >>> import worstgroup as wg
-    >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(600, weights=[0.8], random_state=0)
-    >>> site = [x > 0 if row % 3 == 0 else None for row, x in enumerate(X[:, 0])]
-    >>> wg.repair(X, y, attributes=site, method=SSA(then="group-balanced")).method
-    'ssa'
+    >>> method = SSA(then="group-balanced")  # for wg.repair(..., method=method)
     """
 
     supervision: ClassVar[Supervision] = "groups"
     then: str | Method = "group-dro"
     thresholds: ThresholdKind = "adaptive"
-    confidence: float = CONFIDENCE
+    confidence: Confidence = CONFIDENCE
     soft: bool = False
-    folds: int = count_option(3, 2)
+    folds: Folds = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("kind of thresholds", self.thresholds, get_args(ThresholdKind))
-        require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
-        require_option(
-            self.thresholds != "none" or self.confidence == CONFIDENCE,
-            "confidence has no effect without pseudo-labels. Leave it out.",
-        )
-        require_option(
-            self.thresholds != "none" or self.folds == SSA.folds,
-            "folds has no effect without pseudo-labels. Leave it out.",
-        )
+        for name in ("confidence", "folds"):
+            require_option(
+                self.thresholds != "none" or getattr(self, name) == getattr(SSA, name),
+                f"{name} has no effect without pseudo-labels. Leave it out.",
+            )
         require_option(
             make_method(self.then).supervision != "classes",
             "SSA's second phase must use groups. Set then to group-dro, dfr or group-balanced.",
         )
 
     def search(self, job: Job) -> Search:
-        space, spreads = HeadSpace.of(job.rows), {}
+        space, imputed = HeadSpace.of(job.rows), {}
         for done, name in enumerate(job.rows.attributes):
             job.progress("Spreading attributes", done, len(job.rows.attributes))
-            spreads[name] = spread_attribute(
+            imputed[name] = spread_attribute(
                 space, name, job.rng, self.thresholds, self.confidence, self.folds
             )
-        rows = filled(job.rows, spreads, soft=self.soft)
+        rows = with_imputed(job.rows, imputed, soft=self.soft)
         search = make_method(self.then).search(replace(job, rows=rows))
         scorer = search.scorer or WorstGroup().scorer(rows.take(search.selection_rows))
         scorer = replace(scorer, name="worst spread group")
-        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, spreads=spreads)
+        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, imputed=imputed)

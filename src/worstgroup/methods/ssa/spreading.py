@@ -9,17 +9,18 @@ from itertools import islice
 
 import numpy as np
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.loss import Design
 from worstgroup.core.rows import Rows
 from worstgroup.core.solver import SEARCH_TOLERANCE, solve
 from worstgroup.core.types import Floats, Ints
-from worstgroup.methods.details import GroupThreshold, Spread
+from worstgroup.methods.details import GroupThreshold, Imputation
 from worstgroup.methods.fitting.cross_fit import HeadSpace, head_ridge
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, Acceptance, ThresholdKind, accept
 
 ROUNDS = 6
+PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5)
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,8 @@ class SelfTraining:
         groups = self.groups_of(labelled)
         counts = self.counts(groups)
         balanced = 1 / (counts[groups] * np.count_nonzero(counts))
-        parameters = solve(
-            self.design.take(labelled), balanced[None], ridge, None, SEARCH_TOLERANCE
-        )
+        known = self.design.take(labelled)
+        parameters = solve(known, balanced[None], ridge, None, SEARCH_TOLERANCE)
         nothing = accept(pool[:0], balanced[:0], counts, "none")
         yield Round(parameters, pool[:0], nothing)
         if self.thresholds == "none" or not len(pool):
@@ -76,16 +76,10 @@ class SelfTraining:
                 pseudo_groups, probabilities.max(axis=0), counts, self.thresholds, self.confidence
             )
             taken = np.flatnonzero(acceptance.accepted)
-            targets = np.concatenate([self.design.labels[labelled], guesses[taken]])
-            both = replace(
-                self.design.take(np.concatenate([labelled, pool[taken]])), labels=targets
-            )
+            both = self.design.with_pseudo_labels(labelled, pool[taken], guesses[taken])
             weights = np.concatenate([balanced, np.full(len(taken), 1 / len(pool))])
             parameters = solve(both, weights[None], ridge, parameters, SEARCH_TOLERANCE)
             yield Round(parameters, pseudo_groups, acceptance)
-
-
-PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5)
 
 
 def spread_attribute(
@@ -96,29 +90,31 @@ def spread_attribute(
     confidence: float = CONFIDENCE,
     n_folds: int = 3,
     tunes_apart: bool = True,
-) -> Spread:
-    """Label each fold of the blank rows by a predictor that was trained without that fold.
+) -> Imputation:
+    """Label each fold of the unlabelled rows by a predictor that was trained without that fold.
 
     The paper's ablations are one fold, and tuning on the very rows that were fitted.
     """
     column, classes = space.rows.attributes[name], space.rows.labels
-    labelled, blank = np.flatnonzero(column.known), np.flatnonzero(~column.known)
+    labelled, missing = np.flatnonzero(column.known), np.flatnonzero(~column.known)
     probabilities = np.eye(len(column.values))[column.codes]
-    if not len(blank) or len(column.values) == 1:
-        return Spread(column, probabilities)
+    if not len(missing) or len(column.values) == 1:
+        return Imputation(column, probabilities)
     design = space.design_for(np.maximum(column.codes, 0), len(column.values))
     training = SelfTraining(design, classes, thresholds, confidence)
     cells = training.groups_of(space.rows.all_rows)
     halves = space.rows.splitter(cells, rng).part(labelled, 0.5)
     fitting, validation = halves if tunes_apart else (labelled, labelled)
-    folds, rounds = space.rows.splitter(classes[blank], rng, blank).folds(n_folds), []
+    folds, rounds = space.rows.splitter(classes[missing], rng, missing).folds(n_folds), []
     for fold in np.unique(folds):
-        unseen, pool = blank[folds == fold], blank[folds != fold] if n_folds > 1 else blank
+        unseen, pool = missing[folds == fold], missing[folds != fold] if n_folds > 1 else missing
         ridge, stop = _tune(training, fitting, validation, pool)
         # Once tuned, the predictor may learn from the validation half as well.
         rounds.append(next(islice(training.rounds(labelled, pool, ridge), stop, None)))
         probabilities[unseen] = design.take(unseen).probabilities(rounds[-1].parameters)[0].T
-    return Spread(column, probabilities, _describe(space, name, training, probabilities, rounds))
+    return Imputation(
+        column, probabilities, _describe(space, name, training, probabilities, rounds)
+    )
 
 
 def _tune(
@@ -127,15 +123,14 @@ def _tune(
     """The penalty and the round with the best worst-group attribute accuracy on `validation`."""
     if not len(validation):
         return head_ridge(training.design, PENALTIES[0]), 0
-    cells, codes = np.unique(training.groups_of(validation), return_inverse=True)
-    groups = Groups.from_codes([GroupKey(int(cell)) for cell in cells], codes)
+    groups = Groups.by_value(training.groups_of(validation))
     judged, options = training.design.take(validation), []
     for penalty in PENALTIES:
         ridge = head_ridge(training.design, penalty)
         rounds = list(training.rounds(fitting, pool, ridge))
         # The supervised start is a candidate only when nothing follows it.
         for stop in range(min(1, len(rounds) - 1), len(rounds)):
-            score = standing.smooth_worst(judged.margins(rounds[stop].parameters), groups)
+            score = group_scores.smooth_worst(judged.margins(rounds[stop].parameters), groups)
             options.append((float(score[0]), ridge, stop))
     return max(options, key=lambda option: option[0])[1:]
 
@@ -144,12 +139,11 @@ def _describe(
     space: HeadSpace, name: str, training: SelfTraining, probabilities: Floats, rounds: list[Round]
 ) -> tuple[GroupThreshold, ...]:
     column = space.rows.attributes[name]
-    labelled, blank = np.flatnonzero(column.known), np.flatnonzero(~column.known)
+    labelled, missing = np.flatnonzero(column.known), np.flatnonzero(~column.known)
     given = training.counts(training.groups_of(labelled))
-    spread = training.counts(training.groups_of(blank, probabilities[blank].argmax(axis=1)))
-    accepted = np.mean(
-        [training.counts(r.pseudo_groups[r.acceptance.accepted]) for r in rounds], axis=0
-    )
+    spread = training.counts(training.groups_of(missing, probabilities[missing].argmax(axis=1)))
+    by_round = [training.counts(r.pseudo_groups[r.acceptance.accepted]) for r in rounds]
+    accepted = np.mean(by_round, axis=0)
     levels = np.ma.masked_invalid([r.acceptance.thresholds for r in rounds]).mean(axis=0).tolist()
     keys = [
         GroupKey(label, ((name, value),)) for label in space.rows.classes for value in column.values
@@ -160,11 +154,11 @@ def _describe(
     )
 
 
-def filled(rows: Rows, spreads: dict[str, Spread], *, soft: bool) -> Rows:
-    """The rows with no blank left in their attributes."""
-    columns = {name: spread.column for name, spread in spreads.items()}
+def with_imputed(rows: Rows, imputed: dict[str, Imputation], *, soft: bool) -> Rows:
+    """The rows with every attribute filled in."""
+    columns = {name: spread.column for name, spread in imputed.items()}
     if not soft:
         return replace(rows, attributes=columns)
-    chances = {name: spread.probabilities for name, spread in spreads.items()}
-    groups = rows.grouping.form_soft(rows.label_column, columns, chances)
+    probabilities = {name: spread.probabilities for name, spread in imputed.items()}
+    groups = rows.grouping.form_soft(rows.label_column, columns, probabilities)
     return replace(rows, attributes=columns, soft_groups=groups)

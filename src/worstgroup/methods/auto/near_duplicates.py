@@ -13,29 +13,29 @@ from worstgroup.methods.tuning import TUNING
 _NEIGHBOURS, _BLOCK_ROWS, _ROUNDING = 10, 512, 1e-5
 
 
-def with_twins_together(space: HeadSpace) -> HeadSpace:
-    """Makes one subject of them, so that no fold is scored on the twin of a row that it fitted."""
+def with_duplicates_together(space: HeadSpace) -> HeadSpace:
+    """Makes one subject of them, so that no fold is scored on a copy of a row that it fitted."""
     rows = space.rows
-    if not (space.components.size and 10 * _NEIGHBOURS <= len(rows) <= TUNING.most_twinned_rows):
+    if not (space.components.size and 10 * _NEIGHBOURS <= len(rows) <= TUNING.most_searched_rows):
         return space
-    twins, others = _twins(space.components)
-    links = sparse.coo_array((np.ones(len(twins)), (twins, others)), (len(rows),) * 2)
+    copies, originals = near_duplicates(space.components)
+    links = sparse.coo_array((np.ones(len(copies)), (copies, originals)), (len(rows),) * 2)
     if rows.subjects is not None:
         _, first, own = np.unique(rows.subjects, return_index=True, return_inverse=True)
         links += sparse.coo_array((np.ones(len(rows)), (rows.all_rows, first[own])), links.shape)
     joined = connected_components(links)[1]
-    # Twins in different subjects can chain all the subjects into one, which leaves no folds.
+    # Copies in different subjects can chain all the subjects into one, which leaves no folds.
     largest = 1 if rows.subjects is None else np.bincount(rows.subjects).max()
     is_chained = np.bincount(joined).max() > max(len(rows) / 10, largest)
     return space if is_chained else replace(space, rows=replace(rows, subjects=joined))
 
 
-def _twins(points: Floats) -> tuple[Ints, Ints]:
+def near_duplicates(points: Floats) -> tuple[Ints, Ints]:
     """The rows whose nearest row is much nearer than their tenth, and those nearest rows.
 
     Importing scikit-learn's search would take longer than a whole repair.
     """
-    halves, nearest, is_twin = np.vecdot(points, points) / 2, [], []
+    halves, nearest, is_copy = np.vecdot(points, points) / 2, [], []
     for start in range(0, len(points), _BLOCK_ROWS):
         own = slice(start, start + _BLOCK_ROWS)
         apart = points[own] @ points.T
@@ -46,6 +46,6 @@ def _twins(points: Floats) -> tuple[Ints, Ints]:
         squares = apart[:, :_NEIGHBOURS] + halves[own, None]
         # Among many copies of one row, rounding alone would tell the nearest from the tenth.
         squares *= squares > _ROUNDING * halves[own, None]
-        is_twin.append(squares.min(axis=1) < TUNING.twin_ratio**2 * squares[:, -1])
-    twins = np.flatnonzero(np.concatenate(is_twin))
-    return twins, np.concatenate(nearest)[twins]
+        is_copy.append(squares.min(axis=1) < TUNING.duplicate_ratio**2 * squares[:, -1])
+    copies = np.flatnonzero(np.concatenate(is_copy))
+    return copies, np.concatenate(nearest)[copies]

@@ -1,4 +1,4 @@
-"""How candidates stand in each group.
+"""Candidates' scores in each group, and in the worst.
 
 A candidate is known by its margins (..., rows): the true class's logit less the best other one.
 The groups say what counts, so the same functions serve every goal.
@@ -35,13 +35,11 @@ def smooth_by_group(margins: Floats, groups: Groups) -> Floats:
 
 def smooth_worst(margins: Floats, groups: Groups) -> Floats:
     """A soft minimum: any group within noise of the worst may be it."""
-    softness, figures = np.median(noise(groups)), smooth_by_group(margins, groups)
-    return np.asarray(-softness * special.logsumexp(-figures / softness, axis=-1))
+    softness, scores = np.median(noise(groups)), smooth_by_group(margins, groups)
+    return np.asarray(-softness * special.logsumexp(-scores / softness, axis=-1))
 
 
 def noise(groups: Groups) -> Floats:
-    """About the standard error of each group's figure."""
-    variance = _TYPICAL_VARIANCE * (
-        1 if groups.error_costs is None else groups.means(groups.error_costs**2)
-    )
-    return np.asarray(np.sqrt(variance / groups.effective_sizes))
+    """About the standard error of each group's score."""
+    costs = 1 if groups.error_costs is None else groups.means(groups.error_costs**2)
+    return np.asarray(np.sqrt(_TYPICAL_VARIANCE * costs / groups.effective_sizes))
