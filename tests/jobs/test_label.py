@@ -13,8 +13,6 @@ import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.inputs.stores.media import Media
 from worstgroup.inputs.stores.store import Dataset
-from worstgroup.report.repair_summary import summarise_repair
-from worstgroup.report.summary import summarise_audit
 
 ROWS = spurious(6000)
 PLACE = np.array(["land", "water"])[ROWS.place.astype(int)]
@@ -159,7 +157,7 @@ def test_a_models_answers_are_marked_and_a_persons_correct_them(monkeypatch):
     given = {"values": ["land", "water"], "show": Dataset(texts, media=Media("text", texts))}
     guessed = label(ask="some/model", budget=6000, **given)
     result = repair(guessed)
-    assert "model-labelled" in summarise_repair(result).headline
+    assert "model-labelled" in result.summary().headline
     assert result.seen["fitting"].attributes == ("place (model-labelled)",)
     assert any("No person has checked" in note for note in result.notes)
 
@@ -167,7 +165,7 @@ def test_a_models_answers_are_marked_and_a_persons_correct_them(monkeypatch):
     true = wg.audit(ROWS.labels, ROWS.logits, PLACE, split=ROWS.split).worst_group_accuracy
     assert checked.worst_group_interval[0] <= true <= checked.worst_group_interval[1]
     assert result.before.worst_group_interval[0] > true
-    assert "model-labelled" not in summarise_audit(checked).headline
+    assert "model-labelled" not in checked.summary().headline
     assert any("of the 200 rows that both answered" in note for note in checked.notes)
 
 

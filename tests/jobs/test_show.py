@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.inputs.stores.store import Dataset, with_media
-from worstgroup.report.exhibits import exhibits
+from worstgroup.report.preview.rows import row_previews
 from worstgroup.report.preview.words import general_words, ranked_words, telling_terms
 
 PROBLEM = spurious(1800)
@@ -134,11 +134,17 @@ def test_exhibits_are_cut_and_hide_columns(tmp_path):
     data = Dataset(
         pl.DataFrame({"Place": ["sea", None], "text": ["x" * 9, None], "p": [1 / 3, 2e6]})
     )
-    cells = [each.cells for each in exhibits(data, np.arange(2), hidden=["place"], characters=8)]
+    cells = [
+        each.cells for each in row_previews(data, np.arange(2), hidden=["place"], characters=8)
+    ]
     assert cells == [{"text": "xxxxxxx…", "p": "0.333333"}, {"text": "", "p": "2000000"}]
     texts = with_media(data, text="text", image=None, folder=tmp_path)
-    assert [each.texts for each in exhibits(texts, np.array([1, 0]))] == [("",), ("x" * 9,)]
-    assert exhibits(texts, np.arange(0)) == exhibits(replace(texts, media=None), np.arange(0)) == []
+    assert [each.texts for each in row_previews(texts, np.array([1, 0]))] == [("",), ("x" * 9,)]
+    assert (
+        row_previews(texts, np.arange(0))
+        == row_previews(replace(texts, media=None), np.arange(0))
+        == []
+    )
 
 
 def test_terms_keep_negations_and_split_unspaced_scripts():

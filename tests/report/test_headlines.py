@@ -10,8 +10,6 @@ from risk_scores import clinic
 from sklearn import metrics
 
 import worstgroup as wg
-from worstgroup.report.repair_summary import summarise_repair
-from worstgroup.report.summary import summarise_audit
 
 ROWS = clinic(9000)
 TEST = ROWS.split == "test"
@@ -19,7 +17,7 @@ NAMES = np.array(["stayed", "was readmitted"])
 
 
 def advice(audit):
-    return summarise_audit(audit).answers["What to do next"]
+    return audit.summary().answers["What to do next"]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +62,7 @@ def test_a_model_that_never_gives_its_rare_class_is_asked_for_a_threshold(is_rar
     labels, risk = (labels, risk) if is_rare_positive else (~labels, 1 - risk)
     assert "threshold=" in advice(wg.audit(labels, risk, sex))
     assert "threshold=" not in advice(wg.audit(labels, risk, sex, threshold=0.5))
-    summary = summarise_repair(wg.repair(risk[:, None], labels, logits=risk, attributes=sex))
+    summary = wg.repair(risk[:, None], labels, logits=risk, attributes=sex).summary()
     assert summary.headline.startswith("Choose a threshold")
     assert "threshold=" in summary.answers["What to do next"]
 

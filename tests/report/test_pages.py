@@ -1,5 +1,4 @@
 import html
-import json
 import subprocess
 import sys
 
@@ -103,12 +102,3 @@ def test_a_planted_label_error_is_the_heaviest_row_and_test_rows_are_never_liste
 def test_bad_ids_are_refused(ids):
     with pytest.raises(wg.InputError, match="ids"):
         repair(ids=ids)
-
-
-def test_a_record_without_heaviest_rows_still_loads(marla, tmp_path):
-    marla.save(tmp_path / "run")
-    record = tmp_path / "run/run.json"
-    document = json.loads(record.read_bytes())
-    del document["result"]["heaviest_rows"]
-    record.write_text(json.dumps(document))
-    assert wg.load(tmp_path / "run").heaviest_rows == ()

@@ -8,7 +8,7 @@ from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from worstgroup.report.gate import Requirements
+    from worstgroup.evaluation.gate import Requirements
 
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
 
@@ -73,7 +73,7 @@ class Gated:
     ] = None
 
     def requirements(self) -> "Requirements | None":
-        from worstgroup.report.gate import Requirements
+        from worstgroup.evaluation.gate import Requirements
 
         if self == Gated():
             return None
@@ -113,16 +113,15 @@ def audit(
 ) -> None:
     """Measure a model on each group, with intervals, or compare it with an earlier one."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_audit, show_gate
+    from worstgroup.cli.terminal import show, show_gate
     from worstgroup.jobs.files.arguments import audit_arguments, select
     from worstgroup.jobs.files.roles import read_to_audit
-    from worstgroup.report.pages import require_page_place
-    from worstgroup.storage.files import require_apart
+    from worstgroup.storage.files import require_apart, require_report_place
 
     required = gated.requirements()
     if report is not None:
         require_apart(report, given.data)
-        require_page_place(report, overwrite=overwrite)
+        require_report_place(report, overwrite=overwrite)
     roles = given.roles(predictions=predictions, against=options.names(against))
     with progress_bar("Auditing"):
         dataset = read_to_audit(given.data, roles)
@@ -139,7 +138,7 @@ def audit(
     if as_json:
         print_json(result.to_dict() | ({} if gate is None else {"gate": gate.to_dict()}))
     else:
-        show_audit(result)
+        show(result)
         if gate is not None:
             show_gate(gate)
     if report is not None:

@@ -38,7 +38,7 @@ def compare(
 ) -> None:
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_comparison
+    from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import find_column
     from worstgroup.jobs.files.arguments import taken_by
 
@@ -58,6 +58,6 @@ def compare(
     if as_json:
         print_json(result.to_dict())
     else:
-        show_comparison(result.lines)
+        show(result)
     if out is not None:
         say(f"\nThe tables and the report are in {out}.")

@@ -15,7 +15,7 @@ def demo(
 ) -> None:
     """Train an income model on the Adult table, and repair it for the people whom it fails."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_repair
+    from worstgroup.cli.terminal import show
     from worstgroup.inputs.demo import CREDIT, adult_table
     from worstgroup.inputs.stores.store import Dataset
     from worstgroup.jobs.files.arguments import repair_arguments
@@ -37,7 +37,7 @@ def demo(
     if as_json:
         print_json(result.to_dict())
     else:
-        show_repair(result)
+        show(result)
     if out is not None:
         say(f"\nSaved in {out}. The report is {out / REPORT}")
     elif not as_json:

@@ -38,20 +38,11 @@ def discover(
 ) -> None:
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_summary, show_table
+    from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import require_table_place, write_table
     from worstgroup.jobs.files import slices
     from worstgroup.jobs.files.roles import read_to_discover
-    from worstgroup.report.galleries import disclosure
-    from worstgroup.report.pages import require_page_place, write_page
-    from worstgroup.results.discovery import (
-        HEADINGS,
-        cells,
-        discovery_page,
-        galleries_of,
-        summarise,
-    )
-    from worstgroup.storage.files import require_apart
+    from worstgroup.storage.files import require_apart, require_report_place
 
     if out is not None:
         require_table_place(out, given.data, overwrite=overwrite)
@@ -61,7 +52,7 @@ def discover(
         if out is not None and out.resolve() == report.resolve():
             raise InputError(f"--out and --report both name {out}. Give each a file of its own.")
         require_apart(report, *filter(None, [given.data, showing.word_list]))
-        require_page_place(report, overwrite=overwrite)
+        require_report_place(report, overwrite=overwrite)
     roles = given.roles(
         features=options.names(columns),
         ignore=options.names(ignore),
@@ -85,9 +76,9 @@ def discover(
             arguments["split"] = drawn.replace("train", "adapt")
         progress("Searching for slices", 0, 1)
         result = wg.discover(**arguments, random_state=seed)
-        galleries = galleries_of(result, viewer)
+        result = result.with_rows(show=viewer)
     if report is not None:
-        write_page(discovery_page(result, galleries), report, overwrite=overwrite)
+        result.save_report(report, overwrite=overwrite)
 
     command = None
     if out is not None:
@@ -124,17 +115,11 @@ def discover(
         )
     if as_json:
         found: dict[str, Any] = result.to_dict() | ({"report": str(report)} if report else {})
-        for entry, gallery in zip(found["slices"], galleries, strict=False):
-            if (words := gallery.words) is not None:
-                sides = {"more": words.more, "less": words.less}
-                entry["words"] = {side: [w.text for w in each] for side, each in sides.items()}
         print_json(found | ({"out": str(out), "next": command} if command else {}))
         return
-    if result.slices:
-        show_table(HEADINGS, [cells(found) for found in result.slices])
-    show_summary(summarise(result, galleries), result.notes)
+    show(result)
     if report is not None:
-        say(f"\nThe report is {report}" + (f"\n{disclosure(galleries)}" if galleries else ""))
+        say(f"\nThe report is {report}\n{result.disclosure}".rstrip())
     if drawn is not None:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
     if result.slices and arguments["features"] is not None:

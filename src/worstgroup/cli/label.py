@@ -43,12 +43,11 @@ def label(
 ) -> None:
     """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_summary
+    from worstgroup.cli.terminal import show
     from worstgroup.jobs.files.arguments import repair_arguments, shown_to_label, taken_by
     from worstgroup.jobs.files.roles import read_to_repair
-    from worstgroup.report.preview.viewer import images_folder
+    from worstgroup.report.preview.rows import images_folder
     from worstgroup.results.answers_folder import PAGE, TABLE, is_labels_folder
-    from worstgroup.results.labels import summarise
     from worstgroup.storage.files import require_apart
 
     require_apart(out, given.data)
@@ -102,7 +101,7 @@ def label(
         forecast = {str(more): width for more, width in result.forecast.items()}
         print_json({"out": str(out), "answers": result.to_frame().to_dicts(), "forecast": forecast})
         return
-    show_summary(summarise(result), [])
+    show(result)
     if (out / PAGE).exists():
         say(f"\nOpen {out / PAGE} in a browser. When you have downloaded its answers:\n  {command}")
         say(f"Or fill in the column 'answer' of {out / TABLE}, with ? for can't tell, and save it.")

@@ -26,7 +26,7 @@ from worstgroup.core.errors import InputError
 if TYPE_CHECKING:
     from worstgroup.inputs.stores.store import Dataset
     from worstgroup.jobs.files.roles import Roles
-    from worstgroup.report.preview.viewer import Viewer
+    from worstgroup.report.preview.galleries import RowPreviewer
 
 
 def column(help: str, *flag: str) -> Any:
@@ -271,16 +271,17 @@ class Showing:
         ignored: Sequence[str],
         allow_pickle: bool,
         progress: Callable[[str, int, int], None],
-    ) -> "Viewer | None":
+    ) -> "RowPreviewer | None":
         """A table is shown by its `named` columns, or else by all but the `ignored`."""
         from worstgroup.inputs.tables.cells import only
-        from worstgroup.report.preview.viewer import as_viewer, images_folder
+        from worstgroup.report.preview.galleries import as_previewer
+        from worstgroup.report.preview.rows import images_folder
 
         if self.show_rows is False or not self._asking():
             self.refuse("beside --no-rows. Leave one of them out")
             return None
         options = self.text, self.image, self.words, self.word_list, allow_pickle
-        viewer = as_viewer(dataset, *options, folder=images_folder(path), progress=progress)
+        viewer = as_previewer(dataset, *options, folder=images_folder(path), progress=progress)
         assert viewer is not None
         if viewer.data.media is not None:
             return viewer

@@ -41,11 +41,11 @@ def repair(
 ) -> None:
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_repair
+    from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import require_table_place, write_table
     from worstgroup.jobs.files.arguments import SPREAD_COLUMNS, spread_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.report.record import without_ids
+    from worstgroup.results.repair_record import without_ids
     from worstgroup.results.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
@@ -74,7 +74,7 @@ def repair(
     if as_json:
         print_json((result if viewer else without_ids(result)).to_dict())
     else:
-        show_repair(result)
+        show(result)
     say(f"\nSaved in {out}. The report is {out / REPORT}")
     if viewer is not None:
         say("It shows some of your rows, so share it as you would the data.")

@@ -83,9 +83,8 @@ def train(
 ) -> None:
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_audit, show_summary, show_table
+    from worstgroup.cli.terminal import show
     from worstgroup.inputs.layouts.sources import open_source
-    from worstgroup.report.curves import seeds_table, seeds_words
     from worstgroup.results.train import REPORT
 
     inputs = {"text": settings.text, "text_pair": settings.text_pair, "image": settings.image}
@@ -110,12 +109,8 @@ def train(
         return
     if as_json:
         print_json(result.to_dict())
-    elif result.seeds:
-        headings, *lines = seeds_table(result.seeds)
-        show_table(headings, lines, limit=None)
-        show_summary(seeds_words(result.seeds), [])
-    elif result.test is not None:
-        show_audit(result.test)
+    elif result.seeds or result.test is not None:
+        show(result)
     else:
         say("No row is marked 'test', so the model was not audited.")
     if result.seeds:

@@ -71,10 +71,10 @@ class WorstGroupScorer:
                 "No row of this fold has a known attribute, so its worst group cannot be scored. "
                 "Use fewer folds, or set classes_only for the worst class."
             )
-        share = found.worst_group_accuracy
+        measure = self.goal.measure
+        share = measure.score(found.worst_group_value)
         if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
             share = sum(float(each.limit.slack(each.figure or 0)) for each in missed)
-        measure = self.goal.measure
         return float(measure.value(share)) * (1 if measure.higher_is_better else -1)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,10 +13,10 @@ _EVEN_LABELLING = 0.8  # the least ratio between two decisions' shares of labell
 
 
 @dataclass(frozen=True)
-class DecisionRule:
+class RuleRecord:
     """The positive class, and the threshold on the user's own scale if scores decide.
 
-    Either is assumed if the user did not give it.
+    Either is assumed if the user did not give it. If `is_below`, low scores are the positive ones.
     """
 
     positive: Value
@@ -24,6 +24,7 @@ class DecisionRule:
     is_positive_assumed: bool = False
     is_threshold_assumed: bool = False
     negative: Value | None = None
+    is_below: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Alerts:
     precision: float | None
     sensitivity: float | None
     misses_rare_class: bool  # it almost never gives that class, be it the positive one or not
-    is_weighted: bool = False
+    is_weighted: bool
 
     @classmethod
     def of(cls, rows: Rows, is_alert: Mask) -> "Alerts":

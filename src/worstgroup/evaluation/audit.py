@@ -1,32 +1,33 @@
-"""What an audit found, as plain data."""
+"""What an audit found, as plain data. `AuditResult` describes each field."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from worstgroup.core.goal import PLAIN, Goal, Limit, Rate
-from worstgroup.core.types import Value, plain_data
-from worstgroup.evaluation.alerts import Alerts, DecisionRule
+from worstgroup.core.goal import Goal, Limit
+from worstgroup.core.metric import Rate
+from worstgroup.core.notes import Note
+from worstgroup.core.types import Value
+from worstgroup.evaluation.alerts import Alerts, RuleRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.formatting import percent, span
 from worstgroup.evaluation.gaps import FourFifths, Gap
 from worstgroup.evaluation.intervals import Interval
-from worstgroup.evaluation.score_metrics import (
-    ScoreMetrics,
-)
+from worstgroup.evaluation.score_metrics import ScoreMetrics
 
-NO_KNOWN_GROUP = "No judged row has a known group, so the groups are the classes."
 FEWEST_RANKED = 3  # rows, for a group to be the worst
 
 
-@dataclass(frozen=True)
-class GroupAccuracy:
-    """One group's result. An empty group has no accuracy, and a blank attribute value is None.
+@dataclass(frozen=True, kw_only=True)
+class GroupResult:
+    """One group's result. Among its `attributes`, a missing value is None.
 
-    `accuracy` is the goal's figure, by the rows' weights; `size` and `correct` count rows.
-    `counted` is False for empty groups, for rows with a blank, for groups of one or two rows among
-    larger ones, and for those that the user `set_aside` as too small: they are listed but cannot be
-    the worst group. `unseen` marks a group of which a repair had no held-out row.
+    `value` is the goal's figure, by the rows' weights, and None for an empty group. It is repeated
+    as `cost` under that goal, and otherwise as `accuracy`. `size` and `correct` count rows.
+    `counted` is False for empty groups, for rows with a missing attribute, for groups of one or two
+    rows among larger ones, and for those that the user `set_aside` as too small: they are listed
+    but cannot be the worst group. `unseen` marks a group of which a repair had no held-out row.
     """
 
     name: str
@@ -34,12 +35,13 @@ class GroupAccuracy:
     attributes: dict[str, Value | None]
     size: int
     correct: int
-    accuracy: float | None
+    value: float | None
     interval: Interval
+    accuracy: float | None
+    cost: float | None
     counted: bool
-    unseen: bool = False
-    set_aside: bool = False
-    cost: float | None = None
+    unseen: bool
+    set_aside: bool
 
     @property
     def is_unjudged(self) -> bool:
@@ -62,66 +64,83 @@ class LimitCheck:
 
     @property
     def is_broken(self) -> bool:
-        """By more than chance: a model that spends a whole budget is over it half the time."""
+        """Whether it is clearly exceeded. A whole budget is a little overspent half the time."""
         return bool(self.limit.slack(np.array(self.interval)).max() < 0)
 
+    def __str__(self) -> str:
+        bound = f"{100 * self.bound:.3g}%"
+        if self.figure is None:
+            return f"There are no rows to measure {self.rate} on, against its limit of {bound}."
+        side = "within" if self.limit.slack(self.figure) >= 0 else "past"
+        doubt = ", which may be chance" if side == "past" and not self.is_broken else ""
+        return (
+            f"The {self.rate} is {percent(self.figure)} (95% interval {span(self.interval)}), "
+            f"{side} its limit of {bound}{doubt}."
+        )
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class AuditRecord:
-    """Figures are shares in [0, 1], and intervals are (low, high) at 95%."""
+    """One model's figures on one set of rows. The defaults are of rows that have no label."""
 
-    size: int
-    accuracy: float
-    accuracy_interval: Interval
-    worst_group: str
-    worst_group_accuracy: float
-    worst_group_interval: Interval
-    worst_class_accuracy: float
-    group_balanced_accuracy: float
-    train_weighted_accuracy: float | None
-    groups: tuple[GroupAccuracy, ...]
-    rows_in_no_group: int
-    score_metrics: tuple[ScoreMetrics, ...]
-    notes: tuple[str, ...]
-    has_known_groups: bool = True  # or else the classes stand in for the groups that were asked for
-    goal: Goal = PLAIN
-    alert_rate: float | None = None
+    size: int = 0
+    accuracy: float = np.nan
+    accuracy_interval: Interval = (0.0, 1.0)
+    worst_class_accuracy: float = np.nan
+    worst_group: str = ""
+    worst_group_value: float = np.nan
+    worst_group_interval: Interval = (0.0, 1.0)
+    group_balanced_value: float = np.nan
+    train_weighted_value: float | None = None
+    worst_group_accuracy: float | None = np.nan
+    group_balanced_accuracy: float | None = np.nan
+    train_weighted_accuracy: float | None = None
+    groups: tuple[GroupResult, ...] = ()
+    other_rows: tuple[GroupResult, ...] = ()
+    rows_in_no_group: int = 0
+    score_metrics: tuple[ScoreMetrics, ...] = ()
+    goal: Goal
     limits: tuple[LimitCheck, ...] = ()
+    rule: RuleRecord | None = None
+    alerts: Alerts | None = None
+    alert_rate: float | None = None
     gaps: tuple[Gap, ...] = ()
+    other_gaps: tuple[Gap, ...] = ()  # as `other_rows`, for each attribute
     four_fifths: tuple[FourFifths, ...] = ()
     against: "AuditRecord | None" = None
     change: Comparison | None = None
     verdict: Verdict | None = None
-    other_rows: tuple[GroupAccuracy, ...] = ()  # all that are in no counted group, pooled
-    other_gaps: tuple[Gap, ...] = ()  # likewise, for each attribute
-    rule: DecisionRule | None = None
-    alerts: Alerts | None = None
     invalid_answers: int = 0
-    has_selective_labels: bool = False  # whether a row has a label depends on the decision
+    has_known_groups: bool = True
+    has_selective_labels: bool = False
     has_all_decisions: bool = True  # or else selection rates leave out many rows
+    notes: tuple[Note, ...]
 
     @property
     def has_labels(self) -> bool:
-        """If not, there are selection rates alone, and every accuracy is NaN."""
+        """Whether any row has a label. If not, there are selection rates alone."""
         return self.size > 0
 
     @property
+    def counted_groups(self) -> list[GroupResult]:
+        """The groups that can be the worst one."""
+        return [group for group in self.groups if group.counted]
+
+    @property
     def broken_limits(self) -> tuple[LimitCheck, ...]:
-        """The goal's limits that these rows show to be passed."""
+        """The goal's limits that these rows show to be exceeded."""
         return tuple(check for check in self.limits if check.is_broken)
 
-    def to_dict(self) -> dict[str, Any]:
-        """All the fields as plain data.
+    @property
+    def compares_no_alerts(self) -> bool:
+        """Whether this model and the earlier one miss their rare class, at an assumed threshold."""
+        both = self.alerts, self.against and self.against.alerts
+        is_assumed = self.rule is not None and self.rule.is_threshold_assumed
+        return is_assumed and all(alerts and alerts.misses_rare_class for alerts in both)
 
-        Returns
-        -------
-        dict
-            What `json.dumps` accepts.
+    def worst_first(self, group: GroupResult) -> tuple[bool, bool, float]:
+        """A key that sorts the counted groups from the worst, then the others, then empty ones."""
+        return not group.size, not group.counted, self.goal.measure.score(group.value or 0)
 
-        Examples
-        --------
-        >>> import worstgroup as wg
-        >>> wg.audit([0, 1], [0, 0]).to_dict()["accuracy"]
-        0.5
-        """
-        return plain_data(self)
+
+Audit = TypeVar("Audit", bound=AuditRecord)

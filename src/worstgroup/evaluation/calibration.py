@@ -1,4 +1,4 @@
-"""Whether stated chances come true."""
+"""Whether stated probabilities come true."""
 
 from dataclasses import dataclass
 
@@ -19,12 +19,10 @@ class CurvePoint:
     size: int
 
 
-def calibration_error(chances: Floats, happened: Mask, weights: Floats | None) -> float:
+def calibration_error(stated: Floats, happened: Mask, weights: Floats | None) -> float:
     """The expected calibration error, over bins of equal width."""
-    bins = np.clip((chances * _EQUAL_WIDTH_BINS).astype(int), 0, _EQUAL_WIDTH_BINS - 1)
-    errors = (
-        happened - chances if weights is None else (happened - chances) * weights / weights.mean()
-    )
+    bins = np.clip((stated * _EQUAL_WIDTH_BINS).astype(int), 0, _EQUAL_WIDTH_BINS - 1)
+    errors = (happened - stated) * (1 if weights is None else weights / weights.mean())
     return float(np.abs(np.bincount(bins, errors)).sum() / len(bins))
 
 

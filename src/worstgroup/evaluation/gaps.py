@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
-from typing import Literal, TypeAlias, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from worstgroup.core.columns import Column
-from worstgroup.core.goal import Rate
 from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Floats, Mask, Value
+from worstgroup.core.types import Floats, Ints, Mask, Value
 from worstgroup.evaluation.intervals import (
     TAIL,
     Estimate,
@@ -25,10 +24,32 @@ from worstgroup.evaluation.intervals import (
 )
 from worstgroup.evaluation.score_metrics import placements
 
-GapMetric: TypeAlias = Literal[
-    "selection_rate", "sensitivity", "false_positive_rate", "precision", "auroc"
-]
-GAP_METRICS: tuple[GapMetric, ...] = get_args(GapMetric)
+# A row has one of four outcomes: a true negative, a false alert, a miss or a true alert.
+_ALERT = np.array([False, True, False, True])
+_POSITIVE = np.array([False, False, True, True])
+_ANY = np.ones(4, dtype=bool)
+
+
+class Share(NamedTuple):
+    """A figure of two-class decisions: the outcomes that are `hits`, `among` which others."""
+
+    name: str
+    hits: Mask
+    among: Mask = _ANY
+
+
+# Each entry is measured for every attribute value, shown in every table of gaps, and can be gated.
+GAP_METRICS = {
+    "selection_rate": Share("selection rate", _ALERT),
+    "sensitivity": Share("sensitivity", _ALERT, _POSITIVE),
+    "false_positive_rate": Share("false-positive rate", _ALERT, ~_POSITIVE),
+    "precision": Share("precision", _POSITIVE, _ALERT),
+    "auroc": Share("AUROC", _POSITIVE),  # from the scores, by `_auroc_counts`
+}
+_RATES = GAP_METRICS | {
+    "alert rate": Share("alert rate", _ALERT),
+    "specificity": Share("specificity", ~_ALERT, ~_POSITIVE),
+}
 
 _HIGHEST_GROUPS = 64
 _CAUTION = 0.16  # by simulation, in benchmarks/intervals.py
@@ -45,7 +66,7 @@ class Gap:
     """
 
     attribute: str
-    metric: GapMetric
+    metric: str
     value: Value
     reference: Value
     size: int
@@ -74,60 +95,41 @@ class FourFifths:
     interval: Interval
 
 
-def rate_of(rate: Rate | GapMetric, groups: Groups, rows: Rows, is_alert: Mask) -> Estimate:
-    hits, among = _defined(rate, rows.labels == rows.positive, is_alert)
-    return Estimate(groups if among.all() else groups.within(among), hits, rows.subjects)
-
-
-def _defined(rate: Rate | GapMetric, is_positive: Mask, is_alert: Mask) -> tuple[Mask, Mask]:
-    """The rows that count towards a rate, and those that it is a share of."""
-    return {
-        "alert rate": (is_alert, np.ones_like(is_alert)),
-        "selection_rate": (is_alert, np.ones_like(is_alert)),
-        "sensitivity": (is_alert, is_positive),
-        "specificity": (~is_alert, ~is_positive),
-        "false_positive_rate": (is_alert, ~is_positive),
-        "precision": (is_positive, is_alert),
-    }[rate]
+def rate_of(rate: str, groups: Groups, rows: Rows, is_alert: Mask) -> Estimate:
+    """A metric of gaps, or the rate of a limit, in each group."""
+    share, outcomes = _RATES[rate], _outcomes(rows, is_alert)
+    among = groups if share.among.all() else groups.within(share.among[outcomes])
+    return Estimate(among, share.hits[outcomes], rows.subjects)
 
 
 def measure_gaps(
     rows: Rows, is_alert: Mask, ranking: Floats | None, references: Mapping[str, Value]
 ) -> tuple[tuple[Gap, ...], tuple[FourFifths, ...]]:
-    """An attribute with no stated reference has its commonest value for one."""
+    """Every attribute's gaps. With no stated reference, that is its commonest value."""
     gaps: list[Gap] = []
     ratios: list[FourFifths] = []
     # Where a few rows are heavy, the variance is itself uncertain, and a gap has two of them.
     caution = float(rows.everyone.effective_sizes[0] / len(rows)) ** _CAUTION
-    kinds = 2 * (rows.labels == rows.positive).astype(np.int8) + is_alert
+    fewest = rows.grouping.min_size
     for name, column in rows.attributes.items():
-        table = np.bincount(4 * (column.codes + 1) + kinds, minlength=4 * len(column.values) + 4)
-        table = table.reshape(-1, 4)[1:].astype(float)
-        is_kept = table.sum(axis=1) >= rows.grouping.min_size
-        values, table = list(compress(column.values, is_kept)), table[is_kept]
-        if len(values) < 2:
+        totals = column.counts()
+        is_kept = totals >= fewest
+        if len(values := list(compress(column.values, is_kept))) < 2:
             continue
-        reference = references.get(name, values[int(table.sum(axis=1).argmax())])
-        for metric, sizes, counts in _figures(rows, column, is_kept, table, is_alert, ranking):
-            blank = [
-                Gap(
-                    name,
-                    metric,
-                    v,
-                    reference,
-                    int(n),
-                    set_aside=bool(max(n, 1) < rows.grouping.min_size),
-                )
-                for v, n in zip(values, sizes, strict=True)
+        reference = references.get(name, column.values[totals.argmax()])
+        for metric, sizes, counts in _figures(rows, column, is_kept, is_alert, ranking):
+            empty = [
+                Gap(name, metric, value, reference, size, set_aside=max(size, 1) < fewest)
+                for value, size in zip(values, sizes.astype(int).tolist(), strict=True)
             ]
-            gaps += _filled(blank, *counts, values.index(reference), caution)
+            gaps += _filled(empty, *counts, values.index(reference), caution)
             if metric == "selection_rate" and counts[0].any():
                 ratios.append(_four_fifths(name, values, *counts))
     return tuple(gaps), tuple(ratios)
 
 
 def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple[Gap, ...]:
-    """For each attribute of `gaps`: its blank rows and its values that are set aside, pooled."""
+    """For each attribute of `gaps`: the rows that lack it, and its set-aside values pooled."""
     found: list[Gap] = []
     for name, reference in {gap.attribute: gap.reference for gap in gaps}.items():
         column = rows.attributes[name]
@@ -153,50 +155,49 @@ def four_fifths_of(gaps: Sequence[Gap], *, of_other_class: bool) -> FourFifths |
     return _four_fifths(gaps[0].attribute, values, hits, sizes) if hits.any() else None
 
 
+def _outcomes(rows: Rows, is_alert: Mask) -> Ints:
+    return np.asarray(2 * (rows.labels == rows.positive).astype(np.int8) + is_alert)
+
+
 def _figures(
-    rows: Rows, column: Column, is_kept: Mask, table: Floats, is_alert: Mask, ranking: Floats | None
-) -> Iterator[tuple[GapMetric, Floats, tuple[Floats, Floats]]]:
-    """Each metric's rows and effective counts. `table` counts each value's rows by outcome."""
+    rows: Rows, column: Column, is_kept: Mask, is_alert: Mask, ranking: Floats | None
+) -> Iterator[tuple[str, Floats, tuple[Floats, Floats]]]:
+    """For each metric: the rows of each kept value, and their effective hits and size."""
+    cells = 4 * (column.codes + 1) + _outcomes(rows, is_alert)
+    table = np.bincount(cells, minlength=4 * len(is_kept) + 4).reshape(-1, 4)[1:][is_kept] * 1.0
 
     @cache
-    def cells() -> Groups:
-        every = Groups.from_codes([GroupKey(None)] * len(column.values), column.codes)
+    def groups() -> Groups:
+        every = Groups.from_codes([GroupKey(None)] * len(is_kept), column.codes)
         return rows.weighted(every).select(is_kept)
 
-    for metric in GAP_METRICS[:-1]:
-        hits, among = _defined(metric, np.arange(4) >= 2, np.arange(4) % 2 == 1)
-        counts = table @ (hits & among), table @ among
-        is_plain = (
-            rows.attribute_weights is None and rows.subjects is None
-        )  # then no row is read again
-        yield (
-            metric,
-            counts[1],
-            counts if is_plain else rate_of(metric, cells(), rows, is_alert).counts,
-        )
-    if ranking is not None:
-        yield "auroc", table.sum(axis=1), _auroc_counts(cells(), rows, ranking)
+    for metric, (_, hits, among) in GAP_METRICS.items():
+        sizes = table @ among
+        if metric == "auroc":
+            if ranking is not None:
+                yield metric, sizes, _auroc_counts(groups(), rows, ranking)
+        elif rows.attribute_weights is None and rows.subjects is None:  # no row is read again
+            yield metric, sizes, (table @ (hits & among), sizes)
+        else:
+            yield metric, sizes, rate_of(metric, groups(), rows, is_alert).counts
 
 
 def _filled(
     gaps: list[Gap], hits: Floats, sizes: Floats, reference: int, caution: float
 ) -> Iterator[Gap]:
+    """The gaps with whatever figures these effective counts can give."""
     is_known, sizes = sizes > 0, np.where(sizes > 0, sizes, 1)
     own, apart = (caution * hits, caution * sizes), np.zeros(1)
     other = own[0][reference], own[1][reference]
-    figures, (lows, highs) = (
-        (hits / sizes).tolist(),
-        exact_bounds(*(own if gaps[0].metric == "auroc" else (hits, sizes))),
-    )
+    figures = (hits / sizes).tolist()
+    lows, highs = exact_bounds(*(own if gaps[0].metric == "auroc" else (hits, sizes)))
     bounds = list(zip(lows.tolist(), highs.tolist(), strict=True))
     least = difference_lower_bound(own, other, apart, TAIL).tolist()
     most = (-difference_lower_bound(other, own, apart, TAIL)).tolist()
     under, over = (ratio_lower_bound(a, b, TAIL).tolist() for a, b in ((own, other), (other, own)))
-    for j, gap in enumerate(gaps):
+    for j, (gap, size) in enumerate(zip(gaps, sizes.tolist(), strict=True)):
         if is_known[j]:
-            gap = replace(
-                gap, figure=figures[j], interval=bounds[j], effective_size=float(sizes[j])
-            )
+            gap = replace(gap, figure=figures[j], interval=bounds[j], effective_size=size)
         if is_known[j] and is_known[reference] and j != reference:
             gap = replace(
                 gap,
@@ -209,7 +210,7 @@ def _filled(
 
 
 def _four_fifths(name: str, values: list[Value], hits: Floats, sizes: Floats) -> FourFifths:
-    """As for a worst group: only the upper end has to allow for the number of pairs."""
+    """The ratio and its interval, whose upper end alone must allow for the number of pairs."""
     rates = hits / sizes
     high = np.argsort(-exact_bounds(hits, sizes)[1])[:_HIGHEST_GROUPS]
     each, highest = (hits[:, None], sizes[:, None]), (hits[high], sizes[high])

@@ -20,6 +20,16 @@ _TILE_ROWS = 1024
 _MOST_RANKED_CELLS = 1 << 27
 _MOST_THREADS = 4
 
+# The fields of `ScoreMetrics` that tables show, with their headings.
+SCORE_HEADINGS = {
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "sensitivity": "Sens.",
+    "specificity": "Spec.",
+    "balanced_accuracy": "Bal. acc.",
+    "calibration_error": "Calib. error",
+}
+
 
 @dataclass(frozen=True)
 class ScoreMetrics:
@@ -75,7 +85,7 @@ class Part(NamedTuple):
     rows: Ints | slice
     attribute: str | None = None
     value: Value | None = None
-    weights: Floats | None = None  # of all rows
+    weights: Floats | None = None  # of these rows
 
 
 @dataclass(frozen=True)
@@ -118,7 +128,7 @@ class Scores:
                 column[sure] = odds[sure]
             yield label, column
 
-    def stated_chances(self) -> tuple[Ints, Floats] | None:
+    def stated_probabilities(self) -> tuple[Ints, Floats] | None:
         """For each row a class and its probability: the positive of two, or else the likeliest."""
         if self.kind == "points":
             return None
@@ -160,24 +170,18 @@ def ranked_classes(labels: Ints, n_classes: int) -> Ints:
 
 
 def score_metrics(
-    labels: Ints,
-    predicted: Ints,
-    scores: Scores,
-    parts: Sequence[Part],
+    labels: Ints, predicted: Ints, scores: Scores, parts: Sequence[Part]
 ) -> tuple[ScoreMetrics, ...]:
     """Detection is of `predicted`, the model's own decisions. The rest is of its scores."""
     own_labels = [labels[part.rows].astype(np.int32) for part in parts]
-    stated, classes = scores.stated_chances(), ranked_classes(labels, scores.n_classes)
-
-    def weights_of(part: Part) -> Floats | None:
-        return None if part.weights is None else part.weights[part.rows]
+    stated, classes = scores.stated_probabilities(), ranked_classes(labels, scores.n_classes)
 
     def rank(some: Ints) -> list[list[tuple[float, float]]]:
         by_part: list[list[tuple[float, float]]] = [[] for _ in parts]
         for label, ranking in scores.rankings(some):
             for part, own, found in zip(parts, own_labels, by_part, strict=True):
                 if 0 < len(positives := np.flatnonzero(own == label)) < len(own):
-                    found.append(_ranking(ranking[part.rows], positives, weights_of(part)))
+                    found.append(_ranking(ranking[part.rows], positives, part.weights))
         return by_part
 
     step = max(_BLOCK_CELLS // len(labels), 16)
@@ -188,17 +192,17 @@ def score_metrics(
     has_curves = scores.n_classes == 2 and len(parts) <= _MOST_CURVES
 
     def measure(part: Part, own: Ints, found: list[tuple[float, float]]) -> ScoreMetrics:
-        chances = stated and (stated[1][part.rows], stated[0][part.rows] == own, weights_of(part))
+        outcomes = stated and (stated[1][part.rows], stated[0][part.rows] == own, part.weights)
         return ScoreMetrics(
             part.attribute,
             part.value,
             len(own),
             _mean([auroc for auroc, _ in found]),
             _mean([auprc for _, auprc in found]),
-            *_detection(own, predicted[part.rows], scores, weights_of(part)),
-            chances and calibration_error(*chances),
+            *_detection(own, predicted[part.rows], scores, part.weights),
+            outcomes and calibration_error(*outcomes),
             undefined=None if found else "these rows hold only one class",
-            calibration=calibration_curve(*chances) if chances and has_curves else (),
+            calibration=calibration_curve(*outcomes) if outcomes and has_curves else (),
         )
 
     return tuple(map(measure, parts, own_labels, ranked))
@@ -209,17 +213,11 @@ def _detection(
 ) -> tuple[float | None, float | None, float]:
     """Sensitivity, specificity and balanced accuracy."""
     correct, each = predicted == labels, np.ones(len(labels)) if weights is None else weights
-    actual, hits, false_alarms = (
-        np.bincount(codes, counts, scores.n_classes)
-        for codes, counts in (
-            (labels, each),
-            (labels, each * correct),
-            # Of two classes, an invalid answer is the wrong one. Of more, it is none.
-            (1 - labels, each * ~correct)
-            if scores.n_classes == 2
-            else (np.maximum(predicted, 0), each * ~correct * (predicted >= 0)),
-        )
-    )
+    # Of two classes, an invalid answer is the wrong one. Of more, it is none.
+    given = 1 - labels if scores.n_classes == 2 else predicted
+    actual, hits = (np.bincount(labels, w, scores.n_classes) for w in (each, each * correct))
+    is_false_alarm = ~correct & (given >= 0)
+    false_alarms = np.bincount(given[is_false_alarm], each[is_false_alarm], scores.n_classes)
     present, size = np.flatnonzero(actual), actual.sum()
     positives = [scores.positive] if scores.n_classes == 2 else present.tolist()
     return (

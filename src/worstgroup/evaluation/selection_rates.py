@@ -8,24 +8,16 @@ import numpy as np
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Ints, Value
 from worstgroup.evaluation.alerts import labels_follow_decisions
-from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.audit import Audit
 from worstgroup.evaluation.auditor import check_limit, references_among
 from worstgroup.evaluation.gaps import Gap, gaps_of_other_rows, measure_gaps
 
 FEW_LEFT_OUT = 0.02  # of the rows: with more, selection rates do not speak for all
 
 
-def unlabelled_record(rows: Rows, notes: tuple[str, ...]) -> AuditRecord:
-    """An audit with no labelled row, for `with_selection_rates` to fill in."""
-    nan, unknown = float("nan"), (0.0, 1.0)
-    return AuditRecord(
-        0, nan, unknown, "", nan, unknown, nan, nan, None, (), 0, (), notes, goal=rows.goal
-    )
-
-
 def with_selection_rates(
-    record: AuditRecord, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
-) -> AuditRecord:
+    record: Audit, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
+) -> Audit:
     """The audit of the labelled ones among `rows`, with what needs no label taken from them all."""
     is_alert, is_labelled = predicted == rows.positive, rows.labels >= 0
     references = references_among(reference, rows.attributes, rows.grouping.min_size)

@@ -1,7 +1,6 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from worstgroup.core.errors import InputError
@@ -128,6 +127,5 @@ def audit(
     )
     judged = given.read(stated, Grouping(grouping, by_class, min_group_size), as_goal(goal), bins)
     if against is None:
-        return AuditResult.of(judged.measure(reference))
-    found = judged.compare(judged.read_earlier(against, stated, against_threshold), reference)
-    return replace(AuditResult.of(found), against=found.against and AuditResult.of(found.against))
+        return judged.measure(reference)
+    return judged.compare(judged.read_earlier(against, stated, against_threshold), reference)

@@ -12,11 +12,10 @@ from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value
-from worstgroup.evaluation.audit import AuditRecord, LimitCheck
+from worstgroup.evaluation.audit import LimitCheck
 from worstgroup.evaluation.auditor import Auditor, verdict_on
 from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
-    unlabelled_record,
     with_selection_rates,
 )
 from worstgroup.inputs.annotations import Annotations, Identity, for_audit, subsample_of
@@ -40,6 +39,7 @@ from worstgroup.models.outputs import (
     read_output,
 )
 from worstgroup.models.reading import Stated
+from worstgroup.results.audit import AuditResult
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ class Judged:
             self.output, labels, self.decided, against, stated, threshold, self.part
         )
 
-    def measure(self, reference: Mapping[str, Value] | None) -> AuditRecord:
+    def measure(self, reference: Mapping[str, Value] | None) -> AuditResult:
         auditor = self._auditor(reference, self.output) if self.is_labelled.any() else None
         return self._record(auditor, self.output, reference)
 
-    def compare(self, earlier: Output, reference: Mapping[str, Value] | None) -> AuditRecord:
+    def compare(self, earlier: Output, reference: Mapping[str, Value] | None) -> AuditResult:
         auditor = self._auditor(reference, self.output, earlier)
         old, new = (self._record(auditor, each, reference) for each in (earlier, self.output))
         change = auditor.compare(
@@ -96,12 +96,12 @@ class Judged:
 
     def _record(
         self, auditor: Auditor | None, output: Output, reference: Mapping[str, Value] | None
-    ) -> AuditRecord:
+    ) -> AuditResult:
         if auditor is None:
-            record = unlabelled_record(self.rows, self.notes)
+            record = AuditResult(goal=self.rows.goal, notes=self.notes)
         else:
             labelled = output.among(self.is_labelled)
-            record = auditor.measure(labelled.predicted, labelled.scores)
+            record = auditor.measure(labelled.predicted, labelled.scores, into=AuditResult)
         if self.rows.n_classes == 2 and not self.is_labelled.all():
             rows = self.rows.take(self.decided, keep_values=True)
             record = with_selection_rates(record, rows, output.predicted, reference)

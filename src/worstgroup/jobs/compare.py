@@ -39,9 +39,8 @@ from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.settle import ModelArguments
-from worstgroup.report.comparison import BASE_MODEL, Trial, labels_seen
-from worstgroup.report.record import Knowledge
-from worstgroup.results.compare import CompareResult, Journal
+from worstgroup.results.compare import BASE_MODEL, CompareResult, Journal, Trial
+from worstgroup.results.repair_record import Knowledge, Seen
 
 _LABELLED = 200
 
@@ -143,7 +142,7 @@ def compare(
         raise InputError(
             "These methods need attributes. Add a knowledge setting other than 'none'."
         )
-    journal, trials = Journal.open(None if out is None else Path(out), overwrite=overwrite), []
+    journal, trials = Journal(None if out is None else Path(out), overwrite), []
     base = ModelArguments(
         logits, head, model, classes, score_kind, threshold, positive, reads_attributes
     )
@@ -158,8 +157,8 @@ def compare(
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
         views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
         data = "" if out is None else _digest(task)
-        if not seed and not overwrite:
-            journal.require_only(data)
+        if not seed:
+            journal.resume(data)
         for done, (title, method, setting) in enumerate(pairs):
             progress(f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs))
             key = f"{data} {seed} {setting} {settings.detail(setting)} {_key(method)}"
@@ -170,7 +169,7 @@ def compare(
             if done == 0:
                 trials.append(journal.trials[f"{data} {seed}"])
             trials.append(replace(journal.trials[key], method=title))
-    journal.publish(result := CompareResult(tuple(trials)))
+    journal.write(result := CompareResult(tuple(trials)))
     return result
 
 
@@ -204,7 +203,7 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     seconds = time.perf_counter() - start
     is_labelled = task.rows.has_any_attribute
     fitting, selection = (
-        labels_seen(result.seen[stage], int(is_labelled[result.rows[stage]].sum()))
+        _labels_seen(result.seen[stage], int(is_labelled[result.rows[stage]].sum()))
         for stage in ("fitting", "selection")
     )
     before, after = result.before, result.after
@@ -212,13 +211,21 @@ def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Tri
     is_kept = result.selection.chosen.source == "original"
 
     def trial(name: str, knowledge: Knowledge, audit: AuditRecord, *about: Any) -> Trial:
-        found = Trial(name, knowledge, seed, audit.worst_group_accuracy, audit.accuracy, *about)
-        return replace(found, goal=audit.goal, limited=tuple(each.figure for each in audit.limits))
+        figures = audit.worst_group_value, audit.worst_group_accuracy, audit.accuracy
+        limited = {each.rate.replace(" ", "_"): each.figure for each in audit.limits}
+        return Trial(name, knowledge, seed, audit.goal, *figures, limited, *about)
 
     return (
-        trial(BASE_MODEL, "none", before, 0, "", "", True),
+        trial(BASE_MODEL, "none", before),
         trial(result.method, setting, after, seconds, fitting, selection, is_kept),
     )
+
+
+def _labels_seen(seen: Seen, labelled_rows: int) -> str:
+    classes = f"classes of {sum(seen.rows.values()):,} rows"
+    if not seen.attributes:
+        return classes
+    return f"{classes}; {', '.join(seen.attributes)} of {labelled_rows:,}"
 
 
 def _key(method: Method) -> str:

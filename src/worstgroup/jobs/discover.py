@@ -27,7 +27,7 @@ from worstgroup.models.base import as_inputs, unpacked
 from worstgroup.models.reading import Stated
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.view import SPARSE_RANK
-from worstgroup.report.record import RowSample
+from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.discovery import DiscoveryResult, Slice, Trait
 
 _MOST_SEARCH_ROWS = 100_000

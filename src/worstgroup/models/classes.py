@@ -12,7 +12,7 @@ from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_
 from worstgroup.core.goal import Goal
 from worstgroup.core.notes import warn
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.inputs.arrays import as_frame, as_labels, loose_key
 
 Words: TypeAlias = tuple[str | float, ...]
@@ -148,7 +148,7 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
     return labels.values if len(labels.values) > 1 else (*labels.values, commonest)
 
 
-def require_likely_positive(goal: Goal, labels: Column, rule: DecisionRule | None) -> None:
+def require_likely_positive(goal: Goal, labels: Column, rule: RuleRecord | None) -> None:
     """A goal that counts alerts must not take the usual class for the one that alerts are for."""
     needs_it = goal.limits or goal.metric not in ("accuracy", "balanced_accuracy")
     if rule is None or not needs_it or not rule.is_positive_assumed or is_plain_code(rule.positive):

@@ -8,7 +8,7 @@ import numpy as np
 from worstgroup.core.columns import UNKNOWN, Column, find_values
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Ints, Mask, Value
-from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.inputs.arrays import (
     as_array,
@@ -44,7 +44,7 @@ class Output:
     scores: Scores | None = None
     notes: tuple[str, ...] = ()
     positive: int = 1
-    rule: DecisionRule | None = None
+    rule: RuleRecord | None = None
 
     def among(self, kept: Mask) -> "Output":
         """For some of the rows that were asked for."""

@@ -10,7 +10,7 @@ from scipy import special
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.inputs.arrays import as_labels, loose_key
 from worstgroup.models.classes import (
     classes_named_by,
@@ -120,12 +120,12 @@ def read_scores(
 
 def decision_rule(
     classes: tuple[Value, ...], positive: int, stated: Stated, *, has_threshold: bool
-) -> DecisionRule | None:
+) -> RuleRecord | None:
     """As a result tells it. With no threshold given, scores decide at a probability of 0.5."""
     if len(classes) != 2:
         return None
     is_assumed = has_threshold and stated.threshold is None
-    return DecisionRule(
+    return RuleRecord(
         classes[positive],
         0.5 if is_assumed else None if stated.threshold is None else float(stated.threshold),
         is_positive_assumed=stated.positive is None,

@@ -12,7 +12,7 @@ from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.evaluation.alerts import DecisionRule
+from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.inputs.arrays import (
     WIDEST_MADE_DENSE,
     as_array,
@@ -107,7 +107,7 @@ class Settled:
     split: Split
     notes: tuple[str, ...]
     is_fitted_here: bool
-    rule: DecisionRule | None
+    rule: RuleRecord | None
     warnings: tuple[str, ...]
 
 

@@ -9,9 +9,9 @@ from statistics import mean, stdev
 from typing import Any, TypeAlias
 
 from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.formatting import percent
 from worstgroup.report.pages import render
 from worstgroup.report.summary import Summary, summarise_audit
-from worstgroup.report.units import percent
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -38,13 +38,12 @@ def training_page(record: Record, test: AuditRecord | None) -> str:
     answers = {"What was trained": _trained(record), "What was kept": _kept(record)}
     return render(
         "training.html",
-        summary=Summary(summary.headline, answers | summary.answers),
+        summary=Summary(summary.headline, answers | summary.answers, record["notes"]),
         test=test,
         seeds=None,
         # The model that was kept comes first.
         charts={name: _charts(stages[name]) for name in sorted(stages, key="model".__ne__)},
         settings=settings_of(record),
-        notes=record["notes"],
     )
 
 
@@ -58,7 +57,6 @@ def seeds_page(records: Sequence[Record]) -> str:
         seeds=seeds_table(seeds),
         charts={f"seed {r['settings']['seed']}": _charts(r["stages"]["model"]) for r in records},
         settings=settings_of(first) | {"seed": ", ".join(str(r["seed"]) for r in seeds["runs"])},
-        notes=(),
     )
 
 

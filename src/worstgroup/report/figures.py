@@ -3,39 +3,74 @@
 Marks differ in shape as well as colour, for grey print and for colour-blind readers.
 """
 
+from __future__ import annotations  # Matplotlib is slow to import, and most jobs draw nothing
+
 import io
 import re
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
 
+from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Subspace
 from worstgroup.methods.selection.choice import Point, Selection
 from worstgroup.report.text import printable
-from worstgroup.report.units import Units
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _INK, _GREY, _GRID, _BLUE, _ORANGE = "#1b2430", "#66707d", "#e3e7ec", "#0b62a4", "#c25700"
 _MARKS = (("s", _GREY), ("o", _BLUE), ("^", _ORANGE), ("D", _INK), ("v", "#2e7d4f"))
+_MOST_PANELS = 12
 _ID = re.compile(r'(\bid="|href="#|url\(#)([^")]+)')
 
 Dot: TypeAlias = tuple[float | None, float | None, float | None]
-"""A share, then the ends of its interval. None draws nothing."""
+"""A figure, then the ends of its interval. None draws nothing."""
+
+
+class Chart(NamedTuple):
+    """A dot chart: a line for each of `names`, from the top, with a dot for each series."""
+
+    names: Sequence[str]
+    series: Mapping[str, Sequence[Dot]]
+    label: str
+    as_percent: bool = True
+
+    def draw(self, ax: Axes | None) -> Axes:
+        names, series, label, as_percent = self
+        if ax is None:
+            from matplotlib import pyplot  # so that the chart shows as the user's others do
+
+            height = 1.3 + 0.3 * len(names) * max(len(series) / 2, 1)
+            _, ax = pyplot.subplots(figsize=(7.4, height), layout="constrained")
+        for number, (title, dots) in enumerate(series.items()):
+            marker, colour = _MARKS[(number + (len(series) == 1)) % len(_MARKS)]
+            values, lows, highs = np.array(dots, float).reshape(-1, 3).T * (
+                100 if as_percent else 1
+            )
+            places = np.arange(len(names)) + 0.6 * ((number + 0.5) / len(series) - 0.5)
+            ax.hlines(places, lows, highs, color=colour, linewidth=1.2)
+            ax.plot(values, places, marker, color=colour, label=title)
+        ax.set_yticks(range(len(names)), map(printable, names), parse_math=False, usetex=False)
+        label += " (%)" if as_percent else ""
+        ax.set(xlabel=label, ylim=(max(len(names), 1) - 0.5, -0.5), axisbelow=True)
+        ax.grid(axis="x", color=_GRID)
+        if len(series) > 1:
+            ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(series), frameon=False)
+        return ax
 
 
 def frontier(selection: Selection) -> str:
     """The worst group against what is limited, with the three candidates that matter most."""
-    units, limit = Units(selection.goal), next(iter(selection.goal.limits), None)
+    metric, limit = selection.goal.measure, next(iter(selection.goal.limits), None)
     across = "Plain accuracy" if limit is None else limit.rate.capitalize()
-    up = f"Worst-group {units.name}" + ("" if units.is_cost else " (%)")
-    figure, axes = _canvas(f"{across} (%)", up, height=3.2)
+    up = f"Worst-group {metric.name}" + (" (%)" if metric.is_percent else "")
+    axes = canvas(f"{across} (%)", up, height=3.2)
 
     def place(point: Point) -> tuple[float, float]:
-        height = (units.value(point.worst_group_accuracy) or 0) * (1 if units.is_cost else 100)
+        height = metric.value(point.worst_group_accuracy) * (100 if metric.is_percent else 1)
         return 100 * (point.limited[0] if point.limited else point.accuracy), height
 
     marked = selection.original, selection.threshold, selection.chosen
@@ -61,18 +96,18 @@ def frontier(selection: Selection) -> str:
         )  # fmt: skip
     if limit is not None:
         axes.axvline(100 * limit.bound, color=_INK, linestyle=":", linewidth=1, label="Limit")
-    elif (drop := selection.max_accuracy_drop) is not None or (
-        selection.goal.is_plain and (drop := selection.max_overall_drop) is not None
+    elif (drop := selection.goal.accuracy_drop) is not None or (
+        metric.is_per_class and (drop := selection.max_overall_drop) is not None
     ):
         floor = 100 * (selection.original.accuracy - drop)
         axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)
-    return _as_svg(figure, "frontier")
+    return as_svg(axes, "frontier")
 
 
 def spectrum(subspace: Subspace) -> str:
     """Each leading direction's share of the weighted variance."""
-    figure, axes = _canvas("Direction", "Share of weighted variance (%)", height=2.7)
+    axes = canvas("Direction", "Share of weighted variance (%)", height=2.7)
     bars = [(number, 100 * share) for number, share in enumerate(subspace.shares, start=1)]
     for label, part, edge, fill in (
         ("Used", bars[: subspace.rank], _BLUE, _BLUE),
@@ -82,70 +117,60 @@ def spectrum(subspace: Subspace) -> str:
             numbers, shares = zip(*part, strict=True)
             axes.bar(numbers, shares, 0.7, color=fill, edgecolor=edge, linewidth=0.7, label=label)
     axes.set_xlim(0.3, len(bars) + 0.7)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.locator_params("x", integer=True, min_n_ticks=1, nbins=10)
     axes.xaxis.grid(False)
-    return _as_svg(figure, "spectrum")
+    return as_svg(axes, "spectrum")
 
 
-def dots(
-    names: Sequence[str],
-    series: Mapping[str, Sequence[Dot]],
-    label: str,
-    as_percent: bool,
-    ax: Axes | None,
+def calibration(models: Mapping[str, Sequence[ScoreMetrics]]) -> Iterator[tuple[str, str]]:
+    """A titled panel for all rows and each common attribute value, with a curve for each model.
+
+    The colours are those of the page's keys, in the same order.
+    """
+    styles = (("o", _GREY, "white"), ("s", _ORANGE, "white"), ("o", _BLUE, _BLUE))[-len(models) :]
+    panels = list(zip(*models.values(), strict=True))
+    for place in sorted(
+        sorted(range(len(panels)), key=lambda j: -panels[j][0].size)[:_MOST_PANELS]
+    ):
+        axes = canvas("Stated risk (%)", "Observed (%)", height=2.6, width=2.7, legend_width=0.2)
+        curves = [[(p.risk, p.observed) for p in part.calibration] for part in panels[place]]
+        for curve, (marker, edge, fill) in zip(curves, styles, strict=True):
+            points = 100 * np.transpose(curve)
+            axes.plot(*points, f"{marker}-", color=edge, mfc=fill, lw=1, ms=4, clip_on=False)
+        top = min(105 * max(map(np.max, curves)) + 0.5, 100)
+        axes.axline((0, 0), slope=1, color=_INK, linestyle=":", linewidth=1)
+        axes.set(xlim=(0, top), ylim=(0, top))
+        yield panels[place][0].name, as_svg(axes, f"calibration-{place}")
+
+
+def canvas(
+    x_label: str, y_label: str, height: float, width: float = 7.4, legend_width: float = 1.7
 ) -> Axes:
-    """A line for each name, from the top, with a dot and an interval for each series."""
-    if ax is None:
-        from matplotlib import pyplot  # so that the chart shows as the user's others do
+    """Empty axes in the pages' style. Sizes are in inches, and the legend stands on the right."""
+    from matplotlib.figure import Figure
 
-        height = 1.3 + 0.3 * len(names) * max(len(series) / 2, 1)
-        _, ax = pyplot.subplots(figsize=(7.4, height), layout="constrained")
-    for number, (title, marks) in enumerate(series.items()):
-        marker, colour = _MARKS[(number + (len(series) == 1)) % len(_MARKS)]
-        shares, lows, highs = (100 if as_percent else 1) * np.array(marks, dtype=float).reshape(
-            -1, 3
-        ).T
-        places = np.arange(len(names)) + 0.6 * ((number + 0.5) / len(series) - 0.5)
-        ax.hlines(places, lows, highs, color=colour, linewidth=1.2)
-        ax.plot(shares, places, marker, color=colour, label=title)
-    ax.set_yticks(range(len(names)), map(printable, names), parse_math=False, usetex=False)
-    ax.set(
-        xlabel=f"{label} (%)" if as_percent else label,
-        ylim=(max(len(names), 1) - 0.5, -0.5),
-        axisbelow=True,
-    )
-    ax.grid(axis="x", color=_GRID)
-    if len(series) > 1:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(series), frameon=False)
-    return ax
-
-
-def _canvas(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7.4, height), facecolor="white")
+    figure = Figure(figsize=(width, height), facecolor="white")
     figure.set_layout_engine("none")
-    axes = figure.add_axes((0.09, 0.5 / height, 0.68, 1 - 0.6 / height), facecolor="white")
-    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    box = 0.65 / width, 0.5 / height, 1 - (0.65 + legend_width) / width, 1 - 0.6 / height
+    axes = figure.add_axes(box, facecolor="white", xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.grid(color=_GRID, linewidth=0.8)
     axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
     axes.ticklabel_format(useOffset=False)
     axes.spines[:].set_visible(False)
-    return figure, axes
+    return axes
 
 
-def _as_svg(figure: Figure, name: str) -> str:
-    figure.legend(loc="upper left", bbox_to_anchor=(0.78, 0.98), frameon=False, labelspacing=1.1)
-    for text in figure.findobj(Text):
+def as_svg(axes: Axes, name: str) -> str:
+    """The chart as an element of a page, on which `name` must be its alone."""
+    from matplotlib.text import Text
+
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, labelspacing=1.1)
+    for text in axes.findobj(Text):
         text.set(parse_math=False, usetex=False, color=_INK, fontsize=9)
-    drawn = io.StringIO()
+    figure, drawn = cast("Figure", axes.figure), io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     figure.savefig(drawn, format="svg", metadata=no_metadata, facecolor="white")
-    svg = drawn.getvalue()
-    return _renumbered(svg[svg.index("<svg") :], name)
-
-
-def _renumbered(svg: str, prefix: str) -> str:
-    """Matplotlib's ids are random unless a global setting salts them, and clash between charts."""
-    numbers: dict[str, int] = {}
-    return _ID.sub(
-        lambda found: f"{found[1]}{prefix}-{numbers.setdefault(found[2], len(numbers))}", svg
-    )
+    svg, numbers = "<svg" + drawn.getvalue().partition("<svg")[2], dict[str, int]()
+    # Matplotlib's ids are random unless a global setting salts them, and clash between charts.
+    return _ID.sub(lambda m: f"{m[1]}{name}-{numbers.setdefault(m[2], len(numbers))}", svg)

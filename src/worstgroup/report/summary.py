@@ -1,28 +1,23 @@
-"""An audit in plain words, shared by the terminal and the page."""
+"""A result in plain words, and the sentences about audits that results share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import hypot
 
 from scipy import special
 
 from worstgroup.core.columns import MODEL_LABELLED
-from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupAccuracy, LimitCheck
+from worstgroup.core.metric import Metric
+from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
+from worstgroup.evaluation.formatting import SHARE, percent, span
+from worstgroup.evaluation.gate import NO_ALERTS_TO_COMPARE, SELECTIVE_LABELS
 from worstgroup.evaluation.intervals import TAIL
-from worstgroup.report.units import Units, percent, span
 
 _NAMED = 3
 _WIDE_INTERVAL, _CLEARLY_MORE = 0.2, 0.01
 SMALL_GROUP = 30  # rows
-SELECTIVE_LABELS = (
-    "Whether a row has a label depends on the model's decision, so figures that need labels do "
-    "not hold for all rows. Audit a sample of both decisions whose outcomes are known."
-)
-NO_ALERTS_TO_COMPARE = (
-    "Both models almost never predict the rare class at the assumed threshold of 0.5, so their "
-    "decisions say little. Give the threshold that you would run them at, with threshold= "
-    "(--threshold)."
-)
+_count = "{:,}".format
 CHOOSE_A_THRESHOLD = (
     "Give the threshold that you would run it at, with threshold= (--threshold), or a budget of "
     'alerts, with goal=Goal("sensitivity", max_alert_rate=...) (--goal sensitivity '
@@ -34,51 +29,37 @@ _RESTS_ON_A_MODEL = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summary:
-    """A headline, then short answers under their questions."""
+    """A `headline`, short `answers` under their questions, and `notes` on how input was read."""
 
     headline: str
     answers: dict[str, str]
+    notes: Sequence[str] = ()
 
-    @property
-    def brief(self) -> str:
-        """For a `repr`, which shows a gain and so must show its cost."""
-        return ". ".join([self.headline, *filter(None, [self.answers.get("Alerts")])])
-
-
-def limit_words(check: LimitCheck) -> str:
-    bound = f"{100 * check.bound:.3g}%"
-    if check.figure is None:
-        return f"There are no rows to measure {check.rate} on, against its limit of {bound}."
-    standing = "within" if check.limit.slack(check.figure) >= 0 else "past"
-    chance = ", which may be chance" if standing == "past" and not check.is_broken else ""
-    return (
-        f"The {check.rate} is {percent(check.figure)} (95% interval {span(check.interval)}), "
-        f"{standing} its limit of {bound}{chance}."
-    )
+    def __post_init__(self) -> None:
+        self.answers = {
+            question: text.strip() for question, text in self.answers.items() if text.strip()
+        }
 
 
 def summarise_audit(audit: AuditRecord) -> Summary:
     if not audit.has_labels:
         return _of_decisions(audit)
     headline, advice = _headline(audit), _advice(audit)
-    answers = {
-        "Who is failing": who_fails(audit),
-        "Limits": " ".join(map(limit_words, audit.limits)),
-    }
+    answers = {"Who is failing": who_fails(audit), "Limits": " ".join(map(str, audit.limits))}
     if audit.against is not None and audit.change is not None:
-        units, change = Units(audit.goal), audit.change
+        metric, change = audit.goal.measure, audit.change
         headline = f"{str(audit.verdict).capitalize()}: {gain_and_cost(audit.against, audit)}"
         answers["What changed"] = (
-            f"The {units.worst} changed by {units.change(change.worst_group)}. "
+            f"The {metric.worst} changed by {change.worst_group.describe(metric)}. "
             f"{cost_words(audit.against, audit, change)}"
         )
         answers["Alerts"] = alert_words(audit.against, audit)
         advice = _on_new_model(audit, change)
     if audit.has_selective_labels:
         headline, advice = f"On the rows that have an outcome alone. {headline}", SELECTIVE_LABELS
-    return qualified(headline, answers | {"What to do next": advice}, audit)
+    return qualified(Summary(headline, answers | {"What to do next": advice}, audit.notes), audit)
 
 
 def _of_decisions(audit: AuditRecord) -> Summary:
@@ -87,78 +68,72 @@ def _of_decisions(audit: AuditRecord) -> Summary:
     named = [f"{percent(gap.figure)} for {gap.name} ({gap.size:,} rows)" for gap in ends]
     answers = {
         "Selection rates": f"They run from {' to '.join(named)}." if named else "",
-        "Limits": " ".join(map(limit_words, audit.limits)),
+        "Limits": " ".join(map(str, audit.limits)),
         "What to do next": "With no labels, this does not show which decisions are right. Name "
         "the true classes for that, or gate on the gaps in selection rate.",
     }
     headline = f"{percent(audit.alert_rate)} of all rows are given {_positive(audit)}"
-    return qualified(headline, answers, audit)
+    return qualified(Summary(headline, answers, audit.notes), audit)
 
 
 def _headline(audit: AuditRecord) -> str:
-    units, worst = Units(audit.goal), _worst(audit)
+    metric, worst = audit.goal.measure, _worst(audit)
     right = f"Right on {percent(audit.accuracy)} of all"
     if needs_threshold(audit):
         return f"{right} rows, but {rare_class_words(audit)}"
     if worst.size < FEWEST_RANKED:
         return f"{right} {audit.size:,} rows, and the groups are too small to rank"
-    if audit.goal.metric != "accuracy":
-        return f"The {units.worst} of any group is {units.figure(worst.accuracy)}"
+    if not metric.is_per_class:
+        return f"The {metric.worst} of any group is {metric.format(worst.value)}"
     tied = len(_tied(audit))
     which = f"each of the {tied} worst groups" if tied > 1 else "the worst group"
-    which = "every group" if tied == sum(g.counted for g in audit.groups) > 1 else which
+    which = "every group" if tied == len(audit.counted_groups) > 1 else which
     few = f" ({worst.size} rows)" if worst.size < SMALL_GROUP and tied == 1 else ""
-    return f"{right} rows, and on {units.figure(worst.accuracy)} of {which}{few}"
+    return f"{right} rows, and on {metric.format(worst.value)} of {which}{few}"
 
 
 def _advice(audit: AuditRecord) -> str:
-    (low, high), gap = audit.worst_group_interval, _clear_gap(audit)
+    (low, high), metric = audit.worst_group_interval, audit.goal.measure
     if audit.broken_limits:
         return "The model is past a limit. Move its threshold, or repair it to this goal."
     if needs_threshold(audit):
         return f"This is a threshold to choose, and not a failing group. {CHOOSE_A_THRESHOLD}"
-    if gap is not None:
-        below, above = (f"{each.name} ({Units(audit.goal).figure(each.accuracy)})" for each in gap)
+    if gap := _clear_gap(audit):
+        worse, better = (f"{group.name} ({metric.format(group.value)})" for group in gap)
         return (
-            f"The gap between {below} and {above} is more than chance. Try a repair on rows that "
+            f"The gap between {worse} and {better} is more than chance. Try a repair on rows that "
             f"the model has not seen. {grouping_advice(audit)}"
-        ).strip()
-    if audit.goal.metric == "accuracy" and high < audit.accuracy_interval[0]:
+        )
+    if metric.is_per_class and high < audit.accuracy_interval[0]:
         has_groups = any(group.attributes for group in audit.groups)
         inside = "No group is clearly below the rest of its class." if has_groups else ""
         more = grouping_advice(audit) or "Check other attributes too."
         return (
             f"{inside} The classes differ by more than chance, and a threshold trades one for "
             f"another: the method threshold finds it. {more}"
-        ).strip()
-    if high - low > _WIDE_INTERVAL:
+        )
+    if high - low > _WIDE_INTERVAL * metric.scale:
         more = grouping_advice(audit) or "Gather more rows from the smallest groups before acting."
         return f"The interval is wide. {more}"
-    rest = "the overall accuracy" if audit.goal.metric == "accuracy" else "another"
+    rest = "the overall accuracy" if metric.is_per_class else "another"
     return f"No group is clearly below {rest}. Check other attributes too."
 
 
-def _clear_gap(audit: AuditRecord) -> tuple[GroupAccuracy, GroupAccuracy] | None:
-    """The two groups of one class that are surest to differ, allowing for the number of groups."""
-    counted = [group for group in audit.groups if group.counted]
-    by_class: dict[object, list[GroupAccuracy]] = {}
-    for group in counted:
+def _clear_gap(audit: AuditRecord) -> list[GroupResult]:
+    """The two groups of one class that are surest to differ, the worse first, if any clearly do."""
+    by_class: dict[object, list[GroupResult]] = {}
+    for group in audit.counted_groups:
         by_class.setdefault(group.label, []).append(group)
     # In standard errors of a difference, from intervals that each reach about two of their own.
-    wanted = special.ndtri(TAIL / max(len(counted) - 1, 1)) / special.ndtri(TAIL)
-
-    def sureness(pair: tuple[GroupAccuracy, GroupAccuracy]) -> float:
-        (below, up), (above, down) = (
-            (g.accuracy or 0, g.interval[1 - j]) for j, g in enumerate(pair)
-        )
-        return float((above - below) / (((up - below) ** 2 + (above - down) ** 2) ** 0.5 + 1e-12))
-
-    pairs = [
-        (min(peers, key=lambda g: g.interval[1]), max(peers, key=lambda g: g.interval[0]))
-        for peers in by_class.values()
-    ]
-    clear = [pair for pair in pairs if sureness(pair) > wanted]
-    return max(clear, key=lambda pair: pair[1].interval[0] - pair[0].interval[1], default=None)
+    wanted = special.ndtri(TAIL / max(len(audit.counted_groups) - 1, 1)) / special.ndtri(TAIL)
+    clear = []
+    for peers in by_class.values():
+        low, high = min(peers, key=lambda g: g.interval[1]), max(peers, key=lambda g: g.interval[0])
+        below, above = low.value or 0, high.value or 0
+        if above - below > wanted * hypot(low.interval[1] - below, above - high.interval[0]):
+            clear.append([low, high])
+    surest = max(clear, key=lambda pair: pair[1].interval[0] - pair[0].interval[1], default=[])
+    return sorted(surest, key=audit.worst_first)
 
 
 def grouping_advice(audit: AuditRecord) -> str:
@@ -183,22 +158,10 @@ def needs_threshold(audit: AuditRecord) -> bool:
     """Whether the model all but never gives its rare class, at a threshold that nobody chose."""
     rule, alerts = audit.rule, audit.alerts
     is_chosen = rule is not None and rule.threshold is not None and not rule.is_threshold_assumed
-    return bool(alerts and alerts.misses_rare_class and not is_chosen and _has_even_groups(audit))
-
-
-def compares_no_alerts(audit: AuditRecord) -> bool:
-    """Two models that both miss their rare class decide alike, however well each ranks."""
-    is_assumed = audit.rule is not None and audit.rule.is_threshold_assumed
-    both = (
-        each and each.alerts and each.alerts.misses_rare_class for each in (audit, audit.against)
-    )
-    return is_assumed and all(both)
-
-
-def _has_even_groups(audit: AuditRecord) -> bool:
-    """Not if some sizeable group has its rare class found, which makes the others a real gap."""
-    assert audit.alerts is not None
-    metric = "sensitivity" if audit.alerts.prevalence < 0.5 else "false_positive_rate"
+    if alerts is None or not alerts.misses_rare_class or is_chosen:
+        return False
+    # If some sizeable group has its rare class found, the others are a real gap.
+    metric = "sensitivity" if alerts.prevalence < 0.5 else "false_positive_rate"
     ends = (gap.interval for gap in audit.gaps if gap.metric == metric and gap.interval)
     return all(low < 0.5 if metric == "sensitivity" else high > 0.5 for low, high in ends)
 
@@ -207,63 +170,60 @@ def rare_class_words(audit: AuditRecord) -> str:
     alerts, rule = audit.alerts, audit.rule
     assert alerts is not None and rule is not None
     at = "" if rule.threshold is None else f"at a threshold of {rule.threshold:g} "
-    if alerts.prevalence < 0.5:
-        return (
-            f"{at}the model predicts {_positive(audit)} for only {alerts.count:,} of "
-            f"{audit.size:,} rows, where {alerts.cases:,} are that class"
-        )
-    return (
-        f"{at}the model predicts {_positive(audit)} for all but {audit.size - alerts.count:,} of "
-        f"{audit.size:,} rows, where {audit.size - alerts.cases:,} are not that class"
-    )
+    given = f"only {alerts.count:,} of {audit.size:,} rows, where {alerts.cases:,} are"
+    if alerts.prevalence >= 0.5:
+        others, cases = audit.size - alerts.count, audit.size - alerts.cases
+        given = f"all but {others:,} of {audit.size:,} rows, where {cases:,} are not"
+    return f"{at}the model predicts {_positive(audit)} for {given} that class"
 
 
 def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
-    clear = [each for each in change.others if each.joint_interval and each.joint_interval[1] < 0]
-    if compares_no_alerts(audit):
+    metric = audit.goal.measure
+    if audit.compares_no_alerts:
         return NO_ALERTS_TO_COMPARE
     advice = "Keep the earlier model, unless that is a trade that you mean to make."
     if audit.against and audit.against.broken_limits:
         advice = "But the earlier model is past a limit: move its threshold, and compare again."
-    if worse := change.clear_losers or tuple(clear):
-        return f"These groups clearly got worse: {named(worse, Units(audit.goal))}. {advice}"
+    if worse := change.clear_losers or list(filter(Change.is_clear_loss, change.others)):
+        return f"These groups clearly got worse: {_named(worse, metric)}. {advice}"
     if worse := change.lost_classes() + change.lost_class_groups():
-        return f"Recall clearly fell for {named(worse, Units())}. {advice}"
+        return f"Recall clearly fell for {_named(worse)}. {advice}"
     if audit.broken_limits:
         return "The new model is past a limit. Move its threshold, and compare again."
     if audit.verdict is Verdict.WORSE:
         return "The worst group got worse. Keep the earlier model."
-    least = min(change.groups, key=lambda group: group.interval[0])
+    least = min(change.groups, key=lambda group: group.least_gain)
     return (
-        f"No group’s {Units(audit.goal).name} is shown to be worse. These rows leave the most "
-        f"doubt for {least.name}: {Units(audit.goal).change(least)}."
+        f"No group’s {metric.name} is shown to be worse. These rows leave the most "
+        f"doubt for {least.name}: {least.describe(metric)}."
     )
 
 
 def subject(audit: AuditRecord, unit: str) -> str:
-    if audit.goal.metric == "accuracy":
+    """What the worst figure is of, as in 'the worst class' or 'the overall sensitivity'."""
+    if audit.goal.measure.is_per_class:
         return f"the worst {unit}"
     has_groups = any(group.attributes for group in audit.groups)
-    return f"the {'worst group’s' if has_groups else 'overall'} {Units(audit.goal).name}"
+    return f"the {'worst group’s' if has_groups else 'overall'} {audit.goal.measure.name}"
 
 
 def gain_and_cost(before: AuditRecord, after: AuditRecord, unit: str = "group") -> str:
-    """For a headline, which never gives the one without the other."""
-    units = Units(after.goal)
-    old, new = (units.figure(each.worst_group_accuracy) for each in (before, after))
-    parts = [f"{subject(after, unit)} {_went(old, new)}"]
+    """The gain beside its cost, since a headline never gives the one without the other."""
+    worst = _went(before.worst_group_value, after.worst_group_value, after.goal.measure.format)
+    parts = [f"{subject(after, unit)} {worst}"]
     if (size := min(_worst(each).size for each in (before, after))) < SMALL_GROUP:
         parts[0] += f" (on as few as {size} rows)"
     if size < FEWEST_RANKED:
         parts = ["the groups are too small to rank"]
-    parts.append(f"accuracy {_went(percent(before.accuracy), percent(after.accuracy))}")
+    parts.append(f"accuracy {_went(before.accuracy, after.accuracy)}")
     if before.alerts and after.alerts:
-        parts.append(f"alerts {_went(f'{before.alerts.count:,}', f'{after.alerts.count:,}')}")
+        parts.append(f"alerts {_went(before.alerts.count, after.alerts.count, _count)}")
     parts[1:] = [part.replace(" went", "", 1) if "went" in parts[0] else part for part in parts[1:]]
     return f"{', '.join(parts[:-1])}, and {parts[-1]}"
 
 
-def _went(old: str, new: str) -> str:
+def _went(before: float | None, after: float | None, show: Callable[..., str] = percent) -> str:
+    old, new = show(before), show(after)
     return f"stayed at {old}" if old == new else f"went from {old} to {new}"
 
 
@@ -274,12 +234,13 @@ def alert_words(before: AuditRecord, after: AuditRecord) -> str:
     at = ""
     if rule.threshold is not None:
         at = f"The original model runs at a threshold of {rule.threshold:g}"
-        at += ", which was assumed. " if rule.is_threshold_assumed else ". "
+        at += ", which was assumed" if rule.is_threshold_assumed else ""
+        at += ", and alerts on the scores below it. " if rule.is_below else ". "
     return (
         f"An alert is a prediction of {_positive(after)}. {at}Of {after.size:,} rows, alerts "
-        f"{_went(f'{old.count:,}', f'{new.count:,}')}, their precision "
-        f"{_went(percent(old.precision), percent(new.precision))}, and the cases found "
-        f"{_went(f'{old.found:,}', f'{new.found:,}')} of {new.cases:,}."
+        f"{_went(old.count, new.count, _count)}, their precision "
+        f"{_went(old.precision, new.precision)}, and the cases found "
+        f"{_went(old.found, new.found, _count)} of {new.cases:,}."
         + (" The counts are of rows, and the shares are weighted." if new.is_weighted else "")
     )
 
@@ -288,31 +249,23 @@ def _positive(audit: AuditRecord) -> str:
     return "the positive class" if audit.rule is None else f"the class {audit.rule.positive!r}"
 
 
-def qualified(headline: str, answers: dict[str, str], audit: AuditRecord) -> Summary:
-    """Without the empty answers, and with a caution if a model gave the groups."""
-    answers = {question: text for question, text in answers.items() if text}
-    if not any(
-        name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes
-    ):
-        return Summary(headline, answers)
-    advice = {"What to do next": answers["What to do next"] + _RESTS_ON_A_MODEL}
-    return Summary(f"{headline}, going by model-labelled groups", answers | advice)
+def qualified(summary: Summary, audit: AuditRecord) -> Summary:
+    """The summary, with a caution if a model gave the audit's groups."""
+    if any(name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes):
+        summary.headline += ", going by model-labelled groups"
+        summary.answers["What to do next"] += _RESTS_ON_A_MODEL
+    return summary
 
 
 def who_fails(audit: AuditRecord) -> str:
-    units, worst, tied = Units(audit.goal), _worst(audit), _tied(audit)
-    figure = units.described(worst.accuracy)
+    metric, worst, tied = audit.goal.measure, _worst(audit), _tied(audit)
+    figure, best_case = metric.describe(worst.value), max(map(metric.score, worst.interval))
     text = f"{worst.name} ({worst.size:,} rows), with {figure}"
-    text += f" (95% interval {units.span(worst.interval)})."
-    near = [
-        group
-        for group in audit.groups
-        if group.counted and group is not worst and (group.accuracy or 0) <= worst.interval[1]
-    ]
+    text += f" (95% interval {span(worst.interval, metric)})."
     if len(tied) > 1:
         text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
-    elif near:
-        rivals = listed([group.name for group in sorted(near, key=lambda g: g.accuracy or 0)])
+    elif near := [g for g in _as_bad_as(audit, best_case) if g is not worst]:
+        rivals = listed([group.name for group in sorted(near, key=audit.worst_first)])
         text += f" It is not clearly below: {rivals}."
     if needs_threshold(audit):
         text = f"The rare class is missed in every group. The lowest: {text}"
@@ -323,34 +276,36 @@ def who_fails(audit: AuditRecord) -> str:
     return text
 
 
-def _worst(audit: AuditRecord) -> GroupAccuracy:
-    return next(g for g in audit.groups if g.counted and g.name == audit.worst_group)
+def _worst(audit: AuditRecord) -> GroupResult:
+    return next(group for group in audit.counted_groups if group.name == audit.worst_group)
 
 
-def _tied(audit: AuditRecord) -> list[GroupAccuracy]:
-    lowest = audit.worst_group_accuracy + 1e-9
-    return [g for g in audit.groups if g.counted and (g.accuracy or 0) <= lowest]
+def _tied(audit: AuditRecord) -> list[GroupResult]:
+    return _as_bad_as(audit, audit.goal.measure.score(audit.worst_group_value) + 1e-9)
+
+
+def _as_bad_as(audit: AuditRecord, score: float) -> list[GroupResult]:
+    return [g for g in audit.counted_groups if audit.goal.measure.score(g.value or 0) <= score]
 
 
 def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
-    old, new = percent(before.accuracy), percent(after.accuracy)
-    text = f"Plain accuracy {_went(old, new)}: {Units().change(change.accuracy)}."
+    text = f"Plain accuracy {_went(before.accuracy, after.accuracy)}: {change.accuracy.describe()}."
     if weighted := weighted_loss(before, after):
         text += f" Accuracy went {weighted}."
     if (both := auroc(before, after)) is not None:
-        text += f" AUROC {_went(*(f'{each:.3f}' for each in both))}."
+        text += f" AUROC {_went(*both, '{:.3f}'.format)}."
     others = (each for each in change.other_class_groups if each.interval[1] < 0)
-    if fallen := tuple(sorted(others, key=lambda each: each.difference)):
-        text += f" Recall fell for {named(fallen, Units())}."
+    if fallen := sorted(others, key=lambda each: each.gain):
+        text += f" Recall fell for {_named(fallen)}."
     if not change.losers:
-        return f"{text} No group’s {Units(after.goal).name} got worse."
-    return f"{text} Groups that lost: {named(change.losers, Units(after.goal))}."
+        return f"{text} No group’s {after.goal.measure.name} got worse."
+    return f"{text} Groups that lost: {_named(change.losers, after.goal.measure)}."
 
 
 def weighted_loss(before: AuditRecord, after: AuditRecord) -> str:
-    """Where the test rows hold more of the small groups than real data does, this is the cost."""
+    """The loss at the training shares, if test rows that are rich in small groups hide it."""
     old, new = before.train_weighted_accuracy, after.train_weighted_accuracy
-    if old is None or new is None or after.goal.metric != "accuracy":
+    if old is None or new is None or not after.goal.measure.is_per_class:
         return ""
     if new - old > min(after.accuracy - before.accuracy, 0) - _CLEARLY_MORE:
         return ""
@@ -359,8 +314,10 @@ def weighted_loss(before: AuditRecord, after: AuditRecord) -> str:
     )
 
 
-def named(losers: tuple[Change, ...], units: Units) -> str:
-    return listed([f"{loser.name} ({units.signed(loser.difference)})" for loser in losers])
+def _named(changes: Iterable[Change], metric: Metric = SHARE) -> str:
+    return listed(
+        [f"{c.name} ({metric.format_difference(c.difference, unit=False)})" for c in changes]
+    )
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,142 +1,160 @@
-"""The rows and headings of the tables that the terminal and the page share."""
+"""Tables of text, which a terminal and a page both show, and those that audits give."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
 
-from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy
+from worstgroup.core.metric import Metric
+from worstgroup.evaluation.audit import AuditRecord, GroupResult
 from worstgroup.evaluation.comparison import Change, Comparison
-from worstgroup.evaluation.gaps import Gap
-from worstgroup.evaluation.score_metrics import ScoreMetrics
-from worstgroup.methods.details import GroupThreshold
-from worstgroup.report.units import Units, percent, span
+from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, signed_span, span
+from worstgroup.evaluation.gaps import GAP_METRICS, Gap
+from worstgroup.evaluation.score_metrics import SCORE_HEADINGS
 
-SCORE_HEADINGS = ("AUROC", "AUPRC", "Sens.", "Spec.", "Bal. acc.", "Calib. error")
-THRESHOLD_HEADINGS = ("Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Spread")
-METRIC_NAMES = {
-    "selection_rate": "selection rate",
-    "sensitivity": "sensitivity",
-    "false_positive_rate": "false-positive rate",
-    "precision": "precision",
-    "auroc": "AUROC",
-}
-GAP_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("attribute", "metric", "value", "reference"), str),
-    "size": int,
-    **{
-        name + end: float
-        for name in ("figure", "difference", "ratio")
-        for end in ("", "_low", "_high")
-    },
-}
+Audits: TypeAlias = Mapping[str, AuditRecord]
+"""Audits of the same rows, each under its heading, with the earliest model first."""
 
 
-class GroupChange(NamedTuple):
-    """`change` is None for a group that is not counted."""
+class Cell(NamedTuple):
+    """A figure or a name, with a smaller `detail`, such as its 95% interval."""
 
-    before: GroupAccuracy
-    after: GroupAccuracy
-    change: Change | None
+    text: str
+    detail: str = ""
 
 
-def worst_first(groups: Iterable[GroupAccuracy]) -> list[GroupAccuracy]:
-    return sorted(groups, key=_standing)
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells under their headings.
+
+    Beside each row, a page draws its `plotted` groups. A terminal prints the `printed` first rows.
+    """
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    plotted: Sequence[Sequence[GroupResult]] = ()
+    printed: int = 40
+
+
+def groups_table(audit: AuditRecord) -> Table:
+    metric, groups = audit.goal.measure, sorted(audit.groups, key=audit.worst_first)
+    rows = [[*_name_and_size(group), _figure(group, metric)] for group in groups]
+    return Table(["Group", "Rows", metric.name.capitalize()], rows, [[g] for g in groups])
 
 
 def group_changes(
-    old: AuditRecord | None, new: AuditRecord | None, change: Comparison | None
-) -> list[GroupChange]:
-    """The test rows' groups, the worst under the old model first."""
-    if old is None or new is None or change is None:
-        return []
-    # Matched by position, since two groups can have the same name.
-    changes = iter(change.groups)
+    old: AuditRecord, new: AuditRecord, change: Comparison
+) -> list[tuple[GroupResult, GroupResult, Change | None]]:
+    """Each group before and after, the worst before first. Only a counted group has a change."""
+    changes = iter(change.groups)  # by position, since two groups can have the same name
     rows = [
-        GroupChange(before, after, next(changes) if before.counted else None)
+        (before, after, next(changes) if before.counted else None)
         for before, after in zip(old.groups, new.groups, strict=True)
     ]
-    return sorted(rows, key=lambda row: _standing(row.before))
+    return sorted(rows, key=lambda row: old.worst_first(row[0]))
 
 
-def overall_figures(audit: AuditRecord) -> dict[str, str]:
-    """A name says what the figure is of, unless it is an accuracy like the rest."""
-    units, is_plain = Units(audit.goal), audit.goal.is_plain and audit.alerts is None
-    of_goal, of_accuracy = ("", "") if is_plain else (f" {units.name}", " accuracy")
+def changes_table(audits: Audits, change: Comparison, heading: str = "Group") -> Table:
+    """Each group under the first and the last of the models."""
+    (first, old), *_, (last, new) = audits.items()
+    metric, groups = new.goal.measure, group_changes(old, new, change)
+    rows = [
+        [
+            *_name_and_size(before),
+            *(_figure(group, metric) for group in (before, after)),
+            "" if each is None else _difference(each.difference, each.interval, metric),
+        ]
+        for before, after, each in groups
+    ]
+    headings = [heading, "Rows", first, last, "Change (points)" if metric.is_percent else "Change"]
+    return Table(headings, rows, [group[:2] for group in groups])
+
+
+def overall_table(audits: Audits) -> Table:
+    """The figures of all groups together. If all are accuracies, the heading says so once."""
+    first = next(iter(audits.values()))
+    is_accuracy = not first.goal.sets_threshold and first.alerts is None
+    columns = [_overall_figures(audit, is_accuracy) for audit in audits.values()]
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    return Table(["Accuracy" if is_accuracy else "Figure", *audits], rows)
+
+
+def gaps_tables(audits: Audits) -> list[Table]:
+    """One for each attribute. Each model has a figure, a difference and a ratio."""
+    by_model = [{(g.attribute, g.metric, g.value): g for g in a.gaps} for a in audits.values()]
+    titles = audits if len(audits) > 1 else ["Share"]
+    headings = [heading for title in titles for heading in (title, "Difference", "Ratio")]
+    rows: dict[str, list[list[str | Cell]]] = {}
+    for (attribute, metric), keys in groupby(by_model[-1], key=lambda key: key[:2]):
+        name = GAP_METRICS[metric].name
+        for position, key in enumerate(keys):
+            title = "" if position else name[0].upper() + name[1:]
+            cells = (cell for gaps in by_model for cell in _gap_cells(gaps.get(key)))
+            row = [title, str(key[2]), f"{by_model[-1][key].size:,}", *cells]
+            rows.setdefault(attribute, []).append(row)
+    return [Table(["Figure", name, "Rows", *headings], each) for name, each in rows.items()]
+
+
+def scores_table(audits: Audits) -> Table:
+    """The metrics of scores for each attribute value, with a row for each model that has any."""
+    scored = {name: audit.score_metrics for name, audit in audits.items() if audit.score_metrics}
+    rows: list[list[str | Cell]] = []
+    for parts in zip(*scored.values(), strict=True):
+        first = parts[0]
+        name = Cell(first.name, f"No AUROC, as {first.undefined}" if first.undefined else "")
+        for model, part in zip(scored, parts, strict=True):
+            about: list[str | Cell] = [name, f"{part.size:,}"] if part is first else ["", ""]
+            figures = (three_decimals(getattr(part, field)) for field in SCORE_HEADINGS)
+            rows.append([*about, *[model] * (len(audits) > 1), *figures])
+    models = ["Model"] * (len(audits) > 1)
+    return Table(["Attribute value", "Rows", *models, *SCORE_HEADINGS.values()], rows)
+
+
+def three_decimals(figure: float | None) -> str:
+    return "n/a" if figure is None else f"{figure:.3f}"
+
+
+def _name_and_size(group: GroupResult) -> tuple[Cell, str]:
+    why = "set aside as too small" if group.set_aside else ""
+    if group.size and not group.counted and not group.set_aside:
+        why = "too few rows to rank" if group.is_unjudged else "not counted as a group"
+    return Cell(group.name, why), f"{group.size:,}"
+
+
+def _figure(group: GroupResult, metric: Metric) -> str | Cell:
+    return Cell(metric.format(group.value), span(group.interval, metric)) if group.size else "empty"
+
+
+def _difference(difference: float, interval: tuple[float, float], metric: Metric) -> Cell:
+    return Cell(metric.format_difference(difference, unit=False), signed_span(interval, metric))
+
+
+def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
+    metric = audit.goal.measure
+    of_goal, of_accuracy = ("", "") if is_accuracy else (f" {metric.name}", " accuracy")
     figures = {
-        f"Worst group{of_goal}": units.figure(audit.worst_group_accuracy),
+        f"Worst group{of_goal}": metric.format(audit.worst_group_value),
         f"Worst class{of_accuracy}": percent(audit.worst_class_accuracy),
         f"Plain{of_accuracy}": percent(audit.accuracy),
-        f"Group-balanced{of_goal}": units.figure(audit.group_balanced_accuracy),
+        f"Group-balanced{of_goal}": metric.format(audit.group_balanced_value),
     }
-    if audit.train_weighted_accuracy is not None:
-        name = "Weighted" if is_plain else f"{units.name.capitalize()} weighted"
-        figures[f"{name} by training shares"] = units.figure(audit.train_weighted_accuracy)
+    if audit.train_weighted_value is not None:
+        name = f"{of_goal} weighted by training shares".strip().capitalize()
+        figures[name] = metric.format(audit.train_weighted_value)
     if audit.alerts is not None:
-        figures |= {
-            "Alerts": f"{audit.alerts.count:,}",
-            "Precision": percent(audit.alerts.precision),
-            "Cases found": f"{audit.alerts.found:,}",
-        }
+        figures["Alerts"] = f"{audit.alerts.count:,}"
+        figures["Precision"] = percent(audit.alerts.precision)
+        figures["Cases found"] = f"{audit.alerts.found:,}"
     return figures | {check.rate.capitalize(): percent(check.figure) for check in audit.limits}
 
 
-def overall_heading(audit: AuditRecord) -> str:
-    return "Accuracy" if audit.goal.is_plain and audit.alerts is None else "Figure"
-
-
-def ratio_span(interval: tuple[float, float | None]) -> str:
-    low, high = interval
-    return f"{low:.2f} or more" if high is None or high > 1e6 else f"{low:.2f} to {high:.2f}"
-
-
-def gap_cells(gap: Gap) -> list[tuple[str, str]]:
-    """The figure, the difference and the ratio, each with its interval."""
-    if gap.interval is None or gap.figure is None:
-        return [("n/a", "")] * 3
-    figure = percent(gap.figure), span(gap.interval)
+def _gap_cells(gap: Gap | None) -> list[str | Cell]:
+    if gap is None or gap.interval is None:
+        return ["n/a"] * 3
+    figure = Cell(percent(gap.figure), span(gap.interval))
     if gap.set_aside:
-        return [figure, *[("set aside", "")] * 2]
+        return [figure, *["set aside"] * 2]
     if gap.difference is None or gap.difference_interval is None or gap.ratio_interval is None:
-        return [figure, *[("reference" if gap.value == gap.reference else "n/a", "")] * 2]
-    return [
-        figure,
-        (Units().signed(gap.difference), Units().signed_span(gap.difference_interval)),
-        ("n/a" if gap.ratio is None else f"{gap.ratio:.2f}", ratio_span(gap.ratio_interval)),
-    ]
-
-
-def gap_line(gap: Gap) -> tuple[object, ...]:
-    """For `GAP_COLUMNS`."""
-    unknown = None, None
-    return (
-        gap.attribute, gap.metric, str(gap.value), str(gap.reference), gap.size,
-        gap.figure, *(gap.interval or unknown),
-        gap.difference, *(gap.difference_interval or unknown),
-        gap.ratio, *(gap.ratio_interval or unknown),
-    )  # fmt: skip
-
-
-def score_cells(metrics: ScoreMetrics) -> list[str]:
-    figures = (
-        metrics.auroc,
-        metrics.auprc,
-        metrics.sensitivity,
-        metrics.specificity,
-        metrics.balanced_accuracy,
-        metrics.calibration_error,
-    )
-    return ["n/a" if figure is None else f"{figure:.3f}" for figure in figures]
-
-
-def threshold_cells(group: GroupThreshold) -> list[str]:
-    threshold = "none" if group.threshold is None else f"{group.threshold:.3f}"
-    return [
-        group.group,
-        f"{group.labelled:,}",
-        threshold,
-        f"{group.accepted:,}",
-        f"{group.spread:,}",
-    ]
-
-
-def _standing(group: GroupAccuracy) -> tuple[bool, bool, float]:
-    return not group.size, not group.counted, group.accuracy or 0
+        return [figure, *["reference" if gap.value == gap.reference else "n/a"] * 2]
+    ratio = Cell("n/a" if gap.ratio is None else f"{gap.ratio:.2f}", ratio_span(gap.ratio_interval))
+    return [figure, _difference(gap.difference, gap.difference_interval, SHARE), ratio]

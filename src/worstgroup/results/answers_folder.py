@@ -25,8 +25,8 @@ from worstgroup.inputs.annotations import (
 )
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column, read_cells, write_table
-from worstgroup.report.exhibits import RowPreview, exhibits
 from worstgroup.report.pages import render
+from worstgroup.report.preview.rows import RowPreview, row_previews
 from worstgroup.storage.arrays import encode_arrays
 from worstgroup.storage.artifact import MANIFEST, Artifact, recovered
 
@@ -79,7 +79,7 @@ def write_annotations(
     if shown is not None:
         hidden = [name for name in shown.rows.columns if _OUTPUT.fullmatch(name.strip())]
         rows = np.array([each.row for each in own], dtype=int)
-        seen = exhibits(shown, rows, hidden=hidden, pixels=_PIXELS, characters=_CHARACTERS)
+        seen = row_previews(shown, rows, hidden=hidden, pixels=_PIXELS, characters=_CHARACTERS)
     waiting = [
         (each, preview) for each, preview in zip(own, seen, strict=True) if not each.is_given
     ]

@@ -1,46 +1,55 @@
 """What `audit` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import FilePath, Value
 from worstgroup.evaluation.audit import AuditRecord
-from worstgroup.report.gate import Gate, Requirements
-from worstgroup.report.pages import audit_page, write_page
-from worstgroup.report.summary import summarise_audit
-from worstgroup.report.tables import GAP_COLUMNS, gap_line, worst_first
-from worstgroup.report.units import Units
-from worstgroup.results.base import Chart, Result
+from worstgroup.evaluation.gaps import Gap
+from worstgroup.evaluation.gate import Gate, Requirements
+from worstgroup.report.figures import Chart
+from worstgroup.report.pages import render
+from worstgroup.report.summary import Summary, summarise_audit
+from worstgroup.report.tables import (
+    Audits,
+    Table,
+    changes_table,
+    gaps_tables,
+    groups_table,
+    overall_table,
+    scores_table,
+)
+from worstgroup.results.base import Result
+from worstgroup.storage.files import write_report
 
 _PLOTTED_GROUPS = 30
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class AuditResult(Result, AuditRecord):
     """One model's accuracy by group.
 
-    Figures are shares from 0 to 1, and intervals are (low, high) at 95%. Under another `goal`, a
-    group's "accuracy" is that goal's figure. For cost it is 1 less the mean cost over the higher
-    of the two costs, so that higher is always better. `plot` draws the lowest 30 groups.
+    A `value` is the goal's figure, which by default is accuracy. Figures are shares from 0 to 1 or,
+    under the goal 'cost', the mean cost of a row. Intervals are (low, high) at 95%. `plot` draws
+    the worst 30 groups.
 
     Attributes
     ----------
-    worst_group, worst_group_accuracy, worst_group_interval : str, float, tuple
-        The lowest group. Beside larger groups, one of one or two rows is never it.
-    size, accuracy, accuracy_interval : int, float, tuple
-        All the rows that were judged.
-    worst_class_accuracy, group_balanced_accuracy : float
-        The lowest recall, and the mean over groups.
-    train_weighted_accuracy : float or None
-        Groups weighted by their share of the 'train' rows, if a split marks any.
-    groups : tuple
-        Each has `name`, `label`, `attributes`, `size`, `correct`, `accuracy`, `interval`,
-        `counted`, `unseen`, `set_aside` and, under that goal, `cost`. A group that is empty, too
-        small or of rows with a blank is listed but not counted.
+    worst_group, worst_group_value, worst_group_interval : str, float, tuple
+        The worst group. Beside larger groups, one of one or two rows is never it.
+    group_balanced_value, train_weighted_value : float, float or None
+        The mean over groups, and the mean by their shares of the 'train' rows, if there are any.
+    worst_group_accuracy, group_balanced_accuracy, train_weighted_accuracy : float or None
+        The same three values, or None under the goal 'cost'.
+    size, accuracy, accuracy_interval, worst_class_accuracy : int, float, tuple, float
+        Of all the rows that were judged, whatever the goal. The last is the lowest recall.
+    groups : tuple of GroupResult
+        A group that is empty, too small or of rows with a missing attribute is not `counted`.
     score_metrics : tuple
         Given scores: `auroc`, `auprc`, `sensitivity`, `specificity`, `balanced_accuracy` and
         `calibration_error` with its curve, `calibration`, overall and for each attribute value.
@@ -58,8 +67,8 @@ class AuditResult(Result, AuditRecord):
     rows_in_no_group : int
         Under the grouping 'membership', the rows with no flag. They are a group of their own.
     other_rows : tuple
-        As `groups`: the rows that have a blank or are in too small a group, pooled for a gate.
-    rule, alerts : DecisionRule, Alerts
+        As `groups`: the rows that lack an attribute or are in too small a group, pooled for a gate.
+    rule, alerts : RuleRecord, Alerts
         For two classes: the `positive` class and the `threshold`, and the alerts' `count`,
         `precision` and `sensitivity`, with the `cases` and how many were `found`. Otherwise None.
     invalid_answers : int
@@ -80,9 +89,7 @@ class AuditResult(Result, AuditRecord):
     'too little evidence'
     """
 
-    @classmethod
-    def of(cls, record: AuditRecord) -> Self:
-        return cls(**vars(record))
+    against: "AuditResult | None" = None
 
     def gate(
         self,
@@ -105,7 +112,7 @@ class AuditResult(Result, AuditRecord):
         minimum : float, optional
             The figure that every group must reach: a share from 0 to 1.
         max_cost : float, optional
-            Under the goal 'cost': the mean cost that no group may pass.
+            Under the goal 'cost': the mean cost that no group may exceed.
         four_fifths : bool, default False
             Whether each attribute's lowest selection rate must be 0.8 of its highest.
         min_ratio, max_difference : dict, optional
@@ -134,7 +141,7 @@ class AuditResult(Result, AuditRecord):
 
         To replace any file but a report, `overwrite`.
         """
-        write_page(audit_page(self, gate), path, overwrite=overwrite)
+        write_report(Path(path), self._page(gate), overwrite=overwrite)
 
     def to_frame(self, table: Literal["groups", "gaps"] = "groups") -> pl.DataFrame:
         """The groups as a table, the worst first, or the gaps between attribute values.
@@ -145,40 +152,66 @@ class AuditResult(Result, AuditRecord):
         """
         require_choice("table", table, ("groups", "gaps"))
         if table == "gaps":
-            return pl.DataFrame(map(gap_line, self.gaps), GAP_COLUMNS, orient="row")
-        units = Units(self.goal)
-        lines = (
-            (g.name, g.size, units.value(g.accuracy), *units.ends(g.interval), g.counted)
-            for g in worst_first(self.groups)
-        )
+            return _gaps_frame(self.gaps)
+        groups = sorted(self.groups, key=self.worst_first)
+        rows = [(g.name, g.size, g.value, *g.interval, g.counted) for g in groups]
         figures = dict.fromkeys((self.goal.metric, "low", "high"), float)
-        return pl.DataFrame(
-            lines, {"group": str, "size": int, **figures, "counted": bool}, orient="row"
-        )
+        schema = {"group": str, "size": int, **figures, "counted": bool}
+        return pl.DataFrame(rows, schema, orient="row")
 
-    def _summary(self) -> str:
-        return summarise_audit(self).brief
+    def summary(self) -> Summary:
+        return summarise_audit(self)
+
+    def tables(self) -> list[Table]:
+        groups = changes_table(self._audits, self.change) if self.change else groups_table(self)
+        of_labels = [groups, overall_table(self._audits)] if self.has_labels else []
+        own = {"Model": self}  # a terminal is too narrow for two models' gaps
+        return [table for table in (*of_labels, *gaps_tables(own), scores_table(own)) if table.rows]
+
+    @property
+    def _audits(self) -> Audits:
+        return {"Earlier": self.against, "New": self} if self.against else {"Model": self}
 
     def _chart(self) -> Chart:
-        both = {"Earlier model": self.against, "New model": self} if self.against else None
-        return groups_chart(both or {"Model": self})
+        both = self.against and {"Earlier model": self.against, "New model": self}
+        return groups_chart(both or self._audits)
 
-    def _page(self) -> str:
-        return audit_page(self)
+    def _page(self, gate: Gate | None = None) -> str:
+        return render(
+            "audit.html", summary=self.summary(), audit=self, audits=self._audits, gate=gate
+        )
 
 
-def groups_chart(audits: Mapping[str, AuditRecord]) -> Chart:
-    """Audits of the same rows, on the groups that are lowest in any of them."""
-    if not all(audit.has_labels for audit in audits.values()):
+def groups_chart(audits: Audits) -> Chart:
+    """The groups that are worst in any of the audits."""
+    first = next(iter(audits.values()))
+    if not first.has_labels:
         raise InputError("With no labels there is no accuracy to plot. See to_frame('gaps').")
-    units = Units(next(iter(audits.values())).goal)
-    lines = [
-        line for line in zip(*(a.groups for a in audits.values()), strict=True) if line[0].counted
-    ]
-    lines = sorted(lines, key=lambda line: min(g.accuracy or 0 for g in line))[:_PLOTTED_GROUPS]
+    lines = zip(*(audit.counted_groups for audit in audits.values()), strict=True)
+    worst = sorted(lines, key=lambda line: min(map(first.worst_first, line)))[:_PLOTTED_GROUPS]
     series = {
-        title: [(units.value(line[j].accuracy), *units.ends(line[j].interval)) for line in lines]
+        title: [(line[j].value, *line[j].interval) for line in worst]
         for j, title in enumerate(audits)
     }
-    names = [line[0].name for line in lines]
-    return Chart(names, series, units.name.capitalize(), not units.is_cost)
+    metric = first.goal.measure
+    return Chart(
+        [line[0].name for line in worst], series, metric.name.capitalize(), metric.is_percent
+    )
+
+
+def _gaps_frame(gaps: Sequence[Gap]) -> pl.DataFrame:
+    unknown = None, None
+    rows = [
+        (
+            *(gap.attribute, gap.metric, str(gap.value), str(gap.reference), gap.size),
+            *(gap.figure, *(gap.interval or unknown)),
+            *(gap.difference, *(gap.difference_interval or unknown)),
+            *(gap.ratio, *(gap.ratio_interval or unknown)),
+        )
+        for gap in gaps
+    ]
+    names = dict.fromkeys(("attribute", "metric", "value", "reference"), str)
+    figures = {
+        x + end: float for x in ("figure", "difference", "ratio") for end in ("", "_low", "_high")
+    }
+    return pl.DataFrame(rows, {**names, "size": int, **figures}, orient="row")

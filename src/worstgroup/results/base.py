@@ -1,27 +1,21 @@
-"""What every job's result can do. A result supplies its summary, table, chart and page."""
+"""What every job's result can do. A result supplies its summary, tables, chart and page."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
 from worstgroup.core.types import FilePath, plain_data
-from worstgroup.report.pages import framed, require_page_place, write_page
-from worstgroup.report.preview.viewer import ShowOptions, Viewer, as_viewer
+from worstgroup.report.figures import Chart
+from worstgroup.report.pages import framed
+from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
+from worstgroup.report.summary import Summary
+from worstgroup.report.tables import Table
+from worstgroup.storage.files import require_report_place, write_report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Chart(NamedTuple):
-    """A dot chart. Each series has a figure and its interval's ends for each of `names`."""
-
-    names: Sequence[str]
-    series: Mapping[str, Sequence[tuple[float | None, float | None, float | None]]]
-    label: str
-    as_percent: bool = True
 
 
 class Result(ABC):
@@ -29,6 +23,14 @@ class Result(ABC):
 
     Each result's own description says what its table and its chart hold.
     """
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """What the command says: the `headline`, the `answers` by question, and the `notes`."""
+
+    def tables(self) -> list[Table]:
+        """The tables that the command prints, each with its `headings` and `rows` of text."""
+        return []
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data that `json.dumps` accepts. They include no model."""
@@ -40,25 +42,25 @@ class Result(ABC):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result's chart on `ax`, or else in a new pyplot figure, and return the axes."""
-        from worstgroup.report.figures import dots  # Matplotlib is slow to import
-
-        return dots(*self._chart(), ax)
+        return self._chart().draw(ax)
 
     def save_report(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write one self-contained HTML page. To replace any file but a report, `overwrite`."""
-        write_page(self._page(), path, overwrite=overwrite)
+        write_report(Path(path), self._page(), overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         return framed(self._page())
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._summary()}>"
+        return f"<{type(self).__name__}: {self._brief()}>"
 
     def _findings(self) -> object:
         return self
 
-    @abstractmethod
-    def _summary(self) -> str: ...
+    def _brief(self) -> str:
+        """The headline, with any change in alerts, since a gain must stand beside its cost."""
+        summary = self.summary()
+        return ". ".join(filter(None, [summary.headline, summary.answers.get("Alerts")]))
 
     @abstractmethod
     def _chart(self) -> Chart: ...
@@ -96,8 +98,8 @@ class ResultWithRows(Result):
         allow_pickle : bool, default False
             Load that model even if its weights are not safetensors.
         """
-        require_page_place(Path(path), overwrite=overwrite)
-        write_page(self._page(as_viewer(**showing)), path, overwrite=overwrite)
+        require_report_place(Path(path), overwrite=overwrite)
+        write_report(Path(path), self._page(as_previewer(**showing)), overwrite=overwrite)
 
     @abstractmethod
-    def _page(self, viewer: Viewer | None = None) -> str: ...
+    def _page(self, previewer: RowPreviewer | None = None) -> str: ...

@@ -1,43 +1,66 @@
-"""A comparison's result, and the folder that holds it and lets it resume."""
+"""What `compare` returns, and the folder that holds it and lets it resume."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
-import msgspec
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal
+from worstgroup.core.metric import Metric
+from worstgroup.evaluation.formatting import SHARE, percent
 from worstgroup.inputs.tables.files import write_table
-from worstgroup.report.comparison import (
-    Line,
-    Trial,
-    as_latex,
-    as_markdown,
-    comparison_page,
-    summarise_comparison,
-    summarise_trials,
-)
-from worstgroup.report.pages import write_page
-from worstgroup.report.units import Units
-from worstgroup.results.base import Chart, Result
-from worstgroup.storage.files import other_output, require_own_folder, writing_file
+from worstgroup.report.figures import Chart, Dot
+from worstgroup.report.pages import render
+from worstgroup.report.summary import Summary
+from worstgroup.report.tables import Table
+from worstgroup.results.base import Result
+from worstgroup.results.repair_record import Knowledge
+from worstgroup.storage.artifact import Artifact
 
+BASE_MODEL = "base model"
 TRIALS, REPORT = "trials.json", "report.html"
-_FILES = frozenset({TRIALS, REPORT, "comparison.md", "comparison.tex", "comparison.csv"})
+_FOLDER = Artifact("comparison", 2)
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
+_LATEX = str.maketrans(
+    {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$"}
+    | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method's figures on the test rows, under one knowledge setting and seed."""
+
+    method: str
+    knowledge: Knowledge
+    seed: int
+    goal: Goal
+    worst_group_value: float
+    worst_group_accuracy: float | None
+    accuracy: float
+    limited: dict[str, float | None]  # by name, the rate that each of the goal's limits is on
+    seconds: float = 0.0
+    fitting_saw: str = ""
+    selection_saw: str = ""
+    kept_original: bool = True
 
 
 @dataclass(frozen=True, repr=False)
 class CompareResult(Result):
     """Several methods side by side. It prints as a Markdown table.
 
-    `to_frame` has a row for each of `lines`. `plot` draws each one's two accuracies, give or take a
-    deviation over seeds.
+    `to_frame` has a row for each method and knowledge setting, the base model's first. It holds the
+    trials' means over seeds, with `worst_group_deviation` and `accuracy_deviation`, which are null
+    for one seed. `plot` draws each row's figures, give or take that deviation.
 
     Attributes
     ----------
     trials : tuple
-        One for each method, knowledge setting and seed, with its `worst_group_accuracy`, `accuracy`
-        and `seconds`.
+        One for each method, knowledge setting and seed. Each has its `worst_group_value`,
+        `worst_group_accuracy` and `accuracy`, as an audit does, and its `seconds`.
 
     Examples
     --------
@@ -53,105 +76,156 @@ class CompareResult(Result):
     trials: tuple[Trial, ...]
 
     @property
-    def lines(self) -> tuple[Line, ...]:
-        """The trials' means and deviations over seeds, with the base model's first."""
-        return summarise_trials(self.trials)
+    def lines(self) -> tuple[SimpleNamespace, ...]:
+        """The rows of `to_frame`, with their columns as attributes."""
+        return tuple(SimpleNamespace(**row) for row in self.to_frame().iter_rows(named=True))
 
     def to_markdown(self) -> str:
-        """The table of `lines` as Markdown."""
-        return as_markdown(self.lines)
+        """The table as Markdown."""
+        top, *rows = (
+            [_MARKDOWN.sub(r"\\\g<0>", cell) for cell in row] for row in self._flat_cells()
+        )
+        return "".join(f"| {' | '.join(row)} |\n" for row in [top, ["---"] * len(top), *rows])
 
     def to_latex(self) -> str:
-        """The table of `lines` as a LaTeX tabular, which needs no package."""
-        return as_latex(self.lines)
+        """The table as a LaTeX tabular, which needs no package."""
+        # The braces keep a leading bracket from being read as the last row's spacing.
+        top, *rows = (
+            "{}" + " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+            for row in self._flat_cells()
+        )
+        begin = r"\begin{tabular}{llrrr" + "r" * len(self.trials[0].limited) + "llr}"
+        return "\n".join([begin, r"\hline", top, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
 
     def to_frame(self) -> pl.DataFrame:
-        lines, units = self.lines, Units(self.lines[0].goal)
-        more = {
-            limit.rate.replace(" ", "_"): [line.limited[j] for line in lines]
-            for j, limit in enumerate(units.goal.limits)
-        }
-        if units.is_cost:
-            more["worst_group_cost"] = [units.value(line.worst_group_accuracy) for line in lines]
-            deviations = (line.worst_group_deviation for line in lines)
-            more["worst_group_cost_deviation"] = [
-                d and d * units.goal.highest_cost for d in deviations
+        rows = [vars(each) | each.limited | {"goal": None, "limited": None} for each in self.trials]
+        trials = pl.DataFrame(rows, infer_schema_length=None)
+        return trials.group_by("method", "knowledge", maintain_order=True).agg(
+            pl.len().cast(int).alias("seeds"),
+            pl.col("worst_group_value", "worst_group_accuracy").cast(float).mean(),
+            pl.std("worst_group_value").alias("worst_group_deviation"),
+            pl.mean("accuracy"),
+            pl.std("accuracy").alias("accuracy_deviation"),
+            pl.mean("seconds"),
+            pl.first("fitting_saw", "selection_saw"),
+            pl.sum("kept_original").cast(int),
+            *(pl.col(rate).cast(float).mean() for rate in self.trials[0].limited),
+        )
+
+    def summary(self) -> Summary:
+        (base, *others), goal = self.lines, self.trials[0].goal
+        metric = goal.measure
+        answers = {"The goal": f"The worst group's {goal}." if goal.sets_threshold else ""}
+        for knowledge in dict.fromkeys(line.knowledge for line in others):
+            alike = (line for line in others if line.knowledge == knowledge)
+            best = max(alike, key=lambda line: metric.score(line.worst_group_value))
+            answers[f"Best with {knowledge}"] = (
+                f"{best.method}, with {metric.format(best.worst_group_value)} on the worst group "
+                f"and {percent(best.accuracy)} right overall."
+            )
+        answers["Take care"] = (
+            "Deviations are over seeds, and leave out the test rows' own sampling error. The best "
+            "of many test results flatters its method: confirm it on other rows."
+        )
+        worst = metric.format(base.worst_group_value)
+        return Summary(f"The base model's worst group is at {worst}", answers)
+
+    def tables(self) -> list[Table]:
+        metric, rates = self.trials[0].goal.measure, self.trials[0].limited
+        headings = [
+            *("Method", "Knowledge"),
+            "Worst group" if metric.is_per_class else f"Worst group {metric.name}",
+            *(rate.replace("_", " ").capitalize() for rate in rates),
+            *("Plain", "Seconds", "Fitting saw", "Selection saw", "Kept original"),
+        ]
+        rows = [
+            [
+                line.method,
+                line.knowledge,
+                _with_deviation(line.worst_group_value, line.worst_group_deviation, metric),
+                *(percent(getattr(line, rate), unit=False) for rate in rates),
+                _with_deviation(line.accuracy, line.accuracy_deviation, SHARE),
+                f"{line.seconds:.1f}",
+                line.fitting_saw,
+                line.selection_saw,
+                f"{line.kept_original} of {line.seeds}",
             ]
-        table = [{k: v for k, v in vars(x).items() if k not in ("goal", "limited")} for x in lines]
-        return pl.DataFrame(table).with_columns(pl.Series(*column) for column in more.items())
+            for line in self.lines
+        ]
+        return [Table(headings, rows, printed=len(rows))]
+
+    def _flat_cells(self) -> list[list[str]]:
+        """The headings and the rows, with no line break in a cell."""
+        (table,) = self.tables()
+        return [[" ".join(str(c).split()) for c in row] for row in [table.headings, *table.rows]]
 
     def _findings(self) -> object:
-        return {"lines": self.lines, "trials": self.trials}
+        return {"lines": self.to_frame().to_dicts(), "trials": self.trials}
 
-    def _summary(self) -> str:
-        return f"{summarise_comparison(self.lines).headline}\n{self}"
+    def _brief(self) -> str:
+        return f"{self.summary().headline}\n{self}"
 
     def _page(self) -> str:
-        return comparison_page(self.lines)
+        return render("comparison.html", summary=self.summary(), table=self.tables()[0])
 
     def _chart(self) -> Chart:
-        def dot(mean: float, deviation: float | None) -> tuple[float, float, float]:
-            return mean, mean - (deviation or 0), mean + (deviation or 0)
-
-        series = {
-            "Plain": [dot(x.accuracy, x.accuracy_deviation) for x in self.lines],
-            "Worst group": [
-                dot(x.worst_group_accuracy, x.worst_group_deviation) for x in self.lines
-            ],
-        }
-        names, units = [f"{x.method}, {x.knowledge}" for x in self.lines], Units(self.lines[0].goal)
-        if units.goal.metric == "accuracy":
-            return Chart(names, series, "Accuracy")
-        worst = [
-            (units.value(mid), *units.ends((low, high))) for mid, low, high in series["Worst group"]
-        ]
-        return Chart(names, {"Worst group": worst}, f"Worst-group {units.name}", not units.is_cost)
+        lines, metric = self.lines, self.trials[0].goal.measure
+        names = [f"{line.method}, {line.knowledge}" for line in lines]
+        worst = {"Worst group": [_dot(x.worst_group_value, x.worst_group_deviation) for x in lines]}
+        if not metric.is_per_class:
+            return Chart(names, worst, f"Worst-group {metric.name}", metric.is_percent)
+        plain = {"Plain": [_dot(line.accuracy, line.accuracy_deviation) for line in lines]}
+        return Chart(names, plain | worst, "Accuracy")
 
     def __str__(self) -> str:
         return self.to_markdown()
 
 
-@dataclass(frozen=True)
+def _with_deviation(mean: float, deviation: float | None, metric: Metric) -> str:
+    return " ± ".join(metric.format(x, unit=False) for x in (mean, deviation) if x is not None)
+
+
+def _dot(mean: float, deviation: float | None) -> Dot:
+    return mean, mean - (deviation or 0), mean + (deviation or 0)
+
+
+@dataclass
 class Journal:
     """Finished trials, each under a key of its data, seed, knowledge setting and method."""
 
     folder: Path | None
-    trials: dict[str, Trial]
+    overwrite: bool
+    trials: dict[str, Trial] = field(default_factory=dict)
+    _data: str = ""
 
-    @classmethod
-    def open(cls, folder: Path | None, *, overwrite: bool = False) -> "Journal":
-        if folder is not None:
-            require_own_folder(
-                folder, _FILES, lambda old: (old / TRIALS).exists(), overwrite=overwrite
-            )
-        if folder is None or not (folder / TRIALS).exists():
-            return cls(folder, {})
-        try:
-            return cls(
-                folder, msgspec.json.decode((folder / TRIALS).read_bytes(), type=dict[str, Trial])
-            )
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{folder / TRIALS} is damaged ({error}). Name a new folder."
-            ) from error
-
-    def require_only(self, data: str) -> None:
-        """`data` is the digest of the first seed's rows."""
-        if self.folder is not None and self.trials and f"{data} 0" not in self.trials:
-            raise other_output(self.folder, "a comparison on other data, or by another release")
-
-    def add(self, digest: str, trial: Trial) -> None:
-        self.trials[digest] = trial
+    def __post_init__(self) -> None:
         if self.folder is not None:
-            with writing_file(self.folder / TRIALS) as file:
-                file.write_bytes(msgspec.json.format(msgspec.json.encode(self.trials)))
+            _FOLDER.require_place(self.folder, overwrite=self.overwrite)
 
-    def publish(self, result: CompareResult) -> None:
-        if self.folder is not None:
-            for name, text in [
-                ("comparison.md", result.to_markdown()),
-                ("comparison.tex", result.to_latex()),
-                (REPORT, comparison_page(result.lines)),
-            ]:
-                write_page(text, self.folder / name, overwrite=True)
-            write_table(result.to_frame(), self.folder / "comparison.csv")
+    def resume(self, data: str) -> None:
+        """Take up the folder's trials, if they are of the rows that have this digest."""
+        self._data = data
+        if self.folder is None:
+            return
+        _FOLDER.require_place(self.folder, data, overwrite=self.overwrite)
+        if _FOLDER.is_finished(self.folder, data):
+            with _FOLDER.reading(self.folder) as folder:
+                content = (folder / TRIALS).read_bytes()
+                stored = _FOLDER.decode(folder / TRIALS, content, dict[str, dict[str, Trial]])
+            self.trials = stored["trials"]
+
+    def add(self, key: str, trial: Trial) -> None:
+        self.trials[key] = trial
+        self.write()
+
+    def write(self, result: CompareResult | None = None) -> None:
+        """The trials so far and, once there is a `result`, its tables and its page."""
+        if self.folder is None:
+            return
+        with _FOLDER.writing(self.folder, self._data, overwrite=self.overwrite) as folder:
+            (folder / TRIALS).write_bytes(_FOLDER.encode({"trials": self.trials}))
+            if result is not None:
+                (folder / "comparison.md").write_bytes(result.to_markdown().encode())
+                (folder / "comparison.tex").write_bytes(result.to_latex().encode())
+                write_table(result.to_frame(), folder / "comparison.csv")
+                result.save_report(folder / REPORT)

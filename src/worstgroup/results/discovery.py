@@ -1,14 +1,15 @@
 """What `discover` returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.notes import Note
 from worstgroup.core.types import ArrayLike, Frame, Mask, Value
+from worstgroup.evaluation.formatting import percent, span
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import REST, Rule
 from worstgroup.groups.clusters import Cluster, cluster_members
@@ -24,28 +25,28 @@ from worstgroup.inputs.attributes import named_columns
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column
 from worstgroup.models.base import as_inputs, unpacked
-from worstgroup.report.galleries import Gallery
+from worstgroup.report.figures import Chart
 from worstgroup.report.pages import render
-from worstgroup.report.preview.viewer import Viewer
-from worstgroup.report.record import RowSample
+from worstgroup.report.preview.galleries import (
+    Gallery,
+    RowPreviewer,
+    RowSample,
+    ShowOptions,
+    as_previewer,
+    disclosure,
+)
 from worstgroup.report.summary import Summary
-from worstgroup.report.units import percent, span
-from worstgroup.results.base import Chart, ResultWithRows
+from worstgroup.report.tables import Cell, Table
+from worstgroup.results.base import ResultWithRows
 
-HEADINGS = ("Slice", "Rows", "Accuracy", "95% interval", "Rest of class")
 _DETAILED = 10
 
 
 @dataclass(frozen=True)
 class Trait:
-    """A condition on the table that sets a cluster apart.
+    """A condition that sets a cluster apart, such as 'place = water'.
 
-    Attributes
-    ----------
-    condition : str
-        Such as 'place = water'.
-    share, share_elsewhere : float
-        The share of rows that meet it: in the cluster, and in the rest of the class.
+    The shares are of the rows that meet it: in the cluster, and in the rest of the class.
     """
 
     condition: str
@@ -62,18 +63,10 @@ class Slice:
 
     Attributes
     ----------
-    label : str, int, float or bool
-        The class.
-    description : str
-        The rule, or the cluster's number.
-    name : str
-        The class and the description together.
-    size : int
-        Its number of rows.
-    accuracy : float
-        The model's accuracy on them.
-    interval : tuple of float
-        An exact 95% interval for `accuracy`, for this slice alone.
+    label, description, name : label, str, str
+        The class; the rule, or the cluster's number; and the two together.
+    size, accuracy, interval : int, float, tuple
+        Its rows, the model's accuracy on them, and an exact 95% interval for this slice alone.
     rest_accuracy : float
         The accuracy on the other rows of the class.
     p_value : float
@@ -110,8 +103,12 @@ class Slice:
             "conditions": [condition.to_dict() for condition in conditions],
         }
 
+    def __str__(self) -> str:
+        figure = f"{percent(self.accuracy)} ({span(self.interval)})"
+        return f"{self.name}: {figure} of {self.size:,} rows, against {percent(self.rest_accuracy)}"
+
     def __repr__(self) -> str:
-        return f"<Slice: {_line(self)}>"
+        return f"<Slice: {self}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,6 +130,8 @@ class DiscoveryResult(ResultWithRows):
         How many slices were tested.
     notes : tuple of str
         How the input was read, and what was left out.
+    out_columns : tuple of str
+        The columns that `out` gained: that of the slices, and that of any split that was drawn.
 
     Examples
     --------
@@ -152,10 +151,30 @@ class DiscoveryResult(ResultWithRows):
     search_rows: int
     confirmation_rows: int
     candidates: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _classes: tuple[Value, ...]
     _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
     _vector_column: str | None = field(default=None, compare=False)
+    _galleries: tuple[Gallery, ...] = field(default=(), compare=False)
+    out_columns: tuple[str, ...] = ()
+
+    @property
+    def disclosure(self) -> str:
+        """After `with_rows`, a sentence on which of your rows the report holds. Otherwise empty."""
+        return disclosure(self._galleries)
+
+    def with_rows(self, **showing: Unpack[ShowOptions]) -> Self:
+        """A copy whose report shows some rows of each slice. It takes the options of `save_report`.
+
+        Its `summary` and `to_dict` also have the words that set a slice's texts or images apart.
+        """
+        if (previewer := as_previewer(**showing)) is None:
+            return self
+        slices = self.slices[:_DETAILED]
+        rules = [s._definition for s in slices if isinstance(s._definition, Rule)]
+        columns = [condition.column for rule in rules for condition in rule.conditions]
+        samples = [found._rows for found in slices] or [sample for _, sample in self._errors]
+        return replace(self, _galleries=tuple(previewer.galleries(samples, columns)))
 
     def groups(
         self,
@@ -224,11 +243,47 @@ class DiscoveryResult(ResultWithRows):
         figures = dict.fromkeys(["accuracy", "low", "high", "rest_accuracy", "p_value"], float)
         return pl.DataFrame(rows, {"slice": str, "size": int, **figures}, orient="row")
 
-    def _findings(self) -> object:
-        return _public_fields(self) | {"slices": [found.to_dict() for found in self.slices]}
+    def summary(self) -> Summary:
+        return self._summary(names_rows=True)
 
-    def _summary(self) -> str:
-        return "\n  ".join([summarise(self).headline, *map(_line, self.slices)])
+    def tables(self) -> list[Table]:
+        rows: list[list[str | Cell]] = [
+            [
+                s.name,
+                f"{s.size:,}",
+                Cell(percent(s.accuracy), span(s.interval)),
+                percent(s.rest_accuracy),
+            ]
+            for s in self.slices
+        ]
+        return [Table(("Slice", "Rows", "Accuracy", "Rest of class"), rows)] if rows else []
+
+    def _summary(self, *, names_rows: bool) -> Summary:
+        count = len(self.slices)
+        subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
+        headline = (
+            f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
+            f"on {self.confirmation_rows:,} confirmation rows"
+        )
+        words = [str(gallery.words or "") for gallery in self._galleries] or [""] * _DETAILED
+        answers = {}
+        for number, (found, said) in enumerate(zip(self.slices, words, strict=False), start=1):
+            traits = f"Set apart by {'; '.join(map(str, found.traits))}." if found.traits else ""
+            wrong = f"Rows that it gets wrong: {', '.join(map(str, found.examples))}."
+            sentences = f"{found.name}.", said, traits, wrong if names_rows else ""
+            answers[f"Slice {number}"] = " ".join(filter(None, sentences))
+        for (label, _), said in zip(self._errors, words, strict=False):
+            answers[f"Errors in class {label}"] = said
+        return Summary(headline, answers, self.notes)
+
+    def _findings(self) -> object:
+        slices = [found.to_dict() for found in self.slices]
+        for entry, gallery in zip(slices, self._galleries, strict=False):
+            entry |= {"words": gallery.words.sides} if gallery.words else {}
+        return _public_fields(self) | {"slices": slices}
+
+    def _brief(self) -> str:
+        return "\n  ".join([self.summary().headline, *map(str, self.slices)])
 
     def _chart(self) -> Chart:
         rest = [(found.rest_accuracy, None, None) for found in self.slices]
@@ -236,66 +291,16 @@ class DiscoveryResult(ResultWithRows):
         names = [found.name for found in self.slices]
         return Chart(names, {"Rest of class": rest, "Slice": own}, "Accuracy")
 
-    def _page(self, viewer: Viewer | None = None) -> str:
-        return discovery_page(self, galleries_of(self, viewer))
-
-
-def galleries_of(result: DiscoveryResult, viewer: Viewer | None) -> list[Gallery]:
-    """Of the first slices or, if none was confirmed, of some classes' errors."""
-    slices = result.slices[:_DETAILED]
-    rules = [s._definition for s in slices if isinstance(s._definition, Rule)]
-    columns = [condition.column for rule in rules for condition in rule.conditions]
-    samples = [found._rows for found in slices] or [sample for _, sample in result._errors]
-    return [] if viewer is None else viewer.galleries(samples, columns)
-
-
-def discovery_page(result: DiscoveryResult, galleries: Sequence[Gallery]) -> str:
-    return render(
-        "discovery.html",
-        summary=summarise(result, galleries, names_rows=bool(galleries)),
-        result=result,
-        galleries=galleries,
-        failing=[label for label, _ in result._errors],
-        headings=HEADINGS,
-        lines=[cells(found) for found in result.slices],
-    )
-
-
-def summarise(
-    result: DiscoveryResult, galleries: Sequence[Gallery] = (), *, names_rows: bool = True
-) -> Summary:
-    count = len(result.slices)
-    subject = {0: "No slice does", 1: "1 slice does"}.get(count, f"{count} slices do")
-    headline = (
-        f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
-        f"on {result.confirmation_rows:,} confirmation rows"
-    )
-    words = {n: f"{each.words} " for n, each in enumerate(galleries, start=1) if each.words}
-    detailed = enumerate(result.slices[:_DETAILED], start=1)
-    answers = {
-        f"Slice {n}": f"{s.name}. {words.get(n, '')}{_remarks(s, names_rows)}".strip()
-        for n, s in detailed
-    }
-    for (label, _), gallery in zip(result._errors, galleries, strict=False):
-        if gallery.words is not None:
-            answers[f"Errors in class {label}"] = str(gallery.words)
-    return Summary(headline, answers)
-
-
-def cells(found: Slice) -> list[str]:
-    figures = [percent(found.accuracy), span(found.interval), percent(found.rest_accuracy)]
-    return [found.name, f"{found.size:,}", *figures]
-
-
-def _remarks(found: Slice, names_rows: bool = True) -> str:
-    traits = f"Set apart by {'; '.join(map(str, found.traits))}. " if found.traits else ""
-    examples = f"Rows that it gets wrong: {', '.join(map(str, found.examples))}."
-    return traits + (examples if names_rows else "")
-
-
-def _line(found: Slice) -> str:
-    name, size, accuracy, interval, rest = cells(found)
-    return f"{name}: {accuracy} ({interval}) of {size} rows, against {rest}"
+    def _page(self, previewer: RowPreviewer | None = None) -> str:
+        shown = self.with_rows(show=previewer)
+        return render(
+            "discovery.html",
+            summary=shown._summary(names_rows=bool(shown._galleries)),
+            result=self,
+            galleries=shown._galleries,
+            disclosure=shown.disclosure,
+            failing=[label for label, _ in self._errors],
+        )
 
 
 def _public_fields(record: Trait | Slice | DiscoveryResult) -> dict[str, Any]:

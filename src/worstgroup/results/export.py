@@ -24,7 +24,7 @@ from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
 from worstgroup.export.formula import formula_of, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
-from worstgroup.report.repair_summary import lacks_threshold
+from worstgroup.results.repair_summary import lacks_threshold
 from worstgroup.results.run import Run
 from worstgroup.storage.files import write_file
 

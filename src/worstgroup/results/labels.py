@@ -1,6 +1,7 @@
 """What `label` returns."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,12 +15,14 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import FilePath, Frame
+from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.auditor import Auditor
 from worstgroup.inputs.annotations import Annotations, audit_answers, codes_of, given, model_notes
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.methods.labelling.for_audit import forecast
+from worstgroup.report.figures import Chart
 from worstgroup.report.pages import render
-from worstgroup.report.preview.viewer import as_shown
+from worstgroup.report.preview.rows import rows_to_show
 from worstgroup.report.summary import Summary
 from worstgroup.results.answers_folder import (
     TABLE,
@@ -30,7 +33,7 @@ from worstgroup.results.answers_folder import (
     with_file,
     write_annotations,
 )
-from worstgroup.results.base import Chart, Result
+from worstgroup.results.base import Result
 from worstgroup.storage.files import surviving
 
 _MORE = (0, 50, 100)
@@ -81,7 +84,7 @@ class Labels(Result, Annotations):
         )  # fmt: skip
         decided = np.where(self.is_right, self.classes, self.classes + 1)
         auditor = Auditor.of(rows, Split(test=rows.all_rows)).given(decided)
-        low, high = auditor.measure(decided).worst_group_interval
+        low, high = auditor.measure(decided, into=AuditRecord).worst_group_interval
         model, now = forecast(self), np.bincount(strata, is_asked).astype(int)
         widths = [float(model.widths(model.counts(now, more))[0]) for more in _MORE]
         return {
@@ -117,33 +120,57 @@ class Labels(Result, Annotations):
                 raise InputError(
                     f"{folder} holds {lost:,} answers that would be lost. Name a new folder."
                 )
-        write_annotations(self, folder, as_shown(show, size=self.identity.size), command)
+        write_annotations(self, folder, rows_to_show(show, size=self.identity.size), command)
 
     def to_frame(self) -> pl.DataFrame:
-        sizes = np.bincount(self.strata + 1)[1:]
-        counts = Counter((a.by, self.strata[a.row]) for a in self.answers if a.purpose == "audit")
-        columns: dict[str, object] = {
-            "row": int,
-            "purpose": str,
-            "round": int,
-            "by": str,
-            "is_given": bool,
+        schema = {"row": int, "purpose": str, "round": int, "by": str, "is_given": bool}
+        table = pl.DataFrame({n: [getattr(a, n) for a in self.answers] for n in schema}, schema)
+        strata = self.strata[table["row"].to_numpy()]
+        sizes = pl.Series(np.bincount(self.strata + 1)[strata + 1])
+        drawn = pl.len().over("by", "purpose", pl.Series(strata))
+        return table.with_columns(
+            value=pl.Series([each.value for each in self.answers], strict=False),
+            chance=pl.when(purpose="audit").then(drawn / sizes),
+        )
+
+    def summary(self) -> Summary:
+        counts = Counter(each.value for each in self.answers if each.is_given)
+        names = {value: value for value in self.values} | {None: "can’t tell"}
+        answers = {
+            "Answers": "; ".join(
+                f"{name}: {counts[v]:,}" for v, name in names.items() if counts[v]
+            ),
+            "By a model": " ".join(model_notes(self)),
+            "More labels": " ".join(self._advice()),
         }
-        table = pl.DataFrame({n: [getattr(a, n) for a in self.answers] for n in columns}, columns)  # type: ignore[arg-type]
-        chances = [
-            float(counts[a.by, self.strata[a.row]] / sizes[self.strata[a.row]])
-            if a.purpose == "audit"
-            else None
-            for a in self.answers
-        ]
-        values = pl.Series("value", [each.value for each in self.answers], strict=False)
-        return table.with_columns(values, pl.Series("chance", chances, pl.Float64))
+        return Summary(self._brief(), answers)
+
+    def _advice(self) -> Iterator[str]:
+        if (widths := self.forecast) and len(audit_answers(self)) == len(self.split.test):
+            yield "Every test row has an answer, so only more test rows can narrow the audit."
+        elif widths:
+            now, fifty, hundred = (f"{100 * width:.0f}" for width in widths.values())
+            yield (
+                f"The worst group's interval is {now} points wide. For the audit, another 50 "
+                f"labels would make it about {fifty}, and another 100 about {hundred}."
+            )
+        own = Counter(a.value for by in (True, False) for a in given(self, "repair", by_model=by))
+        rarest = min(self.values, key=own.__getitem__, default=None)
+        if own and rarest is not None and own[rarest] < _FEW_OF_A_VALUE:
+            yield f"The repair has {own[rarest]} rows of {rarest!r}, so more for it are worth most."
 
     def _findings(self) -> object:
         return {"answers": self.to_frame().to_dicts(), "forecast": self.forecast}
 
-    def _summary(self) -> str:
-        return headline(self)
+    def _brief(self) -> str:
+        answered = [each for each in self.answers if each.is_given]
+        done = Counter(purpose for purpose, _ in {(a.purpose, a.row) for a in answered})
+        text = f"{self.attribute} has {done['repair']:,} answers for a repair"
+        text += f" and {done['audit']:,} for an audit"
+        if guessed := sum(bool(each.by) for each in answered):
+            text += f"; {guessed:,} are model-labelled"
+        waiting = len(self.answers) - len(answered)
+        return f"{text}; {waiting:,} rows are waiting" if waiting else text
 
     def _chart(self) -> Chart:
         if not (widths := self.forecast):
@@ -155,7 +182,7 @@ class Labels(Result, Annotations):
         return Chart(names, {"Width": marks}, "Width of the worst group's interval")
 
     def _page(self) -> str:
-        return render("labels.html", summary=summarise(self))
+        return render("labels.html", summary=self.summary())
 
 
 def load_labels(path: FilePath) -> Labels:
@@ -173,46 +200,3 @@ def load_labels(path: FilePath) -> Labels:
     labels, table = Labels(**read_annotations(Path(path))), surviving(Path(path)) / TABLE
     has_lines = table.is_file() and any(each.by is None for each in labels.answers)
     return with_file(labels, table) if has_lines else labels
-
-
-def headline(labels: Annotations) -> str:
-    done = Counter(
-        purpose for purpose, _ in {(a.purpose, a.row) for a in labels.answers if a.is_given}
-    )
-    text = f"{labels.attribute} has {done['repair']:,} answers for a repair"
-    text += f" and {done['audit']:,} for an audit"
-    if guessed := sum(each.is_given for each in labels.answers if each.by):
-        text += f"; {guessed:,} are model-labelled"
-    waiting = sum(not each.is_given for each in labels.answers)
-    return f"{text}; {waiting:,} rows are waiting" if waiting else text
-
-
-def summarise(labels: Labels) -> Summary:
-    counts = Counter(each.value for each in labels.answers if each.is_given)
-    tally = (
-        f"{'can’t tell' if v is None else v}: {counts[v]:,}"
-        for v in (*labels.values, None)
-        if counts[v]
-    )
-    answers = {"Answers": "; ".join(tally), "By a model": " ".join(model_notes(labels))}
-    more = []
-    if (widths := labels.forecast) and len(audit_answers(labels)) == len(labels.split.test):
-        more.append("Every test row has an answer, so only more test rows can narrow the audit.")
-    elif widths:
-        now, fifty, hundred = (f"{100 * width:.0f}" for width in widths.values())
-        more.append(
-            f"The worst group's interval is {now} points wide. For the audit, another 50 labels "
-            f"would make it about {fifty}, and another 100 about {hundred}."
-        )
-    if fitted := [
-        *given(labels, "repair", by_model=True),
-        *given(labels, "repair", by_model=False),
-    ]:
-        own = Counter(each.value for each in fitted)
-        rarest = min(labels.values, key=own.__getitem__, default=None)
-        if rarest is not None and own[rarest] < _FEW_OF_A_VALUE:
-            more.append(
-                f"The repair has {own[rarest]} rows of {rarest!r}, so more for it are worth most."
-            )
-    answers["More labels"] = " ".join(more)
-    return Summary(headline(labels), {question: text for question, text in answers.items() if text})

@@ -1,6 +1,6 @@
 """The repaired model, with what was found about it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,14 +13,16 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
-from worstgroup.report.preview.viewer import ShowOptions, Viewer, as_viewer
-from worstgroup.report.repair_summary import summarise_repair
-from worstgroup.report.tables import group_changes
-from worstgroup.report.units import Units
-from worstgroup.results.audit import AuditResult, groups_chart
-from worstgroup.results.base import Chart, ResultWithRows
+from worstgroup.report.figures import Chart
+from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
+from worstgroup.report.summary import Summary
+from worstgroup.report.tables import Table, group_changes
+from worstgroup.results.audit import groups_chart
+from worstgroup.results.base import ResultWithRows
 from worstgroup.results.export import export, merge_into
 from worstgroup.results.prediction import apply, decisions, probabilities
+from worstgroup.results.repair_report import repair_tables
+from worstgroup.results.repair_summary import summarise_repair
 from worstgroup.results.run import Run, report_of, write_run
 
 
@@ -30,7 +32,7 @@ class RepairResult(ResultWithRows, Run):
 
     `to_frame` lists what happened to each group on the test rows, the worst before the repair
     first: group, size, before, after, change, and the change's interval, low and high. `plot` draws
-    the lowest 30 groups before and after.
+    the worst 30 groups before and after.
 
     Attributes
     ----------
@@ -63,7 +65,7 @@ class RepairResult(ResultWithRows, Run):
     heaviest_rows : tuple
         The base model's most confident mistakes, which may be label errors.
     spread_attributes : dict of polars.DataFrame
-        The guesses for blank attributes. A saved run does not keep them.
+        The guesses for missing attributes. A saved run does not keep them.
     notes, warnings : tuple of str
         What was assumed, and what looks wrong.
     correction : Correction
@@ -80,12 +82,6 @@ class RepairResult(ResultWithRows, Run):
     >>> result.predict(X).shape, result.predict_proba(X).shape
     ((2000,), (2000, 2))
     """
-
-    before: AuditResult | None
-    after: AuditResult | None
-    threshold_shift: AuditResult | None
-    same_alerts: AuditResult | None = field(default=None, kw_only=True)
-    without_limit: AuditResult | None = field(default=None, kw_only=True)
 
     @property
     def head(self) -> Head | None:
@@ -217,21 +213,31 @@ class RepairResult(ResultWithRows, Run):
         It takes the options of `save_report`. Without `show`, the run holds none of your `ids`.
         To replace anything but the same repair, `overwrite`.
         """
-        write_run(self, Path(path), as_viewer(**showing), overwrite=overwrite)
+        write_run(self, Path(path), as_previewer(**showing), overwrite=overwrite)
 
     def to_frame(self) -> pl.DataFrame:
-        units = Units(self.selection.goal)
+        old, new = self.before, self.after
+        groups = group_changes(old, new, self.change) if old and new and self.change else []
         lines = [
             (
-                old.name, old.size, units.value(old.accuracy), units.value(new.accuracy),
-                units.difference(change.difference),
-                *sorted(map(units.difference, change.interval)),
+                before.name,
+                before.size,
+                before.value,
+                after.value,
+                change.difference,
+                *change.interval,
             )
-            for old, new, change in group_changes(self.before, self.after, self.change)
+            for before, after, change in groups
             if change is not None
-        ]  # fmt: skip
+        ]
         figures = dict.fromkeys(("before", "after", "change", "low", "high"), float)
         return pl.DataFrame(lines, {"group": str, "size": int} | figures, orient="row")
+
+    def summary(self) -> Summary:
+        return summarise_repair(self)
+
+    def tables(self) -> list[Table]:
+        return list(repair_tables(self).values())
 
     def _findings(self) -> object:
         found = plain_data(self._record())
@@ -239,13 +245,10 @@ class RepairResult(ResultWithRows, Run):
             del group["rows"]  # hundreds of numbers, which only the report needs
         return found
 
-    def _summary(self) -> str:
-        return summarise_repair(self).brief
-
     def _chart(self) -> Chart:
         if self.before is None or self.after is None:
             raise InputError("There were no test rows, so there is nothing to plot. Mark some.")
         return groups_chart({"Before": self.before, "After": self.after})
 
-    def _page(self, viewer: Viewer | None = None) -> str:
-        return report_of(self, viewer)
+    def _page(self, previewer: RowPreviewer | None = None) -> str:
+        return report_of(self, previewer)

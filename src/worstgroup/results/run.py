@@ -15,10 +15,9 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Ints, Value
 from worstgroup.models.base import BaseModel, BaseSpec
-from worstgroup.report.pages import repair_page
-from worstgroup.report.preview.viewer import Viewer
-from worstgroup.report.record import RepairRecord, without_ids
-from worstgroup.results.audit import AuditResult
+from worstgroup.report.preview.galleries import RowPreviewer
+from worstgroup.results.repair_record import RepairRecord, without_ids
+from worstgroup.results.repair_report import repair_page
 from worstgroup.storage.arrays import as_bits, encode_arrays
 from worstgroup.storage.artifact import Artifact
 from worstgroup.storage.digest import digest
@@ -27,7 +26,6 @@ from worstgroup.storage.pickles import reduction
 RECORD, REPORT = "run.json", "report.html"
 CORRECTION, BASE, ROWS = "correction.safetensors", "base.safetensors", "rows.safetensors"
 RUN = Artifact("run", 3)
-_AUDITS = ("before", "after", "threshold_shift", "same_alerts", "without_limit")
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,6 @@ class Run(RepairRecord):
         layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
         model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
         found = {each.name: getattr(document.result, each.name) for each in fields(RepairRecord)}
-        found |= {name: AuditResult.of(found[name]) for name in _AUDITS if found[name]}
         stages = filter(bits.__contains__, document.result.seen)
         return cls(
             **found,
@@ -112,30 +109,30 @@ def require_run_place(path: Path, *, overwrite: bool = False) -> None:
     RUN.require_place(path, overwrite=overwrite)
 
 
-def report_of(run: Run, viewer: Viewer | None) -> str:
-    """Only the report holds the rows that `viewer` shows."""
-    if viewer is None:
+def report_of(run: Run, previewer: RowPreviewer | None) -> str:
+    """Only the report holds the rows that `previewer` shows."""
+    if previewer is None:
         return repair_page(run)
     spec = run.base_model.spec
     read = [column.name for column in spec.encoder.columns] if spec.encoder else spec.columns
-    galleries = viewer.galleries([group.rows for group in run.suspected], read or ())
+    galleries = previewer.galleries([group.rows for group in run.suspected], read or ())
     if run.suspected and not galleries:
         text = "This run was saved without its suspected groups' rows. Repair again to see them."
         warn(Note("rows-not-saved", text))
-    elif viewer.model is not None and not galleries:
+    elif previewer.model is not None and not galleries:
         text = "The repair has no suspected groups, so there was nothing to find words for."
         warn(Note("no-suspected-groups", text))
     return repair_page(run, galleries, shows_rows=True)
 
 
 def write_run(
-    run: Run, path: Path, viewer: Viewer | None = None, *, overwrite: bool = False
+    run: Run, path: Path, previewer: RowPreviewer | None = None, *, overwrite: bool = False
 ) -> None:
     """The same repair is the same job, whether or not its report shows rows."""
     bare = _files(without_ids(run))
     with RUN.writing(path, digest(*bare.values()), overwrite=overwrite) as folder:
-        (folder / REPORT).write_bytes(report_of(run, viewer).encode())
-        for name, content in (bare if viewer is None else _files(run)).items():
+        (folder / REPORT).write_bytes(report_of(run, previewer).encode())
+        for name, content in (bare if previewer is None else _files(run)).items():
             (folder / name).write_bytes(content)
 
 

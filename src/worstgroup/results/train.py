@@ -10,10 +10,12 @@ import polars as pl
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.export.files import require_model_folder
-from worstgroup.report.curves import seeds_page, seeds_words, training_page
-from worstgroup.report.summary import summarise_audit
+from worstgroup.report.curves import seeds_page, seeds_table, seeds_words, training_page
+from worstgroup.report.figures import Chart
+from worstgroup.report.summary import Summary
+from worstgroup.report.tables import Table
 from worstgroup.results.audit import AuditResult
-from worstgroup.results.base import Chart, Result
+from worstgroup.results.base import Result
 from worstgroup.storage.files import read_receipt, surviving
 
 RECORD, REPORT = "training.json", "report.html"
@@ -96,10 +98,19 @@ class TrainResult(Result):
         }
         return Chart(names, series, "Accuracy on the 'val' rows")
 
-    def _summary(self) -> str:
-        headline = summarise_audit(self.test).headline if self.test else "No test rows"
-        headline = seeds_words(self.seeds).headline if self.seeds else headline
-        return f"{self.plan['method']}. {headline}"
+    def summary(self) -> Summary:
+        if self.seeds:
+            return seeds_words(self.seeds)
+        return self.test.summary() if self.test else Summary("No test rows", {})
+
+    def tables(self) -> list[Table]:
+        if self.seeds:
+            headings, *lines = seeds_table(self.seeds)
+            return [Table(headings, lines, printed=len(lines))]
+        return self.test.tables() if self.test else []
+
+    def _brief(self) -> str:
+        return f"{self.plan['method']}. {self.summary().headline}"
 
     def _page(self) -> str:
         if self._seed_records:

@@ -12,6 +12,10 @@ Document: TypeAlias = dict[str, Any]
 
 _AUDITS = ("before", "after", "threshold_shift")
 _NO_KNOWN_GROUP = "No judged row has a known group, so the groups are the classes."
+_CIRCULAR_VERDICT = (
+    "This run was judged on groups that its own method inferred, so its verdict is withdrawn. "
+    "Audit it on groups that you name."
+)
 _THRESHOLD_NOTE = re.compile(
     r"Scores were read as (?P<kind>[a-z ]+), .*; (?P<unit>a probability of )?(?P<value>\S+) or "
     r"more is (?P<positive>.*)\."
@@ -27,6 +31,13 @@ def upgrade(name: str, document: Document, version: int) -> None:
 def _run_from_1(run: Document) -> None:
     for audit in _audits(run):
         audit["has_known_groups"] = _NO_KNOWN_GROUP not in audit["notes"]
+    if (result := run["result"])["judged_on"] == "inferred groups":
+        # The method made the groups that it was judged on, so the verdict showed nothing.
+        result |= {"judged_on": "groups", "verdict": "not assessed", "change": None}
+        result["warnings"].append(_CIRCULAR_VERDICT)
+        run["note_kinds"] = {_CIRCULAR_VERDICT: "circular-verdict"}
+        for audit in _audits(run):
+            audit["has_known_groups"] = False
 
 
 def _run_from_2(run: Document) -> None:
@@ -38,6 +49,54 @@ def _run_from_2(run: Document) -> None:
             "positive": int(found["positive"] != repr(base["classes"][0])),
             "is_probability": bool(found["unit"]) or found["kind"] == "probabilities",
         }
+    for name in ("heaviest_rows", "suspected", "risk_metrics", "columns"):
+        result.setdefault(name, [])
+    for name in ("risk", "same_alerts", "without_limit", "attribute_share"):
+        result.setdefault(name, None)
+    result.setdefault("assumes_unseen_rows", False)
+    result["heaviest_rows"] = [{"row": None} | each for each in result["heaviest_rows"]]
+    result["suspected"] = [{"rows": None} | each for each in result["suspected"]]
+    for audit in _audits(run):
+        _audit_from_2(audit)
+    if result["change"]:
+        _change_from_2(result["change"], _highest_cost(result["after"]))
+
+
+def _highest_cost(audit: Document) -> float | None:
+    """Under the goal 'cost', version 2 stored 1 less the mean cost over this as an accuracy."""
+    goal = audit["goal"]
+    costs = (goal.get(name) or 1.0 for name in ("miss_cost", "false_alarm_cost"))
+    return max(costs) if goal.get("metric") == "cost" else None
+
+
+def _audit_from_2(audit: Document) -> None:
+    audit.setdefault("goal", {})
+    scale = _highest_cost(audit)
+
+    def add_value(record: Document, prefix: str) -> None:
+        value = record[f"{prefix}value"] = record[f"{prefix}accuracy"]
+        if scale and value is not None:
+            record |= {f"{prefix}value": scale * (1 - value), f"{prefix}accuracy": None}
+        if scale and (ends := record.get(f"{prefix}interval")):
+            record[f"{prefix}interval"] = [scale * (1 - end) for end in ends[::-1]]
+
+    for prefix in ("worst_group_", "group_balanced_", "train_weighted_"):
+        add_value(audit, prefix)
+    for group in (*audit["groups"], *audit.get("other_rows", ())):
+        group |= {"unseen": False, "set_aside": False, "cost": None} | group
+        add_value(group, "")
+
+
+def _change_from_2(change: Document, scale: float | None) -> None:
+    of_goal = [change["worst_group"], *change["groups"], *change.get("others", ())]
+    recalls = [*change.get("other_classes", ()), *change.get("other_class_groups", ())]
+    for each in (change["accuracy"], *of_goal, *recalls):
+        each |= {"joint_interval": None, "size": None, "higher_is_better": True} | each
+    if scale:
+        for each in of_goal:
+            each |= {"difference": 0.0 - scale * each["difference"], "higher_is_better": False}
+            for name in filter(each.get, ("interval", "joint_interval")):
+                each[name] = [-scale * end for end in each[name][::-1]]
 
 
 def _audits(run: Document) -> Iterator[Document]:

@@ -60,7 +60,8 @@ def test_it_resumes_but_never_reuses_trials_of_other_data(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         compare(out=tmp_path, progress=interrupt)
     earlier = {
-        trial["seconds"] for trial in json.loads((tmp_path / "trials.json").read_text()).values()
+        trial["seconds"]
+        for trial in json.loads((tmp_path / "trials.json").read_text())["trials"].values()
     } - {0}
     assert len(earlier) == 4
     resumed = compare(out=tmp_path)

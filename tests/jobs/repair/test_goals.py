@@ -8,7 +8,6 @@ from sklearn.linear_model import LogisticRegression
 from synthetic import spurious
 
 import worstgroup as wg
-from worstgroup.report.repair_summary import summarise_repair
 
 ROWS, NEW = clinic(), clinic(60_000, seed=1)
 ACCURACY = np.mean((NEW.risk > 0.5) == NEW.labels)
@@ -103,7 +102,7 @@ def test_the_positive_class_may_sort_first():
 def test_a_limit_that_cannot_be_met_names_one_that_can():
     with pytest.warns(wg.WorstGroupWarning, match="nearest limit that can be met"):
         result = repair(wg.Goal("sensitivity", min_precision=0.99), method="threshold")
-    assert summarise_repair(result).headline.startswith("A limit cannot be met")
+    assert result.summary().headline.startswith("A limit cannot be met")
     assert result.verdict != "improved"
     nearest = float(result.selection.unmet.split("precision at least ")[2].split("%")[0]) / 100
     again = repair(wg.Goal("sensitivity", min_precision=nearest), method="threshold")
@@ -120,7 +119,7 @@ def test_a_model_that_is_over_its_budget_is_not_recommended():
     result = repair(BUDGET, threshold=0.03)
     assert result.before.broken_limits and not result.after.broken_limits
     assert result.verdict == "worse"
-    assert "no reason to keep it" in summarise_repair(result).answers["What to do next"]
+    assert "no reason to keep it" in result.summary().answers["What to do next"]
 
 
 def test_a_gain_past_the_budget_is_no_improvement():

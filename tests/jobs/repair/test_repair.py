@@ -8,7 +8,6 @@ from scipy import special
 from synthetic import assert_same_model, patients, spurious, worst_accuracy
 
 import worstgroup as wg
-from worstgroup.report.repair_summary import summarise_repair
 
 PROBLEM = spurious(1200)
 TEST = PROBLEM.rows("test")
@@ -100,7 +99,7 @@ def test_a_model_that_cannot_be_beaten_is_kept(method):
 
 
 def test_the_summary_gives_the_interval_the_size_the_cost_and_the_threshold_shift(repaired):
-    text = " ".join(summarise_repair(repaired).answers.values())
+    text = " ".join(repaired.summary().answers.values())
     worst = min(repaired.before.groups, key=lambda group: group.accuracy)
     figures = [
         *worst.interval,
@@ -116,7 +115,7 @@ def test_a_repair_that_fails_on_the_test_rows_is_worse_and_says_to_keep_the_orig
     labels = np.where(TEST, PROBLEM.logits.argmax(axis=1), PROBLEM.labels)  # the head's own
     found = replace(PROBLEM, labels=labels).repair(attributes=PROBLEM.place, by_class=False)
     assert found.verdict is wg.Verdict.WORSE
-    assert "Keep the original" in summarise_repair(found).answers["What to do next"]
+    assert "Keep the original" in found.summary().answers["What to do next"]
 
 
 def test_with_no_attributes_it_says_that_only_classes_were_judged():

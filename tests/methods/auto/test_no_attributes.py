@@ -5,8 +5,6 @@ import pytest
 from kinds import kinds
 from synthetic import no_shortcut, spurious
 
-from worstgroup.report.repair_summary import summarise_repair
-
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_hidden_shortcut_is_repaired(n_classes):
@@ -52,7 +50,7 @@ def test_the_suspected_groups_resemble_the_true_ones_and_the_advice_is_to_label(
     problem = spurious(3000)
     blind = problem.repair(method="auto", audit_attributes=None)
     assert blind.judged_on == "classes"
-    assert "label the attribute" in summarise_repair(blind).answers["What to do next"]
+    assert "label the attribute" in blind.summary().answers["What to do next"]
     true = problem.repair(method="auto").before.worst_group_accuracy
     assert blind.suspected[0].before == pytest.approx(true, abs=0.1)
 

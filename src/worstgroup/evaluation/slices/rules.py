@@ -12,7 +12,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Variable: TypeAlias = Column | Floats
-"""Categories, or numbers with NaN for a blank, or times as datetime64 with NaT."""
+"""Categories, or numbers with NaN where missing, or times as datetime64 with NaT."""
 
 REST = "rest"  # the slice of a row that is in none
 SMALLEST_SLICE = 8
@@ -27,7 +27,7 @@ _CHOICES_AN_END = 8
 
 @dataclass(frozen=True)
 class Condition:
-    """`column` equals `value`, or lies in [`low`, `high`), or, with none of these, is blank.
+    """`column` equals `value`, or lies in [`low`, `high`), or, with none of these, is missing.
 
     If `is_time`, the ends are seconds since 1970.
     """
@@ -84,7 +84,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows in bins, the last for blanks. Condition j covers bins `starts[j]` up to `stops[j]`.
+    """Rows in bins, with missing ones last. Condition j covers bins `starts[j]` to `stops[j]`.
 
     `costs` is the log of the number of like conditions, which a search pays for its freedom.
     With `weights`, counts are weighted.
@@ -108,13 +108,13 @@ class Grid:
             return replace(cls._of_categories(name, variable), weights=weights)
         is_time, variable = variable.dtype.kind == "M", as_floats(variable)
         edges = _edges(variable[np.isfinite(variable)], quantiles, is_time)
-        blank = len(edges) + 1
-        bins = np.where(np.isnan(variable), blank, np.searchsorted(edges, variable, side="right"))
-        starts, stops = np.triu_indices(blank + 1, k=1)
-        ends = (starts > 0).astype(int) + (stops < blank)
+        last = len(edges) + 1
+        bins = np.where(np.isnan(variable), last, np.searchsorted(edges, variable, side="right"))
+        starts, stops = np.triu_indices(last + 1, k=1)
+        ends = (starts > 0).astype(int) + (stops < last)
         starts, stops, ends = starts[ends > 0], stops[ends > 0], ends[ends > 0]
-        costs = np.append(ends * np.log(min(blank, _CHOICES_AN_END)), np.log(2))
-        starts, stops = np.append(starts, blank), np.append(stops, blank + 1)
+        costs = np.append(ends * np.log(min(last, _CHOICES_AN_END)), np.log(2))
+        starts, stops = np.append(starts, last), np.append(stops, last + 1)
         return cls(name, bins, starts, stops, costs, edges=edges, is_time=is_time, weights=weights)
 
     @classmethod
@@ -170,26 +170,26 @@ def _as_text(seconds: float) -> str:
     return str(np.datetime_as_string(np.datetime64(int(seconds), "s"), unit="auto"))
 
 
-def _round_times(cut: float) -> Iterator[float]:
-    """Whole days, hours, minutes and seconds, none of them after `cut`."""
-    return (cut // unit * unit for unit in (86_400, 3600, 60, 1))
+def _round_times(point: float) -> Iterator[float]:
+    """Whole days, hours, minutes and seconds, none of them after `point`."""
+    return (point // unit * unit for unit in (86_400, 3600, 60, 1))
 
 
 def _edges(known: Floats, quantiles: Floats, is_time: bool) -> tuple[float, ...]:
     """Quantiles, each rounded to as few digits as keep it between its neighbours."""
     if not len(known):
         return ()
-    cuts = np.unique([known.min(), *np.quantile(known, quantiles, method="higher"), known.max()])
+    points = np.unique([known.min(), *np.quantile(known, quantiles, method="higher"), known.max()])
     # The largest value is an edge only where it is common, as the top of a short scale is.
-    is_common = np.mean(known == cuts[-1]) >= quantiles[0]
-    gaps = np.diff(cuts, append=np.inf)
+    is_common = np.mean(known == points[-1]) >= quantiles[0]
+    gaps = np.diff(points, append=np.inf)
     edges = []
-    for j in range(1, len(cuts) - (not is_common)):
-        cut, slack = float(cuts[j]), min(gaps[j - 1], gaps[j]) / 2
-        rounded: Iterator[float] = (float(f"{cut:.{digits}g}") for digits in range(2, 18))
-        rounded = _round_times(cut) if is_time else rounded
-        is_exact = cut.is_integer() and abs(cut) < 10_000
-        edges.append(cut if is_exact else next(r for r in rounded if abs(r - cut) < slack))
+    for j in range(1, len(points) - (not is_common)):
+        point, slack = float(points[j]), min(gaps[j - 1], gaps[j]) / 2
+        rounded: Iterator[float] = (float(f"{point:.{digits}g}") for digits in range(2, 18))
+        rounded = _round_times(point) if is_time else rounded
+        is_exact = point.is_integer() and abs(point) < 10_000
+        edges.append(point if is_exact else next(r for r in rounded if abs(r - point) < slack))
     return tuple(edges)
 
 
@@ -258,10 +258,8 @@ def _best_pair(first: Grid, second: Grid, wrong: Mask, among: Mask) -> tuple[flo
     cells = first.bins * second.n_bins + second.bins
 
     def count(rows: Mask) -> Floats:
-        by_cell = np.bincount(cells[rows], first.weights_of(rows), shape[0] * shape[1]).reshape(
-            shape
-        )
-        return first.totals(second.totals(by_cell.T).T)
+        by_cell = np.bincount(cells[rows], first.weights_of(rows), shape[0] * shape[1])
+        return first.totals(second.totals(by_cell.reshape(shape).T).T)
 
     gains = excess(
         count(among & wrong), count(among), first.total(among & wrong), first.total(among)
@@ -285,7 +283,7 @@ def _refined(
 def _worse_part(
     parent: Rule, grids: Mapping[str, Grid], wrong: Mask, inside: Mask, column_cost: float
 ) -> Iterator[tuple[float, Rule]]:
-    """A broad rule takes its rows out of the search, which would hide a worse corner of it."""
+    """A worse corner of a broad rule, which the search would miss once those rows are out."""
     found = [
         (*best_condition(grid, wrong, inside), name)
         for name, grid in grids.items()

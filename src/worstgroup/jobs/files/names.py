@@ -25,7 +25,7 @@ from worstgroup.jobs.files import arguments as to
 from worstgroup.jobs.files import roles as read
 from worstgroup.jobs.files.roles import Roles, Typed
 from worstgroup.jobs.files.slices import discovery_arguments, free_name
-from worstgroup.report.preview.viewer import images_folder
+from worstgroup.report.preview.rows import images_folder
 
 Data: TypeAlias = Dataset | Frame | FilePath
 """Rows whose columns other arguments may name: a store, a frame, or the path of either."""

@@ -36,7 +36,7 @@ from worstgroup.methods.auto import Auto
 from worstgroup.models.base import as_inputs
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.settle import ModelArguments
-from worstgroup.report.preview.viewer import as_shown
+from worstgroup.report.preview.rows import rows_to_show
 from worstgroup.results.answers_folder import is_labels_folder, require_labels_place
 from worstgroup.results.labels import Labels, load_labels
 
@@ -138,7 +138,7 @@ def label(
     for_repair, for_audit = _shares(budget, purpose, by)
     base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
     identity = Identity.of(read_labels(labels), as_inputs(base.unpack(features)[0], None).data)
-    shown = as_shown(show, text, image, size=identity.size)
+    shown = rows_to_show(show, text, image, size=identity.size)
     if previous is not None:
         previous.identity.require(identity)
     parts = _parts(split, previous, purpose, identity.size)

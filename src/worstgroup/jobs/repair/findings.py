@@ -18,9 +18,8 @@ from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import name_of
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.encoder import EncodedColumn
-from worstgroup.report.record import Mistake, Seen
-from worstgroup.report.repair_summary import ranks_far_better
-from worstgroup.report.summary import limit_words
+from worstgroup.results.repair_record import Mistake, Seen
+from worstgroup.results.repair_summary import ranks_far_better
 
 _FEW_ERRORS = _LISTED_MISTAKES = 15
 _SUSPICIOUS_RATIO = 0.1
@@ -120,7 +119,7 @@ class Findings:
         elif self.judged.after:
             for check in self.judged.after.broken_limits:
                 yield (
-                    f"{limit_words(check)} The test rows may differ from the held-out ones. If "
+                    f"{check} The test rows may differ from the held-out ones. If "
                     "they are like those to come, hold out more such rows, or tighten the limit."
                 )
 

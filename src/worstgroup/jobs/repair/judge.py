@@ -22,8 +22,9 @@ from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.group_inference.cuts import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.view import View, shifted
-from worstgroup.report.record import JudgedOn, RowSample, Suspected
+from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.audit import AuditResult
+from worstgroup.results.repair_record import JudgedOn, Suspected
 
 _SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
@@ -63,9 +64,9 @@ def judge(
     decided, rule = shifted(old, task.model.cut).argmax(axis=1), task.model.rule
 
     def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
-        record = auditor.given(decided, codes).measure(codes, scores)
+        record = auditor.given(decided, codes).measure(codes, scores, into=AuditResult)
         own = rule and replace(rule, threshold=threshold, is_threshold_assumed=False)
-        return AuditResult.of(replace(record, rule=own, has_all_decisions=task.has_all_labels))
+        return replace(record, rule=own, has_all_decisions=task.has_all_labels)
 
     def scores(logits: Floats) -> Scores:
         return Scores(logits, "logits", task.model.reading.positive)

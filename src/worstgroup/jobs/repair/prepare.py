@@ -53,7 +53,7 @@ from worstgroup.models.classes import (
 from worstgroup.models.leaks import ColumnRoles
 from worstgroup.models.settle import ModelArguments, Settled, settle_model
 from worstgroup.models.view import shifted
-from worstgroup.report.record import Knowledge
+from worstgroup.results.repair_record import Knowledge
 
 _FEW_CROSSING, _CHECKED_ROWS = 0.02, 10_000
 

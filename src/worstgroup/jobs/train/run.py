@@ -307,7 +307,7 @@ class TrainingRun:
         exact = replace(trainer, network=self.network, settings=replace(self.settings, bf16=False))
         logits = exact.logits(module, split.test).astype(np.float64)
         judged = Auditor.of(self.rows.audited, Split(split.train, test=split.test))
-        return AuditResult.of(judged.measure(logits.argmax(axis=1), Scores(logits)))
+        return judged.measure(logits.argmax(axis=1), Scores(logits), into=AuditResult)
 
     @cached_property
     def _whole_plan(self) -> dict[str, Any]:

@@ -9,9 +9,14 @@ from pathlib import Path
 from worstgroup.core.types import Progress
 from worstgroup.jobs.train.run import TrainingRun
 from worstgroup.report.curves import seeds_page, summarise_seeds
-from worstgroup.report.pages import is_report, write_page
 from worstgroup.results.train import FORMAT_VERSION, RECORD, REPORT, TrainResult
-from worstgroup.storage.files import read_receipt, require_own_folder, writing_file
+from worstgroup.storage.files import (
+    read_receipt,
+    require_own_folder,
+    require_report_place,
+    write_report,
+    writing_file,
+)
 
 _SUMMARY = "seeds.json"
 _OF_A_SEED = re.compile(r"\.?seed-\d+(\..*)?")  # with its checkpoints, logs and killed writes
@@ -43,7 +48,7 @@ def train_seeds(
         with writing_file(out / _SUMMARY) as file:
             stored = {"format_version": FORMAT_VERSION, **summary}
             file.write_text(json.dumps(stored, indent=2), encoding="utf-8")
-        write_page(seeds_page(records), out / REPORT, overwrite=overwrite)
+        write_report(out / REPORT, seeds_page(records), overwrite=overwrite)
     return replace(result, seeds=summary, _seed_records=tuple(records))
 
 
@@ -54,8 +59,7 @@ def _require_place(out: Path, *, overwrite: bool) -> None:
 
     def is_ours(folder: Path) -> bool:
         has_run = any(folder.glob(f"seed-*/{RECORD}"))
-        return (REPORT not in present or is_report(folder / REPORT)) and (
-            _SUMMARY not in present or has_run
-        )
+        return _SUMMARY not in present or has_run
 
+    require_report_place(out / REPORT, overwrite=overwrite)
     require_own_folder(out, own, is_ours, overwrite=overwrite)

@@ -1,16 +1,15 @@
 """Words for what sets some rows apart from others. A difference that may be chance gets none."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
-from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.slices.confirmation import LEVEL
-from worstgroup.report.galleries import Word, Words
 
 _MOST_WORDS = 6
 _FEWEST_TEXTS, _FEWEST_IMAGES = 5, 3
@@ -21,6 +20,30 @@ _SHUFFLES = 500
 # Scripts with no spaces go by the character, so that pairs of terms are mostly words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _TERM = rf"[{_UNSPACED}]|[\w&&[^{_UNSPACED}]]+(?:'\w+)?|[!?]"
+
+
+class Word(NamedTuple):
+    """A word, with a short phrase that gives the figures for it."""
+
+    text: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Words:
+    """What the group has `more` and `less` of than the rest of its class, most telling first."""
+
+    more: tuple[Word, ...]
+    less: tuple[Word, ...]
+    how: str
+
+    @property
+    def sides(self) -> dict[str, list[str]]:
+        return {"more": [w.text for w in self.more], "less": [w.text for w in self.less]}
+
+    def __str__(self) -> str:
+        said = [f"{side.title()}: {', '.join(each)}." for side, each in self.sides.items() if each]
+        return " ".join(said) or "No word clearly sets it apart."
 
 
 def general_words() -> list[str]:
@@ -45,12 +68,12 @@ def telling_terms(inside: Sequence[str], outside: Sequence[str]) -> Words:
     terms, holds, lengths = _terms([*inside, *outside])
     is_inside = np.arange(len(lengths)) < len(inside)
     own, others = holds[is_inside].sum(axis=0), holds[~is_inside].sum(axis=0)
-    chance = stats.hypergeom(len(lengths), own + others, len(inside))
+    null = stats.hypergeom(len(lengths), own + others, len(inside))
     level = LEVEL / (2 * len(terms) + 2)  # Bonferroni's, for both sides of each term and of length
     # A longer text holds more of every word, so a term must also tell among texts of like length.
     bands = np.searchsorted(np.quantile(lengths, _LENGTH_BANDS), lengths)
     surprise = is_inside - np.bincount(bands, is_inside)[bands] / np.bincount(bands)[bands]
-    lead, noise = surprise @ holds, np.sqrt(surprise**2 @ holds)
+    excess, noise = surprise @ holds, np.sqrt(surprise**2 @ holds)
     is_stark = np.abs(own / len(inside) - others / len(outside)) > _STARK_GAP
     cells = np.array([own, len(outside) - others, others, len(inside) - own]) + 0.5
     log_odds, error = np.array([1, 1, -1, -1]) @ np.log(cells), np.sqrt((1 / cells).sum(axis=0))
@@ -58,9 +81,10 @@ def telling_terms(inside: Sequence[str], outside: Sequence[str]) -> Words:
     def clear(p_values: Floats, sign: int, of_length: str) -> tuple[Word, ...]:
         """The surest odds ratio first. By p-value, 'the' would outrank any rare word."""
         words: list[Word] = []
-        tells = (sign * lead > _LEAST_Z * noise) | is_stark
+        tells = (sign * excess > _LEAST_Z * noise) | is_stark
         passed = np.flatnonzero((p_values <= level) & tells)
-        for j in sorted(passed, key=(2 * error - sign * log_odds).item):
+        doubt = 2 * error - sign * log_odds
+        for j in sorted(passed, key=lambda j: (doubt[j], " " in terms[j])):  # a word before a pair
             if all(set(terms[j].split()).isdisjoint(word.text.split()) for word in words):
                 shares = f"{own[j] / len(inside):.0%} against {others[j] / len(outside):.0%}"
                 words.append(Word(terms[j], shares))
@@ -70,18 +94,21 @@ def telling_terms(inside: Sequence[str], outside: Sequence[str]) -> Words:
             words[_MOST_WORDS - 1 :] = [Word("(length)", means)]
         return tuple(words[:_MOST_WORDS])
 
-    return Words(clear(chance.sf(own - 1), 1, "greater"), clear(chance.cdf(own), -1, "less"), how)
+    return Words(clear(null.sf(own - 1), 1, "greater"), clear(null.cdf(own), -1, "less"), how)
 
 
 def _terms(texts: Sequence[str]) -> tuple[list[str], Mask, Ints]:
     """The terms that enough texts hold, which text holds which, and each text's length."""
-    cut = pl.Series(texts, dtype=pl.String).str.slice(0, _CHARACTERS_READ)
-    tokens = cut.str.to_lowercase().str.replace_all("’", "'").str.extract_all(_TERM).to_list()
-    held = [{*each, *map(" ".join, pairwise(each))} for each in tokens]
-    common = (term for term, count in Counter(chain(*held)).items() if count >= _FEWEST_TEXTS)
-    terms = sorted(common, key=lambda term: (" " in term, term))  # a word wins a tie with a pair
-    holds = np.array([[term in each for term in terms] for each in held], dtype=bool)
-    return terms, holds, np.array([len(each) for each in tokens])
+    from sklearn.feature_extraction.text import CountVectorizer  # slow to import
+
+    read = pl.Series(texts, dtype=pl.String).str.slice(0, _CHARACTERS_READ).str.to_lowercase()
+    tokens = read.str.replace_all("’", "'").str.extract_all(_TERM).list
+    counter = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\S+", min_df=_FEWEST_TEXTS)
+    try:
+        holds = counter.fit_transform(tokens.join(" ")).toarray() > 0
+    except ValueError:  # no term is in enough texts
+        return [], np.zeros((len(texts), 0), dtype=bool), tokens.len().to_numpy()
+    return counter.get_feature_names_out().tolist(), holds, tokens.len().to_numpy()
 
 
 def ranked_words(inside: Floats, outside: Floats, words: Sequence[str], model: str) -> Words:
@@ -95,13 +122,13 @@ def ranked_words(inside: Floats, outside: Floats, words: Sequence[str], model: s
         return Words((), (), how)
     matches = np.vstack([inside, outside])
     contrast = np.repeat([1 / len(inside), -1 / len(outside)], [len(inside), len(outside)])
-    difference, spread = contrast @ matches, matches.std(axis=0) + 1e-9
+    difference, deviation = contrast @ matches, matches.std(axis=0) + 1e-9
     # Words go together, so chance is measured by the best word for shuffled images.
     shuffled = np.random.default_rng(0).permuted(np.tile(contrast, (_SHUFFLES, 1)), axis=1)
-    by_chance = np.quantile(np.abs(shuffled @ matches / spread).max(axis=1), 1 - LEVEL)
+    by_chance = np.quantile(np.abs(shuffled @ matches / deviation).max(axis=1), 1 - LEVEL)
 
-    def clear(lead: Floats) -> tuple[Word, ...]:
-        best = [j for j in np.argsort(-lead) if lead[j] / spread[j] > by_chance + 1e-6]
+    def clear(excess: Floats) -> tuple[Word, ...]:
+        best = [j for j in np.argsort(-excess) if excess[j] / deviation[j] > by_chance + 1e-6]
         return tuple(
             Word(words[j], f"{np.mean(inside[:, j, None] > outside[:, j]):.0%}")
             for j in best[:_MOST_WORDS]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from worstgroup.evaluation.audit import AuditRecord, LimitCheck
+from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
-from worstgroup.report.record import RepairRecord
+from worstgroup.evaluation.formatting import percent
 from worstgroup.report.summary import (
     CHOOSE_A_THRESHOLD,
     SMALL_GROUP,
@@ -14,7 +14,6 @@ from worstgroup.report.summary import (
     cost_words,
     gain_and_cost,
     grouping_advice,
-    limit_words,
     listed,
     needs_threshold,
     qualified,
@@ -23,25 +22,24 @@ from worstgroup.report.summary import (
     weighted_loss,
     who_fails,
 )
-from worstgroup.report.units import Units, percent
+from worstgroup.results.repair_record import RepairRecord
 
-_UNITS = {"classes": "class", "groups": "group", "inferred groups": "inferred group"}
 _NAMED = 3
 _AS_GOOD = 0.01  # in accuracy
 _COSTLY_AUROC, _MORE_ALERTS, _FEWER_CASES = 0.02, 1.2, 1.05
 _SUSPECT_AUROC = 0.05
-_WHAT_TO_LABEL = "label the attribute that you suspect on some test rows: `label` chooses them"
 
 
 def summarise_repair(record: RepairRecord) -> Summary:
     before, after, change = record.before, record.after, record.change
     if before is None or after is None or change is None:
         return _not_assessed(record)
-    unit, is_kept = _UNITS[record.judged_on], record.selection.chosen.source == "original"
+    unit = "class" if record.judged_on == "classes" else "group"
+    is_kept = record.selection.chosen.source == "original"
     headline = f"{record.verdict.capitalize()}: {gain_and_cost(before, after, unit)}"
     if is_kept:
         whose = subject(after, unit).replace("the", "its", 1)
-        old = Units(after.goal).figure(before.worst_group_accuracy)
+        old = after.goal.measure.format(before.worst_group_value)
         headline = f"The original model was kept: {whose} stays at {old}"
     if lacks_threshold(record):
         headline = f"Choose a threshold first: {rare_class_words(before)}."
@@ -53,51 +51,45 @@ def summarise_repair(record: RepairRecord) -> Summary:
         "Who was failing": who_fails(before),
         "What was done": _what_was_done(record),
         "Did it help": _did_it_help(record, after, change),
-        "Limits": " ".join(map(_limit_change, before.limits, after.limits)),
+        "Limits": " ".join(
+            f"{new} The original model’s is {percent(old.figure)}."
+            for old, new in zip(before.limits, after.limits, strict=True)
+        ),
         "What it cost": "" if is_kept else cost_words(before, after, change),
-        "Alerts": f"{alert_words(before, after)} {_same_alerts(record, unit)}".strip(),
+        "Alerts": f"{alert_words(before, after)} {_same_alerts(record, unit)}",
         "Limit on cost": _without_limit(record, unit),
         "Suspected groups": _suspected(record),
         "What to do next": _next_step(record, before, after, change),
     }
-    return qualified(headline, answers, after)
+    return qualified(Summary(headline, answers, record.notes), after)
 
 
 def lacks_threshold(record: RepairRecord) -> bool:
-    """A goal that sets the number of alerts, by a limit or by costs, has chosen one."""
+    """Whether the model needs a threshold, and the goal did not set one by a limit or a cost."""
     before, after = record.before, record.after
     if before is None or after is None or not needs_threshold(before):
         return False
-    return after.goal.is_plain or bool(
-        after.alerts and after.alerts.misses_rare_class and after.limits
-    )
+    is_still_missed = after.limits and after.alerts and after.alerts.misses_rare_class
+    return not after.goal.sets_threshold or bool(is_still_missed)
 
 
 def ranks_far_better(columns: Sequence[str], before: AuditRecord, after: AuditRecord) -> bool:
-    """A table's columns seldom add that much to a score, unless one is recorded afterwards."""
+    """Whether a table's columns add so much to a score that one may be recorded afterwards."""
     both = auroc(before, after)
     return bool(columns) and both is not None and both[1] - both[0] > _SUSPECT_AUROC
 
 
 def _not_assessed(record: RepairRecord) -> Summary:
     original, chosen = record.selection.original, record.selection.chosen
-    cost = (
-        f"On the rows that chose it, plain accuracy went from {percent(original.accuracy)} to "
-        f"{percent(chosen.accuracy)}."
-    )
-    return Summary(
-        "Not assessed: there were no test rows",
-        {
-            "What was done": _what_was_done(record),
-            "What it cost": cost,
-            "What to do next": "Audit the result on rows that neither the model nor the "
-            "repair has seen, before you rely on it.",
-        },
-    )
-
-
-def _limit_change(before: LimitCheck, after: LimitCheck) -> str:
-    return f"{limit_words(after)} The original model’s is {percent(before.figure)}."
+    answers = {
+        "What was done": _what_was_done(record),
+        "What it cost": "On the rows that chose it, plain accuracy went from "
+        f"{percent(original.accuracy)} to {percent(chosen.accuracy)}.",
+        "What to do next": "Audit the result on rows that neither the model nor the repair has "
+        "seen, before you rely on it.",
+    }
+    why = "" if record.after else ": there were no test rows"
+    return Summary(f"Not assessed{why}", answers, record.notes)
 
 
 def _what_was_done(record: RepairRecord) -> str:
@@ -126,27 +118,21 @@ def _shift_words(record: RepairRecord) -> str:
 
 
 def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
-    units, source = Units(after.goal), record.selection.chosen.source
-    text = f"The {units.worst} changed by {units.change(change.worst_group)}. "
+    metric, source = after.goal.measure, record.selection.chosen.source
+    text = f"The {metric.worst} changed by {change.worst_group.describe(metric)}. "
     text += f"It is now that of {after.worst_group}."
     if source == "original":
         text = "Nothing changed."
     if (shift := record.threshold_shift) is not None and source == "method":
         text += (
-            f" Shifting thresholds alone gives {units.figure(shift.worst_group_accuracy)}, at an "
+            f" Shifting thresholds alone gives {metric.format(shift.worst_group_value)}, at an "
             f"accuracy of {percent(shift.accuracy)}."
         )
     if record.judged_on == "classes":
-        is_by_class = after.goal.metric == "accuracy"
         text += (
             " With no attributes, only classes were judged: a group inside one may differ."
-            if is_by_class
+            if metric.is_per_class
             else " With no attributes, all rows were judged together: a group may differ."
-        )
-    if record.judged_on == "inferred groups":
-        text += (
-            " With no attributes, this was judged on classes and on groups inferred from the "
-            "features, which may not be the groups that matter to you."
         )
     return text
 
@@ -156,7 +142,7 @@ def _same_alerts(record: RepairRecord, unit: str) -> str:
     if same is None or same.alerts is None or same.rule is None:
         return ""
     at = "" if same.rule.threshold is None else f" ({same.rule.threshold:.4g})"
-    figure = Units(same.goal).figure(same.worst_group_accuracy)
+    figure = same.goal.measure.format(same.worst_group_value)
     return (
         f"One threshold{at} with {same.alerts.count:,} alerts finds {same.alerts.found:,}, and "
         f"puts {subject(same, unit)} at {figure}."
@@ -167,15 +153,15 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
     lifted, drop = record.without_limit, record.selection.max_overall_drop
     if drop is None:
         return ""
-    goal = record.selection.goal
-    limit = f"The repair may give up {100 * drop:g} points of overall {Units(goal).name}"
-    limit += "" if goal.metric == "accuracy" else " against one threshold"
+    metric = record.selection.goal.measure
+    limit = f"The repair may give up {100 * drop:g} points of overall {metric.name}"
+    limit += "" if metric.is_per_class else " against one threshold"
     if lifted is None:
         return f"{limit}, and lifting that limit would buy nothing."
     alerts = "" if lifted.alerts is None else f" and {lifted.alerts.count:,} alerts"
     return (
         f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), "
-        f"{subject(lifted, unit)} would be {Units(goal).figure(lifted.worst_group_accuracy)}, "
+        f"{subject(lifted, unit)} would be {metric.format(lifted.worst_group_value)}, "
         f"with an accuracy of {percent(lifted.accuracy)}{alerts}."
     )
 
@@ -197,18 +183,13 @@ def _next_step(
     record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
 ) -> str:
     source, price = record.selection.chosen.source, _price(before, after, change)
-    is_improved = record.verdict is Verdict.IMPROVED
+    is_improved, drop = record.verdict is Verdict.IMPROVED, record.selection.max_overall_drop
     if record.selection.unmet:
         return "Relax the limit that cannot be met, as the warning says, or get a better model."
     if after.broken_limits:
         return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
-    drop = record.selection.max_overall_drop
-    if (
-        is_improved
-        and after.goal.is_plain
-        and drop is not None
-        and change.accuracy.interval[1] < -drop
-    ):
+    is_bounded = is_improved and not after.goal.sets_threshold
+    if is_bounded and drop is not None and change.accuracy.is_clear_loss(drop):
         return (
             f"Do not use it as it is: on the test rows it clearly costs more than {100 * drop:g} "
             f"points. {price} They may differ from the held-out rows. If they are like those to "
@@ -226,85 +207,84 @@ def _next_step(
         return (
             "The repair aims at groups inside the classes, and classes alone can neither confirm "
             f"nor refute that. {price or 'It costs little overall.'}"
-            f"{simpler if _shift_is_as_good(record, after) else ''} Before you use it, "
-            f"{_WHAT_TO_LABEL}."
+            f"{simpler if _shift_is_as_good(record, before, after) else ''} Before you use it, "
+            "label the attribute that you suspect on some test rows: `label` chooses them."
         )
-    if source != "original" and before.broken_limits and not is_improved:
-        is_shift = record.threshold_shift is not None and not record.threshold_shift.broken_limits
-        return (
-            "The original model is past a limit, so the verdict is no reason to keep it. Within "
-            f"the limits, use {_shift_words(record) if is_shift else 'this repair'}"
-            + (
-                ", since the repair is not shown to do better."
-                if is_shift and source == "method"
-                else "."
-            )
-        )
-    if is_improved and _shift_is_as_good(record, after):
+    return (_after_a_gain if is_improved else _after_no_gain)(record, before, after, change)
+
+
+def _after_a_gain(
+    record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
+) -> str:
+    price, is_shift = _price(before, after, change), record.selection.chosen.source == "threshold"
+    what = _shift_words(record) if is_shift else "the repaired model"
+    if _shift_is_as_good(record, before, after):
         return (
             f"Shift the thresholds instead, with the method threshold: {_shift_words(record)} did "
             f"as well here, and leaves the model's scores as they are. {price}"
-        ).strip()
-    what = _shift_words(record) if source == "threshold" else "the repaired model"
-    if is_improved and ranks_far_better(record.columns, before, after):
+        )
+    if ranks_far_better(record.columns, before, after):
         return (
             "First make sure that each column which the repair reads is known before the outcome, "
             f"as the warning says. If so, weigh the gain against its cost. {price}"
-        ).strip()
-    if is_improved and price:
-        milder = "max_accuracy_drop"
-        milder += ", or a goal with max_alert_rate," if "alerts from" in price else ""
-        return (
-            f"Weigh the gain{_size_of(change, after)} against its cost. "
-            f"{price} Use {what} only if that trade is right where it will run; "
-            f"{'a tighter limit' if after.limits else milder} gives a milder one."
         )
-    if is_improved:
+    if not price:
         return f"Use {what}: it costs little overall."
-    simpler = (
-        f" Here {_shift_words(record)} does as well." if _shift_is_as_good(record, after) else ""
+    size = (
+        f" of {100 * change.worst_group.gain:.1f} points" if after.goal.measure.is_percent else ""
     )
-    if source != "original" and _small_groups_hide_a_gain(before, after):
-        return (
-            "The larger groups clearly gained, and small ones keep the verdict open. "
-            f"{grouping_advice(after)} Then repair again.{simpler}"
-        )
-    if change.worst_group.difference > 0:
-        return (
-            "The gain may be chance. Keep the original model until more test rows confirm it. "
-            f"{grouping_advice(after)}".strip()
-            + simpler
-        )
-    more = "more held-out rows"
-    if record.knowledge == "none":
-        more = "attributes on some rows, which `label` chooses"
+    milder = "max_accuracy_drop"
+    milder += ", or a goal with max_alert_rate," if "alerts from" in price else ""
     return (
-        f"Keep the original model. A repair may work with {more}, or with better features. "
-        f"{grouping_advice(after)}".strip()
-        + simpler
+        f"Weigh the gain{size} against its cost. {price} Use {what} only if that trade is right "
+        f"where it will run; {'a tighter limit' if after.limits else milder} gives a milder one."
     )
 
 
-def _small_groups_hide_a_gain(before: AuditRecord, after: AuditRecord) -> bool:
+def _after_no_gain(
+    record: RepairRecord, before: AuditRecord, after: AuditRecord, change: Comparison
+) -> str:
+    source, shift = record.selection.chosen.source, record.threshold_shift
+    if source != "original" and before.broken_limits:
+        what = "this repair"
+        if shift is not None and not shift.broken_limits:
+            what = _shift_words(record)
+            what += ", since the repair is not shown to do better" if source == "method" else ""
+        return (
+            "The original model is past a limit, so the verdict is no reason to keep it. Within "
+            f"the limits, use {what}."
+        )
+    regroup = grouping_advice(after)
+    if source != "original" and regroup and _larger_groups_gained(before, after):
+        advice = "The larger groups clearly gained, and small ones keep the verdict open."
+        regroup += " Then repair again."
+    elif change.worst_group.gain > 0:
+        advice = "The gain may be chance. Keep the original model until more test rows confirm it."
+    else:
+        more = "more held-out rows"
+        if record.knowledge == "none":
+            more = "attributes on some rows, which `label` chooses"
+        advice = f"Keep the original model. A repair may work with {more}, or with better features."
+    if regroup:
+        advice += f" {regroup}"
+    if _shift_is_as_good(record, before, after):
+        advice += f" Here {_shift_words(record)} does as well."
+    return advice
+
+
+def _larger_groups_gained(before: AuditRecord, after: AuditRecord) -> bool:
+    score = after.goal.measure.score
     old, new = (
-        [group for group in each.groups if group.counted and group.size >= SMALL_GROUP]
-        for each in (before, after)
+        [sorted(map(score, g.interval)) for g in audit.counted_groups if g.size >= SMALL_GROUP]
+        for audit in (before, after)
     )
-    if not old or not grouping_advice(after):
-        return False
-    return min(g.interval[0] for g in new) > min(g.interval[1] for g in old)
-
-
-def _size_of(change: Comparison, after: AuditRecord) -> str:
-    return (
-        "" if Units(after.goal).is_cost else f" of {100 * change.worst_group.difference:.1f} points"
-    )
+    return bool(old) and min(low for low, _ in new) > min(high for _, high in old)
 
 
 def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     """What was given up, if that is more than a little."""
     losses = []
-    if change.accuracy.difference < -_AS_GOOD and not Units(after.goal).is_cost:
+    if change.accuracy.difference < -_AS_GOOD and after.goal.measure.is_percent:
         losses.append(f"accuracy from {percent(before.accuracy)} to {percent(after.accuracy)}")
     if not losses and (weighted := weighted_loss(before, after)):
         losses.append(f"accuracy {weighted}")
@@ -319,21 +299,16 @@ def _price(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     return f"The repair takes {', '.join(losses)}." if losses else ""
 
 
-def _shift_is_as_good(record: RepairRecord, after: AuditRecord) -> bool:
-    shift = record.threshold_shift
-    if shift is None or record.method == "threshold" or record.before is None:
+def _shift_is_as_good(record: RepairRecord, before: AuditRecord, after: AuditRecord) -> bool:
+    shift, metric = record.threshold_shift, after.goal.measure
+    if shift is None or record.method == "threshold" or record.selection.chosen.source != "method":
         return False
-    # A cost's share is near 1 throughout, so it is near only in proportion.
-    near = (
-        2 * _AS_GOOD * (1 - after.worst_group_accuracy) if Units(after.goal).is_cost else _AS_GOOD
-    )
+    old, shifted, new = (metric.score(each.worst_group_value) for each in (before, shift, after))
+    # A cost's score is near 1 throughout, so it is near another only in proportion.
+    near = _AS_GOOD if metric.is_percent else 2 * _AS_GOOD * (1 - new)
     return (
-        record.selection.chosen.source == "method"
-        and not shift.broken_limits
-        and (
-            bool(record.before.broken_limits)
-            or shift.worst_group_accuracy > record.before.worst_group_accuracy
-        )
-        and shift.worst_group_accuracy >= after.worst_group_accuracy - near
+        not shift.broken_limits
+        and (bool(before.broken_limits) or shifted > old)
+        and shifted >= new - near
         and shift.accuracy >= after.accuracy - 2 * _AS_GOOD
     )

@@ -1,39 +1,94 @@
-"""From a group's row numbers and the user's data to the gallery that a report shows."""
+"""A group as a page shows it: some of its rows, some others of its class, and words for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
 from worstgroup.core.errors import InputError, require_torch
-from worstgroup.core.notes import warn
-from worstgroup.core.types import FilePath, Floats, Frame, Progress, no_progress
+from worstgroup.core.notes import Note, warn
+from worstgroup.core.types import FilePath, Floats, Frame, Ints, Mask, Progress, no_progress
 from worstgroup.inputs.stores.media import Media
-from worstgroup.inputs.stores.store import Dataset, open_data, with_media
+from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.subjects import is_named_as_id
 from worstgroup.inputs.tables.cells import only
-from worstgroup.inputs.tables.files import as_polars
 from worstgroup.models.encoder import TableEncoder
-from worstgroup.report.exhibits import exhibits
-from worstgroup.report.galleries import Gallery, ShownRow, Words
-from worstgroup.report.preview.words import general_words, ranked_words, read_words, telling_terms
-from worstgroup.report.record import MOST_SHOWN, RowSample
+from worstgroup.report.preview.rows import NEEDS_ROWS, RowPreview, row_previews, rows_to_show
+from worstgroup.report.preview.words import (
+    Words,
+    general_words,
+    ranked_words,
+    read_words,
+    telling_terms,
+)
 
 if TYPE_CHECKING:
     from worstgroup.neural.image_text import ImageText
 
-_SHOWN = {"image": MOST_SHOWN, "text": 5, "table": 5}  # of each side
+_SHOWN = {"image": 12, "text": 5, "table": 5}  # of each side
 _IMAGES_RANKED = 40  # likewise. Each takes a third of a second on a CPU
-_MOST_COLUMNS, _SAMPLED_ROWS = 16, 5000
-_NEEDS_ROWS = "text, image and words are for showing rows. Pass the rows, as show."
+_SAMPLED = 400  # likewise: enough texts to tell a term in a tenth of them from a rare one
+_MOST_COLUMNS, _TYPED_ROWS = 16, 5000
+
+
+@dataclass(frozen=True, repr=False)
+class RowSample:
+    """Row numbers in a random order: of a group, and of the rest of its class.
+
+    The base model is `wrong` on those among the first few of each. The data has `total` rows.
+    """
+
+    inside: tuple[int, ...]
+    outside: tuple[int, ...]
+    wrong: tuple[int, ...]
+    total: int
+
+    @classmethod
+    def draw(
+        cls, numbers: Ints, inside: Mask, in_class: Mask, wrong: Mask, total: int
+    ) -> "RowSample":
+        # In one order for all groups, so that they share rows and a model sees fewer images.
+        order = np.random.default_rng(0).permutation(len(numbers))
+        sides = [order[side[order]][:_SAMPLED] for side in (inside, in_class & ~inside)]
+        first = np.concatenate([side[: _SHOWN["image"]] for side in sides])
+        own, others, missed = (tuple(numbers[r].tolist()) for r in (*sides, first[wrong[first]]))
+        return cls(own, others, missed, total)
+
+
+class ShownRow(NamedTuple):
+    number: int
+    is_wrong: bool
+    preview: RowPreview
+
+
+class Gallery(NamedTuple):
+    """Some rows of a group and of the rest of its class, of the kind image, text or table."""
+
+    kind: str
+    inside: tuple[ShownRow, ...]
+    outside: tuple[ShownRow, ...]
+    words: Words | None
+    columns_left_out: int
+
+
+def disclosure(galleries: Sequence[Gallery]) -> str:
+    """What whoever passes the page on should know, if it shows any rows."""
+    if not galleries:
+        return ""
+    count = len({row.number for each in galleries for row in (*each.inside, *each.outside)})
+    what = {"image": "pictures", "text": "texts", "table": "cells"}[galleries[0].kind]
+    return (
+        f"This report holds the {what} of {count:,} of your rows, as was asked. Share it as you "
+        "would the data."
+    )
 
 
 @dataclass(frozen=True)
-class Viewer:
-    """Checked, and with its model loaded, so that a command can refuse before its slow work."""
+class RowPreviewer:
+    """The rows to show, with any model loaded, so that a command can refuse before slow work."""
 
     data: Dataset
     model: "ImageText | None" = None
@@ -63,28 +118,26 @@ class Viewer:
 
         def shown(numbers: Sequence[int], wrong: Sequence[int]) -> tuple[ShownRow, ...]:
             some = numbers[: _SHOWN[kind]]
-            found = zip(some, exhibits(data, np.array(some, dtype=int)), strict=True)
+            found = zip(some, row_previews(data, np.array(some, dtype=int)), strict=True)
             return tuple(ShownRow(number, number in wrong, each) for number, each in found)
 
         galleries = [
             Gallery(kind, shown(s.inside, s.wrong), shown(s.outside, s.wrong), words, left_out)
             for s, words in zip(kept, self._words(kept), strict=True)
         ]
-        pictures = [r.exhibit for g in galleries for r in (*g.inside, *g.outside) if r.exhibit.path]
+        pictures = [r.preview for g in galleries for r in (*g.inside, *g.outside) if r.preview.path]
         if lost := [each for each in pictures if each.image is None]:
-            warn(
-                f"The report lacks {len(lost):,} of its {len(pictures):,} pictures, such as "
-                f"{lost[0].path}. {lost[0].texts[0]}"
-            )
+            text = f"The report lacks {len(lost):,} of its {len(pictures):,} pictures, such as"
+            warn(Note("missing-pictures", f"{text} {lost[0].path}. {lost[0].texts[0]}"))
         return galleries
 
     def _columns(self, relevant: Sequence[str]) -> list[str]:
-        """Where none is known to matter, any may, but for ids and free text."""
+        """The `relevant` columns or, with none, all but ids and free text."""
         rows, is_relevant = self.data.rows, only(*relevant)
         names = [n for n in rows.columns if not (rows.schema[n].is_nested() or is_named_as_id(n))]
         if (known := list(filter(is_relevant, names))) or not names:
             return known
-        sample = rows[:: len(rows) // _SAMPLED_ROWS + 1, names]
+        sample = rows[:: len(rows) // _TYPED_ROWS + 1, names]
         return [column.name for column in TableEncoder.fit(sample).columns]
 
     def _words(self, samples: Sequence[RowSample]) -> Sequence[Words | None]:
@@ -107,8 +160,8 @@ class Viewer:
         ]
 
 
-Shown: TypeAlias = Dataset | Frame | FilePath | Viewer
-"""The rows to show: a store, a frame, or the path of either. Commands pass a ready Viewer."""
+Shown: TypeAlias = Dataset | Frame | FilePath | RowPreviewer
+"""The rows to show: a store, a frame, or the path of either. Commands pass a previewer."""
 
 
 class ShowOptions(TypedDict, total=False):
@@ -122,31 +175,7 @@ class ShowOptions(TypedDict, total=False):
     allow_pickle: bool
 
 
-def as_shown(
-    show: Dataset | Frame | FilePath | None,
-    text: str | None = None,
-    image: str | None = None,
-    *,
-    folder: Path = Path(),
-    size: int | None = None,
-) -> Dataset | None:
-    """Image paths start from `folder`, unless `show` is itself a path. `size` counts the labels."""
-    if show is None:
-        if text is not None or image is not None:
-            raise InputError(_NEEDS_ROWS)
-        return None
-    if isinstance(show, str | PathLike):
-        folder = images_folder(path := Path(show))
-        show = open_data(path)
-    data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
-    if size not in (None, len(data.rows)):
-        raise InputError(
-            f"show has {len(data.rows):,} rows, and the labels {size:,}. Pass the same rows."
-        )
-    return with_media(data, text=text, image=image, folder=folder)
-
-
-def as_viewer(
+def as_previewer(
     show: Shown | None = None,
     text: str | None = None,
     image: str | None = None,
@@ -156,17 +185,17 @@ def as_viewer(
     *,
     folder: Path = Path(),
     progress: Progress = no_progress,
-) -> Viewer | None:
-    if isinstance(show, Viewer):
+) -> RowPreviewer | None:
+    if isinstance(show, RowPreviewer):
         return show
-    if (data := as_shown(show, text, image, folder=folder)) is None:
+    if (data := rows_to_show(show, text, image, folder=folder)) is None:
         if words is not None or word_list is not None:
-            raise InputError(_NEEDS_ROWS)
+            raise InputError(NEEDS_ROWS)
         return None
     if words is None:
         if word_list is not None:
             raise InputError("A word list is ranked by a model. Name one, with --words (words=).")
-        return Viewer(data)
+        return RowPreviewer(data)
     if not isinstance(words, str | PathLike):
         raise InputError("words names an image-text model. Pass your own words as word_list.")
     if data.media is None or data.media.kind != "image":
@@ -178,12 +207,7 @@ def as_viewer(
     require_torch("Ranking words")
     from worstgroup.neural.image_text import ImageText
 
-    return Viewer(data, ImageText(str(words), allow_pickle=allow_pickle), listed, progress)
-
-
-def images_folder(data: Path) -> Path:
-    """Where the image paths in a table or store start."""
-    return data if data.is_dir() else data.parent
+    return RowPreviewer(data, ImageText(str(words), allow_pickle=allow_pickle), listed, progress)
 
 
 def _word_list(given: Sequence[str] | FilePath | None) -> list[str]:

@@ -10,22 +10,25 @@ import numpy as np
 
 from worstgroup.core.columns import find_values
 from worstgroup.core.errors import InputError, listing, require_choice
+from worstgroup.core.metric import Metric
 from worstgroup.core.types import Value, plain_data
-from worstgroup.evaluation.audit import AuditRecord, GroupAccuracy, LimitCheck
-from worstgroup.evaluation.comparison import LARGE_LOSS, Change, Comparison, Verdict
+from worstgroup.evaluation.audit import AuditRecord, GroupResult, LimitCheck
+from worstgroup.evaluation.comparison import LARGE_LOSS, Comparison
+from worstgroup.evaluation.formatting import percent, ratio_span, signed_span, span
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap, four_fifths_of
 from worstgroup.evaluation.intervals import Interval
-from worstgroup.report.summary import (
-    NO_ALERTS_TO_COMPARE,
-    SELECTIVE_LABELS,
-    compares_no_alerts,
-    limit_words,
-)
-from worstgroup.report.tables import METRIC_NAMES, ratio_span
-from worstgroup.report.units import Units, percent
 
 _FOUR_FIFTHS = 0.8
 _FEW_OTHERS = 30  # fewer rows outside the groups can fail a gate, but need not pass it
+SELECTIVE_LABELS = (
+    "Whether a row has a label depends on the model's decision, so figures that need labels do "
+    "not hold for all rows. Audit a sample of both decisions whose outcomes are known."
+)
+NO_ALERTS_TO_COMPARE = (
+    "Both models almost never predict the rare class at the assumed threshold of 0.5, so their "
+    "decisions say little. Give the threshold that you would run them at, with threshold= "
+    "(--threshold)."
+)
 _PARTIAL_DECISIONS = (
     "Selection rates need the decision on every row, and many rows here were left out. Audit the "
     "model's predictions on all rows, with or without labels."
@@ -44,7 +47,7 @@ _WORST_FIRST = (Outcome.FAIL, Outcome.TOO_LITTLE_EVIDENCE, Outcome.PASS)
 
 @dataclass(frozen=True)
 class Gate:
-    """True only if it passed. `interval` is the audit's worst-group interval."""
+    """A gate's decision, which is true only if it passed. `interval` is the worst group's."""
 
     outcome: Outcome
     minimum: float | None
@@ -61,7 +64,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class Requirements:
-    """As in `AuditResult.gate`. Each passes or fails only if a whole interval lies on one side."""
+    """The arguments of `AuditResult.gate`. Only a whole interval can meet or fail one."""
 
     minimum: float | None = None
     max_cost: float | None = None
@@ -98,10 +101,10 @@ class Requirements:
         return Gate(outcome, minimum, audit.worst_group_interval, reason)
 
     def _findings(self, audit: AuditRecord) -> Iterator[Finding]:
-        is_cost = Units(audit.goal).is_cost
-        if (self.minimum if is_cost else self.max_cost) is not None:
+        metric = audit.goal.measure
+        if (self.max_cost if metric.higher_is_better else self.minimum) is not None:
             raise InputError("Give max_cost for the goal 'cost', and a minimum for any other.")
-        _require_within("max_drop", self.max_drop, np.inf if is_cost else 1)
+        _require_within("max_drop", self.max_drop, 1 if metric.is_percent else np.inf)
         if audit.change is None and self.max_drop is not None:
             raise InputError("max_drop needs an earlier model. Audit again with against.")
         on_labels = list(self._on_labels(audit))
@@ -119,19 +122,17 @@ class Requirements:
 
     def _on_labels(self, audit: AuditRecord) -> Iterator[Finding]:
         """The checks that compare decisions with true classes."""
-        minimum = self.minimum
-        if self.max_cost is not None:
-            minimum = 1 - self.max_cost / audit.goal.highest_cost
-        if minimum is not None:
+        if (bound := self.minimum if self.max_cost is None else self.max_cost) is not None:
             if not audit.has_labels:
                 raise InputError("A minimum for the worst group needs the true classes. Name them.")
-            yield _on_worst_group(audit, minimum)
-            yield from _on_other_rows(audit, minimum)
+            allowed = (bound, np.inf) if self.max_cost is None else (-np.inf, bound)
+            yield _on_worst_group(audit, bound, allowed)
+            yield from _on_other_rows(audit, allowed)
         yield from self._on_gaps(audit, [m for m in GAP_METRICS if m != "selection_rate"])
         if audit.change is not None:
             yield _on_change(audit, audit.change, self.max_drop)
             yield from _on_other_classes(audit.change, self.max_drop)
-            if compares_no_alerts(audit):
+            if audit.compares_no_alerts:
                 yield Outcome.TOO_LITTLE_EVIDENCE, NO_ALERTS_TO_COMPARE
         yield from (_on_limit(check) for check in audit.limits if check.rate != "alert rate")
 
@@ -162,35 +163,33 @@ def _against(interval: Interval, allowed: Interval) -> Outcome:
     return Outcome.PASS if is_inside else Outcome.TOO_LITTLE_EVIDENCE
 
 
-def _on_worst_group(audit: AuditRecord, minimum: float) -> Finding:
-    interval, units = audit.worst_group_interval, Units(audit.goal)
-    bar = f"{units.value(minimum):g}" if units.is_cost else f"{100 * minimum:g}%"
-    worse, better = ("above", "below") if units.is_cost else ("below", "above")
-    evidence = f"The 95% interval of the {units.worst}, {units.span(interval)},"
-    if interval[1] < minimum:
-        # The lowest group may be a tiny one, so name the one that is surest to be too low.
-        culprit = min((g for g in audit.groups if g.counted), key=lambda g: g.interval[1])
-        return (
-            Outcome.FAIL,
-            f"{evidence} lies {worse} {bar}. Look first at {_describe([culprit], units)}.",
-        )
-    if audit.has_known_groups and interval[0] < minimum:
-        unsure = [g for g in audit.groups if g.counted and g.interval[0] < minimum]
-        named = _describe(sorted(unsure, key=lambda group: group.interval[0]), units)
-        return Outcome.TOO_LITTLE_EVIDENCE, f"{evidence} includes {bar}. Add rows of {named}."
-    return _unknown_groups(audit) or (Outcome.PASS, f"{evidence} lies at or {better} {bar}.")
+def _on_worst_group(audit: AuditRecord, bound: float, allowed: Interval) -> Finding:
+    interval, metric = audit.worst_group_interval, audit.goal.measure
+    bar = f"{100 * bound:g}%" if metric.is_percent else f"{bound:g}"
+    worse, better = ("below", "above") if metric.higher_is_better else ("above", "below")
+    evidence = f"The 95% interval of the {metric.worst}, {span(interval, metric)},"
+    if (outcome := _against(interval, allowed)) is Outcome.FAIL:
+        # The worst group may be a tiny one, so name the one that is surest to fail.
+        surest = min(audit.counted_groups, key=lambda g: max(map(metric.score, g.interval)))
+        named = _describe([surest], metric)
+        return outcome, f"{evidence} lies {worse} {bar}. Look first at {named}."
+    if audit.has_known_groups and outcome is not Outcome.PASS:
+        unsure = [g for g in audit.counted_groups if _against(g.interval, allowed) != Outcome.PASS]
+        unsure.sort(key=lambda group: min(map(metric.score, group.interval)))
+        return outcome, f"{evidence} includes {bar}. Add rows of {_describe(unsure, metric)}."
+    return _unknown_groups(audit) or (outcome, f"{evidence} lies at or {better} {bar}.")
 
 
-def _on_other_rows(audit: AuditRecord, minimum: float) -> Iterator[Finding]:
-    units = Units(audit.goal)
+def _on_other_rows(audit: AuditRecord, allowed: Interval) -> Iterator[Finding]:
+    metric = audit.goal.measure
     if audit.goal.is_one_sided and not audit.worst_class_accuracy:
-        yield Outcome.FAIL, f"The model gets one class wrong throughout, which {units.name} hides."
+        yield Outcome.FAIL, f"The model gets one class wrong throughout, which {metric.name} hides."
     for group in audit.other_rows:
-        outcome = _against(group.interval, (minimum, np.inf))
+        outcome = _against(group.interval, allowed)
         if outcome is Outcome.FAIL or (outcome is not Outcome.PASS and group.size >= _FEW_OTHERS):
             reason = (
                 "Rows with a blank attribute or in a small group must do as well as the rest: "
-                f"{_describe([group], units)} has the 95% interval {units.span(group.interval)}."
+                f"{_describe([group], metric)} has the 95% interval {span(group.interval, metric)}."
             )
             yield outcome, reason
 
@@ -198,11 +197,11 @@ def _on_other_rows(audit: AuditRecord, minimum: float) -> Iterator[Finding]:
 def _on_limit(check: LimitCheck) -> Finding:
     """A model that spends its whole budget must pass, so the interval may reach a little past."""
     if check.is_broken:
-        return Outcome.FAIL, limit_words(check)
+        return Outcome.FAIL, str(check)
     room = np.clip(min(check.bound, 1 - check.bound) / 2, LARGE_LOSS / 10, LARGE_LOSS)
     if check.figure is None or check.limit.slack(np.array(check.interval)).min() < -room:
-        return Outcome.TOO_LITTLE_EVIDENCE, f"{limit_words(check)} Add rows."
-    return Outcome.PASS, limit_words(check)
+        return Outcome.TOO_LITTLE_EVIDENCE, f"{check} Add rows."
+    return Outcome.PASS, str(check)
 
 
 def _unknown_groups(audit: AuditRecord) -> Finding | None:
@@ -210,22 +209,22 @@ def _unknown_groups(audit: AuditRecord) -> Finding | None:
         return Outcome.TOO_LITTLE_EVIDENCE, "No row has a known group. Fill in the attributes."
     if tiny := [g for g in audit.groups if g.is_unjudged and g.size]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
-            f"Too little is known of {_describe(tiny, Units(audit.goal))}. Add such rows, or set "
+            f"Too little is known of {_describe(tiny, audit.goal.measure)}. Add such rows, or set "
             "small groups aside with min_group_size (--min-group-size)."
         )
     if empty := [g for g in audit.groups if g.is_unjudged]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
-            f"Nothing is known of {_describe(empty, Units(audit.goal))}. Add such rows or, if "
+            f"Nothing is known of {_describe(empty, audit.goal.measure)}. Add such rows or, if "
             "they cannot exist, audit the attributes separately or not by class."
         )
     return None
 
 
-def _describe(groups: Sequence[GroupAccuracy], units: Units) -> str:
+def _describe(groups: Sequence[GroupResult], metric: Metric) -> str:
     first, more = groups[0], len(groups) - 1
-    rows = f"{units.figure(first.accuracy)} of {first.size:,} right"
-    if units.goal.metric != "accuracy":
-        rows = f"{units.described(first.accuracy)} on {first.size:,} rows"
+    rows = f"{metric.describe(first.value)} on {first.size:,} rows"
+    if metric.is_per_class:
+        rows = f"{metric.format(first.value)} of {first.size:,} right"
     named = f"{first.name} ({rows if first.size else 'no rows'})"
     return named + (f" and {more:,} more" if more else "")
 
@@ -249,9 +248,10 @@ def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Fi
                 "with favourable= (--favourable)."
             )
         yield outcome, reason
-        # Rows with a blank or in a group that is set aside can fail the rule, but need not pass it.
-        if others and (found := _on_ratio(own + others, selected, is_other))[0] is Outcome.FAIL:
-            yield from [] if outcome is Outcome.FAIL else [found]
+        # Rows outside the judged groups can fail the rule, but need not pass it.
+        pooled = _on_ratio(own + others, selected, is_other)
+        if outcome is not Outcome.FAIL and pooled[0] is Outcome.FAIL:
+            yield pooled
 
 
 def _is_positive(audit: AuditRecord, value: Value) -> bool:
@@ -282,14 +282,14 @@ def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> F
         ends = low, np.inf if high is None else high
         return _against(ends, allowed), ends
 
+    name, words = GAP_METRICS[metric].name, ratio_span if kind == "ratio" else signed_span
     gaps = [gap for gap in _gaps(audit, metric) if gap.value != gap.reference and not gap.set_aside]
     if not gaps:
-        return Outcome.TOO_LITTLE_EVIDENCE, f"Every gap in {METRIC_NAMES[metric]} is set aside."
+        return Outcome.TOO_LITTLE_EVIDENCE, f"Every gap in {name} is set aside."
     others = (gap for gap in audit.other_gaps if gap.metric == metric)
     gaps += [gap for gap in others if judged(gap)[0] is Outcome.FAIL]
     gap = min(gaps, key=lambda gap: _WORST_FIRST.index(judged(gap)[0]))
     outcome, ends = judged(gap)
-    name, words = METRIC_NAMES[metric], ratio_span if kind == "ratio" else Units().signed_span
     if outcome is Outcome.PASS:
         return outcome, f"Every {kind} in {name} lies within {words(allowed)}."
     if gap.difference is None:
@@ -303,40 +303,39 @@ def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> F
 def _gaps(audit: AuditRecord, metric: str) -> list[Gap]:
     if not (gaps := [gap for gap in audit.gaps if gap.metric == metric]):
         raise InputError(
-            f"The audit has no gaps in {METRIC_NAMES[metric]}. They need two classes, an attribute "
-            "with two values that are not set aside and, for AUROC, scores."
+            f"The audit has no gaps in {GAP_METRICS[metric].name}. They need two classes, an "
+            "attribute with two values that are not set aside and, for AUROC, scores."
         )
     return gaps
 
 
 def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -> Finding:
     """With no `max_drop`, any clear loss fails, and a large one must be ruled out."""
-    units = Units(audit.goal)
-    floor = -(max_drop or 0) / (audit.goal.highest_cost if units.is_cost else 1)
-    if worse := _clearly_below([*change.losers, *change.others], floor):
+    metric, allowed = audit.goal.measure, max_drop or 0
+    if worse := [c for c in (*change.losers, *change.others) if c.is_clear_loss(allowed)]:
         more = f", as did {len(worse) - 1:,} more" if len(worse) > 1 else ""
-        return Outcome.FAIL, f"{worse[0].name} got worse{more}: {units.change(worse[0])}."
-    if change.verdict is Verdict.WORSE and change.worst_group.interval[1] < floor:
-        return Outcome.FAIL, f"The worst group got worse: {units.change(change.worst_group)}."
+        return Outcome.FAIL, f"{worse[0].name} got worse{more}: {worse[0].describe(metric)}."
+    if change.worst_group.is_clear_loss(allowed):
+        return Outcome.FAIL, f"The worst group got worse: {change.worst_group.describe(metric)}."
     has_tiny = any(group.is_unjudged and group.size for group in audit.groups)
     if (unknown := _unknown_groups(audit)) and (
         max_drop is not None or has_tiny or not audit.has_known_groups
     ):
         return unknown
     others = (each for each in change.others if (each.size or 0) >= _FEW_OTHERS)
-    least = min([*change.groups, *others], key=lambda group: group.interval[0])
+    least = min([*change.groups, *others], key=lambda group: group.least_gain)
     if max_drop is None:
         prevalence = audit.alerts.prevalence if audit.alerts else 0.5
-        floor = -LARGE_LOSS * audit.goal.point_size(prevalence)
-    loss = units.signed(floor).lstrip("+-") + ("" if units.is_cost else " points")
-    if least.interval[0] < floor:
+        allowed = LARGE_LOSS * metric.scale * metric.point_size(prevalence, 1 - prevalence)
+    loss = metric.format_difference(allowed).lstrip("+")
+    if least.least_gain < -allowed:
         return Outcome.TOO_LITTLE_EVIDENCE, (
             f"A loss of {loss} is not ruled out for {least.name}: "
-            f"{units.change(least)}. Add rows, or allow more with max_drop (--max-drop)."
+            f"{least.describe(metric)}. Add rows, or allow more with max_drop (--max-drop)."
         )
     return Outcome.PASS, (
-        f"In no group can the {units.name} be worse than the earlier model's by {loss}. The least "
-        f"certain is {least.name}: {units.change(least)}."
+        f"In no group can the {metric.name} be worse than the earlier model's by {loss}. The least "
+        f"certain is {least.name}: {least.describe(metric)}."
     )
 
 
@@ -345,7 +344,7 @@ def _on_other_classes(change: Comparison, max_drop: float | None) -> Iterator[Fi
     allowed = max_drop or 0
     if worse := change.lost_classes(allowed) + change.lost_class_groups(allowed):
         reason = (
-            f"The recall of {worse[0].name} fell: {Units().change(worse[0])}. If that is intended, "
+            f"The recall of {worse[0].name} fell: {worse[0].describe()}. If that is intended, "
             "allow it with max_drop (--max-drop)."
         )
         yield Outcome.FAIL, reason
@@ -353,8 +352,4 @@ def _on_other_classes(change: Comparison, max_drop: float | None) -> Iterator[Fi
     unsure += [c for c in change.other_class_groups if c.difference < -max(allowed, 2 * LARGE_LOSS)]
     for each in unsure[:1]:
         reason = f"A large loss in the recall of {each.name} is not ruled out"
-        yield Outcome.TOO_LITTLE_EVIDENCE, f"{reason}: {Units().change(each)}. Add rows."
-
-
-def _clearly_below(changes: Sequence[Change], floor: float) -> list[Change]:
-    return [each for each in changes if (each.joint_interval or each.interval)[1] < floor]
+        yield Outcome.TOO_LITTLE_EVIDENCE, f"{reason}: {each.describe()}. Add rows."

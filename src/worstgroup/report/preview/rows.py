@@ -5,20 +5,23 @@ import io
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.types import Ints
-from worstgroup.inputs.stores.store import Dataset
+from worstgroup.core.types import FilePath, Frame, Ints
+from worstgroup.inputs.stores.store import Dataset, open_data, with_media
 from worstgroup.inputs.tables.cells import column_key
+from worstgroup.inputs.tables.files import as_polars
 
 _JPEG_QUALITY = 80
+NEEDS_ROWS = "text, image and words are for showing rows. Pass the rows, as show."
 
 
 @dataclass(frozen=True)
 class RowPreview:
-    """`image` is a JPEG as a data: URI, and `path` its file. All else is plain, unescaped text."""
+    """One row as unescaped text, or as an `image`: a JPEG in a data: URI, made from `path`."""
 
     image: str | None = None
     texts: tuple[str, ...] = ()
@@ -26,7 +29,36 @@ class RowPreview:
     path: str | None = None
 
 
-def exhibits(
+def rows_to_show(
+    show: Dataset | Frame | FilePath | None,
+    text: str | None = None,
+    image: str | None = None,
+    *,
+    folder: Path = Path(),
+    size: int | None = None,
+) -> Dataset | None:
+    """The argument `show`, checked to have `size` rows. A frame's images are under `folder`."""
+    if show is None:
+        if text is not None or image is not None:
+            raise InputError(NEEDS_ROWS)
+        return None
+    if isinstance(show, str | PathLike):
+        folder = images_folder(path := Path(show))
+        show = open_data(path)
+    data = show if isinstance(show, Dataset) else Dataset(as_polars(show, "show"))
+    if size not in (None, len(data.rows)):
+        raise InputError(
+            f"show has {len(data.rows):,} rows, and the labels {size:,}. Pass the same rows."
+        )
+    return with_media(data, text=text, image=image, folder=folder)
+
+
+def images_folder(data: Path) -> Path:
+    """Where the image paths in a table or store start."""
+    return data if data.is_dir() else data.parent
+
+
+def row_previews(
     data: Dataset,
     rows: Ints,
     *,
@@ -40,12 +72,14 @@ def exhibits(
         names = [name for name in data.rows.columns if column_key(name) not in keys]
         table = data.rows[[int(row) for row in rows], :]
         return [
-            RowPreview(cells={name: _cut(_written(row[name]), characters) for name in names})
+            RowPreview(cells={name: _shortened(_written(row[name]), characters) for name in names})
             for row in table.iter_rows(named=True)
         ]
     inputs = data.media.inputs(rows)
     if data.media.kind == "text":
-        return [RowPreview(texts=tuple(_cut(text, characters) for text in row)) for row in inputs]
+        return [
+            RowPreview(texts=tuple(_shortened(text, characters) for text in row)) for row in inputs
+        ]
     return [_picture(path, pixels) for path in inputs]
 
 
@@ -73,5 +107,5 @@ def _written(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def _cut(text: str, characters: int) -> str:
+def _shortened(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[: characters - 1].rstrip()}…"

@@ -1,0 +1,49 @@
+"""A repair's tables and its page."""
+
+from collections.abc import Sequence
+
+from worstgroup.report.pages import render
+from worstgroup.report.preview.galleries import Gallery, disclosure
+from worstgroup.report.tables import Table, changes_table, overall_table, three_decimals
+from worstgroup.results.repair_record import RepairRecord
+from worstgroup.results.repair_summary import lacks_threshold, summarise_repair
+
+
+def repair_tables(record: RepairRecord) -> dict[str, Table]:
+    """Those that the command prints, each under the name of its section of the page."""
+    tables = {}
+    if record.before and record.threshold_shift and record.after and record.change:
+        shift = {"Threshold shift alone": record.threshold_shift}
+        audits = {"Before": record.before, **shift, "After": record.after}
+        tables["groups"] = changes_table(audits, record.change, "Group (test rows)")
+        tables["overall"] = overall_table(audits)
+    if record.details.thresholds:
+        rows = [
+            [
+                each.group,
+                f"{each.labelled:,}",
+                "none" if each.threshold is None else three_decimals(each.threshold),
+                f"{each.accepted:,}",
+                f"{each.spread:,}",
+            ]
+            for each in record.details.thresholds
+        ]
+        headings = "Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Spread"
+        tables["thresholds"] = Table(headings, rows)
+    return tables
+
+
+def repair_page(
+    record: RepairRecord, galleries: Sequence[Gallery] = (), *, shows_rows: bool = False
+) -> str:
+    """The page, with `galleries` of the first suspected groups. Only `shows_rows` lists any row."""
+    return render(
+        "repair.html",
+        summary=summarise_repair(record),
+        sections=repair_tables(record),
+        record=record,
+        galleries=galleries,
+        disclosure=disclosure(galleries),
+        shows_rows=shows_rows,
+        lacks_threshold=lacks_threshold(record),
+    )
