@@ -1,5 +1,6 @@
 """Every public job and class has an example, and every result can do the same things."""
 
+import html
 import inspect
 import json
 
@@ -54,4 +55,5 @@ def test_every_result_is_data_a_table_a_chart_and_a_page(job, tmp_path):
         result.save_report(page)
     result.save_report(page, overwrite=True)
     result.save_report(page)
-    assert "<h1>" in page.read_text(encoding="utf-8")
+    shown = html.unescape(page.read_text(encoding="utf-8"))
+    assert f"<h1>{result.summary().headline}</h1>" in shown

@@ -3,6 +3,7 @@ import pytest
 from fairlearn import metrics as fair
 from hypothesis import given
 from hypothesis import strategies as st
+from kinds import note
 from risk_scores import clinic
 from sklearn import metrics
 
@@ -108,7 +109,7 @@ def test_tiny_groups_are_listed_but_decide_nothing():
         "class 1, site = c",
     ]
     assert audit.worst_group_accuracy == 0.5
-    assert any("class 1, site = c" in note for note in audit.notes)
+    assert "class 1, site = c" in note(audit.notes, "groups-set-aside")
     assert audit.gate(0.4, four_fifths=True)
     with pytest.raises(wg.InputError, match="largest group has 500"):
         selected(*cells, min_group_size=501)

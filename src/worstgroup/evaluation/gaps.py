@@ -149,7 +149,7 @@ def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple
 def four_fifths_of(gaps: Sequence[Gap], *, of_other_class: bool) -> FourFifths | None:
     """From one attribute's gaps in selection rate. None if no row is given that class."""
     rates = np.array([gap.figure for gap in gaps], dtype=float)
-    sizes = np.array([gap.effective_size or gap.size for gap in gaps], dtype=float)
+    sizes = np.array([gap.effective_size for gap in gaps], dtype=float)
     hits = sizes * (1 - rates if of_other_class else rates)
     values = [gap.value for gap in gaps]
     return _four_fifths(gaps[0].attribute, values, hits, sizes) if hits.any() else None

@@ -12,6 +12,7 @@ from worstgroup.core.columns import find_values
 from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.metric import Metric
 from worstgroup.core.types import Value, plain_data
+from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.evaluation.audit import AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import LARGE_LOSS, Comparison
 from worstgroup.evaluation.formatting import percent, ratio_span, signed_span, span
@@ -231,9 +232,10 @@ def _describe(groups: Sequence[GroupResult], metric: Metric) -> str:
 
 def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Finding]:
     rates, rule = _gaps(audit, "selection_rate"), audit.rule
-    is_other = rule is not None and favourable is not None and not _is_positive(audit, favourable)
-    selected = favourable if favourable is not None or rule is None else rule.positive
-    is_assumed = favourable is None and rule is not None and rule.is_positive_assumed
+    assert rule is not None  # there are gaps, so there are two classes
+    is_other = favourable is not None and not _is_positive(rule, favourable)
+    selected = rule.positive if favourable is None else favourable
+    is_assumed = favourable is None and rule.is_positive_assumed
     for attribute in dict.fromkeys(gap.attribute for gap in rates):
         own, others = (
             [g for g in gaps if (g.attribute, g.metric) == (attribute, "selection_rate") and g.size]
@@ -254,22 +256,20 @@ def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Fi
             yield pooled
 
 
-def _is_positive(audit: AuditRecord, value: Value) -> bool:
-    assert audit.rule is not None
-    classes = [audit.rule.positive, audit.rule.negative]
-    if (place := find_values([value], [each for each in classes if each is not None])[0]) < 0:
+def _is_positive(rule: RuleRecord, value: Value) -> bool:
+    classes = [each for each in (rule.positive, rule.negative) if each is not None]
+    if (place := find_values([value], classes)[0]) < 0:
         raise InputError(f"favourable is {value!r}. Name one of {listing(classes)}.")
     return place == 0
 
 
-def _on_ratio(gaps: list[Gap], selected: Value | None, is_other: bool) -> Finding:
+def _on_ratio(gaps: list[Gap], selected: Value, is_other: bool) -> Finding:
     if (found := four_fifths_of(gaps, of_other_class=is_other)) is None:
         return Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {gaps[0].attribute} is selected."
     rates = {gap.value: percent(abs(is_other - (gap.figure or 0))) for gap in gaps}
-    name = "the positive class" if selected is None else f"the class {selected!r}"
     reason = (
-        f"Taking {name} as selected, the selection rate of {found.attribute} = {found.lowest} "
-        f"({rates[found.lowest]}) is {found.ratio:.2f} of that of {found.highest} "
+        f"Taking the class {selected!r} as selected, the selection rate of {found.attribute} = "
+        f"{found.lowest} ({rates[found.lowest]}) is {found.ratio:.2f} of that of {found.highest} "
         f"({rates[found.highest]}). Its 95% interval is {ratio_span(found.interval)}, against a "
         "bound of 0.8."
     )

@@ -40,12 +40,8 @@ class ScoreMetrics:
 
     Attributes
     ----------
-    attribute : str or None
-        The attribute's name, or None for all rows.
-    value : str, bool, int, float or None
-        The value that the rows share, or None where it is unknown.
-    size : int
-        The number of rows.
+    attribute, value, size : str, label, int
+        Which rows, and how many. The attribute is None for all rows, and the value if unknown.
     auroc, auprc : float or None
         The area under the ROC curve, and the average precision, of the scores.
     sensitivity, specificity : float or None
@@ -70,8 +66,8 @@ class ScoreMetrics:
     specificity: float | None
     balanced_accuracy: float
     calibration_error: float | None
-    undefined: str | None = None
-    calibration: tuple[CurvePoint, ...] = ()
+    undefined: str | None
+    calibration: tuple[CurvePoint, ...]
 
     @property
     def name(self) -> str:

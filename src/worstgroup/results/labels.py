@@ -25,16 +25,12 @@ from worstgroup.report.pages import render
 from worstgroup.report.preview.rows import rows_to_show
 from worstgroup.report.summary import Summary
 from worstgroup.results.answers_folder import (
-    TABLE,
-    is_labels_folder,
     read_annotations,
-    require_labels_place,
-    row_id,
     with_file,
+    with_table,
     write_annotations,
 )
 from worstgroup.results.base import Result
-from worstgroup.storage.files import surviving
 
 _MORE = (0, 50, 100)
 _FEW_OF_A_VALUE = 5
@@ -45,8 +41,8 @@ class Labels(Result, Annotations):
     """An attribute's answers. `repair` and `audit` take them as `attributes`.
 
     `to_frame` lists every row that was drawn: row, purpose, round, by (a model's name, or null for
-    a person), is_given, value, and for an audit's rows the chance of being drawn. `plot` draws
-    `forecast`.
+    a person), is_given, value, and for an audit's rows the probability of being drawn, as
+    chance. `plot` draws `forecast`.
 
     Attributes
     ----------
@@ -110,17 +106,7 @@ class Labels(Result, Annotations):
         command : str, optional
             What the page says to run, to take its answers in.
         """
-        require_labels_place(folder := Path(path))
-        if is_labels_folder(folder):
-            kept = {(row_id(self, a.row), a.by) for a in self.answers if a.is_given}
-            old = load_labels(folder)
-            if lost := sum(
-                (row_id(old, a.row), a.by) not in kept for a in old.answers if a.is_given
-            ):
-                raise InputError(
-                    f"{folder} holds {lost:,} answers that would be lost. Name a new folder."
-                )
-        write_annotations(self, folder, rows_to_show(show, size=self.identity.size), command)
+        write_annotations(self, Path(path), rows_to_show(show, size=self.identity.size), command)
 
     def to_frame(self) -> pl.DataFrame:
         schema = {"row": int, "purpose": str, "round": int, "by": str, "is_given": bool}
@@ -197,6 +183,4 @@ def load_labels(path: FilePath) -> Labels:
     ...     wg.load_labels(folder)
     <Labels: attribute has 10 answers for a repair and 10 for an audit>
     """
-    labels, table = Labels(**read_annotations(Path(path))), surviving(Path(path)) / TABLE
-    has_lines = table.is_file() and any(each.by is None for each in labels.answers)
-    return with_file(labels, table) if has_lines else labels
+    return with_table(Labels(**read_annotations(Path(path))), Path(path))

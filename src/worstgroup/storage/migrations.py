@@ -58,6 +58,9 @@ def _run_from_2(run: Document) -> None:
     result["suspected"] = [{"rows": None} | each for each in result["suspected"]]
     for audit in _audits(run):
         _audit_from_2(audit)
+        if audit.get("gaps") and "rule" not in audit:
+            classes, positive = base["classes"], (result["risk"] or {}).get("positive", 1)
+            audit["rule"] = {"positive": classes[positive], "negative": classes[1 - positive]}
     if result["change"]:
         _change_from_2(result["change"], _highest_cost(result["after"]))
 
@@ -85,6 +88,10 @@ def _audit_from_2(audit: Document) -> None:
     for group in (*audit["groups"], *audit.get("other_rows", ())):
         group |= {"unseen": False, "set_aside": False, "cost": None} | group
         add_value(group, "")
+    for metrics in audit["score_metrics"]:
+        metrics |= {"undefined": None, "calibration": []} | metrics
+    for gap in audit.get("gaps", ()):
+        gap.setdefault("effective_size", gap["size"] or None)
 
 
 def _change_from_2(change: Document, scale: float | None) -> None:
