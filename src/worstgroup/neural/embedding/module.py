@@ -62,10 +62,9 @@ def embed_module(
     count, total = 0, sum(map(length_hint, loaders.values()))
     with _borrowed(module, options, runtime) as extract:
         batches = _batches(loaders, partial(unpack, extract.module, options.batch))
-        with _blaming_datasets(loaders):
-            first = _first(batches)
-            trial = [batch.inputs for batch in first]
-            extract = extract.with_head(trial, is_needed=head.is_wanted is not False)
+        first = _first(batches)
+        trial = [batch.inputs for batch in first]
+        extract = extract.with_head(trial, is_needed=head.is_wanted is not False)
         checked(extract, trial[0])
         if head.is_wanted is not False:
             extract = extract.with_mergeable_head(trial)
@@ -87,14 +86,15 @@ def embed_module(
         _require_same_rows(table, columns, count, is_split=None not in loaders)
         if options.batch is None:  # the table stands in place of the batches' columns
             columns = {} if None in loaders else {"split": columns["split"]}
-    source = _source(table, columns, count, is_asked=options.batch is not None)
-    source = replace(source, label=head.label or source.label)
+    rows = _rows(table, columns, count, is_asked=options.batch is not None)
+    if head.label is None and table is None and LABEL in rows.columns:
+        head = replace(head, label=LABEL)
     spec = NetworkSpec("module", weights=weights)
     if (found := extract.location) is not None:
         spec = replace(spec, layers=found.layers, written_out=found.product > 0)
-    head = replace(head, label=source.label)
-    choice = head.choose(extract.head, outputs_of(extract.module), source.rows)
-    return writer.finish(digest(keys, source.rows, head), keys, source, spec, choice)
+    choice = head.choose(extract.head, outputs_of(extract.module), rows)
+    source = Source(rows, "table", label=head.label)
+    return writer.finish(digest(keys, rows, head), keys, source, spec, choice)
 
 
 @contextmanager
@@ -147,6 +147,8 @@ def _by_split(data: Any) -> dict[str | None, Any]:
 
 
 def _require_every_row_in_order(loader: Any) -> None:
+    if isinstance(loader, Dataset) and not isinstance(loader, IterableDataset):
+        raise InputError("data gives single rows. Wrap each Dataset in a DataLoader.")
     batches = getattr(loader, "batch_sampler", None)
     sampler = getattr(batches, "sampler", batches) or getattr(loader, "sampler", None)
     is_stream = sampler is None or isinstance(getattr(loader, "dataset", None), IterableDataset)
@@ -206,20 +208,6 @@ def _require_same_rows(
         )
 
 
-@contextmanager
-def _blaming_datasets(loaders: dict[str | None, Any]) -> Iterator[None]:
-    """A data set's single rows are taken for batches, and then fail in some obscure way."""
-    try:
-        yield
-    except (ValueError, RuntimeError, IndexError) as error:
-        given = loaders.values()
-        if any(isinstance(x, Dataset) and not isinstance(x, IterableDataset) for x in given):
-            raise InputError(
-                "data gives single rows. Wrap each Dataset in a DataLoader."
-            ) from error
-        raise
-
-
 def _batches(loaders: dict[str | None, Any], read: Any) -> Iterator[Batch]:
     for key, loader in loaders.items():
         batches = in_order(None, read, loader)
@@ -238,18 +226,16 @@ def _first(batches: Iterator[Batch]) -> list[Batch]:
     return first
 
 
-def _source(
+def _rows(
     table: pl.DataFrame | None, columns: dict[str, list[Any]], count: int, is_asked: bool
-) -> Source:
+) -> pl.DataFrame:
     whole = {name: values for name, values in columns.items() if len(values) == count}
     if is_asked and (partial_ones := [name for name in columns if name not in whole]):
         raise InputError(
             f"The batches do not hold one {partial_ones[0]!r} for each of the {count:,} rows. "
             "Check that all loaders give the same kind of batch."
         )
+    if table is None and not whole.keys() - {"split"}:
+        raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
     own = pl.DataFrame(whole, strict=False)
-    if table is None:
-        if not whole.keys() - {"split"}:
-            raise InputError("The batches hold no labels. Pass a frame of their rows, as rows.")
-        return Source(own, "table", label=LABEL if LABEL in whole else None)
-    return Source(table.with_columns(own), "table")
+    return own if table is None else table.with_columns(own)

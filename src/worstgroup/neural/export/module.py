@@ -16,7 +16,14 @@ from worstgroup.core.types import Floats, Value
 from worstgroup.export.layer import Layer, LinearRepair, needs_bias
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.neural.features import evaluating
-from worstgroup.neural.heads.layers import Affine, copy_of, is_plain, put_layer, read_layer
+from worstgroup.neural.heads.layers import (
+    Affine,
+    copy_of,
+    is_plain,
+    put_layer,
+    read_layer,
+    read_plain,
+)
 from worstgroup.neural.heads.products import RepairedModule
 
 _READ_RESOLUTION = 1e-5  # of a layer that is known by its answers, or through a temperature
@@ -79,7 +86,7 @@ def merge_pretrained(
             f"{listing(names)}. Export the repair to head or onnx, and serve it beside the model."
         )
     if is_new and repair.head is not None:
-        parts = {name: _as_it_is(model.get_submodule(name)) for name in feeds}
+        parts = {name: read_plain(model.get_submodule(name)) for name in feeds}
         place, head = _Place(parts, _mean_of(parts, None)), repair.correction.merge(repair.head)
         order: Any = range(len(repair.classes))
         config.problem_type = "single_label_classification"
@@ -129,7 +136,7 @@ def _places(
 ) -> Iterator[_Place]:
     """Two layers are found where the model averages them, as DeiT with its teacher does."""
     classes, width = repair.correction.weight.shape
-    plain = {name: _as_it_is(part) for name, part in module.named_modules() if is_plain(part)}
+    plain = {name: read_plain(part) for name, part in module.named_modules() if is_plain(part)}
     plain = {name: part for name, part in plain.items() if max(len(part.weight), 2) == classes}
     choices = [{name: part} for name, part in plain.items()]
     if repair.head is not None:
@@ -232,10 +239,6 @@ def _centred(by_class: Any) -> Any:
 def _probe(model: Any) -> Floats:
     with torch.no_grad(), evaluating(model):
         return _array(model(input_ids=torch.arange(1, 4, device=model.device)[None]).logits[0])
-
-
-def _as_it_is(layer: nn.Module) -> Affine:
-    return Affine(layer.get_parameter("weight").flatten(1), layer._parameters["bias"])
 
 
 def _mean_of(parts: dict[str, Affine], names: Sequence[Value] | None) -> Layer:

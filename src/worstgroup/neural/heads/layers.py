@@ -26,6 +26,10 @@ def is_plain(layer: nn.Module) -> bool:
     return is_linear and type(layer._parameters.get("weight")) is nn.Parameter
 
 
+def read_plain(layer: nn.Module) -> Affine:
+    return Affine(layer.get_parameter("weight").flatten(1), layer._parameters["bias"])
+
+
 @torch.no_grad()
 def read_layer(layer: nn.Module, width: int) -> Affine | None:
     """What the layer computes, if it is linear or a cosine. The caller checks that on real rows.
@@ -34,8 +38,7 @@ def read_layer(layer: nn.Module, width: int) -> Affine | None:
     unit vector. It is in evaluation mode.
     """
     if is_plain(layer):
-        linear = layer.get_parameter("weight").flatten(1)
-        return Affine(linear, layer._parameters["bias"]) if linear.shape[1] == width else None
+        return plain if (plain := read_plain(layer)).weight.shape[1] == width else None
     like = next((t for t in (*layer.parameters(), *layer.buffers()) if width in t.shape), None)
     if like is None or not like.is_floating_point():
         return None
