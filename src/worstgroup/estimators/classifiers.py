@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from typing import Any, ClassVar, Self, TypedDict, Unpack
+from typing import Annotated, Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -19,7 +19,7 @@ from worstgroup.core.errors import InputError, as_input_error
 from worstgroup.core.goal import AccuracyDrop, Goal
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.notes import Note, warn
-from worstgroup.core.options import Grid, require_option
+from worstgroup.core.options import Confidence, Grid, check_option, require_option
 from worstgroup.core.splits import Splitter, seeded
 from worstgroup.core.types import (
     ArrayLike,
@@ -49,6 +49,7 @@ from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind
 from worstgroup.storage.pickles import PortableEstimator
 
 HELD_OUT_SIZE = 0.4
+_TestSize = Annotated[float, Meta(ge=0, lt=1, description="a share of at least 0 and below 1")]
 
 
 class SamplingOptions(TypedDict, total=False):
@@ -116,14 +117,8 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             not is_frozen or self.held_out_size == HELD_OUT_SIZE,
             "held_out_size has no effect with a frozen estimator. Leave it out.",
         )
-        require_option(
-            isinstance(self.test_size, Real) and 0 <= self.test_size < 1,
-            "test_size must be a share of at least 0 and below 1.",
-        )
-        require_option(
-            isinstance(self.held_out_size, Real) and 0 < self.held_out_size < 1,
-            "held_out_size must be a share between 0 and 1.",
-        )
+        check_option("test_size", self.test_size, _TestSize)
+        check_option("held_out_size", self.held_out_size, Confidence)
         data, labels = self._read(X, reset=True), _read_labels(y)
         groups = self._groups(method, attributes, len(labels))
         columns = named_columns(groups["attributes"])

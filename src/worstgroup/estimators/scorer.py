@@ -10,12 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from worstgroup.core.errors import InputError, require_choice, unknown_name
 from worstgroup.core.goal import PLAIN, Goal, as_goal
 from worstgroup.core.groups import GroupingKind
-from worstgroup.core.types import (
-    ArrayLike,
-    AttributesLike,
-    Classifier,
-    Value,
-)
+from worstgroup.core.types import ArrayLike, AttributesLike, Classifier, Value
 from worstgroup.inputs.arrays import as_column, as_frame
 from worstgroup.inputs.attributes import Bins, named_columns
 from worstgroup.jobs.audit import audit

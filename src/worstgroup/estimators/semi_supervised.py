@@ -17,11 +17,8 @@ from worstgroup.core.errors import (
     require_at_most,
     require_choice,
 )
-from worstgroup.core.options import require_option
-from worstgroup.core.types import (
-    ArrayLike,
-    Floats,
-)
+from worstgroup.core.options import Confidence, Positive, check_options, require_option
+from worstgroup.core.types import ArrayLike, Floats
 from worstgroup.inputs.arrays import as_column, require_aligned
 from worstgroup.methods.fitting.cross_fit import principal_basis
 from worstgroup.methods.semi_supervised.baselines import crest, darp
@@ -69,8 +66,8 @@ class SemiSupervisedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator
     """
 
     pseudo_labels: str = "adaptive"
-    confidence: float = CONFIDENCE
-    penalty: float = 1e-5
+    confidence: Confidence = CONFIDENCE
+    penalty: Positive = 1e-5
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from the labelled rows, then from the others by their pseudo-labels.
@@ -78,8 +75,7 @@ class SemiSupervisedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator
         `X` holds numbers, and `y` has −1 or a missing value where a row has no class.
         """
         require_choice("kind of pseudo-labels", self.pseudo_labels, _LABELLERS)
-        require_option(0 < self.confidence < 1, "confidence must lie between 0 and 1.")
-        require_option(0 < self.penalty < np.inf, "penalty must be a finite number above 0.")
+        check_options(self)
         require_option(
             self.pseudo_labels != "none" or self.confidence == CONFIDENCE,
             "confidence has no effect without pseudo-labels. Leave it out.",

@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
-from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Value
 from worstgroup.storage import files
 from worstgroup.storage.arrays import encode_arrays
@@ -28,22 +27,6 @@ def writing_export(path: Path, about: dict[str, Any], *, overwrite: bool) -> Ite
     with EXPORT.writing(path, None, overwrite=overwrite) as folder:
         yield folder
         (folder / "worstgroup.json").write_text(json.dumps(about, indent=2), encoding="utf-8")
-
-
-def write_pretrained(
-    model: Any, processor: Any, path: Path, about: dict[str, Any], *, overwrite: bool
-) -> None:
-    """A transformers classifier with its tokenizer or image processor."""
-    with writing_export(path, about, overwrite=overwrite) as folder:
-        model.save_pretrained(folder)
-        if processor is not None:
-            processor.save_pretrained(folder)
-    if processor is None:
-        text = (
-            "No tokenizer or image processor was found where the model came from. Add yours with "
-            f"its save_pretrained({str(path)!r})."
-        )
-        warn(Note("no-processor", text))
 
 
 def as_pickle(model: Any) -> bytes:

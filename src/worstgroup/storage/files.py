@@ -79,13 +79,6 @@ def _require_place(path: Path, may_replace: Callable[[], bool], what: str, overw
         raise other_output(path, what)
 
 
-def require_own_file(path: Path, is_ours: IsOurs, *, overwrite: bool = False) -> None:
-    """Lets a command refuse its output's name before it does the work."""
-    _require_plain_file(path)
-    if not overwrite and path.is_file() and path.stat().st_size and not is_ours(path):
-        raise InputError(f"{path} exists, and holds something else. Name another file, {_INSIST}.")
-
-
 def require_own_folder(
     path: Path, own_files: frozenset[str], is_ours: IsOurs, *, overwrite: bool = False
 ) -> None:
@@ -173,10 +166,6 @@ def digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
             with (folder / name).open("rb") as file:
                 found[name] = hashlib.file_digest(file, "sha256").hexdigest()
     return found
-
-
-def holds(path: Path, content: bytes) -> bool:
-    return path.stat().st_size == len(content) and path.read_bytes() == content
 
 
 def write_receipt(path: Path, about: dict[str, Any]) -> None:
