@@ -17,6 +17,7 @@ from .jobs.compare import compare as compare
 from .jobs.discover import discover as discover
 from .jobs.embed import embed as embed
 from .jobs.label.job import label as label
+from .jobs.predict import predict as predict
 from .jobs.repair.job import repair as repair
 from .jobs.train.job import load_mlp as load_mlp
 from .jobs.train.job import train as train

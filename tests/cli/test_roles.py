@@ -14,11 +14,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from typer.testing import CliRunner
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
 
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.inputs.layouts.sources import open_source
-from worstgroup.jobs.files.roles import Roles, read_to_audit, read_to_discover
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -86,7 +87,7 @@ def test_names_that_are_one_number_stay_two_classes(twins):
 @pytest.mark.parametrize("twins", [("-3.1", "-3.10"), ("1.5", "01.5"), ("$5", "€5")])
 def test_a_sign_or_a_leading_zero_does_not_hide_a_difference(twins):
     TABLE.with_columns(v=np.resize(twins, N)).write_csv("t.csv")
-    assert set(read_to_audit(Path("t.csv"), Roles("y", attributes=["v"])).rows["v"]) == set(twins)
+    assert set(read("t.csv", Roles("y", attributes="v")).attributes["v"].values) == set(twins)
 
 
 def test_none_among_numbered_names_is_not_blanked_in_silence():
@@ -107,7 +108,7 @@ def test_names_kept_apart_are_reported_and_whole_numbers_with_a_point_are_not_sp
 def test_discovery_and_networks_keep_versions_and_ids():
     ids = [f"{i + 1}E3" for i in range(N)]
     TABLE.with_columns(v=np.resize(["3.1", "3.10"], N), id=pl.Series(ids)).write_csv("t.csv")
-    searched = read_to_discover(Path("t.csv"), Roles("y", ["p"]), None).rows
+    searched = read("t.csv", Roles("y", scores="p")).searched
     for rows in (searched, open_source("t.csv").rows):
         assert (set(rows["v"]), rows["id"].to_list()) == ({"3.1", "3.10"}, ids)
 
@@ -122,22 +123,22 @@ def test_discovery_and_networks_keep_versions_and_ids():
 )
 def test_discovery_gets_dates_in_one_spelling(dates, expected):
     TABLE.with_columns(day=np.resize(dates, N)).write_csv("t.csv")
-    rows = read_to_discover(Path("t.csv"), Roles("y", ["p"]), None).rows
+    rows = read("t.csv", Roles("y", scores="p")).searched
     assert rows["day"].head(2).to_list() == expected
 
 
 def test_dates_that_read_two_ways_are_not_guessed():
     TABLE.with_columns(day=np.resize(["01/02/2024", "03/04/2024"], N)).write_csv("t.csv")
     with pytest.warns(wg.WorstGroupWarning, match="which number is the month"):
-        rows = read_to_discover(Path("t.csv"), Roles("y", ["p"]), None).rows
+        rows = read("t.csv", Roles("y", scores="p")).searched
     assert rows["day"][0] == "01/02/2024"
 
 
 def test_scores_and_binned_attributes_are_numbers_however_they_are_padded():
     padded = TABLE.with_columns(pl.col("visits").str.zfill(2))
     padded.write_csv("t.csv")
-    roles = Roles("y", ["visits"])
-    assert read_to_audit(Path("t.csv"), roles).rows["visits"].equals(TABLE["visits"].cast(int))
+    scores = read("t.csv", Roles("y", scores="visits")).values.scores
+    assert scores["visits"].equals(TABLE["visits"].cast(int))
     found = run_json("audit t.csv --label y --scores p --attributes visits --bin visits=5,")
     assert len(found["groups"]) == 4
     with_cell(TABLE, "p", 3, "high").write_csv("t.csv")

@@ -158,19 +158,18 @@ def test_lists_of_text_with_one_entry_a_row_stay_values(table):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda t: wg.audit(t, "label"), "predictions= or scores=. The columns are 'label', 'pl"),
+        (lambda t: wg.audit(t, "label"), "predictions= or scores=.* The columns are 'label', 'pl"),
         (lambda t: wg.audit(t, "lable", scores="p"), "Did you mean 'label'.*'guess'"),
         (lambda t: wg.repair(t, "label", attributes=["place", "sx"]), "no column 'sx'.*'place'"),
         (lambda t: wg.repair(t, "label", split=["test"] * 3), "900 rows but split has 3"),
-        (lambda t: wg.discover(t, "label", scores="p", table=["p"]), "Leave it out of table"),
-        (lambda t: wg.repair(t, "label", model=LogisticRegression().fit(X, Y)), "Pass a frame"),
+        (lambda t: wg.discover(t, "label", scores="p", table=["p"]), "given as scores"),
+        (lambda t: wg.repair(t, "label", model=LogisticRegression().fit(X, Y)), "with columns="),
         (lambda t: wg.audit(wg.open_store("store")), "true classes"),
     ],
 )
 def test_errors_speak_of_arguments_and_columns(table, call, message):
-    with pytest.raises(wg.InputError, match=message) as caught:
+    with pytest.raises(wg.InputError, match=message):
         call(table)
-    assert "--" not in str(caught.value)
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_a_text_pipeline_works_with_raw_text(make):
     "model", [LogisticRegression(), Ridge().fit([[0], [1]], [0, 1]), "model.pkl"], ids=str
 )
 def test_anything_but_a_fitted_classifier_is_refused(model):
-    with pytest.raises(wg.InputError, match="fitted scikit-learn classifier"):
+    with pytest.raises(wg.InputError, match=r"fitted scikit-learn classifier|is a regression"):
         spurious(60).repair(model=model)
 
 

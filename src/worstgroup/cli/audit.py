@@ -23,8 +23,8 @@ def _bounds(help: str) -> Any:
 @dataclass(kw_only=True)
 class Audited(options.Grouped):
     label: Annotated[
-        str, options.column("The column of true classes. Without it, selection rates alone.")
-    ] = ""
+        str | None, options.column("The column of true classes. Without it, selection rates alone.")
+    ] = None  # type: ignore[assignment]
 
 
 @dataclass(kw_only=True)
@@ -114,22 +114,19 @@ def audit(
     """Measure a model on each group, with intervals, or compare it with an earlier one."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show, show_gate
-    from worstgroup.jobs.files.arguments import audit_arguments, select
-    from worstgroup.jobs.files.roles import read_to_audit
     from worstgroup.storage.files import require_apart, require_report_place
 
     required = gated.requirements()
     if report is not None:
         require_apart(report, given.data)
         require_report_place(report, overwrite=overwrite)
-    roles = given.roles(predictions=predictions, against=options.names(against))
     with progress_bar("Auditing"):
-        dataset = read_to_audit(given.data, roles)
-        arguments = audit_arguments(dataset, roles) | given.arguments(dataset)
         result = wg.audit(
-            **(arguments | options.labelled(labels, arguments, dataset)),
-            reference=options.references(reference, dataset.rows),
-            against=select(dataset, roles.against),
+            given.data,
+            **options.with_answers(given.arguments(), labels),
+            predictions=predictions,
+            reference=options.references(reference),
+            against=options.names(against) or None,
             against_threshold=against_threshold,
         )
     gate = None if required is None else required.decide(result)

@@ -39,18 +39,16 @@ def compare(
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.inputs.tables.files import find_column
-    from worstgroup.jobs.files.arguments import taken_by
 
     with progress_bar() as progress:
-        dataset, arguments = given.read(seed=0)
         result = wg.compare(
-            **taken_by(wg.compare, arguments),
+            given.data,
+            **given.arguments(),
             methods=options.names(methods) or None,
             knowledge=cast(Any, options.names(knowledge)),
             seeds=seeds,
             labelled=labelled,
-            known=[find_column(dataset.rows, name).name for name in options.names(known)],
+            known=options.names(known),
             out=out,
             overwrite=overwrite,
             progress=progress,

@@ -17,18 +17,17 @@ def demo(
     import worstgroup as wg
     from worstgroup.cli.terminal import show
     from worstgroup.inputs.demo import CREDIT, adult_table
-    from worstgroup.inputs.stores.store import Dataset
-    from worstgroup.jobs.files.arguments import repair_arguments
-    from worstgroup.jobs.files.roles import Roles
     from worstgroup.results.run import REPORT, require_run_place
 
     if out is not None:
         require_run_place(out, overwrite=overwrite)
     say(f"Predicting who earns over $50,000. The model does not read who is married.\n{CREDIT}\n")
-    roles = Roles("income", attributes=["married"], ignore=["race", "sex"])
     with progress_bar() as progress:
         result = wg.repair(
-            **repair_arguments(Dataset(adult_table()), roles),
+            adult_table(),
+            "income",
+            attributes="married",
+            ignore=["race", "sex"],
             positive="over 50K",
             progress=progress,
         )

@@ -1,3 +1,6 @@
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,13 +42,9 @@ def discover(
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.inputs.tables.files import require_table_place, write_table
-    from worstgroup.jobs.files import slices
-    from worstgroup.jobs.files.roles import read_to_discover
     from worstgroup.storage.files import require_apart, require_report_place
+    from worstgroup.inputs.stores.layout import HEAD
 
-    if out is not None:
-        require_table_place(out, given.data, overwrite=overwrite)
     if report is None:
         showing.refuse("without a report. Add --report FILE")
     else:
@@ -53,66 +52,30 @@ def discover(
             raise InputError(f"--out and --report both name {out}. Give each a file of its own.")
         require_apart(report, *filter(None, [given.data, showing.word_list]))
         require_report_place(report, overwrite=overwrite)
-    roles = given.roles(
-        features=options.names(columns),
-        ignore=options.names(ignore),
-        id=id_,
-        predictions=predictions,
-    )
+    searched, ignored = options.names(columns), options.names(ignore)
     with progress_bar() as progress:
-        dataset = read_to_discover(given.data, roles, None if out is None else seed)
-        arguments = slices.discovery_arguments(dataset, roles) | given.arguments(dataset)
         viewer = None
         if report is not None:
-            shown = roles.features, roles.ignore
-            viewer = showing.viewer(dataset, given.data, *shown, allow_pickle, progress)
-        if rules:
-            arguments["features"] = None
-        lacks_model = not given.scores and dataset.head is None
-        drawn = None
-        if out is not None and arguments["split"] is None:
-            drawn = slices.split_to_write(arguments, seed, needs_training=lacks_model)
-            # 'train' here is for a model that repair would fit; the user's own never saw them.
-            arguments["split"] = drawn.replace("train", "adapt")
+            viewer = showing.viewer(given.data, searched, ignored, allow_pickle, progress)
         progress("Searching for slices", 0, 1)
-        result = wg.discover(**arguments, random_state=seed)
+        result = wg.discover(
+            given.data,
+            **given.arguments(),
+            predictions=predictions,
+            table=searched or None,
+            ignore=ignored,
+            ids=id_,
+            rules=rules,
+            out=out,
+            overwrite=overwrite,
+            random_state=seed,
+        )
         result = result.with_rows(show=viewer)
     if report is not None:
         result.save_report(report, overwrite=overwrite)
-
-    command = None
-    if out is not None:
-        is_table = dataset.features is None
-        searched = dataset.rows if arguments["features"] is None else arguments["features"]
-        name = slices.free_name("slice", dataset.rows.columns)
-        groups = result.groups(searched, arguments["labels"]).rename({"slice": name})
-        split = given.split
-        if drawn is not None:
-            split = slices.free_name("split", dataset.rows.columns)
-            groups = groups.with_columns(drawn.alias(split))
-        # With its ids, a store's file can be sorted and still be joined.
-        ids = arguments["ids"]
-        has_ids = ids is not None and ids.is_unique().all() and not ids.has_nulls()
-        copied = dataset.rows.columns if is_table else [ids.name] if has_ids else []
-        table = dataset.copied(copied, out).hstack(groups) if copied else groups
-        require_table_place(out, header=table.columns, overwrite=overwrite)
-        write_table(table, out)
-        not_features = [*roles.ignore, *filter(None, [predictions, id_])] if is_table else []
-        command = options.repair_command(
-            out if is_table else given.data,
-            groups=None if is_table else str(out),
-            label=given.label,
-            scores=options.joined(roles.scores),
-            attributes=name,
-            ignore=options.joined(not_features),
-            split=split,
-            weight=given.weight,
-            subject=given.subject,
-            classes=None if lacks_model else given.classes,
-            score_kind=given.score_kind if given.scores else None,
-            threshold=None if lacks_model or given.threshold is None else repr(given.threshold),
-            positive=None if lacks_model else given.positive,
-        )
+    not_features = [*ignored, *filter(None, [predictions, id_])]
+    lacks_model = predictions is not None and not given.scores and not (given.data / HEAD).is_file()
+    command = out and _repair_command(given, out, result.out_columns, not_features, lacks_model)
     if as_json:
         found: dict[str, Any] = result.to_dict() | ({"report": str(report)} if report else {})
         print_json(found | ({"out": str(out), "next": command} if command else {}))
@@ -120,9 +83,9 @@ def discover(
     show(result)
     if report is not None:
         say(f"\nThe report is {report}\n{result.disclosure}".rstrip())
-    if drawn is not None:
+    for split in result.out_columns[1:]:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
-    if result.slices and arguments["features"] is not None:
+    if any(found.is_cluster for found in result.slices):
         # A repair aimed at clusters can leave the true groups worse off than it found them.
         say("" if out is None else f"\nWrote {out}.")
         say(
@@ -134,3 +97,20 @@ def discover(
             say("That fits a new model. To repair your own, add its --scores or --model.")
     elif result.slices:
         say("\nTo repair these groups, run this again with --out FILE.")
+
+
+def _repair_command(
+    given: options.Scored, out: Path, added: Sequence[str], ignored: list[str], lacks_model: bool
+) -> str:
+    """The line to type next. `out` has a table's own columns too, but not a store's."""
+    is_store = given.data.is_dir() or given.data.suffix.lower() == ".npz"
+    same = replace(given, split=(*added, given.split)[1], data=given.data if is_store else out)
+    if lacks_model:
+        same = replace(same, classes=None, score_kind=None, threshold=None, positive=None)
+    flags = options.flags(
+        same,
+        groups=out if is_store else None,
+        attributes=added[0],
+        ignore=None if is_store else options.joined(ignored) or None,
+    )
+    return shlex.join(["worstgroup", "repair", *flags, "--out", "run"])

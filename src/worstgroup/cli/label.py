@@ -44,9 +44,6 @@ def label(
     """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.jobs.files.arguments import repair_arguments, shown_to_label, taken_by
-    from worstgroup.jobs.files.roles import read_to_repair
-    from worstgroup.report.preview.rows import images_folder
     from worstgroup.results.answers_folder import PAGE, TABLE, is_labels_folder
     from worstgroup.storage.files import require_apart
 
@@ -69,34 +66,29 @@ def label(
     command = shlex.join(
         ["worstgroup", "label", *again, "--out", str(out), "--answers", "worstgroup-answers.json"]
     )
-    roles = given.roles(features=options.names(features), ignore=options.names(ignore))
+    arguments = given.arguments()
     with progress_bar() as progress:
-        dataset = read_to_repair(given.data, roles, seed, model_picks=model is not None)
-        arguments = repair_arguments(dataset, roles, options.pickled_model(model, allow_pickle))
-        arguments |= given.arguments(dataset)
-        shown = shown_to_label(dataset, roles, text, image, images_folder(given.data))
-        if shown is None:
-            raise InputError(
-                "There is nothing to show a person: no pictures, texts or other columns. Embed "
-                "the data again, or add a column and name it with --text or --image."
-            )
-        earlier = wg.load_labels(out) if is_labels_folder(out) else None
-        for file in answers or []:
-            earlier = earlier and earlier.with_answers(file)
         result = wg.label(
-            **taken_by(wg.label, arguments),
+            given.data,
+            logits=arguments.pop("scores"),
+            **arguments,
+            model=options.pickled_model(model, allow_pickle),
+            columns=options.names(features) or None,
+            ignore=options.names(ignore),
             ask=ask,
-            budget=0 if answers and budget is None else budget,
+            budget=budget,
             purpose=cast(Any, purpose),
             attribute=attribute,
             values=options.names(values) or None,
-            previous=earlier,
-            show=shown,
+            answers=answers or (),
+            out=out,
+            text=text,
+            image=image,
+            command=command,
             allow_pickle=allow_pickle,
             random_state=seed,
             progress=progress,
         )
-        result.save(out, show=shown, command=command)
     if as_json:
         forecast = {str(more): width for more, width in result.forecast.items()}
         print_json({"out": str(out), "answers": result.to_frame().to_dicts(), "forecast": forecast})

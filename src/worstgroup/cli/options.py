@@ -2,8 +2,8 @@
 
 An option that a command takes alone is an annotated name. Options that go together are the fields
 of a dataclass: a command names the class once, and `flattened` puts the fields in its signature.
-So a new option of audit, repair and compare alike is a field of `Grouped`, which its `roles` or
-`arguments` passes on.
+Each field becomes the job's argument of the same name, or of the name in `_ARGUMENTS`. So a new
+option of audit, repair and compare alike is one field of `Grouped`.
 """
 
 import csv
@@ -13,7 +13,7 @@ import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from inspect import Parameter, Signature, signature
 from itertools import chain
 from pathlib import Path
@@ -24,8 +24,6 @@ from typer import Argument, Option
 from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
-    from worstgroup.inputs.stores.store import Dataset
-    from worstgroup.jobs.files.roles import Roles
     from worstgroup.report.preview.galleries import RowPreviewer
 
 
@@ -81,6 +79,14 @@ Overwrite = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
+_ARGUMENTS = {
+    "label": "labels",
+    "weight": "sample_weight",
+    "subject": "subjects",
+    "features": "columns",
+    "bin_": "bins",
+}
+
 
 @dataclass(kw_only=True)
 class Scored:
@@ -107,29 +113,13 @@ class Scored:
         str | None, column("The person or cluster that each row is of; no feature.")
     ] = None
 
-    def roles(self, **more: Any) -> "Roles":
-        """The columns that these options name, and those that a command's own do."""
-        from worstgroup.jobs.files.roles import Roles
-
-        return Roles(
-            self.label,
-            names(self.scores),
-            split=self.split,
-            weight=self.weight,
-            subject=self.subject,
-            **more,
-        )
-
-    def arguments(self, dataset: "Dataset") -> dict[str, Any]:
-        """The other options, for the library. They override what a store says."""
-        stated: dict[str, Any] = {
-            "classes": names(self.classes) or None,
-            "score_kind": self.score_kind,
-            "threshold": self.threshold,
-            "positive": self.positive,
-        }
-        stated |= self.roles().sampling(dataset)
-        return {name: value for name, value in stated.items() if value is not None}
+    def arguments(self) -> dict[str, Any]:
+        """For the job, after the data. An option that takes several names gives a list."""
+        found = {}
+        for each in fields(self)[1:]:
+            is_list = isinstance(value := getattr(self, each.name), list) or each.name == "classes"
+            found[_ARGUMENTS.get(each.name, each.name)] = names(value) or None if is_list else value
+        return found
 
 
 @dataclass(kw_only=True)
@@ -155,24 +145,15 @@ class Grouped(Scored):
     miss_cost: Annotated[float | None, limit("For cost: that of a missed positive.")] = None
     false_alarm_cost: Annotated[float | None, limit("For cost: that of a false alert.")] = None
 
-    def roles(self, **more: Any) -> "Roles":
-        binned = list(pairs(self.bin_, "--bin"))
-        return super().roles(attributes=names(self.attributes), binned=binned, **more)
-
-    def arguments(self, dataset: "Dataset") -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         from worstgroup.core.goal import Goal
 
-        terms: dict[str, Any] = {each.name: getattr(self, each.name, None) for each in fields(Goal)}
-        terms["metric"] = self.goal
+        found = super().arguments()
+        terms: dict[str, Any] = {each.name: found.pop(each.name, None) for each in fields(Goal)}
         with suppress(TypeError, ValueError):  # the goal takes 'any', and refuses other words
             terms["max_accuracy_drop"] = float(terms["max_accuracy_drop"])
-        return super().arguments(dataset) | {
-            "goal": Goal(**terms),
-            "min_group_size": self.min_group_size,
-            "grouping": self.grouping,
-            "by_class": self.by_class,
-            "bins": bins(self.bin_, dataset.rows),
-        }
+        terms["metric"] = self.goal
+        return found | {"goal": Goal(**terms), "bins": bins(self.bin_)}
 
 
 @dataclass(kw_only=True)
@@ -192,17 +173,11 @@ class Repairable(Grouped):
     features: Features = None
     ignore: Ignore = None
 
-    def read(
-        self, seed: int, groups: Path | None = None, **more: Any
-    ) -> tuple["Dataset", dict[str, Any]]:
-        """The data, and the arguments of `repair` that come from it and from these options."""
-        from worstgroup.jobs.files.arguments import repair_arguments
-        from worstgroup.jobs.files.roles import read_to_repair
-
-        roles = self.roles(features=names(self.features), ignore=names(self.ignore), **more)
-        dataset = read_to_repair(self.data, roles, seed, groups, model_picks=self.model is not None)
-        model = pickled_model(self.model, self.allow_pickle)
-        return dataset, repair_arguments(dataset, roles, model) | self.arguments(dataset)
+    def arguments(self) -> dict[str, Any]:
+        found = super().arguments()
+        model = pickled_model(self.model, found.pop("allow_pickle"))
+        found["logits"], found["model"] = found.pop("scores"), model
+        return found
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
@@ -265,7 +240,6 @@ class Showing:
 
     def viewer(
         self,
-        dataset: "Dataset",
         path: Path,
         named: Sequence[str],
         ignored: Sequence[str],
@@ -273,21 +247,20 @@ class Showing:
         progress: Callable[[str, int, int], None],
     ) -> "RowPreviewer | None":
         """A table is shown by its `named` columns, or else by all but the `ignored`."""
+        from worstgroup.inputs.table import Table
         from worstgroup.inputs.tables.cells import only
         from worstgroup.report.preview.galleries import as_previewer
-        from worstgroup.report.preview.rows import images_folder
 
         if self.show_rows is False or not self._asking():
             self.refuse("beside --no-rows. Leave one of them out")
             return None
-        options = self.text, self.image, self.words, self.word_list, allow_pickle
-        viewer = as_previewer(dataset, *options, folder=images_folder(path), progress=progress)
-        assert viewer is not None
-        if viewer.data.media is not None:
-            return viewer
+        table, is_media = Table.open(path), only(self.text, self.image)
         is_named, is_ignored = only(*named), only(*ignored)
-        kept = [n for n in dataset.rows.columns if (is_named(n) if named else not is_ignored(n))]
-        return replace(viewer, data=replace(viewer.data, rows=dataset.rows[:, kept]))
+        kept = [
+            n for n in table.names if is_media(n) or (is_named(n) if named else not is_ignored(n))
+        ]
+        options = self.text, self.image, self.words, self.word_list, allow_pickle
+        return as_previewer(table.dataset(kept), *options, folder=table.folder, progress=progress)
 
 
 def names(values: list[str] | str | None) -> list[str]:
@@ -324,18 +297,15 @@ def flags(given: Scored, **more: Any) -> Iterator[str]:
                 yield from [] if each is True else [str(each)]
 
 
-def labelled(path: Path | None, arguments: dict[str, Any], dataset: "Dataset") -> dict[str, Any]:
-    """The answers in a folder as the attributes, once it is clear that they are for these rows."""
+def with_answers(arguments: dict[str, Any], path: Path | None) -> dict[str, Any]:
+    """With the answers in a folder as the attributes."""
     if path is None:
-        return {}
+        return arguments
     import worstgroup as wg
-    from worstgroup.jobs.files.arguments import require_drawn_from
 
     if arguments["attributes"] is not None:
         raise InputError("--labels takes the place of --attributes. Give one of them.")
-    found = wg.load_labels(path)
-    require_drawn_from(found, arguments["labels"], dataset)
-    return {"attributes": found}
+    return arguments | {"attributes": wg.load_labels(path)}
 
 
 def pairs(values: list[str] | None, option: str) -> dict[str, str]:
@@ -345,14 +315,11 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     return {name.strip(): text for name, text in (value.rsplit("=", 1) for value in values or [])}
 
 
-def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
-    from worstgroup.inputs.tables.files import find_column
-
+def bins(values: list[str] | None) -> dict[str, Any]:
     parsed: dict[str, Any] = {}
     for name, text in pairs(values, "--bin").items():
-        found = find_column(table, name).name
         try:
-            parsed[found] = int(text) if text.isdigit() else [float(edge) for edge in names(text)]
+            parsed[name] = int(text) if text.isdigit() else [float(edge) for edge in names(text)]
         except ValueError as error:
             raise InputError(
                 f"--bin takes a count or edges, as in age=4 or age=30,50, not {text!r}."
@@ -360,13 +327,10 @@ def bins(values: list[str] | None, table: Any) -> dict[str, Any]:
     return parsed
 
 
-def references(values: list[str] | None, table: Any) -> dict[str, Any]:
-    from worstgroup.inputs.tables.files import find_column
-
-    # A bin's name, such as ">= 60", has an equals sign of its own.
+def references(values: list[str] | None) -> dict[str, str]:
     pairs(values, "--reference")
-    given = (value.split("=", 1) for value in values or [])
-    return {find_column(table, name).name: value for name, value in given}
+    # A bin's name, such as ">= 60", has an equals sign of its own.
+    return dict(value.split("=", 1) for value in values or [])
 
 
 def method_options(values: list[str] | None, option: str = "--option") -> dict[str, Any]:

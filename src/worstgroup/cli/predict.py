@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,47 +35,26 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Write the repaired model's prediction and probabilities for each row."""
-    import polars as pl
-
     import worstgroup as wg
-    from worstgroup.inputs.tables.cells import RawTable
-    from worstgroup.inputs.tables.files import require_table_place, write_table
-    from worstgroup.jobs.files.arguments import prediction_arguments
-    from worstgroup.jobs.files.roles import Typed, read_to_predict
-    from worstgroup.neural.embedding.raw import embedded, raw_source
+    from worstgroup.storage.files import require_apart
 
-    require_table_place(out, data, run, model, overwrite=overwrite)
+    require_apart(out, *filter(None, [run, model]))
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
-        result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
-        source = raw_source(result.base_model.spec.network, data, options.names(text), image)
-        if source is not None and data.is_dir():
-            rows, keep = source.rows, keep or list(source.columns)
-            dataset = Typed(rows, inputs=rows, cells=RawTable(rows, {}))
-        else:
-            dataset = read_to_predict(
-                data, result.base_model.spec, options.names(scores), options.names(keep)
-            )
-        kept = dataset.copied(options.names(keep), out)
-        if source is not None:
-            dataset = replace(
-                dataset, features=embedded(result.base_model, source.inputs, progress)
-            )
-        arguments = prediction_arguments(result, dataset, options.names(scores))
-        probabilities = result.predict_proba(**arguments, executor=scheduler)
-        table = pl.DataFrame(
-            probabilities, [f"p_{label}" for label in result.classes], orient="row"
+        table = wg.predict(
+            wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores),
+            data,
+            out=out,
+            keep=options.names(keep),
+            scores=options.names(scores) or None,
+            risk=risk,
+            text=options.names(text),
+            image=image,
+            overwrite=overwrite,
+            executor=scheduler,
+            progress=progress,
         )
-        labels = pl.Series("prediction", result.classes, strict=False)
-        table.insert_column(0, labels.gather(probabilities.argmax(axis=1)))
-        if risk:
-            table = table.with_columns(risk=result.predict_risk(**arguments, executor=scheduler))
-        if kept.width:
-            clashes = {name: f"{name}_input" for name in {*kept.columns} & {*table.columns}}
-            table = kept.rename(clashes).hstack(table)
-        require_table_place(out, header=table.columns, overwrite=overwrite)
-        write_table(table, out)
     if as_json:
         print_json({"out": str(out), "rows": len(table)})
     else:

@@ -43,9 +43,9 @@ def repair(
     import worstgroup as wg
     from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import require_table_place, write_table
-    from worstgroup.jobs.files.arguments import SPREAD_COLUMNS, spread_table
     from worstgroup.methods.registry import make_method
     from worstgroup.results.repair_record import without_ids
+    from worstgroup.results.imputed import SPREAD_COLUMNS, spread_table
     from worstgroup.results.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
@@ -54,16 +54,17 @@ def repair(
         inputs = given.data, groups, given.model
         require_table_place(spread_out, *inputs, header=SPREAD_COLUMNS, overwrite=overwrite)
     with progress_bar() as progress:
-        dataset, arguments = given.read(
-            seed, groups, audit_attributes=options.names(audit_attributes), id=id_
-        )
         columns = options.names(given.features), options.names(given.ignore)
-        viewer = showing.viewer(dataset, given.data, *columns, given.allow_pickle, progress)
+        viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
         result = wg.repair(
-            **(arguments | options.labelled(labels, arguments, dataset)),
+            given.data,
+            **options.with_answers(given.arguments(), labels),
+            audit_attributes=options.names(audit_attributes) or None,
+            ids=id_,
+            join=groups,
             method=chosen,
             selection=selection,
-            reference=options.references(reference, dataset.rows),
+            reference=options.references(reference),
             random_state=seed,
             progress=progress,
             executor=scheduler,

@@ -84,12 +84,9 @@ def train(
     """Fine-tune a whole network and audit it. The same command resumes a killed run."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.inputs.layouts.sources import open_source
     from worstgroup.results.train import REPORT
 
-    inputs = {"text": settings.text, "text_pair": settings.text_pair, "image": settings.image}
     with progress_bar() as progress:
-        rows = open_source(data, **inputs).rows if bin_ else None
         result = wg.train(
             model,
             data,
@@ -98,7 +95,7 @@ def train(
             attributes=options.names(attributes) if attributes else None,
             audit_attributes=options.names(audit_attributes) if audit_attributes else None,
             options=options.method_options(option),
-            bins=options.bins(bin_, rows) or None,
+            bins=options.bins(bin_) or None,
             features=options.names(features) or None,
             ignore=options.names(ignore) or None,
             random_state=seed,

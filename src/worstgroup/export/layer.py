@@ -12,8 +12,8 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.inputs.arrays import as_head
-from worstgroup.models.base import Threshold
 from worstgroup.models.network_outputs import held_threshold, with_threshold
+from worstgroup.models.rule import Threshold
 from worstgroup.models.score_profile import Centres
 
 # A stored head may have passed through single precision.

@@ -14,8 +14,8 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
 from worstgroup.export.layer import Layer, LinearRepair
 from worstgroup.inputs.arrays import as_array
-from worstgroup.models.base import Threshold
 from worstgroup.models.estimators import unwrap
+from worstgroup.models.rule import Threshold
 
 
 def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) -> bool:

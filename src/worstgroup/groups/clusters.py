@@ -14,8 +14,8 @@ from worstgroup.evaluation.slices.rules import SLICES_A_CLASS, SMALLEST_SLICE, e
 from worstgroup.groups.search_rows import SearchRows
 from worstgroup.inputs.arrays import as_features, is_wide_and_sparse, take_rows
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
+from worstgroup.methods.group_inference.collapse import CollapseCheck
 from worstgroup.methods.group_inference.mixture import hidden_attributes
-from worstgroup.methods.group_inference.own_decision import CollapseCheck
 from worstgroup.models.base import require_same_width
 from worstgroup.models.view import View
 
@@ -86,7 +86,7 @@ def search_clusters(
         for score, cluster, inside in _best(
             partitions, features, rows.wrong[members], rows.search_weights(members)
         ):
-            if not own.is_all_of(np.isin(rows.all_rows, members[inside])):
+            if not own.explains(np.isin(rows.all_rows, members[inside])):
                 yield score, label, cluster if view.axes is None else cluster.through(view.axes)
 
 

@@ -5,34 +5,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 from scipy import special
 
-from worstgroup.core.columns import Column
+from worstgroup.core.columns import Column, loose_key
 from worstgroup.core.errors import InputError, listing, unknown_name
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.score_metrics import Scores
-from worstgroup.evaluation.slices.rules import SMALLEST_SLICE, Condition, Rule, Variable, as_floats
-from worstgroup.inputs.arrays import (
-    as_column,
-    as_features,
-    blank_labels_notes,
-    count_rows,
-    loose_key,
-    read_labels,
-    take_rows,
-)
+from worstgroup.evaluation.slices.rules import SMALLEST_SLICE, Condition, Rule, Variable
+from worstgroup.inputs.arrays import as_column, as_features, column_numbers, take_rows
 from worstgroup.inputs.attributes import named_columns
-from worstgroup.inputs.sampling import Sampling
-from worstgroup.inputs.splits import read_split
-from worstgroup.inputs.subjects import Repeats, is_named_as_id
+from worstgroup.inputs.data import Data, subject_notes
+from worstgroup.inputs.subjects import is_named_as_id
 from worstgroup.inputs.tables.column_types import with_iso_dates
-from worstgroup.models.outputs import read_output
-from worstgroup.models.reading import Stated
-from worstgroup.models.scores import floor_gap, to_logits, typical_lead
+from worstgroup.models.outputs import Output
+from worstgroup.models.scores import floor_gap, to_logits, typical_margin
 
 _FEWEST_ERRORS = 3
 _FEW_NUMBERS = 5
@@ -58,6 +48,48 @@ class SearchRows(Rows):
     table: Mapping[str, Variable]
     all_features: Any = None
     all_ids: Any = None
+
+    @classmethod
+    def of_data(
+        cls, data: Data, numbers: Ints, output: Output, *, has_features: bool
+    ) -> tuple["SearchRows", Data]:
+        """The rows at `numbers`, where the model gave `output`. The data gains a note on copies."""
+        features, columns = data.matrix[0] if has_features else None, named_columns(data.searched)
+        if features is None and not columns:
+            raise InputError("There is nothing to search. Pass a table of columns, or features.")
+        classes, predicted = output.labels.values, output.predicted
+        if (predicted < 0).any():  # so that a slice can be named by it
+            classes, predicted = (
+                (*classes, "(invalid)"),
+                np.where(predicted < 0, len(classes), predicted),
+            )
+        labels, weights, subjects = (
+            output.labels.codes,
+            data.sampling.weights,
+            data.sampling.subjects,
+        )
+        if subjects is None:
+            # Rows of a coarse table that match by chance differ in their class, or in being wrong.
+            outcomes = 2 * labels.astype(np.int64)
+            outcomes[numbers] += predicted != labels[numbers]
+            scores = None
+            if output.scores is not None and features is None:
+                (scores := np.zeros((len(data), 1)))[numbers] = output.scores.values[:, -1:]
+            repeats = data.repeats(outcomes, scores)
+            data = data.noting(*subject_notes(repeats, subjects := repeats.subjects(numbers)))
+        rows = cls(
+            labels[numbers],
+            classes,
+            logits=np.zeros((0, 0)) if output.scores is None else _logits(output.scores),
+            weights=None if weights is None else weights[numbers],
+            subjects=None if subjects is None else subjects[numbers],
+            numbers=numbers,
+            predicted=predicted,
+            table=_read_variables(columns, numbers),
+            all_features=features,
+            all_ids=data.values.ids,
+        )
+        return rows, data
 
     @property
     def wrong(self) -> Mask:
@@ -88,31 +120,7 @@ class SearchRows(Rows):
             if len(rows) >= 2 * SMALLEST_SLICE:
                 yield int(label), rows
 
-    def one_a_subject(self, rng: np.random.Generator) -> "SearchRows":
-        """The confirmation's test needs independent rows, unless it is told the subjects."""
-        if self.subjects is not None:
-            return self
-        # Rows of a coarse table that match by chance differ in their class, or in being wrong.
-        outcomes = 2 * self.labels + self.wrong
-        if self.all_features is None:
-            named = [v for name, v in self.table.items() if not is_named_as_id(name)]
-            cells = [v.codes if isinstance(v, Column) else as_floats(v) for v in named]
-            ids = None if self.all_ids is None else take_rows(self.all_ids, self.numbers)
-            logits = self.logits if len(self.logits) else None
-            repeats = Repeats.find(np.column_stack(cells or [self.all_rows]), logits, outcomes, ids)
-            subjects = repeats.subjects(self.all_rows)
-        else:
-            of_all = np.zeros(count_rows(self.all_features, "features"), dtype=int)
-            of_all[self.numbers] = outcomes
-            repeats = Repeats.find(self.all_features, None, of_all, self.all_ids)
-            subjects = repeats.subjects(self.numbers)
-            subjects = None if subjects is None else subjects[self.numbers]
-        if subjects is None:
-            return self
-        order = rng.permutation(self.all_rows)
-        return self.take(np.sort(order[np.unique(subjects[order], return_index=True)[1]]))
-
-    def with_usable_columns(self, searched: Ints) -> tuple["SearchRows", list[str]]:
+    def with_usable_columns(self, searched: Ints) -> tuple["SearchRows", list[Note]]:
         """Less ids and copies of the model's output, with a note on each kind."""
         part = self.take(searched)
         predicted = Column(self.classes, part.predicted)
@@ -130,7 +138,7 @@ class SearchRows(Rows):
         }
         left_out = {name for names in reasons.values() for name in names}
         notes = [
-            f"These columns {reason}, and are not used: {listing(names)}."
+            Note("unusable-columns", f"These columns {reason}, and are not used: {listing(names)}.")
             for reason, names in reasons.items()
             if names
         ]
@@ -138,55 +146,12 @@ class SearchRows(Rows):
         return replace(self, table=kept), notes
 
 
-def read_rows(
-    labels: Any,
-    predictions: Any,
-    scores: Any,
-    columns: Mapping[str, Any],
-    split: Any,
-    stated: Stated,
-    sample_weight: Any,
-    subjects: Any,
-) -> tuple[SearchRows, list[str]]:
-    truth = read_labels(labels)
-    numbers = np.arange(len(truth)) if split is None else read_split(split).held_out
-    if not len(numbers):
-        raise InputError(
-            "split marks no row 'adapt' or 'val', and discovery leaves 'train' and 'test' rows "
-            "alone. Mark some, or pass only rows that the model has not seen and no split."
-        )
-    notes = blank_labels_notes(truth, numbers)
-    sampling = Sampling.read(sample_weight, subjects, numbers := numbers[truth.known[numbers]])
-    notes += sampling.notes(numbers)
-    numbers = numbers[sampling.without_weightless(truth).known[numbers]]
-    columns = {name: values for name, values in columns.items() if name not in sampling.names}
-    part = "labelled" if split is None else "held-out"
-    output = read_output(truth, numbers, predictions, scores, stated, part)
-    classes, predicted = output.labels.values, output.predicted
-    if (predicted < 0).any():  # so that a slice can be named by it
-        classes, predicted = (
-            (*classes, "(invalid)"),
-            np.where(predicted < 0, len(classes), predicted),
-        )
-    rows = SearchRows(
-        output.labels.codes[numbers],
-        classes,
-        logits=np.zeros((0, 0)) if output.scores is None else _logits(output.scores),
-        weights=None if sampling.weights is None else sampling.weights[numbers],
-        subjects=None if sampling.subjects is None else sampling.subjects[numbers],
-        numbers=numbers,
-        predicted=predicted,
-        table=_read_variables(columns, numbers),
-    )
-    return rows, [*notes, *output.notes]
-
-
 def _logits(scores: Scores) -> Floats:
     values = scores.values
     if scores.kind == "probabilities":
         return to_logits(values, "probabilities")
     floor = floor_gap(values) if scores.kind == "logits" else None
-    logits = to_logits(values, "logits", typical_lead(values, floor), floor)
+    logits = to_logits(values, "logits", typical_margin(values, floor), floor)
     if scores.kind == "points":
         logits = (logits - logits.mean(axis=0)) / (logits[:, 1].std() or 1)
     return logits
@@ -197,9 +162,14 @@ def _read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variabl
     variables: dict[str, Variable] = {}
     for name, values in columns.items():
         part = take_rows(values, rows)
-        numbers = _plain_numbers(part)
+        numbers = column_numbers(part)
         if numbers is None or len(np.unique(numbers)) <= _FEW_NUMBERS + 1:
-            column = as_column(part, f"the column {name!r}")
+            try:
+                column = as_column(part, f"the column {name!r}")
+            except InputError:  # lists or records, which no rule can name
+                column = Column(tuple(range(len(rows))), np.arange(len(rows)).astype(np.int32))
+                variables[name] = column
+                continue
             if len(column.values) > _FEW_NUMBERS and (times := _times(column, name)) is not None:
                 variables[name] = times
                 continue
@@ -279,7 +249,7 @@ def rule_members(rules: Iterable[Rule], table: Any) -> list[Mask]:
         name = condition.column
         if name not in columns:
             raise unknown_name("column", name, columns)
-        if condition.is_range and (numbers := _plain_numbers(columns[name])) is not None:
+        if condition.is_range and (numbers := column_numbers(columns[name])) is not None:
             return condition.holds(numbers)
         column = as_column(columns[name], f"the column {name!r}")
         if condition.is_time:
@@ -295,15 +265,6 @@ def rule_members(rules: Iterable[Rule], table: Any) -> list[Mask]:
         return np.isin(column.codes, np.flatnonzero(alike))
 
     return [np.all([holds(c) for c in rule.conditions], axis=0) for rule in rules]
-
-
-def _plain_numbers(values: Any) -> Floats | None:
-    """The quick way for numeric containers, which skips coding each distinct value."""
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series) and series.dtype.is_numeric():
-        return np.asarray(series.cast(nw.Float64).to_numpy(), dtype=float)
-    is_numeric = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf"
-    return values.astype(float) if is_numeric else None
 
 
 def _numbers(column: Column, required_of: str | None = None) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from worstgroup.core.columns import MODEL_LABELLED, UNKNOWN, Column, find_values, loose_key
 from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note
 from worstgroup.core.splits import Split
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Ints, Mask, Value, dense
@@ -183,24 +184,30 @@ def for_audit(annotations: Annotations) -> dict[str, Column]:
 
 def subsample_of(
     annotations: Annotations, labels: Column, judged: Ints
-) -> tuple[Subsample | None, list[str]]:
+) -> tuple[Subsample | None, list[Note]]:
     """With notes. It must be possible for every `judged` row to have been drawn."""
     if not (answers := audit_answers(annotations)):
-        return None, ["No row has been labelled for an audit, so only the classes are judged."]
+        return None, [
+            Note(
+                "no-audit-answers",
+                "No row has been labelled for an audit, so only the classes are judged.",
+            )
+        ]
     if outside := np.count_nonzero(annotations.strata[judged] < 0):
         raise InputError(
             f"{outside:,} of the test rows had no chance of being labelled. Use the split that the "
             "rows were drawn under, or none."
         )
     is_asked = np.isin(np.arange(len(labels)), [each.row for each in answers])
-    note = (
+    note = Note(
+        "subsample",
         f"The groups' figures are estimated from {np.count_nonzero(is_asked[judged]):,} labelled "
-        f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows."
+        f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows.",
     )
     return Subsample.of(labels, annotations.strata, is_asked), [note, *model_notes(annotations)]
 
 
-def model_notes(annotations: Annotations) -> Iterator[str]:
+def model_notes(annotations: Annotations) -> Iterator[Note]:
     names = dict.fromkeys(each.by for each in annotations.answers if each.by and each.is_given)
     if not names:
         return
@@ -215,13 +222,15 @@ def model_notes(annotations: Annotations) -> Iterator[str]:
         f"{np.count_nonzero(guessed >= 0):,} answers are model-labelled, by {' and '.join(names)}."
     )
     if not (both := (own >= 0) & (guessed >= 0)).any():
-        yield f"{note} No person has checked them, so how often they are wrong is not known."
+        unchecked = "No person has checked them, so how often they are wrong is not known."
+        yield Note("model-labelled", f"{note} {unchecked}")
         return
     is_corrected = (answers := audit_answers(annotations)) and answers[0].by is None
-    yield (
+    yield Note(
+        "model-labelled",
         f"{note} A person gave another answer for {np.count_nonzero(own[both] != guessed[both]):,} "
         f"of the {np.count_nonzero(both):,} rows that both answered, among which the base model's "
-        f"mistakes are overrepresented.{' The audit goes by the person.' if is_corrected else ''}"
+        f"mistakes are overrepresented.{' The audit goes by the person.' if is_corrected else ''}",
     )
 
 

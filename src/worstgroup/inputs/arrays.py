@@ -14,6 +14,7 @@ from worstgroup.core.columns import UNKNOWN, Column, find_values
 from worstgroup.core.columns import loose_key as loose_key
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import MAX_CLASSES, MAX_FEATURES, InputError, listing, require_at_most
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints, Value
 
 WIDEST_MADE_DENSE = 2048
@@ -70,6 +71,12 @@ def as_array(data: Any, name: str) -> Any:
         return data.toarray() if sparse.issparse(data) else np.asarray(data)
     except ValueError as error:
         raise InputError(f"The rows of {name} differ in length. Pass a regular array.") from error
+
+
+def as_rows(data: Any) -> Any:
+    """Features that can be indexed by row. A store's stay on disk, and a frame stays a frame."""
+    is_readable = isinstance(data, list) or (hasattr(data, "shape") and not hasattr(data, "detach"))
+    return data if is_readable else as_array(data, "features")
 
 
 def count_rows(data: Any, name: str) -> int:
@@ -155,7 +162,7 @@ def read_labels(data: Any) -> Column:
     return Column(values, column.codes)
 
 
-def blank_labels_notes(labels: Column, rows: Ints, *, most_blank: float = 0.5) -> list[str]:
+def missing_labels_notes(labels: Column, rows: Ints, most_missing: float) -> list[Note]:
     """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
     blanks = rows[~labels.known[rows]]
     if not len(blanks):
@@ -164,11 +171,11 @@ def blank_labels_notes(labels: Column, rows: Ints, *, most_blank: float = 0.5) -
         f"The label is blank or -100 in {len(blanks):,} of {len(rows):,} rows, first in row "
         f"{blanks[0]} (counting from 0)."
     )
-    if len(blanks) > most_blank * len(rows) or np.count_nonzero(labels.counts()) < 2:
+    if len(blanks) > most_missing * len(rows) or np.count_nonzero(labels.counts()) < 2:
         raise InputError(
             f"{found} If a blank stands for a class, fill it in. If not, drop those rows."
         )
-    return [f"{found} They are left out."]
+    return [Note("missing-labels", f"{found} They are left out.")]
 
 
 def whole_numbers(column: Column) -> Column:
@@ -256,6 +263,11 @@ def take_rows(data: Any, rows: Ints) -> Any:
     if isinstance(data, Sequence):
         return [data[row] for row in rows]
     return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
+
+
+def thinned(rows: Any, most: int) -> Any:
+    """At most that many of an array's rows, evenly spaced."""
+    return rows[:: max(-(-len(rows) // most), 1)]
 
 
 def _code_series(series: nw.Series[Any], name: str) -> Column:

@@ -9,6 +9,7 @@ import numpy as np
 
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, require_at_most, unknown_name
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import as_column, as_frame, as_numbers, whole_numbers
 
@@ -23,8 +24,6 @@ def named_columns(data: Any) -> dict[str, Any]:
     """The columns of a frame, a dict, a matrix, a series or a single array."""
     if data is None:
         return {}
-    if hasattr(data, "answers") and hasattr(data, "strata"):
-        raise InputError("The result of label goes to repair and audit. Pass a column here.")
     if isinstance(data, Mapping):
         return {str(name): column for name, column in data.items()}
     if (frame := as_frame(data)) is not None:
@@ -50,9 +49,12 @@ def as_attributes(
     return attributes
 
 
-def bin_notes(attributes: Attributes, bins: Bins | None) -> list[str]:
+def bin_notes(attributes: Attributes, bins: Bins | None) -> list[Note]:
     return [
-        f"{name} has too many tied values for {asked} equal bins, so it has {count}."
+        Note(
+            "tied-bins",
+            f"{name} has too many tied values for {asked} equal bins, so it has {count}.",
+        )
         for name, asked in (bins or {}).items()
         if isinstance(asked, int | np.integer)
         and name in attributes

@@ -1,5 +1,6 @@
 """How the rows were sampled, as the user states it: each row's weight, and whose row it is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,31 +8,29 @@ import numpy as np
 
 from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints
-from worstgroup.inputs.arrays import as_column, as_numbers, column_names
+from worstgroup.inputs.arrays import as_column, as_numbers
 
 _FEW_SUBJECTS = 20
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """`names` are those of the two columns, which are then no features."""
+    """Either is None if every row counts once, or stands alone."""
 
     weights: Floats | None = None
     subjects: Ints | None = None
-    names: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, sample_weight: Any, subjects: Any, used: Ints) -> "Sampling":
-        """Only the `used` rows need a weight. A row with a blank subject stands alone."""
-        named = (column_names(c) or [getattr(c, "name", None)] for c in (sample_weight, subjects))
-        names = tuple(name for name, *_ in named if isinstance(name, str))
+        """Only the `used` rows need a weight. A row with a missing subject stands alone."""
         weights = None if sample_weight is None else _read_weights(sample_weight, used)
         if subjects is None:
-            return cls(weights, None, names)
+            return cls(weights)
         column = as_column(subjects, "subjects")
         alone = len(column.values) + np.arange(len(column))
-        return cls(weights, np.where(column.known, column.codes, alone), names)
+        return cls(weights, np.where(column.known, column.codes, alone))
 
     def without_weightless(self, labels: Column) -> Column:
         """A row of weight 0 stands for nobody, and is left out as an unlabelled one is."""
@@ -39,24 +38,23 @@ class Sampling:
             return labels
         return Column(labels.values, np.where(self.weights == 0, UNKNOWN, labels.codes))
 
-    def notes(self, used: Ints) -> list[str]:
-        notes = []
+    def notes(self, used: Ints) -> Iterator[Note]:
         if self.weights is not None:
             weights = self.weights[used] / self.weights[used].max()
-            notes.append(
+            weightless = np.count_nonzero(weights == 0)
+            yield Note(
+                "weights",
                 f"Figures are weighted. The weights make the {len(used):,} rows worth about "
                 f"{weights.sum() ** 2 / (weights @ weights):,.0f} equal ones."
+                + (f" The {weightless:,} rows of weight 0 are left out." if weightless else ""),
             )
-            if weightless := np.count_nonzero(weights == 0):
-                notes[-1] += f" The {weightless:,} rows of weight 0 are left out."
         if self.subjects is not None:
             count = len(np.unique(self.subjects[used]))
-            notes.append(
+            yield Note(
+                "subjects",
                 f"The {len(used):,} rows are of {count:,} subjects, which the intervals allow for."
+                + (" So few give wide and rough intervals." if count < _FEW_SUBJECTS else ""),
             )
-            if count < _FEW_SUBJECTS:
-                notes[-1] += " So few give wide and rough intervals."
-        return notes
 
 
 def _read_weights(data: Any, used: Ints) -> Floats:

@@ -32,12 +32,13 @@ def read_split(data: Any) -> Split:
     return Split(*(np.flatnonzero((parts == name)[column.codes]) for name in Split._fields))
 
 
-def marks_test_rows(data: Any) -> bool:
-    parts = {_SPELLINGS.get(loose_key(value)) for value in as_column(data, "split").values}
-    return "test" in parts and None not in parts
-
-
-def holds_numbers(data: Any) -> bool:
-    """Whether it could be the split by its numbers alone, as a column of folds could."""
-    keys = {loose_key(value) for value in as_column(data, "split").values}
-    return bool(keys) and keys <= {0.0, 1.0, 2.0}
+def is_the_split(column: Any) -> bool:
+    """Whether a column that is merely named 'split' holds one. Numbers might be folds."""
+    keys = {loose_key(value) for value in as_column(column, "split").values}
+    if keys and keys <= {0.0, 1.0, 2.0}:
+        raise InputError(
+            f"The column {column.name!r} holds numbers, which may be folds, or 0 for train, 1 for "
+            "val and 2 for test. Say whether it is the split, with split='split' or split='none' "
+            "(--split split or --split none)."
+        )
+    return any(isinstance(key, str) and key in _SPELLINGS for key in keys)

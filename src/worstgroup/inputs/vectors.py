@@ -7,9 +7,9 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.types import Floats
-from worstgroup.inputs.arrays import as_numbers
+from worstgroup.inputs.arrays import as_frame, as_numbers
 
 
 def holds_vectors(column: Any) -> bool:
@@ -22,12 +22,18 @@ def holds_vectors(column: Any) -> bool:
     return any(_length(cell) and isinstance(cell[0], Real) for cell in first)
 
 
-def lone_vectors(data: Any) -> Any:
-    """The column, if `data` is a column of vectors or a frame of that alone. Otherwise None."""
-    found = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
-    if isinstance(found, nw.DataFrame) and found.shape[1] == 1:
-        data = next(found.iter_columns()).to_native()
-    return data if holds_vectors(data) else None
+def unpacked(features: Any, named: str | None = None) -> tuple[Any, str | None]:
+    """A lone column of vectors, or a frame's `named` one, as a matrix, with the column's name."""
+    column = features
+    if (frame := as_frame(features)) is not None and frame.shape[1] == 1:
+        column = next(frame.iter_columns()).to_native()
+    elif frame is not None and named is not None:
+        require_choice("feature column", named, map(str, frame.columns))
+        column = frame.get_column(named).to_native()
+    if not holds_vectors(column):
+        return features, None
+    name = getattr(column, "name", None)
+    return stacked(column), name if isinstance(name, str) and name else None
 
 
 def stacked(column: Any) -> Floats:

@@ -1,37 +1,29 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import (
-    ArrayLike,
-    AttributesLike,
-    Frame,
-    Value,
-)
+from worstgroup.core.types import ArrayLike, AttributesLike, Frame, Value
 from worstgroup.inputs.annotations import Annotations
-from worstgroup.inputs.attributes import (
-    Bins,
-)
-from worstgroup.jobs.audit_rows import AuditInput
-from worstgroup.jobs.files.names import Data, takes_names
-from worstgroup.models.reading import Stated
+from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.table import Source
+from worstgroup.jobs.audit_rows import judged_rows
+from worstgroup.models.outputs import read_earlier
 from worstgroup.models.scores import ScoreKind
+from worstgroup.models.spec import ModelSpec
 from worstgroup.results.audit import AuditResult
 
-if TYPE_CHECKING:
-    pass
 
-
-@takes_names
 def audit(
-    labels: ArrayLike | Data | None,
+    *given: Source | ArrayLike | AttributesLike | Annotations | None,
+    labels: ArrayLike | None = None,
     predictions: ArrayLike | None = None,
     attributes: AttributesLike | Annotations | None = None,
-    *,
     scores: ArrayLike | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
@@ -52,12 +44,13 @@ def audit(
 ) -> AuditResult:
     """Measure a model's accuracy on each group, with intervals.
 
-    A store or a frame may come first, as in `audit(frame, "y", scores="p", attributes="sex")`. Any
-    argument with one entry a row may then name its columns. A store's head gives the scores, and a
-    column named 'split' the split, unless `split="none"`.
-
     Parameters
     ----------
+    *given
+        `labels`, `predictions` and `attributes`, in that order. A store, a frame or the path of
+        either may come before them, as in `audit(frame, "y", scores="p", attributes="sex")`. Any
+        argument with one entry a row may then name its columns. A store's head gives the scores,
+        and a column named 'split' the split, unless `split="none"`.
     labels : array-like of shape (n,), or None
         The true class of each row. A row with a blank counts in the selection rates alone. With
         None, the audit has nothing but those.
@@ -121,11 +114,15 @@ def audit(
     """
     if against is None and against_threshold is not None:
         raise InputError("against_threshold has no effect without against. Leave it out.")
-    stated = Stated(classes, score_kind, threshold, positive)
-    given = AuditInput(
-        labels, predictions, scores, against, attributes, split, sample_weight, subjects, table
+    source, roles = Roles.of(locals(), columns=table).with_positional(
+        given, "labels", "predictions", "attributes"
     )
-    judged = given.read(stated, Grouping(grouping, by_class, min_group_size), as_goal(goal), bins)
+    data, spec = read(source, roles), ModelSpec.of(locals())
+    judged = judged_rows(data, spec, Grouping(grouping, by_class, min_group_size), as_goal(goal))
+    reference = data.by_attribute(reference)
     if against is None:
         return judged.measure(reference)
-    return judged.compare(judged.read_earlier(against, stated, against_threshold), reference)
+    earlier = read_earlier(
+        judged.output, judged.decided, data.values.against, spec, against_threshold, judged.part
+    )
+    return judged.compare(earlier, reference)

@@ -2,44 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal, require_two_classes
+from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.evaluation.audit import LimitCheck
+from worstgroup.results.audit import AuditResult
 from worstgroup.evaluation.auditor import Auditor, verdict_on
 from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
+    unlabelled_record,
     with_selection_rates,
 )
-from worstgroup.inputs.annotations import Annotations, Identity, for_audit, subsample_of
-from worstgroup.inputs.arrays import blank_labels_notes, read_labels, require_aligned
-from worstgroup.inputs.attributes import (
-    Bins,
-    as_attributes,
-    bin_notes,
-    named_columns,
-    require_bins_used,
-)
-from worstgroup.inputs.sampling import Sampling
-from worstgroup.inputs.splits import read_split
+from worstgroup.inputs.annotations import subsample_of
+from worstgroup.inputs.attributes import bin_notes
+from worstgroup.inputs.data import Data
 from worstgroup.inputs.subjects import audited_subjects
-from worstgroup.models.classes import classes_named_by, require_likely_positive, score_names
-from worstgroup.models.outputs import (
-    Output,
-    classes_of_decisions,
-    has_output,
-    read_earlier,
-    read_output,
-)
-from worstgroup.models.reading import Stated
-from worstgroup.results.audit import AuditResult
+from worstgroup.models.classes import require_likely_positive
+from worstgroup.models.outputs import Output, classes_of_decisions, has_output, read_output
+from worstgroup.models.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -57,12 +44,6 @@ class Judged:
     @property
     def is_labelled(self) -> Mask:
         return self.rows.labels[self.decided] >= 0
-
-    def read_earlier(self, against: Any, stated: Stated, threshold: float | None) -> Output:
-        labels = self.output.labels
-        return read_earlier(
-            self.output, labels, self.decided, against, stated, threshold, self.part
-        )
 
     def measure(self, reference: Mapping[str, Value] | None) -> AuditResult:
         auditor = self._auditor(reference, self.output) if self.is_labelled.any() else None
@@ -85,7 +66,7 @@ class Judged:
             against=old,
             change=change,
             verdict=verdict_on(change, new),
-            notes=(*new.notes, *(f"The earlier model: {note}" for note in earlier.notes)),
+            notes=(*new.notes, *(Note(note.kind, f"The earlier model: {note}") for note in earlier.notes)),
             has_selective_labels=new.has_selective_labels or old.has_selective_labels,
         )
 
@@ -105,106 +86,74 @@ class Judged:
         if self.rows.n_classes == 2 and not self.is_labelled.all():
             rows = self.rows.take(self.decided, keep_values=True)
             record = with_selection_rates(record, rows, output.predicted, reference)
-        return replace(record, rule=output.rule, has_all_decisions=self.has_all_decisions)
+        return replace(record, rule=output.rule.record(), has_all_decisions=self.has_all_decisions)
 
 
-@dataclass(frozen=True)
-class AuditInput:
-    """The arguments of `audit` that have one entry a row."""
+def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> Judged:
+    """The test rows that have a decision or, with no split, all such rows."""
+    if data.roles.labels is None:
+        _require_no_labels_needed(data, goal)
+        data = replace(data, labels=classes_of_decisions(data, spec))
+    data = _with_test_rows(data)
+    test, part = data.parts.test, "labelled" if data.split is None else "test"
+    is_decided = data.labels.known[test]
+    if data.answers is None:  # their sample was drawn from the labelled rows
+        outputs = data.values.predictions, data.values.scores, data.values.against
+        is_decided[~is_decided] = has_output(test[~is_decided], *outputs)
+    data = data.using(test, decided := test[is_decided], most_missing=1 - 0.5 / len(test))
+    weights, subjects = data.sampling.weights, data.sampling.subjects
+    decided = decided if weights is None else decided[weights[decided] > 0]
 
-    labels: Any
-    predictions: Any
-    scores: Any
-    against: Any
-    attributes: Any
-    split: Any
-    sample_weight: Any
-    subjects: Any
-    table: Any
-
-    def read(self, stated: Stated, grouping: Grouping, goal: Goal, bins: Bins | None) -> Judged:
-        annotations, split = (
-            self.attributes if isinstance(self.attributes, Annotations) else None,
-            self.split,
+    output = read_output(data, decided, spec, part)
+    require_likely_positive(goal, output.labels, output.rule.record(), output.rule.is_named)
+    if len(output.labels.values) == 2 and not data.labels.known[decided].all():
+        text = f"Selection rates are of all {len(decided):,} rows that have a decision."
+        data = data.noting(Note("selection-rates", text))
+    data = data.noting(*output.notes, *bin_notes(data.audit_attributes, data.bins))
+    if subjects is None and (subjects := _copies(data, output, decided)) is not None:
+        text = (
+            f"Some rows are copies of others or share an id with them, so the intervals count the "
+            f"{len(decided):,} rows as {len(np.unique(subjects[decided])):,} subjects. To say "
+            "which rows belong together, pass subjects= (--subject)."
         )
-        columns = named_columns(self.attributes) if annotations is None else for_audit(annotations)
-        if self.labels is None:
-            self._require_no_labels_needed(goal, bool(columns) and annotations is None)
-            truth = classes_of_decisions(self.predictions, self.scores, stated)
-        else:
-            require_aligned(labels=self.labels)
-            truth = read_labels(self.labels)
-        if annotations is not None:
-            annotations.identity.require(Identity.of(truth))
-            split = annotations.split.marks(annotations.identity.size) if split is None else split
-            if not columns:
-                raise InputError(
-                    "No row has been labelled for an audit yet. Label some for that purpose."
-                )
-        require_aligned(**(vars(self) | {"attributes": columns, "split": split}))
-        require_bins_used(bins, list(columns))
-        parts = Split(test=np.arange(len(truth))) if split is None else read_split(split)
-        if not len(test := parts.test):
-            raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-        notes = [] if split is None else [f"The {len(test):,} rows marked 'test' were audited."]
-        if self.labels is not None:
-            notes += blank_labels_notes(truth, test, most_blank=1 - 0.5 / len(test))
+        data = data.noting(Note("copies", text))
+    rows = Rows.of(
+        output.labels, data.audit_attributes, grouping, goal=goal,
+        weights=weights, subjects=subjects, positive=output.rule.positive,
+    )  # fmt: skip
+    if data.answers is not None:
+        sample, notes = subsample_of(data.answers, output.labels, decided)
+        rows, data = replace(rows, subsample=sample), data.noting(*notes)
+    train, has_all = data.parts.train, bool(is_decided.mean() > 1 - FEW_LEFT_OUT)
+    return Judged(rows, train[data.labels.known[train]], decided, output, data.notes, part, has_all)
 
-        is_decided = truth.known[test]
-        if annotations is None:  # its sample was drawn from the labelled rows
-            outputs = self.predictions, self.scores, self.against
-            is_decided[~is_decided] = has_output(test[~is_decided], *outputs)
-        sampling = Sampling.read(self.sample_weight, self.subjects, decided := test[is_decided])
-        notes += sampling.notes(decided)
-        truth = sampling.without_weightless(truth)
-        decided = decided if sampling.weights is None else decided[sampling.weights[decided] > 0]
-        part = "labelled" if split is None else "test"
-        output = read_output(truth, decided, self.predictions, self.scores, stated, part)
-        require_two_classes(goal, len(output.labels.values))
-        names = score_names(self.predictions if self.scores is None else self.scores)
-        if (
-            output.scores is None
-            or len(names) > 1
-            or not classes_named_by(names, output.labels.values)
-        ):
-            require_likely_positive(goal, output.labels, output.rule)
-        if len(output.labels.values) == 2 and not truth.known[decided].all():
-            notes.append(f"Selection rates are of all {len(decided):,} rows that have a decision.")
 
-        known = as_attributes(columns, bins, parts.for_bins)
-        notes += [*output.notes, *bin_notes(known, bins)]
-        subjects = sampling.subjects
-        if subjects is None and (subjects := self._copies(output, decided)) is not None:
-            notes.append(
-                f"Some rows are copies of others or share an id with them, so the intervals count "
-                f"the {len(decided):,} rows as {len(np.unique(subjects[decided])):,} subjects. To "
-                "say which rows belong together, pass subjects= (--subject)."
-            )
-        rows = Rows.of(
-            output.labels, known, grouping, goal=goal,
-            weights=sampling.weights, subjects=subjects, positive=output.positive,
-        )  # fmt: skip
-        if annotations is not None:
-            sample, on_sample = subsample_of(annotations, output.labels, decided)
-            rows, notes = replace(rows, subsample=sample), [*notes, *on_sample]
-        train, has_all = parts.train[truth.known[parts.train]], is_decided.mean() > 1 - FEW_LEFT_OUT
-        return Judged(rows, train, decided, output, tuple(notes), part, bool(has_all))
+def _with_test_rows(data: Data) -> Data:
+    if data.answers is not None and not data.audit_attributes:
+        raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
+    if data.split is None or (data.is_split_implied and not len(data.split.test)):
+        return replace(data, split=None, given_split=None)
+    if not len(test := data.split.test):
+        raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
+    return data.noting(Note("test-rows", f"The {len(test):,} rows marked 'test' were audited."))
 
-    def _copies(self, output: Output, decided: Ints) -> Ints | None:
-        labels = output.labels.codes
-        outcomes = 2 * (labels.astype(np.int64) + 1)
-        outcomes[decided] += output.predicted != np.maximum(labels[decided], 0)
-        scores = None if output.scores is None else output.scores.values
-        return audited_subjects(self.table, scores, outcomes, decided)
 
-    def _require_no_labels_needed(self, goal: Goal, has_attributes: bool) -> None:
-        if self.against is not None or replace(goal, max_alert_rate=None) != Goal():
-            raise InputError(
-                "With no labels, an audit has selection rates alone. Name the true classes, or "
-                "leave out against and any goal but max_alert_rate."
-            )
-        if not has_attributes:
-            raise InputError(
-                "With no labels, an audit compares selection rates between groups. Name the true "
-                "classes, or the attributes."
-            )
+def _copies(data: Data, output: Output, decided: Ints) -> Ints | None:
+    labels = output.labels.codes
+    outcomes = 2 * (labels.astype(np.int64) + 1)
+    outcomes[decided] += output.predicted != np.maximum(labels[decided], 0)
+    scores = None if output.scores is None else output.scores.values
+    return audited_subjects(data.content, scores, outcomes, decided)
+
+
+def _require_no_labels_needed(data: Data, goal: Goal) -> None:
+    if data.roles.against is not None or replace(goal, max_alert_rate=None) != Goal():
+        raise InputError(
+            "With no labels, an audit has selection rates alone. Name the true classes, or leave "
+            "out against and any goal but max_alert_rate."
+        )
+    if data.roles.attributes is None or data.answers is not None:
+        raise InputError(
+            "With no labels, an audit compares selection rates between groups. Name the true "
+            "classes, or the attributes."
+        )

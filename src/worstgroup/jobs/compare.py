@@ -8,14 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-import joblib
 import numpy as np
 
 from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.options import require_count
+from worstgroup.core.options import Count, check_option
 from worstgroup.core.splits import Splitter, seeded
 from worstgroup.core.types import (
     ArrayLike,
@@ -32,22 +31,25 @@ from worstgroup.core.types import (
 )
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.inputs.attributes import Bins
-from worstgroup.jobs.files.names import Data, takes_names
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.table import Source
 from worstgroup.jobs.repair.job import run_repair
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.models.scores import ScoreKind
-from worstgroup.models.settle import ModelArguments
-from worstgroup.results.compare import BASE_MODEL, CompareResult, Journal, Trial
+from worstgroup.models.spec import ModelSpec
+from worstgroup.results.compare import BASE_MODEL, Trial
 from worstgroup.results.repair_record import Knowledge, Seen
+from worstgroup.results.compare import CompareResult, Journal
+from worstgroup.storage.digest import digest
 
 _LABELLED = 200
 
 
-@takes_names
 def compare(
-    features: ArrayLike | Data,
+    features: ArrayLike | Source | None,
     labels: ArrayLike,
     *,
     attributes: AttributesLike,
@@ -71,6 +73,8 @@ def compare(
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
     reads_attributes: bool = False,
     out: FilePath | None = None,
     overwrite: bool = False,
@@ -101,11 +105,8 @@ def compare(
         As in `repair`, but with no default limit on cost. The worst group's figure is the goal's.
     grouping, by_class, bins, min_group_size
         How attributes define groups, as in `audit`.
-    classes, score_kind, threshold, positive
-        How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
-        without one, a model is judged by its own `predict`.
-    reads_attributes : bool, default False
-        Whether a column of a frame that is among `attributes` is a feature too.
+    classes, score_kind, threshold, positive, columns, ignore, reads_attributes
+        How scores decide and which columns are read, as in `repair`.
     out : path, optional
         A folder for the tables and the report. Built-in methods' trials that are finished there
         are not run again.
@@ -129,9 +130,12 @@ def compare(
     >>> [line.method for line in found.lines]
     ['base model', 'threshold', 'jtt']
     """
-    contenders = _contenders(methods)
-    settings = KnowledgeSettings.of(knowledge, labelled, known)
-    require_count("seeds", seeds)
+    roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
+    if roles.answers():
+        raise InputError("The result of label goes to repair and audit. Pass a column here.")
+    contenders, given = _contenders(methods), read(features, roles)
+    settings = KnowledgeSettings.of(knowledge, labelled, list(map(given.spelled, as_list(known))))
+    check_option("seeds", seeds, Count)
     pairs = [
         (title, method, setting)
         for setting in settings.names
@@ -143,16 +147,10 @@ def compare(
             "These methods need attributes. Add a knowledge setting other than 'none'."
         )
     journal, trials = Journal(None if out is None else Path(out), overwrite), []
-    base = ModelArguments(
-        logits, head, model, classes, score_kind, threshold, positive, reads_attributes
-    )
+    groups, goal = Grouping(grouping, by_class, min_group_size), _at_any_cost(as_goal(goal))
     progress = progress or no_progress
     for seed in range(seeds):
-        task = prepare(
-            features, labels, base, Grouping(grouping, by_class, min_group_size),
-            seeded(seed).spawn(1)[0], attributes=attributes, split=split, bins=bins,
-            goal=_at_any_cost(as_goal(goal)), sample_weight=sample_weight, subjects=subjects,
-        )  # fmt: skip
+        task = prepare(given, spec, groups, goal, seeded(seed).spawn(1)[0])
         if not task.rows.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
         views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
@@ -230,29 +228,23 @@ def _labels_seen(seen: Seen, labelled_rows: int) -> str:
 
 def _key(method: Method) -> str:
     """Of its options in full. A user's own method is always run again: its code may change."""
-    parts = [method, *vars(method).values()]
-    is_own = any(isinstance(p, Method) and type(p) not in METHODS.values() for p in parts)
-    return uuid.uuid4().hex if is_own else str(joblib.hash(method))
+    if type(method) not in METHODS.values():
+        return uuid.uuid4().hex
+    options = {name: _key(v) if isinstance(v, Method) else v for name, v in vars(method).items()}
+    return digest(name_of(method), options)
 
 
 def _digest(task: Task) -> str:
     """Of all that a trial reads: every held-out and test row, the groups and the split."""
     rows, split = task.rows, task.split
-    about: tuple[object, ...] = (
-        version("worstgroup"),
-        rows.grouping,
-        task.model.cut,
-        rows.subjects,
-    )
-    about += (rows.goal, rows.positive, rows.weights)
-    blocks = list(task.map_blocks(_block_digest, np.union1d(split.held_out, split.test)))
-    return str(joblib.hash((about, split, rows.label_column, [*rows.attributes.items()], blocks)))[
-        :16
-    ]
+    about = version("worstgroup"), rows.grouping, rows.goal, task.rule.stored_threshold
+    columns = vars(rows.label_column), *({name: vars(c)} for name, c in rows.attributes.items())
+    blocks = task.map_blocks(_block_digest, np.union1d(split.held_out, split.test))
+    return digest(about, rows.positive, *columns, rows.subjects, rows.weights, *split, *blocks)[:16]
 
 
 def _block_digest(features: Floats, logits: Floats, _: Ints) -> str:
-    return str(joblib.hash((features, logits)))
+    return digest(features, logits)
 
 
 @dataclass(frozen=True)
@@ -280,7 +272,7 @@ class KnowledgeSettings:
                 raise InputError(
                     "labelled has no effect without the knowledge 'few'. Leave it out."
                 )
-            require_count("labelled", labelled)
+            check_option("labelled", labelled, Count)
         return cls(tuple(dict.fromkeys(names)), labelled or _LABELLED, kept)
 
     def detail(self, name: Knowledge) -> object:

@@ -1,53 +1,34 @@
 """`discover`: where a model fails, when nobody has named the groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.splits import seeded
-from worstgroup.core.types import ArrayLike, Frame, Ints, Mask, Value, dense
-from worstgroup.evaluation.intervals import exact_bounds
-from worstgroup.evaluation.slices.confirmation import Errors, confirm
-from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, search_rules
-from worstgroup.groups.clusters import Cluster, cluster_members, search_clusters
-from worstgroup.groups.search_rows import SearchRows, read_rows
-from worstgroup.inputs.arrays import (
-    as_column,
-    count_rows,
-    is_wide_and_sparse,
-    require_aligned,
-    take_rows,
-)
-from worstgroup.inputs.attributes import named_columns
-from worstgroup.jobs.files.names import Data, takes_names
-from worstgroup.models.base import as_inputs, unpacked
-from worstgroup.models.reading import Stated
-from worstgroup.models.scores import ScoreKind
-from worstgroup.models.view import SPARSE_RANK
-from worstgroup.report.preview.galleries import RowSample
-from worstgroup.results.discovery import DiscoveryResult, Slice, Trait
-
-_MOST_SEARCH_ROWS = 100_000
-_MOST_SEARCH_CELLS = 1 << 26
-_MOST_CANDIDATES = 50
-_FEW_ERRORS = 50
-_EXAMPLES, _EXAMPLE_POOL = 5, 500
-_TRAITS = 3
-_CLASSES_SHOWN = 3
-_LEAST_TRAIT_SCORE = 4.0
-
-Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
-"""A score from the search, a class, and the part of it that may be a slice."""
+from worstgroup.core.notes import Note
+from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.types import ArrayLike, FilePath, Frame, Value
+from worstgroup.groups.search_rows import SearchRows
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.table import Source
+from worstgroup.inputs.tables.files import require_table_place, write_table
+from worstgroup.jobs.slices import find_slices
+from worstgroup.models.outputs import read_output
+from worstgroup.models.resolve import resolve
+from worstgroup.models.scores import ScoreKind, as_scores
+from worstgroup.models.spec import ModelSpec
+from worstgroup.results.discovery import DiscoveryResult
 
 
-@takes_names
 def discover(
-    labels: ArrayLike | Data,
+    *given: Source | ArrayLike,
+    labels: ArrayLike | None = None,
     predictions: ArrayLike | None = None,
-    *,
     scores: ArrayLike | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
@@ -59,6 +40,10 @@ def discover(
     split: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
+    ignore: Sequence[str] | None = None,
+    rules: bool = False,
+    out: FilePath | None = None,
+    overwrite: bool = False,
     random_state: int | None = 0,
 ) -> DiscoveryResult:
     """Find slices of a class on which a model does worse than on the rest of that class.
@@ -66,40 +51,42 @@ def discover(
     Half the rows are searched and the other half confirm. The chance of reporting any slice that
     is really no worse is at most 5%.
 
-    A store or a frame may come first, as in `discover(frame, "y", scores="p")`. Any argument with
-    one entry a row may then name its columns. By default, a store's features or a frame's column
-    of vectors are searched, or else the columns that have no other role.
-
     Parameters
     ----------
+    *given
+        `labels` and `predictions`, in that order. A store, a frame or the path of either may come
+        before them, as in `discover(frame, "y", scores="p")`, and any argument with one entry a row
+        may then name its columns. Its features or column of vectors are searched, or else the
+        columns that have no other role. For features with no model, one is fitted, as in `repair`.
     labels : array-like of shape (n,)
         The true class of each row. A few may be blank, and are left out.
     predictions : array-like of shape (n,) or (n, n_classes), optional
         The model's predicted labels, or its scores. Pass these, `scores`, or both.
     scores : array-like of shape (n,) or (n, n_classes), optional
         The model's scores. With `predictions` too, those decide.
-    threshold : float, optional
-        A score at or above it is positive. It is on the scale of a single score, such as 7 for
-        deciles. With a column for each of two classes, it is a probability.
-    positive : str, int, float or bool, optional
-        The class that a single score rises with. Default: the class in the score's name, or the
-        last in sorted order.
+    threshold, positive, classes, score_kind
+        How scores decide, as in `audit`.
     table : frame, dict of columns or list of str, optional
         Searched for rules over one or two columns. Ids, free text and copies of the model's output
         are left out, with a note.
     features : array-like of shape (n, d), optional
         Searched for clusters. `table` then only describes those clusters.
     ids : array-like of shape (n,), optional
-        A name for each row, for the examples. Default: its number, counting from 0. Of rows that
-        share an id, one is used.
+        A name for each row, for the examples. Default: its number, counting from 0. Rows that
+        share an id, and copies of a row, count as one subject.
     sample_weight, subjects
         How the rows were sampled, as in `audit`. A subject's rows are all searched, or all confirm.
     split : array-like of shape (n,), optional
         If given, only the 'adapt' and 'val' rows are used, so that a repair can be tested.
-    classes : array-like of shape (n_classes,), optional
-        The class of each score column. Default: by column name, or in sorted order.
-    score_kind : {'logits', 'probabilities'}, optional
-        What the scores are. Default: detected.
+    ignore : list of str, optional
+        Columns not to search.
+    rules : bool, default False
+        Search the columns for rules, even where there are features.
+    out : path, optional
+        A table to write, with each row's slice, for `repair` to take. With no `split`, test rows
+        are set aside first, and the table has the split too.
+    overwrite : bool, default False
+        Replace `out` even if it is not such a table.
     random_state : int or None, default 0
         Seeds the halves and the clusters. None draws a fresh seed.
 
@@ -117,167 +104,79 @@ def discover(
     >>> [piece.name for piece in found.slices]
     ['class 1, site = b']
     """
-    columns = named_columns(table)
-    if not columns and features is None:
-        raise InputError("There is nothing to search. Pass a table of columns, or features.")
-    require_aligned(
-        labels=labels, predictions=predictions, table=columns, features=features, ids=ids,
-        split=split, scores=scores, sample_weight=sample_weight, subjects=subjects,
-    )  # fmt: skip
-    rng = seeded(random_state)
-    stated = Stated(classes, score_kind, threshold, positive)
-    rows, notes = read_rows(
-        labels, predictions, scores, columns, split, stated, sample_weight, subjects
+    roles, spec = Roles.of(locals(), columns=table, vectors=features), ModelSpec.of(locals())
+    data = read(*roles.with_positional(given, "labels", "predictions"))
+    if data.roles.labels is None:
+        raise InputError("Pass the true classes, as labels, or name their column.")
+    if out is not None:
+        require_table_place(Path(out), data.table.path, overwrite=overwrite)
+    data, spec = _with_model_and_split(data, spec, seeded(random_state), is_drawn=out is not None)
+    if not len(numbers := np.arange(len(data)) if data.split is None else data.split.held_out):
+        raise InputError(
+            "split marks no row 'adapt' or 'val', and discovery leaves 'train' and 'test' rows "
+            "alone. Mark some, or pass only rows that the model has not seen and no split."
+        )
+    numbers = numbers[data.labels.known[numbers]]
+    output = read_output(data, numbers, spec, "labelled" if data.split is None else "held-out")
+    rows, data = SearchRows.of_data(data, numbers, output, has_features=not rules)
+    result = find_slices(rows, len(data), seeded(random_state))
+    notes = (*data.notes, *output.notes, *result.notes, *_split_notes(data, result, len(rows)))
+    result = replace(result, notes=notes, _vector_column=data.matrix[1])
+    return result if out is None else _write(result, rows, data, Path(out), overwrite=overwrite)
+
+
+def _with_model_and_split(
+    data: Data, spec: ModelSpec, rng: np.random.Generator, *, is_drawn: bool
+) -> tuple[Data, ModelSpec]:
+    """A split is drawn as `repair` would draw it, for a model that is fitted here or if asked."""
+    given, for_split = data.values, rng.spawn(1)[0]
+    has_scores = given.scores is not None or spec.for_data(data).head is not None
+    if not has_scores and given.predictions is None and data.matrix[0] is not None:
+        bare = replace(data, roles=replace(data.roles, columns=None, ignore=None))
+        fitted, inputs, base, *_ = resolve(bare, spec, for_split)
+        values = replace(given, scores=base.logits(inputs, np.arange(len(data))))
+        notes = tuple(note for note in fitted.notes if getattr(note, "kind", "") != "scores")
+        spec = replace(spec, classes=base.spec.classes, score_kind="logits")
+        return replace(fitted, roles=data.roles, values=values, notes=notes), spec
+    if data.split is not None or not is_drawn:
+        return data.using(np.arange(len(data)) if data.split is None else data.split.held_out), spec
+    scores = None if given.scores is None else as_scores(given.scores, "scores")
+    data = data.with_split(
+        partial(Splitter.for_repair, needs_training=not has_scores), for_split, scores
     )
-    features, vector_column = unpacked(features)
-    features = None if features is None else as_inputs(features, None).data
-    accuracy, n_rows = float(1 - rows.mean(rows.wrong)), len(rows)
-    rows = replace(rows, all_features=features, all_ids=ids).one_a_subject(rng)
-    if len(rows) < n_rows:
-        notes.append(
-            f"{n_rows - len(rows):,} rows repeat another or share its id, and are left out: "
-            "they would confirm what the search had already seen."
-        )
-    # By class alone: the halves must not depend on which rows are wrong.
-    share = min(0.5, _most_search_rows(rows) / len(rows))
-    halves = rows.splitter(rows.labels, rng).part(rows.all_rows, share)
-    rows, left_out = rows.with_usable_columns(halves[0])
-    if features is None and not rows.table:
-        raise InputError(f"No column is left to search. {' '.join(left_out)} Pass other columns.")
-    searched, fresh = map(rows.take, halves)
-    if not len(fresh):
-        raise InputError("One row or subject cannot be both searched and confirmed on. Pass more.")
+    # 'train' is for a model that repair would fit. The user's own never saw those rows.
+    split = data.parts._replace(adapt=np.union1d(data.parts.train, data.parts.adapt))
+    return replace(data, split=split), spec
 
-    candidates = _rules(searched) if features is None else search_clusters(searched, rng)
-    best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
-    total = count_rows(labels, "labels")
-    slices = tuple(_confirmed(best, fresh, searched, total))
-    return DiscoveryResult(
-        slices,
-        accuracy=accuracy,
-        search_rows=len(searched),
-        confirmation_rows=len(fresh),
-        candidates=len(best),
-        notes=(*notes, *left_out, *_notes(rows, slices, None if split is None else n_rows)),
-        _classes=rows.classes,
-        _errors=() if slices else tuple(_errors(rows, total)),
-        _vector_column=vector_column,
+
+def _split_notes(data: Data, result: DiscoveryResult, n_rows: int) -> list[Note]:
+    if data.split is not None:
+        return [
+            Note("held-out-rows", f"Only the {n_rows:,} rows marked 'adapt' or 'val' were used.")
+        ]
+    text = (
+        "No split was given, so every row was used. To test a repair on rows that played no part "
+        "here, give discover and repair the same split."
     )
+    return [Note("no-split", text)] if result.slices else []
 
 
-def _most_search_rows(rows: SearchRows) -> int:
-    """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
-    if rows.all_features is None:
-        return _MOST_SEARCH_ROWS
-    one = rows.read_features(np.arange(1))
-    width = SPARSE_RANK if is_wide_and_sparse(one) else one.shape[1]
-    return min(_MOST_SEARCH_ROWS, int(_MOST_SEARCH_CELLS // width))
-
-
-def _rules(rows: SearchRows) -> Iterator[Candidate]:
-    for label, members in rows.failing_classes():
-        part = rows.take(members)
-        for score, rule in search_rules(part.table, part.wrong, rows.search_weights(members)):
-            yield score, label, rule
-
-
-def _members(candidates: Sequence[Candidate], rows: SearchRows) -> list[Mask]:
-    definitions = [definition for _, _, definition in candidates]
-    covered = [d.holds(rows.table) for d in definitions if isinstance(d, Rule)] or cluster_members(
-        [d for d in definitions if isinstance(d, Cluster)], rows.all_features, rows.numbers
+def _write(
+    result: DiscoveryResult, rows: SearchRows, data: Data, out: Path, *, overwrite: bool
+) -> DiscoveryResult:
+    """A table's own columns or a store's ids, with each row's slice and any split drawn here."""
+    table, searched = data.table, data.searched if rows.all_features is None else rows.all_features
+    groups = result.groups(searched, data.values.labels).rename({"slice": table.free_name("slice")})
+    if data.given_split is None:
+        marks = data.parts.marks(len(data), "train")  # a row with no label is in no part
+        marks[data.parts.train] = "train"
+        groups = groups.with_columns(**{table.free_name("split"): marks})
+    # With its ids, a store's file can be sorted and still be joined.
+    ids = [name for name in data.roles.names().get("ids", ()) if table.is_key(name)]
+    copied = table.copied(
+        table.names if table.features is None else ids, out, data.searched, data.values.scores
     )
-    return [
-        m & (rows.labels == label) for m, (_, label, _) in zip(covered, candidates, strict=True)
-    ]
-
-
-def _confirmed(
-    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, total: int
-) -> Iterator[Slice]:
-    """The candidates that hold up on `rows`, least accurate first."""
-    labels = [label for _, label, _ in candidates]
-    definitions = [definition for _, _, definition in candidates]
-    members = _members(candidates, rows)
-    wrong, is_rule = rows.wrong, rows.all_features is None
-    errors = Errors(wrong, rows.weights, rows.subjects)
-    p_values = confirm(members, labels, rows.labels, errors)
-    # Rows to show come from both halves, since a small slice has few enough to find words in.
-    seen = dict(zip(p_values, _members([candidates[j] for j in p_values], searched), strict=True))
-    for rank, j in enumerate(sorted(p_values, key=lambda j: errors.accuracy(members[j])), start=1):
-        inside, in_class = members[j], rows.labels == labels[j]
-        missed, size = np.array(errors.counts(inside))
-        low, high = exact_bounds(size - missed, size)
-        traits = () if is_rule else _traits(rows.take(np.flatnonzero(in_class)), inside[in_class])
-        yield Slice(
-            label=rows.classes[labels[j]],
-            description=str(definitions[j]) if is_rule else f"cluster {rank}",
-            size=int(inside.sum()),
-            accuracy=errors.accuracy(inside),
-            interval=(float(low), float(high)),
-            rest_accuracy=errors.accuracy(in_class & ~inside),
-            p_value=p_values[j],
-            examples=_examples(rows, np.flatnonzero(inside & wrong)),
-            traits=traits,
-            _definition=definitions[j],
-            _rows=RowSample.draw(
-                np.append(rows.numbers, searched.numbers),
-                np.append(inside, seen[j]),
-                np.append(in_class, searched.labels == labels[j]),
-                np.append(wrong, searched.wrong),
-                total,
-            ),
-        )
-
-
-def _errors(rows: SearchRows, total: int) -> Iterator[tuple[Value, RowSample]]:
-    """Of the classes with the most. Rows too few to confirm a slice may still show a pattern."""
-    wrong = rows.wrong
-    failing = sorted(rows.failing_classes(), key=lambda found: -wrong[found[1]].sum())
-    for label, members in failing[:_CLASSES_SHOWN]:
-        own, whole = wrong[members], np.ones(len(members), dtype=bool)
-        yield rows.classes[label], RowSample.draw(rows.numbers[members], own, whole, own, total)
-
-
-def _examples(rows: SearchRows, errors: Ints) -> tuple[Value | None, ...]:
-    """A few of the slice's errors: for a cluster, the most typical."""
-    if rows.all_features is not None:
-        points = rows.read_features(errors[:_EXAMPLE_POOL])
-        points = dense(points[:, np.flatnonzero(abs(points).sum(axis=0))])
-        errors = errors[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
-    numbers = rows.numbers[errors[:_EXAMPLES]]
-    if rows.all_ids is None:
-        return tuple(numbers.tolist())
-    return tuple(as_column(take_rows(rows.all_ids, numbers), "ids").to_list())
-
-
-def _traits(rows: SearchRows, inside: Mask) -> tuple[Trait, ...]:
-    """The conditions, one a column, that best tell a cluster from the rest of its class."""
-    scored = []
-    for name, variable in rows.table.items():
-        grid = Grid.of(name, variable)
-        score, index = best_condition(grid, inside, np.ones_like(inside))
-        if score - np.log(len(rows.table)) > _LEAST_TRAIT_SCORE:
-            holds = grid.covers(index)
-            shares = float(holds[inside].mean()), float(holds[~inside].mean())
-            scored.append((score, Trait(str(grid.condition(index)), *shares)))
-    return tuple(trait for _, trait in sorted(scored, key=lambda pair: -pair[0])[:_TRAITS])
-
-
-def _notes(rows: SearchRows, slices: Sequence[Slice], n_held_out: int | None) -> Iterator[str]:
-    if n_held_out is not None:
-        yield f"Only the {n_held_out:,} rows marked 'adapt' or 'val' were used."
-    elif slices:
-        yield (
-            "No split was given, so every row was used. To test a repair on rows that played no "
-            "part here, give discover and repair the same split."
-        )
-    if not slices and (errors := int(rows.wrong.sum())) < _FEW_ERRORS:
-        yield (
-            f"The model is wrong on {errors} of these rows, which is little to go on. If it was "
-            "trained on them, pass rows that it has not seen."
-        )
-    if any(s.accuracy == 0 and isinstance(s._definition, Rule) for s in slices):
-        yield (
-            "A slice is wrong on every row. If one of its columns was made from the model's "
-            "output, leave that column out."
-        )
+    whole = copied.hstack(groups) if copied.width else groups
+    require_table_place(out, header=whole.columns, overwrite=overwrite)
+    write_table(whole, out)
+    return replace(result, out_columns=tuple(groups.columns))

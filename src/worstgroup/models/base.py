@@ -1,33 +1,33 @@
 """The base model as a repair sees it: from the user's rows to features and logits."""
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from worstgroup.core.correction import Head
-from worstgroup.core.errors import InputError, require_choice, unknown_name
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.executors import Result, in_order
 from worstgroup.core.types import Floats, Ints, Value
-from worstgroup.inputs.arrays import (
-    as_array,
-    as_features,
-    as_frame,
-    is_wide_and_sparse,
-    take_rows,
-)
-from worstgroup.inputs.stores.network import Network
+from worstgroup.inputs.arrays import as_features, as_frame, is_wide_and_sparse, take_rows
+from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.stores.shards import StoredFeatures
-from worstgroup.inputs.vectors import lone_vectors, stacked
+from worstgroup.inputs.table import Table
+from worstgroup.models.decisions import OwnRule
 from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.probe import Probe
+from worstgroup.models.rule import Threshold
 from worstgroup.models.score_profile import Centres, ScoreRange
-from worstgroup.models.scores import ScoreKind, as_scores, to_logits
+from worstgroup.models.scores import ScoreKind, to_logits
+
+if TYPE_CHECKING:
+    from worstgroup.models.estimators import Estimator
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda values: np.maximum(values, 0),
@@ -54,38 +54,8 @@ class Inputs:
             return Inputs(self.data, scores, rows)
         return Inputs(take_rows(self.data, rows), scores)
 
-
-@dataclass(frozen=True)
-class OwnRule:
-    """How an estimator's scores become logits whose largest is the class that it predicts.
-
-    `cut` is the second class's lead at which a model with a threshold changes its mind.
-    """
-
-    source: Literal["predict_proba", "decision_function"]
-    cut: float = 0.0
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """The user's own: a score of `value` or more gives the class at the place `positive`."""
-
-    value: float
-    positive: int
-    is_probability: bool
-
-    @property
-    def margin(self) -> float:
-        """The second class's logit less the first's, at the threshold."""
-        logits = to_logits(
-            np.array([[self.value]]), "probabilities" if self.is_probability else "logits"
-        )
-        return (2 * self.positive - 1) * float(np.diff(logits)[0, 0])
-
-    @property
-    def offsets(self) -> Floats:
-        """Added to logits whose largest decides, these move the decision to the threshold."""
-        return np.array([-self.margin / 2, self.margin / 2])
+    def loaded(self) -> Any:
+        return self.data if self.unread_rows is None else self.data[self.unread_rows]
 
 
 @dataclass(frozen=True)
@@ -103,16 +73,15 @@ class BaseSpec:
     needs_estimator: bool = False
     encoder: TableEncoder | None = None
     activation: str = "identity"
-    typical_lead: float | None = None
+    typical_lead: float | None = None  # the usual margin of the best logit over the next
     own_rule: OwnRule | None = None
     # How an estimator's columns were typed, so that a file's are read the same way.
     text_columns: tuple[str, ...] = ()
     number_columns: tuple[str, ...] = ()
     # The estimator's method that gives the logits, if no transformer comes before it.
     raw_source: Literal["predict_proba", "decision_function"] | None = None
-    network: Network | None = None  # what made the features, if `embed` did
-    # The column whose vectors were the features.
-    vector_column: str | None = None
+    network: NetworkSpec | None = None  # what made the features, if `embed` did
+    vector_column: str | None = None  # the column whose vectors were the features
     floor_gap: float | None = None  # a logit that trails by more is at an API's floor
     threshold: Threshold | None = None
     # How the model is known again: an estimator by the first, and scores by the others.
@@ -120,76 +89,80 @@ class BaseSpec:
     score_range: ScoreRange | None = None
     centres: Centres | None = None
 
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        """The columns of a table that the model reads. None if it reads whatever it is given."""
+        if self.columns is not None or self.needs_estimator or self.encoder is None:
+            return self.columns
+        return [column.name for column in self.encoder.columns]
+
     def logits_of(self, scores: Floats) -> Floats:
         return to_logits(scores, self.score_kind or "logits", self.typical_lead, self.floor_gap)
 
 
 @dataclass(frozen=True)
-class Estimator:
-    """A scikit-learn model in two halves. Only a pickle could store it, so runs do not."""
+class BaseModel(ABC):
+    """What the three kinds of base model share. Each says in `read` where its logits come from."""
 
-    transform: Callable[[Any], Any]
-    logits: Callable[[Any], Floats]
-    model: Any = None  # as the user gave it
-
-
-@dataclass(frozen=True)
-class BaseModel:
     spec: BaseSpec
-    head: Head | None = None
-    hidden: tuple[Head, ...] = ()
-    estimator: Estimator | None = None
-    allows_pickle: bool = False  # for the weights of `spec.network`; only its user can say so
-    checks_scores: bool = True
+    estimator: "Estimator | None" = field(default=None, kw_only=True)  # which runs do not store
+    allows_pickle: bool = field(default=False, kw_only=True)  # for `spec.network`'s weights
+    checks_scores: bool = field(default=True, kw_only=True)
 
+    @abstractmethod
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Features and logits of some rows. Wide sparse features stay sparse."""
-        transformed = self.transform(
-            inputs.data if inputs.unread_rows is None else inputs.data[inputs.unread_rows]
-        )
-        encoder = self.spec.encoder
-        features = as_features(transformed) if encoder is None else encoder.transform(transformed)
-        for layer in self.hidden:
-            features = ACTIVATIONS[self.spec.activation](_through(layer, features))
-        if inputs.scores is not None:
-            logits = self.spec.logits_of(inputs.scores)
-        elif self.head is not None:
-            logits = _through(self.head, features)
-        elif self.estimator is not None:
-            logits = self.estimator.logits(transformed)
-        else:
-            raise InputError("This repair adds to the model's own scores. Pass them as logits=.")
-        if logits.shape[1] != len(self.spec.classes):
+
+    @property
+    def head(self) -> Head | None:
+        return None
+
+    @property
+    def hidden(self) -> tuple[Head, ...]:
+        return ()
+
+    def with_model(self, model: Any) -> Self:
+        """With the user's fitted classifier, which must be the one that was repaired."""
+        from worstgroup.models.estimators import Estimator  # scikit-learn is slow to import
+
+        estimator = Estimator.of(model, self.spec.classes, self.spec.own_rule)
+        if estimator.classes != self.spec.classes:
             raise InputError(
-                f"The scores are for {logits.shape[1]} classes, but the model has "
-                f"{len(self.spec.classes)}. Pass one column a class."
+                f"The run is for a model with the classes {listing(self.spec.classes)}. Pass the "
+                "model that was repaired."
             )
-        return features, logits
+        (bound := replace(self, estimator=estimator)).require_same_model()
+        return bound
 
     def require_same_model(self, scores: Floats | None = None) -> None:
         """Refuses an estimator that is not the one that was repaired, or another model's scores."""
-        spec, estimator = self.spec, self.estimator
-        if spec.probe is not None and estimator is not None:
-            score = self.raw_scores if spec.probe.is_raw else estimator.logits
-            if not spec.probe.matches(score):
-                raise InputError(
-                    "This model gives other scores than the one that was repaired, so it was "
-                    "retrained or is another. A repair holds for one model: pass that one, or "
-                    "repair this one."
-                )
-        if self.checks_scores and spec.score_range is not None and scores is not None:
-            some = scores[:: len(scores) // _CHECKED_ROWS + 1]
-            if (logits := spec.logits_of(some)).shape[1] == len(spec.classes):
-                is_probability = spec.score_kind == "probabilities"
-                spec.score_range.require_like(some, logits, takes_probabilities=is_probability)
+        probe, estimator = self.spec.probe, self.estimator
+        if probe and estimator and not probe.matches(estimator.scorer(is_raw=probe.is_raw)):
+            raise InputError(
+                "This model gives other scores than the one that was repaired, so it was retrained "
+                "or is another. A repair holds for one model: pass that one, or repair this one."
+            )
 
-    def raw_scores(self, data: Any) -> Floats:
-        """The estimator's logits on its raw input."""
-        assert self.estimator is not None
-        return self.estimator.logits(self.estimator.transform(data))
+    def transform(self, data: Any) -> Any:
+        """The rows as they leave the estimator's transformers."""
+        if self.spec.columns is not None and as_frame(data) is not None:
+            data = Table.open(data).select(self.spec.columns)
+        return self.fitted_estimator.transform(data) if self.spec.needs_estimator else data
+
+    @property
+    def fitted_estimator(self) -> "Estimator":
+        if self.estimator is None:
+            raise InputError(
+                "This repair needs its scikit-learn model, which a run does not store. Open it "
+                "with worstgroup.load(run, model=model), or pass --model on the command line."
+            )
+        return self.estimator
 
     def features_of(self, inputs: Inputs, row: int) -> Floats:
         return self.read(inputs.take(np.array([row])))[0]
+
+    def logits(self, inputs: Inputs, rows: Ints, executor: Executor | None = None) -> Floats:
+        return np.concatenate(list(self.map_blocks(_logits_alone, inputs, rows, None, executor)))
 
     def map_blocks(
         self,
@@ -217,21 +190,71 @@ class BaseModel:
     ) -> Result:
         return function(*self.read(block[0]), block[1])
 
-    def transform(self, data: Any) -> Any:
-        """The rows as they leave the estimator's transformers."""
-        if self.spec.columns is not None and (frame := as_frame(data)) is not None:
-            for name in self.spec.columns:
-                if name not in frame.columns:
-                    raise unknown_name("feature column", name, map(str, frame.columns))
-            data = frame.select(list(self.spec.columns)).to_native()
-        if not self.spec.needs_estimator:
-            return data
-        if self.estimator is None:
+    def _encoded(self, rows: Any) -> Floats:
+        return as_features(rows) if self.spec.encoder is None else self.spec.encoder.transform(rows)
+
+
+class FromScores(BaseModel):
+    """A model that is known by its scores alone, which come with every batch of rows."""
+
+    def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        if inputs.scores is None:
+            raise InputError("This repair adds to the model's own scores. Pass them as logits=.")
+        if (logits := self.spec.logits_of(inputs.scores)).shape[1] != len(self.spec.classes):
             raise InputError(
-                "This repair needs its scikit-learn model, which a run does not store. Open it "
-                "with worstgroup.load(run, model=model), or pass --model on the command line."
+                f"The scores are for {logits.shape[1]} classes, but the model has "
+                f"{len(self.spec.classes)}. Pass one column a class."
             )
-        return self.estimator.transform(data)
+        return self._encoded(inputs.loaded()), logits
+
+    def require_same_model(self, scores: Floats | None = None) -> None:
+        spec = self.spec
+        if self.checks_scores and spec.score_range is not None and scores is not None:
+            some = scores[:: len(scores) // _CHECKED_ROWS + 1]
+            if (logits := spec.logits_of(some)).shape[1] == len(spec.classes):
+                is_probability = spec.score_kind == "probabilities"
+                spec.score_range.require_like(some, logits, takes_probabilities=is_probability)
+
+
+@dataclass(frozen=True)
+class FromLayers(BaseModel):
+    """A head, a linear model or an MLP: the features are the input of the last of `layers`."""
+
+    layers: tuple[Head, ...]
+
+    @property
+    def head(self) -> Head:
+        return self.layers[-1]
+
+    @property
+    def hidden(self) -> tuple[Head, ...]:
+        return self.layers[:-1]
+
+    def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        features = self._encoded(self.transform(inputs.loaded()))
+        for layer in self.hidden:
+            features = ACTIVATIONS[self.spec.activation](_through(layer, features))
+        return features, _through(self.head, features)
+
+
+class FromEstimator(BaseModel):
+    """A classifier with no last layer, such as trees: the features are its encoded columns."""
+
+    def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        transformed = self.transform(inputs.loaded())
+        return self._encoded(transformed), self.fitted_estimator.logits(transformed)
+
+
+def base_model(spec: BaseSpec, layers: Sequence[Head] = ()) -> BaseModel:
+    """From what a run stores."""
+    if layers:
+        return FromLayers(spec, tuple(layers))
+    return FromEstimator(spec) if spec.score_kind is None else FromScores(spec)
+
+
+def head_logits(head: Head, features: Any, rows: Ints) -> Floats:
+    """Of some rows of a store."""
+    return FromLayers(BaseSpec(()), (head,)).logits(Inputs(features), rows)
 
 
 def require_same_width(features: Floats, expected: int) -> None:
@@ -247,20 +270,5 @@ def _through(layer: Head, features: Floats) -> Floats:
     return np.asarray(layer(features))
 
 
-def unpacked(features: Any, named: str | None = None) -> tuple[Any, str | None]:
-    """A lone column of vectors, or a frame's `named` one, as a matrix, with the column's name."""
-    if named is not None and (frame := as_frame(features)) is not None and frame.shape[1] > 1:
-        require_choice("feature column", named, map(str, frame.columns))
-        features = frame.get_column(named).to_native()
-    if (column := lone_vectors(features)) is None:
-        return features, None
-    name = getattr(column, "name", None)
-    return stacked(column), name if isinstance(name, str) and name else None
-
-
-def as_inputs(features: Any, logits: Any) -> Inputs:
-    is_readable = isinstance(features, list) or (
-        hasattr(features, "shape") and not hasattr(features, "detach")
-    )
-    data = features if is_readable else as_array(features, "features")
-    return Inputs(data, None if logits is None else as_scores(logits, "logits"))
+def _logits_alone(_: Floats, logits: Floats, __: Ints) -> Floats:
+    return logits

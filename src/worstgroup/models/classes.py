@@ -9,8 +9,8 @@ from scipy import sparse
 
 from worstgroup.core.columns import Column, find_values
 from worstgroup.core.errors import MAX_CLASSES, InputError, listing, require_at_most
-from worstgroup.core.goal import Goal
-from worstgroup.core.notes import warn
+from worstgroup.core.goal import Goal, require_two_classes
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.inputs.arrays import as_frame, as_labels, loose_key
@@ -140,18 +140,25 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
             "classes, list them in classes= (--classes)."
         )
     if are_numbers and strays > _SOME_STRAYS:
-        warn(
+        text = (
             f"{strays:.0%} of the predictions are {listing(extra)}, which no label is, and count "
             "as wrong. If the predictions are scores or tiers, give their threshold= (--threshold)."
         )
+        warn(Note("stray-predictions", text))
     commonest = extra[int(predicted.counts()[is_extra].argmax())]
     return labels.values if len(labels.values) > 1 else (*labels.values, commonest)
 
 
-def require_likely_positive(goal: Goal, labels: Column, rule: RuleRecord | None) -> None:
-    """A goal that counts alerts must not take the usual class for the one that alerts are for."""
-    needs_it = goal.limits or goal.metric not in ("accuracy", "balanced_accuracy")
-    if rule is None or not needs_it or not rule.is_positive_assumed or is_plain_code(rule.positive):
+def require_likely_positive(
+    goal: Goal, labels: Column, rule: RuleRecord | None, is_named: bool
+) -> None:
+    """A goal that counts alerts must not take the usual class for the one that alerts are for.
+
+    A single score that `is_named` for a class says which that is.
+    """
+    require_two_classes(goal, len(labels.values))
+    is_assumed = rule is not None and rule.is_positive_assumed and not is_named
+    if not (rule and is_assumed and goal.needs_two_classes) or is_plain_code(rule.positive):
         return
     share = labels.counts()[labels.values.index(rule.positive)] / max(labels.known.sum(), 1)
     if share > _MOST_POSITIVES or {*_words(str(rule.positive), False)} & (_NEGATIONS | _HARMLESS):

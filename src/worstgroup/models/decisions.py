@@ -1,19 +1,30 @@
 """Logits that decide as an estimator's `predict` does, which its probabilities need not."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.arrays import as_labels, match_classes
-from worstgroup.models.base import OwnRule
 from worstgroup.models.scores import as_scores, to_logits
 
 # An SVC's votes differ from its scores on a few rows. On more, the scores explain too little.
 _MOST_OVERRULED = 0.05
-_HAIR = 1e-4
+_LIFT = 1e-4
+
+
+@dataclass(frozen=True)
+class OwnRule:
+    """How an estimator's scores become logits whose largest is the class that it predicts.
+
+    `cut` is the logit margin at which a model with a threshold of its own changes its decision.
+    """
+
+    source: Literal["predict_proba", "decision_function"]
+    cut: float = 0.0
 
 
 def own_rule(final: Any, sample: Any) -> OwnRule:
@@ -31,12 +42,12 @@ def own_rule(final: Any, sample: Any) -> OwnRule:
 
 
 def own_logits(final: Any, rule: OwnRule, data: Any) -> Floats:
-    """Where `predict` overrules the scores, its class is lifted to lead by a hair."""
+    """Where `predict` overrules the scores, its class is lifted just above the rest."""
     logits = _cut(scores_of(final, rule.source, data), rule)
     predicted = decisions(final, data)
     overruled = np.flatnonzero(logits.argmax(axis=1) != predicted)
     best = logits[overruled].max(axis=1)
-    logits[overruled, predicted[overruled]] = best + _HAIR * np.maximum(np.abs(best), 1)
+    logits[overruled, predicted[overruled]] = best + _LIFT * np.maximum(np.abs(best), 1)
     return logits
 
 
@@ -72,9 +83,9 @@ def _rules(final: Any, sample: Any, predicted: Ints) -> Iterator[tuple[OwnRule, 
             yield OwnRule(rule.source, _best_cut(scores[:, 1] - scores[:, 0], predicted)), scores
 
 
-def _best_cut(leads: Floats, predicted: Ints) -> float:
+def _best_cut(margins: Floats, predicted: Ints) -> float:
     """Found from the predictions, so any wrapper's threshold is found, however it is stored."""
-    distinct, place = np.unique(leads, return_inverse=True)
+    distinct, place = np.unique(margins, return_inverse=True)
     gains = np.cumsum(np.bincount(place, 1 - 2 * predicted))
     ends = np.concatenate([distinct[:1] - 1, distinct, distinct[-1:] + 1])
     best = int(np.argmax([0, *gains]))

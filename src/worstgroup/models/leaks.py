@@ -1,20 +1,23 @@
 """Find the columns that a repair must not read: attributes, and whatever records the outcome."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from worstgroup.core.columns import Column, loose_key
-from worstgroup.core.errors import listing
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.inputs.arrays import as_column, as_frame, take_rows
+from worstgroup.inputs.arrays import as_array, as_column, as_frame, match_classes, take_rows
+from worstgroup.inputs.data import Data
 from worstgroup.inputs.splits import SPLIT_NAMES
+from worstgroup.models.base import BaseModel, BaseSpec, Inputs
 from worstgroup.models.encoder import table_columns
 
-_ROWS_A_VALUE = 8
+_ROWS_A_VALUE, _WIDEST = 8, 512
 _FEW_VALUES, _BINS, _FEWEST_OF_A_VALUE = 20, 64, 5
 _FEWEST_OF_A_CLASS, _MOST_CLASSES = 10, 10
 _ROWS_A_CLASS, _SCREENED_ROWS, _SHUFFLED_ROWS = 1500, 200, 500
@@ -31,13 +34,91 @@ _TIMES_BETTER = 5  # than the base model's own score
 
 
 @dataclass(frozen=True)
-class ColumnRoles:
+class Withheld:
+    """The columns that a repair does not read, by the reason."""
+
+    attributes: list[str] = field(default_factory=list)
+    outcomes: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.attributes, *self.outcomes]
+
+    def notes(self) -> Iterator[Note]:
+        if self.ignored:
+            text = f"The model ignores these columns, as does the repair: {listing(self.ignored)}."
+            yield Note("ignored-columns", text)
+        if self.attributes:
+            yield Note(
+                "withheld-columns",
+                "These columns are attributes, protected traits or a split, and are not read: "
+                f"{listing(self.attributes)}. To read them, pass reads_attributes=True.",
+            )
+
+    def warnings(self) -> Iterator[Note]:
+        if self.outcomes:
+            yield Note(
+                "outcome-columns",
+                f"These columns give the label away, and are not read: {listing(self.outcomes)}. "
+                "If they are known before the outcome is, train the base model on them.",
+            )
+
+
+def withheld_beside(
+    data: Data, sample: Ints, spec: BaseSpec | None = None, scores: Floats | None = None
+) -> Withheld:
+    """Beside a model's `scores`, or no model. A matrix that holds the label is refused."""
+    screen, features = _Screen.of(data, spec), data.features
+    rows = screen.even_rows(sample)
+    logits = None if spec is None or scores is None else spec.logits_of(scores[rows])
+    if as_frame(features) is not None:
+        table, attributes = take_rows(features, rows), []
+        if not data.reads_attributes:
+            attributes = screen.attribute_columns(table, rows)
+            protected = [] if logits is None else _protected_columns(table)
+            attributes += [name for name in protected if name not in attributes]
+        outcomes = screen.outcome_columns(table, rows, logits)
+        return Withheld(attributes, [name for name in outcomes if name not in attributes])
+    is_narrow = (
+        isinstance(features, np.ndarray) and features.ndim == 2 and features.shape[1] <= _WIDEST
+    )
+    if logits is not None and is_narrow and (found := screen.label_columns(features[rows], rows)):
+        raise InputError(
+            f"Column {found[0]} of features (counting from 0) is the label, which no new row will "
+            "have. Leave it out."
+        )
+    return Withheld()
+
+
+def ignored_by(base: BaseModel, inputs: Inputs, data: Data, sample: Ints) -> list[str]:
+    """An estimator may be handed columns that it drops or never uses. The repair follows it."""
+    if (encoder := base.spec.encoder) is None:
+        return []
+    screen, estimator = _Screen.of(data, base.spec), base.fitted_estimator
+    rows = screen.even_rows(sample)
+    table = base.transform(take_rows(inputs.data, rows))
+    table = table if as_frame(table) is not None else as_array(table, "features")
+    attributes = screen.attribute_columns(table, rows) + _protected_columns(table)
+    suspects = [each.name for each in encoder.columns] if estimator.hides_a_pipeline else []
+    suspects += attributes + screen.outcome_columns(table, rows, estimator.logits(table))
+    kept = attributes if data.reads_attributes else []
+    return _unused(table, [n for n in dict.fromkeys(suspects) if n not in kept], estimator.logits)
+
+
+@dataclass(frozen=True)
+class _Screen:
     """What the columns are compared with. `others` are the names of columns that have a role."""
 
     labels: Column
     attributes: Mapping[str, Any]
     others: Collection[str]
-    label_name: str | None = None
+
+    @classmethod
+    def of(cls, data: Data, spec: BaseSpec | None) -> "_Screen":
+        labels = data.labels if spec is None else match_classes(data.labels, spec.classes)
+        asked = (each.attribute for each in data.roles.answers())
+        return cls(labels, data.unbinned_attributes, {*data.taken, *asked})
 
     def attribute_columns(self, table: Any, rows: Ints) -> list[str]:
         """Among `table`, which holds `rows`: by name, or as another coding of an attribute."""
@@ -82,35 +163,14 @@ class ColumnRoles:
                 continue
             own = None
             if logits is not None:
-                lead = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
-                own = _Guess.of(lead.astype(float), "", is_class)
-                found |= {n for n, each in columns.items() if _marks(each, n, is_class, lead)}
+                margins = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
+                own = _Guess.of(margins.astype(float), "", is_class)
+                found |= {n for n, each in columns.items() if _marks(each, n, is_class, margins)}
             found |= {n for n, each in columns.items() if _tells(each, n, is_class, own)}
-        return [name for name in columns if name in found or name == self.label_name]
+        return [name for name in columns if name in found]
 
 
-@dataclass(frozen=True)
-class Withheld:
-    """The columns that a repair does not read, by the reason."""
-
-    attributes: list[str] = field(default_factory=list)
-    outcomes: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.attributes, *self.outcomes]
-
-    def warnings(self, roles: ColumnRoles) -> tuple[str, ...]:
-        if not (others := [name for name in self.outcomes if name != roles.label_name]):
-            return ()
-        return (
-            f"These columns give the label away, and are not read: {listing(others)}. If they are "
-            "known before the outcome is, train the base model on them.",
-        )
-
-
-def protected_columns(table: Any) -> list[str]:
+def _protected_columns(table: Any) -> list[str]:
     """A repair must not bring these into a decision that the base model may have made blind."""
     spaced = {
         name: re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]", " ", name) for name in table_columns(table)
@@ -118,9 +178,7 @@ def protected_columns(table: Any) -> list[str]:
     return [name for name, words in spaced.items() if _PROTECTED.search(words)]
 
 
-def ignored_columns(
-    table: Any, names: Collection[str], score: Callable[[Any], Floats]
-) -> list[str]:
+def _unused(table: Any, names: Collection[str], score: Callable[[Any], Floats]) -> list[str]:
     """Those of `names` whose shuffling changes none of a model's scores."""
     if not names:
         return []

@@ -5,29 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from worstgroup.core.columns import UNKNOWN, Column, find_values
+from worstgroup.core.columns import UNKNOWN, Column, find_values, loose_key
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.types import Ints, Mask, Value
-from worstgroup.evaluation.alerts import RuleRecord
+from worstgroup.core.notes import Note
+from worstgroup.core.types import Floats, Ints, Mask, Value
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.inputs.arrays import (
     as_array,
     as_column,
     as_labels,
-    count_rows,
-    loose_key,
     match_classes,
     take_rows,
+    thinned,
     whole_numbers,
 )
+from worstgroup.inputs.data import Data
+from worstgroup.models.base import head_logits
 from worstgroup.models.classes import (
     classes_named_by,
     predicted_classes,
     score_names,
     stated_classes,
 )
-from worstgroup.models.reading import Stated, decision_rule, positive_class, read_scores
+from worstgroup.models.direction import agreeing_with
+from worstgroup.models.rule import DecisionRule
 from worstgroup.models.scores import as_scores, unanswered
+from worstgroup.models.spec import ModelSpec
 
 _LONGEST_ANSWER = 30
 
@@ -41,10 +44,9 @@ class Output:
 
     labels: Column
     predicted: Ints
+    rule: DecisionRule
     scores: Scores | None = None
-    notes: tuple[str, ...] = ()
-    positive: int = 1
-    rule: RuleRecord | None = None
+    notes: tuple[Note, ...] = ()
 
     def among(self, kept: Mask) -> "Output":
         """For some of the rows that were asked for."""
@@ -54,47 +56,85 @@ class Output:
         return replace(self, predicted=self.predicted[kept], scores=scores)
 
 
-def read_output(
-    labels: Column, rows: Ints, predictions: Any, scores: Any, stated: Stated, part: str
+def read_output(data: Data, rows: Ints, spec: ModelSpec, part: str) -> Output:
+    """From predictions, scores, both or a store's head, on `rows`: the named `part` of the data."""
+    given, spec = data.values, spec.for_data(data)
+    if spec.head is None:
+        _require_output(data)
+        return _read(data.labels, rows, given.predictions, given.scores, spec, part)
+    logits = head_logits(spec.head, data.table.features, rows)
+    return _with_scores(data.labels, rows, logits, None, replace(spec, score_kind="logits"))
+
+
+def _require_output(data: Data) -> None:
+    if data.values.predictions is None and data.values.scores is None:
+        columns = f" The columns are {listing(data.table.names)}." if data.table.names else ""
+        raise InputError(
+            "Name the model's output, with predictions= or scores= (--predictions or --scores)."
+            + columns
+        )
+
+
+def _read(
+    labels: Column, rows: Ints, predictions: Any, scores: Any, spec: ModelSpec, part: str
 ) -> Output:
-    """Only `rows`, the named `part`, are read: a model is often run on those alone."""
-    if predictions is None and scores is None:
-        raise InputError("Pass the model's predictions, its scores, or both.")
-    source, prefix = scores, ""
-    if len(rows) < len(labels):
+    prefix = ""
+    if len(rows) < len(labels):  # a model is often run on those alone
         prefix = f"the {part} part of "
-        taken = (None if data is None else take_rows(data, rows) for data in (predictions, scores))
-        predictions, scores = taken
+        predictions, scores = (
+            None if each is None else take_rows(each, rows) for each in (predictions, scores)
+        )
     name = prefix + ("predictions" if scores is None else "scores")
-    if scores is None and (
-        stated.kind is not None or stated.threshold is not None or _are_scores(predictions, labels)
-    ):
-        predictions, scores, source = None, predictions, predictions
+    if scores is None and _are_scores(predictions, labels, spec):
+        predictions, scores = None, predictions
     if scores is None:
-        return _decisions_alone(labels, rows, as_labels(predictions, name), stated)
-    decides = predictions is None
-    if not decides and stated.threshold is not None:
+        return _decisions_alone(labels, rows, as_labels(predictions, name), spec)
+    if predictions is None:
+        return _with_scores(labels, rows, as_scores(scores, name), scores, spec)
+    if spec.threshold is not None:
         raise InputError("The predictions are the decisions already. Leave out them or threshold.")
-    values = as_scores(scores, name)
-    reading = read_scores(labels, values, source, stated, decides=decides)
-    truth = match_classes(labels, reading.classes)
-    notes = [reading.describe(decides=decides)]
-    if decides:
-        predicted = reading.decide(values)
-        if stated.classes is None:
-            reading.require_order(Column(truth.values, truth.codes[rows]), values)
-        if (is_blank := unanswered(values)).any():
-            predicted = np.where(is_blank, UNKNOWN, predicted)
-            notes.append(
-                f"{is_blank.sum():,} rows have every score at a floor, and count as wrong."
-            )
+    answers = as_labels(predictions, f"{prefix}predictions")
+    return _with_both(labels, rows, answers, as_scores(scores, name), scores, spec)
+
+
+def _with_scores(
+    labels: Column, rows: Ints, scores: Floats, source: Any, spec: ModelSpec
+) -> Output:
+    rule = DecisionRule.of_scores(labels, scores, source, spec)
+    truth, predicted, notes = (
+        match_classes(labels, rule.classes),
+        rule.decide(scores),
+        [rule.note()],
+    )
+    if spec.classes is None:
+        rule.require_order(Column(truth.values, truth.codes[rows]), scores)
+    if (is_unanswered := unanswered(scores)).any():
+        predicted = np.where(is_unanswered, UNKNOWN, predicted)
+        text = f"{is_unanswered.sum():,} rows have every score at a floor, and count as wrong."
+        notes.append(Note("unanswered", text))
+    return Output(truth, predicted, rule, rule.scores(scores), tuple(notes))
+
+
+def _with_both(
+    labels: Column, rows: Ints, answers: Column, scores: Floats, source: Any, spec: ModelSpec
+) -> Output:
+    """The predictions decide, and show which way the scores run."""
+    rule = DecisionRule.of_scores(labels, scores, source, spec, decide=False)
+    predicted_classes(match_classes(labels, rule.classes), answers, rows)
+    decided = answers.recoded(rule.classes, find_values(answers.values, rule.classes))
+    if len(rule.classes) > 2 or not decided.counts().all():
+        if spec.classes is None:
+            truth = match_classes(labels, rule.classes)
+            shown_by = decided if len(rule.classes) > 2 else Column(truth.values, truth.codes[rows])
+            rule.require_order(shown_by, scores)
+        oriented: tuple[Note, ...] = ()
     else:
-        given = as_labels(predictions, f"{prefix}predictions")
-        predicted_classes(truth, given, rows)
-        predicted = _answers(given, reading.classes, notes)
-    found = Scores(values, reading.kind, reading.positive)
-    rule = decision_rule(reading.classes, reading.positive, stated, has_threshold=decides)
-    return Output(truth, predicted, found, tuple(notes), reading.positive, rule)
+        rule, scores, oriented = agreeing_with(
+            decided, rule, scores, is_stated=spec.classes is not None
+        )
+    predicted, invalid = _codes(answers, rule.classes)
+    notes = (rule.note(), *oriented, *invalid)
+    return Output(match_classes(labels, rule.classes), predicted, rule, rule.scores(scores), notes)
 
 
 def has_output(rows: Ints, *outputs: Any) -> Mask:
@@ -106,88 +146,77 @@ def has_output(rows: Ints, *outputs: Any) -> Mask:
     return is_given
 
 
-def classes_of_decisions(predictions: Any, scores: Any, stated: Stated) -> Column:
-    """Blank labels with two classes, for an audit that has decisions alone."""
-    given = scores if predictions is None else predictions
-    if given is None:
-        raise InputError("Pass the model's predictions, its scores, or both.")
+def classes_of_decisions(data: Data, spec: ModelSpec) -> Column:
+    """Missing labels with two classes, for an audit that has decisions alone."""
+    predictions, spec = data.values.predictions, spec.for_data(data)
     classes: tuple[Value, ...] = (0, 1)
-    blank = Column(classes, np.full(count_rows(given, "predictions"), UNKNOWN))
-    is_cut = stated.kind is not None or stated.threshold is not None
-    if stated.classes is not None:
-        classes = as_labels(stated.classes, "classes").values
-    elif predictions is not None and not is_cut and not _are_scores(predictions, blank):
+    if spec.classes is not None:
+        classes = as_labels(spec.classes, "classes").values
+    elif predictions is not None and not _are_scores(
+        predictions, Column(classes, data.labels.codes), spec
+    ):
         found = whole_numbers(as_column(predictions, "predictions"))
         classes = found.values
-        if len(classes) > 2 and stated.positive is not None:
-            (place,) = find_values([stated.positive], classes)
+        if len(classes) > 2 and spec.positive is not None:
+            (place,) = find_values([spec.positive], classes)
             rest = [j for j in np.argsort(-found.counts()).tolist() if j != place]
             classes = classes if place < 0 else (classes[rest[0]], classes[place])
-    elif stated.positive is not None and find_values([stated.positive], classes)[0] < 0:
-        classes = (f"not {stated.positive}", stated.positive)
+    elif spec.positive is not None and find_values([spec.positive], classes)[0] < 0:
+        classes = (f"not {spec.positive}", spec.positive)
     if len(classes) != 2:
         raise InputError(
             f"With no labels, an audit compares how often each group is given one of two "
             f"decisions, and these are {listing(classes)}. Name the one that counts as selected "
             "with positive= (--positive), or both with classes= (--classes)."
         )
-    return Column(classes, blank.codes)
+    return Column(classes, data.labels.codes)
 
 
-def _answers(given: Column, classes: tuple[Value, ...], notes: list[str]) -> Ints:
-    codes = find_values(given.values, classes)
-    answers = given.recoded(classes, codes).codes
-    if invalid := [value for value, code in zip(given.values, codes, strict=True) if code < 0]:
-        notes.append(
-            f"{np.count_nonzero(answers < 0):,} predictions are no class of the labels, and count "
-            f"as wrong: {listing(invalid, 5) if _are_few_words(invalid) else 'free text'}."
-        )
-    return answers
-
-
-def _are_few_words(values: list[Value]) -> bool:
-    """A language model's unparsed answer may quote its row, which no report should."""
-    return all(len(str(value)) <= _LONGEST_ANSWER for value in values[:5])
+def _codes(given: Column, classes: tuple[Value, ...]) -> tuple[Ints, tuple[Note, ...]]:
+    """With a note on the predictions that are no class."""
+    places = find_values(given.values, classes)
+    codes = given.recoded(classes, places).codes
+    if not (invalid := [value for value, j in zip(given.values, places, strict=True) if j < 0]):
+        return codes, ()
+    # A language model's unparsed answer may quote its row, which no report should.
+    are_short = all(len(str(value)) <= _LONGEST_ANSWER for value in invalid[:5])
+    text = (
+        f"{np.count_nonzero(codes < 0):,} predictions are no class of the labels, and count as "
+        f"wrong: {listing(invalid, 5) if are_short else 'free text'}."
+    )
+    return codes, (Note("invalid-predictions", text),)
 
 
 def read_earlier(
-    new: Output,
-    labels: Column,
-    rows: Ints,
-    given: Any,
-    stated: Stated,
-    threshold: float | None,
-    part: str,
+    new: Output, rows: Ints, given: Any, spec: ModelSpec, threshold: float | None, part: str
 ) -> Output:
     """An earlier model's predictions or scores, with the codes of the `new` one.
 
     Without a `threshold` of its own it has the new one's, which must then mean the same.
     """
-    classes, sample = new.labels.values, take_rows(given, rows[:: len(rows) // 1000 + 1])
-    if threshold is None and _are_classes(sample, classes):
-        if stated.classes is None:  # a class under another name would flatter the new model
+    classes = new.labels.values
+    if threshold is None and _are_classes(take_rows(given, thinned(rows, 1000)), classes):
+        if spec.classes is None:  # a class under another name would flatter the new model
             predicted_classes(new.labels, as_labels(take_rows(given, rows), "against"), rows)
-        stated = Stated(classes)
-    elif len(classes) == 2:
-        is_single = new.scores is not None and new.scores.values.shape[1] == 1
-        speaks_for_itself = threshold is not None and classes_named_by(score_names(given), classes)
-        positive = (
-            stated.positive if speaks_for_itself else classes[1 if is_single else new.positive]
-        )
-        stated = replace(stated, positive=positive)
-    stated = stated if threshold is None else replace(stated, threshold=threshold)
+        spec = ModelSpec(classes=classes)
+    elif len(classes) == 2 and not (
+        threshold is not None and classes_named_by(score_names(given), classes)
+    ):
+        spec = replace(spec, positive=classes[new.rule.above])
+    spec = spec if threshold is None else replace(spec, threshold=threshold)
     try:
-        old = read_output(labels, rows, given, None, stated, part)
-        answers = Column(old.labels.values, old.predicted)
-        codes = answers.recoded(classes, find_values(answers.values, classes)).codes
+        old = _read(new.labels, rows, given, None, spec, part)
     except InputError as error:
         raise InputError(f"In against, the earlier model: {error}") from error
+    answers = Column(old.labels.values, old.predicted)
+    codes = answers.recoded(classes, find_values(answers.values, classes)).codes
     scores = old.scores
-    if threshold is None and stated.threshold is not None and scores and new.scores:
+    if threshold is None and spec.threshold is not None and scores and new.scores:
         is_off_scale = (
             np.ptp(old.predicted) == 0 < np.ptp(new.predicted) and scores.kind == "points"
         )
-        if is_off_scale or _cuts_a_probability(scores) != _cuts_a_probability(new.scores):
+        is_off_scale |= old.rule.classes[old.rule.above] != classes[new.rule.above]
+        if is_off_scale or _takes_a_probability(scores) != _takes_a_probability(new.scores):
             raise InputError(
                 "The earlier model's scores are on another scale than the new one's. Give its own "
                 "threshold, with against_threshold (--against-threshold)."
@@ -201,12 +230,12 @@ def read_earlier(
         else:
             top = 1 if scores.kind == "probabilities" else 0
             scores = replace(scores, values=top - scores.values)
-    scores = scores and replace(scores, positive=new.positive)
-    rule = old.rule and new.rule and replace(old.rule, positive=new.rule.positive)
-    return Output(new.labels, codes, scores, old.notes, new.positive, rule)
+    scores = scores and replace(scores, positive=new.rule.positive)
+    (positive,) = find_values([classes[new.rule.positive]], old.rule.classes)
+    return Output(new.labels, codes, replace(old.rule, positive=positive), scores, old.notes)
 
 
-def _cuts_a_probability(scores: Scores) -> bool:
+def _takes_a_probability(scores: Scores) -> bool:
     return scores.kind == "probabilities" or scores.values.shape[1] > 1
 
 
@@ -219,20 +248,21 @@ def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:
     return bool(is_class.any() and (has_words or is_class.all()))
 
 
-def _decisions_alone(labels: Column, rows: Ints, predicted: Column, stated: Stated) -> Output:
-    if stated.classes is not None:
-        known = stated_classes(labels, stated.classes)
+def _decisions_alone(labels: Column, rows: Ints, predicted: Column, spec: ModelSpec) -> Output:
+    if spec.classes is not None:
+        classes = stated_classes(labels, spec.classes)
     else:
-        known = predicted_classes(labels, predicted, rows)
-    notes: list[str] = []
-    codes, positive = _answers(predicted, known, notes), positive_class(known, stated)
+        classes = predicted_classes(labels, predicted, rows)
+    codes, notes = _codes(predicted, classes)
     if (codes < 0).all():
-        match_classes(predicted, known, "predictions")
-    rule = decision_rule(known, positive, stated, has_threshold=False)
-    return Output(match_classes(labels, known), codes, None, tuple(notes), positive, rule)
+        match_classes(predicted, classes, "predictions")
+    rule = DecisionRule.of_classes(classes, spec, scores_decide=False)
+    return Output(match_classes(labels, classes), codes, rule, None, notes)
 
 
-def _are_scores(predictions: Any, labels: Column) -> bool:
+def _are_scores(predictions: Any, labels: Column, spec: ModelSpec) -> bool:
+    if spec.score_kind is not None or spec.threshold is not None:
+        return True
     shaped = predictions if hasattr(predictions, "shape") else as_array(predictions, "predictions")
     if len(shaped.shape) > 1 and shaped.shape[1] > 1:
         return True

@@ -19,7 +19,7 @@ _MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
 _SOME_LIKELY = 0.02
 _FEW_VALUES = 5
 _LARGEST_LOGIT = 1e12
-# A class that trails by this much, and by this many typical leads, was masked, as with -1e9.
+# A class that trails by this much, and by this many typical margins, was masked, as with -1e9.
 MASKED_GAP, MASKED_LEADS = 1000.0, 300.0
 # So was one at a floor, such as an API's -100: a narrow band of gaps, far beyond all the others.
 _LOWEST_FLOOR, _FLOOR_JUMP, _FLOOR_BAND = 30.0, 2.5, 1.3
@@ -48,6 +48,12 @@ def as_scores(data: Any, name: str) -> Floats:
             "in or drop that row."
         )
     return scores
+
+
+def margins_of(scores: Floats) -> Floats:
+    """For two classes, one finite score a row that rises with the second."""
+    finite = np.nan_to_num(scores.astype(float), posinf=1e30, neginf=-1e30)
+    return np.asarray(finite[:, 0] if scores.shape[1] == 1 else np.diff(finite)[:, 0])
 
 
 def unanswered(scores: Floats) -> Mask:
@@ -106,10 +112,10 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
 def to_logits(
     scores: Floats,
     kind: ScoreKind,
-    typical_lead: float | None = None,
+    typical_margin: float | None = None,
     floor_gap: float | None = None,
 ) -> Floats:
-    """Finite logits, rows × classes. With `typical_lead`, a mask acts as minus infinity does."""
+    """Finite logits, rows × classes. With `typical_margin`, a mask acts as minus infinity does."""
     scores = scores.astype(np.float64, copy=False) if scores.shape[1] <= 2 else scores
     if kind == "probabilities":
         _require_within_unit(scores)
@@ -118,24 +124,24 @@ def to_logits(
         floor = float(np.log(SMALLEST_PROBABILITY))
         return np.maximum(logs, floor + TAIL_SLOPE * (logs - floor))
     logits = np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
-    reach = masked_gap(typical_lead, floor_gap)
+    reach = masked_gap(typical_margin, floor_gap)
     if max(logits.max(), -logits.min()) < min(reach / 2, _LARGEST_LOGIT):
         return logits
     with np.errstate(invalid="ignore", over="ignore"):
         gaps = np.where(np.isposinf(logits), 0, logits.max(axis=1, keepdims=True) - logits)
     is_masked = gaps >= reach
-    far = max(-float(np.log(SMALLEST_PROBABILITY)), 4 * (typical_lead or 0))
+    far = max(-float(np.log(SMALLEST_PROBABILITY)), 4 * (typical_margin or 0))
     logits = np.where(is_masked.any(axis=1, keepdims=True), -np.where(is_masked, far, gaps), logits)
     if not np.abs(logits).max() <= _LARGEST_LOGIT:
         raise InputError("Some scores are beyond ±1e12, too large to fit on. Rescale them.")
     return logits
 
 
-def masked_gap(typical_lead: float | None, floor_gap: float | None) -> float:
+def masked_gap(typical_margin: float | None, floor_gap: float | None) -> float:
     """A class whose logit trails the best by this much is masked."""
-    if typical_lead is None:
+    if typical_margin is None:
         return np.inf
-    return floor_gap or max(MASKED_GAP, MASKED_LEADS * typical_lead)
+    return floor_gap or max(MASKED_GAP, MASKED_LEADS * typical_margin)
 
 
 def floor_gap(scores: Floats) -> float | None:
@@ -152,15 +158,15 @@ def floor_gap(scores: Floats) -> float | None:
     return float(gaps[start] + gaps[start - 1]) / 2 if is_floor else None
 
 
-def typical_lead(scores: Floats, floor_gap: float | None = None) -> float:
-    """The lower quartile of the best logit's lead. Masks, even on most rows, leave it alone."""
+def typical_margin(scores: Floats, floor_gap: float | None = None) -> float:
+    """The lower quartile of the best logit's margin. Masks, even on most rows, leave it alone."""
     if scores.shape[1] == 1:
-        leads = np.abs(scores[:, 0])
+        margins = np.abs(scores[:, 0])
     else:
         second, best = np.partition(scores, -2, axis=1)[:, -2:].astype(np.float64).T
-        leads = best - second
-    leads = leads[(leads < (floor_gap or np.inf)) & (leads > 0)]
-    return float(np.quantile(leads, 0.25, method="lower")) if len(leads) else 1.0
+        margins = best - second
+    margins = margins[(margins < (floor_gap or np.inf)) & (margins > 0)]
+    return float(np.quantile(margins, 0.25, method="lower")) if len(margins) else 1.0
 
 
 def _are_mostly_probabilities(scores: Floats) -> bool:

@@ -13,6 +13,7 @@ from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.spectrum import singular_axes
 from worstgroup.core.types import Floats, Ints, Mask, dense
+from worstgroup.models.rule import shifted
 
 SPARSE_RANK = 256
 _LARGEST = 1e12
@@ -23,7 +24,7 @@ _RIDGE = 1e-4
 class View:
     """`axes` span the leading singular vectors of wide sparse features: features × rank."""
 
-    cut: Correction | None
+    shift: Correction | None
     is_present: Mask
     axes: Floats | None = None
 
@@ -41,10 +42,10 @@ class View:
         return shown.astype(np.float32, copy=False)
 
     def logits(self, logits: Floats) -> Floats:
-        logits = shifted(logits, self.cut)
+        logits = shifted(logits, self.shift)
         _require_squarable(logits, "of the model's logits")
         shown = logits if self.is_present.all() else logits[:, self.is_present]
-        if logits.shape[1] == 2 and self.cut is not None:
+        if logits.shape[1] == 2 and self.shift is not None:
             shown = shown - shown.mean(axis=1, keepdims=True)  # or single precision loses a tie
         return shown.astype(np.float32, copy=False)
 
@@ -66,15 +67,15 @@ class View:
             fitted = replace(
                 fitted, weight=(fitted.weight.astype(np.float32) @ self.axes.T).astype(float)
             )
-        if self.cut is not None:
-            bias = fitted.bias + fitted.scale * self.cut.bias
-            fitted = Correction(fitted.weight, bias, fitted.scale * self.cut.scale)
+        if self.shift is not None:
+            bias = fitted.bias + fitted.scale * self.shift.bias
+            fitted = Correction(fitted.weight, bias, fitted.scale * self.shift.scale)
         return fitted
 
     def _with_absent_classes(
         self, fitted: Correction, features: Floats, logits: Floats
     ) -> Correction:
-        """A class that fitting never saw keeps its lead over the best of the others.
+        """A class that fitting never saw keeps its margin over the best of the others.
 
         Fitting it with the rest would drive it down without end, since no row asks for it.
         """
@@ -103,7 +104,3 @@ class View:
 def _require_squarable(values: Floats, name: str) -> None:
     if values.size and not max(values.max(), -values.min()) <= _LARGEST:
         raise InputError(f"Some {name} are beyond ±1e12, too large to square. Rescale them.")
-
-
-def shifted(logits: Floats, cut: Correction | None) -> Floats:
-    return logits if cut is None else cut.scale * logits + cut.bias

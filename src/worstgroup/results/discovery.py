@@ -16,6 +16,7 @@ from worstgroup.groups.clusters import Cluster, cluster_members
 from worstgroup.groups.search_rows import rule_members
 from worstgroup.inputs.arrays import (
     as_frame,
+    as_rows,
     count_rows,
     match_classes,
     read_labels,
@@ -24,7 +25,7 @@ from worstgroup.inputs.arrays import (
 from worstgroup.inputs.attributes import named_columns
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column
-from worstgroup.models.base import as_inputs, unpacked
+from worstgroup.inputs.vectors import unpacked
 from worstgroup.report.figures import Chart
 from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import (
@@ -93,6 +94,11 @@ class Slice:
     def name(self) -> str:
         return f"class {self.label}, {self.description}"
 
+    @property
+    def is_cluster(self) -> bool:
+        """Whether it is a cluster of features, and not a rule."""
+        return isinstance(self._definition, Cluster)
+
     def to_dict(self) -> dict[str, Any]:
         """The slice's attributes as plain data, with a rule's `conditions`."""
         conditions = self._definition.conditions if isinstance(self._definition, Rule) else ()
@@ -153,6 +159,7 @@ class DiscoveryResult(ResultWithRows):
     candidates: int
     notes: tuple[Note, ...]
     _classes: tuple[Value, ...]
+    out_columns: tuple[str, ...] = ()
     _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
     _vector_column: str | None = field(default=None, compare=False)
     _galleries: tuple[Gallery, ...] = field(default=(), compare=False)
@@ -219,7 +226,7 @@ class DiscoveryResult(ResultWithRows):
         members: list[Mask] = (
             rule_members(rules, named_columns(data))
             if rules
-            else cluster_members(clusters, as_inputs(data, None).data if clusters else None, rows)
+            else cluster_members(clusters, as_rows(data) if clusters else None, rows)
         )
         if labels is not None:
             codes = match_classes(read_labels(labels), self._classes).codes

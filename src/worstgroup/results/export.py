@@ -114,19 +114,18 @@ def _is_instance(model: Any, module: str, name: str) -> bool:
 
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
-    from worstgroup.models.estimators import wrap_estimator
 
     copy, base = deepcopy(model), result.base_model
     if not merge_estimator(repair, copy, base.hidden):
         return _wrapped(result, copy)
-    replace(base, estimator=wrap_estimator(model)).require_same_model()
+    if base.spec.probe is not None:
+        base.with_model(model)  # which refuses another
     threshold = base.spec.threshold
     return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
 
 
 def _wrapped(result: Run, model: Any) -> Any:
     from worstgroup.export.wrapper import RepairedClassifier
-    from worstgroup.models.estimators import wrap_estimator
 
     base, scored_by, order = result.base_model, None, None
     if model is not None:
@@ -138,7 +137,7 @@ def _wrapped(result: Run, model: Any) -> Any:
                 "model that was repaired."
             )
         if base.spec.score_kind is None:
-            base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
+            base = base.with_model(model)
         else:
             scored_by, order = model, np.array([own.index(key) for key in repaired])
     elif base.spec.needs_estimator and base.estimator is None:

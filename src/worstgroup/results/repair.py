@@ -20,7 +20,7 @@ from worstgroup.report.tables import Table, group_changes
 from worstgroup.results.audit import groups_chart
 from worstgroup.results.base import ResultWithRows
 from worstgroup.results.export import export, merge_into
-from worstgroup.results.prediction import apply, decisions, probabilities
+from worstgroup.results.prediction import apply, decisions, probabilities, risks_of
 from worstgroup.results.repair_report import repair_tables
 from worstgroup.results.repair_summary import summarise_repair
 from worstgroup.results.run import Run, report_of, write_run
@@ -146,13 +146,7 @@ class RepairResult(ResultWithRows, Run):
         Show these to people, and decide by `predict`: no threshold on them gives its decisions.
         They are for two classes, and the arguments are those of `predict`.
         """
-        if self.risk is None:
-            raise InputError(
-                "Risks are for two classes. With more, use predict_proba."
-                if len(self.classes) > 2
-                else "This run was saved without recalibrated risks. Repair again to get them."
-            )
-        return apply(self, self.risk, features, logits, executor)
+        return apply(self, risks_of(self), features, logits, executor)
 
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.

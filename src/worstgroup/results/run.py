@@ -11,10 +11,10 @@ import polars as pl
 from safetensors.numpy import load
 
 from worstgroup.core.correction import Correction, Head, Prototypes
-from worstgroup.core.errors import InputError, listing
+from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Ints, Value
-from worstgroup.models.base import BaseModel, BaseSpec
+from worstgroup.models.base import BaseModel, BaseSpec, base_model
 from worstgroup.report.preview.galleries import RowPreviewer
 from worstgroup.results.repair_record import RepairRecord, without_ids
 from worstgroup.results.repair_report import repair_page
@@ -70,7 +70,7 @@ class Run(RepairRecord):
             else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
         )
         layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
-        model = BaseModel(document.base, layers[-1] if layers else None, tuple(layers[:-1]))
+        model = base_model(document.base, layers)
         found = {each.name: getattr(document.result, each.name) for each in fields(RepairRecord)}
         stages = filter(bits.__contains__, document.result.seen)
         return cls(
@@ -93,15 +93,7 @@ def opened(
         moved = replace(base.spec.network, model=fspath(model))
         base = replace(base, spec=replace(base.spec, network=moved))
     elif model is not None:
-        from worstgroup.models.estimators import wrap_estimator
-
-        base = replace(base, estimator=wrap_estimator(model, base.spec.own_rule))
-        if tuple(np.asarray(getattr(model, "classes_", ())).tolist()) != base.spec.classes:
-            raise InputError(
-                f"The run is for a model with the classes {listing(base.spec.classes)}. Pass the "
-                "model that was repaired."
-            )
-        base.require_same_model()
+        base = base.with_model(model)
     return base
 
 

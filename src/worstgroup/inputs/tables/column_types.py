@@ -79,7 +79,7 @@ def marks_shown(text: pl.Series) -> str:
     return "." * (point & ~comma).any() + "," * (comma & ~point).any()
 
 
-def _read_numbers(
+def read_numbers(
     column: pl.Series, origin: Origin, deciding: pl.Series
 ) -> tuple[pl.Series, pl.Series]:
     """The numbers, blank where a cell is none, and which cells are words and not mere blanks."""
@@ -132,7 +132,7 @@ def _decimal_mark(text: pl.Series, origin: Origin, deciding: pl.Series) -> str:
 
 def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     column = origin.tidied(column)
-    numbers, is_word = _read_numbers(column, origin, deciding)
+    numbers, is_word = read_numbers(column, origin, deciding)
     if is_word.any():
         raise InputError(f"{origin.first(column, is_word)} in place of a number. {_CORRECT}")
     return numbers
@@ -146,7 +146,7 @@ def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     if origin.is_quoted or currencies > 1 or not seen.str.contains("[0-9]").any():
         return column
     try:
-        numbers, is_text = _read_numbers(column, origin, deciding)
+        numbers, is_text = read_numbers(column, origin, deciding)
     except InputError:
         return column
     is_measured = _FEW_NAMES < numbers.filter(deciding).n_unique() == seen.n_unique()
@@ -185,7 +185,7 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     digits = seen.str.contains(r"^-?\d+\.\d+$" if origin.is_quoted else "[0-9]")
     if not digits.any() or seen.str.contains(_CODE).any():
         return _merged(column, deciding)
-    numbers, is_word = _read_numbers(column, origin, deciding)
+    numbers, is_word = read_numbers(column, origin, deciding)
     if not is_word.any():
         return numbers
     words, known = column.filter(is_word & deciding), numbers.filter(deciding).drop_nulls()
@@ -219,10 +219,6 @@ def as_feature_or_name(column: pl.Series, origin: Origin, deciding: pl.Series) -
 def as_category(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """Text, even where it looks like numbers."""
     return _merged(origin.tidied(column), deciding)
-
-
-def respelled(column: pl.Series, deciding: pl.Series) -> pl.Series:
-    return _merged(tidied(column), deciding)
 
 
 def _same_numbers(text: pl.Series, numbers: pl.Series) -> list[str]:

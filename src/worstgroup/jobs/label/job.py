@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,8 +9,9 @@ import numpy as np
 
 from worstgroup.core.columns import loose_key
 from worstgroup.core.errors import InputError, listing, require_choice, require_torch
+from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
-from worstgroup.core.options import require_count
+from worstgroup.core.options import Whole, check_option
 from worstgroup.core.splits import Split, seeded
 from worstgroup.core.types import (
     ArrayLike,
@@ -25,28 +25,30 @@ from worstgroup.core.types import (
     no_progress,
 )
 from worstgroup.inputs.annotations import CANNOT_TELL, Identity, answered, drawn
-from worstgroup.inputs.arrays import as_column, count_rows, read_labels
-from worstgroup.inputs.splits import read_split
-from worstgroup.inputs.stores.store import Dataset
-from worstgroup.jobs.files.names import Data, takes_names
-from worstgroup.jobs.label.rounds import RowSampler, decisions
+from worstgroup.inputs.arrays import as_column, count_rows
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.stores.store import Dataset, with_media
+from worstgroup.inputs.table import Source
+from worstgroup.inputs.vectors import holds_vectors
+from worstgroup.jobs.label.rounds import RowSampler
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.auto import Auto
-from worstgroup.models.base import as_inputs
 from worstgroup.models.scores import ScoreKind
-from worstgroup.models.settle import ModelArguments
+from worstgroup.models.spec import ModelSpec
 from worstgroup.report.preview.rows import rows_to_show
 from worstgroup.results.answers_folder import is_labels_folder, require_labels_place
 from worstgroup.results.labels import Labels, load_labels
 
 _FOR_REPAIR, _FOR_AUDIT, _FOR_A_MODEL = 40, 200, 1000
 _PILOT_SHARE = 0.35
+_NOT_SHOWN = ("labels", "scores", "split")
 
 
-@takes_names
 def label(
-    features: ArrayLike | Data,
+    features: ArrayLike | Source | None,
     labels: ArrayLike,
     *,
     logits: ArrayLike | None = None,
@@ -59,11 +61,16 @@ def label(
     attribute: str | None = None,
     values: Sequence[Value] | None = None,
     previous: Labels | None = None,
+    answers: Sequence[FilePath] = (),
     out: FilePath | None = None,
     show: Dataset | Frame | None = None,
     text: str | None = None,
     image: str | None = None,
+    command: str | None = None,
     subjects: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
@@ -95,6 +102,8 @@ def label(
         The possible answers. The page needs them, and a model reads them as descriptions.
     previous : Labels, optional
         Earlier answers, to which this round is added. By default, those in `out`.
+    answers : list of path, optional
+        The page's downloads or filled tables, to be taken in. The default `budget` is then 0.
     out : path, optional
         A folder to keep the answers in.
     show : store or frame, optional
@@ -102,8 +111,10 @@ def label(
         column names, the default is the data itself, less the labels and the scores.
     text, image : str, optional
         The column of `show` that holds texts or image paths. A store from `embed` knows.
-    subjects, classes, score_kind, threshold, positive
-        As in `repair`.
+    command : str, optional
+        A command for the page to show, which takes in its download.
+    subjects, sample_weight, columns, ignore, classes, score_kind, threshold, positive
+        As in `repair`. The columns in `ignore` are not shown either.
     allow_pickle : bool, default False
         Let the model that is asked load weights that are not safetensors.
     random_state : int or None, default 0
@@ -127,66 +138,102 @@ def label(
     >>> wg.repair(X, y, attributes=labelled).judged_on
     'groups'
     """
+    roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
     require_choice("purpose", purpose, ("both", "repair", "audit"))
+    previous = _earlier(previous, answers, out)
+    by = ask if isinstance(ask, str) else None
+    for_repair, for_audit = _shares(0 if answers and budget is None else budget, purpose, by)
+    data = read(features, roles)
+    shown = _shown(data, show, text, image, is_needed=out is not None or by is not None)
+    if command is not None and shown is None:
+        raise InputError(
+            "There is nothing to show a person: no pictures, texts or other columns. Embed the "
+            "data again, or add a column and name it with --text or --image."
+        )
+    if previous is not None:
+        previous.identity.require(Identity.of(data.labels))
+    parts = _parts(data.split, previous, purpose, len(data))
+    # With test rows alone, they also say how the features are read. Nothing is fitted on them.
+    readable = parts if parts is None or len(parts.held_out) else Split(parts.train, parts.test)
+    for_split, for_draws = seeded(random_state).spawn(2)
+    task = prepare(
+        replace(data, split=readable, given_split=readable), spec, Grouping(), Goal(), for_split
+    )
+    identity = Identity.of(data.labels, task.inputs.data)
+    if previous is not None:
+        previous.identity.require(identity)
+    found = task.split if readable is parts else Split(test=task.split.held_out)
+    labelled = previous or _first_round(
+        task, found, identity, attribute, int(for_draws.integers(2**31))
+    )
+    labelled = _with_terms(labelled, attribute, values)
+    for count, rows, name in (
+        (for_repair, labelled.split.held_out, "held-out"),
+        (for_audit, labelled.split.test, "test"),
+    ):
+        if count and not len(rows):
+            raise InputError(
+                f"There are no {name} rows to label. Mark some, or name the other purpose."
+            )
+    number = max((each.round for each in labelled.answers), default=0) + 1
+    sampler = RowSampler(Sample.of(task, Auto(), np.random.default_rng(labelled.seed)), number, by)
+    answer = _model(by, labelled, shown, allow_pickle, progress or no_progress) if by else ask
+
+    def asked(labelled: Labels, is_last: bool = False) -> Labels:
+        waiting = np.array(
+            [a.row for a in labelled.answers if a.by == by and not a.is_given], dtype=int
+        )
+        if callable(answer) and len(waiting):
+            labelled = answered(labelled, _checked(waiting, answer(waiting.copy())), by)
+        labelled = sampler.refined(labelled) if is_last else labelled
+        if out is not None and (is_last or callable(answer)):  # a later failure then loses nothing
+            labelled.save(out, show=shown, command=command)
+        return labelled
+
+    # A function is asked in stages, so that its first answers guide the rest.
+    pilot = for_audit
+    if callable(ask) and not labelled.is_refined and not drawn(labelled, "audit", by_model=False):
+        pilot = min(
+            max(int(_PILOT_SHARE * for_audit), 2 * int(labelled.strata.max() + 1)), for_audit
+        )
+    if pilot == for_audit:
+        labelled = sampler.refined(labelled)
+    labelled = sampler.for_audit(sampler.for_repair(labelled, for_repair), pilot)
+    if pilot < for_audit:
+        labelled = sampler.for_audit(sampler.refined(asked(labelled)), for_audit - pilot)
+    return asked(labelled, is_last=True)
+
+
+def _earlier(
+    previous: Labels | None, answers: Sequence[FilePath], out: FilePath | None
+) -> Labels | None:
     if out is not None:
         require_labels_place(Path(out))
         if is_labels_folder(Path(out)):
             if previous is not None:
                 raise InputError(f"{out} holds answers already. Leave out previous or out.")
             previous = load_labels(out)
-    by = ask if isinstance(ask, str) else None
-    for_repair, for_audit = _shares(budget, purpose, by)
-    base = ModelArguments(logits, head, model, classes, score_kind, threshold, positive)
-    identity = Identity.of(read_labels(labels), as_inputs(base.unpack(features)[0], None).data)
-    shown = rows_to_show(show, text, image, size=identity.size)
-    if previous is not None:
-        previous.identity.require(identity)
-    parts = _parts(split, previous, purpose, identity.size)
-    # With test rows alone, they also say how the features are read. Nothing is fitted on them.
-    readable = (
-        parts if parts is None or len(parts.held_out) else Split(parts.train, adapt=parts.test)
-    )
-    for_split, for_draws = seeded(random_state).spawn(2)
-    task = prepare(
-        features, labels, base, Grouping(), for_split, attributes=None, bins=None,
-        subjects=subjects, split=readable and readable.marks(identity.size),
-    )  # fmt: skip
-    found = task.split if readable is parts else Split(test=task.split.held_out)
-    book = previous or _new_book(task, found, identity, attribute, int(for_draws.integers(2**31)))
-    book = _with_terms(book, attribute, values)
-    for count, rows, name in (
-        (for_repair, book.split.held_out, "held-out"),
-        (for_audit, book.split.test, "test"),
-    ):
-        if count and not len(rows):
+    for file in answers:
+        if previous is None:
             raise InputError(
-                f"There are no {name} rows to label. Mark some, or name the other purpose."
+                "There is no earlier round to take answers in for. Start without them."
             )
-    number = max((each.round for each in book.answers), default=0) + 1
-    sampler = RowSampler(Sample.of(task, Auto(), np.random.default_rng(book.seed)), number, by)
-    answer = _model(by, book, shown, allow_pickle, progress or no_progress) if by else ask
+        previous = previous.with_answers(file)
+    return previous
 
-    def asked(book: Labels, is_last: bool = False) -> Labels:
-        waiting = np.array(
-            [a.row for a in book.answers if a.by == by and not a.is_given], dtype=int
-        )
-        if callable(answer) and len(waiting):
-            book = answered(book, _checked(waiting, answer(waiting.copy())), by)
-        book = sampler.refined(book) if is_last else book
-        if out is not None and (is_last or callable(answer)):  # a later failure then loses nothing
-            book.save(out, show=shown)
-        return book
 
-    # A function is asked in stages, so that its first answers guide the rest.
-    pilot = for_audit
-    if callable(ask) and not book.is_refined and not drawn(book, "audit", by_model=False):
-        pilot = min(max(int(_PILOT_SHARE * for_audit), 2 * int(book.strata.max() + 1)), for_audit)
-    if pilot == for_audit:
-        book = sampler.refined(book)
-    book = sampler.for_audit(sampler.for_repair(book, for_repair), pilot)
-    if pilot < for_audit:
-        book = sampler.for_audit(sampler.refined(asked(book)), for_audit - pilot)
-    return asked(book, is_last=True)
+def _shown(
+    data: Data, show: Any, text: str | None, image: str | None, *, is_needed: bool
+) -> Dataset | None:
+    """By default the data's pictures or texts, or any columns that do not give the class away."""
+    table = data.table
+    if show is not None or not is_needed or not table.names:
+        return rows_to_show(show, text, image, size=len(data))
+    named = data.roles.names()
+    hidden = {*(data.roles.ignore or ()), *(n for role in _NOT_SHOWN for n in named.get(role, ()))}
+    names = [n for n in table.names if n not in hidden and not holds_vectors(table.column(n))]
+    shown = with_media(table.dataset(names), text=text, image=image, folder=table.folder)
+    return shown if names or shown.media is not None else None
 
 
 def _shares(budget: int | None, purpose: str, by: str | None) -> tuple[int, int]:
@@ -194,14 +241,13 @@ def _shares(budget: int | None, purpose: str, by: str | None) -> tuple[int, int]
     if budget is None:
         both = (_FOR_A_MODEL, _FOR_A_MODEL) if by else (_FOR_REPAIR, _FOR_AUDIT)
         return both[0] * (purpose != "audit"), both[1] * (purpose != "repair")
-    require_count("budget", budget, 0)
+    check_option("budget", budget, Whole)
     shared = budget // 2 if by else max(min(_FOR_REPAIR, budget // 2), budget // 6)
     for_repair = {"repair": budget, "audit": 0, "both": shared}[purpose]
     return for_repair, budget - for_repair
 
 
-def _parts(split: Any, previous: Labels | None, purpose: str, size: int) -> Split | None:
-    given = None if split is None else read_split(split)
+def _parts(given: Split | None, previous: Labels | None, purpose: str, size: int) -> Split | None:
     if previous is None:
         return given or (Split(test=np.arange(size)) if purpose == "audit" else None)
     if given is not None and not np.isin(previous.split.test, given.test).all():
@@ -211,37 +257,36 @@ def _parts(split: Any, previous: Labels | None, purpose: str, size: int) -> Spli
     return previous.split
 
 
-def _new_book(
+def _first_round(
     task: Task, split: Split, identity: Identity, attribute: str | None, seed: int
 ) -> Labels:
     strata, classes = np.full(identity.size, -1), task.rows.labels[split.test]
     is_right = np.zeros(0, dtype=bool)
     if len(split.test):
-        blocks = task.map_blocks(partial(decisions, task.model.cut), split.test)
-        is_right = np.concatenate(list(blocks)) == classes
+        is_right = task.decisions(split.test) == classes
         strata[split.test] = np.unique(2 * classes + is_right, return_inverse=True)[1]
     name = attribute or "attribute"
     return Labels(name, (), False, (), identity, seed, False, split, strata, classes, is_right)
 
 
-def _with_terms(book: Labels, attribute: str | None, values: Sequence[Value] | None) -> Labels:
-    if attribute not in (None, book.attribute):
+def _with_terms(labelled: Labels, attribute: str | None, values: Sequence[Value] | None) -> Labels:
+    if attribute not in (None, labelled.attribute):
         raise InputError(
-            f"The earlier answers are for {book.attribute!r}. Keep {attribute!r} in another place."
+            f"The earlier answers are for {labelled.attribute!r}. Keep {attribute!r} elsewhere."
         )
     if values is None:
-        return book
+        return labelled
     listed = [] if isinstance(values, str) else as_column(list(values), "values").to_list()
     keys = {loose_key(value): value for value in listed if value is not None}
     if not 2 <= len(keys) == len(listed) or CANNOT_TELL in keys:
         raise InputError(
             f"values must list two or more different answers, other than {CANNOT_TELL}."
         )
-    if lost := [value for value in book.values if keys.pop(loose_key(value), None) is None]:
+    if lost := [value for value in labelled.values if keys.pop(loose_key(value), None) is None]:
         raise InputError(
             f"Earlier rounds had the values {listing(lost)}. Keep them among the values."
         )
-    return replace(book, values=(*book.values, *keys.values()), has_declared_values=True)
+    return replace(labelled, values=(*labelled.values, *keys.values()), has_declared_values=True)
 
 
 def _checked(rows: Ints, found: Any) -> dict[int, Any]:
@@ -251,9 +296,9 @@ def _checked(rows: Ints, found: Any) -> dict[int, Any]:
 
 
 def _model(
-    name: str, book: Labels, shown: Dataset | None, allow_pickle: bool, progress: Progress
+    name: str, labelled: Labels, shown: Dataset | None, allow_pickle: bool, progress: Progress
 ) -> Callable[[Ints], ArrayLike]:
-    if shown is None or (media := shown.media) is None or not book.has_declared_values:
+    if shown is None or (media := shown.media) is None or not labelled.has_declared_values:
         raise InputError(
             "A model answers from pictures or texts, and from descriptions of the values. Give the "
             "values, and a store that embed wrote or a column with --text or --image (text= or "
@@ -264,9 +309,9 @@ def _model(
 
     def answer(rows: Ints) -> ArrayLike:
         places = model_answers(
-            name, media, rows, list(map(str, book.values)), attribute=book.attribute,
+            name, media, rows, list(map(str, labelled.values)), attribute=labelled.attribute,
             allow_pickle=allow_pickle, progress=progress,
         )  # fmt: skip
-        return [None if place < 0 else book.values[place] for place in places]
+        return [None if place < 0 else labelled.values[place] for place in places]
 
     return answer

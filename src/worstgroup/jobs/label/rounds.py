@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.annotations import (
@@ -20,7 +19,7 @@ from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.labelling.for_audit import even_counts, forecast, guesses
 from worstgroup.methods.labelling.for_repair import repair_order
-from worstgroup.models.view import View, shifted
+from worstgroup.models.view import View
 
 _COMPONENTS = 64
 _FEWEST_TO_GUESS_FROM = 30
@@ -106,10 +105,6 @@ class RowSampler:
         return np.concatenate(list(self.sample.task.map_blocks(on_block, rows[order])))[
             np.argsort(order)
         ]
-
-
-def decisions(cut: Correction | None, _: Floats, logits: Floats, __: Ints) -> Ints:
-    return np.asarray(shifted(logits, cut).argmax(axis=1))
 
 
 def _projected(view: View, directions: Floats, features: Floats, _: Floats, __: Ints) -> Floats:

@@ -38,17 +38,17 @@ class Findings:
         """Those of a repair's result."""
         rows, task = self._rows_by_stage(), self.sample.task
         return {
-            "notes": (*self.sample.task.notes, *self._notes()),
+            "notes": (*task.data.notes, *self._notes()),
             "warnings": (
                 *self._on_limits(),
-                *self.sample.task.warnings,
+                *task.data.warnings,
                 *self._on_model(),
                 *self._on_attributes(),
                 *self._on_columns(),
             ),
             "rows": rows,
             "columns": tuple(each.name for each in self._columns),
-            "assumes_unseen_rows": not (task.is_split_given or task.model.is_fitted_here),
+            "assumes_unseen_rows": task.data.given_split is None and not task.is_fitted_here,
             "attribute_share": float(task.held_out.has_all_attributes.mean()),
             "seen": {stage: self._seen(stage, numbers) for stage, numbers in rows.items()},
             "heaviest_rows": self._confident_mistakes(),
@@ -58,7 +58,7 @@ class Findings:
     @property
     def _columns(self) -> tuple[EncodedColumn, ...]:
         """Those of a table that are read beside the model's scores."""
-        encoder = self.sample.task.model.base.spec.encoder
+        encoder = self.sample.task.base.spec.encoder
         return () if encoder is None or self.sample.task.inputs.scores is None else encoder.columns
 
     def _on_columns(self) -> Iterator[str]:
@@ -114,7 +114,7 @@ class Findings:
             yield from self.judged.before.notes
 
     def _on_limits(self) -> Iterator[str]:
-        if unmet := self.choice.selection.unmet:
+        if unmet := self.choice.selection.warning:
             yield unmet
         elif self.judged.after:
             for check in self.judged.after.broken_limits:
@@ -148,7 +148,7 @@ class Findings:
                     f"Every labelled held-out row has {name} = {column.values[0]!r}, so it "
                     "separates no groups. Label rows that have other values too."
                 )
-        labelled, spreads = self.sample.rows.has_all_attributes, self.choice.search.spreads
+        labelled, spreads = self.sample.rows.has_all_attributes, self.choice.search.imputed
         if self.method.supervision == "groups" and not spreads and labelled.mean() < 0.5:
             yield (
                 f"{name_of(self.method)} learns groups from the {labelled.sum():,} held-out rows "
@@ -162,7 +162,7 @@ class Findings:
             is_adapt = sample.rows.is_adapt[search.fitting_rows]
             fitting = split.adapt if is_adapt.all() else split.held_out
         return {
-            **({"base model": split.train} if sample.task.model.is_fitted_here else {}),
+            **({"base model": split.train} if sample.task.is_fitted_here else {}),
             "fitting": fitting,
             "selection": sample.numbers[search.selection_rows],
             "audit": split.test,
@@ -182,15 +182,11 @@ class Findings:
         return Seen({name: n for name, n in counts.items() if n}, tuple(attributes.get(stage, ())))
 
     def _confident_mistakes(self) -> tuple[Mistake, ...]:
-        rows, ids = self.sample.whole, self.sample.task.ids
-        predicted, model = rows.logits.argmax(axis=1), self.sample.task.model
+        rows, ids = self.sample.whole, self.sample.task.data.values.ids
+        predicted = rows.logits.argmax(axis=1)
         if not len(wrong := np.flatnonzero(predicted != rows.labels)):
             return ()
-        # The logits that decide were moved to the threshold. These are as the model gives them.
-        if model.cut is not None and model.reading.kind != "points":
-            rows = replace(rows, logits=rows.logits - model.cut.bias)
-        elif (rule := model.base.spec.own_rule) is not None and rule.cut:
-            rows = replace(rows, logits=rows.logits - rule.cut * np.array([0.5, -0.5]))
+        rows = replace(rows, logits=self.sample.task.rule.unshifted(rows.logits))
         chances = rows.true_class_probability
         listed = wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED_MISTAKES]]
         numbers = self.sample.numbers[listed]
@@ -207,7 +203,7 @@ class Findings:
         )
 
     def _spread_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        for name, spread in self.choice.search.spreads.items():
+        for name, spread in self.choice.search.imputed.items():
             table = {
                 "row": self.sample.numbers,
                 "value": pl.Series(spread.given.values, strict=False).gather(spread.column.codes),

@@ -1,6 +1,6 @@
 """`repair`: split the rows, fit candidates, select one and judge it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from worstgroup.core.types import (
     AttributesLike,
     Classifier,
     ExecutorLike,
+    FilePath,
     HeadLike,
     Progress,
     Value,
@@ -23,7 +24,9 @@ from worstgroup.core.types import (
 )
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
-from worstgroup.jobs.files.names import Data, takes_names
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.table import Source
 from worstgroup.jobs.repair.findings import Findings
 from worstgroup.jobs.repair.judge import judge
 from worstgroup.jobs.repair.prepare import Task, prepare
@@ -32,13 +35,12 @@ from worstgroup.methods.contract import Job, Method, SelectionRule
 from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.selection.choice import choose
 from worstgroup.models.scores import ScoreKind
-from worstgroup.models.settle import ModelArguments
+from worstgroup.models.spec import ModelSpec
 from worstgroup.results.repair import RepairResult
 
 
-@takes_names
 def repair(
-    features: ArrayLike | Data,
+    features: ArrayLike | Source | None,
     labels: ArrayLike,
     *,
     logits: ArrayLike | None = None,
@@ -63,6 +65,9 @@ def repair(
     score_kind: ScoreKind | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    join: FilePath | None = None,
     reads_attributes: bool = False,
     random_state: int | None = 0,
     progress: Progress | None = None,
@@ -77,7 +82,8 @@ def repair(
     Parameters
     ----------
     features : array-like of shape (n, d), frame, store or path
-        The model's last hidden layer, a table's raw columns, or a column of embeddings.
+        The model's last hidden layer, a table's raw columns, or a column of embeddings. With
+        scores and None here, only the thresholds can move.
     labels : array-like of shape (n,), or str
         The true class of each row. A few may be blank, and are left out.
     logits : array-like of shape (n, n_classes) or (n,), optional
@@ -116,6 +122,10 @@ def repair(
     classes, score_kind, threshold, positive
         How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
         without one, a model is judged by its own `predict`.
+    columns, ignore : list of str, optional
+        A table's columns to read, or those to leave out. By default, all that have no role.
+    join : path, optional
+        A file of more columns for the same rows, matched by `ids` or by the column that both have.
     reads_attributes : bool, default False
         Whether a column of a frame that is among `attributes` is a feature too.
     random_state : int or None, default 0
@@ -140,30 +150,19 @@ def repair(
     >>> str(repair(features, labels, head=biased_head).verdict)
     'improved'
     """
-    chosen_method = make_method(method)
-    rule = None if selection is None else make_rule(selection)
+    roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
+    method, rule = make_method(method), None if selection is None else make_rule(selection)
     for_split, for_method = seeded(random_state).spawn(2)
     task = prepare(
-        features,
-        labels,
-        ModelArguments(
-            logits, head, model, classes, score_kind, threshold, positive, reads_attributes
-        ),
+        read(features, roles),
+        spec,
         Grouping(grouping, by_class, min_group_size),
+        as_goal(goal, max_accuracy_drop),
         for_split,
-        attributes=attributes,
-        split=split,
-        bins=bins,
-        audit_attributes=audit_attributes,
-        ids=ids,
-        goal=as_goal(goal, max_accuracy_drop),
-        sample_weight=sample_weight,
-        subjects=subjects,
-        reference=reference,
     )
     with executor_for(executor) as pool:
-        task = replace(task, executor=pool)
-        return run_repair(task, chosen_method, for_method, rule, progress or no_progress)
+        task = replace(task, reference=task.data.by_attribute(reference), executor=pool)
+        return run_repair(task, method, for_method, rule, progress or no_progress)
 
 
 def run_repair(
@@ -188,7 +187,7 @@ def run_repair(
     correction = sample.widen(choice.fitted.correction)
     risk = sample.risk(choice)
     judged = judge(sample, choice, correction, risk)
-    thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
+    thresholds = tuple(t for spread in choice.search.imputed.values() for t in spread.thresholds)
     result = RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,
@@ -196,7 +195,7 @@ def run_repair(
         details=replace(choice.fitted.details, thresholds=thresholds),
         correction=correction,
         risk=risk,
-        base_model=task.model.base,
+        base_model=task.base,
         **vars(judged),
         **Findings(sample, method, choice, judged).fields(),
     )

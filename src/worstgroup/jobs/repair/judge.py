@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
@@ -19,12 +18,12 @@ from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.fitting.risk import Risk
-from worstgroup.methods.group_inference.cuts import SMALLEST_CELL
+from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
-from worstgroup.models.view import View, shifted
+from worstgroup.models.view import View
 from worstgroup.report.preview.galleries import RowSample
-from worstgroup.results.audit import AuditResult
 from worstgroup.results.repair_record import JudgedOn, Suspected
+from worstgroup.results.audit import AuditResult
 
 _SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
@@ -61,7 +60,7 @@ def judge(
     blocks = task.map_blocks(on_block, task.split.test)
     old, new, moved, *rest = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     lifted, flags = (rest[0], rest[1:]) if choice.without_limit else (None, rest)
-    decided, rule = shifted(old, task.model.cut).argmax(axis=1), task.model.rule
+    decided, rule = task.decisions(task.split.test, old), task.rule.record()
 
     def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
         record = auditor.given(decided, codes).measure(codes, scores, into=AuditResult)
@@ -69,7 +68,7 @@ def judge(
         return replace(record, rule=own, has_all_decisions=task.has_all_labels)
 
     def scores(logits: Floats) -> Scores:
-        return Scores(logits, "logits", task.model.reading.positive)
+        return Scores(logits, "logits", task.rule.positive)
 
     source = choice.selection.chosen.source
     repaired_decides = decided if source == "original" else new.argmax(axis=1)
@@ -79,7 +78,7 @@ def judge(
     same_alerts = None
     if rule is not None and source == "method":
         codes, margin = _with_as_many_alerts(old, repaired_decides)
-        same_alerts = audited(codes, None, _on_own_scale(task, margin))
+        same_alerts = audited(codes, None, task.rule.threshold_at(margin))
     auditor = auditor.given(decided, repaired_decides)
     before = replace(audited(decided, _own_scores(task, old)), rule=rule)
     at_after = at_shift if source == "threshold" else None
@@ -112,18 +111,7 @@ def _with_as_many_alerts(logits: Floats, decisions: Ints) -> tuple[Ints, float]:
 def _shifted_threshold(task: Task, shift: Correction | Prototypes) -> float | None:
     if not isinstance(shift, Correction) or len(shift.bias) != 2:
         return None
-    return _on_own_scale(task, float(-np.diff(shift.bias)[0] / shift.scale))
-
-
-def _on_own_scale(task: Task, margin: float) -> float | None:
-    """The threshold that the user would give for that logit margin. None if it cannot be said."""
-    reading, rule = task.model.reading, task.model.base.spec.own_rule
-    if rule is not None and rule.source == "decision_function":
-        return None
-    margin += 0.0 if rule is None else rule.cut
-    if reading.is_single and reading.kind != "probabilities":
-        return margin if reading.positive else None
-    return float(special.expit(margin if reading.positive else -margin))
+    return task.rule.threshold_at(float(-np.diff(shift.bias)[0] / shift.scale))
 
 
 def _risks(risk: Risk, old: Floats, new: Floats) -> Scores:
@@ -147,14 +135,9 @@ def _score(
 
 def _own_scores(task: Task, logits: Floats) -> Scores:
     """As the model gives them, before any threshold."""
-    reading, rule = task.model.reading, task.model.base.spec.own_rule
     if task.inputs.scores is not None:
-        return Scores(task.inputs.scores[task.split.test], reading.kind, reading.positive)
-    if rule is not None and rule.cut:
-        logits = logits - np.array([0.5, -0.5]) * rule.cut
-    if reading.kind == "points":
-        return Scores(np.diff(logits), "points", reading.positive)
-    return Scores(logits, "logits", reading.positive)
+        return task.rule.scores(task.inputs.scores[task.split.test])
+    return task.rule.scores_of_logits(logits)
 
 
 def _suspected(
@@ -168,7 +151,7 @@ def _suspected(
         for number, flag in enumerate(flags, start=1)
     }
     groups = Grouping("separate").form(rows.label_column, columns).weighted_by(rows.weights)
-    if not rows.goal.joins_classes:
+    if not rows.goal.measure.joins_classes:
         groups = rows.counted(groups)
     groups = groups.select(groups.sizes >= SMALLEST_CELL)
     classes = rows.class_groups

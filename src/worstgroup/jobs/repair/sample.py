@@ -20,7 +20,8 @@ from worstgroup.methods.contract import Method
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.methods.selection.limits import with_default_limit
-from worstgroup.models.view import SPARSE_RANK, View, shifted
+from worstgroup.models.rule import shifted
+from worstgroup.models.view import SPARSE_RANK, View
 
 _FEWEST_ROWS = 10
 
@@ -41,14 +42,14 @@ class Sample:
 
     @classmethod
     def of(cls, task: Task, method: Method, rng: np.random.Generator) -> "Sample":
-        one = task.model.base.features_of(task.inputs, task.split.held_out[0])
+        one = task.base.features_of(task.inputs, task.split.held_out[0])
         is_projected = method.is_linear and is_wide_and_sparse(one)
         places, represents = _draw(task, method, SPARSE_RANK if is_projected else one.shape[1], rng)
         if not (is_present := _sizeable_classes(task.held_out, method)).all():
             is_kept = is_present[task.held_out.labels[places]]
             places, represents = places[is_kept], represents[is_kept]
         numbers, unread = task.split.held_out[places], task.held_out.take(places)
-        view = View(task.model.cut, is_present)
+        view = View(task.rule.shift, is_present)
         _require_classes(view, unread.classes, method)
         blocks = task.map_blocks(partial(_shown, None if is_projected else view), numbers)
         by_block, logit_blocks = zip(*blocks, strict=True)
@@ -67,7 +68,7 @@ class Sample:
             seed=seed,
         )
         if not view.is_present.all():
-            whole = replace(unread, logits=shifted(logits, view.cut), is_adapt=rows.is_adapt)
+            whole = replace(unread, logits=shifted(logits, view.shift), is_adapt=rows.is_adapt)
         # A sample keeps more of the small groups, which would mislead a rate over all rows.
         if is_partial := bool(represents.max() > 1):
             rows = replace(rows, weights=represents * (1 if rows.weights is None else rows.weights))
@@ -81,12 +82,12 @@ class Sample:
         """Fitted on the selection rows, where the repaired scores are as a new row's would be."""
         if self.whole.n_classes != 2:
             return None
-        places, cut = choice.search.selection_rows, self.view.cut
+        places, shift = choice.search.selection_rows, self.view.shift
         rows = self.rows.take(places)
         base = np.diff(rows.logits.astype(np.float64))[:, 0]
-        base = base if cut is None else (base - np.diff(cut.bias)) / cut.scale
-        leads = np.array([base, choice.margins * (2 * rows.labels - 1)])
-        return Risk.fit(leads, rows.labels == rows.positive, rows.shares, rows.positive)
+        base = base if shift is None else (base - np.diff(shift.bias)) / shift.scale
+        margins = np.array([base, choice.margins * (2 * rows.labels - 1)])
+        return Risk.fit(margins, rows.labels == rows.positive, rows.shares, rows.positive)
 
     def stream(self, with_val: bool) -> tuple[RowStream, Floats]:
         """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's weight."""
@@ -99,7 +100,7 @@ class Sample:
 
         def over_blocks(function: Callable[[Rows], Result]) -> Iterator[Result]:
             on_block = partial(_on_rows, function, view, classes)
-            return task.model.base.map_blocks(on_block, task.inputs, rows, by_row, task.executor)
+            return task.base.map_blocks(on_block, task.inputs, rows, by_row, task.executor)
 
         return over_blocks, np.bincount(labels, weights, len(classes)).astype(float)
 
@@ -130,9 +131,9 @@ def _tiny_groups(rows: Rows) -> frozenset[GroupKey]:
         return frozenset()
     # Where few rows have attributes, a few labelled rows stand for a group of many.
     fewest = _fewest(groups.sizes, float(rows.has_any_attribute.mean()) if rows.attributes else 1)
-    sizes = groups.effective_sizes if rows.goal.metric == "balanced_accuracy" else groups.sizes
+    sizes = rows.goal.measure.sizes(groups)
     tiny = set(compress(groups.keys, sizes < fewest)) if sizes.max() >= fewest else set()
-    if rows.goal.metric == "accuracy":
+    if rows.goal.measure.is_per_class:
         return frozenset(tiny if rows.attributes else ())
     values = {key.attributes for key in tiny}
     return frozenset(key for key in rows.all_groups.keys if key.attributes in values)

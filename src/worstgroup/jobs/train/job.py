@@ -15,8 +15,8 @@ from worstgroup.core.options import require_count
 from worstgroup.core.types import ArrayLike, FilePath, Frame, Progress, no_progress
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.layouts.sources import Source
+from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.tables.files import find_column
-from worstgroup.jobs.files.arguments import Roles
 from worstgroup.results.train import TrainResult, require_place
 
 if TYPE_CHECKING:
@@ -207,10 +207,11 @@ def train(
         raise InputError("Name the column of true classes, with --label or label=.")
     roles = Roles(
         label,
-        attributes=_names(given.attributes, "attributes"),
-        audit_attributes=_names(given.audit_attributes, "audit_attributes"),
+        attributes=_names(given.attributes, "attributes") or None,
+        audit_attributes=_names(given.audit_attributes, "audit_attributes") or None,
         split=given.split,
-        features=inputs["features"] or (),
+        columns=inputs["features"] or None,
+        bins=given.bins,
         ignore=inputs["ignore"] or (),
     )
     if chosen.fits_on_attributes and not roles.attributes:
@@ -219,7 +220,7 @@ def train(
     if not (roles.attributes or roles.audit_attributes) and (given.grouping or not by_class):
         raise InputError("grouping and by_class have no effect without attributes. Name some.")
     groupings = [
-        Grouping(given.grouping or _usual_grouping(source, names), by_class)
+        Grouping(given.grouping or _usual_grouping(source, names or ()), by_class)
         for names in (roles.attributes, roles.audit_attributes or roles.attributes)
     ]
     asked = {
@@ -232,7 +233,7 @@ def train(
 
     def run_of(seed: int) -> TrainingRun:
         own = replace(settings, seed=seed)
-        prepared = training_rows(trainee, roles, groupings, given.bins, chosen.adapt_share, seed)
+        prepared = training_rows(trainee, roles, groupings, chosen.adapt_share, seed)
         scorer = prepared.scorer(given.selection)
         with own.seeded("start"):
             network = trainee.network(prepared.known.classes, prepared.split.train, roles)

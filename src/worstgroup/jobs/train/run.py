@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -23,24 +23,16 @@ from worstgroup.evaluation.auditor import Auditor
 from worstgroup.evaluation.score_metrics import Scores
 from worstgroup.export.files import writing_model_folder
 from worstgroup.inputs.arrays import (
-    blank_labels_notes,
     count_rows,
     loose_key,
     match_classes,
-    read_labels,
 )
-from worstgroup.inputs.attributes import (
-    Bins,
-    as_attributes,
-    named_columns,
-    require_bins_used,
-)
+from worstgroup.inputs.data import Data
 from worstgroup.inputs.layouts.sources import Source
-from worstgroup.inputs.splits import read_split
-from worstgroup.inputs.stores.store import Dataset
-from worstgroup.inputs.subjects import Repeats
-from worstgroup.inputs.tables.files import as_polars, find_column
-from worstgroup.jobs.files.arguments import Roles, feature_columns, optional_column, select
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
+from worstgroup.inputs.subjects import shared_id_column
+from worstgroup.inputs.tables.files import as_polars
 from worstgroup.methods.contract import Scorer
 from worstgroup.methods.registry import make_rule
 from worstgroup.methods.selection.rules import default_rule
@@ -119,21 +111,21 @@ class TrainingInput:
             return labels
         return match_classes(labels, [classes[key] for key in keys])
 
-    def subjects(self, labels: Column, roles: Roles, *sides: Ints) -> Ints | None:
-        """Rows that are copies of each other, or share an id. A dataset's items are not read."""
-        if self.kind == "dataset":
-            return None
-        if self.kind == "table":
-            content = feature_columns(Dataset(self.source.rows), roles)
-        else:
-            content = pl.DataFrame({"input": list(map(str, self.source.inputs))})
-        return Repeats.find(content, None, labels.codes).subjects(*sides)
+    def read(self, roles: Roles) -> Data:
+        """Texts and image paths are what tells their rows apart."""
+        table = self.source.rows
+        if self.kind in ("text", "image"):
+            roles = replace(roles, columns=pl.DataFrame({"input": map(str, self.source.inputs)}))
+        elif self.kind == "dataset":  # its items are not read, so only ids can show its copies
+            roles = replace(roles, columns=pl.DataFrame({"item": range(len(table))}))
+        ids = None if self.kind == "table" else shared_id_column(table)
+        return read(table, replace(roles, ids=ids))
 
     def network(self, classes: Sequence[Value], train: Ints, roles: Roles) -> Network:
         if self.kind == "dataset":
             return dataset_network(self.model, self.data)
         if self.kind == "table":
-            table = pl.DataFrame(feature_columns(Dataset(self.source.rows), roles))
+            table = pl.DataFrame(self.read(roles).features)
             return table_network(table, train, classes)
         max_length, allow_pickle = self.options["max_length"], bool(self.options["allow_pickle"])
         pretrained = load_pretrained(
@@ -186,43 +178,28 @@ def training_rows(
     trainee: TrainingInput,
     roles: Roles,
     groupings: Sequence[Grouping],
-    bins: Bins | None,
     adapt_share: float,
     seed: int,
 ) -> TrainingRows:
     """`groupings` are those of the known attributes and of the audited ones."""
     table = trainee.source.rows
-    data, labels = Dataset(table), read_labels(find_column(table, roles.label))
-    marks = optional_column(data, roles.split, "split")
-    given = None if marks is None else read_split(marks)
-    sides = [np.arange(len(labels))] if given is None else [given.outside_test, given.test]
-    subjects = trainee.subjects(labels, roles, *sides)
-    splitter = Splitter(labels.codes, np.random.default_rng(seed), subjects)
-    split, notes = splitter.for_training(given, adapt_share)
-    if subjects is not None:
-        repeated = np.count_nonzero(np.bincount(subjects)[subjects] > 1)
-        notes.append(
-            f"{repeated:,} rows are copies of others or share an id with them. Such rows stay "
-            "together in the splits made here, and count as one in the intervals."
-        )
-    notes += blank_labels_notes(labels, np.arange(len(labels)) if given is None else given.used)
+    draw = partial(Splitter.for_training, adapt_share=adapt_share)
+    data = trainee.read(roles).with_split(draw, np.random.default_rng(seed), None)
+    labels, split = data.labels, data.parts
     classes = labels.take(split.train).values
     if len(classes) < 2 or not len(split.val):
         raise InputError(
             f"There are {len(split.train)} 'train' rows, of the classes [{listing(classes)}], and "
             f"{len(split.val)} 'val' rows. Training needs both, and two classes. Check the split."
         )
-    frames = [select(data, names) for names in (roles.attributes, roles.audit_attributes)]
-    require_bins_used(bins, [name for frame in frames for name in named_columns(frame)])
-    known, audited = (as_attributes(frame, bins, split.outside_test) for frame in frames)
     labels = trainee.in_own_order(match_classes(labels, classes))
     others = table.drop(name for name in table.columns if name.strip().casefold() == "split")
     return TrainingRows(
-        Rows.of(labels, known, groupings[0]),
-        Rows.of(labels, audited or known, groupings[1], subjects=subjects),
+        Rows.of(labels, data.attributes, groupings[0]),
+        Rows.of(labels, data.audit_attributes, groupings[1], subjects=data.sampling.subjects),
         others.with_columns(split=pl.Series(split.marks(len(table)))),
         split,
-        tuple(notes),
+        data.notes,
     )
 
 

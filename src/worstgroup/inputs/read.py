@@ -1,0 +1,144 @@
+"""`read`: the one way from what a user passes to the `Data` that every job works on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.columns import UNKNOWN, Column
+from worstgroup.core.errors import InputError
+from worstgroup.core.splits import Split
+from worstgroup.inputs.annotations import Identity
+from worstgroup.inputs.arrays import as_column, count_rows, read_labels, require_aligned, take_rows
+from worstgroup.inputs.data import Data, outside_test, warn_of_missing_marks
+from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
+from worstgroup.inputs.splits import is_the_split, read_split
+from worstgroup.inputs.subjects import is_named_as_id, shared_id_column
+from worstgroup.inputs.table import Table
+from worstgroup.inputs.tables.cells import only
+from worstgroup.inputs.tables.column_types import Origin, as_category, as_feature, as_name
+from worstgroup.inputs.tables.files import stored_index
+from worstgroup.inputs.vectors import holds_vectors
+
+# A column is no feature because it has one of the other roles.
+_FEATURE_ROLES = ("columns", "vectors")
+
+
+def read(source: Any, roles: Roles) -> Data:
+    """`source` is a frame, a store, the path of either, a matrix of features, or None."""
+    table, unread = _open(source, roles)
+    is_split_implied = roles.split is None
+    roles = replace(roles, split=_split_column(table, roles.split)).found_in(table)
+    taken = {*unread, *(roles.ignore or ()), *_taken(roles)}
+    if not is_split_implied and roles.split is not None:
+        taken |= set(filter(only("split"), table.names))
+    roles = _with_vectors(table, roles, taken)
+    size = _require_aligned(table, roles)
+    given = None if roles.split is None else read_split(_value(table, roles.split, as_name))
+    typed = _typed(table, roles, given, size)
+    labels = (
+        Column((), np.full(size, UNKNOWN)) if roles.labels is None else read_labels(typed.labels)
+    )
+    for answers in roles.answers():
+        answers.identity.require(Identity.of(labels, table.features))
+        given, is_split_implied = given or answers.split, False
+    return Data(table, roles, typed, frozenset(taken), labels, given, given, is_split_implied)
+
+
+def _open(source: Any, roles: Roles) -> tuple[Table, list[str]]:
+    """Also gives the columns that are no features: a stored index, and those of a joined file."""
+    is_named = only("split", *roles.mentioned())
+    is_listed = isinstance(roles.columns, list | tuple) and roles.columns and roles.join is None
+    table = Table.open(source, lambda name: not is_listed or is_named(name) or is_named_as_id(name))
+    index = stored_index(table.path) if table.path and table.features is None else []
+    if roles.join is None:
+        return table, index
+    whole = table.joined(roles.join, roles.ids if isinstance(roles.ids, str) else None)
+    return whole, [*index, *whole.names[len(table.names) :]]
+
+
+def _split_column(table: Table, given: Any) -> Any:
+    """By default a column named 'split', if that is what it holds."""
+    if isinstance(given, str):
+        return None if given.casefold() == "none" else given
+    if given is None and table.has("split") and is_the_split(table.column("split")):
+        return "split"
+    return given
+
+
+def _taken(roles: Roles) -> Iterator[str]:
+    names = roles.names()
+    spared = {*_FEATURE_ROLES, *(ATTRIBUTE_ROLES if roles.reads_attributes else ())}
+    for role in names.keys() - spared:
+        yield from names[role]
+        if role not in ATTRIBUTE_ROLES and isinstance(roles.columns, Names):
+            for name in set(names[role]) & set(roles.columns):
+                raise InputError(
+                    f"The column {name!r} is given as {role}, so it cannot be a feature too. Leave "
+                    "it out of the columns to read."
+                )
+
+
+def _with_vectors(table: Table, roles: Roles, taken: set[str]) -> Roles:
+    """A column of embeddings is the only features. Only the table can then tell the subjects."""
+    free = roles.columns if isinstance(roles.columns, Names) else set(table.names) - taken
+    if roles.vectors is None and table.features is None:
+        found = [name for name in table.names if name in free and holds_vectors(table.column(name))]
+        roles = replace(roles, vectors=Names(found) or None)
+    has_matrix = roles.vectors is not None or table.features is not None
+    if has_matrix and roles.subjects is None and (name := shared_id_column(table.frame)):
+        roles = replace(roles, subjects=Names([name]))
+    return roles
+
+
+def _require_aligned(table: Table, roles: Roles) -> int:
+    """Gives the number of rows."""
+    values = {name: value for name, value, _ in roles.given() if not isinstance(value, Names)}
+    if table.features is not None or table.names:
+        values = {"features": table.whole} | values
+    if not values:
+        raise InputError("There are no rows. Pass the labels and the model's output, or a table.")
+    if isinstance(roles.ids, Mapping | set | frozenset):
+        raise InputError(
+            f"ids is a {type(roles.ids).__name__}. Pass one column, with one id a row."
+        )
+    require_aligned(**values)
+    if "ids" in values:  # refused now, and not once the fitting is done
+        as_column(take_rows(roles.ids, np.arange(1)), "ids")
+    first = next(iter(values.values()))
+    return count_rows(next(iter(first.values())) if isinstance(first, Mapping) else first, "rows")
+
+
+def _typed(table: Table, roles: Roles, split: Split | None, size: int) -> Roles:
+    """Values in place of names, but for the roles whose type must wait for the split."""
+    values = {}
+    for name, value, role in roles.given():
+        if role.typer is not None and isinstance(value, Names):
+            deciding = outside_test(split, size) if name == "labels" else None
+            if role.is_several:
+                values[name] = table.select(value, role.typer, deciding)
+            else:
+                values[name] = table.column(value[0], role.typer, deciding)
+    if isinstance(roles.labels, Names):
+        warn_of_missing_marks(values["labels"], "label", "class")
+    as_prediction = partial(_as_prediction, values.get("labels"))
+    if isinstance(roles.predictions, Names):
+        values["predictions"] = table.column(roles.predictions[0], as_prediction)
+    if isinstance(roles.against, Names):
+        values["against"] = table.select(roles.against, as_prediction)
+    return replace(roles, **values)
+
+
+def _value(table: Table, given: Any, typer: Any) -> Any:
+    return table.column(given[0], typer) if isinstance(given, Names) else given
+
+
+def _as_prediction(labels: Any, column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
+    """Spelled as the labels are, or else whatever it holds: 1.0 for the class 1, or scores."""
+    is_text = isinstance(labels, pl.Series) and labels.dtype == pl.String
+    if is_text and origin.tidied(column).is_in(labels.unique().implode()).any():
+        return as_category(column, origin, rows)
+    return as_feature(column, origin, rows)

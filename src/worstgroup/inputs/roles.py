@@ -1,0 +1,117 @@
+"""The role of each column: the arguments of a job that have one entry a row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, NamedTuple, Self
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import FilePath
+from worstgroup.inputs.annotations import Annotations
+from worstgroup.inputs.arrays import column_names
+from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.table import Table, Typer, is_source
+from worstgroup.inputs.tables.column_types import as_name, as_number, as_written
+
+ATTRIBUTE_ROLES = ("attributes", "audit_attributes")
+
+
+class Names(tuple[str, ...]):
+    """A role that was given as the names of its columns, spelled as the table spells them."""
+
+
+class Role(NamedTuple):
+    """With a `typer`, `read` gives a file's text that type. Without one, `Data` chooses it."""
+
+    typer: Typer | None = None
+    is_several: bool = False
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Each role is a column's name, a list of names, or the values themselves.
+
+    A new one is a line here. `read` then finds its column, checks its length, gives it its type
+    and keeps it out of the features, for every job that has an argument of that name.
+    """
+
+    labels: Annotated[Any, Role(as_name)] = None
+    split: Annotated[Any, Role(as_name)] = None
+    ids: Annotated[Any, Role(as_written)] = None
+    subjects: Annotated[Any, Role(as_written)] = None
+    sample_weight: Annotated[Any, Role(as_number)] = None
+    scores: Annotated[Any, Role(as_number, is_several=True)] = None
+    predictions: Annotated[Any, Role()] = None
+    against: Annotated[Any, Role(is_several=True)] = None
+    attributes: Annotated[Any, Role(is_several=True)] = None
+    audit_attributes: Annotated[Any, Role(is_several=True)] = None
+    vectors: Annotated[Any, Role()] = None  # features that do not come first
+    columns: Annotated[Any, Role(is_several=True)] = None  # those to read or search
+    ignore: Sequence[str] | str | None = None
+    join: FilePath | None = None
+    bins: Bins | None = None
+    reads_attributes: bool = False
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], **renamed: Any) -> Self:
+        """From a job's arguments. A role that has another name there is given as `renamed`."""
+        own = {each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}
+        return cls(**own | renamed)
+
+    def with_positional(self, given: Sequence[Any], *names: str) -> tuple[Any, Self]:
+        """For a job whose table, if it has one, comes before the roles in `names`."""
+        has_source = bool(given) and is_source(given[0], (*given, self.labels)[1])
+        source, values = (given[0], given[1:]) if has_source else (None, given)
+        if len(values) > len(names):
+            raise TypeError(f"After {names[-1]}, pass each argument by its name.")
+        for name in names[: len(values)]:
+            if getattr(self, name) is not None:
+                raise TypeError(f"{name} was given twice.")
+        return source, replace(self, **dict(zip(names, values, strict=False)))
+
+    def given(self) -> Iterator[tuple[str, Any, Role]]:
+        """Each role that has a value or names columns. The answers of `label` do neither."""
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if value is not None and not isinstance(value, Annotations):
+                for role in getattr(each.type, "__metadata__", ()):
+                    yield each.name, value, role
+
+    def answers(self) -> list[Annotations]:
+        """The results of `label` that stand in the place of attributes."""
+        return [a for a in (self.attributes, self.audit_attributes) if isinstance(a, Annotations)]
+
+    def mentioned(self) -> Iterator[str]:
+        """Whatever may be a column's name, before the table is open."""
+        for _, value, _ in self.given():
+            yield from [value] if isinstance(value, str) else value if _are_texts(value) else ()
+
+    def found_in(self, table: Table) -> Self:
+        """With `Names` for each role that names columns."""
+        found: dict[str, Any] = {}
+        for name, value, role in self.given() if table.names else ():
+            is_listed = role.is_several and _are_texts(value) and len(value) <= len(table.names)
+            if is_listed and len(value) == len(table):  # they may be each row's value
+                is_listed = all(map(table.has, value))
+            if is_listed or isinstance(value, str):
+                listed = value if is_listed else [value]
+                found[name] = Names(dict.fromkeys(map(table.find, listed))) or None
+        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore or ()
+        if ignore and found.get("columns"):
+            raise InputError(
+                "ignore (--ignore) has no effect beside a list of the columns to read."
+            )
+        return replace(self, **found, ignore=Names(map(table.find, ignore)))
+
+    def names(self, *, by_value: bool = True) -> dict[str, tuple[str, ...]]:
+        """The columns of each role. One that is passed by value, as frame['y'], has a name too."""
+        found = {}
+        for role, value, _ in self.given():
+            if by_value or isinstance(value, Names):
+                own = value if isinstance(value, Names | Mapping) else column_names(value)
+                names = own or [getattr(value, "name", None)]
+                found[role] = tuple(name for name in names if isinstance(name, str))
+        return found
+
+
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)

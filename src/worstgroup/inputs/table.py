@@ -1,0 +1,176 @@
+"""The user's rows as named columns, whether they came as a frame, a store or a file."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import polars as pl
+
+from worstgroup.core.errors import InputError, listing, unknown_name
+from worstgroup.core.types import FilePath, Frame, Mask
+from worstgroup.inputs.arrays import as_frame, count_rows
+from worstgroup.inputs.stores.store import Dataset, open_data
+from worstgroup.inputs.tables.cells import IsUsed, RawTable, column_key, every_column
+from worstgroup.inputs.tables.column_types import Origin, as_written
+from worstgroup.inputs.tables.files import SEPARATORS, as_polars, is_parquet_folder, read_cells
+from worstgroup.inputs.tables.joins import joined
+
+Source: TypeAlias = Dataset | Frame | FilePath
+"""Rows whose columns other arguments may name: a store, a frame, or the path of either."""
+
+Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
+"""Gives a type to a file's column of text, by the rows that the last argument marks."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns in the user's own kind of frame. A matrix is a store's `features`, with no columns.
+
+    The columns in `origins` are a file's text, which gets its type when it is asked for.
+    """
+
+    frame: nw.DataFrame[Any]
+    store: Dataset
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    path: Path | None = None
+
+    @classmethod
+    def open(cls, source: Any, is_used: IsUsed = every_column) -> "Table":
+        """A file's columns that are not used may come back empty."""
+        if isinstance(source, str | PathLike):
+            is_store = (path := Path(source)).is_dir() and not is_parquet_folder(path)
+            if is_store or path.suffix.lower() == ".npz":
+                return replace(cls.open(open_data(path)), path=path)
+            rows, origins = read_cells(path, is_used)
+            return replace(cls.open(rows), origins=origins, path=path)
+        if isinstance(source, Dataset):
+            return cls(nw.from_native(source.rows), source)
+        if isinstance(source, Mapping):
+            source = as_polars(source, "The data")
+        if (frame := as_frame(source)) is None:
+            if isinstance(lazy := nw.from_native(source, pass_through=True), nw.LazyFrame):
+                return cls.open(lazy.collect().to_native())
+            return cls.open(Dataset(pl.DataFrame(), source))
+        return cls(frame, Dataset(pl.DataFrame()))
+
+    @property
+    def features(self) -> Any:
+        return self.store.features
+
+    @property
+    def whole(self) -> Any:
+        """The features, or else the frame."""
+        return self.frame.to_native() if self.features is None else self.features
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(map(str, self.frame.columns))
+
+    @property
+    def folder(self) -> Path:
+        """Where the image paths in it start."""
+        return (
+            Path() if self.path is None else self.path if self.path.is_dir() else self.path.parent
+        )
+
+    def __len__(self) -> int:
+        return len(self.frame) if self.features is None else count_rows(self.features, "features")
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in self._spellings
+
+    def find(self, name: str) -> str:
+        """The column's own spelling. Letter case and stray spaces are ignored."""
+        alike = [name] if name in self._places else self._spellings.get(column_key(name), [])
+        if len(alike) > 1:
+            raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
+        if not alike:
+            raise unknown_name("column", name, self.names)
+        return alike[0]
+
+    def column(self, name: str, typer: Typer | None = None, deciding: Mask | None = None) -> Any:
+        """Typed by the `deciding` rows, or by all. A type that its source gave it stays."""
+        column = self._columns[self._places[own := self.find(name)]].to_native()
+        if own not in self.origins:
+            return column
+        if typer is None:
+            return self.origins[own].tidied(column)
+        rows = pl.repeat(True, len(column), eager=True) if deciding is None else pl.Series(deciding)
+        return typer(column, self.origins[own], rows)
+
+    def select(
+        self, names: Sequence[str], typer: Typer | None = None, deciding: Mask | None = None
+    ) -> Any:
+        """A frame of those columns, under the names that they are asked for by."""
+        if self.frame.implementation.is_polars():
+            return pl.DataFrame({name: self.column(name, typer, deciding) for name in names})
+        if list(names) == self.names:
+            return self.frame.to_native()
+        own = list(map(self.find, names))
+        part = self.frame[:, [self._places[name] for name in own]]
+        return part.rename({a: b for a, b in zip(own, names, strict=True) if a != b}).to_native()
+
+    def joined(self, path: FilePath, id_name: str | None) -> "Table":
+        """With the columns of a second file."""
+        own = RawTable(as_polars(self.frame.to_native(), "The data"), dict(self.origins))
+        rows, origins = joined(own, Path(path), id_name)
+        return replace(self, frame=nw.from_native(rows), origins=origins)
+
+    def dataset(self, names: Iterable[str]) -> Dataset:
+        """Those columns as they were written, with a store's images or texts, for people to see."""
+        return replace(self.store, rows=as_polars({n: self.column(n) for n in names}, "The data"))
+
+    def copied(self, names: Sequence[str], out: Path | None, *typed: Any) -> pl.DataFrame:
+        """Columns for the file `out`: as they were written, if it would mean the same by them.
+
+        If not, they are taken from the frames that the job has `typed`, where those have numbers.
+        """
+        frames = (frame for frame in typed if isinstance(frame, pl.DataFrame))
+        numbers = {each.name: each for frame in frames for each in frame if each.dtype.is_numeric()}
+        is_delimited = out is not None and out.suffix.lower() in SEPARATORS
+
+        def copy(name: str) -> Any:
+            if name not in self.origins or (is_delimited and "," not in self.origins[name].marks):
+                return self.column(name)
+            return numbers[name] if name in numbers else self.column(name, as_written)
+
+        return as_polars({name: copy(name) for name in map(self.find, names)}, "The data")
+
+    def is_key(self, name: str) -> bool:
+        """Whether it has a column of that name with a different value in every row."""
+        column = self._columns[self._places[name]] if name in self._places else None
+        return column is not None and not column.null_count() and column.n_unique() == len(self)
+
+    def free_name(self, name: str) -> str:
+        """`name`, numbered if a column already has it."""
+        numbered = (f"{name}_{number}" for number in range(2, len(self.names) + 3))
+        return next(option for option in (name, *numbered) if not self.has(option))
+
+    @cached_property
+    def _columns(self) -> list[nw.Series[Any]]:
+        return list(self.frame.iter_columns())
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
+    def _spellings(self) -> dict[tuple[str, ...], list[str]]:
+        found: dict[tuple[str, ...], list[str]] = {}
+        for name in self.names:
+            found.setdefault(column_key(name), []).append(name)
+        return found
+
+
+def is_source(given: Any, following: Any) -> bool:
+    """Whether a job's first argument is a table, and not its labels."""
+    if isinstance(given, Dataset | Mapping | PathLike | str):
+        return True
+    frame = nw.from_native(given, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame.shape[1] > 1 or isinstance(following, str)
+    return isinstance(frame, nw.LazyFrame)

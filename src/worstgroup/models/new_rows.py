@@ -1,0 +1,92 @@
+"""Read new rows for a repaired model, by the names and types that it was fitted on."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note, warn
+from worstgroup.core.types import Floats
+from worstgroup.inputs.arrays import as_rows, column_names, count_rows, require_aligned
+from worstgroup.inputs.roles import Names, Roles
+from worstgroup.inputs.table import Table, Typer
+from worstgroup.inputs.tables.cells import every_column, only
+from worstgroup.inputs.tables.column_types import Origin, as_category, as_number
+from worstgroup.inputs.vectors import unpacked
+from worstgroup.models.base import BaseModel, BaseSpec, FromScores, Inputs, head_logits
+from worstgroup.models.frames import LearntValues
+from worstgroup.models.scores import are_probabilities, as_scores
+
+_FEWEST_TO_TELL = 10
+
+
+def new_table(base: BaseModel, source: Any, scores: Any, *kept: str) -> Table:
+    """Of a file, only the columns that the model reads and those that are `kept` are read."""
+    spec = base.spec
+    if source is None and scores is not None:
+        source = np.zeros((count_rows(scores, "logits"), 0))
+    if spec.feature_names is None:
+        return Table.open(source, every_column)
+    outputs = *(spec.score_columns or ()), *Roles(scores=scores).mentioned()
+    return Table.open(source, only(*spec.feature_names, *outputs, *kept))
+
+
+def new_inputs(base: BaseModel, table: Table, scores: Any, embedded: Any = None) -> Inputs:
+    """`scores` are values or names. `embedded` are the features, if a network just made them."""
+    features = as_rows(_features(base, table) if embedded is None else embedded)
+    if getattr(features, "ndim", 2) == 1 and not base.spec.needs_estimator:
+        raise InputError("features must be rows × columns. For one row, pass row[None].")
+    if not isinstance(base, FromScores) or not count_rows(features, "features"):
+        return Inputs(features)
+    require_aligned(features=features, logits=(scores := _scores(base.spec, table, scores)))
+    return Inputs(features, None if scores is None else _checked(base.spec, scores))
+
+
+def _features(base: BaseModel, table: Table) -> Any:
+    spec, names = base.spec, base.spec.feature_names
+    if spec.vector_column is not None:
+        is_alone = table.features is not None or len(table.names) == 1
+        return unpacked(table.whole if is_alone else table.column(spec.vector_column))[0]
+    if names is not None and not names:
+        return np.zeros((len(table), 0))
+    features = table.features
+    if features is None:
+        features = table.select(names or table.names, _typer(base) if table.origins else None)
+    return features if spec.needs_estimator or names else unpacked(features)[0]
+
+
+def _typer(base: BaseModel) -> Typer:
+    """Gives a file's columns the types that they had when the run was fitted."""
+    spec = base.spec
+    if spec.needs_estimator or spec.encoder is None:
+        model = base.fitted_estimator.model if spec.needs_estimator else None
+        return LearntValues.of(model, spec.text_columns).typed
+    is_category = only(*(each.name for each in spec.encoder.columns if each.categories))
+
+    def as_encoded(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:
+        return (as_category if is_category(column.name) else as_number)(column, origin, rows)
+
+    return as_encoded
+
+
+def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
+    """By default the columns that the repair read them from, or else a store's head's logits."""
+    own, head = spec.score_columns or (), table.store.head
+    if isinstance(named := Roles(scores=given).found_in(table).scores, Names):
+        given = table.select(named, as_number)
+    elif given is None and own and (all(map(table.has, own)) or (table.path and head is None)):
+        given = table.select(own, as_number)
+    elif given is None and head is not None:
+        given = head_logits(head, table.features, np.arange(len(table)))
+    is_named_alike = own and {*own} <= {*(column_names(given) or ())}
+    return Table.open(given).select(own) if is_named_alike else given
+
+
+def _checked(spec: BaseSpec, given: Any) -> Floats:
+    scores = as_scores(given, "logits")
+    has_no_range = spec.score_kind == "logits" and spec.score_range is None
+    if has_no_range and len(scores) >= _FEWEST_TO_TELL and are_probabilities(scores):
+        text = "These scores look like probabilities, but the repair takes logits."
+        warn(Note("score-kind", text))
+    return scores

@@ -1,0 +1,258 @@
+"""Make one base model, with its decision rule, of whatever the user gave for it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from worstgroup.core.columns import Column
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note
+from worstgroup.core.splits import Splitter
+from worstgroup.core.types import Floats, Ints
+from worstgroup.inputs.arrays import (
+    as_frame,
+    as_head,
+    column_names,
+    match_classes,
+    take_rows,
+    thinned,
+)
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.roles import Names
+from worstgroup.inputs.stores.shards import StoredFeatures
+from worstgroup.inputs.table import Typer
+from worstgroup.inputs.tables.column_types import as_number
+from worstgroup.models.base import (
+    BaseModel,
+    BaseSpec,
+    FromLayers,
+    FromScores,
+    Inputs,
+    require_same_width,
+)
+from worstgroup.models.boosters import count_classes, is_native
+from worstgroup.models.classes import model_classes, require_class_order
+from worstgroup.models.encoder import TableEncoder
+from worstgroup.models.leaks import Withheld, ignored_by, withheld_beside
+from worstgroup.models.rule import DecisionRule
+from worstgroup.models.score_profile import Centres, ScoreRange
+from worstgroup.models.scores import ScoreKind, as_scores, floor_gap, typical_margin, unanswered
+from worstgroup.models.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from worstgroup.models.estimators import Estimator
+
+_SAMPLE_ROWS, _CHECKED_ROWS, _COMPARED_ROWS, _AVERAGED_ROWS = 50_000, 10_000, 2000, 500
+_FLOOR_CELLS, _WIDEST_LAYER = 1 << 20, 4096
+_MOST_NEAR_TIES = 0.001
+
+
+class Resolved(NamedTuple):
+    """`data` has its whole split, and the notes on how the model was read."""
+
+    data: Data
+    inputs: Inputs
+    base: BaseModel
+    rule: DecisionRule
+    withheld: Withheld
+    is_fitted_here: bool = False
+
+
+def resolve(data: Data, spec: ModelSpec, rng: np.random.Generator) -> Resolved:
+    """From scores, a head or an estimator, or by fitting one. No test row has a say in it."""
+    spec, given = spec.for_data(data), data.values.scores
+    _require_one_way(given, spec)
+    scores = None if given is None else as_scores(given, "logits")
+    is_missing = scores is None and spec.head is None and spec.model is None
+    data = data.with_split(partial(Splitter.for_repair, needs_training=is_missing), rng, scores)
+    sample = thinned(data.parts.held_out, _SAMPLE_ROWS)
+    if scores is not None:
+        found = _from_scores(data, spec, scores, sample)
+    elif spec.head is not None:
+        found = _from_head(data, spec)
+    elif spec.model is not None:
+        found = _from_estimator(data, spec, sample)
+    else:
+        found = _fitted(data, spec, sample, rng)
+    if spec.classes is None and not is_missing and (spec.model is None or is_native(spec.model)):
+        _require_class_order(found)
+    return _completed(found, sample)
+
+
+def _require_one_way(scores: Any, spec: ModelSpec) -> None:
+    ways = {"logits": scores, "head": spec.head, "model": spec.model}
+    if len(given := [name for name, way in ways.items() if way is not None]) > 1:
+        raise InputError(f"Give the base model one way, not as both {given[0]} and {given[1]}.")
+    if spec.score_kind is not None and scores is None:
+        raise InputError("score_kind has no effect without scores. Leave it out.")
+    if spec.classes is not None and given in ([], ["model"]) and not is_native(spec.model):
+        raise InputError("classes has no effect without scores or a head. Leave it out.")
+
+
+def _from_scores(data: Data, spec: ModelSpec, scores: Floats, sample: Ints) -> Resolved:
+    source, features = data.values.scores, data.features
+    rule = DecisionRule.of_scores(data.labels, scores[data.parts.held_out], source, spec)
+    if (is_unanswered := unanswered(scores[data.parts.used])).any():
+        raise InputError(
+            f"In {is_unanswered.sum():,} rows every score is at a floor, so the model gave no "
+            "answer to correct. Mark those rows 'unused' in the split, or drop them."
+        )
+    inputs, stored = Inputs(features, scores), _scores_spec(scores[sample], rule, source)
+    withheld = withheld_beside(data, sample, stored, scores)
+    is_empty = isinstance(features, np.ndarray) and features.shape[1:] in ((0,), (1,))
+    if as_frame(features) is not None or (is_empty and not features[sample].any()):
+        stored = replace(
+            stored, encoder=TableEncoder.fit(take_rows(features, sample), withheld.names)
+        )
+    else:
+        some, logits = FromScores(stored).read(inputs.take(thinned(sample, _AVERAGED_ROWS)))
+        if not sparse.issparse(some) and some.shape[1] <= _WIDEST_LAYER:
+            stored = replace(stored, centres=Centres.of(some, logits))
+    return Resolved(data, inputs, FromScores(stored), rule, withheld)
+
+
+def _scores_spec(scores: Floats, rule: DecisionRule, source: Any) -> BaseSpec:
+    kind: ScoreKind = "probabilities" if rule.kind == "probabilities" else "logits"
+    spec = BaseSpec(rule.classes, score_columns=column_names(source), score_kind=kind)
+    some = thinned(scores, _COMPARED_ROWS)
+    seen = scores if scores.size <= _FLOOR_CELLS else some
+    if rule.kind == "logits" and not (rule.is_single and rule.threshold):
+        floor = floor_gap(seen)
+        spec = replace(spec, typical_lead=typical_margin(some, floor), floor_gap=floor)
+    return replace(spec, score_range=ScoreRange.of(spec.logits_of(seen)))
+
+
+def _from_head(data: Data, spec: ModelSpec) -> Resolved:
+    head = as_head(spec.head)
+    features = _by_position(data, head.weight.shape[1], as_number)
+    classes = model_classes(data.labels, len(head.bias), spec.classes)
+    base = FromLayers(BaseSpec(classes, columns=column_names(features)), (head,))
+    return Resolved(
+        data, Inputs(features), base, DecisionRule.of_classes(classes, spec), Withheld()
+    )
+
+
+def _from_estimator(data: Data, spec: ModelSpec, sample: Ints) -> Resolved:
+    from worstgroup.models.estimators import Estimator  # scikit-learn is slow to import
+    from worstgroup.models.sklearn_models import from_estimator
+
+    numbered = count_classes(spec.model) if is_native(spec.model) else 0
+    classes = model_classes(data.labels, numbered, spec.classes) if numbered else ()
+    estimator = Estimator.of(spec.model, classes)
+    inputs = Inputs(_read_by(estimator, data))
+    rows = take_rows(inputs.data, sample)
+    base = from_estimator(estimator, rows, own_decisions=spec.threshold is None)
+    ignored = ignored_by(base, inputs, data, sample)
+    if base.spec.encoder is not None:
+        base = replace(base, spec=replace(base.spec, encoder=base.spec.encoder.without(ignored)))
+    rule = DecisionRule.of_classes(base.spec.classes, spec, own=base.spec.own_rule)
+    if spec.threshold is not None and not estimator.gives_probabilities:
+        rule = replace(rule, kind="points", is_single=True)  # of its decision function
+    return Resolved(data, inputs, base, rule, Withheld(ignored=ignored))
+
+
+def _fitted(data: Data, spec: ModelSpec, sample: Ints, rng: np.random.Generator) -> Resolved:
+    from worstgroup.models.sklearn_models import fit_base_model
+
+    inputs, withheld = Inputs(data.features), withheld_beside(data, sample)
+    base, data = fit_base_model(data, withheld.names, rng)
+    rule = DecisionRule.of_classes(base.spec.classes, spec)
+    return Resolved(data, inputs, base, rule, withheld, is_fitted_here=True)
+
+
+def _read_by(estimator: "Estimator", data: Data) -> Any:
+    """The part of the data that a user's classifier takes, with the values that it learnt."""
+    table, typer = data.table, estimator.learnt.typed
+    if estimator.width and not (estimator.width == 1 and table.features is None):
+        return _by_position(data, estimator.width, typer)
+    if table.features is not None:
+        return data.features
+    if estimator.names is None:
+        is_narrowed = estimator.reads_texts or estimator.width or data.roles.columns
+        return data.select(data.free_columns if is_narrowed else data.unnamed_columns, typer)
+    if data.roles.columns or data.roles.ignore:
+        raise InputError(
+            "The model picks its own columns, so columns and ignore (--features and --ignore) "
+            "have no effect."
+        )
+    if column_names(table.whole) is None:
+        return table.whole
+    # LightGBM turns spaces into underscores.
+    spelled = {name.replace(" ", "_"): name for name in table.names if " " in name}
+    return data.select((n if table.has(n) else spelled.get(n, n) for n in estimator.names), typer)
+
+
+def _by_position(data: Data, width: int, typer: Typer) -> Any:
+    """For a model that was fitted on a matrix, which may read an attribute too."""
+    if data.table.features is not None or data.roles.vectors is not None:
+        if data.matrix[1] is not None:
+            require_same_width(data.features, width)
+        return data.features
+    is_listed = isinstance(data.roles.columns, Names) or len(data.free_columns) == width
+    names = data.free_columns if is_listed else data.unnamed_columns
+    if len(names) != width:
+        raise InputError(
+            f"The model takes {width} unnamed columns, but the table gives {len(names)}: "
+            f"{listing(names)}. List them in the model's order, with columns= (--features)."
+        )
+    return data.select(names, typer)
+
+
+def _require_class_order(found: Resolved) -> None:
+    """Where the order of the model's outputs was assumed."""
+    data, inputs, base, rule, *_ = found
+    rows, subjects = thinned(data.parts.held_out, _CHECKED_ROWS), data.sampling.subjects
+    if subjects is not None:  # their rows are not separate evidence
+        rows = rows[np.unique(subjects[rows], return_index=True)[1]]
+    labels = Column(rule.classes, match_classes(data.labels, rule.classes).codes[rows])
+    if inputs.scores is not None:
+        rule.require_order(labels, inputs.scores[rows])
+    else:
+        require_class_order(labels, rule.checked().decide_logits(base.logits(inputs, rows)))
+
+
+def _completed(found: Resolved, sample: Ints) -> Resolved:
+    """With the threshold and the features' origin in the stored record, and notes on both."""
+    data, inputs, base, rule, withheld, _ = found
+    if rule.checked().kind == "points":
+        margins = np.diff(base.logits(inputs, sample))
+        rule = replace(rule, scale=2 / (float(np.abs(margins - margins.mean()).mean()) or 1.0))
+    if inputs.scores is not None and rule.threshold is not None:
+        scores = inputs.scores[sample]
+        differs = rule.decide_logits(base.spec.logits_of(scores)) != rule.decide(scores)
+        if differs.mean() > _MOST_NEAR_TIES and differs.sum() > 1:
+            raise InputError(
+                "Many scores are too close to the threshold to tell from it. Pass them on a wider "
+                "scale, such as their logarithms, with the threshold on that scale."
+            )
+    is_table = as_frame(inputs.data) is not None
+    spec = replace(
+        base.spec,
+        threshold=rule.stored_threshold,
+        network=inputs.data.network if isinstance(inputs.data, StoredFeatures) else None,
+        vector_column=None if is_table else data.matrix[1],
+    )
+    if inputs.scores is not None or rule.threshold is not None:
+        data = data.noting(rule.note())
+    data = data.noting(*(_column_notes(spec, withheld) if is_table or spec.vector_column else ()))
+    data = replace(data, warnings=(*withheld.warnings(), *data.warnings))
+    return found._replace(data=data, base=replace(base, spec=spec), rule=rule)
+
+
+def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:
+    if spec.vector_column is not None:
+        text = f"The features are the vectors in {spec.vector_column!r}, and no other column."
+        yield Note("vectors", text)
+    elif (names := spec.feature_names) is not None:
+        read = listing((name for name in names if name not in withheld.ignored), 50) or "none"
+        whose = "these" if spec.columns is None else "the model's own"
+        yield Note("columns", f"The repair reads {whose} columns: {read}.")
+    yield from withheld.notes()
+    if spec.encoder is not None and spec.encoder.left_out:
+        left_out = listing(spec.encoder.left_out)
+        text = f"These columns are ids, free text or constant, and are not used: {left_out}."
+        yield Note("unusable-columns", text)

@@ -1,0 +1,44 @@
+"""What the user says of the base model: its layer or estimator, and how its scores decide."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import Value
+from worstgroup.inputs.data import Data
+from worstgroup.models.scores import ScoreKind
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Whatever is None is worked out, or asked for. The model's scores are a role of the data."""
+
+    head: Any = None
+    model: Any = None
+    classes: Any = None
+    score_kind: ScoreKind | None = None
+    threshold: float | None = None
+    positive: Value | None = None
+
+    def __post_init__(self) -> None:
+        is_number = isinstance(self.threshold, int | float | np.number)
+        if self.threshold is not None and not (is_number and math.isfinite(self.threshold)):
+            raise InputError(f"threshold must be one finite number, not {self.threshold!r}.")
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a job's arguments."""
+        return cls(**{each.name: arguments.get(each.name) for each in fields(cls)})
+
+    def for_data(self, data: Data) -> Self:
+        """A store's head is the model, unless another is given."""
+        store = data.table.store
+        others = self.head, self.model, data.values.scores, data.values.predictions
+        if store.head is None or any(each is not None for each in others):
+            return self
+        classes = store.classes if self.classes is None else self.classes
+        return replace(self, head=store.head, classes=classes)
