@@ -14,12 +14,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from typer.testing import CliRunner
-from worstgroup.inputs.read import read
-from worstgroup.inputs.roles import Roles
 
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.inputs.layouts.sources import open_source
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
 
 N = 600
 RNG = np.random.default_rng(0)

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -255,7 +256,7 @@ def test_the_page_of_a_table_hides_the_models_output(tmp_path):
     label(ask=None, values=["land", "water"], out=tmp_path, show=table)
     for name in ("label.html", "answers.csv"):
         text = (tmp_path / name).read_text()
-        assert ">age<" in text or '"age"' in text and "0.4321" not in text and "xyzzy" not in text
+        assert re.search(r"\bage\b", text) and "0.4321" not in text and "xyzzy" not in text
 
 
 def test_labels_that_favour_a_class_are_noted_where_classes_mix():

@@ -42,8 +42,8 @@ def discover(
     """Find where a model fails: rules over a table's columns, or clusters of a store's features."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.storage.files import require_apart, require_report_place
     from worstgroup.inputs.stores.layout import HEAD
+    from worstgroup.storage.files import require_apart, require_report_place
 
     if report is None:
         showing.refuse("without a report. Add --report FILE")

@@ -44,8 +44,8 @@ def repair(
     from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.results.repair_record import without_ids
     from worstgroup.results.imputed import SPREAD_COLUMNS, spread_table
+    from worstgroup.results.repair_record import without_ids
     from worstgroup.results.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))

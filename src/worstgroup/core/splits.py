@@ -89,7 +89,7 @@ class Splitter:
         order, places = self.turns(np.arange(len(self.strata)))
         return np.sort(order[places < quotas[self.strata[order]]])
 
-    def for_repair(self, given: Split | None, *, needs_training: bool) -> tuple[Split, list[str]]:
+    def for_repair(self, given: Split | None, *, needs_training: bool) -> tuple[Split, list[Note]]:
         """Fill in the parts that the user did not give, and say what was done."""
         split, notes = self._start(given, "train" if needs_training else "adapt")
         if needs_training:
@@ -114,7 +114,7 @@ class Splitter:
             "unseen rows and no split."
         )
 
-    def for_training(self, given: Split | None, adapt_share: float) -> tuple[Split, list[str]]:
+    def for_training(self, given: Split | None, adapt_share: float) -> tuple[Split, list[Note]]:
         """As `for_repair`, for fine-tuning a network."""
         split, notes = self._start(given, "train")
         if not len(split.val):
@@ -144,7 +144,7 @@ class Splitter:
             marks[own[:2]], marks[own[-1]] = "adapt", "train"
         return marks
 
-    def _start(self, given: Split | None, rest_is: str) -> tuple[Split, list[str]]:
+    def _start(self, given: Split | None, rest_is: str) -> tuple[Split, list[Note]]:
         """A row with a missing label, whose stratum is negative, is in no part."""
         if given is not None:
             return Split(*(rows[self.strata[rows] >= 0] for rows in given)), []

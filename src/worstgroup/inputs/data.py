@@ -31,7 +31,7 @@ from worstgroup.inputs.tables.column_types import (
 )
 from worstgroup.inputs.vectors import unpacked
 
-Draw: TypeAlias = Callable[[Splitter, Split | None], tuple[Split, list[str]]]
+Draw: TypeAlias = Callable[[Splitter, Split | None], tuple[Split, list[Note]]]
 """Fills in the parts of a split that the user did not give, as `Splitter.for_repair` does."""
 
 _MISSING_MARKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
@@ -55,8 +55,8 @@ class Data:
     split: Split | None
     is_split_implied: bool  # no argument named it
     sampling: Sampling = field(default_factory=Sampling)
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -66,7 +66,7 @@ class Data:
         """The split. Without one, every row is a test row."""
         return self.split or Split(test=np.arange(len(self)))
 
-    def noting(self, *notes: str) -> Self:
+    def noting(self, *notes: Note) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
     def using(self, rows: Ints, counted: Ints | None = None, most_missing: float = 0.5) -> Self:

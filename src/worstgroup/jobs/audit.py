@@ -1,7 +1,6 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, as_goal

@@ -13,11 +13,9 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.evaluation.audit import LimitCheck
-from worstgroup.results.audit import AuditResult
 from worstgroup.evaluation.auditor import Auditor, verdict_on
 from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
-    unlabelled_record,
     with_selection_rates,
 )
 from worstgroup.inputs.annotations import subsample_of
@@ -27,6 +25,7 @@ from worstgroup.inputs.subjects import audited_subjects
 from worstgroup.models.classes import require_likely_positive
 from worstgroup.models.outputs import Output, classes_of_decisions, has_output, read_output
 from worstgroup.models.spec import ModelSpec
+from worstgroup.results.audit import AuditResult
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Judged:
     train: Ints
     decided: Ints
     output: Output
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     part: str  # what messages call those rows
     has_all_decisions: bool
 
@@ -61,12 +60,13 @@ class Judged:
             own = replace(check, figure=old.accuracy, interval=old.accuracy_interval)
             old = replace(old, limits=(*old.limits, own))
             new = replace(new, limits=(*new.limits, check))
+        notes = (Note(note.kind, f"The earlier model: {note}") for note in earlier.notes)
         return replace(
             new,
             against=old,
             change=change,
             verdict=verdict_on(change, new),
-            notes=(*new.notes, *(Note(note.kind, f"The earlier model: {note}") for note in earlier.notes)),
+            notes=(*new.notes, *notes),
             has_selective_labels=new.has_selective_labels or old.has_selective_labels,
         )
 

@@ -40,9 +40,8 @@ from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
-from worstgroup.results.compare import BASE_MODEL, Trial
+from worstgroup.results.compare import BASE_MODEL, CompareResult, Journal, Trial
 from worstgroup.results.repair_record import Knowledge, Seen
-from worstgroup.results.compare import CompareResult, Journal
 from worstgroup.storage.digest import digest
 
 _LABELLED = 200

@@ -135,7 +135,7 @@ def _with_model_and_split(
         bare = replace(data, roles=replace(data.roles, columns=None, ignore=None))
         fitted, inputs, base, *_ = resolve(bare, spec, for_split)
         values = replace(given, scores=base.logits(inputs, np.arange(len(data))))
-        notes = tuple(note for note in fitted.notes if getattr(note, "kind", "") != "scores")
+        notes = tuple(note for note in fitted.notes if note.kind != "scores")
         spec = replace(spec, classes=base.spec.classes, score_kind="logits")
         return replace(fitted, roles=data.roles, values=values, notes=notes), spec
     if data.split is not None or not is_drawn:

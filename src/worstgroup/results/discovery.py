@@ -159,7 +159,6 @@ class DiscoveryResult(ResultWithRows):
     candidates: int
     notes: tuple[Note, ...]
     _classes: tuple[Value, ...]
-    out_columns: tuple[str, ...] = ()
     _errors: tuple[tuple[Value, RowSample], ...] = field(default=(), compare=False)
     _vector_column: str | None = field(default=None, compare=False)
     _galleries: tuple[Gallery, ...] = field(default=(), compare=False)

@@ -22,8 +22,8 @@ from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice
 from worstgroup.models.view import View
 from worstgroup.report.preview.galleries import RowSample
-from worstgroup.results.repair_record import JudgedOn, Suspected
 from worstgroup.results.audit import AuditResult
+from worstgroup.results.repair_record import JudgedOn, Suspected
 
 _SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
