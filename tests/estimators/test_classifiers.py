@@ -76,10 +76,13 @@ def test_without_attributes_the_classes_are_the_groups_only_on_request(kind):
     assert kind(classes_only=True).fit(X, Y).score(X, Y) > 0.9
 
 
-def test_no_subject_is_both_trained_on_and_repaired_on():
+@pytest.mark.parametrize(
+    "attributes", [None, np.where(np.arange(900) < 30, PLACE, np.nan)], ids=type
+)
+def test_no_subject_is_both_trained_on_and_repaired_on(attributes):
     subjects = np.arange(900) % 150
     model = wg.WorstGroupClassifier(LogisticRegression(), method="threshold", test_size=0.2)
-    rows = model.fit(X, Y, subjects=subjects).result_.rows
+    rows = model.fit(X, Y, attributes, subjects=subjects).result_.rows
     used = np.concatenate(list(rows.values()))
     assert not set(subjects[used]) & set(np.delete(subjects, used))
     assert not set(subjects[rows["audit"]]) & set(subjects[rows["fitting"]])

@@ -296,6 +296,29 @@ def test_categories_that_differ_only_in_case_or_notation_stay_apart():
     assert_served(repaired(frame, Y, logits=CHANCE), as_columns(rows, scores), rows, scores)
 
 
+@pytest.mark.parametrize("is_linear", [True, False])
+def test_a_models_boolean_columns_are_served_as_booleans_or_as_numbers(is_linear):
+    frame = NUMBERS.with_columns(old=pl.col("age") > 50, odd=pl.int_range(N) % 2 == 1)
+    model = LogisticRegression() if is_linear else RandomForestClassifier(5, random_state=0)
+    result = repaired(frame, Y, model=model.fit(frame.to_numpy(), Y))
+    expected = result.predict(frame).tolist()
+    frame = frame.with_columns(base_score=model.predict_proba(frame.to_numpy())[:, 1])
+    assert by_sql(result, as_columns(frame)) == expected
+    for dtype in (pl.Boolean, pl.Int8, pl.Float64):
+        assert as_duckdb_serves(result, frame.cast({pl.Boolean: dtype})) == expected
+
+
+def test_a_model_whose_votes_overrule_its_scores_is_refused():
+    class Voting(RandomForestClassifier):
+        def predict(self, X):
+            return np.where(X[:, 0] > np.quantile(LEAD, 0.97), "sick", super().predict(X))
+
+    features, labels = LEAD[:, None], np.where(LEAD > 0, "well", "sick")
+    result = repaired(features, labels, model=Voting(5, random_state=0).fit(features, labels))
+    with pytest.raises(wg.InputError, match="overrule"):
+        result.export("repair.sql", "sql")
+
+
 def test_boolean_classes_are_served_beside_columns_named_true_and_false():
     result = repaired(TABLE, Y == "well", logits=CHANCE)
     columns = as_columns(TABLE, CHANCE) | {"true": [0] * N, "false": [1] * N}

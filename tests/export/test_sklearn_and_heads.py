@@ -158,6 +158,18 @@ def test_onnxruntime_gives_the_repairs_predictions(classes, from_scores, monkeyp
             session.run(["label"], rows)
 
 
+@pytest.mark.parametrize("start", [240_101, 20_240_101])
+def test_features_that_single_precision_would_blur_are_served_in_double(start, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    pytest.importorskip("onnx")
+    runtime, features = pytest.importorskip("onnxruntime"), X.astype(float) + start
+    model = LinearDiscriminantAnalysis().fit(features, Y)
+    result = wg.repair(features, Y, model=model, method="threshold")
+    export(result, "head.onnx", "onnx", allow_worse=True)
+    (found,) = runtime.InferenceSession("head.onnx").run(["probabilities"], {"features": features})
+    assert_allclose(found, result.predict_proba(features), atol=1e-5)
+
+
 @pytest.mark.parametrize(("to", "extra"), [("onnx", "onnx"), ("transformers", "torch")])
 def test_a_missing_extra_gives_the_install_command(to, extra, monkeypatch):
     result = repaired(X, Y, head=PROBLEM.head)

@@ -1,10 +1,12 @@
 import json
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
 from synthetic import spurious
 
 import worstgroup as wg
+from worstgroup.core.notes import Note
 
 PROBLEM = spurious(900, 3)
 
@@ -26,6 +28,25 @@ def test_a_loaded_run_is_the_run_that_was_saved(repaired, run):
     np.testing.assert_equal(loaded.rows, repaired.rows)
     assert loaded.to_dict() == repaired.to_dict()
     assert loaded.verdict is repaired.verdict
+
+
+def kinds_within(value):
+    if isinstance(value, Note):
+        return [value.kind]
+    if is_dataclass(value):
+        value = tuple(getattr(value, each.name) for each in fields(value))
+    return [k for each in value for k in kinds_within(each)] if isinstance(value, tuple) else []
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "marla"}, {"goal": wg.Goal("sensitivity", min_precision=0.999)}]
+)
+def test_every_note_keeps_its_kind(options, tmp_path):
+    problem = spurious(600)
+    result = problem.repair(**options)
+    result.save(tmp_path)
+    assert kinds_within(result)
+    assert kinds_within(wg.load(tmp_path)) == kinds_within(result)
 
 
 def test_a_run_holds_no_pickle_and_no_rows(run):

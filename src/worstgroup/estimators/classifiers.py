@@ -21,24 +21,12 @@ from worstgroup.core.groups import GroupingKind
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.options import Confidence, Grid, check_option, require_option
 from worstgroup.core.splits import Splitter, seeded
-from worstgroup.core.types import (
-    ArrayLike,
-    AttributesLike,
-    Classifier,
-    Floats,
-    Ints,
-    Value,
-)
-from worstgroup.inputs.arrays import (
-    as_column,
-    as_frame,
-    as_labels,
-    require_aligned,
-    take_rows,
-)
-from worstgroup.inputs.attributes import Bins, named_columns
-from worstgroup.inputs.sampling import Sampling
-from worstgroup.inputs.subjects import Repeats
+from worstgroup.core.types import ArrayLike, AttributesLike, Classifier, Floats, Ints, Value
+from worstgroup.inputs.arrays import as_frame, as_labels, take_rows
+from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
 from worstgroup.jobs.repair.job import repair
 from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.marla.method import MARLA
@@ -119,34 +107,19 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
         )
         check_option("test_size", self.test_size, _TestSize)
         check_option("held_out_size", self.held_out_size, Confidence)
-        data, labels = self._read(X, reset=True), _read_labels(y)
-        groups = self._groups(method, attributes, len(labels))
-        columns = named_columns(groups["attributes"])
-        require_aligned(
-            X=data, y=y if hasattr(y, "iloc") else labels, attributes=columns, **sampling
-        )
-        coded = as_labels(labels, "y")
-        rows = np.arange(len(coded))
-        stated = Sampling.read(sampling.get("sample_weight"), sampling.get("subjects"), rows)
-        if np.count_nonzero(stated.without_weightless(coded).counts()) < 2:
-            raise InputError(
-                "y holds one class, rows of sample_weight 0 aside. A classifier needs two or more."
-            )
+        X, labels = self._read(X, reset=True), _read_labels(y)
+        given = self._groups(method, attributes, len(labels)) | sampling
+        # A pandas object goes as it is, so that its index is compared with the others'.
+        roles = Roles.of(given, labels=y if hasattr(y, "iloc") else labels, split="none")
+        data = read(X, roles).using(np.arange(len(labels)))
         seed = self.random_state
         seed = int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed
-        subjects = Repeats.find(data, None, coded.codes).subjects(rows, stated=stated.subjects)
-        has_attributes = np.zeros(len(labels), dtype=bool)
-        for name, values in columns.items():
-            has_attributes |= as_column(values, f"the attribute {name!r}").known
-        split = Splitter(coded.codes, seeded(seed), subjects).for_estimator(
-            self.test_size, None if is_frozen else self.held_out_size, has_attributes
-        )
-
+        split = self._split(data, seed, None if is_frozen else self.held_out_size)
         base = None if self.estimator is None else clone(self.estimator)
         if base is not None and not is_frozen:
-            _fit_base(base, data, labels, np.flatnonzero(split == "train"), stated.weights)
+            _fit_base(base, X, labels, np.flatnonzero(split == "train"), data.sampling.weights)
         self.result_ = repair(
-            data,
+            X,
             labels,
             model=base,
             split=split,
@@ -157,8 +130,7 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             positive=self.positive,
             random_state=seed,
             reads_attributes=base is None,  # X is what the user chose to predict from
-            **groups,
-            **sampling,
+            **given,
         )
         self.estimator_ = base.estimator if base is not None and is_frozen else base
         self.classes_ = np.unique(labels) if base is None else np.asarray(base.classes_)
@@ -199,6 +171,19 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             )
         options = {"grouping": self.grouping, "by_class": self.by_class, "bins": self.bins}
         return {"attributes": attributes, **options}
+
+    def _split(self, data: Data, seed: int | None, held_out: float | None) -> NDArray[np.str_]:
+        if np.count_nonzero(data.labels.counts()) < 2:
+            raise InputError(
+                "y holds one class, rows of sample_weight 0 aside. A classifier needs two or more."
+            )
+        codes, rows = data.labels.codes, np.arange(len(data))
+        subjects = data.repeats(codes, None).subjects(rows, stated=data.sampling.subjects)
+        is_known = np.any([rows < 0, *(each.known for each in data.attributes.values())], axis=0)
+        if subjects is not None:  # or a subject's other rows would train the base model
+            is_known = np.isin(subjects, subjects[is_known])
+        splitter = Splitter(codes, seeded(seed), subjects)
+        return splitter.for_estimator(self.test_size, held_out, is_known)
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Frames and texts stay as they are: only the base model knows what they should hold."""

@@ -41,6 +41,7 @@ class Number:
     mean: float = 0.0
     deviation: float = 1.0
     limit: float | None = None
+    is_boolean: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,11 @@ def _require_raw_columns(base: BaseModel) -> None:
             "its run is too old to tell. Export to sklearn, or repair again "
             f"{_FROM_SCORES}."
         )
+    if spec.own_rule is not None and spec.own_rule.is_overruled:
+        raise InputError(
+            "This model's predict can overrule its scores, as an SVC's votes do, and an export "
+            f"has only the scores. Export to sklearn, or repair again {_FROM_SCORES}."
+        )
     columns = spec.encoder.columns if spec.encoder else ()
     if old := [c.name for c in columns if c.categories and not (c.spellings or c.is_exact)]:
         raise InputError(
@@ -159,7 +165,8 @@ def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
     by_feature = weight.T.astype(float)
     if spec.encoder is None:
         names = spec.columns or [str(j) for j in range(len(by_feature))]
-        yield from (Number(name, row) for name, row in zip(names, by_feature, strict=True))
+        for name, row in zip(names, by_feature, strict=True):
+            yield Number(name, row, is_boolean=name in spec.boolean_columns)
         return
     start, columns = 0, spec.encoder.columns
     for name, column in zip(_raw_names(columns, spec.columns), columns, strict=True):
@@ -168,7 +175,8 @@ def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
             yield Category(name, rows, spellings(column), column.is_exact)
         else:
             missing = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
-            yield Number(name, rows[0], missing, column.mean, column.deviation, column.limit)
+            scaling = column.mean, column.deviation, column.limit
+            yield Number(name, rows[0], missing, *scaling, name in spec.boolean_columns)
 
 
 def _raw_names(columns: Sequence[EncodedColumn], given: Sequence[str] | None) -> list[str]:

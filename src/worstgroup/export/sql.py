@@ -91,7 +91,8 @@ def _numeric(term: Number, k: int) -> Iterator[str]:
     )
     if not weight and not missing:
         return
-    value = _double(_column(term.name))
+    column = _as_number(_column(term.name)) if term.is_boolean else _column(term.name)
+    value = _double(column)
     standard = f"({value} - {_number(term.mean)}) / {_number(term.deviation)}"
     if term.limit is not None:
         low, high = _number(-term.limit), _number(term.limit)
@@ -101,7 +102,7 @@ def _numeric(term: Number, k: int) -> Iterator[str]:
             f"\n      ELSE {standard} END"
         )
     yield (
-        f"CASE WHEN {_within(term.name, -LARGEST, LARGEST)}"
+        f"CASE WHEN {_within(column, -LARGEST, LARGEST)}"
         f"\n    THEN {_number(weight)} * {standard}"
         f"\n    ELSE {'NULL' if missing is None else _number(missing)} END"
     )
@@ -142,7 +143,7 @@ def _logit(score: Score, name: str, *, of_rest: bool = False) -> str:
         return f"CASE WHEN {_column(name)} <= {_double(_number(LARGEST))} THEN {value} END"
     value, floor = f"1 - {value}" if of_rest else value, _number(FLOOR)
     return (
-        f"CASE WHEN {_within(name, -ROUNDING, 1 + ROUNDING)} THEN CASE"
+        f"CASE WHEN {_within(_column(name), -ROUNDING, 1 + ROUNDING)} THEN CASE"
         f"\n    WHEN {value} >= {_number(math.exp(FLOOR))} THEN LN({value})"
         f"\n    WHEN {value} > 0 THEN {floor} + {_number(TAIL_SLOPE)} * (LN({value}) - {floor})"
         f"\n    ELSE {_number(FLOOR + TAIL_SLOPE * (math.log(TINY) - FLOOR))} END END"
@@ -158,9 +159,15 @@ def _unmasked(score: Score, margin: str) -> str:
     )
 
 
-def _within(name: str, low: float, high: float) -> str:
+def _within(value: str, low: float, high: float) -> str:
     """Casting the bounds, not the column, keeps SQLite from reading '' or a word as 0."""
-    return f"{_column(name)} BETWEEN {_double(_number(low))} AND {_double(_number(high))}"
+    return f"{value} BETWEEN {_double(_number(low))} AND {_double(_number(high))}"
+
+
+def _as_number(boolean: str) -> str:
+    """Text is all that every engine can cast both a boolean and a number to."""
+    cases = (f"WHEN '{t}' THEN {k}" for k in (0, 1) for t in (str(bool(k)).lower(), k, f"{k}.0"))
+    return f"(CASE LOWER(CAST({boolean} AS TEXT)) {' '.join(cases)} END)"
 
 
 def _sum(parts: Sequence[str]) -> str:

@@ -84,6 +84,9 @@ class BaseSpec:
     vector_column: str | None = None  # the column whose vectors were the features
     floor_gap: float | None = None  # a logit that trails by more is at an API's floor
     threshold: Threshold | None = None
+    # What an export must know of the features.
+    boolean_columns: tuple[str, ...] = ()
+    needs_double: bool = False  # single precision cannot tell their values apart
     # How the model is known again: an estimator by the first, and scores by the others.
     probe: Probe | None = None
     score_range: ScoreRange | None = None

@@ -1,7 +1,7 @@
 """Logits that decide as an estimator's `predict` does, which its probabilities need not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +25,7 @@ class OwnRule:
 
     source: Literal["predict_proba", "decision_function"]
     cut: float = 0.0
+    is_overruled: bool = False  # on some rows, `predict` gave another class than the scores
 
 
 def own_rule(final: Any, sample: Any) -> OwnRule:
@@ -38,7 +39,7 @@ def own_rule(final: Any, sample: Any) -> OwnRule:
         raise InputError("The model gives no score for each class. Pass its scores as logits=.")
     best = max(agreeing, key=lambda rule: (agreeing[rule].sum(), rule.cut == 0))
     require_agreement(agreeing[best], final, _MOST_OVERRULED)
-    return best
+    return replace(best, is_overruled=not agreeing[best].all())
 
 
 def own_logits(final: Any, rule: OwnRule, data: Any) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS, _CHECKED_ROWS, _COMPARED_ROWS, _AVERAGED_ROWS = 50_000, 10_000, 2000, 500
 _FLOOR_CELLS, _WIDEST_LAYER = 1 << 20, 4096
 _MOST_NEAR_TIES = 0.001
+_SINGLE_WHOLE, _SINGLE_RANGES = 2**24, 2000  # what single precision holds, with digits to spare
 
 
 class Resolved(NamedTuple):
@@ -235,12 +237,30 @@ def _completed(found: Resolved, sample: Ints) -> Resolved:
         threshold=rule.stored_threshold,
         network=inputs.data.network if isinstance(inputs.data, StoredFeatures) else None,
         vector_column=None if is_table else data.matrix[1],
+        boolean_columns=_boolean_columns(inputs.data),
+        needs_double=base.spec.encoder is None and _needs_double(base, inputs, sample),
     )
     if inputs.scores is not None or rule.threshold is not None:
         data = data.noting(rule.note())
     data = data.noting(*(_column_notes(spec, withheld) if is_table or spec.vector_column else ()))
     data = replace(data, warnings=(*withheld.warnings(), *data.warnings))
     return found._replace(data=data, base=replace(base, spec=spec), rule=rule)
+
+
+def _boolean_columns(features: Any) -> tuple[str, ...]:
+    types = {} if (frame := as_frame(features)) is None else frame.schema
+    return tuple(str(name) for name, dtype in types.items() if dtype == nw.Boolean)
+
+
+def _needs_double(base: BaseModel, inputs: Inputs, sample: Ints) -> bool:
+    """Whether a feature is very large, or large beside its range, as 20240101 is."""
+    features, _ = base.read(inputs.take(thinned(sample, _AVERAGED_ROWS)))
+    if sparse.issparse(features) or features.dtype != np.float64:
+        return False
+    sizes, ranges = np.abs(features).max(axis=0), np.ptp(features, axis=0)
+    return bool(
+        ((sizes > _SINGLE_WHOLE) | ((ranges > 0) & (sizes > _SINGLE_RANGES * ranges))).any()
+    )
 
 
 def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:

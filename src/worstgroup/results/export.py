@@ -1,6 +1,7 @@
 """Hand a repair to the user's own stack: merged into their model, or as a file."""
 
 import sys
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from importlib.util import find_spec
@@ -9,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from worstgroup.core.columns import loose_key
+from worstgroup.core.columns import find_values
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import (
     InputError,
@@ -19,7 +20,7 @@ from worstgroup.core.errors import (
     require_torch,
 )
 from worstgroup.core.notes import Note, warn
-from worstgroup.core.types import FilePath, Floats
+from worstgroup.core.types import FilePath, Floats, Ints, Value
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
 from worstgroup.export.formula import formula_of, score_of
@@ -34,7 +35,8 @@ Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     """See `RepairResult.merge_into`."""
     repair = _linear(result, allow_worse)
-    if not _is_instance(model, "torch.nn", "Module"):
+    # Without importing torch: whoever holds one of its models has done so.
+    if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
         return _merge_estimator(result, repair, model)
     from worstgroup.neural.export.module import merge_module
 
@@ -55,11 +57,9 @@ def export(
     """See `RepairResult.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(Target))
     repair, path = _linear(result, allow_worse), Path(path)
-    if to == "transformers":
-        files.EXPORT.require_place(path, overwrite=overwrite)
-        notes = _export_transformers(result, repair, path, model, allow_pickle, overwrite)
-        return [*notes, *_threshold_notes(result)]
     notes = _threshold_notes(result)
+    if to == "transformers":
+        return [*_export_transformers(result, repair, path, model, allow_pickle, overwrite), *notes]
     if to == "sklearn":
         copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
         content = files.as_pickle(copy)
@@ -71,6 +71,8 @@ def export(
         content, notes = _of_columns(result, to)
     else:
         content = _of_features(result, repair, to)
+        if result.base_model.spec.needs_double:
+            notes.append("Pass the features as float64: float32 cannot tell their values apart.")
     write_file(path, content, overwrite=overwrite)
     return notes
 
@@ -107,11 +109,6 @@ def _linear(result: Run, allow_worse: bool) -> LinearRepair:
     return LinearRepair(served, result.classes, base.head, base.spec.centres)
 
 
-def _is_instance(model: Any, module: str, name: str) -> bool:
-    """Without importing the library: whoever holds one of its models has done so."""
-    return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
-
-
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
 
@@ -128,44 +125,39 @@ def _wrapped(result: Run, model: Any) -> Any:
     from worstgroup.export.wrapper import RepairedClassifier
 
     base, scored_by, order = result.base_model, None, None
-    if model is not None:
-        own = [loose_key(value) for value in np.asarray(model.classes_).tolist()]
-        repaired = [loose_key(value) for value in result.classes]
-        if set(own) != set(repaired):
-            raise InputError(
-                f"The repair is for a model with the classes {listing(result.classes)}. Pass the "
-                "model that was repaired."
-            )
-        if base.spec.score_kind is None:
-            base = base.with_model(model)
-        else:
-            scored_by, order = model, np.array([own.index(key) for key in repaired])
+    cause, usage = "This model has no linear head to merge into", "what the model takes"
+    if base.spec.score_kind is not None:
+        cause = "The repair was made from scores and knows no linear head to merge into"
+        usage = "the features and logits=" if model is None else "the repair's features"
+        if model is not None:
+            scored_by, order = model, _score_order(result.classes, model)
+    elif model is not None:
+        base = base.with_model(model)
     elif base.spec.needs_estimator and base.estimator is None:
         raise InputError(
             "This repair needs its scikit-learn model, which a run does not store. Pass it as "
             "model=, or with --model on the command line."
         )
-    base.require_same_model()
-    if base.spec.score_kind is not None:
-        cause = "The repair was made from scores and knows no linear head to merge into"
-        usage = "the repair's features" if model is not None else "the features and logits="
-    elif model is None:
-        cause, usage = "There is no model to merge into", "the repair's features"
     else:
-        cause, usage = "This model has no linear head to merge into", "what the model takes"
+        cause, usage = "There is no model to merge into", "the repair's features"
     text = f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}."
     warn(Note("wrapper", text))
     # Nothing about single rows should travel with a deployed model.
     suspected = tuple(replace(group, rows=None) for group in result.suspected)
-    bare = replace(
-        result,
-        rows={},
-        spread_attributes={},
-        heaviest_rows=(),
-        suspected=suspected,
-        base_model=base,
+    bare = replace(result, rows={}, spread_attributes={}, heaviest_rows=(), suspected=suspected)
+    return RepairedClassifier(
+        replace(bare, base_model=base), scored_by, base.spec.score_kind, order
     )
-    return RepairedClassifier(bare, scored_by, base.spec.score_kind, order)
+
+
+def _score_order(classes: Sequence[Value], model: Any) -> Ints:
+    order = find_values(classes, np.asarray(model.classes_).tolist())
+    if sorted(order) != list(range(len(model.classes_))):
+        raise InputError(
+            f"The repair is for a model with the classes {listing(classes)}. Pass the model that "
+            "was repaired."
+        )
+    return np.array(order)
 
 
 def _export_transformers(
@@ -174,6 +166,7 @@ def _export_transformers(
     require_torch("Exporting a transformers model")
     from worstgroup.neural.export.folder import export_transformers
 
+    files.EXPORT.require_place(path, overwrite=overwrite)
     _require_own_features(result)
     allow_pickle = allow_pickle or result.base_model.allows_pickle
     about: dict[str, Any] = {
@@ -204,7 +197,7 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
     _require_own_features(result)
     correction, base = result.correction, result.base_model
     assert isinstance(correction, Correction)
-    dtype = np.float32
+    dtype = np.float64 if base.spec.needs_double else np.float32
     if repair.head is not None and (base.hidden or base.spec.needs_estimator):
         text = (
             "The file holds the last layer alone: it takes the output of the model's earlier "
@@ -223,10 +216,8 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
     if repair.head is not None:
         head, score = correction.merge(repair.head), None
     else:
-        head, score = (
-            Head(correction.weight, correction.bias),
-            score_of(base.spec, correction.scale),
-        )
+        head = Head(correction.weight, correction.bias)
+        score = score_of(base.spec, correction.scale)
         text = (
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."

@@ -49,6 +49,9 @@ def _run_from_2(run: Document) -> None:
             "positive": int(found["positive"] != repr(base["classes"][0])),
             "is_probability": bool(found["unit"]) or found["kind"] == "probabilities",
         }
+    # Whether votes overruled the scores was not kept, and with more than two classes they can.
+    if (rule := base.get("own_rule")) and rule["source"] == "decision_function":
+        rule["is_overruled"] = len(base["classes"]) > 2
     for name in ("heaviest_rows", "suspected", "risk_metrics", "columns"):
         result.setdefault(name, [])
     for name in ("risk", "same_alerts", "without_limit", "attribute_share"):
