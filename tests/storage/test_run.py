@@ -43,7 +43,7 @@ def kinds_within(value):
 )
 def test_every_note_keeps_its_kind(options, tmp_path):
     problem = spurious(600)
-    result = problem.repair(**options)
+    result = problem.repair(split=None, sample_weight=1.0 + problem.labels, **options)
     result.save(tmp_path)
     assert kinds_within(result)
     assert kinds_within(wg.load(tmp_path)) == kinds_within(result)

@@ -83,7 +83,10 @@ def test_a_pickle_of_any_release_opens_as_a_run_and_predicts_as_it_did(path, tmp
 @pytest.mark.parametrize("name", ["wrapper", "estimator"])
 def test_from_version_3_on_a_pickle_loads_as_itself(name):
     folder = SAVED.parent / "version-3"
-    model, table = pickle.loads((folder / f"{name}.pkl").read_bytes()), pl.read_parquet(folder / "rows.parquet")
+    model, table = (
+        pickle.loads((folder / f"{name}.pkl").read_bytes()),
+        pl.read_parquet(folder / "rows.parquet"),
+    )
     np.testing.assert_allclose(model.predict_proba(table["a", "b"])[:, 1], table[name], atol=1e-6)
     assert model.classes_.tolist() == ["no", "yes"]
 

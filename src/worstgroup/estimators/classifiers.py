@@ -108,7 +108,7 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
         check_option("test_size", self.test_size, _TestSize)
         check_option("held_out_size", self.held_out_size, Confidence)
         X, labels = self._read(X, reset=True), _read_labels(y)
-        given = self._groups(method, attributes, len(labels)) | sampling
+        given: dict[str, Any] = {**self._groups(method, attributes, len(labels)), **sampling}
         # A pandas object goes as it is, so that its index is compared with the others'.
         roles = Roles.of(given, labels=y if hasattr(y, "iloc") else labels, split="none")
         data = read(X, roles).using(np.arange(len(labels)))
