@@ -13,7 +13,6 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import SVC
 
 import worstgroup as wg
-from worstgroup.report.curves import summarise_seeds
 
 SAVED = Path(__file__).parents[1] / "saved" / "version-1"
 MORE = SAVED.parent / "version-2" / "more"
@@ -150,12 +149,9 @@ def test_a_saved_run_with_a_goal_and_a_network_predicts_on_raw_text(monkeypatch)
         np.testing.assert_allclose(result.predict_proba(rows)[:, 1], table["p_run"], atol=1e-4)
 
 
-def test_a_saved_training_folder_gives_its_model_its_store_and_its_mean():
+def test_a_saved_training_folder_gives_its_model_and_its_store():
     pytest.importorskip("torch")
     folder, table = NETWORKS / "trained", pl.read_parquet(NETWORKS / "table.parquet")
     features = wg.load_mlp(folder / "seed-0").features(table)
     np.testing.assert_allclose(features.sum(axis=1), table["mlp_feature"], atol=1e-4)
     np.testing.assert_allclose(wg.open_store(folder / "seed-0").features, features, atol=1e-4)
-    records = [json.loads(path.read_text()) for path in sorted(folder.glob("*/training.json"))]
-    stored = json.loads((folder / "seeds.json").read_text())
-    assert_holds(json.loads(json.dumps(summarise_seeds(records))) | {"format_version": 1}, stored)

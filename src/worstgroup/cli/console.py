@@ -4,14 +4,13 @@ import functools
 import json
 import logging
 import os
-import sys
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
-from typing import Any, TextIO
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -47,7 +46,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        with warnings.catch_warnings(), redirect_stdout(_Output(sys.stdout)):
+        with warnings.catch_warnings():
             warnings.simplefilter("default", WorstGroupWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
@@ -62,24 +61,6 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 raise typer.Exit(UNFORESEEN) from error
 
     return run
-
-
-class _Output:
-    """A stream whose reader may leave, as `head` does. A gate still gives its status."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        try:
-            self._stream.write(text)
-            self._stream.flush()
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
 
 
 @contextmanager

@@ -9,9 +9,7 @@ from torch import Tensor
 
 from worstgroup.core.errors import InputError
 from worstgroup.neural.images import reading_image
-from worstgroup.neural.standalone import Images, Texts
-
-__all__ = ["ImageFiles", "Texts"]
+from worstgroup.neural.standalone import Images
 
 
 class ImageFiles(Images):

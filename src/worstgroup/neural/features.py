@@ -225,8 +225,5 @@ def digest_tensors(values: Iterable[Any]) -> str:
     return state.hexdigest()
 
 
-digest = digest_tensors  # until training has moved
-
-
 def _array(tensor: Tensor) -> Floats:
     return tensor.detach().float().cpu().numpy()

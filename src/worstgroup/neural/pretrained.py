@@ -49,9 +49,6 @@ class LoadedNetwork:
             self.collate.processor.save_pretrained(folder)
 
 
-Pretrained = LoadedNetwork  # until training/ has moved
-
-
 def load_pretrained(
     name_or_folder: FilePath,
     kind: str,

@@ -1,148 +1,40 @@
-"""Training as a page: each stage's curves, and the mean over seeds.
+"""A training run's curves and settings, for its page."""
 
-A `Record` is what `training.json` holds, so that a run can be drawn without its model.
-"""
+from collections.abc import Iterator
+from typing import Any
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from statistics import mean, stdev
-from typing import Any, TypeAlias
+from worstgroup.neural.training.records import Plan, StageRecord
+from worstgroup.report.figures import as_svg, canvas
 
-from worstgroup.evaluation.audit import AuditRecord
-from worstgroup.evaluation.formatting import percent
-from worstgroup.report.pages import render
-from worstgroup.report.summary import Summary, summarise_audit
-
-Record: TypeAlias = Mapping[str, Any]
-
-_FIGURES = {
-    "worst_group_accuracy": "Worst group",
-    "accuracy": "Plain accuracy",
-    "group_balanced_accuracy": "Group-balanced",
-}
+# Each chart's title and scale, and the figure of an epoch that each of its lines draws.
+_CHARTS = (
+    ("Loss", 1, {"training": "loss", "val": "val_loss"}),
+    (
+        "Val accuracy (%)",
+        100,
+        {"all rows": "val_accuracy", "worst group": "val_worst_group_accuracy"},
+    ),
+)
+_STYLES = (("s-", "#c25700"), ("o-", "#0b62a4"))
 
 
-@dataclass(frozen=True)
-class Chart:
-    """Lines by name, with a value for each epoch. `ticks` span them all."""
-
-    title: str
-    lines: dict[str, list[float]]
-    ticks: list[float]
-    kept: int
-
-
-def training_page(record: Record, test: AuditRecord | None) -> str:
-    stages = record["stages"]
-    summary = summarise_audit(test) if test else Summary("No test rows, so no audit", {})
-    answers = {"What was trained": _trained(record), "What was kept": _kept(record)}
-    return render(
-        "training.html",
-        summary=Summary(summary.headline, answers | summary.answers, record["notes"]),
-        test=test,
-        seeds=None,
-        # The model that was kept comes first.
-        charts={name: _charts(stages[name]) for name in sorted(stages, key="model".__ne__)},
-        settings=settings_of(record),
-    )
+def stage_curves(name: str, stage: StageRecord) -> Iterator[str]:
+    """The loss in each epoch and, if the 'val' rows chose one, the accuracies, as SVG."""
+    epochs: list[Any] = stage["epochs"]
+    for number, (title, scale, lines) in enumerate(_CHARTS):
+        if not (lines := {label: key for label, key in lines.items() if key in epochs[0]}):
+            continue
+        axes = canvas("Epoch", title, height=2.4, width=5, legend_width=1.3)
+        for (label, key), (style, colour) in zip(lines.items(), _STYLES, strict=False):
+            values = [scale * epoch[key] for epoch in epochs]
+            axes.plot(range(1, len(values) + 1), values, style, c=colour, lw=1, ms=3, label=label)
+        axes.axvline(stage["best_epoch"], color="black", linestyle=":", linewidth=1, label="kept")
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+        yield as_svg(axes, f"{name.replace(' ', '-')}-{number}")
 
 
-def seeds_page(records: Sequence[Record]) -> str:
-    seeds, first = summarise_seeds(records), records[0]
-    answers = {"What was trained": _trained(first)} | seeds_words(seeds).answers
-    return render(
-        "training.html",
-        summary=Summary(seeds_words(seeds).headline, answers),
-        test=None,
-        seeds=seeds_table(seeds),
-        charts={f"seed {r['settings']['seed']}": _charts(r["stages"]["model"]) for r in records},
-        settings=settings_of(first) | {"seed": ", ".join(str(r["seed"]) for r in seeds["runs"])},
-    )
-
-
-def summarise_seeds(records: Sequence[Record]) -> dict[str, Any]:
-    """Test figures, which are None with no test rows. One seed has no deviation."""
-    runs = [
-        {"seed": record["settings"]["seed"], "best_epoch": record["stages"]["model"]["best_epoch"]}
-        | {name: record["test"] and record["test"][name] for name in _FIGURES}
-        for record in records
-    ]
-    known = {name: [run[name] for run in runs if run[name] is not None] for name in _FIGURES}
-    return {
-        "runs": runs,
-        "mean": {name: mean(each) if each else None for name, each in known.items()},
-        "deviation": {name: stdev(each) if len(each) > 1 else None for name, each in known.items()},
-    }
-
-
-def seeds_table(seeds: Record) -> list[list[str]]:
-    """The headings, a line for each seed, and the mean."""
-    lines = [
-        [str(run["seed"]), str(run["best_epoch"]), *(percent(run[name]) for name in _FIGURES)]
-        for run in seeds["runs"]
-    ]
-    means = ["Mean ± deviation", "", *(_with_deviation(seeds, name) for name in _FIGURES)]
-    return [["Seed", "Epoch kept", *_FIGURES.values()], *lines, means]
-
-
-def seeds_words(seeds: Record) -> Summary:
-    if seeds["mean"]["accuracy"] is None:
-        return Summary("No test rows, so no audit", {})
-    count = len(seeds["runs"])
-    return Summary(
-        f"Over {count} seed{'s' * (count > 1)}, right on {_with_deviation(seeds, 'accuracy')} of "
-        f"all rows, and on {_with_deviation(seeds, 'worst_group_accuracy')} of the worst group",
-        {
-            "Take care": "The deviation is over seeds, and is no interval for new rows. Each "
-            "seed's own report has those."
-        },
-    )
-
-
-def settings_of(record: Record) -> dict[str, Any]:
-    """Flat, for a table or a tracker."""
-    named = {name: record[name] for name in ("model", "method", "selection")}
-    options = {
-        name: v if isinstance(v, int | float) else str(v) for name, v in record["options"].items()
-    }
-    return {k: v for k, v in (named | record["settings"] | options).items() if v is not None}
-
-
-def _with_deviation(seeds: Record, name: str) -> str:
-    deviation = seeds["deviation"][name]
-    return percent(seeds["mean"][name]) + ("" if deviation is None else f" ± {100 * deviation:.1f}")
-
-
-def _trained(record: Record) -> str:
-    return f"{record['model']}, by {record['method']}, on {record['rows']['train']:,} rows."
-
-
-def _kept(record: Record) -> str:
-    stage = record["stages"]["model"]
-    chosen = f" with {stage['chosen']}" if "chosen" in stage else ""
-    return (
-        f"Epoch {stage['best_epoch']} of {len(stage['epochs'])}{chosen}, the best by "
-        f"{record['selection']} on {record['rows']['val']:,} 'val' rows."
-    )
-
-
-def _charts(stage: Record) -> list[Chart]:
-    from matplotlib.ticker import MaxNLocator  # slow to import
-
-    charts = []
-    for title, scale, keys in (
-        ("Loss", 1, {"training": "loss", "val": "val_loss"}),
-        ("Accuracy on the 'val' rows (%)", 100, {"all rows": "accuracy", "worst group": "merit"}),
-    ):
-        lines = {
-            name: [scale * epoch[key] for epoch in stage["epochs"]]
-            for name, key in keys.items()
-            if all(key in epoch for epoch in stage["epochs"])
-        }
-        if values := [value for line in lines.values() for value in line]:
-            room = 0.002 * scale  # so that a flat line has an axis too
-            low, high = max(min(values) - room, 0), max(values) + room
-            high = min(high, 100) if scale == 100 else high
-            ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-            charts.append(Chart(title, lines, list(map(float, ticks)), stage["best_epoch"]))
-    return charts
+def flat_settings(plan: Plan) -> dict[str, Any]:
+    """The settings and the method's options, for a table or a tracker."""
+    named = {"model": plan["model"], "method": plan["method"], "selection": plan["selection"]}
+    options = {k: v if isinstance(v, int | float) else str(v) for k, v in plan["options"].items()}
+    return {k: v for k, v in (named | plan["settings"] | options).items() if v is not None}

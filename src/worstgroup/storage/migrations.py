@@ -109,6 +109,17 @@ def _change_from_2(change: Document, scale: float | None) -> None:
                 each[name] = [-scale * end for end in each[name][::-1]]
 
 
+def _training_from_1(record: Document) -> None:
+    names = ("data", "test_data", "architecture", "layers", "samples", "starting_weights")
+    record["digests"] = {name: record.pop(name) for name in names if name in record}
+    for epoch in (each for stage in record["stages"].values() for each in stage["epochs"]):
+        if "merit" in epoch:
+            epoch["val_worst_group_accuracy"] = epoch.pop("merit")
+            epoch["val_accuracy"] = epoch.pop("accuracy")
+    if record["test"]:
+        _audit_from_2(record["test"])
+
+
 def _audits(run: Document) -> Iterator[Document]:
     return filter(None, map(run["result"].get, _AUDITS))
 
@@ -116,4 +127,5 @@ def _audits(run: Document) -> Iterator[Document]:
 # For each file, the steps from version 1, from version 2, and so on.
 _STEPS: dict[str, tuple[Callable[[Document], None], ...]] = {
     "run.json": (_run_from_1, _run_from_2),
+    "training.json": (_training_from_1,),
 }

@@ -130,3 +130,9 @@ def test_subpopbench_paths_start_where_its_generator_ran(tmp_path, start):
     files = {"nico/metadata.csv": metadata, "nico/dog/1.jpg": "", "nico/cat/1.jpg": ""}
     found = open_source(write(tmp_path, files) / "nico").inputs
     assert [path.resolve() for path in found] == [tmp_path / name for name in list(files)[1:]]
+
+
+@pytest.mark.parametrize("written", [["Good.", "good", "good"], ["1,234.50", "5", "7"]])
+def test_a_network_reads_its_texts_as_they_were_written(written, tmp_path):
+    pl.DataFrame({"text": written, "y": [0, 1, 0]}).write_csv(tmp_path / "t.csv")
+    assert open_source(tmp_path / "t.csv", text="text").inputs == [(each,) for each in written]

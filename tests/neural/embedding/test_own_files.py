@@ -117,7 +117,7 @@ def test_only_checkpoints_are_removed(tmp_path):
     (folder := tmp_path / "model.checkpoints").mkdir()
     (folder / "plan.json").write_text('{"mine": 1}')
     with refused(tmp_path, "holds other files"):
-        fit(tmp_path / "model", overwrite=True)
+        fit(tmp_path / "model")
     (folder / "plan.json").unlink()
 
     def interrupt(step, done, total):

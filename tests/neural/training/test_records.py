@@ -1,6 +1,9 @@
 """What a researcher reads of a run: its log, curves, trackers and seeds, and its recipe."""
 
 import json
+import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
+from worstgroup.results.train import TrainResult
 
 pytest.importorskip("transformers")
 torch = pytest.importorskip("torch")
@@ -41,7 +45,7 @@ def test_a_tracker_gets_each_epoch_and_the_report_draws_it(tmp_path):
     leads = np.diff(model.head(model.features(val)))[:, 0]
     expected = log_loss(val["y"], 1 / (1 + np.exp(-leads)))
     assert frame.filter("kept")["val_loss"].item() == pytest.approx(expected, abs=1e-5)
-    assert (tmp_path / "model/report.html").read_text().count("<polyline") == 4
+    assert (tmp_path / "model/report.html").read_text().count("<svg") == 2
     with pytest.raises(wg.InputError, match="Did you mean 'tensorboard'"):
         wg.train("mlp", TABLE, out=tmp_path / "other", log_with="tensorbord", **BRIEF)
 
@@ -68,7 +72,7 @@ def test_seeds_are_the_runs_of_each_seed_and_are_not_trained_twice(tmp_path):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in recipes.SHIPPED.glob("*.toml")))
 def test_each_shipped_recipe_is_read(name):
-    assert recipes.read_recipe(name).method == ("erm" if name.startswith("marla") else "ssa")
+    assert recipes.read_recipe(name)["method"] == ("erm" if name.startswith("marla") else "ssa")
 
 
 def test_a_recipe_lends_another_method_the_options_that_it_has(tmp_path):
@@ -111,3 +115,24 @@ def test_other_inputs_or_layers_are_another_run(tmp_path):
         train(nn.ReLU(), inputs)
     with pytest.raises(wg.InputError, match="differs in samples"):
         train(nn.Tanh(), 2 * inputs)
+
+
+def test_every_option_is_a_flag_and_is_documented():
+    shown = CliRunner().invoke(app, ["train", "--help"]).stdout
+    for name in recipes.Recipe.__annotations__:
+        assert f"--{name.replace('_', '-').removesuffix('s')}" in shown
+        assert re.search(rf"^ *(\w+, )*{name}(,| :|$)", wg.train.__doc__, re.MULTILINE)
+
+
+def test_a_folder_of_version_1_gives_its_record():
+    folder = Path(__file__).parents[2] / "saved/networks/trained"
+    runs = tuple(TrainResult.read(folder / f"seed-{seed}") for seed in (0, 1))
+    stored = json.loads((folder / "seeds.json").read_text())
+    assert replace(runs[-1], runs=runs).seeds | {"format_version": 1} == stored
+    (epoch,) = json.loads((folder / "seed-0/training.json").read_text())["stages"]["model"][
+        "epochs"
+    ]
+    assert runs[0].to_frame()["worst_group_accuracy", "accuracy"].row(0) == (
+        epoch["merit"],
+        epoch["accuracy"],
+    )

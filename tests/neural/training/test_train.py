@@ -5,6 +5,7 @@ import random
 import numpy as np
 import polars as pl
 import pytest
+from kinds import kinds
 from matplotlib.figure import Figure
 from planted import QUICK, planted_table
 from typer.testing import CliRunner
@@ -58,7 +59,7 @@ def test_erm_keeps_a_fifth_and_its_folder_is_a_store(erm, tmp_path):
     result, out = erm
     store = wg.open_store(out)
     assert (store.rows["split"] == "adapt").sum() == 0.2 * (TABLE["split"] == "train").sum()
-    assert json.loads((out / "training.json").read_text())["format_version"] == 1
+    assert json.loads((out / "training.json").read_text())["format_version"] == 2
     assert [path.name for path in out.parent.iterdir()] == ["model"]
     test = TABLE.filter(split="test")
     assert np.mean(load_mlp(out).predict(test) == test["y"].to_numpy()) == result.test.accuracy
@@ -73,7 +74,7 @@ def test_the_result_lists_and_draws_its_epochs(tmp_path):
     frame, stage = result.to_frame(), result.stages["model"]
     assert frame.select("stage", "epoch").rows() == [("errors", 1), ("model", 1), ("model", 2)]
     assert frame.filter("kept")["epoch"].to_list() == [1, stage["best_epoch"]]
-    worst = [epoch["merit"] for epoch in stage["epochs"]]
+    worst = [epoch["val_worst_group_accuracy"] for epoch in stage["epochs"]]
     assert frame["worst_group_accuracy"].to_list() == [None, *worst]
 
     ax = Figure().subplots()
@@ -81,7 +82,7 @@ def test_the_result_lists_and_draws_its_epochs(tmp_path):
     assert [line.get_label() for line in ax.lines] == ["all rows", "worst group"]
     np.testing.assert_allclose(ax.lines[1].get_xdata(), 100 * np.array(worst))
     assert ax.get_yticklabels()[stage["best_epoch"] - 1].get_text().endswith("(kept)")
-    assert repr(result).startswith("<TrainResult: jtt. ")
+    assert repr(result).startswith("<TrainResult: ")
 
 
 @pytest.mark.parametrize(
@@ -103,16 +104,19 @@ def test_a_killed_run_resumes_to_the_same_weights(method, stage, optimizer, tmp_
     assert next(done for name, done, _ in steps if name.startswith("Training")) == 5
     assert same_weights(whole.model, resumed.model)
     assert whole.stages == resumed.stages
-    assert set(resumed.notes) - set(whole.notes) == {"The run was resumed from its checkpoints."}
+    assert kinds(set(resumed.notes) - set(whole.notes)) == ["resumed"]
 
 
 def test_jtt_keeps_the_copies_that_do_best_on_val(tmp_path):
     quick = {"table": TABLE[::4], "method": "jtt", "epochs": 2}
     alone = [fit(tmp_path / str(n), **quick, options={"copies": n}) for n in (0, 9)]
-    merits = [max(epoch["merit"] for epoch in each.stages["model"]["epochs"]) for each in alone]
+    best = [
+        max(epoch["val_worst_group_accuracy"] for epoch in each.stages["model"]["epochs"])
+        for each in alone
+    ]
     chosen = fit(tmp_path / "both", **quick, options={"copies": [0, 9]})
-    assert merits[0] != merits[1]
-    assert same_weights(chosen.model, alone[np.argmax(merits)].model)
+    assert best[0] != best[1]
+    assert same_weights(chosen.model, alone[np.argmax(best)].model)
 
 
 def test_a_fixed_threshold_accepts_what_is_above_it(tmp_path):
@@ -144,7 +148,9 @@ def test_patience_stops_early_and_keeps_the_best_epoch(tmp_path):
     assert len(stage["epochs"]) == stage["best_epoch"] + 1 < 30
     val = TABLE.filter(split="val")
     audit = wg.audit(val["y"], load_mlp(tmp_path / "model").predict(val), val["a"])
-    assert audit.worst_group_accuracy == max(epoch["merit"] for epoch in stage["epochs"])
+    assert audit.worst_group_accuracy == max(
+        epoch["val_worst_group_accuracy"] for epoch in stage["epochs"]
+    )
 
 
 def test_a_module_and_global_random_state_are_left_alone(tmp_path):
@@ -187,7 +193,10 @@ def test_blank_attributes_and_a_pandas_frame(tmp_path):
         ({"method": "ssa", "options": {"folds": 1}}, "at least 2"),
         ({"max_length": 64}, "no effect"),
         ({"patience": 9}, "no effect"),
-        ({"epochs": 0}, "1 or more"),
+        ({"epochs": 0}, "at least 1"),
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"bf16": "no"}, "true or false"),
+        ({"seeds": 0}, "at least 1"),
         ({"label": None}, "Name the column"),
         ({"attributes": TABLE["a"]}, "names of columns"),
         ({"optimizer": "sgd", "learning_rate": 1e30}, "lower the learning rate"),
@@ -204,3 +213,52 @@ def test_other_files_are_never_replaced(tmp_path):
         (tmp_path / name / "notes.txt").touch()
         with pytest.raises(wg.InputError, match="holds other files"):
             fit(tmp_path / name.removesuffix(".checkpoints"))
+
+
+def test_a_run_that_diverged_at_once_leaves_no_obstacle(tmp_path):
+    with pytest.raises(wg.InputError, match="learning rate"):
+        fit(tmp_path / "model", optimizer="sgd", learning_rate=1e30)
+    assert fit(tmp_path / "model", TABLE[::10], epochs=1).test
+
+
+def test_a_datasets_copies_stay_together_though_it_augments_them(tmp_path):
+    class Jittered(torch.utils.data.TensorDataset):
+        def __getitem__(self, row):
+            return self.tensors[0][row] + torch.randn(3)
+
+    origin = np.resize(np.arange(80), 240)
+    items, rows = Jittered(torch.randn(80, 3)[origin]), {"y": origin % 2}
+    wg.train(torch.nn.Linear(3, 2), items, rows=rows, label="y", epochs=1, out=tmp_path / "m")
+    marks = pl.read_parquet(tmp_path / "m/rows.parquet")["split"].to_numpy().reshape(3, 80)
+    assert (marks == marks[0]).all()
+
+
+def test_a_subjects_rows_stay_together(tmp_path):
+    table = TABLE[:600].drop("split").with_columns(person=pl.int_range(600) // 4)
+    fit(tmp_path / "model", table, subjects="person", epochs=1)
+    sides = wg.open_store(tmp_path / "model").rows.group_by("person").n_unique()["split"]
+    assert sides.max() == 1
+    assert "person" not in [each.name for each in load_mlp(tmp_path / "model").encoder.columns]
+
+
+def test_a_launchers_settings_do_not_change_the_weights(tmp_path, monkeypatch):
+    from accelerate.state import AcceleratorState
+
+    brief = {"table": TABLE[::10], "epochs": 1, "optimizer": "sgd"}
+    plain = fit(tmp_path / "plain", **brief)
+    AcceleratorState._reset_state(reset_partial_state=True)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4")
+    assert same_weights(plain.model, fit(tmp_path / "launched", **brief).model)
+
+
+def test_the_weights_are_as_readable_as_the_other_files(erm):
+    assert len({path.stat().st_mode for path in erm[1].iterdir()}) == 1
+
+
+def test_a_file_is_read_by_its_columns_roles(tmp_path):
+    table = TABLE[::10].with_columns(kg=pl.lit("5%"), y=pl.format("{}.10", "y"))
+    table.with_columns(table["kg"].scatter(0, "7")).write_csv(tmp_path / "t.csv")
+    result = fit(tmp_path / "model", tmp_path / "t.csv", ignore="kg", epochs=1)
+    assert result.classes == ("0.10", "1.10")
+    assert set(wg.open_store(tmp_path / "model").rows["y"]) == set(result.classes)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -11,12 +12,17 @@ from worstgroup.core.types import FilePath
 from worstgroup.inputs.layouts.base import Source, image_source, texts
 from worstgroup.inputs.layouts.benchmarks import read_benchmark
 from worstgroup.inputs.splits import SPLIT_NAMES
-from worstgroup.inputs.tables.cells import every_column, only
-from worstgroup.inputs.tables.files import find_column, is_parquet_folder, read_table
-
-__all__ = ["Source", "image_files", "open_source", "plain_column", "table_source"]
+from worstgroup.inputs.tables.cells import only
+from worstgroup.inputs.tables.files import as_polars, find_column, is_parquet_folder, read_table
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
+
+
+def read_source(data: Any, **columns: str | None) -> Source:
+    """A path or a frame. Image paths in a frame start from the working folder."""
+    if isinstance(data, str | os.PathLike):
+        return open_source(data, **columns)
+    return table_source(as_polars(data, "data"), Path(), **columns)
 
 
 def open_source(
@@ -41,8 +47,7 @@ def open_source(
             )
     elif path.is_dir() and not is_parquet_folder(path):
         raise InputError(f"--text and --image name columns of a table, but {path} is a folder.")
-    # A network reads its texts or paths alone, and those are never numbers.
-    rows = read_table(path, every_column if text is None and image is None else only())
+    rows = read_table(path, only(), texts=filter(None, (text, text_pair, image)))
     return table_source(rows, path.parent, text=text, text_pair=text_pair, image=image)
 
 

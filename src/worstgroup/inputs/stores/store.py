@@ -15,7 +15,8 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import FilePath, Floats, Value
 from worstgroup.inputs.arrays import as_head
-from worstgroup.inputs.layouts.sources import Source, plain_column
+from worstgroup.inputs.layouts.base import Source
+from worstgroup.inputs.layouts.sources import plain_column
 from worstgroup.inputs.stores.layout import (
     FEATURES,
     HEAD,
@@ -31,8 +32,6 @@ from worstgroup.inputs.stores.shards import open_features, write_features
 from worstgroup.inputs.tables.cells import IsUsed, every_column
 from worstgroup.inputs.tables.files import read_archive, read_table
 from worstgroup.storage.artifact import recovered
-
-__all__ = ["ROWS", "Dataset", "fill_store", "open_data", "open_store", "with_media", "write_store"]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from worstgroup.inputs.tables import limits
 from worstgroup.inputs.tables.cells import (
     IsUsed,
     RawTable,
-    column_key,
     every_column,
     only,
     read_delimited,
@@ -131,30 +130,27 @@ def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
     return pl.DataFrame([_stored(name, array) for name, array in arrays.items()]), features
 
 
-def read_table(path: Path, is_used: IsUsed = every_column) -> pl.DataFrame:
-    """For columns whose roles are not known. Doubtful numbers stay text in an unused column."""
+def read_table(
+    path: Path, is_used: IsUsed = every_column, *, texts: Iterable[str] = ()
+) -> pl.DataFrame:
+    """For columns whose roles are not known. Doubtful numbers stay text in an unused column.
+
+    The unused columns named in `texts` get no type, and none of their spellings are merged.
+    """
     rows, origins = read_cells(path)
-    splits = (column for column in rows if column_key(column.name) == ("split",))
-    deciding = outside_test(next(splits, None), len(rows)) if origins else pl.Series()
-    columns = {column.name: column for column in rows}
+    columns, is_text = rows.to_dict(), only(*texts)
+    deciding = pl.repeat(True, len(rows), eager=True)
+    with suppress(InputError):  # there may be no split, and whoever needs one refuses a bad one
+        if origins and len(test := read_split(find_column(rows, "split")).test) < len(rows):
+            deciding.scatter(test, False)
     for name, origin in origins.items():
-        with warnings.catch_warnings(action=None if is_used(name) else "ignore"):
-            try:
-                columns[name] = as_feature_or_name(columns[name], origin, deciding)
-            except InputError:
-                if is_used(name):
-                    raise
-                columns[name] = origin.tidied(columns[name])
+        written, columns[name] = columns[name], origin.tidied(columns[name])
+        if is_used(name):
+            columns[name] = as_feature_or_name(written, origin, deciding)
+        elif not is_text(name):
+            with warnings.catch_warnings(action="ignore"), suppress(InputError):
+                columns[name] = as_feature_or_name(written, origin, deciding)
     return pl.DataFrame(columns)
-
-
-def outside_test(split: pl.Series | None, size: int) -> pl.Series:
-    """The rows that may decide a column's type: all, unless a valid split marks some as 'test'."""
-    is_outside = pl.repeat(True, size, eager=True)
-    with suppress(InputError):  # whoever needs the split refuses it
-        if split is not None and len(test := read_split(split).test) < size:
-            is_outside.scatter(test, False)
-    return is_outside
 
 
 def require_table_place(
@@ -194,24 +190,13 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
 
 
 def find_column(table: pl.DataFrame, name: str) -> pl.Series:
-    return find_columns(table, [name])[0]
-
-
-def find_columns(table: pl.DataFrame, names: Iterable[str]) -> list[pl.Series]:
-    """The columns of those names, ignoring letter case and stray spaces."""
-    columns = table.to_dict()
-    by_key: dict[tuple[str, ...], list[str]] = {}
-    for name in columns:
-        by_key.setdefault(column_key(name), []).append(name)
-    found = []
-    for name in names:
-        alike = [name] if name in columns else by_key.get(column_key(name), [])
-        if len(alike) > 1:
-            raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
-        if not alike:
-            raise unknown_name("column", name, columns)
-        found.append(columns[alike[0]])
-    return found
+    """The column of that name, ignoring letter case and stray spaces."""
+    alike = [name] if name in table.columns else list(filter(only(name), table.columns))
+    if len(alike) > 1:
+        raise InputError(f"{name!r} could be any of {listing(alike)}. Spell it as one of them.")
+    if not alike:
+        raise unknown_name("column", name, table.columns)
+    return table[alike[0]]
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from worstgroup.core.executors import executor_for, in_order
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import ExecutorLike, FilePath, Mask
 from worstgroup.inputs.layouts.base import Source
+from worstgroup.inputs.layouts.sources import read_source
 from worstgroup.inputs.stores.layout import ROWS, STORE
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.tables.files import find_column, read_table
@@ -24,7 +25,6 @@ from worstgroup.models.network_outputs import Outputs, outputs_of
 from worstgroup.neural.collate import ImageFiles
 from worstgroup.neural.embedder import STEP, Embedder, Runtime, embed_rows
 from worstgroup.neural.embedding.head import HeadOptions
-from worstgroup.neural.embedding.rows import read_source
 from worstgroup.neural.embedding.words import Words, by_class, require_sense
 from worstgroup.neural.embedding.writer import Embedded, StoreWriter
 from worstgroup.neural.images import reading_image

@@ -11,7 +11,8 @@ import numpy as np
 from worstgroup.core.errors import InputError, listing, require_torch
 from worstgroup.core.types import Floats, Progress, no_progress
 from worstgroup.inputs.arrays import as_frame
-from worstgroup.inputs.layouts.sources import Source, image_files, open_source, table_source
+from worstgroup.inputs.layouts.base import Source
+from worstgroup.inputs.layouts.sources import image_files, open_source, table_source
 from worstgroup.inputs.stores.layout import ROWS
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.stores.shards import StoredFeatures

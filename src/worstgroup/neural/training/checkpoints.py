@@ -1,21 +1,25 @@
 """One safetensors file a stage, replaced whole, so that a kill at any moment loses little."""
 
-import json
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import save_file
 
-from worstgroup.core.errors import InputError
-from worstgroup.storage.files import writing_file
+from worstgroup.neural.training.records import Epoch, differences
+from worstgroup.storage.artifact import MANIFEST, Artifact
+from worstgroup.storage.digest import digest
+from worstgroup.storage.files import other_output, writing_file
 
-_PLAN = "plan.json"
 Tensors = dict[str, torch.Tensor]
+
+_PLAN, _STAGE = "resume.json", "stage-{}.safetensors"
+_FOLDER = Artifact("folder of checkpoints", 2, (_STAGE.format("*"),))
 
 
 @dataclass
@@ -26,86 +30,59 @@ class Position:
     loss_total: float = 0.0
     best_epoch: int = 0
     is_done: bool = False
-    history: list[dict[str, Any]] = field(default_factory=list)
+    history: list[Epoch] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """The folder of a run, which goes on only from a run with the same `terms`."""
+
     folder: Path
+    terms: dict[str, Any]
 
-    def require_same(self, plan: dict[str, Any], *, overwrite: bool) -> None:
-        """Refuse to go on from another run's checkpoints, or to use someone else's folder."""
-        if (changed := self._changes(plan)) and self._stages() and not overwrite:
-            raise InputError(
-                f"{self.folder} holds an unfinished run that differs in {', '.join(changed)}. "
-                "Repeat that run's command to resume it, or start afresh with --overwrite "
-                "(overwrite=True in Python)."
-            )
+    def require_place(self, *, overwrite: bool) -> None:
+        """Another run gives way if it saved nothing, as when its first steps diverged."""
+        _FOLDER.require_place(self.folder, overwrite=overwrite)
+        if not overwrite and self._stages() and not self._is_started():
+            with _FOLDER.reading(self.folder):
+                earlier = msgspec.json.decode((self.folder / _PLAN).read_bytes())
+            changed = differences(self.terms, earlier)
+            raise other_output(self.folder, f"an unfinished run that differs in {changed}")
 
-    def start(self, plan: dict[str, Any]) -> None:
-        if self._changes(plan):
-            for path in self._stages():
-                path.unlink()
-            with writing_file(self.folder / _PLAN) as new:
-                new.write_text(json.dumps(plan, indent=2), encoding="utf-8")
+    def start(self) -> None:
+        if not self._is_started():
+            with _FOLDER.writing(self.folder, digest(self.terms), overwrite=True) as new:
+                (new / _PLAN).write_bytes(_FOLDER.encode(self.terms))
 
     def save(self, stage: str, position: Position, parts: dict[str, Tensors]) -> None:
         flat = {f"{part}/{k}": v for part, each in parts.items() for k, v in copied(each).items()}
-        with writing_file(self.folder / f"{stage}.safetensors") as path:
-            save_file(flat, path, {"position": json.dumps(vars(position))})
+        with writing_file(self.folder / _STAGE.format(stage)) as path:
+            save_file(flat, path, {"position": msgspec.json.encode(position).decode()})
 
     def load(self, stage: str) -> tuple[Position, dict[str, Tensors]]:
-        path = self.folder / f"{stage}.safetensors"
         parts: dict[str, Tensors] = {}
-        if not path.is_file():
+        if not (path := self.folder / _STAGE.format(stage)).is_file():
             return Position(), parts
-        try:
-            with safe_open(path, framework="pt") as file:
-                for key in list(file.keys()):
-                    part, name = key.split("/", 1)
-                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-                return Position(**json.loads(file.metadata()["position"])), parts
-        except (SafetensorError, ValueError, TypeError, KeyError) as error:
-            problem = f"Cannot resume from {self.folder}: {error}. Delete it to start afresh."
-            raise InputError(problem) from error
+        with _FOLDER.reading(self.folder), safe_open(path, framework="pt") as file:
+            for key in list(file.keys()):
+                part, name = key.split("/", 1)
+                parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+            return msgspec.json.decode(file.metadata()["position"], type=Position), parts
 
     def remove(self) -> None:
         """Whatever else has been put in the folder stays."""
-        for path in (*self._stages(), self.folder / _PLAN):
+        for path in (*self._stages(), self.folder / _PLAN, self.folder / MANIFEST):
             path.unlink()
-        for leftover in self._leftovers():
-            shutil.rmtree(leftover)
+        for killed_write in self.folder.glob(f".{_STAGE.format('*')}.*/"):
+            shutil.rmtree(killed_write)
         with suppress(OSError):
             self.folder.rmdir()
 
-    def _changes(self, plan: dict[str, Any]) -> list[str]:
-        """Where `plan` differs from the folder's: everywhere, if the folder is new."""
-        if not self.folder.is_file() and set(self.folder.glob("*")) <= set(self._leftovers()):
-            return list(plan)
-        with suppress(OSError, ValueError):
-            earlier = json.loads((self.folder / _PLAN).read_bytes())
-            if isinstance(earlier, dict) and earlier.keys() >= {"settings", "architecture"}:
-                stored = json.loads(json.dumps(plan))
-                return [k for k, v in stored.items() if earlier.get(k, v) != v]
-        raise InputError(
-            f"The checkpoints go to {self.folder}, which holds other files. Move it, or name "
-            "another folder for the model."
-        )
+    def _is_started(self) -> bool:
+        return _FOLDER.is_finished(self.folder, digest(self.terms))
 
     def _stages(self) -> list[Path]:
-        return [path for path in self.folder.glob("*.safetensors") if _is_checkpoint(path)]
-
-    def _leftovers(self) -> list[Path]:
-        """Of writes that were killed."""
-        return [*self.folder.glob(f".{_PLAN}.*/"), *self.folder.glob(".*.safetensors.*/")]
-
-
-def _is_checkpoint(path: Path) -> bool:
-    try:
-        with safe_open(path, framework="pt") as file:
-            return "position" in (file.metadata() or {})
-    except SafetensorError:
-        return False
+        return list(self.folder.glob(_STAGE.format("*")))
 
 
 def copied(tensors: Tensors) -> Tensors:

@@ -2,28 +2,28 @@
 
 import copy
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import send_to_device
+from accelerate import Accelerator
 from scipy.special import log_softmax
 from torch import nn
 
 from worstgroup.core.correction import margins
 from worstgroup.core.errors import InputError
 from worstgroup.core.executors import in_order
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Progress
 from worstgroup.methods.contract import Scorer
-from worstgroup.neural.features import head_layers, logits_of
+from worstgroup.neural.features import head_layers, logits_of, moved
 from worstgroup.neural.training.checkpoints import Checkpoints, Position, Tensors, copied
 from worstgroup.neural.training.networks import Forward, Network
 from worstgroup.neural.training.objectives import Objective, augmented
+from worstgroup.neural.training.records import Epoch, StageRecord, val_rank
 from worstgroup.neural.training.settings import Settings
 from worstgroup.neural.training.tracking import announce, log_epoch
 
@@ -32,42 +32,22 @@ _MOMENTUM = 0.9
 _WARM_UP = 0.05  # of the steps
 
 
-def open_devices(trackers: Sequence[Any] = (), logs: Path | None = None) -> Accelerator:
-    """Whatever the launcher set up. Accelerate joins CPU processes only when told `cpu`."""
-    backends = (torch.cuda, torch.backends.mps, torch.xpu)
-    # Pretrained models often carry layers, such as a pooler, that the logits do not use.
-    handler = DistributedDataParallelKwargs(find_unused_parameters=True)
-    return Accelerator(
-        cpu=not any(backend.is_available() for backend in backends),
-        kwargs_handlers=[handler],
-        log_with=list(trackers) or None,
-        project_dir=logs and str(logs),
-    )
-
-
 @dataclass(frozen=True)
 class Stage:
     """One fit, from the starting weights, to the labels of `rows`.
 
     `scorer` is bound to their 'val' rows, and chooses the epoch; without it the last is kept.
-    `learning_rate` and `weight_decay` stand in for the run's. A stage draws the random numbers of
-    its name, or of the stage that it is a `candidate_for`.
+    Its `settings` stand in for the run's. A stage draws the random numbers of its name, or of the
+    stage that it is a `candidate_for`.
     """
 
     name: str
     objective: Objective
-    epochs: int
     rows: Rows
     scorer: Scorer | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
     has_new_head: bool = False
-    learning_rate: float | None = None
-    weight_decay: float | None = None
     candidate_for: str | None = None
-
-
-def standing(epoch: dict[str, Any]) -> tuple[float, float]:
-    """What ranks epochs. Small groups tie often, and then plain accuracy decides."""
-    return epoch["merit"], epoch["accuracy"]
 
 
 @dataclass(frozen=True)
@@ -79,11 +59,16 @@ class Trainer:
     devices: Accelerator
     checkpoints: Checkpoints
     progress: Progress
-    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    stages: dict[str, StageRecord] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
 
-    def require_classes(self, n_classes: int) -> None:
-        """Try the model on two rows, before any time is spent."""
+    def require_ready(self, n_classes: int) -> None:
+        """Check the batch size and try the model on two rows, before any time is spent."""
+        if self.settings.batch_size < 2 * (processes := self.devices.num_processes):
+            raise InputError(
+                f"{processes} processes share each batch, so batch_size must be at least "
+                f"{2 * processes}."
+            )
         module = copy.deepcopy(self.network.module).to(self.devices.device).eval()
         with self.settings.seeded("trial", on=self.devices.device):
             batch = next(self.batches([np.arange(2)]))
@@ -130,7 +115,7 @@ class Trainer:
     def batches(self, chunks: list[Ints]) -> Iterator[Any]:
         load = self.network.load
         loaded = in_order(None, load, chunks) if self.network.reads_ahead else map(load, chunks)
-        return (send_to_device(batch, self.devices.device) for batch in loaded)
+        return (moved(batch, self.devices.device) for batch in loaded)
 
     @property
     def share(self) -> slice:
@@ -151,7 +136,7 @@ class Trainer:
         where = f"goes on in epoch {len(position.history) + 1}, after {position.step:,} steps"
         state = "is finished" if position.is_done else where
         announce(self.devices, f"Resuming from {self.checkpoints.folder}: {stage.name} {state}.")
-        if (note := "The run was resumed from its checkpoints.") not in self.notes:
+        if (note := Note("resumed", "The run was resumed from its checkpoints.")) not in self.notes:
             self.notes.append(note)
 
     def _starting_module(self, stage: Stage) -> nn.Module:
@@ -169,11 +154,11 @@ class _Learner:
     """The changing state of one stage: weights, optimiser, and the best weights so far."""
 
     def __init__(self, trainer: Trainer, stage: Stage, module: nn.Module, at: Position) -> None:
-        self.trainer, self.settings, self.devices = trainer, trainer.settings, trainer.devices
+        self.trainer, self.devices = trainer, trainer.devices
+        self.settings = replace(trainer.settings, **stage.settings)
         self.stage, self.objective = stage, stage.objective
         self.module, self.position = module, at
         self.best: Tensors = {}
-        self.rate = stage.learning_rate or self.settings.learning_rate
         forward = Forward(module, self.settings.bf16, self.objective.needs_features)
         self.parameters = [each for each in forward.parameters() if each.requires_grad]
         if not self.parameters:
@@ -184,14 +169,13 @@ class _Learner:
         if checkpoint:
             self._restore(checkpoint)
         while not self.position.is_done:
-            steps = self._run_epoch()
-            self._end_epoch(steps)
+            self._end_epoch(self._run_epoch())
 
     def _run_epoch(self) -> int:
         name, position = self.stage.candidate_for or self.stage.name, self.position
         epoch, saved = len(position.history), time.monotonic()
         batches = self.objective.batches(self.settings.batch_size, self.settings.rng(name, epoch))
-        total = self.stage.epochs * len(batches)
+        total = self.settings.epochs * len(batches)
         left = batches[position.step - epoch * len(batches) :]
         inputs = self.trainer.batches(list(self.objective.rows[left[:, self.trainer.share]]))
         self.forward.train(not self.objective.freezes_statistics)
@@ -223,7 +207,7 @@ class _Learner:
         """One update, with the rate warmed up and then lowered linearly. `done` is in (0, 1)."""
         for group in self.optimizer.param_groups:
             factor = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-            group["lr"] = self.rate * factor
+            group["lr"] = self.settings.learning_rate * factor
         # Each process differentiates its own rows of the one loss, and gradients are averaged.
         self.devices.backward(loss * self.devices.num_processes)
         if self.settings.optimizer == "adamw":
@@ -233,26 +217,26 @@ class _Learner:
 
     def _end_epoch(self, steps: int) -> None:
         position, rows = self.position, self.stage.rows
-        entry = {"loss": position.loss_total / steps, **self.objective.summary()}
-        is_best = True
+        entry, is_best = Epoch(loss=position.loss_total / steps), True
+        self.objective.describe(entry)
         if self.stage.scorer is not None:
             logits = self.trainer.logits(self.module, rows.val_rows)
             labels = rows.labels[rows.val_rows]
-            leads = margins(logits.T, labels)
-            entry["merit"] = float(self.stage.scorer.score(leads))
-            entry["accuracy"] = float(np.mean(leads > 0))
+            margin = margins(logits.T, labels)
             losses = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
             entry["val_loss"] = float(losses.mean())
-            is_best = standing(entry) == max(map(standing, [*position.history, entry]))
+            entry["val_accuracy"] = float(np.mean(margin > 0))
+            entry["val_worst_group_accuracy"] = float(self.stage.scorer.score(margin))
+            is_best = val_rank(entry) == max(map(val_rank, [*position.history, entry]))
         position.history.append(entry)
         position.loss_total, epoch = 0.0, len(position.history)
         if is_best:
             position.best_epoch, self.best = epoch, copied(self.module.state_dict())
         waited = epoch - position.best_epoch
-        position.is_done = epoch == self.stage.epochs or waited == self.settings.patience
+        position.is_done = epoch == self.settings.epochs or waited == self.settings.patience
         self._save()
         earlier = sum(len(each["epochs"]) for each in self.trainer.stages.values())
-        log_epoch(self.devices, self.stage.name, position.history, self.stage.epochs, earlier)
+        log_epoch(self.devices, self.stage.name, position.history, self.settings.epochs, earlier)
 
     def _save(self) -> None:
         if not self.devices.is_main_process:
@@ -276,8 +260,7 @@ class _Learner:
         self.objective.state.update({k: v.numpy() for k, v in parts.get("objective", {}).items()})
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
-        rate, decay = self.rate, self.stage.weight_decay
-        decay = self.settings.weight_decay if decay is None else decay
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(self.parameters, rate, _MOMENTUM, weight_decay=decay)
         return torch.optim.AdamW(self.parameters, rate, weight_decay=decay)

@@ -16,7 +16,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, Floats, Value
 from worstgroup.models.encoder import TableEncoder
-from worstgroup.storage.files import surviving
+from worstgroup.storage.artifact import recovered
 
 _CONFIG, _WEIGHTS = "mlp.json", "model.safetensors"
 _BLOCK_ROWS = 8192
@@ -105,7 +105,7 @@ class TableModel:
 
 def read_mlp(folder: Path) -> TableModel:
     """The model in a folder that `train` wrote for 'mlp'."""
-    folder = surviving(folder)
+    folder = recovered(folder)
     try:
         config = msgspec.json.decode(Path(folder, _CONFIG).read_bytes(), type=_Config)
         with torch.device("meta"):  # draws no random numbers

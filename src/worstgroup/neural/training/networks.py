@@ -1,27 +1,28 @@
 """The three kinds of model, behind one face: starting weights, batches, and a way to save."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 import torch
-from accelerate.utils import recursively_apply
 from safetensors.torch import save_file
 from torch import nn
 from torch.utils.data import default_collate
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Ints, Value
-from worstgroup.inputs.layouts.sources import Source
-from worstgroup.inputs.stores.store import ROWS, fill_store
+from worstgroup.inputs.layouts.base import Source
+from worstgroup.inputs.stores.layout import ROWS
+from worstgroup.inputs.stores.store import fill_store
 from worstgroup.models.encoder import TableEncoder
 from worstgroup.neural.agreement import settle_padding
-from worstgroup.neural.collate import Texts
-from worstgroup.neural.features import head_layers, logits_of
-from worstgroup.neural.loader import inputs_of
-from worstgroup.neural.pretrained import Pretrained
+from worstgroup.neural.features import digest_tensors, head_layers, logits_of, moved
+from worstgroup.neural.loader import inputs_of, leaves
+from worstgroup.neural.pretrained import LoadedNetwork
+from worstgroup.neural.standalone import Texts
 from worstgroup.neural.training.checkpoints import copied
 from worstgroup.neural.training.mlp import ResidualMLP, TableModel
 
@@ -44,9 +45,11 @@ class Network:
         return replace(self, load=lambda rows: self.load(numbers[rows]))
 
 
-def pretrained_network(pretrained: Pretrained, source: Source) -> Network:
+def pretrained_network(pretrained: LoadedNetwork, source: Source) -> Network:
     collate, reads_padding = pretrained.collate, False
     if isinstance(collate, Texts):
+        if pretrained.module.config.is_encoder_decoder:
+            _require_no_end_mark(source, collate.processor.eos_token)
         reads_padding = not settle_padding(pretrained.module, collate.processor)
         collate = replace(collate, side=collate.processor.padding_side)
 
@@ -58,6 +61,16 @@ def pretrained_network(pretrained: Pretrained, source: Source) -> Network:
         rows.write_parquet(folder / ROWS)
 
     return Network(pretrained.module, load, save, source.kind == "image", reads_padding)
+
+
+def _require_no_end_mark(source: Source, mark: str | None) -> None:
+    """BART and T5 read a text at its end mark, and fail if one of a batch has more than another."""
+    for row, texts in enumerate(source.inputs):
+        if mark and any(mark in text for text in texts):
+            raise InputError(
+                f"Row {row} (counting from 0) holds {mark!r}, which this model reads as the end of "
+                "a text. Remove it from the texts."
+            )
 
 
 def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value]) -> Network:
@@ -93,16 +106,24 @@ def dataset_network(module: nn.Module, dataset: Any) -> Network:
     return Network(module, load, save)
 
 
+def item_digests(module: nn.Module, dataset: Any) -> Iterator[str]:
+    """Equal for copies of one input, since each item gets the same random augmentation."""
+    load = dataset_network(module, dataset).load
+    with torch.random.fork_rng([]):
+        for row in np.arange(len(dataset))[:, None]:
+            torch.default_generator.manual_seed(0)
+            yield digest_tensors(leaves(load(row)))
+
+
 class Forward(nn.Module):
     """Gives logits and, if asked, the input of the last linear layer; else an empty matrix."""
 
     def __init__(self, module: nn.Module, bf16: bool, with_features: bool = False) -> None:
         super().__init__()
         self.module, self._bf16, self._with_features = module, bf16, with_features
-        if bf16:
-            for layer in module.modules():
-                if isinstance(layer, nn.Conv2d):
-                    layer.weight.data = _channels_last(layer.weight.data)
+        for layer in module.modules() if bf16 else ():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
 
     def forward(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
         if not self._with_features:
@@ -122,9 +143,5 @@ class Forward(nn.Module):
         if not self._bf16:
             return logits_of(self.module, batch)
         # Accelerate fixes its precision once a process, so a choice by call is made here.
-        with torch.autocast(next(self.parameters()).device.type, torch.bfloat16):
-            return logits_of(self.module, recursively_apply(_channels_last, batch))
-
-
-def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+        with torch.autocast((device := next(self.parameters()).device).type, torch.bfloat16):
+            return logits_of(self.module, moved(batch, device, channels_last=True))

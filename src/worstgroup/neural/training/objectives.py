@@ -12,6 +12,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.published.group_dro import updated_log_weights
 from worstgroup.methods.ssa.pseudo_labels import CONFIDENCE, ThresholdKind, accept
+from worstgroup.neural.training.records import Epoch
 
 _SMALLEST_SIDE = 0.7  # of an image, in a crop
 _NOISE = 0.1  # of a standardised column's deviation
@@ -44,9 +45,8 @@ class Objective:
     def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
         return _cross_entropies(logits, self.targets[batch]).mean()
 
-    def summary(self) -> dict[str, Any]:
-        """Plain data for the record of an epoch."""
-        return {}
+    def describe(self, epoch: Epoch) -> None:
+        """Add the objective's own figures to the record of an epoch."""
 
 
 @dataclass
@@ -72,10 +72,10 @@ class WorstGroupLoss(Objective):
             groups.to_rows(np.exp(self.state["log_weights"]) / counts)
         )
 
-    def summary(self) -> dict[str, Any]:
+    def describe(self, epoch: Epoch) -> None:
         names = [key.name for key in self.groups.keys]
         weights = np.exp(self.state["log_weights"]).tolist()
-        return {"group_weights": dict(zip(names, weights, strict=True))}
+        epoch["group_weights"] = dict(zip(names, weights, strict=True))
 
 
 @dataclass
@@ -85,7 +85,7 @@ class PseudoLabelLoss(Objective):
         loss = CE on a group-balanced labelled batch
              + mean over an unlabelled batch of  accepted(x) · CE(q(x'), argmax q(x))
 
-    x and x' are two random views. `targets` are attribute codes, blank in the unlabelled rows;
+    x and x' are two random views. `targets` are attribute codes, missing in the unlabelled rows;
     `labels` are the classes.
     """
 
@@ -97,36 +97,39 @@ class PseudoLabelLoss(Objective):
     confidence: float = CONFIDENCE
 
     def __post_init__(self) -> None:
-        self._known = np.flatnonzero(self.targets >= 0)
-        self._blank = np.flatnonzero(self.targets < 0)
-        cells = (self.labels * self.n_values + self.targets)[self._known]
+        self._labelled = np.flatnonzero(self.targets >= 0)
+        self._unlabelled = np.flatnonzero(self.targets < 0)
+        cells = (self.labels * self.n_values + self.targets)[self._labelled]
         self._counts = np.bincount(cells, minlength=(self.labels.max() + 1) * self.n_values)
-        self._chances = 1 / self._counts[cells] / np.count_nonzero(self._counts)
+        self._probabilities = 1 / self._counts[cells] / np.count_nonzero(self._counts)
         # Each row's latest prediction, from which the thresholds follow at every step.
-        self.state["beliefs"] = np.full((len(self.rows), self.n_values), 1 / self.n_values)
+        self.state["predictions"] = np.full((len(self.rows), self.n_values), 1 / self.n_values)
 
     def batches(self, size: int, rng: np.random.Generator) -> Ints:
-        blank = _shuffled(self._blank, size, rng)
-        return np.hstack([rng.choice(self._known, blank.shape, p=self._chances), blank, blank])
+        unlabelled = _shuffled(self._unlabelled, size, rng)
+        labelled = rng.choice(self._labelled, unlabelled.shape, p=self._probabilities)
+        return np.hstack([labelled, unlabelled, unlabelled])
 
     def loss(self, batch: Ints, logits: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        known, blank, _ = np.split(batch, 3)
-        of_known, first_view, second_view = logits.chunk(3)
+        labelled, unlabelled, _ = np.split(batch, 3)
+        of_labelled, first_view, second_view = logits.chunk(3)
         # In double precision, where fewer confidences tie at 1.
-        self.state["beliefs"][blank] = first_view.detach().cpu().double().softmax(dim=1).numpy()
-        accepted = self._accepted()[np.searchsorted(self._blank, blank)]
-        guessed = _cross_entropies(second_view, self.state["beliefs"][blank].argmax(axis=1))
-        supervised = _cross_entropies(of_known, self.targets[known])
+        predictions = first_view.detach().cpu().double().softmax(dim=1).numpy()
+        self.state["predictions"][unlabelled] = predictions
+        accepted = self._accepted()[np.searchsorted(self._unlabelled, unlabelled)]
+        pseudo_labels = self.state["predictions"][unlabelled].argmax(axis=1)
+        guessed = _cross_entropies(second_view, pseudo_labels)
+        supervised = _cross_entropies(of_labelled, self.targets[labelled])
         return supervised.mean() + (guessed * guessed.new_tensor(accepted)).mean()
 
-    def summary(self) -> dict[str, Any]:
-        return {"accepted_rows": int(self._accepted().sum())}
+    def describe(self, epoch: Epoch) -> None:
+        epoch["accepted_rows"] = int(self._accepted().sum())
 
     def _accepted(self) -> Mask:
-        beliefs = self.state["beliefs"][self._blank]
-        groups = self.labels[self._blank] * self.n_values + beliefs.argmax(axis=1)
+        predictions = self.state["predictions"][self._unlabelled]
+        groups = self.labels[self._unlabelled] * self.n_values + predictions.argmax(axis=1)
         rule = self.thresholds, self.confidence
-        return accept(groups, beliefs.max(axis=1), self._counts, *rule).accepted
+        return accept(groups, predictions.max(axis=1), self._counts, *rule).accepted
 
 
 @dataclass

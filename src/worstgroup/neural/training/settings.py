@@ -1,51 +1,31 @@
 """What every method's optimisation shares, with defaults by the kind of input."""
 
-import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from msgspec import Meta
 
-from worstgroup.core.errors import InputError, require_choice
-
-
-def require_between(name: str, value: float | None, low: float, high: float = math.inf) -> None:
-    if value is not None and not low <= value < high:
-        upper = "" if high == math.inf else f" and below {high}"
-        raise InputError(f"{name} is {value}. Give a number of at least {low}{upper}.")
+from worstgroup.core.errors import InputError
+from worstgroup.core.options import Count, NonNegative, Positive, Whole, check_option
 
 
 @dataclass(frozen=True)
 class Settings:
     """`batch_size` counts the rows of all processes together."""
 
-    epochs: int
-    batch_size: int
-    optimizer: str
-    learning_rate: float
-    weight_decay: float
-    patience: int | None = None
+    epochs: Count
+    batch_size: Annotated[int, Meta(ge=2, description="a whole number of at least 2")]
+    optimizer: Literal["adamw", "sgd"]
+    learning_rate: Positive
+    weight_decay: NonNegative
+    patience: Count | None = None
     bf16: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_choice("optimizer", self.optimizer, ("adamw", "sgd"))
-        for name, least in (("epochs", 1), ("batch_size", 2), ("patience", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, int) or value < least):
-                raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
-        if not 0 < self.learning_rate < math.inf:
-            raise InputError(f"learning_rate is {self.learning_rate}. Give a number above 0.")
-        require_between("weight_decay", self.weight_decay, 0)
-        if self.patience is not None and self.patience >= self.epochs - 1:
-            raise InputError(
-                f"A patience of {self.patience} has no effect in {self.epochs} epochs. Lower it, "
-                "or leave it out."
-            )
+    seed: Whole = 0
 
     def rng(self, name: str, *position: int) -> np.random.Generator:
         """Randomness as a function of position, so that a resumed run needs no saved generator."""
@@ -73,9 +53,16 @@ _DEFAULTS = {
 _OTHER_RATE = {"image": 1e-4, "text": 1e-3, "table": 3e-2, "dataset": 3e-3}
 
 
-def settings_for(kind: str, **given: Any) -> Settings:
-    """The defaults for `kind`, overridden by whatever is not None."""
+def settings_for(kind: str, given: Mapping[str, Any]) -> Settings:
+    """The defaults for `kind`, overridden by whichever of its fields are `given`."""
     base = _DEFAULTS[kind]
-    if given.get("optimizer") not in (None, base.optimizer):
+    if given.get("optimizer", base.optimizer) != base.optimizer:
         base = replace(base, learning_rate=_OTHER_RATE[kind])
-    return replace(base, **{name: value for name, value in given.items() if value is not None})
+    hints = {each.name: each.type for each in fields(base) if each.name in given}
+    found = replace(base, **{n: check_option(n, given[n], hint) for n, hint in hints.items()})
+    if found.patience is not None and found.patience >= found.epochs - 1:
+        raise InputError(
+            f"A patience of {found.patience} has no effect in {found.epochs} epochs. Lower it, or "
+            "leave it out."
+        )
+    return found

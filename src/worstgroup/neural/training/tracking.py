@@ -1,22 +1,33 @@
-"""Where each epoch's figures go as they come: the package's log, and Accelerate's trackers."""
+"""Accelerate's processes and trackers, and the package's log of each epoch."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from accelerate import Accelerator, tracking
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, tracking
+from accelerate.utils import GradientAccumulationPlugin
 
-from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.errors import InputError, as_input_error, require_choice
+from worstgroup.neural.training.records import Epoch
 
 _LOG = logging.getLogger("worstgroup")
-# A stored epoch's figures, by the names that users see.
-_NAMES = {
-    "loss": "loss",
-    "val_loss": "val_loss",
-    "accuracy": "val_accuracy",
-    "merit": "val_worst_group_accuracy",
-}
+
+
+def open_devices(trackers: Sequence[Any] = (), logs: str | None = None) -> Accelerator:
+    """The launcher's processes, but not its precision or accumulation, which change the weights."""
+    backends = (torch.cuda, torch.backends.mps, torch.xpu)
+    with as_input_error():
+        return Accelerator(
+            cpu=not any(each.is_available() for each in backends),  # or CPU processes stay apart
+            mixed_precision="no",
+            gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1),
+            # Pretrained models often carry layers, such as a pooler, that the logits do not use.
+            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+            log_with=list(trackers) or None,
+            project_dir=logs,
+        )
 
 
 def as_trackers(log_with: Any) -> list[Any]:
@@ -50,16 +61,16 @@ def announce(devices: Accelerator, message: str) -> None:
 
 
 def log_epoch(
-    devices: Accelerator, stage: str, history: list[dict[str, Any]], epochs: int, earlier: int
+    devices: Accelerator, stage: str, history: list[Epoch], epochs: int, earlier: int
 ) -> None:
     """Trackers' steps may only rise, so they count on from the `earlier` stages' epochs."""
     last = history[-1]
-    figures = {f"{stage}/{name}": last[key] for key, name in _NAMES.items() if key in last}
+    figures = {f"{stage}/{name}": v for name, v in last.items() if isinstance(v, float)}
     devices.log(figures | {f"{stage}/epoch": len(history)}, step=earlier + len(history))
     line = f"{stage}, epoch {len(history)} of {epochs}: loss {last['loss']:.4f}"
-    if "merit" in last:
+    if "val_loss" in last:
         line += (
-            f"; val loss {last['val_loss']:.4f}, accuracy {last['accuracy']:.1%}, "
-            f"worst group {last['merit']:.1%}"
+            f"; val loss {last['val_loss']:.4f}, accuracy {last['val_accuracy']:.1%}, "
+            f"worst group {last['val_worst_group_accuracy']:.1%}"
         )
     announce(devices, line)
