@@ -289,14 +289,12 @@ class WorstGroupClassifier(RepairingClassifier):
 class MARLAClassifier(RepairingClassifier):
     """A classifier repaired by MARLA, which needs no attributes; any given serve selection.
 
+    It has the parameters of `WorstGroupClassifier`, with these in place of `method`.
+
     Parameters
     ----------
     gamma, rank, class_balanced
         As in `worstgroup.methods.MARLA`.
-    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
-        As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    positive, grouping, by_class, bins, random_state
-        Likewise.
 
     Examples
     --------
@@ -318,16 +316,14 @@ class MARLAClassifier(RepairingClassifier):
 class SSAClassifier(RepairingClassifier):
     """A classifier repaired by SSA, for attributes that are known on only a few rows.
 
+    It has the parameters of `WorstGroupClassifier`, with these in place of `method`.
+
     Parameters
     ----------
     then, thresholds, confidence, soft
         As in `worstgroup.methods.SSA`.
     classes_only : bool, default False
         Take the classes for the groups. Otherwise `fit` needs attributes.
-    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
-        As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    positive, grouping, by_class, bins, random_state
-        Likewise.
 
     Examples
     --------
@@ -354,16 +350,14 @@ class SSAClassifier(RepairingClassifier):
 class GroupDROClassifier(RepairingClassifier):
     """A classifier repaired by Group DRO, for attributes that are known on most rows.
 
+    It has the parameters of `WorstGroupClassifier`, with these in place of `method`.
+
     Parameters
     ----------
     adjustment, penalty
         As in `worstgroup.methods.GroupDRO`. None searches.
     classes_only : bool, default False
         Take the classes for the groups. Otherwise `fit` needs attributes.
-    estimator, held_out_size, test_size, selection, goal, max_accuracy_drop
-        As in `WorstGroupClassifier`, whose fitted attributes it has too.
-    positive, grouping, by_class, bins, random_state
-        Likewise.
 
     Examples
     --------

@@ -113,7 +113,7 @@ def formula_of(correction: Correction, base: BaseModel) -> Formula:
 
 
 def score_of(spec: BaseSpec, scale: float, terms: Sequence[Term] = ()) -> Score:
-    """Under names that no feature column has."""
+    """Under names that no feature column has. Beside a matrix of features, it needs none."""
     taken = [term.name for term in terms]
     taken += [*(spec.columns or ()), *(spec.encoder.left_out if spec.encoder else ())]
     names = _score_names(spec, taken) if terms or spec.encoder else ()

@@ -80,32 +80,13 @@ def write_annotations(
         hidden = [name for name in shown.rows.columns if _OUTPUT.fullmatch(name.strip())]
         rows = np.array([each.row for each in own], dtype=int)
         seen = row_previews(shown, rows, hidden=hidden, pixels=_PIXELS, characters=_CHARACTERS)
-    waiting = [
-        (each, preview) for each, preview in zip(own, seen, strict=True) if not each.is_given
-    ]
+    has_page = shown is not None and annotations.has_declared_values
     with _FOLDER.writing(path, None, overwrite=True) as folder:
         (folder / RECORD).write_bytes(_FOLDER.encode(record))
         (folder / DRAW).write_bytes(encode_arrays(annotations.split._asdict() | arrays))
         write_table(_with_added_columns(_table(annotations, own, seen), path), folder / TABLE)
-        if waiting and shown is not None and annotations.has_declared_values:
-            items = [
-                {
-                    "id": row_id(annotations, each.row),
-                    "image": preview.image,
-                    "texts": preview.texts,
-                    "cells": list(preview.cells.items()),
-                }
-                for each, preview in waiting
-            ]
-            page = render(
-                "label.html",
-                annotations=annotations,
-                values=list(map(str, annotations.values)),
-                items=items,
-                key=row_id(annotations, 0),
-                command=command,
-            )
-            (folder / PAGE).write_bytes(page.encode())
+        if has_page and not all(each.is_given for each in own):
+            (folder / PAGE).write_bytes(_page(annotations, own, seen, command).encode())
 
 
 def read_annotations(path: Path) -> dict[str, Any]:
@@ -153,13 +134,8 @@ def with_file(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
 
 def row_id(annotations: Annotations, row: int) -> str:
     """It survives sorting and a spreadsheet's guesses at numbers, and fits no other rows."""
-    about = (
-        annotations.identity.labels,
-        annotations.identity.numbers,
-        annotations.identity.columns,
-        annotations.attribute,
-        row,
-    )
+    rows = annotations.identity
+    about = (rows.labels, rows.numbers, rows.columns, annotations.attribute, row)
     return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
 
 
@@ -189,6 +165,21 @@ def _with_added_columns(table: pl.DataFrame, folder: Path) -> pl.DataFrame:
     added = added.with_columns(ids.cast(pl.String).str.strip_chars().alias(_ID))
     added = added.filter(pl.col(_ID).is_in(table[_ID].to_list())).unique(_ID, keep="first")
     return table.join(added, _ID, "left", maintain_order="left") if len(added) else table
+
+
+def _page(
+    annotations: Annotations, answers: list[Answer], seen: list[RowPreview], command: str | None
+) -> str:
+    items = [
+        {"id": row_id(annotations, answer.row), "image": preview.image, "texts": preview.texts}
+        | {"cells": list(preview.cells.items())}
+        for answer, preview in zip(answers, seen, strict=True)
+        if not answer.is_given
+    ]
+    values, key = list(map(str, annotations.values)), row_id(annotations, 0)
+    return render(
+        "label.html", annotations=annotations, values=values, items=items, key=key, command=command
+    )
 
 
 def _table(
