@@ -7,8 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.metric import METRICS, Metric, MetricName
-from worstgroup.core.metric import Rate as Rate
+from worstgroup.core.metric import METRICS, Metric, MetricName, Rate
 from worstgroup.core.options import Positive, check_option
 from worstgroup.core.types import Floats
 
@@ -152,22 +151,6 @@ class Goal:
     def needs_two_classes(self) -> bool:
         """Whether it counts alerts, and so depends on which class is positive."""
         return bool(self.limits) or self.measure.needs_two_classes
-
-    # The four below go when their callers have moved to `measure`.
-    @property
-    def is_plain(self) -> bool:
-        return not self.sets_threshold
-
-    @property
-    def joins_classes(self) -> bool:
-        return self.measure.joins_classes
-
-    @property
-    def highest_cost(self) -> float:
-        return self.measure.scale
-
-    def point_size(self, prevalence: float) -> float:
-        return self.measure.point_size(prevalence, 1 - prevalence)
 
 
 PLAIN = Goal()

@@ -152,7 +152,7 @@ class Splitter:
         note = f"No split was given, so {len(test):,} rows were set aside for the test."
         return Split(test=test, **{rest_is: rest}), [Note("drawn-split", note)]
 
-    def _with_adapt(self, split: Split, share: float, notes: list[str]) -> Split:
+    def _with_adapt(self, split: Split, share: float, notes: list[Note]) -> Split:
         if len(split.adapt) or not share:
             return split
         split = self._from_train(split, "adapt", share)

@@ -3,12 +3,12 @@
 from worstgroup.core.correction import Correction
 from worstgroup.core.rows import Rows
 from worstgroup.methods import registry
-from worstgroup.methods.auto import Auto
+from worstgroup.methods.auto.method import Auto
 from worstgroup.methods.conformance import check_method
 from worstgroup.methods.contract import Candidates, Job, Method, Search
 from worstgroup.methods.from_weights import FromWeights
 from worstgroup.methods.group_inference.shortcuts import WorstInferredGroup
-from worstgroup.methods.marla import MARLA
+from worstgroup.methods.marla.method import MARLA
 from worstgroup.methods.published.afr import AFR
 from worstgroup.methods.published.cvar_dro import CVaRDRO
 from worstgroup.methods.published.dfr import DFR
@@ -22,9 +22,9 @@ from worstgroup.methods.published.gsr import GSR
 from worstgroup.methods.published.jtt import JTT
 from worstgroup.methods.published.lff import LfF
 from worstgroup.methods.published.xrm import XRM
-from worstgroup.methods.selection import WorstClass, WorstGroup
+from worstgroup.methods.selection.rules import WorstClass, WorstGroup
 from worstgroup.methods.selection.threshold import ThresholdShift
-from worstgroup.methods.ssa import SSA
+from worstgroup.methods.ssa.method import SSA
 
 __all__ = [
     "AFR",

@@ -217,10 +217,6 @@ class Search:
     notes: tuple[str, ...] = ()
     yields_to_shift: bool = False
 
-    @property
-    def spreads(self) -> Mapping[str, Imputation]:  # goes when its callers move
-        return self.imputed
-
 
 @dataclass(frozen=True)
 class Scorer:

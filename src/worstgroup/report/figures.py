@@ -70,7 +70,7 @@ def frontier(selection: Selection) -> str:
     axes = canvas(f"{across} (%)", up, height=3.2)
 
     def place(point: Point) -> tuple[float, float]:
-        height = metric.value(point.worst_group_accuracy) * (100 if metric.is_percent else 1)
+        height = point.worst_group_value * (100 if metric.is_percent else 1)
         return 100 * (point.limited[0] if point.limited else point.accuracy), height
 
     marked = selection.original, selection.threshold, selection.chosen

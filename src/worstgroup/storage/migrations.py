@@ -16,6 +16,7 @@ _CIRCULAR_VERDICT = (
     "This run was judged on groups that its own method inferred, so its verdict is withdrawn. "
     "Audit it on groups that you name."
 )
+_LIMIT = re.compile(r"(alert rate|overall figure|\w+) at (?:most|least) (\S+)%")
 _THRESHOLD_NOTE = re.compile(
     r"Scores were read as (?P<kind>[a-z ]+), .*; (?P<unit>a probability of )?(?P<value>\S+) or "
     r"more is (?P<positive>.*)\."
@@ -66,6 +67,22 @@ def _run_from_2(run: Document) -> None:
             audit["rule"] = {"positive": classes[positive], "negative": classes[1 - positive]}
     if result["change"]:
         _change_from_2(result["change"], _highest_cost(result["after"]))
+    _selection_from_2(result["selection"])
+
+
+def _selection_from_2(selection: Document) -> None:
+    goal = selection.setdefault("goal", {})
+    if (drop := selection.pop("max_accuracy_drop", None)) is not None:
+        goal["max_accuracy_drop"] = drop
+    # The limits stood in a sentence: the unmet one, those that were kept, and the nearest.
+    if found := _LIMIT.findall(selection.get("unmet") or ""):
+        limit, *kept, nearest = ([rate, float(bound) / 100] for rate, bound in found)
+        selection["unmet"] = {"limit": limit, "kept": kept, "nearest": nearest}
+    scale = _highest_cost(selection)
+    marked = map(selection.get, ("chosen", "original", "threshold", "without_limit"))
+    for point in filter(None, [*marked, *selection["frontier"], *selection.get("shifted", ())]):
+        score = point.pop("worst_group_accuracy")
+        point["worst_group_value"] = scale * (1 - score) if scale else score
 
 
 def _highest_cost(audit: Document) -> float | None:

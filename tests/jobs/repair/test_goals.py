@@ -104,14 +104,15 @@ def test_a_limit_that_cannot_be_met_names_one_that_can():
         result = repair(wg.Goal("sensitivity", min_precision=0.99), method="threshold")
     assert result.summary().headline.startswith("A limit cannot be met")
     assert result.verdict != "improved"
-    nearest = float(result.selection.unmet.split("precision at least ")[2].split("%")[0]) / 100
+    nearest = result.selection.unmet.nearest.bound
     again = repair(wg.Goal("sensitivity", min_precision=nearest), method="threshold")
     assert again.selection.unmet is None
 
 
 def test_of_two_limits_in_conflict_the_budget_is_kept():
     result = repair(wg.Goal("sensitivity", max_alert_rate=0.1, min_sensitivity=0.9))
-    assert "sensitivity at least 90% with alert rate at most 10%" in result.selection.unmet
+    unmet = result.selection.unmet
+    assert (unmet.limit, unmet.kept) == (("sensitivity", 0.9), (("alert rate", 0.1),))
     assert alerts(result).mean() == pytest.approx(0.1, abs=0.015)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kinds import kinds
 from scipy import special
 from synthetic import collapsed, held_out, spurious, worst_accuracy
 
@@ -35,10 +36,6 @@ def repair(**options):
     return wg.repair(X, LABELS, logits=RISK, score_kind="logits", **options)
 
 
-def own_kinds(result):
-    return {getattr(note, "kind", None) for note in result.notes}
-
-
 def worst(result, attribute):
     return worst_accuracy(NEW_LABELS, result.predict(NEW_X, logits=NEW_RISK), attribute)
 
@@ -61,8 +58,8 @@ def test_naming_an_unimportant_attribute_protects_the_others_on_request():
     hedged, alone = repair(attributes=ward, method=Auto(hedge=True)), repair(attributes=ward)
     assert worst(hedged, IS_OLD) > worst(alone, IS_OLD) + 0.03
     assert worst(hedged, WARD) > worst(alone, WARD) - 0.05
-    assert "hedged" in own_kinds(hedged)
-    assert "hedged" not in own_kinds(alone)
+    assert "hedged" in kinds(hedged.notes)
+    assert "hedged" not in kinds(alone.notes)
 
 
 def test_named_groups_that_are_the_worst_off_give_nothing_up():
@@ -96,7 +93,7 @@ def test_a_guess_does_not_cost_the_worst_class_of_a_best_possible_model(seed):
 def test_collapsed_features_are_left_alone_and_the_note_says_so():
     features, labels, logits = collapsed()
     result = wg.repair(features, labels, logits=logits)
-    assert {"collapsed-features", "thin-evidence"} & own_kinds(result)
+    assert {"collapsed-features", "thin-evidence"} & set(kinds(result.notes))
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.95])

@@ -91,9 +91,9 @@ def test_an_accuracy_budget_is_respected_and_the_frontier_shows_the_trade():
     )
     assert free.chosen.accuracy < free.original.accuracy - 0.02 <= tight.chosen.accuracy
     assert (
-        free.original.worst_group_accuracy
-        < tight.chosen.worst_group_accuracy
-        < free.chosen.worst_group_accuracy
+        free.original.worst_group_value
+        < tight.chosen.worst_group_value
+        < free.chosen.worst_group_value
     )
     assert tight.max_accuracy_drop == 0.02
     assert len(free.frontier) > 2
@@ -102,8 +102,7 @@ def test_an_accuracy_budget_is_respected_and_the_frontier_shows_the_trade():
         assert first.worst_group_accuracy < second.worst_group_accuracy
     for point in (free.chosen, free.original, free.threshold):
         assert any(
-            best.accuracy >= point.accuracy
-            and best.worst_group_accuracy >= point.worst_group_accuracy
+            best.accuracy >= point.accuracy and best.worst_group_value >= point.worst_group_value
             for best in free.frontier
         )
 

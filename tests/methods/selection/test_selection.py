@@ -1,11 +1,14 @@
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from synthetic import assert_same_model, spurious, worst_accuracy
 
 import worstgroup as wg
 from worstgroup.methods import WorstClass, WorstGroup
+from worstgroup.methods.selection.choice import Selection
+from worstgroup.storage.migrations import _selection_from_2
 
 PROBLEM = spurious(1200)
 ATTRIBUTES = {"place": PROBLEM.place, "shift": np.arange(1200) % 2}
@@ -23,9 +26,7 @@ def test_a_rule_scores_the_worst_accuracy_of_its_groups(rule, names):
         (found.selection.original, PROBLEM.logits[rows].argmax(axis=1)),
         (found.selection.chosen, found.predict(PROBLEM.features[rows])),
     ]:
-        assert point.worst_group_accuracy == pytest.approx(
-            worst_accuracy(labels, predicted, *columns)
-        )
+        assert point.worst_group_value == pytest.approx(worst_accuracy(labels, predicted, *columns))
         assert point.accuracy == pytest.approx(np.mean(labels == predicted))
     assert found.seen["selection"].attributes == names
 
@@ -64,9 +65,9 @@ def test_the_accuracy_budget_binds_on_the_selection_rows():
     )
     assert free.chosen.accuracy < bound.original.accuracy - 0.02 <= bound.chosen.accuracy
     assert (
-        bound.original.worst_group_accuracy
-        < bound.chosen.worst_group_accuracy
-        < free.chosen.worst_group_accuracy
+        bound.original.worst_group_value
+        < bound.chosen.worst_group_value
+        < free.chosen.worst_group_value
     )
 
 
@@ -109,3 +110,18 @@ def test_predicting_one_class_is_not_chosen_however_even_it_looks():
 def test_a_rule_that_cannot_apply_is_refused(options, message):
     with pytest.raises(wg.InputError, match=message):
         PROBLEM.repair(**options)
+
+
+@pytest.mark.filterwarnings("ignore::worstgroup.WorstGroupWarning")
+def test_an_earlier_release_s_selection_is_read_as_costs_and_limits():
+    goal = wg.Goal("cost", miss_cost=4, max_alert_rate=0.1, min_sensitivity=0.9)
+    selection = spurious(900).repair(goal=goal, method="threshold").selection
+    old = msgspec.json.decode(msgspec.json.encode(selection)) | {"unmet": str(selection.unmet)}
+    marked = [old["chosen"], old["original"], old["threshold"], old["without_limit"]]
+    for point in filter(None, [*marked, *old["frontier"], *old["shifted"]]):
+        point["worst_group_accuracy"] = 1 - point.pop("worst_group_value") / 4
+    _selection_from_2(old)
+    read = msgspec.convert(old, Selection)
+    assert read.chosen.worst_group_value == pytest.approx(selection.chosen.worst_group_value)
+    assert (read.unmet.limit, read.unmet.kept) == (("sensitivity", 0.9), (("alert rate", 0.1),))
+    assert read.unmet.nearest.bound == pytest.approx(selection.unmet.nearest.bound)

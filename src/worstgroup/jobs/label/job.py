@@ -35,7 +35,7 @@ from worstgroup.inputs.vectors import holds_vectors
 from worstgroup.jobs.label.rounds import RowSampler
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
-from worstgroup.methods.auto import Auto
+from worstgroup.methods.auto.method import Auto
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
 from worstgroup.report.preview.rows import rows_to_show

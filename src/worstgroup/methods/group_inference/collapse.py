@@ -57,8 +57,6 @@ class CollapseCheck:
         """Whether the flagged rows are no group, but only the model's own decision."""
         return self._unexplained(flag) < TUNING.most_unexplained and self._features_add_little
 
-    is_all_of = explains  # goes when its caller has moved
-
     @property
     def is_collapsed(self) -> bool:
         """Whether the features as a whole say little more than the logits do."""

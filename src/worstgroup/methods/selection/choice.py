@@ -12,6 +12,7 @@ from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import PLAIN, Goal
+from worstgroup.core.metric import Metric
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
@@ -26,7 +27,7 @@ from worstgroup.methods.contract import (
     Settings,
 )
 from worstgroup.methods.selection.cost import CostLimit, blends_with_original, point_size
-from worstgroup.methods.selection.limits import Limits, ThresholdTuner
+from worstgroup.methods.selection.limits import Limits, ThresholdTuner, UnmetLimit
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.methods.selection.threshold import shifts
 
@@ -39,10 +40,10 @@ _TIE = 0.01  # a threshold shift that comes this near is as good, and simpler
 
 @dataclass(frozen=True)
 class Point:
-    """A candidate on the selection rows: its worst group's score, and the limited rates."""
+    """A candidate on the selection rows: its worst group's value, and the limited rates."""
 
     source: Source
-    worst_group_accuracy: float
+    worst_group_value: float
     accuracy: float
     settings: Settings
     limited: tuple[float, ...] | None = None  # one for each of the goal's limits
@@ -52,14 +53,13 @@ class Point:
 class Selection:
     """How the choice was made.
 
-    No candidate beats a point of `frontier` on both of its scores. Under a goal with a limit, it
+    No candidate beats a point of `frontier` on both of its figures. Under a goal with a limit, it
     is the chosen model at other thresholds instead, and `shifted` is the original at others.
     `max_overall_drop` is the limit on cost that was in force, and `without_limit` is what would
     have been chosen without it, if that is another candidate.
     """
 
     rule: str
-    max_accuracy_drop: float | None
     n_candidates: int
     chosen: Point
     original: Point
@@ -67,14 +67,14 @@ class Selection:
     frontier: tuple[Point, ...]
     goal: Goal = PLAIN
     shifted: tuple[Point, ...] = ()
-    unmet: str | None = None
+    unmet: UnmetLimit | None = None
     max_overall_drop: float | None = None
     without_limit: Point | None = None
 
     @property
     def warning(self) -> Note | None:
         """What the user is told if a limit could not be met."""
-        return None if self.unmet is None else Note("unmet-limit", self.unmet)
+        return None if self.unmet is None else Note("unmet-limit", str(self.unmet))
 
 
 @dataclass(frozen=True)
@@ -137,15 +137,14 @@ def choose(
     has_limits = bool(rows.goal.limits)
     selection = Selection(
         contest.scorer.name,
-        rows.goal.accuracy_drop,
         len(contest.points),
         winner.point,
         contest.original.point,
         shift.point,
-        contest.curve(winner) if has_limits else _frontier(contest.points),
+        contest.curve(winner) if has_limits else _frontier(contest.points, rows.goal.measure),
         rows.goal,
         contest.curve(contest.original) if has_limits else (),
-        contest.unmet(winner),
+        contest.limits.first_unmet(winner.shortfalls),
         rows.goal.overall_drop,
         free.point if is_held_back else None,
     )
@@ -179,11 +178,11 @@ class _Contest:
     def __init__(self, rows: Rows, scorer: Scorer) -> None:
         cost = CostLimit.of(rows)
         self._rows, self.scorer = rows, _for_goal(scorer, rows)
-        self._limits = Limits(rows, None if cost is None else cost.limit)
+        self.limits = Limits(rows, None if cost is None else cost.limit)
         self._tuner = ThresholdTuner(Limits(rows), self.scorer.groups)
         self.free = self.limited = _Ranking(len(self._tuner.limits.each))
         if cost is not None:
-            self.limited = _Ranking(len(self._limits.each), True, cost.price)
+            self.limited = _Ranking(len(self.limits.each), True, cost.price)
         unchanged = Fitted(Correction.zero(rows.n_classes, rows.features.shape[1]))
         batch = Candidates(rows.base_margins[None], [{}], lambda _: unchanged)
         (self.original,) = self._entries(batch, "original")
@@ -204,7 +203,7 @@ class _Contest:
         if not (is_linear and self.limited.is_limited and free.shortfalls[-1] < 0):
             return free, best
         blends = blends_with_original(self._rows, free.margins, free.point.settings, free.build)
-        within = ThresholdTuner(self._limits, self.scorer.groups, self.limited.price)
+        within = ThresholdTuner(self.limits, self.scorer.groups, self.limited.price)
         more = [] if tunes else [*self._sound(blends, source)]
         more += self._sound(within.tuned(blends), source) if has_threshold else []
         if takes_last and self.scorer.objective is not None:
@@ -226,22 +225,6 @@ class _Contest:
         points = (each.point for each in self._entries(batch, entry.point.source))
         return tuple(point for point in points if point.limited and point.limited[0])
 
-    def unmet(self, entry: _Entry) -> str | None:
-        limits = self._limits.each
-        for place, shortfall in enumerate(entry.shortfalls):
-            if shortfall < 0:
-                limit, kept = limits[place], " and ".join(map(str, limits[:place]))
-                # Rounded outwards, so that asking for it succeeds.
-                outwards = limit.sign
-                reach = np.ceil(1000 * (outwards * limit.bound - shortfall) + 1e-6) / 1000
-                nearest = limit._replace(bound=float(max(outwards * reach, 0)))
-                return (
-                    f"No candidate keeps {limit}{f' with {kept}' if kept else ''} on the held-out "
-                    f"rows. The nearest limit that can be met is {nearest}, and the result is the "
-                    "one that meets it."
-                )
-        return None
-
     def _sound(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
         """A model that only ever gets one class right can look even across groups."""
         hits = self._rows.class_groups.totals(batch.margins > 0)
@@ -250,16 +233,15 @@ class _Contest:
             yield entry
 
     def _entries(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
-        worst = group_scores.worst(batch.margins, self.scorer.groups)
+        goal, worst = self._rows.goal, group_scores.worst(batch.margins, self.scorer.groups)
         scores = self.scorer.score(batch.margins) if self.scorer.smooth else worst
-        rates = self._limits.rates(batch.margins > 0)
-        shortfalls = self._limits.shortfalls(rates)
+        rates = self.limits.rates(batch.margins > 0)
+        shortfalls = self.limits.shortfalls(rates)
         for j, settings in enumerate(batch.settings):
-            limited = tuple(float(rates[limit.rate][j]) for limit in self._rows.goal.limits)
+            limited = tuple(float(rates[limit.rate][j]) for limit in goal.limits)
+            value, accuracy = goal.measure.value(float(worst[j])), float(rates["accuracy"][j])
             yield _Entry(
-                Point(
-                    source, float(worst[j]), float(rates["accuracy"][j]), settings, limited or None
-                ),
+                Point(source, value, accuracy, settings, limited or None),
                 tuple(float(each[j]) for each in shortfalls),
                 float(scores[j]),
                 float(rates["overall figure"][j]),
@@ -277,9 +259,12 @@ def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
     return replace(scorer, name=name, groups=groups)
 
 
-def _frontier(points: list[Point]) -> tuple[Point, ...]:
+def _frontier(points: list[Point], metric: Metric) -> tuple[Point, ...]:
+    def score(point: Point) -> float:
+        return metric.score(point.worst_group_value)
+
     frontier: list[Point] = []
-    for point in sorted(points, key=lambda point: (-point.accuracy, -point.worst_group_accuracy)):
-        if not frontier or point.worst_group_accuracy > frontier[-1].worst_group_accuracy:
+    for point in sorted(points, key=lambda point: (-point.accuracy, -score(point))):
+        if not frontier or score(point) > score(frontier[-1]):
             frontier.append(point)
     return tuple(frontier)

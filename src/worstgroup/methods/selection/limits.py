@@ -1,5 +1,6 @@
 """A goal's limits, and the threshold at which a two-class candidate serves the goal best."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,22 @@ _TRIED, _NEIGHBOURS = 100, 1.5
 _MARGIN, _PRECISION_MARGIN = 1.0, 1.3  # standard errors
 _FEWEST_ALERTS = 40
 _ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class UnmetLimit:
+    """A limit that cannot be met beside those that are `kept`, and the nearest one that can."""
+
+    limit: Limit
+    kept: tuple[Limit, ...]
+    nearest: Limit
+
+    def __str__(self) -> str:
+        beside = f" with {' and '.join(map(str, self.kept))}" if self.kept else ""
+        return (
+            f"No candidate keeps {self.limit}{beside} on the held-out rows. The nearest limit that "
+            f"can be met is {self.nearest}, and the result is the one that meets it."
+        )
 
 
 def with_default_limit(rows: Rows) -> Goal:
@@ -113,6 +130,15 @@ class Limits:
                 margin = margin if (room := limit.slack(own)) < -_ROUNDING else min(margin, room)
                 rates[limit.rate] = rates[limit.rate] + limit.sign * margin
         return [np.minimum(limit.slack(rates[limit.rate]) + _ROUNDING, 0) for limit in self.each]
+
+    def first_unmet(self, shortfalls: Sequence[float]) -> UnmetLimit | None:
+        for place, (limit, shortfall) in enumerate(zip(self.each, shortfalls, strict=True)):
+            if shortfall < 0:
+                # Rounded outwards, so that asking for it succeeds.
+                loosest = np.ceil(1000 * (limit.sign * limit.bound - shortfall) + 1e-6) / 1000
+                nearest = Limit(limit.rate, float(max(limit.sign * loosest, 0)))
+                return UnmetLimit(limit, self.each[:place], nearest)
+        return None
 
     def thresholds(self, log_odds: Floats) -> tuple[Floats, dict[Rate, Floats]]:
         """Every threshold that parts the rows, from the highest, and the rates above it."""

@@ -1,3 +1,0 @@
-"""Goes when its caller has moved."""
-
-from worstgroup.methods.group_inference.collapse import CollapseCheck as CollapseCheck
