@@ -138,12 +138,12 @@ def test_a_pickled_model_is_loaded_only_when_allowed(kind, has_names, tmp_path):
         ("audit table.csv --label label --predictions guess --attributes x", "--bin x=4"),
         ("audit . --label label", "not a feature store"),
         ("repair store --label label --out store", "holds other files"),
-        ("repair store --label label --out run --features x", "no effect"),
+        ("repair store --label label --out run --features place", "no effect"),
         ("repair table.csv --label label --out run --features x --ignore y", "no effect"),
         ("repair table.csv --label label --out run --features label", "cannot be a feature"),
         ("repair store --label label --out run --method threshold --option rank=2", "'rank'"),
         ("repair store --label label --out run --method marla --option rank=low", "rank"),
-        ("predict store table.csv --out out.csv", "not a saved run"),
+        ("predict store table.csv --out out.csv", "no saved run"),
         ("predict run table.csv --out table.csv", "would destroy"),
     ],
 )
@@ -198,7 +198,7 @@ def test_blank_labels_are_left_out_of_discovery_and_a_mark_for_them_is_warned_of
 
 
 def test_a_crash_is_no_failed_gate(monkeypatch):
-    monkeypatch.setattr(wg, "audit", lambda **_: 1 / 0)
+    monkeypatch.setattr(wg, "audit", lambda *_, **__: 1 / 0)
     assert "ZeroDivisionError" in run("audit store --label label", 4).stderr
 
 

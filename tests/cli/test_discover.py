@@ -60,7 +60,7 @@ def test_a_store_gives_clusters_or_rules():
     assert found["slices"][0]["traits"][0]["condition"].startswith("place = ")
     assert "cluster 1" in pl.read_csv("groups.csv")["slice"]
     assert "Rename one" in run("repair store --label label --groups table.csv --out run", 2).stderr
-    assert "repair store --groups groups.csv" in found["next"]
+    assert "repair store --label label --groups groups.csv" in found["next"]
     assert run_json(found["next"].removeprefix("worstgroup "))["knowledge"] == "complete"
     rules = run_json("discover store --label label --rules")
     assert {piece["conditions"][0]["column"] for piece in rules["slices"]} == {"place"}
@@ -71,7 +71,7 @@ def test_a_store_gives_clusters_or_rules():
     [
         ("", "--predictions or --scores"),
         ("--predictions guess --columns plaice", "Did you mean 'place'"),
-        ("--predictions guess --columns guess", "Leave it out of --columns"),
+        ("--predictions guess --columns guess", "given as predictions"),
         ("--predictions guess --columns place --ignore s0", "no effect"),
         ("--predictions guess --out table.csv", "destroy the input"),
     ],

@@ -67,7 +67,8 @@ def test_pandas_objects_in_another_order_are_refused():
 
 @pytest.mark.parametrize("name", ["logits", "attributes", "audit_attributes", "split"])
 def test_a_length_mismatch_names_both_inputs_and_both_lengths(name):
-    with pytest.raises(wg.InputError, match=rf"features has 6 rows but {name}.* has 5"):
+    role = name.replace("logits", "scores")
+    with pytest.raises(wg.InputError, match=rf"features has 6 rows but {role}.* has 5"):
         wg.repair(np.ones((6, 2)), LABELS, **{name: np.ones(5)})
 
 
@@ -129,9 +130,9 @@ def test_features_that_are_not_finite_are_refused():
         problem.repair()
 
 
-def test_a_dict_of_features_is_refused_with_advice():
-    with pytest.raises(wg.InputError, match=r"features.*not a dict"):
-        wg.repair({"x": LABELS}, LABELS)
+def test_a_dict_of_columns_is_a_table():
+    columns = {"x": np.arange(300) % 7 / 3, "y": np.arange(300) % 5 > 2}
+    assert wg.repair(columns, "y").to_dict() == wg.repair(pl.DataFrame(columns), "y").to_dict()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pytest
 from synthetic import patients
 
 from worstgroup.models.encoder import TableEncoder
@@ -35,3 +36,11 @@ def test_every_spelling_of_a_kept_category_is_stored_and_no_other_value():
     table = pl.DataFrame({"ward": ["East"] * 5 + ["007"] * 5 + [" EAST", "once", None]})
     (column,) = TableEncoder.fit(table).columns
     assert (column.categories, column.spellings) == ((7.0, "east"), (" EAST", "007", "East"))
+
+
+@pytest.mark.parametrize("values", [["AA", "Aa", "aa"], ["1.1", "1.10", "01.1"]])
+def test_categories_that_differ_only_in_case_or_notation_stay_apart(values):
+    table = pl.DataFrame({"kind": values * 10})
+    assert np.array_equal(
+        np.sort(TableEncoder.fit(table).transform(table)[:3].argmax(axis=1)), [0, 1, 2]
+    )

@@ -38,7 +38,7 @@ def predict(
     import worstgroup as wg
     from worstgroup.storage.files import require_apart
 
-    require_apart(out, *filter(None, [run, model]))
+    require_apart(out, *filter(None, [data, run, model]))
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model

@@ -168,8 +168,12 @@ class Table:
 
 def is_source(given: Any, following: Any) -> bool:
     """Whether a job's first argument is a table, and not its labels."""
-    if isinstance(given, Dataset | Mapping | PathLike | str):
+    if isinstance(given, str):
+        return isinstance(following, str) or following is None or Path(given).exists()
+    if isinstance(given, Dataset | PathLike):
         return True
+    if isinstance(given, Mapping):
+        return len(given) > 1 or isinstance(following, str)
     frame = nw.from_native(given, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame.shape[1] > 1 or isinstance(following, str)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -80,28 +81,64 @@ def count_classes(booster: Any) -> int:
     return max(int(count), 2)
 
 
-def with_categories(model: Any, frame: Any) -> Any:
-    """A pandas frame with the type 'category' where a booster learnt one, as a file has none."""
-    if not hasattr(frame, "iloc") or (booster := booster_of(model)) is None:
-        return frame
-    is_category = [dtype.name == "category" for dtype in frame.dtypes]
-    if library_of(booster) == "xgboost":
-        places = [j for j, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-        if all(is_category[j] for j in places):
+@dataclass(frozen=True)
+class Categories:
+    """The values of each column that a booster learnt with the type 'category', in their order.
+
+    LightGBM does not tell the `places` of ordered ones, and XGBoost before 3.1 not the values.
+    """
+
+    values: Sequence[Sequence[Any] | None] = ()
+    places: Sequence[int] = ()
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, model: Any) -> "Categories":
+        if (booster := booster_of(model)) is None:
+            return cls()
+        if library_of(booster) == "lightgbm":
+            places = booster.params.get("categorical_column") or ()
+            return cls(booster.pandas_categorical or (), places, booster.feature_name())
+        if not (places := [j for j, kind in enumerate(booster.feature_types or ()) if kind == "c"]):
+            return cls()
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc")
+        values = [_decoded(stored[j]) if stored else None for j in places]
+        return cls(values, places, booster.feature_names or ())
+
+    def by_name(self) -> dict[str, Sequence[Any]]:
+        if not self.names or len(self.places) != len(self.values):
+            return {}
+        return {self.names[j]: v or () for j, v in zip(self.places, self.values, strict=True)}
+
+    def restored(self, frame: Any) -> Any:
+        """A pandas frame that was made of a file or of a polars frame, with those types again."""
+        if not self.values:
             return frame
-        if not hasattr(booster, "get_categories"):
-            raise InputError(
-                "This XGBoost does not store its categories, so a file's may be misnumbered. "
-                "Pass the pandas frame in Python, or refit with XGBoost 3.1 or later."
-            )
-        return frame.astype({frame.columns[j]: "category" for j in places})
-    if sum(is_category) == len(learnt := booster.pandas_categorical or ()):
+        import pandas as pd
+
+        waiting, frame = list(self.values), frame.copy()
+        for j in range(frame.shape[1]):
+            column, is_listed = frame.iloc[:, j].astype(object), j in self.places
+            if not waiting or not (is_listed or len(waiting) > sum(p > j for p in self.places)):
+                continue
+            if (learnt := waiting[0]) is None:
+                raise InputError(
+                    "This XGBoost does not store its categories, so a file's may be misnumbered. "
+                    "Pass the pandas frame in Python, or refit with XGBoost 3.1 or later."
+                )
+            known = {str(each): each for each in learnt} | {each: each for each in learnt}
+            unseen = [each for each in column.dropna().unique() if each not in known]
+            if is_listed or not unseen or frame.dtypes.iloc[j].kind == "O":
+                found = column.map(known | dict(zip(unseen, unseen, strict=True)))
+                frame.isetitem(j, pd.Categorical(found, [*learnt, *unseen]))
+                del waiting[0]
         return frame
-    # LightGBM lists the unordered ones alone. Any other column of text must have been ordered.
-    listed = booster.params.get("categorical_column") or ()
-    places = [j for j, dtype in enumerate(frame.dtypes) if j in listed or dtype.kind == "O"]
-    frame = frame.copy()
-    for j, categories in zip(places, learnt, strict=False):
-        known = {key: each for each in categories for key in (str(each), each)}
-        frame.isetitem(j, frame.iloc[:, j].astype(object).map(known).astype("category"))
-    return frame
+
+
+def _decoded(stored: dict[str, Any]) -> list[Any]:
+    """XGBoost keeps texts as Arrow does: their bytes, and where each starts."""
+    if "offsets" not in stored:
+        return list(stored["values"])
+    content = bytes(byte % 256 for byte in stored["values"])
+    return [content[start:end].decode() for start, end in pairwise(stored["offsets"])]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import polars as pl
 from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -14,7 +15,7 @@ from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.inputs.arrays import as_array, as_frame, as_labels, column_names
 from worstgroup.inputs.subjects import is_named_as_id
 from worstgroup.inputs.tables.files import columns_holding
-from worstgroup.models.boosters import NativeBooster, is_native, with_categories
+from worstgroup.models.boosters import Categories, NativeBooster, is_native
 from worstgroup.models.decisions import OwnRule, decisions, own_logits, scores_of
 from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.frames import LearntValues
@@ -89,11 +90,17 @@ class Estimator:
 
     @cached_property
     def learnt(self) -> LearntValues:
-        return LearntValues.of(self.model)
+        return LearntValues.of(self.model, self._categories.by_name())
+
+    @cached_property
+    def _categories(self) -> Categories:
+        return Categories.of(self.final)
 
     def transform(self, data: Any) -> Any:
         """The rows as the final step takes them."""
-        return with_categories(self.final, self._call(self._through_transformers, data))
+        rows = self._call(self._through_transformers, data)
+        is_converted = isinstance(data, pl.DataFrame) and hasattr(rows, "iloc")
+        return self._categories.restored(rows) if is_converted else rows
 
     def logits(self, transformed: Any) -> Floats:
         if self.rule is None:

@@ -1,6 +1,6 @@
 """Give a user's classifier a file's values as it got them from the frame that it was fitted on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self
@@ -26,19 +26,21 @@ class LearntValues:
     """
 
     texts: dict[str, list[str]]
-    missing_is_none: bool
+    missing_is_none: bool = False
 
     @classmethod
-    def of(cls, model: Any, text_columns: Collection[str] = ()) -> Self:
-        texts: dict[str, list[str]] = {name: [] for name in text_columns}
-        is_none = False
+    def of(cls, model: Any, categories: Mapping[str, Sequence[Any]]) -> Self:
+        """`categories` are any that the model holds outside scikit-learn's encoders."""
+        learnt, is_none = list(categories.items()), False
         for step, names in _fitted_steps(model, (), _DEEPEST):
             is_none |= getattr(step, "missing_values", np.nan) is None
-            if len(categories := getattr(step, "categories_", ())) == len(names):
-                for name, values in zip(names, categories, strict=True):
-                    is_none |= any(value is None for value in values)
-                    if words := [str(value) for value in values if isinstance(value, str)]:
-                        texts.setdefault(name, []).extend(words)
+            if len(own := getattr(step, "categories_", ())) == len(names):
+                learnt += zip(names, own, strict=True)
+        texts: dict[str, list[str]] = {}
+        for name, values in learnt:
+            is_none |= any(value is None for value in values)
+            if words := [str(value) for value in values if isinstance(value, str)]:
+                texts.setdefault(name, []).extend(words)
         return cls(texts, is_none)
 
     def typed(self, column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Read new rows for a repaired model, by the names and types that it was fitted on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,8 @@ def _typer(base: BaseModel) -> Typer:
     """Gives a file's columns the types that they had when the run was fitted."""
     spec = base.spec
     if spec.needs_estimator or spec.encoder is None:
-        model = base.fitted_estimator.model if spec.needs_estimator else None
-        return LearntValues.of(model, spec.text_columns).typed
+        learnt = base.fitted_estimator.learnt if spec.needs_estimator else LearntValues({})
+        return replace(learnt, texts={name: [] for name in spec.text_columns} | learnt.texts).typed
     is_category = only(*(each.name for each in spec.encoder.columns if each.categories))
 
     def as_encoded(column: pl.Series, origin: Origin, rows: pl.Series) -> pl.Series:

@@ -182,3 +182,29 @@ def test_the_notebook_view_escapes_users_text():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(wg.InputError, match=message):
         call()
+
+
+def test_features_with_no_model_get_one_and_its_test_rows_are_left_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    labels, is_rare = rng.integers(2, size=12_000), rng.random(12_000) < 0.1
+    signal = np.where(is_rare, 1 - labels, labels) + 0.3 * rng.normal(size=12_000)
+    np.save(tmp_path / "features.npy", np.column_stack([signal, 4 * is_rare, rng.random(12_000)]))
+    pl.DataFrame({"label": labels}).write_parquet(tmp_path / "rows.parquet")
+    found = wg.discover(tmp_path, "label", out=tmp_path / "slices.csv")
+    written = pl.read_csv(tmp_path / "slices.csv")
+    members = (written["slice"].to_numpy() == each.description for each in found.slices)
+    assert max(is_rare[rows].mean() for rows in members) > 0.8
+    repair = wg.repair(tmp_path, "label", method="threshold")
+    assert np.array_equal(repair.rows["audit"], np.flatnonzero(written["split"] == "test"))
+    assert (
+        found.search_rows + found.confirmation_rows
+        == written["split"].is_in(["adapt", "val"]).sum()
+    )
+
+
+def test_a_column_of_records_is_left_out():
+    labels = np.resize([0, 1], 400)
+    table = {"site": np.resize(list("abc"), 400), "about": pl.Series([{"from": "web"}] * 400)}
+    assert "about" in str(
+        wg.discover(labels, labels ^ (np.arange(400) % 5 == 0), table=table).notes
+    )

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -67,16 +67,20 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
 
 def is_parquet_folder(path: Path) -> bool:
     """Whether a folder holds one table in parts, as Spark and pandas write it, and is no store."""
-    return path.is_dir() and not (path / "rows.parquet").exists() and bool(_parquet_parts(path))
+    names = {file.name for file in _visible_files(path)} if path.is_dir() else set()
+    suffixes = {Path(name).suffix.lower() for name in names}
+    return bool(names) and suffixes <= {*_PARQUET} and "rows.parquet" not in names
 
 
 def _parquet_parts(folder: Path) -> list[Path]:
-    parts = (file for file in folder.rglob("*") if file.suffix.lower() in _PARQUET)
-    return sorted(
-        file
-        for file in parts
-        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(folder).parts)
-    )
+    return sorted(file for file in _visible_files(folder) if file.suffix.lower() in _PARQUET)
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Less those such as _SUCCESS, which writers leave beside the parts."""
+    for file in folder.rglob("*"):
+        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(folder).parts):
+            yield file
 
 
 def _read_parquet(path: Path) -> RawTable:
