@@ -19,6 +19,7 @@ from worstgroup.inputs.arrays import (
     as_frame,
     as_numbers,
     column_numbers,
+    count_rows,
     loose_key,
     require_width,
 )
@@ -105,7 +106,7 @@ class TableEncoder:
     def transform(self, table: Any) -> Floats:
         """Sparse if it is wide and mostly indicators."""
         present = table_columns(table)
-        shape = (len(self.columns), len(table))
+        shape = (len(self.columns), size := count_rows(table, "features"))
         places, entries = np.empty(shape, np.int32), np.empty(shape, np.float32)
         start = 0
         for j, column in enumerate(self.columns):
@@ -115,10 +116,10 @@ class TableEncoder:
             places[j] += start
             start += column.width
         if self.width > max(WIDEST_MADE_DENSE, 4 * len(self.columns)):
-            starts = np.arange(len(table) + 1) * len(self.columns)
+            starts = np.arange(size + 1) * len(self.columns)
             parts = (entries.T.ravel(), places.T.ravel(), starts)
-            return as_features(sparse.csr_array(parts, shape=(len(table), self.width)))
-        dense = np.zeros((len(table), self.width), dtype=np.float32)
+            return as_features(sparse.csr_array(parts, shape=(size, self.width)))
+        dense = np.zeros((size, self.width), dtype=np.float32)
         np.put_along_axis(dense, places.T, entries.T, axis=1)
         return dense
 
