@@ -12,9 +12,9 @@ from .estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervis
 from .evaluation.comparison import Verdict as Verdict
 from .export.wrapper import RepairedClassifier as RepairedClassifier
 from .inputs.stores.store import open_store as open_store
-from .jobs.audit import audit as audit
-from .jobs.compare import compare as compare
-from .jobs.discover import discover as discover
+from .jobs.audit.job import audit as audit
+from .jobs.compare.job import compare as compare
+from .jobs.discover.job import discover as discover
 from .jobs.embed import embed as embed
 from .jobs.label.job import label as label
 from .jobs.predict import predict as predict

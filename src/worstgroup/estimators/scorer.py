@@ -13,7 +13,7 @@ from worstgroup.core.groups import GroupingKind
 from worstgroup.core.types import ArrayLike, AttributesLike, Classifier, Value
 from worstgroup.inputs.arrays import as_column, as_frame
 from worstgroup.inputs.attributes import Bins, named_columns
-from worstgroup.jobs.audit import audit
+from worstgroup.jobs.audit.job import audit
 from worstgroup.storage.pickles import reduction
 
 

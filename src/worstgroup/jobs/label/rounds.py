@@ -8,6 +8,7 @@ import numpy as np
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.annotations import (
+    Annotations,
     Answer,
     AnyAnnotations,
     Purpose,
@@ -15,7 +16,9 @@ from worstgroup.inputs.annotations import (
     drawn,
     given,
 )
+from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
+from worstgroup.methods.auto.method import Auto
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.labelling.for_audit import even_counts, forecast, guesses
 from worstgroup.methods.labelling.for_repair import repair_order
@@ -23,6 +26,7 @@ from worstgroup.models.view import View
 
 _COMPONENTS = 64
 _FEWEST_TO_GUESS_FROM = 30
+_PILOT_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,21 @@ class RowSampler:
     round: int
     by: str | None
 
+    @classmethod
+    def after(cls, earlier: Annotations, task: Task, by: str | None) -> "RowSampler":
+        sample = Sample.of(task, Auto(), np.random.default_rng(earlier.seed))
+        return cls(sample, max((each.round for each in earlier.answers), default=0) + 1, by)
+
+    def pilot_size(self, annotations: Annotations, count: int) -> int:
+        """How many of an audit's rows to ask for first, if their answers can guide the rest."""
+        if annotations.is_refined or drawn(annotations, "audit", by_model=False):
+            return count
+        return min(max(int(_PILOT_SHARE * count), 2 * int(annotations.strata.max() + 1)), count)
+
     def for_repair(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
         if not count:
             return annotations
+        _require_rows(annotations.split.held_out, "held-out")
         order = self.sample.numbers[
             repair_order(self.sample.rows, np.random.default_rng(annotations.seed))
         ]
@@ -43,12 +59,10 @@ class RowSampler:
         return self._asking(annotations, order[~np.isin(order, taken)][:count], "repair")
 
     def for_audit(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
-        pool, earlier = (
-            annotations.split.test,
-            drawn(annotations, "audit", by_model=self.by is not None),
-        )
         if not count:
             return annotations
+        _require_rows(pool := annotations.split.test, "test")
+        earlier = drawn(annotations, "audit", by_model=self.by is not None)
         strata, is_drawn = annotations.strata[pool], np.isin(pool, [each.row for each in earlier])
         sizes, before = np.bincount(strata), np.bincount(strata, is_drawn).astype(int)
         if count < (unreached := np.count_nonzero(before == 0)):
@@ -72,10 +86,7 @@ class RowSampler:
 
     def refined(self, annotations: AnyAnnotations) -> AnyAnnotations:
         """With each stratum split by a guess of the attribute, once there is enough to go on."""
-        pool, answers = (
-            annotations.split.test,
-            [each for each in annotations.answers if each.is_given],
-        )
+        pool, answers = annotations.split.test, filter(lambda a: a.is_given, annotations.answers)
         codes = codes_of(annotations, sorted(answers, key=lambda each: each.by is None))
         known = np.flatnonzero(codes >= 0)
         if self.by or annotations.is_refined or not len(pool) or len(known) < _FEWEST_TO_GUESS_FROM:
@@ -105,6 +116,13 @@ class RowSampler:
         return np.concatenate(list(self.sample.task.map_blocks(on_block, rows[order])))[
             np.argsort(order)
         ]
+
+
+def _require_rows(rows: Ints, part: str) -> None:
+    if not len(rows):
+        raise InputError(
+            f"There are no {part} rows to label. Mark some, or name the other purpose."
+        )
 
 
 def _projected(view: View, directions: Floats, features: Floats, _: Floats, __: Ints) -> Floats:

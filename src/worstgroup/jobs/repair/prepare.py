@@ -103,9 +103,10 @@ def prepare(
         data = replace(data, split=None, given_split=None)  # they were drawn for an audit alone
     used = np.arange(len(data)) if data.split is None else data.split.used
     has_all_labels = np.mean(~data.labels.known[used]) <= FEW_LEFT_OUT if len(used) else True
+    given = data.labels  # with those of the rows of weight 0
     data, inputs, base, rule, _, is_fitted_here = resolve(data, spec, rng)
     for answers in data.roles.answers():
-        answers.identity.require(Identity.of(data.labels, inputs.data))
+        answers.identity.require(Identity.of(given, inputs.data))
     labels = match_classes(data.labels, rule.classes)
     require_likely_positive(goal, labels, rule.record(), rule.is_named)
     rows = Rows.of(

@@ -1,50 +1,37 @@
 """`compare`: methods × knowledge settings × seeds, under one protocol."""
 
-import time
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
 
-import numpy as np
-
-from worstgroup.core.columns import UNKNOWN, Column
-from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.options import Count, check_option
-from worstgroup.core.splits import Splitter, seeded
+from worstgroup.core.splits import seeded
 from worstgroup.core.types import (
     ArrayLike,
     AttributesLike,
     Classifier,
     FilePath,
-    Floats,
     HeadLike,
-    Ints,
-    Mask,
     Progress,
     Value,
     no_progress,
 )
-from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
-from worstgroup.jobs.repair.job import run_repair
-from worstgroup.jobs.repair.prepare import Task, prepare
+from worstgroup.jobs.compare.knowledge import KnowledgeSettings, as_list
+from worstgroup.jobs.compare.trials import method_key, run_trial, task_digest
+from worstgroup.jobs.repair.prepare import prepare
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import METHODS, make_method, name_of
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
-from worstgroup.results.compare import BASE_MODEL, CompareResult, Journal, Trial
-from worstgroup.results.repair_record import Knowledge, Seen
-from worstgroup.storage.digest import digest
-
-_LABELLED = 200
+from worstgroup.results.compare import BASE_MODEL, CompareResult, Journal
+from worstgroup.results.repair_record import Knowledge
 
 
 def compare(
@@ -153,14 +140,14 @@ def compare(
         if not task.rows.attributes or not len(task.split.test):
             raise InputError("A comparison needs attributes and test rows to judge on. Pass both.")
         views = {s: settings.view(task, s, seeded(seed).spawn(3)[2]) for s in settings.names}
-        data = "" if out is None else _digest(task)
+        data = "" if out is None else task_digest(task)
         if not seed:
             journal.resume(data)
         for done, (title, method, setting) in enumerate(pairs):
             progress(f"{title}, {setting}", seed * len(pairs) + done, seeds * len(pairs))
-            key = f"{data} {seed} {setting} {settings.detail(setting)} {_key(method)}"
+            key = f"{data} {seed} {setting} {settings.detail(setting)} {method_key(method)}"
             if key not in journal.trials:
-                before, after = _run(views[setting], method, setting, seed)
+                before, after = run_trial(views[setting], method, setting, seed)
                 journal.add(f"{data} {seed}", before)
                 journal.add(key, after)
             if done == 0:
@@ -191,121 +178,3 @@ def _contenders(
     if BASE_MODEL in contenders:
         raise InputError(f"The title {BASE_MODEL!r} is the untouched model's. Choose another.")
     return contenders
-
-
-def _run(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Trial, Trial]:
-    """The base model's trial and the method's."""
-    start = time.perf_counter()
-    result = run_repair(task, method, seeded(seed).spawn(2)[1], shift_as_fallback=False)
-    seconds = time.perf_counter() - start
-    is_labelled = task.rows.has_any_attribute
-    fitting, selection = (
-        _labels_seen(result.seen[stage], int(is_labelled[result.rows[stage]].sum()))
-        for stage in ("fitting", "selection")
-    )
-    before, after = result.before, result.after
-    assert before is not None and after is not None  # compare refuses data with no test rows
-    is_kept = result.selection.chosen.source == "original"
-
-    def trial(name: str, knowledge: Knowledge, audit: AuditRecord, *about: Any) -> Trial:
-        figures = audit.worst_group_value, audit.worst_group_accuracy, audit.accuracy
-        limited = {each.rate.replace(" ", "_"): each.figure for each in audit.limits}
-        return Trial(name, knowledge, seed, audit.goal, *figures, limited, *about)
-
-    return (
-        trial(BASE_MODEL, "none", before),
-        trial(result.method, setting, after, seconds, fitting, selection, is_kept),
-    )
-
-
-def _labels_seen(seen: Seen, labelled_rows: int) -> str:
-    classes = f"classes of {sum(seen.rows.values()):,} rows"
-    if not seen.attributes:
-        return classes
-    return f"{classes}; {', '.join(seen.attributes)} of {labelled_rows:,}"
-
-
-def _key(method: Method) -> str:
-    """Of its options in full. A user's own method is always run again: its code may change."""
-    if type(method) not in METHODS.values():
-        return uuid.uuid4().hex
-    options = {name: _key(v) if isinstance(v, Method) else v for name, v in vars(method).items()}
-    return digest(name_of(method), options)
-
-
-def _digest(task: Task) -> str:
-    """Of all that a trial reads: every held-out and test row, the groups and the split."""
-    rows, split = task.rows, task.split
-    about = version("worstgroup"), rows.grouping, rows.goal, task.rule.stored_threshold
-    columns = vars(rows.label_column), *({name: vars(c)} for name, c in rows.attributes.items())
-    blocks = task.map_blocks(_block_digest, np.union1d(split.held_out, split.test))
-    return digest(about, rows.positive, *columns, rows.subjects, rows.weights, *split, *blocks)[:16]
-
-
-def _block_digest(features: Floats, logits: Floats, _: Ints) -> str:
-    return digest(features, logits)
-
-
-@dataclass(frozen=True)
-class KnowledgeSettings:
-    """Under 'few', `labelled` rows keep their attributes. Under 'partial', `known` are kept."""
-
-    names: tuple[Knowledge, ...]
-    labelled: int
-    known: tuple[str, ...]
-
-    @classmethod
-    def of(cls, knowledge: Any, labelled: int | None, known: Any) -> "KnowledgeSettings":
-        names, kept = as_list(knowledge), tuple(as_list(known))
-        if not names:
-            raise InputError("knowledge is empty. Name a setting, such as 'none' or 'complete'.")
-        for name in names:
-            require_choice("knowledge setting", name, get_args(Knowledge))
-        if ("partial" in names) != bool(kept):
-            raise InputError(
-                "The knowledge 'partial' and the known attributes go together. Give both or "
-                "neither."
-            )
-        if labelled is not None:
-            if "few" not in names:
-                raise InputError(
-                    "labelled has no effect without the knowledge 'few'. Leave it out."
-                )
-            check_option("labelled", labelled, Count)
-        return cls(tuple(dict.fromkeys(names)), labelled or _LABELLED, kept)
-
-    def detail(self, name: Knowledge) -> object:
-        """What a trial under this setting depends on, besides its name."""
-        return {"few": self.labelled, "partial": self.known}.get(name)
-
-    def view(self, task: Task, name: Knowledge, rng: np.random.Generator) -> Task:
-        """The task with the attributes that this setting hides taken away from the methods."""
-        attributes = task.rows.attributes
-        if name == "none":
-            attributes = {}
-        elif name == "partial":
-            for attribute in self.known:
-                require_choice("attribute", attribute, attributes)
-            attributes = {attribute: attributes[attribute] for attribute in self.known}
-        elif name == "few":
-            is_kept = _draw_evenly_by_class(task, self.labelled, rng)
-            attributes = {
-                attribute: Column(column.values, np.where(is_kept, column.codes, UNKNOWN))
-                for attribute, column in attributes.items()
-            }
-        return replace(task, rows=replace(task.rows, attributes=attributes))
-
-
-def as_list(given: Any) -> list[Any]:
-    """An argument that is nothing, one item or several."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def _draw_evenly_by_class(task: Task, count: int, rng: np.random.Generator) -> Mask:
-    """Of the shuffled held-out rows: the first of each class, then the second, and so on."""
-    rows, turn = Splitter(task.rows.labels, rng).turns(task.split.held_out)
-    is_drawn = np.zeros(len(task.rows), dtype=bool)
-    is_drawn[rows[np.argsort(turn, kind="stable")[:count]]] = True
-    return is_drawn

@@ -11,7 +11,7 @@ from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
-from worstgroup.jobs.audit_rows import judged_rows
+from worstgroup.jobs.audit.rows import judged_rows
 from worstgroup.models.outputs import read_earlier
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec

@@ -17,7 +17,7 @@ from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
-from worstgroup.jobs.slices import find_slices
+from worstgroup.jobs.discover.slices import find_slices
 from worstgroup.models.outputs import read_output
 from worstgroup.models.resolve import resolve
 from worstgroup.models.scores import ScoreKind, as_scores

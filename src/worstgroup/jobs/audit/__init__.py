@@ -1,0 +1,1 @@
+"""The audit: its signature, and the rows that it judges."""

@@ -1,0 +1,1 @@
+"""The comparison: its signature, what each method is shown, and its trials."""

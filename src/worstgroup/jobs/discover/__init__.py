@@ -1,0 +1,1 @@
+"""Discovery: its signature, and the search with its confirmation."""

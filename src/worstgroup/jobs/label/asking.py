@@ -1,0 +1,70 @@
+"""What a person, a function or a model is shown of the rows, and how it answers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from worstgroup.core.errors import InputError, require_torch
+from worstgroup.core.types import (
+    ArrayLike,
+    Ints,
+    Progress,
+)
+from worstgroup.inputs.annotations import answered
+from worstgroup.inputs.arrays import as_column, count_rows
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.stores.store import Dataset, with_media
+from worstgroup.inputs.vectors import holds_vectors
+from worstgroup.report.preview.rows import rows_to_show
+from worstgroup.results.labels import Labels
+
+_NOT_SHOWN = ("labels", "scores", "split")
+
+
+def rows_shown(
+    data: Data, show: Any, text: str | None, image: str | None, *, is_needed: bool
+) -> Dataset | None:
+    """By default the data's pictures or texts, or any columns that do not give the class away."""
+    table = data.table
+    if show is not None or not is_needed or not table.names:
+        return rows_to_show(show, text, image, size=len(data))
+    named = data.roles.names()
+    hidden = {*(data.roles.ignore or ()), *(n for role in _NOT_SHOWN for n in named.get(role, ()))}
+    names = [n for n in table.names if n not in hidden and not holds_vectors(table.column(n))]
+    shown = with_media(table.dataset(names), text=text, image=image, folder=table.folder)
+    return shown if names or shown.media is not None else None
+
+
+def with_answers_of(ask: Callable[[Ints], ArrayLike], labelled: Labels, by: str | None) -> Labels:
+    """For the rows that wait for it. `by` names a model."""
+    rows = [each.row for each in labelled.answers if each.by == by and not each.is_given]
+    if not rows:
+        return labelled
+    found = ask(np.array(rows))
+    if found is None or isinstance(found, str) or count_rows(found, "ask's answer") != len(rows):
+        raise InputError(f"ask was given {len(rows):,} rows. It must return one answer for each.")
+    answers = as_column(found, "ask's answer").to_list()
+    return answered(labelled, dict(zip(rows, answers, strict=True)), by)
+
+
+def model_asker(
+    name: str, labelled: Labels, shown: Dataset | None, allow_pickle: bool, progress: Progress
+) -> Callable[[Ints], ArrayLike]:
+    if shown is None or (media := shown.media) is None or not labelled.has_declared_values:
+        raise InputError(
+            "A model answers from pictures or texts, and from descriptions of the values. Give the "
+            "values, and a store that embed wrote or a column with --text or --image (text= or "
+            "image= in Python)."
+        )
+    require_torch("Asking a model")
+    from worstgroup.neural.answers import model_answers
+
+    def answer(rows: Ints) -> ArrayLike:
+        places = model_answers(
+            name, media, rows, list(map(str, labelled.values)), attribute=labelled.attribute,
+            allow_pickle=allow_pickle, progress=progress,
+        )  # fmt: skip
+        return [None if place < 0 else labelled.values[place] for place in places]
+
+    return answer
