@@ -247,7 +247,7 @@ def test_a_run_predicts_on_raw_text_in_any_container_and_knows_its_network(tmp_p
     assert_allclose(result.predict_proba(TEXTS[7]), reported[[7]], atol=1e-4)
     assert_allclose(result.predict_proba(["a", None]), result.predict_proba(["a", ""]))
 
-    with pytest.raises(wg.InputError, match="has no 'text'"):
+    with pytest.raises(wg.InputError, match="no column 'text'"):
         result.predict(ROWS.select("y"))
 
     result.save(tmp_path / "run")

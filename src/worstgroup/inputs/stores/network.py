@@ -49,6 +49,3 @@ class NetworkSpec:
                 "This store was embedded with another model, template or max_length than the rows "
                 "that were repaired. Embed it as those were, or pass the raw rows."
             )
-
-
-Network = NetworkSpec  # until models/ has moved

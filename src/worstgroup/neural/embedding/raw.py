@@ -95,9 +95,8 @@ def _raw_inputs(spec: NetworkSpec, data: Any) -> Sequence[Any] | None:
         table = as_polars(data, "features")
         is_bare = not spec.columns and table.width == 1 + spec.is_paired
         columns = _columns(spec, table.columns if is_bare else ())
-        if spec.model and not (columns and {*columns.values()} <= {*table.columns}):
-            lack = f"has no {listing(spec.columns)}" if columns else "has several columns"
-            raise InputError(f"The table {lack}. Pass the column of {spec.kind}s alone.")
+        if not columns and spec.model:
+            raise InputError(f"Pass the column of {spec.kind}s alone, not the whole table.")
         return table_source(table, Path(), **columns).inputs
     if spec.kind == "text" and _is_file(data):
         raise InputError(
