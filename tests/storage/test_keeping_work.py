@@ -89,6 +89,6 @@ def test_a_comparison_resumes_past_leftovers_and_notices_changed_data(tmp_path):
     assert compare(problem.features) == first
     changed = problem.features.copy()
     changed[300:600] = np.flip(changed[300:600], axis=0)
-    with pytest.raises(wg.InputError, match="other data"):
+    with pytest.raises(wg.InputError, match="another comparison"):
         compare(changed)
     assert compare(changed, overwrite=True)[0] != first[0]

@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
-from worstgroup.storage import files
 from worstgroup.storage.arrays import encode_arrays
 from worstgroup.storage.artifact import Artifact
 
@@ -43,18 +42,3 @@ def as_safetensors(head: Head, classes: Sequence[Value], dtype: DTypeLike) -> by
     """The same layout as a feature store's head."""
     arrays = {name: array.astype(dtype) for name, array in head._asdict().items()}
     return encode_arrays(arrays, {"classes": json.dumps(list(classes))})
-
-
-def require_model_folder(path: Path, receipt: str, *, overwrite: bool) -> None:
-    old = files.surviving(path) / receipt
-    own = files.listed_files(old)
-    files.require_own_folder(
-        old.parent, own, lambda _: files.is_as_listed(old), overwrite=overwrite
-    )
-
-
-@contextmanager
-def writing_model_folder(path: Path, receipt: str, about: dict[str, Any]) -> Iterator[Path]:
-    with files.writing_folder(path, files.listed_files(files.surviving(path) / receipt)) as folder:
-        yield folder
-        files.write_receipt(folder / receipt, about)

@@ -1,32 +1,28 @@
 """Single files: what each kind may replace, and writing one whole or not at all."""
 
 import glob
-import hashlib
-import json
 import os
 import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
 
 from worstgroup.core.errors import InputError
-
-IsOurs: TypeAlias = Callable[[Path], bool]
-"""Whether an existing file or folder may be replaced by the new output."""
 
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 _SCRATCH = re.compile(r"\..*\.[0-9a-f]{32}")
 _ABANDONED_SECONDS = 24 * 3600
 _REPORT_MARK, _MARK_WITHIN = "<b>worstgroup</b> ·".encode(), 1 << 16
-_INSIST = "or replace it with --overwrite (overwrite=True in Python)"
 
 
 def other_output(path: Path, what: str) -> InputError:
-    return InputError(f"{path} holds {what}, which would be lost. Name a new place, {_INSIST}.")
+    return InputError(
+        f"{path} holds {what}, which would be lost. Name a new place, or replace it with "
+        "--overwrite (overwrite=True in Python)."
+    )
 
 
 def require_same_header(
@@ -79,26 +75,6 @@ def _require_place(path: Path, may_replace: Callable[[], bool], what: str, overw
         raise other_output(path, what)
 
 
-def require_own_folder(
-    path: Path, own_files: frozenset[str], is_ours: IsOurs, *, overwrite: bool = False
-) -> None:
-    """A folder may be new, empty, or an earlier output with nothing but `own_files` in it."""
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file. Name a folder to write.")
-    present = _contents(path, own_files)
-    if overwrite or not present:
-        return
-    if others := sorted(present - own_files):
-        raise InputError(
-            f"{path} holds other files, such as {others[0]!r}. Name a new folder, {_INSIST}."
-        )
-    if not is_ours(path):
-        raise InputError(
-            f"{path} holds {min(present)!r}, which is no earlier output of this job and would be "
-            f"lost. Name a new folder, {_INSIST}."
-        )
-
-
 def require_apart(output: Path, *inputs: Path) -> None:
     if output.exists() and any(output.resolve().is_relative_to(path.resolve()) for path in inputs):
         raise InputError(f"Writing {output} would destroy the input. Name another file.")
@@ -126,93 +102,6 @@ def _require_plain_file(path: Path) -> None:
     if path.exists() and not path.is_file():
         what = "a folder" if path.is_dir() else "a pipe or a device"
         raise InputError(f"{path} is {what}. Name a file to write.")
-
-
-@contextmanager
-def writing_folder(path: Path, own_files: frozenset[str]) -> Iterator[Path]:
-    """Like `writing_file`. `own_files` are replaced as a whole, and any others stay."""
-    path = path.resolve()
-    with scratch_in(path.parent, path) as scratch:
-        new, previous = scratch / "new", _previous(path)
-        new.mkdir()
-        yield new
-        if not path.exists() and previous.exists():
-            previous.rename(path)
-        if _contents(path, own_files) - own_files:
-            _move_files(new, path, own_files)
-            return
-        shutil.rmtree(previous, ignore_errors=True)
-        try:
-            if path.exists():
-                path.rename(previous)
-            new.rename(path)
-        finally:
-            if not path.exists() and previous.exists():
-                previous.rename(path)
-        shutil.rmtree(previous, ignore_errors=True)
-
-
-def surviving(folder: Path) -> Path:
-    """The folder or, if a writer was killed between its two renames, the version set aside."""
-    previous = _previous(folder.resolve())
-    return previous if not folder.exists() and previous.exists() else folder
-
-
-def digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """Of those of the named files that exist."""
-    found = {}
-    for name in sorted(names):
-        if (folder / name).is_file():
-            with (folder / name).open("rb") as file:
-                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
-
-
-def write_receipt(path: Path, about: dict[str, Any]) -> None:
-    """A JSON record that also lists the files beside it."""
-    names = [entry.name for entry in path.parent.iterdir()]
-    listed = {"files": sorted([path.name, *names]), "sha256": digests(path.parent, names)}
-    path.write_text(json.dumps(about | listed, indent=2), encoding="utf-8")
-
-
-def read_receipt(path: Path) -> dict[str, Any]:
-    """Empty if there is none."""
-    try:
-        receipt = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return receipt if isinstance(receipt, dict) and isinstance(receipt.get("files"), list) else {}
-
-
-def listed_files(path: Path) -> frozenset[str]:
-    """The receipt and the files that it lists, which alone may be replaced."""
-    receipt = read_receipt(path)
-    names = [path.name, *map(str, receipt["files"])] if receipt else []
-    return frozenset(name for name in names if Path(name).name == name)
-
-
-def is_as_listed(path: Path) -> bool:
-    """Whether no listed file has changed. Early receipts have no digests, and are trusted."""
-    written: dict[str, str] = read_receipt(path).get("sha256", {})
-    return digests(path.parent, written).items() <= written.items()
-
-
-def _previous(folder: Path) -> Path:
-    return folder.parent / f".{folder.name}.worstgroup-previous"
-
-
-def _contents(folder: Path, own_files: frozenset[str]) -> set[str]:
-    """Less what a killed write of one of `own_files` left behind."""
-    leftovers = (".DS_Store", *(f".{name}." for name in own_files))
-    return {entry.name for entry in folder.glob("*") if not entry.name.startswith(leftovers)}
-
-
-def _move_files(new: Path, folder: Path, own_files: frozenset[str]) -> None:
-    written = {file.name for file in new.iterdir()}
-    for name in written:
-        (new / name).replace(folder / name)
-    for name in own_files - written:
-        (folder / name).unlink(missing_ok=True)
 
 
 def is_scratch(name: str) -> bool:
