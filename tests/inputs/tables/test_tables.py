@@ -286,3 +286,11 @@ def test_dates_are_respelled_as_they_were_meant(day, time):
 def test_what_is_no_column_of_dates_is_left_alone(texts):
     column = pl.Series(texts)
     assert with_iso_dates(column, column.is_not_null()).to_list() == texts
+
+
+def test_a_folder_of_stores_is_no_table(tmp_path):
+    for name in ("seed-0", "seed-1"):
+        (tmp_path / name).mkdir()
+        CLEAN.write_parquet(tmp_path / name / "rows.parquet")
+    with pytest.raises(wg.InputError):
+        read_table(tmp_path)

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import polars as pl
 import pytest
-from kinds import kinds
+from kinds import kinds, warns
 from matplotlib.figure import Figure
 from planted import QUICK, planted_table
 from typer.testing import CliRunner
@@ -262,3 +262,9 @@ def test_a_file_is_read_by_its_columns_roles(tmp_path):
     result = fit(tmp_path / "model", tmp_path / "t.csv", ignore="kg", epochs=1)
     assert result.classes == ("0.10", "1.10")
     assert set(wg.open_store(tmp_path / "model").rows["y"]) == set(result.classes)
+
+
+def test_a_split_that_parts_copies_is_reported(tmp_path):
+    train = TABLE.filter(split="train")[:200]
+    with warns("split-parts-subjects"):
+        fit(tmp_path / "m", pl.concat([train, train.with_columns(split=pl.lit("test"))]), epochs=1)

@@ -85,9 +85,9 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 def _read_parquet(path: Path) -> RawTable:
     """One file, or a folder whose subfolders such as `month=1` give columns."""
-    if any((path / log).is_dir() for log in ("_delta_log", ".hoodie", "metadata")):
+    if any((path / log).is_dir() for log in ("_delta_log", ".hoodie")):
         raise InputError(
-            f"{path} is a Delta, Hudi or Iceberg table, whose Parquet files also hold deleted "
+            f"{path} is a Delta or Hudi table, whose Parquet files also hold deleted "
             "rows. Export it as one Parquet file."
         )
     files = _parquet_parts(path) if path.is_dir() else [path]

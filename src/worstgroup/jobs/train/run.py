@@ -12,6 +12,7 @@ import polars as pl
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import require_choice
+from worstgroup.core.notes import warn
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Progress, no_progress
@@ -71,6 +72,8 @@ class TrainingRun:
             checkpoints.start()
         devices.wait_for_everyone()
 
+        for warning in self._data.warnings:
+            warn(warning)
         with tracked(devices, flat_settings(self.plan)):
             module = self.method.fit(trainer, seen, self._scorer)
         test, notes = self._audit(trainer, module), (*self._data.notes, *trainer.notes)
