@@ -54,5 +54,5 @@ def test_conversions_agree_with_each_other(name):
     metric = goal(name).measure
     change = metric.value(0.7) - metric.value(0.6)
     assert metric.score(metric.value(0.7)) == pytest.approx(0.7)
-    assert (metric.difference(0.1), metric.gain(change)) == pytest.approx((change, 0.1))
+    assert metric.difference(0.1) == pytest.approx(change)
     assert (change > 0) == metric.higher_is_better

@@ -1,4 +1,4 @@
-"""The metrics that a goal can ask for. A new one is a class here, and an entry in `METRICS`.
+"""The metrics that a goal can ask for. A new one is a class, in `MetricName` and `METRICS`.
 
 Fitting and selection work on *scores*: a group's mean credit for its rows, from 0 to 1, of which
 higher is always better. Users see *values*, in the metric's own units and direction.
@@ -87,10 +87,6 @@ class Metric:
     def difference(self, gain: float) -> float:
         """A rise in the score as a change in the value."""
         return self.scale * (gain if self.higher_is_better else 0.0 - gain)
-
-    def gain(self, difference: float) -> float:
-        """A change in the value as a rise in the score."""
-        return (difference if self.higher_is_better else 0.0 - difference) / self.scale
 
     @property
     def worst(self) -> str:

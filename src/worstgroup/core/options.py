@@ -83,12 +83,3 @@ def _in_words(hint: Any) -> str:
     if origin is Literal:
         return " or ".join(map(repr, parts))
     return "true or false" if hint is bool else ""
-
-
-# These two go when their callers have moved to `check_option`.
-def require_count(name: str, value: Any, lowest: int = 1) -> None:
-    check_option(name, value, Count if lowest else Whole)
-
-
-def require_grid(name: str, values: Any, lowest: float) -> None:
-    check_option(name, values, Grid)
