@@ -95,7 +95,7 @@ def test_an_accuracy_budget_is_respected_and_the_frontier_shows_the_trade():
         < tight.chosen.worst_group_value
         < free.chosen.worst_group_value
     )
-    assert tight.max_accuracy_drop == 0.02
+    assert tight.goal.max_accuracy_drop == 0.02
     assert len(free.frontier) > 2
     for first, second in pairwise(free.frontier):
         assert first.accuracy > second.accuracy
