@@ -99,7 +99,7 @@ def test_an_accuracy_budget_is_respected_and_the_frontier_shows_the_trade():
     assert len(free.frontier) > 2
     for first, second in pairwise(free.frontier):
         assert first.accuracy > second.accuracy
-        assert first.worst_group_accuracy < second.worst_group_accuracy
+        assert first.worst_group_value < second.worst_group_value
     for point in (free.chosen, free.original, free.threshold):
         assert any(
             best.accuracy >= point.accuracy and best.worst_group_value >= point.worst_group_value
