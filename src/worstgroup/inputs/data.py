@@ -51,9 +51,9 @@ class Data:
     values: Roles
     taken: frozenset[str]
     labels: Column
-    given_split: Split | None
-    split: Split | None
     is_split_implied: bool  # no argument named it
+    given_split: Split | None = None
+    split: Split | None = None  # with any parts that were drawn here
     sampling: Sampling = field(default_factory=Sampling)
     notes: tuple[Note, ...] = ()
     warnings: tuple[Note, ...] = ()
@@ -65,6 +65,10 @@ class Data:
     def parts(self) -> Split:
         """The split. Without one, every row is a test row."""
         return self.split or Split(test=np.arange(len(self)))
+
+    def with_given(self, split: Split | None) -> Self:
+        """As if the user had given that split."""
+        return replace(self, given_split=split, split=split)
 
     def noting(self, *notes: Note) -> Self:
         return replace(self, notes=(*self.notes, *notes))

@@ -30,29 +30,28 @@ _FEATURE_ROLES = ("columns", "vectors")
 def read(source: Any, roles: Roles) -> Data:
     """`source` is a frame, a store, the path of either, a matrix of features, or None."""
     table, unread = _open(source, roles)
-    is_split_implied = roles.split is None
-    roles = replace(roles, split=_split_column(table, roles.split)).found_in(table)
-    taken = {*unread, *(roles.ignore or ()), *_taken(roles)}
-    if not is_split_implied and roles.split is not None:
+    named = replace(roles, split=_split_column(table, roles.split)).found_in(table)
+    taken = {*unread, *(named.ignore or ()), *_taken(named)}
+    if roles.split is not None and named.split is not None:  # another split has taken its place
         taken |= set(filter(only("split"), table.names))
-    roles = _with_vectors(table, roles, taken)
-    size = _require_aligned(table, roles)
-    given = None if roles.split is None else read_split(_value(table, roles.split, as_name))
-    typed = _typed(table, roles, given, size)
-    labels = (
-        Column((), np.full(size, UNKNOWN)) if roles.labels is None else read_labels(typed.labels)
-    )
-    for answers in roles.answers():
+    named = _with_vectors(table, named, taken)
+    size = _require_aligned(table, named)
+    split = None if named.split is None else read_split(_value(table, named.split, as_name))
+    values = _typed(table, named, split, size)
+    is_labelled = named.labels is not None
+    labels = read_labels(values.labels) if is_labelled else Column((), np.full(size, UNKNOWN))
+    for answers in named.answers():
         answers.identity.require(Identity.of(labels, table.features))
-        given, is_split_implied = given or answers.split, False
-    return Data(table, roles, typed, frozenset(taken), labels, given, given, is_split_implied)
+        split = split or answers.split
+    is_implied = roles.split is None and not named.answers()
+    return Data(table, named, values, frozenset(taken), labels, is_implied).with_given(split)
 
 
 def _open(source: Any, roles: Roles) -> tuple[Table, list[str]]:
     """Also gives the columns that are no features: a stored index, and those of a joined file."""
     is_named = only("split", *roles.mentioned())
-    is_listed = isinstance(roles.columns, list | tuple) and roles.columns and roles.join is None
-    table = Table.open(source, lambda name: not is_listed or is_named(name) or is_named_as_id(name))
+    reads_all = roles.join is not None or not (isinstance(roles.columns, list) and roles.columns)
+    table = Table.open(source, lambda name: reads_all or is_named(name) or is_named_as_id(name))
     index = stored_index(table.path) if table.path and table.features is None else []
     if roles.join is None:
         return table, index

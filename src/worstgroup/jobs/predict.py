@@ -10,8 +10,8 @@ from worstgroup.core.types import ExecutorLike, FilePath, Progress, no_progress
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
 from worstgroup.models.new_rows import new_inputs, new_table
-from worstgroup.neural.embedding.raw import as_repaired_features, embedded, raw_source
-from worstgroup.results.prediction import apply_to, probabilities, risks_of
+from worstgroup.neural.embedding.raw import embedded, raw_source
+from worstgroup.results.prediction import apply_to, inputs_of, probabilities, risks_of
 from worstgroup.results.repair import RepairResult
 
 
@@ -64,15 +64,16 @@ def predict(
     if out is not None:
         require_table_place(out, path, overwrite=overwrite)
     raw = None if path is None else raw_source(base.spec.network, path, text, image)
-    if raw is not None and path is not None and path.is_dir():
-        data, keep = raw.rows, keep or list(raw.columns)
-    table = new_table(base, data, scores, *keep)
-    kept = table.copied(keep, out)
     if raw is None:
-        features = as_repaired_features(base, table.whole)
-    else:
+        table = new_table(base, data, scores, *keep)
+        inputs = inputs_of(repair, table, scores)
+    else:  # images or texts, which the run's network turns into features
+        is_folder = path is not None and path.is_dir()
+        keep = keep or (raw.columns if is_folder else ())
+        table = new_table(base, raw.rows if is_folder else data, scores, *keep)
         features = embedded(base, raw.inputs, progress or no_progress)
-    inputs = new_inputs(base, table, scores, None if features is table.whole else features)
+        inputs = new_inputs(base, table, scores, features)
+    kept = table.copied(keep, out)
 
     found = apply_to(repair, probabilities, inputs, executor)
     result = pl.DataFrame(found, [f"p_{label}" for label in repair.classes], orient="row")

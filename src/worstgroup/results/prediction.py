@@ -14,6 +14,7 @@ from worstgroup.core.executors import executor_for
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import count_rows
+from worstgroup.inputs.table import Table
 from worstgroup.models.base import Inputs, require_same_width
 from worstgroup.models.new_rows import new_inputs, new_table
 from worstgroup.neural.embedding.raw import as_repaired_features
@@ -30,9 +31,14 @@ def apply(run: Run, finish: Finish, features: Any, logits: Any, executor: Any) -
     base = run.base_model
     is_raw = base.spec.network is not None and not hasattr(features, "shape")
     table = new_table(base, as_repaired_features(base, features) if is_raw else features, logits)
-    embedded = as_repaired_features(base, table.whole)
-    inputs = new_inputs(base, table, logits, None if embedded is table.whole else embedded)
-    return apply_to(run, finish, inputs, executor)
+    return apply_to(run, finish, inputs_of(run, table, logits), executor)
+
+
+def inputs_of(run: Run, table: Table, logits: Any) -> Inputs:
+    """A table of texts or image paths goes through the run's network first."""
+    features = as_repaired_features(run.base_model, table.whole)
+    is_embedded = features is not table.whole
+    return new_inputs(run.base_model, table, logits, features if is_embedded else None)
 
 
 def apply_to(run: Run, finish: Finish, inputs: Inputs, executor: Any) -> NDArray[Any]:

@@ -132,7 +132,7 @@ def _with_test_rows(data: Data) -> Data:
     if data.answers is not None and not data.audit_attributes:
         raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
     if data.split is None or (data.is_split_implied and not len(data.split.test)):
-        return replace(data, split=None, given_split=None)
+        return data.with_given(None)
     if not len(test := data.split.test):
         raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
     return data.noting(Note("test-rows", f"The {len(test):,} rows marked 'test' were audited."))

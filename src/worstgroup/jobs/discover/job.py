@@ -110,7 +110,14 @@ def discover(
         raise InputError("Pass the true classes, as labels, or name their column.")
     if out is not None:
         require_table_place(Path(out), data.table.path, overwrite=overwrite)
-    data, spec = _with_model_and_split(data, spec, seeded(random_state), is_drawn=out is not None)
+    for_split = seeded(random_state).spawn(1)[0]  # as in a repair, which then draws the same split
+    has_scores = data.values.scores is not None or spec.for_data(data).head is not None
+    if not has_scores and data.values.predictions is None and data.matrix[0] is not None:
+        data, spec = _with_fitted_model(data, spec, for_split)
+    elif data.split is None and out is not None:
+        data = _with_drawn_split(data, for_split, needs_training=not has_scores)
+    else:
+        data = data.using(np.arange(len(data)) if data.split is None else data.split.held_out)
     if not len(numbers := np.arange(len(data)) if data.split is None else data.split.held_out):
         raise InputError(
             "split marks no row 'adapt' or 'val', and discovery leaves 'train' and 'test' rows "
@@ -125,28 +132,25 @@ def discover(
     return result if out is None else _write(result, rows, data, Path(out), overwrite=overwrite)
 
 
-def _with_model_and_split(
-    data: Data, spec: ModelSpec, rng: np.random.Generator, *, is_drawn: bool
+def _with_fitted_model(
+    data: Data, spec: ModelSpec, rng: np.random.Generator
 ) -> tuple[Data, ModelSpec]:
-    """A split is drawn as `repair` would draw it, for a model that is fitted here or if asked."""
-    given, for_split = data.values, rng.spawn(1)[0]
-    has_scores = given.scores is not None or spec.for_data(data).head is not None
-    if not has_scores and given.predictions is None and data.matrix[0] is not None:
-        bare = replace(data, roles=replace(data.roles, columns=None, ignore=None))
-        fitted, inputs, base, *_ = resolve(bare, spec, for_split)
-        values = replace(given, scores=base.logits(inputs, np.arange(len(data))))
-        notes = tuple(note for note in fitted.notes if note.kind != "scores")
-        spec = replace(spec, classes=base.spec.classes, score_kind="logits")
-        return replace(fitted, roles=data.roles, values=values, notes=notes), spec
-    if data.split is not None or not is_drawn:
-        return data.using(np.arange(len(data)) if data.split is None else data.split.held_out), spec
-    scores = None if given.scores is None else as_scores(given.scores, "scores")
-    data = data.with_split(
-        partial(Splitter.for_repair, needs_training=not has_scores), for_split, scores
+    """With the scores of the base model that a repair would fit on the features."""
+    features_alone = replace(data, roles=replace(data.roles, columns=None, ignore=None))
+    fitted, inputs, base, *_ = resolve(features_alone, spec, rng)
+    values = replace(data.values, scores=base.logits(inputs, np.arange(len(data))))
+    notes = tuple(note for note in fitted.notes if note.kind != "scores")
+    spec = replace(spec, classes=base.spec.classes, score_kind="logits")
+    return replace(fitted, roles=data.roles, values=values, notes=notes), spec
+
+
+def _with_drawn_split(data: Data, rng: np.random.Generator, *, needs_training: bool) -> Data:
+    """Its 'train' rows are for a model that a repair would fit, so they can be searched too."""
+    scores = None if data.values.scores is None else as_scores(data.values.scores, "scores")
+    data = data.with_split(partial(Splitter.for_repair, needs_training=needs_training), rng, scores)
+    return replace(
+        data, split=data.parts._replace(adapt=np.union1d(data.parts.train, data.parts.adapt))
     )
-    # 'train' is for a model that repair would fit. The user's own never saw those rows.
-    split = data.parts._replace(adapt=np.union1d(data.parts.train, data.parts.adapt))
-    return replace(data, split=split), spec
 
 
 def _split_notes(data: Data, result: DiscoveryResult, n_rows: int) -> list[Note]:
@@ -169,7 +173,7 @@ def _write(
     groups = result.groups(searched, data.values.labels).rename({"slice": table.free_name("slice")})
     if data.given_split is None:
         marks = data.parts.marks(len(data), "train")  # a row with no label is in no part
-        marks[data.parts.train] = "train"
+        marks[data.parts.train] = "train"  # also those that were searched
         groups = groups.with_columns(**{table.free_name("split"): marks})
     # With its ids, a store's file can be sorted and still be joined.
     ids = [name for name in data.roles.names().get("ids", ()) if table.is_key(name)]

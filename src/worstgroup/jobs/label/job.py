@@ -142,20 +142,19 @@ def label(
     sampler = RowSampler.after(labelled, task, by)
     answer = model_asker(by, labelled, shown, allow_pickle, progress or no_progress) if by else ask
 
-    def kept(labelled: Labels) -> Labels:
+    def saved(labelled: Labels) -> Labels:
         if out is not None:
             labelled.save(out, show=shown, command=command)
         return labelled
 
-    # A function is asked in stages, so that its first answers guide the rest.
-    first = sampler.pilot_size(labelled, for_audit) if callable(ask) else for_audit
-    labelled = sampler.refined(labelled) if first == for_audit else labelled
-    labelled = sampler.for_audit(sampler.for_repair(labelled, for_repair), first)
-    if callable(answer) and first < for_audit:
-        labelled = sampler.refined(kept(with_answers_of(answer, labelled, by)))
-        labelled = sampler.for_audit(labelled, for_audit - first)
-    labelled = with_answers_of(answer, labelled, by) if callable(answer) else labelled
-    return kept(sampler.refined(labelled))
+    if callable(ask) and (pilot := sampler.pilot_size(labelled, for_audit)) < for_audit:
+        # A function's first answers guide the draw of the rest.
+        labelled = saved(with_answers_of(ask, sampler.drawn(labelled, for_repair, pilot), None))
+        for_repair, for_audit = 0, for_audit - pilot
+    labelled = sampler.drawn(sampler.refined(labelled), for_repair, for_audit)
+    if callable(answer):
+        labelled = sampler.refined(with_answers_of(answer, labelled, by))
+    return saved(labelled)
 
 
 def _earlier(

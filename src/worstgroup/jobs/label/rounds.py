@@ -48,7 +48,11 @@ class RowSampler:
             return count
         return min(max(int(_PILOT_SHARE * count), 2 * int(annotations.strata.max() + 1)), count)
 
-    def for_repair(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
+    def drawn(self, annotations: AnyAnnotations, for_repair: int, for_audit: int) -> AnyAnnotations:
+        """With so many more rows that wait for an answer."""
+        return self._for_audit(self._for_repair(annotations, for_repair), for_audit)
+
+    def _for_repair(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
         if not count:
             return annotations
         _require_rows(annotations.split.held_out, "held-out")
@@ -58,7 +62,7 @@ class RowSampler:
         taken = [each.row for each in drawn(annotations, "repair", by_model=self.by is not None)]
         return self._asking(annotations, order[~np.isin(order, taken)][:count], "repair")
 
-    def for_audit(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
+    def _for_audit(self, annotations: AnyAnnotations, count: int) -> AnyAnnotations:
         if not count:
             return annotations
         _require_rows(pool := annotations.split.test, "test")

@@ -36,8 +36,7 @@ def started(
     # With test rows alone, they also say how the features are read. Nothing is fitted on them.
     readable = split if split is None or len(split.held_out) else Split(split.train, split.test)
     for_split, for_draws = seeded(seed).spawn(2)
-    readable_data = replace(data, split=readable, given_split=readable)
-    task = prepare(readable_data, spec, Grouping(), Goal(), for_split)
+    task = prepare(data.with_given(readable), spec, Grouping(), Goal(), for_split)
     identity = Identity.of(data.labels, task.inputs.data)
     if previous is not None:
         previous.identity.require(identity)

@@ -94,13 +94,8 @@ def prepare(
 ) -> Task:
     if data.roles.labels is None:
         raise InputError(f"Name the true classes, as labels, among {listing(data.table.names)}.")
-    if (
-        data.roles.answers()
-        and data.split
-        and not len(data.split.held_out)
-        and data.roles.split is None
-    ):
-        data = replace(data, split=None, given_split=None)  # they were drawn for an audit alone
+    if data.roles.answers() and data.roles.split is None and not len(data.parts.held_out):
+        data = data.with_given(None)  # the answers were drawn for an audit alone
     used = np.arange(len(data)) if data.split is None else data.split.used
     has_all_labels = np.mean(~data.labels.known[used]) <= FEW_LEFT_OUT if len(used) else True
     given = data.labels  # with those of the rows of weight 0
