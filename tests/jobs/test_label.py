@@ -144,7 +144,7 @@ def test_a_table_comes_back_from_a_spreadsheet_sorted_and_half_filled(tmp_path):
         waiting.with_answers(tmp_path / "typo.csv")
 
 
-def test_a_models_answers_are_marked_and_a_persons_correct_them(monkeypatch):
+def test_a_models_answers_are_marked_and_a_persons_correct_them(monkeypatch, tmp_path):
     pytest.importorskip("transformers")
     # It takes most minority rows for the majority, so the worst group looks better than it is.
     is_misled = (ROWS.place != ROWS.labels) & (ROWS.logits.argmax(axis=1) != ROWS.labels)
@@ -156,13 +156,13 @@ def test_a_models_answers_are_marked_and_a_persons_correct_them(monkeypatch):
     )
     texts = pl.DataFrame({"text": ["a bird"] * 6000})
     given = {"values": ["land", "water"], "show": Dataset(texts, media=Media("text", texts))}
-    guessed = label(ask="some/model", budget=6000, **given)
+    guessed = label(ask="some/model", budget=6000, out=tmp_path, **given)
     result = repair(guessed)
     assert "model-labelled" in result.summary().headline
     assert result.seen["fitting"].attributes == ("place (model-labelled)",)
     assert any("No person has checked" in note for note in result.notes)
 
-    checked = wg.audit(ROWS.labels, ROWS.logits, label(previous=guessed, purpose="audit", **given))
+    checked = wg.audit(ROWS.labels, ROWS.logits, label(out=tmp_path, purpose="audit", **given))
     true = wg.audit(ROWS.labels, ROWS.logits, PLACE, split=ROWS.split).worst_group_accuracy
     assert checked.worst_group_interval[0] <= true <= checked.worst_group_interval[1]
     assert result.before.worst_group_interval[0] > true
@@ -265,3 +265,10 @@ def test_labels_that_favour_a_class_are_noted_where_classes_mix():
         wg.audit(ROWS.labels, ROWS.logits, known, by_class=flag).notes for flag in (True, False)
     ]
     assert [any("lean towards" in note for note in each) for each in notes] == [False, True]
+
+
+def test_a_model_that_is_never_right_has_a_forecast():
+    labels = np.resize([0, 1], 600)
+    given = {"logits": 1 - 2.0 * labels, "classes": [0, 1], "purpose": "audit"}
+    found = wg.label(ROWS.features[:600], labels, ask=lambda rows: rows % 3 == 0, **given)
+    assert all(0 <= width <= 1 for width in found.forecast.values())

@@ -32,6 +32,21 @@ def test_auroc_is_the_true_one_in_any_form_and_for_either_class(form, positive):
     assert audit.rule.positive == (1 if positive is None else positive)
 
 
+@pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.parametrize("threshold", [0.15, 0.3, 0.5, 0.7])
+def test_a_confidence_is_known_at_any_threshold_and_as_a_percentage(threshold, scale):
+    decided = 1 * (threshold < RISK)
+    confidence = (scale * np.where(decided, RISK, 1 - RISK)).round(4)
+    audit = wg.audit(Y, decided, SITE, scores=confidence)
+    assert audit.score_metrics[0].auroc == pytest.approx(roc_auc_score(Y, RISK), abs=1e-3)
+
+
+@pytest.mark.parametrize("scores", [np.abs(ODDS), np.maximum(RISK, 1 - RISK)])
+def test_a_confidence_that_cannot_be_undone_is_refused(scores):
+    with pytest.raises(wg.InputError, match="confidence"):
+        wg.audit(Y, 1 * (RISK > 0.3), SITE, scores=scores)
+
+
 def test_decisions_with_a_threshold_for_each_site_still_show_the_direction():
     decided = 1 * (np.where(SITE == "a", 0.2, 0.6) < RISK)
     audit = wg.audit(Y, decided, SITE, scores=1 - RISK)
@@ -77,6 +92,7 @@ def test_half_precision_reaches_the_threshold_that_it_prints_as():
     assert wg.audit(np.resize([0, 1, 1], 90), scores, threshold=0.2).accuracy == 1
 
 
-def test_a_regression_is_refused_as_one():
+@pytest.mark.parametrize("target", [ODDS, ODDS.round().astype(int)])
+def test_a_regression_is_refused_as_one(target):
     with pytest.raises(wg.InputError, match="regression"):
-        wg.audit(ODDS, ODDS + 0.1, SITE)
+        wg.audit(target, ODDS + 0.1, SITE)

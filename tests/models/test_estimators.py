@@ -118,3 +118,13 @@ def test_anything_but_a_fitted_classifier_is_refused(model):
 def test_features_of_another_model_are_refused(name):
     with pytest.raises(wg.InputError, match=r"fitted on|same model"):
         spurious(60, width=7).repair(model=fitted(name))
+
+
+def test_a_text_model_with_a_small_vocabulary_and_no_linear_head():
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+
+    texts, labels = ["good film", "bad film", "good end", "bad start"] * 60, [1, 0, 1, 1] * 60
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
+    result = wg.repair(texts, labels, model=model, split=["val"] * 120 + ["test"] * 120)
+    assert result.before.accuracy == model.score(texts[120:], labels[120:])

@@ -145,7 +145,9 @@ def test_a_native_booster_is_judged_as_it_runs(library, kinds, tmp_path):
     result = wg.repair(frame, "y", model=booster)
     result.save(tmp_path / "run")
     opened = wg.load(tmp_path / "run", model=pickle.loads(pickle.dumps(booster)))
+    wrapper = pickle.loads(pickle.dumps(result.merge_into(booster)))
     assert (opened.predict(frame) == result.predict(frame)).all()
+    assert (wrapper.predict(frame) == result.predict(frame)).all()
 
 
 def test_a_booster_of_a_regression_is_refused_as_one():
@@ -156,7 +158,7 @@ def test_a_booster_of_a_regression_is_refused_as_one():
 
 
 def test_catboost_is_given_its_columns_by_name(tmp_path):
-    catboost, frame = pytest.importorskip("catboost"), table(["b", "a", "c"])
+    catboost, frame = pytest.importorskip("catboost"), table(["None", "", "V57", "428"])
     model = catboost.CatBoostClassifier(
         10, cat_features=["kind"], thread_count=1, verbose=False, allow_writing_files=False
     )
@@ -164,3 +166,19 @@ def test_catboost_is_given_its_columns_by_name(tmp_path):
     frame[frame.columns[::-1]].to_csv(tmp_path / "rows.csv", index=False)
     for source in (frame[frame.columns[::-1]], tmp_path / "rows.csv"):
         assert_runs_as_fitted(model, frame, source)
+
+
+def test_a_batch_in_which_a_boolean_column_is_all_missing(tmp_path):
+    frame = table([np.nan, True, False])
+    result = wg.repair(frame, "y", model=pipeline().fit(frame[READ], frame.y))
+    (batch := frame[frame.kind.isna()]).to_csv(tmp_path / "batch.csv", index=False)
+    assert (result.predict(tmp_path / "batch.csv") == result.predict(batch)).all()
+
+
+def test_diagnoses_with_a_few_lettered_codes_are_categories(tmp_path):
+    frame = table([*map(str, range(400, 420))])
+    frame.loc[0, "kind"] = "V57"
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    assert wg.repair(tmp_path / "rows.csv", "y", logits="dose", classes=[0, 1]).to_dict() == (
+        wg.repair(frame, "y", logits="dose", classes=[0, 1]).to_dict()
+    )

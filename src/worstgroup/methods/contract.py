@@ -189,7 +189,7 @@ class Search:
         both only if its margin comes from a fit that did not see it.
     scorer : optional
         Replaces the default rule, when the method has worked out groups of its own.
-    imputed : dict, optional
+    spreads : dict, optional
         The attributes whose missing values the method filled in.
     declined : str, optional
         Why the method found the evidence too thin for any change at all.
@@ -211,7 +211,7 @@ class Search:
     fitting_rows: Ints
     selection_rows: Ints
     scorer: "Scorer | None" = None
-    imputed: Mapping[str, Imputation] = field(default_factory=dict)
+    spreads: Mapping[str, Imputation] = field(default_factory=dict)
     declined: str | None = None
     streams: bool = False
     notes: tuple[str, ...] = ()

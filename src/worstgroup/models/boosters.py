@@ -65,6 +65,14 @@ class NativeBooster:
         return np.array(self.classes_, dtype=object)[self.predict_proba(data).argmax(axis=1)]
 
 
+def text_features(model: Any) -> list[str]:
+    """The columns that CatBoost takes as texts. It has no missing value in them."""
+    if library_of(model) != "catboost":
+        return []
+    places = (*model.get_cat_feature_indices(), *model.get_text_feature_indices())
+    return [model.feature_names_[place] for place in places]
+
+
 def count_classes(booster: Any) -> int:
     """Of a native booster, which must have been trained to classify."""
     if library_of(booster) == "xgboost":

@@ -40,6 +40,11 @@ def model_classes(
         classes = labels.values
     elif all(type(value) is int and 0 <= value < n_classes for value in labels.values):
         classes = tuple(range(n_classes))
+    elif n_columns == 1 and len(labels.values) > 2 and not _rarest(labels, 2):
+        raise InputError(
+            f"One score a row is for two classes, and the labels hold {len(labels.values):,}. Pass "
+            "a score for each class, or the predictions alone. A regression cannot be judged here."
+        )
     else:
         raise InputError(
             f"The model scores {n_classes} classes, but the labels hold {len(labels.values)}: "
@@ -52,7 +57,7 @@ def model_classes(
 def _rarest(labels: Column, n_classes: int) -> str:
     counts = labels.counts()
     strays = np.argsort(-counts, kind="stable")[n_classes:]
-    if not len(strays):
+    if not 0 < counts[strays].sum() <= max(_SOME_STRAYS * counts.sum(), 2):
         return ""
     names = listing((labels.values[code] for code in strays), 5)
     return f"If {names} ({counts[strays].sum():,} rows) are slips, mend or drop those rows. "

@@ -100,7 +100,7 @@ def _cut(scores: Floats, rule: OwnRule) -> Floats:
 def _call(model: Any, method: str, data: Any) -> Any:
     try:
         return getattr(model, method)(data)
-    except ValueError as error:
+    except Exception as error:  # each library has errors of its own
         raise InputError(
             f"The model cannot score these rows; pass what it was fitted on. {error}"
         ) from error

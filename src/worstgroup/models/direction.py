@@ -1,45 +1,48 @@
 """Scores that are given beside a model's decisions must run the way that those do."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note
-from worstgroup.core.types import Floats
+from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import thinned
 from worstgroup.models.rule import DecisionRule
 from worstgroup.models.scores import ROUNDING, margins_of
 
-_COMPARED_ROWS = 5000  # of each decision
-_UNSURE, _UNRELATED = 0.6, 0.15
+_COMPARED_ROWS = 5000  # of each side
+_UNRELATED, _NEARLY_APART = 0.15, 0.02  # in AUROC
+_ROUNDED, _NEAR = 0.011, 0.1  # as probabilities
 
 
 def agreeing_with(
-    decided: Column, rule: DecisionRule, scores: Floats, *, is_stated: bool
+    decided: Column, labels: Column, rule: DecisionRule, scores: Floats, *, is_stated: bool
 ) -> tuple[DecisionRule, Floats, tuple[Note, ...]]:
     """For two classes, both of which are decided. `is_stated` if the user gave their order."""
     margins = margins_of(scores)
-    first, second = (np.sort(thinned(margins[decided.codes == j], _COMPARED_ROWS)) for j in (0, 1))
-    below = np.searchsorted(first, second, "left") + np.searchsorted(first, second, "right")
-    agreement = below.mean() / (2 * len(first))  # the scores' AUROC for the decisions
-    error = np.sqrt((1 / len(first) + 1 / len(second)) / 12)
-    is_separated = first[-1] <= second[0] or second[-1] <= first[0]
-    is_high = rule.is_single and rule.kind == "probabilities" and margins.min() >= 0.5 - ROUNDING
-    if is_high and not is_separated:
-        if max(first[0], second[0]) > _UNSURE:
-            raise InputError(
-                "No score is below 0.5, whatever the prediction, so each may be the confidence in "
-                "its own predicted class. Pass the probability of one class in every row."
+    agreement, error = _auroc(margins, decided.codes)
+    is_apart = agreement in (0, 1)
+    if rule.is_single and not is_apart:
+        if (risks := _from_confidences(margins, decided.codes)) is not None:
+            text = (
+                "Each score is the confidence in its row's predicted class, and was read as that."
             )
-        text = "Each score is the confidence in its row's predicted class, and was read as that."
-        risks = np.where(decided.codes[:, None] == 0, 1 - scores, scores)
-        return rule, risks, (Note("confidence", text),)
+            return replace(rule, kind="probabilities"), risks[:, None], (Note("confidence", text),)
+        is_high = 0.5 <= margins.min() <= margins.max() <= 1
+        is_mixed = abs(agreement - 0.5) < 0.5 - _NEARLY_APART
+        if (is_high and is_mixed) or _run_both_ways(margins, decided.codes, labels.codes):
+            raise InputError(
+                "The scores look like a confidence, which is high for either prediction. Pass the "
+                "score of one class in every row, or leave the scores out."
+            )
     if abs(agreement - 0.5) + 3 * error < _UNRELATED:
         raise InputError(
             "The scores say almost nothing about the predictions, so they are not this model's "
             "scores of one class. Check that the rows match, or leave the scores out."
         )
-    if agreement >= 0.5 or not (is_separated or agreement < 0.5 - 3 * error):
+    if agreement >= 0.5 or not (is_apart or agreement < 0.5 - 3 * error):
         return rule, scores, ()
     if is_stated:
         raise InputError(
@@ -48,3 +51,29 @@ def agreeing_with(
         )
     text = f"The predictions show that the scores rise with the class {rule.classes[0]!r}."
     return rule.reversed(), scores, (Note("reversed-scores", text),)
+
+
+def _from_confidences(values: Floats, decided: Ints) -> Floats | None:
+    """The second class's probabilities, if one threshold on them then gives the decisions."""
+    if not 0 <= values.min() <= values.max() <= 100:
+        return None
+    shares = values / (100 if values.max() > 1 + ROUNDING else 1)
+    risks = np.where(decided == 0, 1 - shares, shares)
+    gap = risks[decided == 1].min() - risks[decided == 0].max()
+    return risks if -_ROUNDED <= gap < _NEAR else None
+
+
+def _run_both_ways(values: Floats, decided: Ints, labels: Ints) -> bool:
+    """Whether a higher score speaks for one class under one decision, and against it otherwise."""
+    found = [_auroc(values[decided == side], labels[decided == side]) for side in (0, 1)]
+    low, high = sorted((auroc - 0.5) / error for auroc, error in found)
+    return low < -2 and high > 2
+
+
+def _auroc(values: Floats, codes: Ints) -> tuple[float, float]:
+    """Of the values for the code 1 against 0, and its standard error where they are unrelated."""
+    first, second = (np.sort(thinned(values[codes == j], _COMPARED_ROWS)) for j in (0, 1))
+    if not len(first) or not len(second):
+        return 0.5, np.inf
+    below = np.searchsorted(first, second, "left") + np.searchsorted(first, second, "right")
+    return below.mean() / (2 * len(first)), np.sqrt((1 / len(first) + 1 / len(second)) / 12)

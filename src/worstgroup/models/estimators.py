@@ -15,10 +15,10 @@ from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.inputs.arrays import as_array, as_frame, as_labels, column_names
 from worstgroup.inputs.subjects import is_named_as_id
 from worstgroup.inputs.tables.files import columns_holding
-from worstgroup.models.boosters import Categories, NativeBooster, is_native
+from worstgroup.models.boosters import Categories, NativeBooster, is_native, text_features
 from worstgroup.models.decisions import OwnRule, decisions, own_logits, scores_of
 from worstgroup.models.encoder import TableEncoder
-from worstgroup.models.frames import LearntValues
+from worstgroup.models.frames import MISSING_TO_PANDAS, LearntValues
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ class Estimator:
 
     @cached_property
     def learnt(self) -> LearntValues:
-        return LearntValues.of(self.model, self._categories.by_name())
+        as_written = dict.fromkeys(text_features(self.final), ("", *MISSING_TO_PANDAS))
+        return LearntValues.of(self.model, self._categories.by_name() | as_written)
 
     @cached_property
     def _categories(self) -> Categories:

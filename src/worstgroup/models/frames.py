@@ -11,7 +11,7 @@ import polars as pl
 from worstgroup.inputs.tables.column_types import Origin, as_feature, read_numbers
 
 # The cells that pandas.read_csv takes for missing values, unless it is told otherwise.
-_MISSING_TO_PANDAS = [
+MISSING_TO_PANDAS = [
     *("#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"),
     *("<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
 ]
@@ -27,6 +27,7 @@ class LearntValues:
 
     texts: dict[str, list[str]]
     missing_is_none: bool = False
+    booleans: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, model: Any, categories: Mapping[str, Sequence[Any]]) -> Self:
@@ -41,17 +42,20 @@ class LearntValues:
             is_none |= any(value is None for value in values)
             if words := [str(value) for value in values if isinstance(value, str)]:
                 texts.setdefault(name, []).extend(words)
-        return cls(texts, is_none)
+        booleans = (name for name, values in learnt if any(type(v) is bool for v in values))
+        return cls(texts, is_none, frozenset(booleans))
 
     def typed(self, column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
         """A file's text as pandas reads it, unless the model learnt it in another form."""
         learnt = self.texts.get(column.name, [])
-        tidy, text = origin.tidied(column), column.replace(_MISSING_TO_PANDAS, None)
+        tidy, text = origin.tidied(column), column.replace(MISSING_TO_PANDAS, None)
         if column.name in self.texts:
             # The model may have learnt a file's values with or without the spaces around them.
             alike = tidy.replace_strict({each.strip(): each for each in learnt}, default=text)
-            return column.zip_with(column.is_in(learnt).fill_null(False), alike.cast(pl.String))
-        if text.count() and (folded := text.str.to_lowercase()).is_in(["true", "false"]).all():
+            text = column.zip_with(column.is_in(learnt).fill_null(False), alike.cast(pl.String))
+            return text.zip_with(column.is_not_null(), pl.Series([""])) if "" in learnt else text
+        folded = text.str.to_lowercase()
+        if (text.count() or column.name in self.booleans) and folded.is_in(["true", "false"]).all():
             return folded == "true"
         numbers, is_word = read_numbers(tidy, origin, deciding)
         if not is_word.any():

@@ -120,18 +120,14 @@ def _with_both(
 ) -> Output:
     """The predictions decide, and show which way the scores run."""
     rule = DecisionRule.of_scores(labels, scores, source, spec, decide=False)
-    predicted_classes(match_classes(labels, rule.classes), answers, rows)
+    predicted_classes(truth := match_classes(labels, rule.classes), answers, rows)
+    own = Column(truth.values, truth.codes[rows])
     decided = answers.recoded(rule.classes, find_values(answers.values, rule.classes))
-    if len(rule.classes) > 2 or not decided.counts().all():
-        if spec.classes is None:
-            truth = match_classes(labels, rule.classes)
-            shown_by = decided if len(rule.classes) > 2 else Column(truth.values, truth.codes[rows])
-            rule.require_order(shown_by, scores)
-        oriented: tuple[Note, ...] = ()
-    else:
-        rule, scores, oriented = agreeing_with(
-            decided, rule, scores, is_stated=spec.classes is not None
-        )
+    is_stated, oriented = spec.classes is not None, tuple[Note, ...]()
+    if len(rule.classes) == 2 and decided.counts().all():
+        rule, scores, oriented = agreeing_with(decided, own, rule, scores, is_stated=is_stated)
+    elif not is_stated:
+        rule.require_order(decided if len(rule.classes) > 2 else own, scores)
     predicted, invalid = _codes(answers, rule.classes)
     notes = (rule.note(), *oriented, *invalid)
     return Output(match_classes(labels, rule.classes), predicted, rule, rule.scores(scores), notes)

@@ -68,8 +68,11 @@ def write_annotations(
 ) -> None:
     """People edit this folder, so it gives way to anything that keeps all that they wrote."""
     require_labels_place(path)
+    had_lines = False
     if is_labels_folder(path):
-        _require_all_answers(annotations, path)
+        recorded = Annotations(**read_annotations(path))
+        _require_all_answers(annotations, recorded, path)
+        had_lines = _has_lines(recorded, path)
     record = {each.name: getattr(annotations, each.name) for each in fields(_Record)}
     arrays = {name: getattr(annotations, name) for name in ("strata", "classes", "is_right")}
     # Shuffled, so that the order gives no row away, and whoever stops early leaves a random sample.
@@ -84,7 +87,8 @@ def write_annotations(
     with _FOLDER.writing(path, None, overwrite=True) as folder:
         (folder / RECORD).write_bytes(_FOLDER.encode(record))
         (folder / DRAW).write_bytes(encode_arrays(annotations.split._asdict() | arrays))
-        write_table(_with_added_columns(_table(annotations, own, seen), path), folder / TABLE)
+        table = _table(annotations, own, seen)
+        write_table(_with_added_columns(table, path) if had_lines else table, folder / TABLE)
         if has_page and not all(each.is_given for each in own):
             (folder / PAGE).write_bytes(_page(annotations, own, seen, command).encode())
 
@@ -104,8 +108,13 @@ def read_annotations(path: Path) -> dict[str, Any]:
 
 def with_table(annotations: AnyAnnotations, folder: Path) -> AnyAnnotations:
     """With whatever has been filled into the folder's table since they were saved."""
-    has_lines = (folder / TABLE).is_file() and any(each.by is None for each in annotations.answers)
+    has_lines = _has_lines(annotations, folder)
     return with_file(annotations, folder / TABLE) if has_lines else annotations
+
+
+def _has_lines(annotations: Annotations, folder: Path) -> bool:
+    """A model's answers are not in the table."""
+    return (folder / TABLE).is_file() and any(each.by is None for each in annotations.answers)
 
 
 def with_file(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
@@ -139,13 +148,12 @@ def row_id(annotations: Annotations, row: int) -> str:
     return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
 
 
-def _require_all_answers(annotations: Annotations, folder: Path) -> None:
+def _require_all_answers(annotations: Annotations, recorded: Annotations, folder: Path) -> None:
     """A saved answer may be corrected. None is dropped, nor changed if it is only in the table."""
 
     def given(source: Annotations) -> dict[tuple[str, str | None], Value | None]:
         return {(row_id(source, a.row), a.by): a.value for a in source.answers if a.is_given}
 
-    recorded = Annotations(**read_annotations(folder))
     saved, filled, new = map(given, (recorded, with_table(recorded, folder), annotations))
     typed = filled.items() - saved.items()
     if lost := (filled.keys() - new.keys()) | {key for key, _ in typed - new.items()}:
@@ -157,8 +165,6 @@ def _require_all_answers(annotations: Annotations, folder: Path) -> None:
 
 def _with_added_columns(table: pl.DataFrame, folder: Path) -> pl.DataFrame:
     """Keeps the columns that only the folder's table has, such as a labeller's comments."""
-    if not (folder / TABLE).is_file():
-        return table
     old = read_cells(folder / TABLE).rows
     ids, answers = (find_column(old, name) for name in (_ID, _ANSWER))
     added = old.drop(ids.name, answers.name, *set(table.columns) & set(old.columns), strict=False)

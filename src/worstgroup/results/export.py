@@ -25,6 +25,7 @@ from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
 from worstgroup.export.formula import formula_of, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
+from worstgroup.models.boosters import is_native
 from worstgroup.results.repair_summary import lacks_threshold
 from worstgroup.results.run import Run
 from worstgroup.storage.files import write_file
@@ -113,7 +114,9 @@ def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
 
     copy, base = deepcopy(model), result.base_model
-    if not merge_estimator(repair, copy, base.hidden):
+    if (is_native(model) and base.spec.needs_estimator) or not merge_estimator(
+        repair, copy, base.hidden
+    ):
         return _wrapped(result, copy)
     if base.spec.probe is not None:
         base.with_model(model)  # which refuses another

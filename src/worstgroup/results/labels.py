@@ -84,7 +84,7 @@ class Labels(Result, Annotations):
         model, now = forecast(self), np.bincount(strata, is_asked).astype(int)
         widths = [float(model.widths(model.counts(now, more))[0]) for more in _MORE]
         return {
-            more: (high - low) * min(width / widths[0], 1)
+            more: (high - low) * (min(width / widths[0], 1) if widths[0] else 1)
             for more, width in zip(_MORE, widths, strict=True)
         }
 

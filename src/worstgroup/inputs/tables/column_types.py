@@ -27,6 +27,9 @@ _CODE, _EXPONENT = r"^0\d+$|^\d{19,}$", r"^\d+[eE]\d+$"
 # As numbers, 3.10 would become 3.1 and 10E3 would become 10000.
 _NAME = rf"{_CODE}|{_EXPONENT}|^-?\d+[.,]\d*[1-9]0+$|^-?0\d"
 _ANY_NUMBER = r"^-?\d+([.,]\d{3})*([.,]\d+)?%?$"  # but not a version such as 3.1.2
+_LETTERED_CODE = (
+    r"^[A-HJ-NP-Z]\d{2,3}(\.\d+)?$"  # as in diagnoses; I and O may be slips for 1 and 0
+)
 _FEW_NUMBERS, _FEW_NAMES, _MOSTLY, _SLIP_SHARE = 10, 50, 0.8, 0.05
 _CORRECT = "Correct it, write the column's numbers alike, or leave the cell empty if it is unknown."
 
@@ -183,7 +186,7 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     column = origin.tidied(column)
     seen = column.filter(deciding)
     digits = seen.str.contains(r"^-?\d+\.\d+$" if origin.is_quoted else "[0-9]")
-    if not digits.any() or seen.str.contains(_CODE).any():
+    if not digits.any() or seen.str.contains(f"{_CODE}|{_LETTERED_CODE}").any():
         return _merged(column, deciding)
     numbers, is_word = read_numbers(column, origin, deciding)
     if not is_word.any():

@@ -148,7 +148,7 @@ class Findings:
                     f"Every labelled held-out row has {name} = {column.values[0]!r}, so it "
                     "separates no groups. Label rows that have other values too."
                 )
-        labelled, spreads = self.sample.rows.has_all_attributes, self.choice.search.imputed
+        labelled, spreads = self.sample.rows.has_all_attributes, self.choice.search.spreads
         if self.method.supervision == "groups" and not spreads and labelled.mean() < 0.5:
             yield (
                 f"{name_of(self.method)} learns groups from the {labelled.sum():,} held-out rows "
@@ -203,7 +203,7 @@ class Findings:
         )
 
     def _spread_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        for name, spread in self.choice.search.imputed.items():
+        for name, spread in self.choice.search.spreads.items():
             table = {
                 "row": self.sample.numbers,
                 "value": pl.Series(spread.given.values, strict=False).gather(spread.column.codes),

@@ -187,7 +187,7 @@ def run_repair(
     correction = sample.widen(choice.fitted.correction)
     risk = sample.risk(choice)
     judged = judge(sample, choice, correction, risk)
-    thresholds = tuple(t for spread in choice.search.imputed.values() for t in spread.thresholds)
+    thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
     result = RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,

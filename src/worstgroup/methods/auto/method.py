@@ -142,7 +142,7 @@ def _for_goal(job: Job, space: HeadSpace, hedges: bool) -> Search:
         if imputed:  # to level an imputed group is to overshoot for its true members
             share = TUNING.imputed_strength
             head = Heads.join([check.start, head]).mean([1 - share, share])
-        return replace(head.search("goal", np.array([rows.goal.metric]), scorer), imputed=imputed)
+        return replace(head.search("goal", np.array([rows.goal.metric]), scorer), spreads=imputed)
     check = _collapse_check(job, space)
     shortcuts = find_shortcuts(check)
     scorer = inferred_scorer(rows, shortcuts)
@@ -176,10 +176,10 @@ def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
     )
     search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
     if hedged is None:
-        return replace(search, imputed=imputed)
+        return replace(search, spreads=imputed)
     alone, shared = 100 * group_scores.worst(Heads.join([named, hedged]).margins, groups)
     notes = (Note("hedged", HEDGED.format(cost=max(alone - shared, 0))),)
-    return replace(search, scorer=replace(scorer, takes_last=True), imputed=imputed, notes=notes)
+    return replace(search, scorer=replace(scorer, takes_last=True), spreads=imputed, notes=notes)
 
 
 def _hedged(check: CollapseCheck, named: Heads, groups: Groups) -> Heads | None:

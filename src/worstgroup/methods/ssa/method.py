@@ -72,4 +72,4 @@ class SSA(Method):
         search = make_method(self.then).search(replace(job, rows=rows))
         scorer = search.scorer or WorstGroup().scorer(rows.take(search.selection_rows))
         scorer = replace(scorer, name="worst spread group")
-        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, imputed=imputed)
+        return replace(search, fitting_rows=rows.all_rows, scorer=scorer, spreads=imputed)
