@@ -94,9 +94,9 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
             The classes.
         attributes : array-like or frame, optional
             One row for each of X. A missing value is unknown.
-        sample_weight, subjects : array-like of shape (n,), optional
-            As in `worstgroup.repair`. The base model is fitted with the weights too, and on no row
-            of a subject that the repair or its verdict uses.
+        **sampling
+            `sample_weight` and `subjects`, as in `worstgroup.repair`. The base model is fitted with
+            the weights too, and on no row of a subject that the repair or its verdict uses.
         """
         if unknown := sampling.keys() - SamplingOptions.__annotations__.keys():
             raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")

@@ -68,7 +68,7 @@ def train(
     ----------------
     label : str
         The column of true classes. By default, a benchmark's own.
-    attributes, audit_attributes, split, subjects, grouping, by_class, bins
+    attributes, audit_attributes, split, subjects, grouping, by_class, bins : names and options
         As in `repair`, with each column given by its name. Only the audit sees `audit_attributes`.
     text, text_pair, image : str
         The column of texts, second texts or image paths that a Hugging Face model reads.
@@ -83,7 +83,7 @@ def train(
         The method's own, as in {"adjustment": 2}.
     selection : {'worst-group', 'worst-class'}
         What chooses the epoch, on the 'val' rows. By default, the first if there are `attributes`.
-    epochs, batch_size, optimizer, learning_rate, weight_decay
+    epochs, batch_size, optimizer, learning_rate, weight_decay : number or str
         Their defaults follow the kind of input, and docs/train.md lists them. The optimizer is
         'adamw' or 'sgd', the rate is the peak, and a batch counts the rows of all processes.
     patience : int
