@@ -1,17 +1,14 @@
 from importlib.util import find_spec
 
-# Doctests import every module, and these need the torch extra.
-_NEED_TORCH = [
-    "src/*/training/*",
-    "src/*/data/io/images.py",
-    "src/*/models/networks/*",
-    "src/*/export/encoder.py",
-    "src/*/export/torch_module.py",
-    "src/*/workflow/embed/embed.py",
-    "src/*/workflow/embed/loaders.py",
-    "src/*/workflow/embed/passes.py",
-    "src/*/workflow/train/*",
-]
+import pytest
+
+# Doctests import every module, and these need an extra.
 _HAS_TORCH = all(map(find_spec, ("torch", "transformers", "accelerate", "PIL")))
-collect_ignore_glob = [] if _HAS_TORCH else _NEED_TORCH
+collect_ignore_glob = [] if _HAS_TORCH else ["src/*/neural/*"]
 collect_ignore_glob += [] if find_spec("onnx") else ["src/*/export/onnx_table.py"]
+
+
+def pytest_runtest_setup(item):
+    is_example = isinstance(item, pytest.DoctestItem)
+    if is_example and not _HAS_TORCH and "torch extra" in item.dtest.docstring:
+        pytest.skip("This example needs the torch extra.")

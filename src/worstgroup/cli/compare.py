@@ -38,19 +38,17 @@ def compare(
 ) -> None:
     """Run several methods under one protocol, and set their results side by side."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_comparison
-    from worstgroup.data.io.tables import find_column
-    from worstgroup.workflow.files.arguments import taken_by
+    from worstgroup.cli.terminal import show
 
     with progress_bar() as progress:
-        dataset, arguments = given.read(seed=0)
         result = wg.compare(
-            **taken_by(wg.compare, arguments),
+            given.data,
+            **given.arguments(),
             methods=options.names(methods) or None,
             knowledge=cast(Any, options.names(knowledge)),
             seeds=seeds,
             labelled=labelled,
-            known=[find_column(dataset.rows, name).name for name in options.names(known)],
+            known=options.names(known),
             out=out,
             overwrite=overwrite,
             progress=progress,
@@ -58,6 +56,6 @@ def compare(
     if as_json:
         print_json(result.to_dict())
     else:
-        show_comparison(result.lines)
+        show(result)
     if out is not None:
         say(f"\nThe tables and the report are in {out}.")

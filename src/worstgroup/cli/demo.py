@@ -15,20 +15,19 @@ def demo(
 ) -> None:
     """Train an income model on the Adult table, and repair it for the people whom it fails."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.demo import CREDIT, adult_table
-    from worstgroup.data.stores.store import Dataset
-    from worstgroup.workflow.files.arguments import repair_arguments
-    from worstgroup.workflow.files.roles import Roles
-    from worstgroup.workflow.run import REPORT, require_run_place
+    from worstgroup.cli.terminal import show
+    from worstgroup.inputs.demo import CREDIT, adult_table
+    from worstgroup.results.run import REPORT, require_run_place
 
     if out is not None:
         require_run_place(out, overwrite=overwrite)
     say(f"Predicting who earns over $50,000. The model does not read who is married.\n{CREDIT}\n")
-    roles = Roles("income", attributes=["married"], ignore=["race", "sex"])
     with progress_bar() as progress:
         result = wg.repair(
-            **repair_arguments(Dataset(adult_table()), roles),
+            adult_table(),
+            "income",
+            attributes="married",
+            ignore=["race", "sex"],
             positive="over 50K",
             progress=progress,
         )
@@ -37,7 +36,7 @@ def demo(
     if as_json:
         print_json(result.to_dict())
     else:
-        show_repair(result)
+        show(result)
     if out is not None:
         say(f"\nSaved in {out}. The report is {out / REPORT}")
     elif not as_json:

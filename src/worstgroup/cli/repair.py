@@ -41,12 +41,12 @@ def repair(
 ) -> None:
     """Repair a model, judge the result on test rows, and save it."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show_repair
-    from worstgroup.data.io.tables import require_table_place, write_table
+    from worstgroup.cli.terminal import show
+    from worstgroup.inputs.tables.files import require_table_place, write_table
     from worstgroup.methods.registry import make_method
-    from worstgroup.report.record import without_ids
-    from worstgroup.workflow.files.arguments import SPREAD_COLUMNS, spread_table
-    from worstgroup.workflow.run import REPORT, require_run_place
+    from worstgroup.results.imputed import SPREAD_COLUMNS, spread_table
+    from worstgroup.results.repair_record import without_ids
+    from worstgroup.results.run import REPORT, require_run_place
 
     chosen = make_method(method, options.method_options(option))
     require_run_place(out, overwrite=overwrite)
@@ -54,16 +54,17 @@ def repair(
         inputs = given.data, groups, given.model
         require_table_place(spread_out, *inputs, header=SPREAD_COLUMNS, overwrite=overwrite)
     with progress_bar() as progress:
-        dataset, arguments = given.read(
-            seed, groups, audit_attributes=options.names(audit_attributes), id=id_
-        )
         columns = options.names(given.features), options.names(given.ignore)
-        viewer = showing.viewer(dataset, given.data, *columns, given.allow_pickle, progress)
+        viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
         result = wg.repair(
-            **(arguments | options.labelled(labels, arguments, dataset)),
+            given.data,
+            **options.with_answers(given.arguments(), labels),
+            audit_attributes=options.names(audit_attributes) or None,
+            ids=id_,
+            join=groups,
             method=chosen,
             selection=selection,
-            reference=options.references(reference, dataset.rows),
+            reference=options.references(reference),
             random_state=seed,
             progress=progress,
             executor=scheduler,
@@ -74,7 +75,7 @@ def repair(
     if as_json:
         print_json((result if viewer else without_ids(result)).to_dict())
     else:
-        show_repair(result)
+        show(result)
     say(f"\nSaved in {out}. The report is {out / REPORT}")
     if viewer is not None:
         say("It shows some of your rows, so share it as you would the data.")

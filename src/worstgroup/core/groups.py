@@ -12,7 +12,7 @@ from scipy import sparse
 
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
-from worstgroup.core.options import require_count
+from worstgroup.core.options import Count, check_option
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
@@ -27,7 +27,7 @@ _TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 
 
 @dataclass(frozen=True)
 class GroupKey:
-    """A class (None for all classes) and attribute values (None for a blank).
+    """A class (None for all classes) and attribute values (None where missing).
 
     `title` stands for the values in the name, where listing them would say less.
     """
@@ -51,7 +51,7 @@ class GroupKey:
 class Groups:
     """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
 
-    With `weights`, means are weighted, and sizes still count rows. `stakes` are what a miss of
+    With `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of
     each row costs, from 0 to 1, where that differs between rows. With a `subsample`, only its
     asked rows are members, and their weights make up for the rest.
     """
@@ -59,7 +59,7 @@ class Groups:
     keys: tuple[GroupKey, ...]
     membership: Any  # sparse, groups × rows
     weights: Any = None  # likewise, on any scale
-    stakes: Floats | None = None
+    error_costs: Floats | None = None
     subsample: Subsample | None = None
 
     @classmethod
@@ -72,14 +72,20 @@ class Groups:
         return cls(tuple(keys), sparse.csc_array(entries, shape=(len(keys), len(codes))))
 
     @classmethod
+    def by_value(cls, values: Ints) -> "Groups":
+        """A group for each distinct value."""
+        distinct, codes = np.unique(values, return_inverse=True)
+        return cls.from_codes([GroupKey(value) for value in distinct.tolist()], codes)
+
+    @classmethod
     def union(cls, parts: Sequence["Groups"]) -> "Groups":
         keys = tuple(key for part in parts for key in part.keys)
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
         membership = sparse.vstack([part.membership for part in parts], format="csr")
         if all(part.weights is None for part in parts):
-            return cls(keys, membership, stakes=parts[0].stakes)
+            return cls(keys, membership, error_costs=parts[0].error_costs)
         weights = [part.membership if part.weights is None else part.weights for part in parts]
-        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].stakes)
+        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].error_costs)
 
     @classmethod
     def everyone(cls, n_rows: int) -> "Groups":
@@ -115,7 +121,7 @@ class Groups:
 
     def credit(self, hits: Floats | Mask) -> Floats | Mask:
         """What each row adds to its group's figure: 1 for a hit, and less for a miss."""
-        return hits if self.stakes is None else 1 - self.stakes * (1 - hits)
+        return hits if self.error_costs is None else 1 - self.error_costs * (1 - hits)
 
     @property
     def is_grouped(self) -> Mask:
@@ -140,7 +146,7 @@ class Groups:
     def to_rows(self, by_group: Floats) -> Floats:
         """Give each row the sum of its groups' values: (..., groups) to (..., rows)."""
         flat = np.asarray(self.weighted.T @ by_group.reshape(-1, len(self)).T).T
-        return flat.reshape(*by_group.shape[:-1], -1)
+        return flat.reshape(*by_group.shape[:-1], flat.shape[-1])
 
     def members(self) -> list[Ints]:
         """The rows that mostly belong to each group."""
@@ -154,14 +160,17 @@ class Groups:
             strata[members[group]] = group
         return strata
 
+    def where(self, holds: Callable[[GroupKey], bool]) -> Mask:
+        return np.array([holds(key) for key in self.keys], dtype=bool)
+
     def select(self, keep: Mask) -> "Groups":
         keys = tuple(itertools.compress(self.keys, keep))
         kept = np.flatnonzero(keep)
         return self if keep.all() else self._mapped(lambda matrix: matrix[kept], keys=keys)
 
     def take(self, rows: Ints) -> "Groups":
-        stakes = None if self.stakes is None else self.stakes[rows]
-        return self._mapped(lambda matrix: matrix[:, rows], stakes=stakes)
+        error_costs = None if self.error_costs is None else self.error_costs[rows]
+        return self._mapped(lambda matrix: matrix[:, rows], error_costs=error_costs)
 
     def within(self, rows: Mask) -> "Groups":
         """Each group's part among `rows`."""
@@ -178,10 +187,8 @@ class Groups:
         return Groups.union([self, others.select(missed)]) if missed.any() else self
 
     def usable(self, min_size: int = 1) -> "Groups":
-        """The groups that can be judged: those with enough members and no blank."""
-        return self.select(
-            (self.sizes >= min_size) & np.array([key.known for key in self.keys], dtype=bool)
-        )
+        """The groups that can be judged: those with enough members and no missing value."""
+        return self.select((self.sizes >= min_size) & self.where(lambda key: key.known))
 
 
 @dataclass(frozen=True)
@@ -199,7 +206,7 @@ class Grouping:
 
     def __post_init__(self) -> None:
         require_choice("grouping", self.kind, get_args(GroupingKind))
-        require_count("min_group_size", self.min_size)
+        check_option("min_group_size", self.min_size, Count)
 
     def form(self, labels: Column, attributes: Attributes) -> Groups:
         """Every group, the empty ones included. With no attributes the groups are the classes."""
@@ -212,9 +219,7 @@ class Grouping:
             return Groups.union([cross(classes, {n: column}) for n, column in attributes.items()])
         flags = {name: _as_flag(name, column) for name, column in attributes.items()}
         parts = [cross(classes, {name: flag}) for name, flag in flags.items()]
-        parts = [
-            p.select(np.array([k.attributes[0][1] is not False for k in p.keys])) for p in parts
-        ]
+        parts = [p.select(p.where(lambda key: key.attributes[0][1] is not False)) for p in parts]
         is_outside = np.all([flag.codes == 0 for flag in flags.values()], axis=0)
         rest = self.pool(labels, is_outside, IN_NO_GROUP, tuple((name, False) for name in flags))
         return Groups.union([*parts, rest])
@@ -223,17 +228,15 @@ class Grouping:
         self, labels: Column, rows: Mask, title: str, values: tuple[tuple[str, Value], ...] = ()
     ) -> Groups:
         """Some rows as one group, or as one for each class that they hold."""
-        keys = [GroupKey(label, values, title) for label in labels.values]
-        keys, codes = (
-            (keys, labels.codes) if self.by_class else ([GroupKey(None, values, title)], 0)
-        )
+        classes, codes = (labels.values, labels.codes) if self.by_class else ([None], 0)
+        keys = [GroupKey(label, values, title) for label in classes]
         groups = Groups.from_codes(keys, np.where(rows, codes, UNKNOWN))
         return groups.select(groups.sizes > 0)
 
     def form_soft(
-        self, labels: Column, attributes: Attributes, chances: Mapping[str, Floats]
+        self, labels: Column, attributes: Attributes, probabilities: Mapping[str, Floats]
     ) -> Groups:
-        """Partial memberships, from each attribute's `chances` (rows × values), multiplied."""
+        """Partial memberships: products of the attributes' `probabilities` (rows × values)."""
         levels = {
             name: Column(c.values, np.arange(len(c.values))) for name, c in attributes.items()
         }
@@ -244,7 +247,7 @@ class Grouping:
             in_class = key.label is None or labels.codes == labels.values.index(key.label)
             share = np.ones(len(labels)) * in_class
             for name, value in key.attributes:
-                share *= chances[name] @ [level == value for level in levels[name].to_list()]
+                share *= probabilities[name] @ [level == value for level in levels[name].to_list()]
             shares.append(sparse.csr_array(share[None]))
         return Groups(keys, sparse.vstack(shares, format="csr"))
 
@@ -261,7 +264,7 @@ def cross(labels: Column | None, attributes: Attributes) -> Groups:
     cells = itertools.product(*([(None,)] if labels is None else []), *levels)
     keys = [GroupKey(cell[0], tuple(zip(attributes, cell[1:], strict=True))) for cell in cells]
     groups = Groups.from_codes(keys, codes)
-    return groups.select((groups.sizes > 0) | np.array([key.known for key in keys]))
+    return groups.select((groups.sizes > 0) | groups.where(lambda key: key.known))
 
 
 def _as_flag(name: str, column: Column) -> Column:

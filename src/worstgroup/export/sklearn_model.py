@@ -12,10 +12,10 @@ from worstgroup.core.columns import find_values
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Value
-from worstgroup.data.validation.inputs import as_array
 from worstgroup.export.layer import Layer, LinearRepair
-from worstgroup.models.base import Threshold
+from worstgroup.inputs.arrays import as_array
 from worstgroup.models.estimators import unwrap
+from worstgroup.models.rule import Threshold
 
 
 def merge_estimator(repair: LinearRepair, model: Any, hidden: Sequence[Head]) -> bool:

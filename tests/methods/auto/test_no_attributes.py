@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kinds import kinds
 from synthetic import no_shortcut, spurious
-
-from worstgroup.report.repair_summary import summarise_repair
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -44,14 +43,14 @@ def test_thin_evidence_keeps_the_original_and_says_why():
     result = no_shortcut(300).repair(method="auto")
     assert result.selection.chosen.source == "original"
     assert not result.correction.weight.any()
-    assert any("original model was kept" in note for note in result.notes)
+    assert "thin-evidence" in kinds(result.notes)
 
 
 def test_the_suspected_groups_resemble_the_true_ones_and_the_advice_is_to_label():
     problem = spurious(3000)
     blind = problem.repair(method="auto", audit_attributes=None)
     assert blind.judged_on == "classes"
-    assert "label the attribute" in summarise_repair(blind).answers["What to do next"]
+    assert "label the attribute" in blind.summary().answers["What to do next"]
     true = problem.repair(method="auto").before.worst_group_accuracy
     assert blind.suspected[0].before == pytest.approx(true, abs=0.1)
 

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import compress
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from worstgroup.core import standing
+from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import PLAIN, Goal
+from worstgroup.core.metric import Metric
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import (
@@ -23,8 +26,8 @@ from worstgroup.methods.contract import (
     SelectionRule,
     Settings,
 )
-from worstgroup.methods.selection.cost import CostLimit, milder, point_size
-from worstgroup.methods.selection.limits import Limits, Thresholds
+from worstgroup.methods.selection.cost import CostLimit, blends_with_original, point_size
+from worstgroup.methods.selection.limits import Limits, ThresholdTuner, UnmetLimit
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.methods.selection.threshold import shifts
 
@@ -37,10 +40,10 @@ _TIE = 0.01  # a threshold shift that comes this near is as good, and simpler
 
 @dataclass(frozen=True)
 class Point:
-    """A candidate on the selection rows: its worst group's figure, and the limited rates."""
+    """A candidate on the selection rows: its worst group's value, and the limited rates."""
 
     source: Source
-    worst_group_accuracy: float
+    worst_group_value: float
     accuracy: float
     settings: Settings
     limited: tuple[float, ...] | None = None  # one for each of the goal's limits
@@ -57,7 +60,6 @@ class Selection:
     """
 
     rule: str
-    max_accuracy_drop: float | None
     n_candidates: int
     chosen: Point
     original: Point
@@ -65,9 +67,14 @@ class Selection:
     frontier: tuple[Point, ...]
     goal: Goal = PLAIN
     shifted: tuple[Point, ...] = ()
-    unmet: str | None = None
+    unmet: UnmetLimit | None = None
     max_overall_drop: float | None = None
     without_limit: Point | None = None
+
+    @property
+    def warning(self) -> Note | None:
+        """What the user is told if a limit could not be met."""
+        return None if self.unmet is None else Note("unmet-limit", str(self.unmet))
 
 
 @dataclass(frozen=True)
@@ -105,12 +112,12 @@ def choose(
         )
     scorer = rule.scorer(rows) if rule else search.scorer or default_rule(rows).scorer(rows)
     contest = _Contest(rows, scorer)
-    tunes = rows.n_classes == 2 and not rows.goal.is_plain
+    tunes = rows.n_classes == 2 and rows.goal.sets_threshold
     free_shift, shift = contest.best_of(shifts(rows), "threshold", is_linear=True)
     free, winner = contest.best_of(search.candidates, "method", is_linear=method.is_linear)
 
     def or_shift(entry: _Entry, shifted: _Entry, ranking: _Ranking) -> _Entry:
-        (*met, value, _), (*shift_met, shift_value, _) = map(ranking.standing, (entry, shifted))
+        (*met, value, _), (*shift_met, shift_value, _) = map(ranking.key, (entry, shifted))
         # A shift can cost groups that the scorer does not hold, and that the method looked after.
         if shift_met != met or not shift_as_fallback or search.declined or scorer.takes_last:
             return shifted if shift_met > met else entry
@@ -130,15 +137,14 @@ def choose(
     has_limits = bool(rows.goal.limits)
     selection = Selection(
         contest.scorer.name,
-        rows.goal.accuracy_drop,
         len(contest.points),
         winner.point,
         contest.original.point,
         shift.point,
-        contest.curve(winner) if has_limits else _frontier(contest.points),
+        contest.curve(winner) if has_limits else _frontier(contest.points, rows.goal.measure),
         rows.goal,
         contest.curve(contest.original) if has_limits else (),
-        contest.unmet(winner),
+        contest.limits.first_unmet(winner.shortfalls),
         rows.goal.overall_drop,
         free.point if is_held_back else None,
     )
@@ -155,14 +161,14 @@ class _Ranking:
     is_limited: bool = False
     price: float = 0.0
 
-    def standing(self, entry: _Entry) -> tuple[float, ...]:
+    def key(self, entry: _Entry) -> tuple[float, ...]:
         """Each limit's shortfall, the score, and accuracy for ties, which the original wins."""
         accuracy = np.inf if entry.point.source == "original" else entry.point.accuracy
         value = entry.score + self.price * entry.overall
         return *entry.shortfalls[: self.n_limits], value, accuracy
 
     def better(self, best: _Entry, entry: _Entry, takes_last: bool = False) -> _Entry:
-        old, new = self.standing(best), self.standing(entry)
+        old, new = self.key(best), self.key(entry)
         return entry if new > old or (takes_last and new[:-2] >= old[:-2]) else best
 
 
@@ -172,14 +178,14 @@ class _Contest:
     def __init__(self, rows: Rows, scorer: Scorer) -> None:
         cost = CostLimit.of(rows)
         self._rows, self.scorer = rows, _for_goal(scorer, rows)
-        self._limits = Limits(rows, None if cost is None else cost.limit)
-        self._thresholds = Thresholds(Limits(rows), self.scorer.groups)
-        self.free = self.limited = _Ranking(len(self._thresholds.limits.each))
+        self.limits = Limits(rows, None if cost is None else cost.limit)
+        self._tuner = ThresholdTuner(Limits(rows), self.scorer.groups)
+        self.free = self.limited = _Ranking(len(self._tuner.limits.each))
         if cost is not None:
-            self.limited = _Ranking(len(self._limits.each), True, cost.price)
+            self.limited = _Ranking(len(self.limits.each), True, cost.price)
         unchanged = Fitted(Correction.zero(rows.n_classes, rows.features.shape[1]))
         batch = Candidates(rows.base_margins[None], [{}], lambda _: unchanged)
-        (self.original,) = self._entries(batch, "original", [0])
+        (self.original,) = self._entries(batch, "original")
         self.points = [self.original.point]
 
     def best_of(
@@ -189,15 +195,15 @@ class _Contest:
         free = best = self.original
         takes_last = self.scorer.takes_last and source == "method"
         has_threshold = is_linear and self._rows.n_classes == 2
-        tunes = has_threshold and not self._rows.goal.is_plain
-        for batch in map(self._thresholds.tuned, batches) if tunes else batches:
+        tunes = has_threshold and self._rows.goal.sets_threshold
+        for batch in map(self._tuner.tuned, batches) if tunes else batches:
             for entry in self._sound(batch, source):
                 free = self.free.better(free, entry, takes_last)
                 best = self.limited.better(best, entry, takes_last)
         if not (is_linear and self.limited.is_limited and free.shortfalls[-1] < 0):
             return free, best
-        blends = milder(self._rows, free.margins, free.point.settings, free.build)
-        within = Thresholds(self._limits, self.scorer.groups, self.limited.price)
+        blends = blends_with_original(self._rows, free.margins, free.point.settings, free.build)
+        within = ThresholdTuner(self.limits, self.scorer.groups, self.limited.price)
         more = [] if tunes else [*self._sound(blends, source)]
         more += self._sound(within.tuned(blends), source) if has_threshold else []
         if takes_last and self.scorer.objective is not None:
@@ -210,50 +216,32 @@ class _Contest:
         return free, best
 
     def curve(self, entry: _Entry) -> tuple[Point, ...]:
-        signs, alerts = self._thresholds.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
-        leads = entry.margins * signs
-        cuts = np.unique([0, *np.quantile(leads, 1 - alerts, method="lower")])
-        margins = np.where(leads > cuts[:, None], signs, -signs)
-        batch = Candidates(margins, [{}] * len(cuts), lambda _: entry.build())
-        points = (each.point for each in self._entries(batch, entry.point.source, range(len(cuts))))
+        """The candidate at other thresholds."""
+        signs, alerts = self._tuner.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
+        log_odds = entry.margins * signs
+        thresholds = np.unique([0, *np.quantile(log_odds, 1 - alerts, method="lower")])
+        margins = np.where(log_odds > thresholds[:, None], signs, -signs)
+        batch = Candidates(margins, [{}] * len(margins), lambda _: entry.build())
+        points = (each.point for each in self._entries(batch, entry.point.source))
         return tuple(point for point in points if point.limited and point.limited[0])
-
-    def unmet(self, entry: _Entry) -> str | None:
-        limits = self._limits.each
-        for place, shortfall in enumerate(entry.shortfalls):
-            if shortfall < 0:
-                limit, kept = limits[place], " and ".join(map(str, limits[:place]))
-                # Rounded outwards, so that asking for it succeeds.
-                outwards = 1 if limit.rate == "alert rate" else -1
-                reach = np.ceil(1000 * (outwards * limit.bound - shortfall) + 1e-6) / 1000
-                nearest = limit._replace(bound=float(max(outwards * reach, 0)))
-                return (
-                    f"No candidate keeps {limit}{f' with {kept}' if kept else ''} on the held-out "
-                    f"rows. The nearest limit that can be met is {nearest}, and the result is the "
-                    "one that meets it."
-                )
-        return None
 
     def _sound(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
         """A model that only ever gets one class right can look even across groups."""
         hits = self._rows.class_groups.totals(batch.margins > 0)
-        places = np.flatnonzero(np.count_nonzero(hits, axis=1) > 1).tolist()
-        for entry in self._entries(batch, source, places):
+        for entry in compress(self._entries(batch, source), np.count_nonzero(hits, axis=1) > 1):
             self.points.append(entry.point)
             yield entry
 
-    def _entries(
-        self, batch: Candidates, source: Source, places: Iterable[int]
-    ) -> Iterator[_Entry]:
-        worst = standing.worst(batch.margins, self.scorer.groups)
+    def _entries(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
+        goal, worst = self._rows.goal, group_scores.worst(batch.margins, self.scorer.groups)
         scores = self.scorer.score(batch.margins) if self.scorer.smooth else worst
-        rates = self._limits.rates(batch.margins > 0)
-        shortfalls = self._limits.shortfalls(rates)
-        for j in places:
-            limited = tuple(float(rates[limit.rate][j]) for limit in self._rows.goal.limits)
-            accuracy, settings = float(rates["accuracy"][j]), batch.settings[j]
+        rates = self.limits.rates(batch.margins > 0)
+        shortfalls = self.limits.shortfalls(rates)
+        for j, settings in enumerate(batch.settings):
+            limited = tuple(float(rates[limit.rate][j]) for limit in goal.limits)
+            value, accuracy = goal.measure.value(float(worst[j])), float(rates["accuracy"][j])
             yield _Entry(
-                Point(source, float(worst[j]), accuracy, settings, limited or None),
+                Point(source, value, accuracy, settings, limited or None),
                 tuple(float(each[j]) for each in shortfalls),
                 float(scores[j]),
                 float(rates["overall figure"][j]),
@@ -263,18 +251,20 @@ class _Contest:
 
 
 def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
-    if rows.goal.metric == "accuracy":
+    if rows.goal.measure.is_per_class:
         return scorer
     groups = rows.counted(scorer.groups).usable(rows.grouping.min_size)
     name = scorer.name.replace("worst class", f"overall {rows.goal.name}")
-    return replace(
-        scorer, name=name, groups=groups if len(groups) else rows.counted(rows.class_groups)
-    )
+    groups = groups if len(groups) else rows.counted(rows.class_groups)
+    return replace(scorer, name=name, groups=groups)
 
 
-def _frontier(points: list[Point]) -> tuple[Point, ...]:
+def _frontier(points: list[Point], metric: Metric) -> tuple[Point, ...]:
+    def score(point: Point) -> float:
+        return metric.score(point.worst_group_value)
+
     frontier: list[Point] = []
-    for point in sorted(points, key=lambda point: (-point.accuracy, -point.worst_group_accuracy)):
-        if not frontier or point.worst_group_accuracy > frontier[-1].worst_group_accuracy:
+    for point in sorted(points, key=lambda point: (-point.accuracy, -score(point))):
+        if not frontier or score(point) > score(frontier[-1]):
             frontier.append(point)
     return tuple(frontier)

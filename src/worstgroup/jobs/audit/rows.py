@@ -1,0 +1,159 @@
+"""Check an audit's input, and find the rows that it judges."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from worstgroup.core.errors import InputError
+from worstgroup.core.goal import Goal
+from worstgroup.core.groups import Grouping
+from worstgroup.core.notes import Note
+from worstgroup.core.rows import Rows
+from worstgroup.core.splits import Split
+from worstgroup.core.types import Ints, Mask, Value
+from worstgroup.evaluation.audit import LimitCheck
+from worstgroup.evaluation.auditor import Auditor, verdict_on
+from worstgroup.evaluation.selection_rates import (
+    FEW_LEFT_OUT,
+    with_selection_rates,
+)
+from worstgroup.inputs.annotations import subsample_of
+from worstgroup.inputs.attributes import bin_notes
+from worstgroup.inputs.data import Data
+from worstgroup.inputs.subjects import audited_subjects
+from worstgroup.models.classes import require_likely_positive
+from worstgroup.models.outputs import Output, classes_of_decisions, has_output, read_output
+from worstgroup.models.spec import ModelSpec
+from worstgroup.results.audit import AuditResult
+
+
+@dataclass(frozen=True)
+class Judged:
+    """`output` is the model's on the `decided` rows, of which some may have no label."""
+
+    rows: Rows
+    train: Ints
+    decided: Ints
+    output: Output
+    notes: tuple[Note, ...]
+    part: str  # what messages call those rows
+    has_all_decisions: bool
+
+    @property
+    def is_labelled(self) -> Mask:
+        return self.rows.labels[self.decided] >= 0
+
+    def measure(self, reference: Mapping[str, Value] | None) -> AuditResult:
+        auditor = self._auditor(reference, self.output) if self.is_labelled.any() else None
+        return self._record(auditor, self.output, reference)
+
+    def compare(self, earlier: Output, reference: Mapping[str, Value] | None) -> AuditResult:
+        auditor = self._auditor(reference, self.output, earlier)
+        old, new = (self._record(auditor, each, reference) for each in (earlier, self.output))
+        change = auditor.compare(
+            *(each.predicted[self.is_labelled] for each in (earlier, self.output))
+        )
+        if (drop := self.rows.goal.accuracy_drop) is not None:
+            low, high = (old.accuracy + end for end in change.accuracy.interval)
+            check = LimitCheck("accuracy", old.accuracy - drop, new.accuracy, (low, high))
+            own = replace(check, figure=old.accuracy, interval=old.accuracy_interval)
+            old = replace(old, limits=(*old.limits, own))
+            new = replace(new, limits=(*new.limits, check))
+        notes = (Note(note.kind, f"The earlier model: {note}") for note in earlier.notes)
+        return replace(
+            new,
+            against=old,
+            change=change,
+            verdict=verdict_on(change, new),
+            notes=(*new.notes, *notes),
+            has_selective_labels=new.has_selective_labels or old.has_selective_labels,
+        )
+
+    def _auditor(self, reference: Mapping[str, Value] | None, *outputs: Output) -> Auditor:
+        split = Split(self.train, test=self.decided[self.is_labelled])
+        auditor = Auditor.of(self.rows, split, self.notes, reference)
+        return auditor.given(*(each.predicted[self.is_labelled] for each in outputs))
+
+    def _record(
+        self, auditor: Auditor | None, output: Output, reference: Mapping[str, Value] | None
+    ) -> AuditResult:
+        if auditor is None:
+            record = AuditResult(goal=self.rows.goal, notes=self.notes)
+        else:
+            labelled = output.among(self.is_labelled)
+            record = auditor.measure(labelled.predicted, labelled.scores, into=AuditResult)
+        if self.rows.n_classes == 2 and not self.is_labelled.all():
+            rows = self.rows.take(self.decided, keep_values=True)
+            record = with_selection_rates(record, rows, output.predicted, reference)
+        return replace(record, rule=output.rule.record(), has_all_decisions=self.has_all_decisions)
+
+
+def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> Judged:
+    """The test rows that have a decision or, with no split, all such rows."""
+    if data.roles.labels is None:
+        _require_no_labels_needed(data, goal)
+        data = replace(data, labels=classes_of_decisions(data, spec))
+    data = _with_test_rows(data)
+    test, part = data.parts.test, "labelled" if data.split is None else "test"
+    is_decided = data.labels.known[test]
+    if data.answers is None:  # their sample was drawn from the labelled rows
+        outputs = data.values.predictions, data.values.scores, data.values.against
+        is_decided[~is_decided] = has_output(test[~is_decided], *outputs)
+    data = data.using(test, decided := test[is_decided], most_missing=1 - 0.5 / len(test))
+    weights, subjects = data.sampling.weights, data.sampling.subjects
+    decided = decided if weights is None else decided[weights[decided] > 0]
+
+    output = read_output(data, decided, spec, part)
+    require_likely_positive(goal, output.labels, output.rule.record(), output.rule.is_named)
+    if len(output.labels.values) == 2 and not data.labels.known[decided].all():
+        text = f"Selection rates are of all {len(decided):,} rows that have a decision."
+        data = data.noting(Note("selection-rates", text))
+    data = data.noting(*output.notes, *bin_notes(data.audit_attributes, data.bins))
+    if subjects is None and (subjects := _copies(data, output, decided)) is not None:
+        text = (
+            f"Some rows are copies of others or share an id with them, so the intervals count the "
+            f"{len(decided):,} rows as {len(np.unique(subjects[decided])):,} subjects. To say "
+            "which rows belong together, pass subjects= (--subject)."
+        )
+        data = data.noting(Note("copies", text))
+    rows = Rows.of(
+        output.labels, data.audit_attributes, grouping, goal=goal,
+        weights=weights, subjects=subjects, positive=output.rule.positive,
+    )  # fmt: skip
+    if data.answers is not None:
+        sample, notes = subsample_of(data.answers, output.labels, decided)
+        rows, data = replace(rows, subsample=sample), data.noting(*notes)
+    train, has_all = data.parts.train, bool(is_decided.mean() > 1 - FEW_LEFT_OUT)
+    return Judged(rows, train[data.labels.known[train]], decided, output, data.notes, part, has_all)
+
+
+def _with_test_rows(data: Data) -> Data:
+    if data.answers is not None and not data.audit_attributes:
+        raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
+    if data.split is None or (data.is_split_implied and not len(data.split.test)):
+        return data.with_given(None)
+    if not len(test := data.split.test):
+        raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
+    return data.noting(Note("test-rows", f"The {len(test):,} rows marked 'test' were audited."))
+
+
+def _copies(data: Data, output: Output, decided: Ints) -> Ints | None:
+    labels = output.labels.codes
+    outcomes = 2 * (labels.astype(np.int64) + 1)
+    outcomes[decided] += output.predicted != np.maximum(labels[decided], 0)
+    scores = None if output.scores is None else output.scores.values
+    return audited_subjects(data.content, scores, outcomes, decided)
+
+
+def _require_no_labels_needed(data: Data, goal: Goal) -> None:
+    if data.roles.against is not None or replace(goal, max_alert_rate=None) != Goal():
+        raise InputError(
+            "With no labels, an audit has selection rates alone. Name the true classes, or leave "
+            "out against and any goal but max_alert_rate."
+        )
+    if data.roles.attributes is None or data.answers is not None:
+        raise InputError(
+            "With no labels, an audit compares selection rates between groups. Name the true "
+            "classes, or the attributes."
+        )

@@ -1,0 +1,244 @@
+"""Hand a repair to the user's own stack: merged into their model, or as a file."""
+
+import sys
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from worstgroup.core.columns import find_values
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import (
+    InputError,
+    MissingExtraError,
+    listing,
+    require_choice,
+    require_torch,
+)
+from worstgroup.core.notes import Note, warn
+from worstgroup.core.types import FilePath, Floats, Ints, Value
+from worstgroup.evaluation.comparison import Verdict
+from worstgroup.export import files, sql
+from worstgroup.export.formula import formula_of, score_of
+from worstgroup.export.layer import LinearRepair, at_threshold
+from worstgroup.models.boosters import is_native
+from worstgroup.results.repair_summary import lacks_threshold
+from worstgroup.results.run import Run
+from worstgroup.storage.files import write_file
+
+Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
+
+
+def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
+    """See `RepairResult.merge_into`."""
+    repair = _linear(result, allow_worse)
+    # Without importing torch: whoever holds one of its models has done so.
+    if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
+        return _merge_estimator(result, repair, model)
+    from worstgroup.neural.export.module import merge_module
+
+    _require_own_features(result)
+    return merge_module(repair, model, result.base_model.spec.network)
+
+
+def export(
+    result: Run,
+    path: FilePath,
+    to: str,
+    model: Any = None,
+    *,
+    allow_pickle: bool = False,
+    allow_worse: bool = False,
+    overwrite: bool = False,
+) -> list[str]:
+    """See `RepairResult.export`. Returns what its user must know to serve the export."""
+    require_choice("export format", to, get_args(Target))
+    repair, path = _linear(result, allow_worse), Path(path)
+    notes = _threshold_notes(result)
+    if to == "transformers":
+        return [*_export_transformers(result, repair, path, model, allow_pickle, overwrite), *notes]
+    if to == "sklearn":
+        copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
+        content = files.as_pickle(copy)
+    elif model is not None:
+        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
+    elif to == "onnx" and not find_spec("onnx"):
+        raise MissingExtraError("onnx", "Exporting to ONNX")
+    elif to == "sql" or (to == "onnx" and result.base_model.spec.encoder is not None):
+        content, notes = _of_columns(result, to)
+    else:
+        content = _of_features(result, repair, to)
+        if result.base_model.spec.needs_double:
+            notes.append("Pass the features as float64: float32 cannot tell their values apart.")
+    write_file(path, content, overwrite=overwrite)
+    return notes
+
+
+def _threshold_notes(result: Run) -> list[str]:
+    if (threshold := result.base_model.spec.threshold) is None:
+        return []
+    unit = "probability" if threshold.is_probability else "score"
+    return [
+        f"Keep your threshold: a {unit} of {threshold.value:g} or more is "
+        f"{result.classes[threshold.positive]!r}."
+    ]
+
+
+def _linear(result: Run, allow_worse: bool) -> LinearRepair:
+    correction: object = result.correction
+    if not isinstance(correction, Correction):
+        raise InputError(
+            f"This repair by {result.method} is not a linear head, so it cannot merge into a "
+            "model. The run still saves and predicts: serve it with worstgroup.load(run).predict, "
+            "or repair with another method."
+        )
+    is_excused = allow_worse or (result.before and result.before.broken_limits)
+    if result.verdict is Verdict.WORSE and not is_excused:
+        raise InputError(
+            "This repair made the worst group worse on the test rows. Keep the original model or, "
+            "to serve it all the same, pass allow_worse=True (--allow-worse)."
+        )
+    if lacks_threshold(result):
+        text = "This repair's report advises choosing a threshold, and repairing again, before use."
+        warn(Note("needs-threshold", text))
+    base = result.base_model
+    served = at_threshold(correction, base.spec.threshold)
+    return LinearRepair(served, result.classes, base.head, base.spec.centres)
+
+
+def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
+    from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
+
+    copy, base = deepcopy(model), result.base_model
+    if (is_native(model) and base.spec.needs_estimator) or not merge_estimator(
+        repair, copy, base.hidden
+    ):
+        return _wrapped(result, copy)
+    if base.spec.probe is not None:
+        base.with_model(model)  # which refuses another
+    threshold = base.spec.threshold
+    return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
+
+
+def _wrapped(result: Run, model: Any) -> Any:
+    from worstgroup.export.wrapper import RepairedClassifier
+
+    base, scored_by, order = result.base_model, None, None
+    cause, usage = "This model has no linear head to merge into", "what the model takes"
+    if base.spec.score_kind is not None:
+        cause = "The repair was made from scores and knows no linear head to merge into"
+        usage = "the features and logits=" if model is None else "the repair's features"
+        if model is not None:
+            scored_by, order = model, _score_order(result.classes, model)
+    elif model is not None:
+        base = base.with_model(model)
+    elif base.spec.needs_estimator and base.estimator is None:
+        raise InputError(
+            "This repair needs its scikit-learn model, which a run does not store. Pass it as "
+            "model=, or with --model on the command line."
+        )
+    else:
+        cause, usage = "There is no model to merge into", "the repair's features"
+    text = f"{cause}, so the result is a wrapper. It needs worstgroup installed, and takes {usage}."
+    warn(Note("wrapper", text))
+    # Nothing about single rows should travel with a deployed model.
+    suspected = tuple(replace(group, rows=None) for group in result.suspected)
+    bare = replace(result, rows={}, spread_attributes={}, heaviest_rows=(), suspected=suspected)
+    return RepairedClassifier(
+        replace(bare, base_model=base), scored_by, base.spec.score_kind, order
+    )
+
+
+def _score_order(classes: Sequence[Value], model: Any) -> Ints:
+    order = find_values(classes, np.asarray(model.classes_).tolist())
+    if sorted(order) != list(range(len(model.classes_))):
+        raise InputError(
+            f"The repair is for a model with the classes {listing(classes)}. Pass the model that "
+            "was repaired."
+        )
+    return np.array(order)
+
+
+def _export_transformers(
+    result: Run, repair: LinearRepair, path: Path, model: Any, allow_pickle: bool, overwrite: bool
+) -> list[str]:
+    require_torch("Exporting a transformers model")
+    from worstgroup.neural.export.folder import export_transformers
+
+    files.EXPORT.require_place(path, overwrite=overwrite)
+    _require_own_features(result)
+    allow_pickle = allow_pickle or result.base_model.allows_pickle
+    about: dict[str, Any] = {
+        "method": result.method,
+        "verdict": str(result.verdict),
+        "classes": result.classes,
+    }
+    if (threshold := result.base_model.spec.threshold) is not None:
+        about |= {"threshold": threshold.value, "positive": result.classes[threshold.positive]}
+    options = {"allow_pickle": allow_pickle, "overwrite": overwrite}
+    network = result.base_model.spec.network
+    return [*export_transformers(repair, network, model, path, about, **options)]
+
+
+def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:
+    """SQL or a graph that reads a table's columns, and what its score columns must hold."""
+    assert isinstance(result.correction, Correction)
+    formula = formula_of(result.correction, result.base_model)
+    if to == "sql":
+        return sql.expression(formula).encode(), formula.describe_score()
+    from worstgroup.export.onnx_graphs import of_table
+
+    return of_table(formula, _offsets(result)), formula.describe_score()
+
+
+def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
+    """A head or a graph that reads the features as a matrix."""
+    _require_own_features(result)
+    correction, base = result.correction, result.base_model
+    assert isinstance(correction, Correction)
+    dtype = np.float64 if base.spec.needs_double else np.float32
+    if repair.head is not None and (base.hidden or base.spec.needs_estimator):
+        text = (
+            "The file holds the last layer alone: it takes the output of the model's earlier "
+            "steps, not raw rows. For the whole model, export to sklearn."
+        )
+        warn(Note("last-layer-alone", text))
+    if to == "head":
+        if repair.head is None:
+            raise InputError(
+                "The repair was made from scores, so it knows no head to merge into. Export to "
+                "onnx, merge it into the model itself, or repair again with head=."
+            )
+        return files.as_safetensors(repair.correction.merge(repair.head), result.classes, dtype)
+    from worstgroup.export.onnx_graphs import of_matrix
+
+    if repair.head is not None:
+        head, score = correction.merge(repair.head), None
+    else:
+        head = Head(correction.weight, correction.bias)
+        score = score_of(base.spec, correction.scale)
+        text = (
+            "The repair was made from scores and knows no head to merge into, so the graph is a "
+            "wrapper: it takes base_logits, with one column a class, as well as the features."
+        )
+        warn(Note("wrapper", text))
+    return of_matrix(head, score, result.classes, _offsets(result), dtype)
+
+
+def _offsets(result: Run) -> Floats:
+    """For a graph's probabilities. A threshold in points has no meaning for those."""
+    threshold = result.base_model.spec.threshold
+    is_moved = threshold is not None and threshold.is_probability
+    return threshold.offsets if threshold and is_moved else np.zeros(len(result.classes))
+
+
+def _require_own_features(result: Run) -> None:
+    if result.base_model.spec.encoder is not None:
+        raise InputError(
+            "This repair reads table columns that worstgroup encodes, so no last layer can serve "
+            "it alone. Export to sql or onnx, or to sklearn, which gives a wrapper."
+        )

@@ -1,0 +1,96 @@
+"""Run a repair on new rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from worstgroup.core.correction import Correction, Prototypes
+from worstgroup.core.errors import InputError
+from worstgroup.core.executors import executor_for
+from worstgroup.core.notes import Note, warn
+from worstgroup.core.types import Floats, Ints
+from worstgroup.inputs.arrays import count_rows
+from worstgroup.inputs.table import Table
+from worstgroup.models.base import Inputs, require_same_width
+from worstgroup.models.new_rows import new_inputs, new_table
+from worstgroup.neural.embedding.raw import as_repaired_features
+from worstgroup.results.run import Run
+
+_ROWS_FOR_A_RATE = 200
+
+Finish = Callable[[Floats, Floats], Any]
+"""From some rows' base logits and repaired logits to what is asked for."""
+
+
+def apply(run: Run, finish: Finish, features: Any, logits: Any, executor: Any) -> NDArray[Any]:
+    """On rows as the user passes them. A network's run takes raw images or texts too."""
+    base = run.base_model
+    is_raw = base.spec.network is not None and not hasattr(features, "shape")
+    table = new_table(base, as_repaired_features(base, features) if is_raw else features, logits)
+    return apply_to(run, finish, inputs_of(run, table, logits), executor)
+
+
+def inputs_of(run: Run, table: Table, logits: Any) -> Inputs:
+    """A table of texts or image paths goes through the run's network first."""
+    features = as_repaired_features(run.base_model, table.whole)
+    is_embedded = features is not table.whole
+    return new_inputs(run.base_model, table, logits, features if is_embedded else None)
+
+
+def apply_to(run: Run, finish: Finish, inputs: Inputs, executor: Any) -> NDArray[Any]:
+    if not len(rows := np.arange(count_rows(inputs.data, "features"))):
+        return np.asarray(finish(*np.zeros((2, 1, len(run.classes))))[:0])
+    run.base_model.require_same_model(inputs.scores)
+    on_block = partial(_corrected, run.correction, finish)
+    with executor_for(executor) as pool:
+        blocks = run.base_model.map_blocks(on_block, inputs, rows, executor=pool)
+        found, decisions = zip(*blocks, strict=True)
+    _check_budget(run, np.sum(decisions, axis=0))
+    return np.concatenate(found)
+
+
+def _check_budget(run: Run, counts: Ints) -> None:
+    """Only a warning, since the rows may rightly be the riskiest ones."""
+    budget, total = run.selection.goal.max_alert_rate, counts.sum()
+    if budget is None or run.risk is None or total < _ROWS_FOR_A_RATE:
+        return
+    if (rate := counts[run.risk.positive] / total) > 2 * budget + 5 / total:
+        text = (
+            f"{rate:.0%} of these rows are alerts, on a budget of {100 * budget:.3g}%. Check "
+            "that their scores are from the model that was repaired."
+        )
+        warn(Note("over-budget", text))
+
+
+def _corrected(
+    correction: Correction | Prototypes,
+    finish: Finish,
+    features: Floats,
+    logits: Floats,
+    _: Ints,
+) -> Any:
+    require_same_width(features, correction.width)
+    repaired = correction.apply(features, logits)
+    return finish(logits, repaired), np.bincount(repaired.argmax(axis=1), minlength=logits.shape[1])
+
+
+def decisions(_: Floats, repaired: Floats) -> Any:
+    return repaired.argmax(axis=1)
+
+
+def probabilities(_: Floats, repaired: Floats) -> Any:
+    return special.softmax(repaired, axis=1)
+
+
+def risks_of(run: Run) -> Finish:
+    if run.risk is None:
+        raise InputError(
+            "Risks are for two classes. With more, use predict_proba."
+            if len(run.classes) > 2
+            else "This run was saved without recalibrated risks. Repair again to get them."
+        )
+    return run.risk

@@ -1,0 +1,248 @@
+"""The repaired model, with what was found about it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from worstgroup.core.correction import Correction, Head
+from worstgroup.core.errors import InputError
+from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
+from worstgroup.export.layer import at_threshold
+from worstgroup.inputs.stores.store import Dataset
+from worstgroup.report.figures import Chart
+from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
+from worstgroup.report.summary import Summary
+from worstgroup.report.tables import Table, group_changes
+from worstgroup.results.audit import groups_chart
+from worstgroup.results.base import ResultWithRows
+from worstgroup.results.export import export, merge_into
+from worstgroup.results.prediction import apply, decisions, probabilities, risks_of
+from worstgroup.results.repair_report import repair_tables
+from worstgroup.results.repair_summary import summarise_repair
+from worstgroup.results.run import Run, report_of, write_run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RepairResult(ResultWithRows, Run):
+    """A repaired model and its verdict.
+
+    `to_frame` lists what happened to each group on the test rows, the worst before the repair
+    first: group, size, before, after, change, and the change's interval, low and high. `plot` draws
+    the worst 30 groups before and after.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        'improved', 'inconclusive', 'worse' or 'not assessed'.
+    method, knowledge, judged_on : str
+        What ran, how much of the attributes it could see, and what the verdict covers.
+    before, after, threshold_shift : AuditResult or None
+        Audits of the test rows, or None without any.
+    same_alerts : AuditResult or None
+        For a correction of two classes: the base model at the one threshold that gives as many
+        alerts on the test rows.
+    without_limit : AuditResult or None
+        What lifting the limit on cost would give, if that is another model.
+    change : Comparison or None
+        Its `worst_group`, `accuracy`, `groups` and `losers` each have a `difference` and an
+        `interval`.
+    suspected : tuple
+        Groups that the method inferred, each with `name`, `size`, `before` and `after`. They are no
+        part of the verdict.
+    selection : Selection
+        The `rule`, the `chosen` candidate and the `frontier`, on the selection rows. `unmet` tells
+        of a limit that could not be met, and is otherwise None.
+    risk_metrics : tuple
+        As an audit's `score_metrics`, for `predict_risk` on the test rows.
+    seen, rows : dict
+        For each stage, the attributes and the row numbers that it saw.
+    details : Details
+        MARLA's spectrum, or SSA's thresholds.
+    heaviest_rows : tuple
+        The base model's most confident mistakes, which may be label errors.
+    spread_attributes : dict of polars.DataFrame
+        The guesses for missing attributes. A saved run does not keep them.
+    notes, warnings : tuple of str
+        What was assumed, and what looks wrong.
+    correction : Correction
+        The change to the base model's logits. DPE has prototypes in its place.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.9], class_sep=0.5, random_state=0)
+    >>> result = wg.repair(X, y, method="threshold")
+    >>> result.after.worst_group_accuracy > result.before.worst_group_accuracy
+    True
+    >>> result.predict(X).shape, result.predict_proba(X).shape
+    ((2000,), (2000, 2))
+    """
+
+    @property
+    def head(self) -> Head | None:
+        """The base model's last layer with the repair merged in, if both are linear and known.
+
+        Like every export, it is read at the threshold that the repair was given.
+        """
+        if self.base_model.head is None or not isinstance(self.correction, Correction):
+            return None
+        return at_threshold(self.correction, self.base_model.spec.threshold).merge(
+            self.base_model.head
+        )
+
+    def predict(
+        self,
+        features: ArrayLike | Dataset,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> NDArray[Any]:
+        """The repaired model's labels, as the user wrote them. They need no attribute.
+
+        Parameters
+        ----------
+        features : array-like, frame or store
+            Rows of the kind that the repair was given. If `embed` made those with a named model,
+            also raw texts, images or their paths, or a frame with the columns that it read.
+        logits : array-like, str or list of str, optional
+            The base model's scores, if the repair was given them, or their columns. By default,
+            the columns that the repair read them from.
+        executor : Executor, Dask client or str, optional
+            Where passes over the rows run. Text is the address of a Dask scheduler. By default,
+            local threads.
+        """
+        codes = apply(self, decisions, features, logits, executor)
+        is_mixed = len({type(value) for value in self.classes}) > 1
+        return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
+
+    def predict_proba(
+        self,
+        features: ArrayLike | Dataset,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> Floats:
+        """The repaired model's probabilities, with a column for each of `classes`.
+
+        The largest decides, whatever `threshold` the base model has. They reflect the repair's
+        reweighting: for frequencies, see `predict_risk`. The arguments are those of `predict`.
+        """
+        return apply(self, probabilities, features, logits, executor)
+
+    def predict_risk(
+        self,
+        features: ArrayLike | Dataset,
+        logits: ArrayLike | None = None,
+        *,
+        executor: ExecutorLike | None = None,
+    ) -> Floats:
+        """Each row's probability of the positive class, recalibrated on held-out rows.
+
+        Show these to people, and decide by `predict`: no threshold on them gives its decisions.
+        They are for two classes, and the arguments are those of `predict`.
+        """
+        return apply(self, risks_of(self), features, logits, executor)
+
+    def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
+        """A copy of a model with the repair in its last layer.
+
+        Parameters
+        ----------
+        model : torch module, transformers model or scikit-learn classifier
+            The model that was repaired. It is not changed.
+        allow_worse : bool, default False
+            Merge even a repair whose verdict is 'worse'.
+
+        Returns
+        -------
+        model
+            Of the same kind, to be read at the `threshold` that the repair was given. A
+            scikit-learn model then comes in a `FixedThresholdClassifier`, so that `predict` does
+            that. One with no linear layer comes back in a wrapper, with a warning.
+        """
+        return merge_into(self, model, allow_worse=allow_worse)
+
+    def export(
+        self,
+        path: FilePath,
+        to: str,
+        model: object = None,
+        *,
+        allow_pickle: bool = False,
+        allow_worse: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the repaired model for serving.
+
+        Parameters
+        ----------
+        path : path
+            The file, or for transformers the folder.
+        to : {'transformers', 'sklearn', 'onnx', 'sql', 'head'}
+            The format. For a table, 'onnx' and 'sql' go from its columns and the base score to the
+            class. Otherwise 'onnx' holds the last layer alone, as 'head' does.
+        model : optional
+            The model that was repaired: for 'transformers' a model, its folder or its name, and for
+            'sklearn' a fitted classifier. By default, the one that `embed` was given by name.
+        allow_pickle : bool, default False
+            Load weights that are not safetensors, which can run code.
+        allow_worse : bool, default False
+            Export even a repair whose verdict is 'worse'.
+        overwrite : bool, default False
+            Replace what is there, even if it differs from this export.
+        """
+        allowed = {"allow_pickle": allow_pickle, "allow_worse": allow_worse}
+        export(self, path, to, model, **allowed, overwrite=overwrite)
+
+    def save(
+        self, path: FilePath, *, overwrite: bool = False, **showing: Unpack[ShowOptions]
+    ) -> None:
+        """Write a run folder with its report, for `load` to open.
+
+        It takes the options of `save_report`. Without `show`, the run holds none of your `ids`.
+        To replace anything but the same repair, `overwrite`.
+        """
+        write_run(self, Path(path), as_previewer(**showing), overwrite=overwrite)
+
+    def to_frame(self) -> pl.DataFrame:
+        old, new = self.before, self.after
+        groups = group_changes(old, new, self.change) if old and new and self.change else []
+        lines = [
+            (
+                before.name,
+                before.size,
+                before.value,
+                after.value,
+                change.difference,
+                *change.interval,
+            )
+            for before, after, change in groups
+            if change is not None
+        ]
+        figures = dict.fromkeys(("before", "after", "change", "low", "high"), float)
+        return pl.DataFrame(lines, {"group": str, "size": int} | figures, orient="row")
+
+    def summary(self) -> Summary:
+        return summarise_repair(self)
+
+    def tables(self) -> list[Table]:
+        return list(repair_tables(self).values())
+
+    def _findings(self) -> object:
+        found = plain_data(self._record())
+        for group in found["suspected"]:
+            del group["rows"]  # hundreds of numbers, which only the report needs
+        return found
+
+    def _chart(self) -> Chart:
+        if self.before is None or self.after is None:
+            raise InputError("There were no test rows, so there is nothing to plot. Mark some.")
+        return groups_chart({"Before": self.before, "After": self.after})
+
+    def _page(self, previewer: RowPreviewer | None = None) -> str:
+        return report_of(self, previewer)

@@ -1,0 +1,146 @@
+"""The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from safetensors.numpy import load
+
+from worstgroup.core.correction import Correction, Head, Prototypes
+from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note, warn
+from worstgroup.core.types import Ints, Value
+from worstgroup.models.base import BaseModel, BaseSpec, base_model
+from worstgroup.report.preview.galleries import RowPreviewer
+from worstgroup.results.repair_record import RepairRecord, without_ids
+from worstgroup.results.repair_report import repair_page
+from worstgroup.storage.arrays import as_bits, encode_arrays
+from worstgroup.storage.artifact import Artifact
+from worstgroup.storage.digest import digest
+from worstgroup.storage.pickles import reduction
+
+RECORD, REPORT = "run.json", "report.html"
+CORRECTION, BASE, ROWS = "correction.safetensors", "base.safetensors", "rows.safetensors"
+RUN = Artifact("run", 3)
+
+
+@dataclass(frozen=True)
+class _Document:
+    base: BaseSpec
+    result: RepairRecord
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(RepairRecord):
+    """A repair's record with its model."""
+
+    correction: Correction | Prototypes
+    rows: dict[str, Ints]
+    spread_attributes: dict[str, pl.DataFrame]
+    base_model: BaseModel
+
+    @property
+    def classes(self) -> tuple[Value, ...]:
+        """The label of each column of `predict_proba`."""
+        return self.base_model.spec.classes
+
+    def _record(self) -> RepairRecord:
+        return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        base = self.base_model
+        options = {"allow_pickle": base.allows_pickle, "check_scores": base.checks_scores}
+        model = None if base.estimator is None else base.estimator.model
+        return reduction(type(self), {"files": _files(self), "model": model, **options})
+
+    @classmethod
+    def _from_files(
+        cls, files: Mapping[str, bytes], folder: Path = Path("The pickled run"), **options: Any
+    ) -> Self:
+        """The inverse of `_files`. `options` are those of `load`."""
+        document = RUN.decode(folder / RECORD, files[RECORD], _Document)
+        arrays, base, bits = (load(files[name]) for name in (CORRECTION, BASE, ROWS))
+        correction = (
+            Prototypes(arrays["points"])
+            if "points" in arrays
+            else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        )
+        layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
+        model = base_model(document.base, layers)
+        found = {each.name: getattr(document.result, each.name) for each in fields(RepairRecord)}
+        stages = filter(bits.__contains__, document.result.seen)
+        return cls(
+            **found,
+            correction=correction,
+            rows={stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in stages},
+            spread_attributes={},
+            base_model=opened(model, **options),
+        )
+
+
+def opened(
+    base: BaseModel, model: Any = None, *, allow_pickle: bool = False, check_scores: bool = True
+) -> BaseModel:
+    """A stored base model, with what only its user can supply: see `load`."""
+    base = replace(base, allows_pickle=allow_pickle, checks_scores=check_scores)
+    if isinstance(model, str | PathLike):
+        if base.spec.network is None or not base.spec.network.model:
+            raise InputError("This run names no network, so model must be a fitted classifier.")
+        moved = replace(base.spec.network, model=fspath(model))
+        base = replace(base, spec=replace(base.spec, network=moved))
+    elif model is not None:
+        base = base.with_model(model)
+    return base
+
+
+def require_run_place(path: Path, *, overwrite: bool = False) -> None:
+    RUN.require_place(path, overwrite=overwrite)
+
+
+def report_of(run: Run, previewer: RowPreviewer | None) -> str:
+    """Only the report holds the rows that `previewer` shows."""
+    if previewer is None:
+        return repair_page(run)
+    spec = run.base_model.spec
+    read = [column.name for column in spec.encoder.columns] if spec.encoder else spec.columns
+    galleries = previewer.galleries([group.rows for group in run.suspected], read or ())
+    if run.suspected and not galleries:
+        text = "This run was saved without its suspected groups' rows. Repair again to see them."
+        warn(Note("rows-not-saved", text))
+    elif previewer.model is not None and not galleries:
+        text = "The repair has no suspected groups, so there was nothing to find words for."
+        warn(Note("no-suspected-groups", text))
+    return repair_page(run, galleries, shows_rows=True)
+
+
+def write_run(
+    run: Run, path: Path, previewer: RowPreviewer | None = None, *, overwrite: bool = False
+) -> None:
+    """The same repair is the same job, whether or not its report shows rows."""
+    bare = _files(without_ids(run))
+    with RUN.writing(path, digest(*bare.values()), overwrite=overwrite) as folder:
+        (folder / REPORT).write_bytes(report_of(run, previewer).encode())
+        for name, content in (bare if previewer is None else _files(run)).items():
+            (folder / name).write_bytes(content)
+
+
+def _files(run: Run) -> dict[str, bytes]:
+    """The contents of a run's folder, but for the report."""
+    base = run.base_model
+    layers = {
+        f"{j}.{name}": array
+        for j, layer in enumerate(filter(None, [*base.hidden, base.head]))
+        for name, array in layer._asdict().items()
+    }
+    # Decoded once, so that a whole number in a field of floats is written as it will be read.
+    record = RUN.encode(_Document(base.spec, run._record()))
+    return {
+        RECORD: RUN.encode(RUN.decode(Path(RECORD), record, _Document)),
+        CORRECTION: encode_arrays(vars(run.correction)),
+        BASE: encode_arrays(layers),
+        ROWS: encode_arrays({stage: as_bits(rows) for stage, rows in run.rows.items()}),
+    }
