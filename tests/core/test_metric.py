@@ -17,6 +17,8 @@ INDEPENDENT = {
     "accuracy": metrics.accuracy_score,
     "sensitivity": metrics.recall_score,
     "specificity": lambda y, d, **more: metrics.recall_score(y, d, pos_label=0, **more),
+    "false_positive_rate": lambda y, d, sample_weight: np.average(d, 0, sample_weight * (1 - y)),
+    "selection_rate": lambda y, d, sample_weight: np.average(d, 0, sample_weight),
     "balanced_accuracy": metrics.balanced_accuracy_score,
     "cost": lambda y, d, sample_weight: np.average(5 * (y > d) + 2 * (y < d), 0, sample_weight),
 }

@@ -27,6 +27,8 @@ def assert_holds(found, stored):
                 assert value in (None, found["goal"][key])
             elif key == "worst_group_accuracy" and "source" in stored:
                 assert found["worst_group_value"] == value
+            elif key == "frontier" and stored.get("shifted") and "curve" not in stored:
+                assert_holds(found["curve"], value)
             else:
                 assert_holds(found[key], value)
     elif isinstance(stored, list):

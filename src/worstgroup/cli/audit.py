@@ -1,4 +1,5 @@
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,6 +33,9 @@ class Gated:
     min_worst_group: Annotated[
         float | None, options.limit("Require this figure of every group, as in 0.8.", _GATE)
     ] = None
+    max_worst_group: Annotated[
+        float | None, options.limit("Where lower is better: the most in any group.", _GATE)
+    ] = None
     max_cost: Annotated[
         float | None, options.limit("For --goal cost: the most in any group.", _GATE)
     ] = None
@@ -55,7 +59,7 @@ class Gated:
         list[str] | None,
         _bounds(
             "To the reference, either way: selection-rate, sensitivity, false-positive-rate, "
-            "precision or auroc."
+            "precision or auroc. A number alone is the ratio of --goal selection-rate."
         ),
     ] = None
     max_difference: Annotated[list[str] | None, _bounds("Likewise, as in sensitivity=0.1.")] = None
@@ -72,15 +76,24 @@ class Gated:
         float | None, options.limit("With --against: the most that a group may lose.", _GATE)
     ] = None
 
+    @property
+    def goal_ratio(self) -> float | None:
+        """A --min-ratio that names no metric is the goal's, as it is for repair."""
+        for text in self.min_ratio or []:
+            with suppress(ValueError):
+                return float(text)
+        return None
+
     def requirements(self) -> "Requirements | None":
         from worstgroup.evaluation.gate import Requirements
 
         if self == Gated():
             return None
+        named = [text for text in self.min_ratio or [] if "=" in text or self.goal_ratio is None]
         ratios, differences = (
             options.method_options(values, flag)
             for values, flag in (
-                (self.min_ratio, "--min-ratio"),
+                (named, "--min-ratio"),
                 (self.max_difference, "--max-difference"),
             )
         )
@@ -92,6 +105,7 @@ class Gated:
             differences,
             self.max_drop,
             self.favourable,
+            self.max_worst_group,
         )
 
 
@@ -120,10 +134,12 @@ def audit(
     if report is not None:
         require_apart(report, given.data)
         require_report_place(report, overwrite=overwrite)
+    arguments = options.with_answers(given.arguments(), labels)
+    arguments["goal"] = replace(arguments["goal"], min_ratio=gated.goal_ratio)
     with progress_bar("Auditing"):
         result = wg.audit(
             given.data,
-            **options.with_answers(given.arguments(), labels),
+            **arguments,
             predictions=predictions,
             reference=options.references(reference),
             against=options.names(against) or None,

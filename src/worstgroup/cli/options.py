@@ -134,7 +134,8 @@ class Grouped(Scored):
     goal: Annotated[
         str,
         Option(
-            help="accuracy, sensitivity, specificity, balanced-accuracy or cost.",
+            help="The figure to go by, such as sensitivity or false-positive-rate. A name that is "
+            "not known lists them all.",
             rich_help_panel="Goal",
         ),
     ] = "accuracy"
@@ -160,6 +161,9 @@ class Grouped(Scored):
 class Repairable(Grouped):
     """With the model and its features: for repair and compare."""
 
+    min_ratio: Annotated[
+        float | None, limit("For selection-rate: the lowest rate over the highest. Default: 0.8.")
+    ] = None
     max_accuracy_drop: Annotated[
         str | None,
         limit("The plain accuracy that may be given up, as in 0.02, or 'any' to lift the limit."),

@@ -5,6 +5,7 @@ from typer import Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
 
 
 def repair(
@@ -20,6 +21,13 @@ def repair(
     option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="An option of the method, as in rank=5."),
+    ] = None,
+    from_: Annotated[
+        Path | None,
+        Option("--from", metavar="RUN", help="An earlier repair of DATA, to take a --point of."),
+    ] = None,
+    point: Annotated[
+        int | None, Option(metavar="K", help="A point of its frontier, in place of a fit.")
     ] = None,
     selection: Annotated[
         str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
@@ -48,7 +56,13 @@ def repair(
     from worstgroup.results.repair_record import without_ids
     from worstgroup.results.run import REPORT, require_run_place
 
-    chosen = make_method(method, options.method_options(option))
+    if (from_ is None) != (point is None):
+        raise InputError("--from and --point go together. Give both or neither.")
+    chosen = (
+        make_method(method, options.method_options(option))
+        if from_ is None or point is None
+        else wg.load(from_).point(point)
+    )
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
         inputs = given.data, groups, given.model

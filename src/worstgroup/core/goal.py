@@ -24,6 +24,7 @@ LIMIT_OPTIONS: dict[str, Rate] = {
     "min_precision": "precision",
     "min_specificity": "specificity",
     "min_sensitivity": "sensitivity",
+    "min_ratio": "selection ratio",
 }
 
 
@@ -38,12 +39,28 @@ class Limit(NamedTuple):
         """1 for a bound from above, and -1 for one from below."""
         return 1 if self.rate == "alert rate" else -1
 
+    @property
+    def is_ratio(self) -> bool:
+        """Whether it bounds the lowest of the groups' selection rates over the highest."""
+        return self.rate == "selection ratio"
+
+    @property
+    def needs_labels(self) -> bool:
+        return not self.is_ratio and self.rate != "alert rate"
+
+    def format(self, value: float | None, *, unit: bool = True) -> str:
+        """As in '15.0%' or, for a ratio, '0.812'."""
+        if self.is_ratio and value is not None:
+            return f"{value:.3f}"
+        return Metric().format(value, unit=unit)
+
     def slack(self, value: Floats | float) -> Floats:
         """How far within the limit a value is. Below 0, it is outside."""
         return np.asarray(self.sign * (self.bound - value))
 
     def __str__(self) -> str:
-        return f"{self.rate} at {'most' if self.sign > 0 else 'least'} {100 * self.bound:.3g}%"
+        bound = f"{self.bound:.3g}" if self.is_ratio else f"{100 * self.bound:.3g}%"
+        return f"{self.rate} at {'most' if self.sign > 0 else 'least'} {bound}"
 
 
 @dataclass(frozen=True)
@@ -55,18 +72,22 @@ class Goal:
 
     Parameters
     ----------
-    metric : {'accuracy', 'sensitivity', 'specificity', 'balanced_accuracy', 'cost'}
-        Accuracy is of each class × attribute value. The others are of each attribute value. With
-        no limit against it, sensitivity keeps the model's alert rate, and specificity keeps its
-        sensitivity.
+    metric : str, default 'accuracy'
+        Such as 'sensitivity', 'false_positive_rate' or 'cost': docs/goals.md has them all.
+        Accuracy is of each class × attribute value, and the others are of each attribute value.
+        With no limit against it, sensitivity keeps the model's alert rate, and specificity or the
+        false positive rate keeps its sensitivity.
     max_alert_rate : float, optional
         The share of all rows that may be alerts, such as 0.15.
     min_precision, min_specificity, min_sensitivity : float, optional
         Shares from 0 to 1.
+    min_ratio : float, default 0.8
+        For 'selection_rate': what each attribute's lowest selection rate must be of its highest. A
+        repair is the most accurate one that meets it at the model's own overall selection rate.
     max_overall_drop : float, optional
         How much of the metric over all rows a repair may give up. It is 0.05 unless
-        `max_accuracy_drop` is given. Accuracy is measured against the base model, and any other
-        metric against one threshold under the same limits.
+        `max_accuracy_drop` is given. Accuracy is measured against the base model, also for
+        'selection_rate', and any other metric against one threshold under the same limits.
     max_accuracy_drop : float or 'any', optional
         The share of plain accuracy that may be given up, such as 0.02. It replaces the default
         limit on the overall drop, and 'any' lifts that limit.
@@ -85,6 +106,7 @@ class Goal:
     min_precision: Bound | None = None
     min_specificity: Bound | None = None
     min_sensitivity: Bound | None = None
+    min_ratio: Bound | None = None
     max_overall_drop: Drop | None = None
     max_accuracy_drop: AccuracyDrop = None
     miss_cost: Positive | None = None
@@ -102,6 +124,19 @@ class Goal:
             raise InputError(
                 "The goal 'cost' goes with miss_cost or false_alarm_cost, as in "
                 "Goal('cost', miss_cost=5). Give both or neither."
+            )
+        if self.min_ratio is None:
+            object.__setattr__(self, "min_ratio", self.measure.default_ratio)
+        elif self.measure.default_ratio is None:
+            raise InputError(
+                "min_ratio goes with the goal 'selection_rate', as in Goal('selection_rate', "
+                "min_ratio=0.8). Name that goal, or leave it out."
+            )
+        if self.ratio_limit and len(self.limits) > 1:
+            raise InputError(
+                f"The goal {self.name} keeps the model's own overall selection rate, so it takes "
+                f"no limit on {self.limits[0].rate}. For another rate, give the model another "
+                "threshold= (--threshold)."
             )
 
     def __str__(self) -> str:
@@ -125,6 +160,11 @@ class Goal:
         return tuple(Limit(rate, bound) for rate, bound in given if bound is not None)
 
     @property
+    def ratio_limit(self) -> Limit | None:
+        """The ratio that a repair is to meet, if that is the goal."""
+        return next((limit for limit in self.limits if limit.is_ratio), None)
+
+    @property
     def accuracy_drop(self) -> float | None:
         """The stated limit on the loss of plain accuracy, if there is one."""
         return None if isinstance(self.max_accuracy_drop, str) else self.max_accuracy_drop
@@ -132,7 +172,10 @@ class Goal:
     @property
     def overall_drop(self) -> float | None:
         """How much of the metric over all rows a repair may give up. None is any amount."""
-        stated = [self.max_overall_drop, self.accuracy_drop if self.measure.is_per_class else None]
+        stated = [
+            self.max_overall_drop,
+            self.accuracy_drop if self.measure.costs_accuracy else None,
+        ]
         default = DEFAULT_DROP if self.max_accuracy_drop is None else None
         return min((drop for drop in stated if drop is not None), default=default)
 

@@ -52,8 +52,9 @@ class Groups:
     """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
 
     With `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of
-    each row costs, from 0 to 1, where that differs between rows. With a `subsample`, only its
-    asked rows are members, and their weights make up for the rest.
+    each row costs, from 0 to 1, where that differs between rows. An `inverted` row earns its credit
+    by a miss. With a `subsample`, only its asked rows are members, and their weights make up for
+    the rest.
     """
 
     keys: tuple[GroupKey, ...]
@@ -61,6 +62,7 @@ class Groups:
     weights: Any = None  # likewise, on any scale
     error_costs: Floats | None = None
     subsample: Subsample | None = None
+    inverted: Mask | None = None
 
     @classmethod
     def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
@@ -82,10 +84,11 @@ class Groups:
         keys = tuple(key for part in parts for key in part.keys)
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
         membership = sparse.vstack([part.membership for part in parts], format="csr")
+        joined = cls(keys, membership, None, parts[0].error_costs, inverted=parts[0].inverted)
         if all(part.weights is None for part in parts):
-            return cls(keys, membership, error_costs=parts[0].error_costs)
+            return joined
         weights = [part.membership if part.weights is None else part.weights for part in parts]
-        return cls(keys, membership, sparse.vstack(weights, format="csr"), parts[0].error_costs)
+        return replace(joined, weights=sparse.vstack(weights, format="csr"))
 
     @classmethod
     def everyone(cls, n_rows: int) -> "Groups":
@@ -121,6 +124,8 @@ class Groups:
 
     def credit(self, hits: Floats | Mask) -> Floats | Mask:
         """What each row adds to its group's figure: 1 for a hit, and less for a miss."""
+        if self.inverted is not None:
+            return np.where(self.inverted, (1 - hits).astype(hits.dtype), hits)
         return hits if self.error_costs is None else 1 - self.error_costs * (1 - hits)
 
     @property
@@ -170,7 +175,8 @@ class Groups:
 
     def take(self, rows: Ints) -> "Groups":
         error_costs = None if self.error_costs is None else self.error_costs[rows]
-        return self._mapped(lambda matrix: matrix[:, rows], error_costs=error_costs)
+        inverted = None if self.inverted is None else self.inverted[rows]
+        return self._mapped(lambda each: each[:, rows], error_costs=error_costs, inverted=inverted)
 
     def within(self, rows: Mask) -> "Groups":
         """Each group's part among `rows`."""

@@ -17,10 +17,23 @@ from worstgroup.core.groups import GroupKey, Groups
 from worstgroup.core.types import Floats
 
 MetricName: TypeAlias = Literal[
-    "accuracy", "sensitivity", "specificity", "balanced_accuracy", "cost"
+    "accuracy",
+    "sensitivity",
+    "specificity",
+    "false_positive_rate",
+    "balanced_accuracy",
+    "cost",
+    "selection_rate",
 ]
 Rate: TypeAlias = Literal[
-    "alert rate", "precision", "specificity", "sensitivity", "accuracy", "overall figure"
+    "alert rate",
+    "precision",
+    "specificity",
+    "sensitivity",
+    "accuracy",
+    "overall figure",
+    "selection rate",
+    "selection ratio",
 ]
 Line: TypeAlias = tuple[Floats, Floats, Floats]
 """A group's score with no alert, and what each true and each false alert adds to it."""
@@ -36,6 +49,7 @@ class Metric:
     name: ClassVar[str] = "accuracy"
     higher_is_better: ClassVar[bool] = True
     is_percent: ClassVar[bool] = True
+    is_cost: ClassVar[bool] = False
     needs_two_classes: ClassVar[bool] = False
     is_per_class: ClassVar[bool] = True
     """Whether each class of a group is scored apart. Over all rows, the score is then accuracy."""
@@ -49,6 +63,8 @@ class Metric:
     """The rates whose limits forbid that. With no such limit, the first is held where it is."""
     opposite: ClassVar[MetricName | None] = None
     """The metric of the class that this one ignores."""
+    default_ratio: ClassVar[float | None] = None
+    """If a goal asks for a ratio between the groups' values, and not for the best worst one."""
 
     def counted(self, groups: Groups, labels: Column, positive: int) -> Groups:
         """`groups` as the metric counts them: the mean credit in each is then its score."""
@@ -87,6 +103,16 @@ class Metric:
     def difference(self, gain: float) -> float:
         """A rise in the score as a change in the value."""
         return self.scale * (gain if self.higher_is_better else 0.0 - gain)
+
+    @property
+    def costs_accuracy(self) -> bool:
+        """Whether a repair's cost is in plain accuracy, or else in this metric over all rows."""
+        return self.is_per_class or self.default_ratio is not None
+
+    @property
+    def worse(self) -> str:
+        """The side of another value on which a worse one lies."""
+        return "below" if self.higher_is_better else "above"
 
     @property
     def worst(self) -> str:
@@ -138,6 +164,30 @@ class Specificity(Metric):
         return [_specificity(negatives)]
 
 
+class FalsePositiveRate(Specificity):
+    """The share of negative rows that are alerts. Its score is the specificity."""
+
+    name = "false positive rate"
+    higher_is_better = False
+
+
+class SelectionRate(Metric):
+    """The share of rows that are given the positive class, rightly or not."""
+
+    name = "selection rate"
+    is_per_class = False
+    needs_two_classes = joins_classes = follows_prevalence = True
+    rises_with_alerts = True
+    default_ratio = 0.8
+
+    def counted(self, groups: Groups, labels: Column, positive: int) -> Groups:
+        return replace(across_classes(groups), inverted=labels.codes != positive)
+
+    def lines(self, positives: Floats, negatives: Floats, *, by_class: bool) -> list[Line]:
+        size = positives + negatives
+        return [(0 * size, 1 / size, 1 / size)]
+
+
 class BalancedAccuracy(Metric):
     """The mean recall of the classes that a group has."""
 
@@ -164,7 +214,7 @@ class Cost(Metric):
 
     name = "mean cost"
     higher_is_better = is_percent = is_per_class = False
-    needs_two_classes = joins_classes = follows_prevalence = True
+    is_cost = needs_two_classes = joins_classes = follows_prevalence = True
 
     def counted(self, groups: Groups, labels: Column, positive: int) -> Groups:
         costs = np.where(labels.codes == positive, *self._relative_costs)
@@ -196,8 +246,10 @@ METRICS: dict[MetricName, type[Metric]] = {
     "accuracy": Metric,
     "sensitivity": Sensitivity,
     "specificity": Specificity,
+    "false_positive_rate": FalsePositiveRate,
     "balanced_accuracy": BalancedAccuracy,
     "cost": Cost,
+    "selection_rate": SelectionRate,
 }
 
 

@@ -193,7 +193,7 @@ class Rows:
     def accuracy_floor(self) -> float:
         """The lowest plain accuracy that a repair may have."""
         goal = self.goal
-        drop = goal.overall_drop if goal.measure.is_per_class else goal.accuracy_drop
+        drop = goal.overall_drop if goal.measure.costs_accuracy else goal.accuracy_drop
         return -np.inf if drop is None else float(self.mean(self.base_margins > 0)) - drop
 
     def design(self, basis: Basis) -> Design:

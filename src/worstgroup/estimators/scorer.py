@@ -66,6 +66,9 @@ class WorstGroupScorer:
                 "No row of this fold has a known attribute, so its worst group cannot be scored. "
                 "Use fewer folds, or set classes_only for the worst class."
             )
+        if found.ratio is not None:
+            slack = float(found.ratio.limit.slack(found.ratio.figure or 0))
+            return found.accuracy if slack >= 0 else slack
         measure = self.goal.measure
         share = measure.score(found.worst_group_value)
         if missed := [each for each in found.limits if each.is_broken or each.figure is None]:
@@ -116,8 +119,9 @@ def worst_group_scorer(
     grouping, by_class, bins, positive
         As in `worstgroup.audit`.
     goal : Goal or str, optional
-        The figure to score in place of accuracy; a cost is negated. A model that is clearly past
-        one of its limits scores less than any that is not.
+        The figure to score in place of accuracy; a cost or a false positive rate is negated. A
+        model that is clearly past one of its limits scores less than any that is not. Under
+        'selection_rate', a model that reaches the ratio scores its accuracy, and any other below 0.
     classes_only : bool, default False
         Score the worst class, which needs no attributes.
 

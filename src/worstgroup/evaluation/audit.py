@@ -24,10 +24,11 @@ class GroupResult:
     """One group's result. Among its `attributes`, a missing value is None.
 
     `value` is the goal's figure, by the rows' weights, and None for an empty group. It is repeated
-    as `cost` under that goal, and otherwise as `accuracy`. `size` and `correct` count rows.
-    `counted` is False for empty groups, for rows with a missing attribute, for groups of one or two
-    rows among larger ones, and for those that the user `set_aside` as too small: they are listed
-    but cannot be the worst group. `unseen` marks a group of which a repair had no held-out row.
+    as `cost` under that goal, and as `accuracy` where higher is better. `size` and `correct` count
+    rows. `counted` is False for empty groups, for rows with a missing attribute, for groups of one
+    or two rows among larger ones, and for those that the user `set_aside` as too small: they are
+    listed but cannot be the worst group. `unseen` marks a group of which a repair had no held-out
+    row.
     """
 
     name: str
@@ -67,7 +68,27 @@ class LimitCheck:
         """Whether it is clearly exceeded. A whole budget is a little overspent half the time."""
         return bool(self.limit.slack(np.array(self.interval)).max() < 0)
 
+    @property
+    def is_shown_met(self) -> bool:
+        """Whether the whole interval is within the limit."""
+        return self.figure is not None and bool(
+            self.limit.slack(np.array(self.interval)).min() >= 0
+        )
+
+    @property
+    def finding(self) -> str:
+        """For a ratio: its figure and interval, and no more about its bound than they show."""
+        low, high = map(self.limit.format, self.interval)
+        claim = "meets" if self.is_shown_met else "is not shown to meet"
+        claim = "clearly falls short of" if self.is_broken else claim
+        figure = f"{self.limit.format(self.figure)} (95% interval {low} to {high})"
+        return f"{figure}, which {claim} {self.bound:.3g}"
+
     def __str__(self) -> str:
+        if self.limit.is_ratio and self.figure is None:
+            return "These rows have no two groups whose selection rates can be compared."
+        if self.limit.is_ratio:
+            return f"The {self.rate} is {self.finding}."
         bound = f"{100 * self.bound:.3g}%"
         if self.figure is None:
             return f"There are no rows to measure {self.rate} on, against its limit of {bound}."
@@ -130,6 +151,11 @@ class AuditRecord:
     def broken_limits(self) -> tuple[LimitCheck, ...]:
         """The goal's limits that these rows show to be exceeded."""
         return tuple(check for check in self.limits if check.is_broken)
+
+    @property
+    def ratio(self) -> LimitCheck | None:
+        """The lowest ratio of selection rates in any attribute, if the goal asks for one."""
+        return next((check for check in self.limits if check.limit.is_ratio), None)
 
     @property
     def compares_no_alerts(self) -> bool:

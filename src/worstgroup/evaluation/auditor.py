@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from math import hypot
 
 import numpy as np
 
@@ -110,9 +111,10 @@ class Auditor:
         """One model's audit, of the class `into`. A prediction below 0 is no class, and wrong."""
         rows, metric = self.rows, self.rows.goal.measure
         is_right = predicted == rows.labels
-        found = Estimate(self.listed, self.listed.credit(is_right), rows.subjects)
+        hits = self._hits(predicted)
+        found = Estimate(self.listed, self.listed.credit(hits), rows.subjects)
         overall = Estimate(rows.everyone, is_right, rows.subjects)
-        pooled = Estimate(self.other_rows, self.other_rows.credit(is_right), rows.subjects)
+        pooled = Estimate(self.other_rows, self.other_rows.credit(hits), rows.subjects)
         groups = self._group_results(found, is_right)
         counted = np.flatnonzero([group.counted for group in groups])
         worst = counted[np.argmin(found.shares[counted])]
@@ -160,14 +162,16 @@ class Auditor:
     def compare(self, before: Ints, after: Ints) -> Comparison:
         """The change between two models' decisions, on the groups that count."""
         rows, groups, metric = self.rows, self.listed.usable(self.fewest), self.rows.goal.measure
-        hits = before == rows.labels, after == rows.labels
+        hits = self._hits(before), self._hits(after)
 
         def of(parts: Sequence[Groups], metric: Metric = SHARE) -> tuple[Change, ...]:
             return tuple(c for part in parts for c in changes(*hits, part, rows.subjects, metric))
 
         whole, each = self._hidden_recalls()
+        right = before == rows.labels, after == rows.labels
         return replace(
             compare_outcomes(*hits, groups, rows.subjects, rows.weights, metric),
+            accuracy=changes(*right, rows.everyone, rows.subjects)[0],
             others=of([rows.counted(rows.everyone), self.other_rows], metric),
             other_classes=of([part.usable(self.fewest) for part in whole]),
             other_class_groups=of([part.usable(self.fewest) for part in each if rows.attributes]),
@@ -185,6 +189,11 @@ class Auditor:
                 and (key.known or self.rows.subsample is None)
             ]
         return score_metrics(self.rows.labels, predicted, scores, parts)
+
+    def _hits(self, predicted: Ints) -> Mask:
+        """What the groups take their credit from, so that an invalid answer earns none."""
+        is_right, inverted = predicted == self.rows.labels, self.listed.inverted
+        return np.asarray(is_right if inverted is None else is_right | (inverted & (predicted < 0)))
 
     def _hidden_recalls(self) -> tuple[list[Groups], list[Groups]]:
         """The classes, and their groups, whose recall the goal's figure does not show.
@@ -218,7 +227,7 @@ class Auditor:
                 value=value,
                 interval=metric.interval((low, high)),
                 accuracy=value if metric.higher_is_better else None,
-                cost=None if metric.is_percent else value,
+                cost=value if metric.is_cost else None,
                 counted=size >= self.fewest and key.known,
                 unseen=key in unseen,
                 set_aside=size < fewest and fewest > 1 and key.known,
@@ -240,11 +249,32 @@ class Auditor:
 
 def check_limit(limit: Limit, rows: Rows, predicted: Ints) -> LimitCheck:
     is_alert = predicted == rows.positive
+    if limit.is_ratio:
+        if not (ratios := measure_gaps(rows, is_alert, None, {})[1]):
+            return LimitCheck(*limit, None, (0.0, 1.0))
+        ratio, low, high = np.min(
+            [(each.ratio, *each.interval) for each in ratios], axis=0
+        ).tolist()
+        return LimitCheck(*limit, ratio, (low, high))
     if limit.rate == "specificity":  # an invalid answer clears nobody
         is_alert |= predicted < 0
     found = rate_of(limit.rate, rows.everyone, rows, is_alert)
     figure = float(found.shares[0]) if found.groups.sizes[0] else None
     return LimitCheck(*limit, figure, minimum_interval(*found.counts))
+
+
+def with_ratio(change: Comparison, before: AuditRecord, after: AuditRecord) -> Comparison:
+    """With the change in the ratio, if the goal has one, from the two ratios' own intervals.
+
+    Two models' ratios on the same rows err together. Taking them as independent is cautious.
+    """
+    if (old := before.ratio) is None or (new := after.ratio) is None:
+        return change
+    was, now = old.figure or 0.0, new.figure or 0.0
+    down = hypot(now - new.interval[0], old.interval[1] - was)
+    up = hypot(new.interval[1] - now, was - old.interval[0])
+    interval = max(now - was - down, -1.0), min(now - was + up, 1.0)
+    return replace(change, ratio=Change(new.rate, now - was, interval, None, None, True))
 
 
 def verdict_on(change: Comparison, after: AuditRecord) -> Verdict:

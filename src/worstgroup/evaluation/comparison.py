@@ -26,6 +26,8 @@ LARGE_LOSS = 0.1  # what the rows must rule out before a new model passes a gate
 class Verdict(StrEnum):
     """What the 95% interval of the worst group's change shows. Each member equals its text.
 
+    Under the goal 'selection_rate', the change is that of the ratio.
+
     Attributes
     ----------
     IMPROVED, WORSE : str
@@ -88,7 +90,8 @@ class Comparison:
 
     `others` has the goal's figure on all rows, and on those that are in no judged group.
     `other_classes` has the recall of classes that the goal's figure could hide, and
-    `other_class_groups` that of their groups. A gate checks all of these.
+    `other_class_groups` that of their groups. A gate checks all of these. If the goal is a `ratio`
+    of selection rates, the verdict is on that.
     """
 
     worst_group: Change
@@ -97,12 +100,14 @@ class Comparison:
     others: tuple[Change, ...] = ()
     other_classes: tuple[Change, ...] = ()
     other_class_groups: tuple[Change, ...] = ()
+    ratio: Change | None = None
 
     @property
     def verdict(self) -> Verdict:
-        if self.worst_group.least_gain > 0:
+        aim = self.ratio or self.worst_group
+        if aim.least_gain > 0:
             return Verdict.IMPROVED
-        return Verdict.WORSE if self.worst_group.is_clear_loss() else Verdict.INCONCLUSIVE
+        return Verdict.WORSE if aim.is_clear_loss() else Verdict.INCONCLUSIVE
 
     @property
     def losers(self) -> list[Change]:

@@ -74,6 +74,7 @@ class Requirements:
     max_difference: Mapping[str, float] | None = None
     max_drop: float | None = None
     favourable: Value | None = None
+    maximum: float | None = None
 
     def __post_init__(self) -> None:
         _require_within("The minimum for the worst group", self.minimum, 1)
@@ -103,8 +104,7 @@ class Requirements:
 
     def _findings(self, audit: AuditRecord) -> Iterator[Finding]:
         metric = audit.goal.measure
-        if (self.max_cost if metric.higher_is_better else self.minimum) is not None:
-            raise InputError("Give max_cost for the goal 'cost', and a minimum for any other.")
+        self._require_fitting_bound(metric)
         _require_within("max_drop", self.max_drop, 1 if metric.is_percent else np.inf)
         if audit.change is None and self.max_drop is not None:
             raise InputError("max_drop needs an earlier model. Audit again with against.")
@@ -115,31 +115,51 @@ class Requirements:
         if on_decisions and not audit.has_all_decisions:
             on_decisions = [(Outcome.TOO_LITTLE_EVIDENCE, _PARTIAL_DECISIONS)]
         yield from on_labels + on_decisions
-        if self.four_fifths or self.min_ratio or self.max_difference:
+        if self.four_fifths or self.min_ratio or self.max_difference or audit.ratio:
             measured = {gap.attribute for gap in audit.gaps}
             for name in dict.fromkeys(name for group in audit.groups for name in group.attributes):
                 if measured and name not in measured:
                     yield Outcome.TOO_LITTLE_EVIDENCE, f"No two values of {name} can be compared."
 
+    def _require_fitting_bound(self, metric: Metric) -> None:
+        wrong = self.maximum if metric.higher_is_better else self.minimum
+        if wrong is not None or (self.max_cost is not None and not metric.is_cost):
+            side, flag = ("minimum", "min") if metric.higher_is_better else ("maximum", "max")
+            raise InputError(
+                f"That bound does not fit the goal. For the {metric.worst}, give a {side} "
+                f"(--{flag}-worst-group){' or max_cost (--max-cost)' * metric.is_cost}."
+            )
+        most = 1 if metric.is_percent else np.inf
+        _require_within("The maximum for the worst group", self.maximum, most)
+
     def _on_labels(self, audit: AuditRecord) -> Iterator[Finding]:
         """The checks that compare decisions with true classes."""
-        if (bound := self.minimum if self.max_cost is None else self.max_cost) is not None:
+        most = min((b for b in (self.maximum, self.max_cost) if b is not None), default=None)
+        if (bound := self.minimum if most is None else most) is not None:
             if not audit.has_labels:
                 raise InputError("A minimum for the worst group needs the true classes. Name them.")
-            allowed = (bound, np.inf) if self.max_cost is None else (-np.inf, bound)
+            allowed = (bound, np.inf) if most is None else (-np.inf, bound)
             yield _on_worst_group(audit, bound, allowed)
             yield from _on_other_rows(audit, allowed)
         yield from self._on_gaps(audit, [m for m in GAP_METRICS if m != "selection_rate"])
-        if audit.change is not None:
+        if audit.change is not None and audit.change.ratio is not None:
+            yield _on_cost_of_ratio(
+                audit.change, audit.goal.overall_drop if self.max_drop is None else self.max_drop
+            )
+        elif audit.change is not None:
             yield _on_change(audit, audit.change, self.max_drop)
             yield from _on_other_classes(audit.change, self.max_drop)
             if audit.compares_no_alerts:
                 yield Outcome.TOO_LITTLE_EVIDENCE, NO_ALERTS_TO_COMPARE
-        yield from (_on_limit(check) for check in audit.limits if check.rate != "alert rate")
+        yield from (_on_limit(check) for check in audit.limits if check.limit.needs_labels)
 
     def _on_decisions(self, audit: AuditRecord) -> Iterator[Finding]:
         if self.four_fifths:
             yield from _on_four_fifths(audit, self.favourable)
+        if audit.ratio and audit.ratio.figure is None:
+            yield Outcome.TOO_LITTLE_EVIDENCE, str(audit.ratio)
+        elif audit.ratio:
+            yield from _on_four_fifths(audit, None, audit.ratio.bound)
         yield from self._on_gaps(audit, ["selection_rate"])
         yield from (_on_limit(check) for check in audit.limits if check.rate == "alert rate")
 
@@ -230,7 +250,9 @@ def _describe(groups: Sequence[GroupResult], metric: Metric) -> str:
     return named + (f" and {more:,} more" if more else "")
 
 
-def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Finding]:
+def _on_four_fifths(
+    audit: AuditRecord, favourable: Value | None, bound: float = _FOUR_FIFTHS
+) -> Iterator[Finding]:
     rates, rule = _gaps(audit, "selection_rate"), audit.rule
     assert rule is not None  # there are gaps, so there are two classes
     is_other = favourable is not None and not _is_positive(rule, favourable)
@@ -241,9 +263,9 @@ def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Fi
             [g for g in gaps if (g.attribute, g.metric) == (attribute, "selection_rate") and g.size]
             for gaps in (rates, audit.other_gaps)
         )
-        outcome, reason = _on_ratio(own, selected, is_other)
+        outcome, reason = _on_ratio(own, selected, is_other, bound)
         turned = four_fifths_of(own, of_other_class=True)
-        if is_assumed and turned and (turned.ratio >= _FOUR_FIFTHS) == (outcome is Outcome.FAIL):
+        if is_assumed and turned and (turned.ratio >= bound) == (outcome is Outcome.FAIL):
             outcome = Outcome.TOO_LITTLE_EVIDENCE if outcome is Outcome.PASS else outcome
             reason += (
                 f" For the other class it is {turned.ratio:.2f}. Name the class that people want "
@@ -251,7 +273,7 @@ def _on_four_fifths(audit: AuditRecord, favourable: Value | None) -> Iterator[Fi
             )
         yield outcome, reason
         # Rows outside the judged groups can fail the rule, but need not pass it.
-        pooled = _on_ratio(own + others, selected, is_other)
+        pooled = _on_ratio(own + others, selected, is_other, bound)
         if outcome is not Outcome.FAIL and pooled[0] is Outcome.FAIL:
             yield pooled
 
@@ -263,7 +285,7 @@ def _is_positive(rule: RuleRecord, value: Value) -> bool:
     return place == 0
 
 
-def _on_ratio(gaps: list[Gap], selected: Value, is_other: bool) -> Finding:
+def _on_ratio(gaps: list[Gap], selected: Value, is_other: bool, bound: float) -> Finding:
     if (found := four_fifths_of(gaps, of_other_class=is_other)) is None:
         return Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {gaps[0].attribute} is selected."
     rates = {gap.value: percent(abs(is_other - (gap.figure or 0))) for gap in gaps}
@@ -271,9 +293,9 @@ def _on_ratio(gaps: list[Gap], selected: Value, is_other: bool) -> Finding:
         f"Taking the class {selected!r} as selected, the selection rate of {found.attribute} = "
         f"{found.lowest} ({rates[found.lowest]}) is {found.ratio:.2f} of that of {found.highest} "
         f"({rates[found.highest]}). Its 95% interval is {ratio_span(found.interval)}, against a "
-        "bound of 0.8."
+        f"bound of {bound:g}."
     )
-    return _against(found.interval, (_FOUR_FIFTHS, np.inf)), reason
+    return _against(found.interval, (bound, np.inf)), reason
 
 
 def _on_gaps(audit: AuditRecord, metric: str, kind: str, allowed: Interval) -> Finding:
@@ -336,6 +358,18 @@ def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -
     return Outcome.PASS, (
         f"In no group can the {metric.name} be worse than the earlier model's by {loss}. The least "
         f"certain is {least.name}: {least.describe(metric)}."
+    )
+
+
+def _on_cost_of_ratio(change: Comparison, allowed: float | None) -> Finding:
+    """To level selection rates is to lower some group's, so what may not fall is accuracy."""
+    reason = f"Plain accuracy changed by {change.accuracy.describe()}"
+    if allowed is None:
+        return Outcome.PASS, f"{reason}."
+    outcome = _against(change.accuracy.interval, (-allowed, np.inf))
+    return (
+        outcome,
+        f"{reason}, where max_drop (--max-drop) allows a loss of {100 * allowed:g} points.",
     )
 
 

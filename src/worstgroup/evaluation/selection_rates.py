@@ -30,7 +30,7 @@ def with_selection_rates(
         other_gaps=_merged(gaps_of_other_rows(rows, is_alert, gaps), record.other_gaps),
         four_fifths=four_fifths,
         limits=tuple(
-            check_limit(limit, rows, predicted) if limit.rate == "alert rate" else own[limit.rate]
+            own[limit.rate] if limit.needs_labels else check_limit(limit, rows, predicted)
             for limit in rows.goal.limits
         ),
         has_selective_labels=bool(np.any(is_labelled))

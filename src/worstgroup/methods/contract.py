@@ -195,6 +195,9 @@ class Search:
         Why the method found the evidence too thin for any change at all.
     streams : bool, default False
         Whether the final fit reads all held-out rows, and not just their sample.
+    refits : bool, default False
+        Whether building a candidate takes another fit. The frontier then holds only those that
+        selection builds anyway.
     notes : tuple of str, optional
         What the user should know if one of these candidates is chosen.
     yields_to_shift : bool, default False
@@ -216,6 +219,7 @@ class Search:
     streams: bool = False
     notes: tuple[str, ...] = ()
     yields_to_shift: bool = False
+    refits: bool = False
 
 
 @dataclass(frozen=True)

@@ -154,9 +154,14 @@ def require_likely_positive(
 ) -> None:
     """A goal that counts alerts must not take the usual class for the one that alerts are for.
 
-    A single score that `is_named` for a class says which that is.
+    A single score that `is_named` for a class says which that is, but not which people want.
     """
     require_two_classes(goal, len(labels.values))
+    if rule and rule.is_positive_assumed and goal.ratio_limit:
+        raise InputError(
+            f"The goal {goal.name} must know which class counts as selected: the one that people "
+            f"want. Name {rule.positive!r} or {rule.negative!r} with positive= (--positive)."
+        )
     is_assumed = rule is not None and rule.is_positive_assumed and not is_named
     if not (rule and is_assumed and goal.needs_two_classes) or is_plain_code(rule.positive):
         return

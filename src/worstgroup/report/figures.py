@@ -7,11 +7,12 @@ from __future__ import annotations  # Matplotlib is slow to import, and most job
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from worstgroup.core.metric import Metric
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Subspace
 from worstgroup.methods.selection.choice import Point, Selection
@@ -63,28 +64,70 @@ class Chart(NamedTuple):
 
 
 def frontier(selection: Selection) -> str:
-    """The worst group against what is limited, with the three candidates that matter most."""
-    metric, limit = selection.goal.measure, next(iter(selection.goal.limits), None)
-    across = "Plain accuracy" if limit is None else limit.rate.capitalize()
-    up = f"Worst-group {metric.name}" + (" (%)" if metric.is_percent else "")
-    axes = canvas(f"{across} (%)", up, height=3.2)
+    """The worst group, or a goal's ratio, against plain accuracy. Each point has its number."""
+    goal, ratio = selection.goal, selection.goal.ratio_limit
+    up = ratio.rate.capitalize() if ratio else _worst_group_label(goal.measure)
+    axes = canvas("Plain accuracy (%)", up, height=3.2)
 
     def place(point: Point) -> tuple[float, float]:
-        height = point.worst_group_value * (100 if metric.is_percent else 1)
-        return 100 * (point.limited[0] if point.limited else point.accuracy), height
+        height = point.limited[0] if ratio and point.limited else _height(point, goal.measure)
+        return 100 * point.accuracy, height
+
+    _draw_line(axes, list(map(place, selection.frontier)), "Frontier", ".-", _GREY)
+    for number, point in enumerate(selection.frontier):
+        axes.annotate(str(number), place(point), xytext=(6, 6), textcoords="offset points")
+    _mark_candidates(axes, selection, place)
+    if ratio:
+        axes.axhline(ratio.bound, color=_INK, linestyle="--", linewidth=1, label="Ratio to meet")
+    if (drop := goal.accuracy_drop) is not None or (
+        goal.measure.costs_accuracy and (drop := selection.max_overall_drop) is not None
+    ):
+        floor = 100 * (selection.original.accuracy - drop)
+        axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
+    return as_svg(axes, "frontier")
+
+
+def thresholds(selection: Selection) -> str:
+    """The worst group against the rate of the goal's first limit, as the threshold moves."""
+    metric, limit = selection.goal.measure, selection.goal.limits[0]
+    axes = canvas(f"{limit.rate.capitalize()} (%)", _worst_group_label(metric), height=3.2)
+
+    def place(point: Point) -> tuple[float, float]:
+        assert point.limited
+        return 100 * point.limited[0], _height(point, metric)
 
     marked = selection.original, selection.threshold, selection.chosen
     # Far past a budget of alerts, the curves would only squeeze the part that matters.
-    reach = 2 * max(place(p)[0] for p in marked) if limit and limit.rate == "alert rate" else 100
+    reach = 2 * max(place(p)[0] for p in marked) if limit.rate == "alert rate" else 100
     for label, points, style, colour in (
         ("Base model, at\nother thresholds", selection.shifted, "--", _ORANGE),
-        ("Chosen, at\nother thresholds" if limit else "Frontier", selection.frontier, ".-", _GREY),
+        ("Chosen, at\nother thresholds", selection.curve, ".-", _GREY),
     ):
-        if line := [xy for xy in map(place, points) if xy[0] <= reach]:
-            axes.plot(
-                *np.transpose(line), style, color=colour, linewidth=1, markersize=4, label=label
-            )
-    # The choice is a ring, so that it hides nothing when it is one of the other two.
+        _draw_line(axes, [xy for xy in map(place, points) if xy[0] <= reach], label, style, colour)
+    _mark_candidates(axes, selection, place)
+    axes.axvline(100 * limit.bound, color=_INK, linestyle=":", linewidth=1, label="Limit")
+    return as_svg(axes, "limit-curve")
+
+
+def _worst_group_label(metric: Metric) -> str:
+    return f"Worst-group {metric.name}" + (" (%)" if metric.is_percent else "")
+
+
+def _height(point: Point, metric: Metric) -> float:
+    return point.worst_group_value * (100 if metric.is_percent else 1)
+
+
+def _draw_line(
+    axes: Axes, line: Sequence[tuple[float, float]], label: str, style: str, colour: str
+) -> None:
+    if line:
+        axes.plot(*np.transpose(line), style, color=colour, linewidth=1, markersize=4, label=label)
+
+
+def _mark_candidates(
+    axes: Axes, selection: Selection, place: Callable[[Point], tuple[float, float]]
+) -> None:
+    """The choice is a ring, so that it hides nothing when it is one of the other two."""
     for label, point, marker, size, edge, fill in (
         ("Base model", selection.original, "s", 7, _INK, _INK),
         ("Threshold shift", selection.threshold, "^", 7, _ORANGE, _ORANGE),
@@ -94,15 +137,7 @@ def frontier(selection: Selection) -> str:
             *place(point), marker, label=label,
             markersize=size, markeredgecolor=edge, markerfacecolor=fill, markeredgewidth=2,
         )  # fmt: skip
-    if limit is not None:
-        axes.axvline(100 * limit.bound, color=_INK, linestyle=":", linewidth=1, label="Limit")
-    elif (drop := selection.goal.accuracy_drop) is not None or (
-        metric.is_per_class and (drop := selection.max_overall_drop) is not None
-    ):
-        floor = 100 * (selection.original.accuracy - drop)
-        axes.axvline(floor, color=_INK, linestyle=":", linewidth=1, label="Accuracy limit")
     axes.margins(0.1)
-    return as_svg(axes, "frontier")
 
 
 def spectrum(subspace: Subspace) -> str:

@@ -47,16 +47,16 @@ def summarise_audit(audit: AuditRecord) -> Summary:
     if not audit.has_labels:
         return _of_decisions(audit)
     headline, advice = _headline(audit), _advice(audit)
-    answers = {"Who is failing": who_fails(audit), "Limits": " ".join(map(str, audit.limits))}
+    limits = " ".join(str(check) for check in audit.limits if check is not audit.ratio)
+    answers = {"Who is failing": who_fails(audit), "Limits": limits}
     if audit.against is not None and audit.change is not None:
-        metric, change = audit.goal.measure, audit.change
+        change = audit.change
         headline = f"{str(audit.verdict).capitalize()}: {gain_and_cost(audit.against, audit)}"
         answers["What changed"] = (
-            f"The {metric.worst} changed by {change.worst_group.describe(metric)}. "
-            f"{cost_words(audit.against, audit, change)}"
+            f"{change_words(audit, change)} {cost_words(audit.against, audit, change)}"
         )
         answers["Alerts"] = alert_words(audit.against, audit)
-        advice = _on_new_model(audit, change)
+        advice = advice if audit.ratio else _on_new_model(audit, change)
     if audit.has_selective_labels:
         headline, advice = f"On the rows that have an outcome alone. {headline}", SELECTIVE_LABELS
     return qualified(Summary(headline, answers | {"What to do next": advice}, audit.notes), audit)
@@ -81,6 +81,8 @@ def _headline(audit: AuditRecord) -> str:
     right = f"Right on {percent(audit.accuracy)} of all"
     if needs_threshold(audit):
         return f"{right} rows, but {rare_class_words(audit)}"
+    if audit.ratio:
+        return f"{audit.ratio} The model is right on {percent(audit.accuracy)} of all rows"
     if worst.size < FEWEST_RANKED:
         return f"{right} {audit.size:,} rows, and the groups are too small to rank"
     if not metric.is_per_class:
@@ -94,7 +96,11 @@ def _headline(audit: AuditRecord) -> str:
 
 def _advice(audit: AuditRecord) -> str:
     (low, high), metric = audit.worst_group_interval, audit.goal.measure
-    if audit.broken_limits:
+    if audit.ratio and not needs_threshold(audit):
+        if audit.ratio.is_broken:
+            return "Look for a less discriminatory model: repair this one to the same goal."
+        return "Check other attributes too." if audit.ratio.is_shown_met else ratio_doubt(audit)
+    if audit.broken_limits and not audit.ratio:
         return "The model is past a limit. Move its threshold, or repair it to this goal."
     if needs_threshold(audit):
         return f"This is a threshold to choose, and not a failing group. {CHOOSE_A_THRESHOLD}"
@@ -116,7 +122,23 @@ def _advice(audit: AuditRecord) -> str:
         more = grouping_advice(audit) or "Gather more rows from the smallest groups before acting."
         return f"The interval is wide. {more}"
     rest = "the overall accuracy" if metric.is_per_class else "another"
-    return f"No group is clearly below {rest}. Check other attributes too."
+    return f"No group is clearly {metric.worse} {rest}. Check other attributes too."
+
+
+def ratio_doubt(audit: AuditRecord) -> str:
+    """What to do when the rows neither confirm a goal's ratio nor refute it."""
+    more = grouping_advice(audit) or "More rows of the smallest groups would narrow the interval."
+    return f"These rows neither confirm the ratio nor refute it, so do not report it as met. {more}"
+
+
+def change_words(after: AuditRecord, change: Comparison) -> str:
+    """The change that the verdict is on."""
+    if (ratio := change.ratio) is None:
+        metric = after.goal.measure
+        return f"The {metric.worst} changed by {change.worst_group.describe(metric)}."
+    interval = " to ".join(f"{end:+.3f}" for end in ratio.interval)
+    text = f"The {ratio.name} changed by {ratio.difference:+.3f} (95% interval {interval})."
+    return text if after.four_fifths else str(after.ratio)
 
 
 def _clear_gap(audit: AuditRecord) -> list[GroupResult]:
@@ -209,6 +231,12 @@ def subject(audit: AuditRecord, unit: str) -> str:
 
 def gain_and_cost(before: AuditRecord, after: AuditRecord, unit: str = "group") -> str:
     """The gain beside its cost, since a headline never gives the one without the other."""
+    if before.ratio and after.ratio:
+        accuracy = f"accuracy {_went(before.accuracy, after.accuracy)}"
+        if after.ratio.figure is None:
+            return f"the {after.ratio.rate} could not be measured, and {accuracy}"
+        was = before.ratio.limit.format(before.ratio.figure)
+        return f"the {after.ratio.rate} went from {was} to {after.ratio.finding}, and {accuracy}"
     worst = _went(before.worst_group_value, after.worst_group_value, after.goal.measure.format)
     parts = [f"{subject(after, unit)} {worst}"]
     if (size := min(_worst(each).size for each in (before, after))) < SMALL_GROUP:
@@ -258,6 +286,21 @@ def qualified(summary: Summary, audit: AuditRecord) -> Summary:
 
 
 def who_fails(audit: AuditRecord) -> str:
+    return _least_selected(audit) if audit.ratio and audit.four_fifths else _worst_words(audit)
+
+
+def _least_selected(audit: AuditRecord) -> str:
+    found = min(audit.four_fifths, key=lambda each: each.ratio)
+    own = found.attribute, "selection_rate"
+    gaps = {gap.value: gap for gap in audit.gaps if (gap.attribute, gap.metric) == own}
+    low, high = (
+        f"{percent(gap.figure)} of {gap.name} ({gap.size:,} rows)"
+        for gap in (gaps[found.lowest], gaps[found.highest])
+    )
+    return f"The model gives {_positive(audit)} to {low}, and to {high}."
+
+
+def _worst_words(audit: AuditRecord) -> str:
     metric, worst, tied = audit.goal.measure, _worst(audit), _tied(audit)
     figure, best_case = metric.describe(worst.value), max(map(metric.score, worst.interval))
     text = f"{worst.name} ({worst.size:,} rows), with {figure}"
@@ -266,9 +309,9 @@ def who_fails(audit: AuditRecord) -> str:
         text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
     elif near := [g for g in _as_bad_as(audit, best_case) if g is not worst]:
         rivals = listed([group.name for group in sorted(near, key=audit.worst_first)])
-        text += f" It is not clearly below: {rivals}."
+        text += f" It is not clearly {metric.worse}: {rivals}."
     if needs_threshold(audit):
-        text = f"The rare class is missed in every group. The lowest: {text}"
+        text = f"The rare class is missed in every group. The worst: {text}"
     if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:
         text += f" Groups of one or two rows are not ranked: {listed(tiny)}."
     if audit.invalid_answers:
@@ -297,6 +340,10 @@ def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> s
     others = (each for each in change.other_class_groups if each.interval[1] < 0)
     if fallen := sorted(others, key=lambda each: each.gain):
         text += f" Recall fell for {_named(fallen)}."
+    if after.ratio:
+        rates = _went(before.alert_rate, after.alert_rate)
+        fallen_rates = f" It fell for {_named(change.losers)}." if change.losers else ""
+        return f"{text} The overall selection rate {rates}.{fallen_rates}"
     if not change.losers:
         return f"{text} No group’s {after.goal.measure.name} got worse."
     return f"{text} Groups that lost: {_named(change.losers, after.goal.measure)}."

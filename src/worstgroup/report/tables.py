@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from worstgroup.core.goal import Limit
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.audit import AuditRecord, GroupResult
 from worstgroup.evaluation.comparison import Change, Comparison
 from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, signed_span, span
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap
 from worstgroup.evaluation.score_metrics import SCORE_HEADINGS
+from worstgroup.methods.selection.choice import Selection
 
 Audits: TypeAlias = Mapping[str, AuditRecord]
 """Audits of the same rows, each under its heading, with the earliest model first."""
@@ -110,6 +112,28 @@ def scores_table(audits: Audits) -> Table:
     return Table(["Attribute value", "Rows", *models, *SCORE_HEADINGS.values()], rows)
 
 
+def points_table(selection: Selection) -> Table:
+    """The three candidates that matter most, and the points of the frontier by their numbers."""
+    goal = selection.goal
+    points = {
+        "Base model": selection.original,
+        "Threshold shift": selection.threshold,
+        "Chosen": selection.chosen,
+        **{f"Point {number}": point for number, point in enumerate(selection.frontier)},
+    }
+    rows = [
+        [
+            name,
+            goal.measure.format(point.worst_group_value),
+            percent(point.accuracy),
+            *map(Limit.format, goal.limits, point.limited or ()),
+        ]
+        for name, point in points.items()
+    ]
+    rates = (limit.rate.capitalize() for limit in goal.limits)
+    return Table(["On the selection rows", "Worst group", "Plain accuracy", *rates], rows)
+
+
 def three_decimals(figure: float | None) -> str:
     return "n/a" if figure is None else f"{figure:.3f}"
 
@@ -145,7 +169,9 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
         figures["Alerts"] = f"{audit.alerts.count:,}"
         figures["Precision"] = percent(audit.alerts.precision)
         figures["Cases found"] = f"{audit.alerts.found:,}"
-    return figures | {check.rate.capitalize(): percent(check.figure) for check in audit.limits}
+    return figures | {
+        check.rate.capitalize(): check.limit.format(check.figure) for check in audit.limits
+    }
 
 
 def _gap_cells(gap: Gap | None) -> list[str | Cell]:

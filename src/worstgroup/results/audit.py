@@ -45,7 +45,7 @@ class AuditResult(Result, AuditRecord):
     group_balanced_value, train_weighted_value : float, float or None
         The mean over groups, and the mean by their shares of the 'train' rows, if there are any.
     worst_group_accuracy, group_balanced_accuracy, train_weighted_accuracy : float or None
-        The same three values, or None under the goal 'cost'.
+        The same three values, or None under a goal for which lower is better.
     size, accuracy, accuracy_interval, worst_class_accuracy : int, float, tuple, float
         Of all the rows that were judged, whatever the goal. The last is the lowest recall.
     groups : tuple of GroupResult
@@ -60,6 +60,8 @@ class AuditResult(Result, AuditRecord):
         For two classes, the share of all rows that are given the positive one.
     goal, limits : Goal, tuple
         Each limit has its `rate`, `bound`, `figure`, `interval` and `is_broken`.
+    ratio : LimitCheck or None
+        Under the goal 'selection_rate': that one of `limits`. It has `is_shown_met` too.
     against, change, verdict : AuditResult, Comparison, Verdict
         Given an earlier model: its audit, and the rest as in `RepairResult`. Otherwise None.
     has_known_groups : bool
@@ -95,6 +97,7 @@ class AuditResult(Result, AuditRecord):
         self,
         minimum: float | None = None,
         *,
+        maximum: float | None = None,
         max_cost: float | None = None,
         four_fifths: bool = False,
         min_ratio: Mapping[str, float] | None = None,
@@ -111,6 +114,8 @@ class AuditResult(Result, AuditRecord):
         ----------
         minimum : float, optional
             The figure that every group must reach: a share from 0 to 1.
+        maximum : float, optional
+            Where lower is better, as for 'false_positive_rate': the figure that none may exceed.
         max_cost : float, optional
             Under the goal 'cost': the mean cost that no group may exceed.
         four_fifths : bool, default False
@@ -130,7 +135,7 @@ class AuditResult(Result, AuditRecord):
             its `reason` says why.
         """
         required = Requirements(
-            minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable
+            minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable, maximum
         )
         return required.decide(self)
 

@@ -114,24 +114,37 @@ class CompareResult(Result):
 
     def summary(self) -> Summary:
         (base, *others), goal = self.lines, self.trials[0].goal
-        metric = goal.measure
-        answers = {"The goal": f"The worst group's {goal}." if goal.sets_threshold else ""}
+        metric, ratio = goal.measure, goal.ratio_limit
+        aim = f"The most accurate model with a {ratio}." if ratio else f"The worst group's {goal}."
+        answers = {"The goal": aim if goal.sets_threshold else ""}
+
+        def merit(line: SimpleNamespace) -> tuple[float, ...]:
+            if ratio:
+                return min(line.selection_ratio or 0, ratio.bound), line.accuracy
+            return (metric.score(line.worst_group_value),)
+
+        def figure(line: SimpleNamespace) -> str:
+            if ratio:
+                return f"a {ratio.rate} of {ratio.format(line.selection_ratio)}"
+            value = line.worst_group_value
+            shown = metric.format(value) if metric.higher_is_better else metric.describe(value)
+            return f"{shown} on the worst group"
+
         for knowledge in dict.fromkeys(line.knowledge for line in others):
             alike = (line for line in others if line.knowledge == knowledge)
-            best = max(alike, key=lambda line: metric.score(line.worst_group_value))
+            best = max(alike, key=merit)
             answers[f"Best with {knowledge}"] = (
-                f"{best.method}, with {metric.format(best.worst_group_value)} on the worst group "
-                f"and {percent(best.accuracy)} right overall."
+                f"{best.method}, with {figure(best)} and {percent(best.accuracy)} right overall."
             )
         answers["Take care"] = (
             "Deviations are over seeds, and leave out the test rows' own sampling error. The best "
             "of many test results flatters its method: confirm it on other rows."
         )
-        worst = metric.format(base.worst_group_value)
-        return Summary(f"The base model's worst group is at {worst}", answers)
+        return Summary(f"The base model has {figure(base)}", answers)
 
     def tables(self) -> list[Table]:
-        metric, rates = self.trials[0].goal.measure, self.trials[0].limited
+        goal, rates = self.trials[0].goal, self.trials[0].limited
+        metric, limits = goal.measure, list(zip(goal.limits, rates, strict=True))
         headings = [
             *("Method", "Knowledge"),
             "Worst group" if metric.is_per_class else f"Worst group {metric.name}",
@@ -143,7 +156,7 @@ class CompareResult(Result):
                 line.method,
                 line.knowledge,
                 _with_deviation(line.worst_group_value, line.worst_group_deviation, metric),
-                *(percent(getattr(line, rate), unit=False) for rate in rates),
+                *(limit.format(getattr(line, rate), unit=False) for limit, rate in limits),
                 _with_deviation(line.accuracy, line.accuracy_deviation, SHARE),
                 f"{line.seconds:.1f}",
                 line.fitting_saw,

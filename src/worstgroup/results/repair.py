@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError
+from worstgroup.core.options import Whole, check_option
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
@@ -49,13 +50,13 @@ class RepairResult(ResultWithRows, Run):
         What lifting the limit on cost would give, if that is another model.
     change : Comparison or None
         Its `worst_group`, `accuracy`, `groups` and `losers` each have a `difference` and an
-        `interval`.
+        `interval`, as does `ratio` under the goal 'selection_rate'.
     suspected : tuple
         Groups that the method inferred, each with `name`, `size`, `before` and `after`. They are no
         part of the verdict.
     selection : Selection
         The `rule`, the `chosen` candidate and the `frontier`, on the selection rows. `unmet` tells
-        of a limit that could not be met, and is otherwise None.
+        of a limit that could not be met, and is otherwise None. `point` takes another candidate.
     risk_metrics : tuple
         As an audit's `score_metrics`, for `predict_risk` on the test rows.
     seen, rows : dict
@@ -94,6 +95,23 @@ class RepairResult(ResultWithRows, Run):
         return at_threshold(self.correction, self.base_model.spec.threshold).merge(
             self.base_model.head
         )
+
+    def point(self, number: int) -> "FrontierPoint":
+        """Another point of the trade-off, by its place in `selection.frontier`.
+
+        Repeat the call of `repair` with this as its `method`. Nothing is fitted, and the point is
+        judged on the test rows. Choose it by the frontier's own figures: the best of several test
+        results flatters itself.
+        """
+        if not (count := len(self.frontier_models)):
+            raise InputError(
+                "This run keeps no points of a frontier: it is of an earlier release, its "
+                "correction is too large, or no candidate met its limits. Repair again, with the "
+                "limit on cost that you want."
+            )
+        if (number := check_option("point", number, Whole)) >= count:
+            raise InputError(f"The frontier has the points 0 to {count - 1}. Name one of those.")
+        return FrontierPoint(self, number)
 
     def predict(
         self,
@@ -246,3 +264,11 @@ class RepairResult(ResultWithRows, Run):
 
     def _page(self, previewer: RowPreviewer | None = None) -> str:
         return report_of(self, previewer)
+
+
+@dataclass(frozen=True)
+class FrontierPoint:
+    """A point of a result's frontier, which `repair` takes as its method."""
+
+    result: RepairResult
+    number: int

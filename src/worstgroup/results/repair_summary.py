@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from worstgroup.evaluation.audit import AuditRecord
+from worstgroup.evaluation.audit import AuditRecord, LimitCheck
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.formatting import percent
 from worstgroup.report.summary import (
@@ -11,6 +11,7 @@ from worstgroup.report.summary import (
     Summary,
     alert_words,
     auroc,
+    change_words,
     cost_words,
     gain_and_cost,
     grouping_advice,
@@ -18,6 +19,7 @@ from worstgroup.report.summary import (
     needs_threshold,
     qualified,
     rare_class_words,
+    ratio_doubt,
     subject,
     weighted_loss,
     who_fails,
@@ -41,6 +43,10 @@ def summarise_repair(record: RepairRecord) -> Summary:
         whose = subject(after, unit).replace("the", "its", 1)
         old = after.goal.measure.format(before.worst_group_value)
         headline = f"The original model was kept: {whose} stays at {old}"
+        if after.ratio and after.ratio.figure is not None:
+            headline = (
+                f"The original model was kept: its {after.ratio.rate} is {after.ratio.finding}"
+            )
     if lacks_threshold(record):
         headline = f"Choose a threshold first: {rare_class_words(before)}."
         headline += " The original model was kept" if is_kept else ""
@@ -54,9 +60,12 @@ def summarise_repair(record: RepairRecord) -> Summary:
         "Limits": " ".join(
             f"{new} The original model’s is {percent(old.figure)}."
             for old, new in zip(before.limits, after.limits, strict=True)
+            if new is not after.ratio
         ),
         "What it cost": "" if is_kept else cost_words(before, after, change),
-        "Alerts": f"{alert_words(before, after)} {_same_alerts(record, unit)}",
+        "Alerts": ""
+        if after.ratio
+        else f"{alert_words(before, after)} {_same_alerts(record, unit)}",
         "Limit on cost": _without_limit(record, unit),
         "Suspected groups": _suspected(record),
         "What to do next": _next_step(record, before, after, change),
@@ -101,6 +110,15 @@ def _what_was_done(record: RepairRecord) -> str:
     }[selection.chosen.source]
     rows = sum(record.seen["selection"].rows.values())
     text = f"{what}, going by the {selection.rule} on {rows:,} held-out rows."
+    if ratio := selection.goal.ratio_limit:
+        text = f"{_ratio_choice(record)}, going by the {ratio.rate} on {rows:,} held-out rows."
+    if selection.taken is not None:
+        what = {
+            "original": "the original model",
+            "threshold": "a shift of the class thresholds",
+            "method": f"a correction by the method {record.method}",
+        }[selection.chosen.source]
+        text = f"Point {selection.taken} of the frontier was taken, as you asked. It is {what}."
     if record.columns and selection.chosen.source == "method":
         text += f" It needs the score and these columns to predict: {listed(record.columns)}."
     if record.assumes_unseen_rows:
@@ -108,6 +126,15 @@ def _what_was_done(record: RepairRecord) -> str:
             " With no split given, the figures hold only if the model trained on none of the rows."
         )
     return text
+
+
+def _ratio_choice(record: RepairRecord) -> str:
+    selection, method = record.selection, f"correction by the method {record.method}"
+    if selection.chosen.source != "method":
+        return "No candidate came nearer" if selection.unmet else "The model needed no change"
+    which = f"most accurate {method} that reaches the ratio"
+    which = f"{method} that comes nearest" if selection.unmet else which
+    return f"The {which} at the model’s own selection rate was chosen"
 
 
 def _shift_words(record: RepairRecord) -> str:
@@ -119,10 +146,12 @@ def _shift_words(record: RepairRecord) -> str:
 
 def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -> str:
     metric, source = after.goal.measure, record.selection.chosen.source
-    text = f"The {metric.worst} changed by {change.worst_group.describe(metric)}. "
-    text += f"It is now that of {after.worst_group}."
     if source == "original":
         text = "Nothing changed."
+    elif after.ratio:
+        return f"{change_words(after, change)} {who_fails(after) if after.four_fifths else ''}"
+    else:
+        text = f"{change_words(after, change)} It is now that of {after.worst_group}."
     if (shift := record.threshold_shift) is not None and source == "method":
         text += (
             f" Shifting thresholds alone gives {metric.format(shift.worst_group_value)}, at an "
@@ -154,14 +183,18 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
     if drop is None:
         return ""
     metric = record.selection.goal.measure
-    limit = f"The repair may give up {100 * drop:g} points of overall {metric.name}"
-    limit += "" if metric.is_per_class else " against one threshold"
+    cost = "accuracy" if metric.costs_accuracy else f"{metric.name} against one threshold"
+    limit = f"The repair may give up {100 * drop:g} points of overall {cost}"
     if lifted is None:
         return f"{limit}, and lifting that limit would buy nothing."
     alerts = "" if lifted.alerts is None else f" and {lifted.alerts.count:,} alerts"
+    figure = f"{subject(lifted, unit)} would be {metric.format(lifted.worst_group_value)}"
+    if lifted.ratio:
+        figure = (
+            f"the {lifted.ratio.rate} would be {lifted.ratio.limit.format(lifted.ratio.figure)}"
+        )
     return (
-        f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), "
-        f"{subject(lifted, unit)} would be {metric.format(lifted.worst_group_value)}, "
+        f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), {figure}, "
         f"with an accuracy of {percent(lifted.accuracy)}{alerts}."
     )
 
@@ -184,6 +217,8 @@ def _next_step(
 ) -> str:
     source, price = record.selection.chosen.source, _price(before, after, change)
     is_improved, drop = record.verdict is Verdict.IMPROVED, record.selection.max_overall_drop
+    if after.ratio and not lacks_threshold(record):
+        return _on_ratio(record, after, after.ratio, change)
     if record.selection.unmet:
         return "Relax the limit that cannot be met, as the warning says, or get a better model."
     if after.broken_limits:
@@ -191,9 +226,8 @@ def _next_step(
     is_bounded = is_improved and not after.goal.sets_threshold
     if is_bounded and drop is not None and change.accuracy.is_clear_loss(drop):
         return (
-            f"Do not use it as it is: on the test rows it clearly costs more than {100 * drop:g} "
-            f"points. {price} They may differ from the held-out rows. If they are like those to "
-            "come, hold out more such rows."
+            f"{_too_costly(drop)} {price} They may differ from the held-out rows. If they are like "
+            "those to come, hold out more such rows."
         )
     if lacks_threshold(record):
         return (
@@ -211,6 +245,42 @@ def _next_step(
             "label the attribute that you suspect on some test rows: `label` chooses them."
         )
     return (_after_a_gain if is_improved else _after_no_gain)(record, before, after, change)
+
+
+def _too_costly(drop: float) -> str:
+    points = f"{100 * drop:g} points"
+    return f"Do not use it as it is: on the test rows it clearly costs more than {points}."
+
+
+def _on_ratio(
+    record: RepairRecord, after: AuditRecord, ratio: LimitCheck, change: Comparison
+) -> str:
+    selection, drop = record.selection, record.selection.max_overall_drop
+    if selection.unmet:
+        advice = "Look for a better model, or for features that tell more of the groups"
+        if selection.unmet.within_drop is not None:
+            advice = "Allow a larger max_accuracy_drop, or take another point of the frontier"
+        elif record.method != "auto":
+            advice = "Try the method auto, which aims at it"
+        return f"The ratio was not reached on the held-out rows. {advice}. {grouping_advice(after)}"
+    if ratio.figure is None:
+        return "Give attributes for the test rows too, and audit the ratio there."
+    if ratio.is_broken:
+        return (
+            "Do not use it to meet the ratio: the test rows show that it falls short. Take a point "
+            "of the frontier with a higher ratio, or hold out more rows like those to come."
+        )
+    if drop is not None and change.accuracy.is_clear_loss(drop):
+        return _too_costly(drop)
+    if selection.chosen.source == "original":
+        return "Keep the original model." if ratio.is_shown_met else ratio_doubt(after)
+    proxy = (
+        "The repair leans on features that tell the groups apart: whether that is lawful is for "
+        "you to judge."
+    )
+    if ratio.is_shown_met:
+        return f"Use the repaired model if its cost in accuracy is right where it will run. {proxy}"
+    return f"{ratio_doubt(after)} A higher min_ratio leaves more room, at more cost. {proxy}"
 
 
 def _after_a_gain(

@@ -1,10 +1,10 @@
 """The run folder: a JSON record, safetensors arrays and the report. See docs/formats.md."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Ints, Value
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.base import BaseModel, BaseSpec, base_model
 from worstgroup.report.preview.galleries import RowPreviewer
 from worstgroup.results.repair_record import RepairRecord, without_ids
@@ -32,16 +33,29 @@ RUN = Artifact("run", 3)
 class _Document:
     base: BaseSpec
     result: RepairRecord
+    frontier_risks: tuple[Risk | None, ...] = ()
+
+
+class PointModel(NamedTuple):
+    """The model at a point of the frontier. Its risks are fitted only if they are asked for."""
+
+    correction: Correction | Prototypes
+    risk: Callable[[], Risk | None]
+
+    @classmethod
+    def stored(cls, correction: Correction | Prototypes, risk: Risk | None) -> "PointModel":
+        return cls(correction, lambda: risk)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Run(RepairRecord):
-    """A repair's record with its model."""
+    """A repair's record with its model, and with that of each point of its frontier."""
 
     correction: Correction | Prototypes
     rows: dict[str, Ints]
     spread_attributes: dict[str, pl.DataFrame]
     base_model: BaseModel
+    frontier_models: tuple[PointModel, ...]
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -64,10 +78,11 @@ class Run(RepairRecord):
         """The inverse of `_files`. `options` are those of `load`."""
         document = RUN.decode(folder / RECORD, files[RECORD], _Document)
         arrays, base, bits = (load(files[name]) for name in (CORRECTION, BASE, ROWS))
-        correction = (
-            Prototypes(arrays["points"])
-            if "points" in arrays
-            else Correction(arrays["weight"], arrays["bias"], float(arrays["scale"].item()))
+        correction, *others = (
+            Prototypes(arrays[f"{at}points"])
+            if f"{at}points" in arrays
+            else Correction(arrays[f"{at}weight"], arrays[f"{at}bias"], arrays[f"{at}scale"].item())
+            for at in _prefixes(len(document.frontier_risks))
         )
         layers = [Head(base[f"{j}.weight"], base[f"{j}.bias"]) for j in range(len(base) // 2)]
         model = base_model(document.base, layers)
@@ -76,6 +91,7 @@ class Run(RepairRecord):
         return cls(
             **found,
             correction=correction,
+            frontier_models=tuple(map(PointModel.stored, others, document.frontier_risks)),
             rows={stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in stages},
             spread_attributes={},
             base_model=opened(model, **options),
@@ -128,6 +144,11 @@ def write_run(
             (folder / name).write_bytes(content)
 
 
+def _prefixes(n_points: int) -> list[str]:
+    """Of the arrays' names: the repair's own correction, and then each point's."""
+    return ["", *(f"frontier.{number}." for number in range(n_points))]
+
+
 def _files(run: Run) -> dict[str, bytes]:
     """The contents of a run's folder, but for the report."""
     base = run.base_model
@@ -136,11 +157,18 @@ def _files(run: Run) -> dict[str, bytes]:
         for j, layer in enumerate(filter(None, [*base.hidden, base.head]))
         for name, array in layer._asdict().items()
     }
+    points = run.frontier_models
+    models = run.correction, *(each.correction for each in points)
+    corrections = {
+        f"{at}{name}": array
+        for at, model in zip(_prefixes(len(points)), models, strict=True)
+        for name, array in vars(model).items()
+    }
     # Decoded once, so that a whole number in a field of floats is written as it will be read.
-    record = RUN.encode(_Document(base.spec, run._record()))
+    record = RUN.encode(_Document(base.spec, run._record(), tuple(each.risk() for each in points)))
     return {
         RECORD: RUN.encode(RUN.decode(Path(RECORD), record, _Document)),
-        CORRECTION: encode_arrays(vars(run.correction)),
+        CORRECTION: encode_arrays(corrections),
         BASE: encode_arrays(layers),
         ROWS: encode_arrays({stage: as_bits(rows) for stage, rows in run.rows.items()}),
     }

@@ -83,6 +83,8 @@ def _selection_from_2(selection: Document) -> None:
     for point in filter(None, [*marked, *selection["frontier"], *selection.get("shifted", ())]):
         score = point.pop("worst_group_accuracy")
         point["worst_group_value"] = scale * (1 - score) if scale else score
+    if selection.get("shifted"):  # under a limit, the frontier was one model at other thresholds
+        selection |= {"curve": selection["frontier"], "frontier": []}
 
 
 def _highest_cost(audit: Document) -> float | None:

@@ -117,11 +117,13 @@ def test_an_earlier_release_s_selection_is_read_as_costs_and_limits():
     goal = wg.Goal("cost", miss_cost=4, max_alert_rate=0.1, min_sensitivity=0.9)
     selection = spurious(900).repair(goal=goal, method="threshold").selection
     old = msgspec.json.decode(msgspec.json.encode(selection)) | {"unmet": str(selection.unmet)}
+    old["frontier"] = old.pop("curve")
     marked = [old["chosen"], old["original"], old["threshold"], old["without_limit"]]
     for point in filter(None, [*marked, *old["frontier"], *old["shifted"]]):
         point["worst_group_accuracy"] = 1 - point.pop("worst_group_value") / 4
     _selection_from_2(old)
     read = msgspec.convert(old, Selection)
     assert read.chosen.worst_group_value == pytest.approx(selection.chosen.worst_group_value)
+    assert len(read.curve) == len(selection.curve) > 0 and not read.frontier
     assert (read.unmet.limit, read.unmet.kept) == (("sensitivity", 0.9), (("alert rate", 0.1),))
     assert read.unmet.nearest.bound == pytest.approx(selection.unmet.nearest.bound)

@@ -13,7 +13,7 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.evaluation.audit import LimitCheck
-from worstgroup.evaluation.auditor import Auditor, verdict_on
+from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
 from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
     with_selection_rates,
@@ -54,6 +54,7 @@ class Judged:
         change = auditor.compare(
             *(each.predicted[self.is_labelled] for each in (earlier, self.output))
         )
+        change = with_ratio(change, old, new)
         if (drop := self.rows.goal.accuracy_drop) is not None:
             low, high = (old.accuracy + end for end in change.accuracy.interval)
             check = LimitCheck("accuracy", old.accuracy - drop, new.accuracy, (low, high))
@@ -95,6 +96,8 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
         _require_no_labels_needed(data, goal)
         data = replace(data, labels=classes_of_decisions(data, spec))
     data = _with_test_rows(data)
+    if goal.ratio_limit and not data.audit_attributes:
+        raise InputError(f"The goal {goal.name} compares groups. Name the attributes.")
     test, part = data.parts.test, "labelled" if data.split is None else "test"
     is_decided = data.labels.known[test]
     if data.answers is None:  # their sample was drawn from the labelled rows
@@ -147,10 +150,11 @@ def _copies(data: Data, output: Output, decided: Ints) -> Ints | None:
 
 
 def _require_no_labels_needed(data: Data, goal: Goal) -> None:
-    if data.roles.against is not None or replace(goal, max_alert_rate=None) != Goal():
+    needs_labels = not goal.ratio_limit and replace(goal, max_alert_rate=None) != Goal()
+    if data.roles.against is not None or needs_labels:
         raise InputError(
             "With no labels, an audit has selection rates alone. Name the true classes, or leave "
-            "out against and any goal but max_alert_rate."
+            "out against and any goal but max_alert_rate or selection_rate."
         )
     if data.roles.attributes is None or data.answers is not None:
         raise InputError(

@@ -122,18 +122,20 @@ def compare(
     contenders, given = _contenders(methods), read(features, roles)
     settings = KnowledgeSettings.of(knowledge, labelled, list(map(given.spelled, as_list(known))))
     check_option("seeds", seeds, Count)
+    goal = _at_any_cost(as_goal(goal))
     pairs = [
         (title, method, setting)
         for setting in settings.names
         for title, method in contenders.items()
-        if setting != "none" or method.supervision != "groups"
+        if setting != "none" or not (method.supervision == "groups" or goal.ratio_limit)
     ]
     if not pairs:
         raise InputError(
-            "These methods need attributes. Add a knowledge setting other than 'none'."
+            "These methods need attributes for this goal. Add a knowledge setting other than "
+            "'none'."
         )
     journal, trials = Journal(None if out is None else Path(out), overwrite), []
-    groups, goal = Grouping(grouping, by_class, min_group_size), _at_any_cost(as_goal(goal))
+    groups = Grouping(grouping, by_class, min_group_size)
     progress = progress or no_progress
     for seed in range(seeds):
         task = prepare(given, spec, groups, goal, seeded(seed).spawn(1)[0])

@@ -25,7 +25,7 @@ from worstgroup.storage.digest import digest
 def run_trial(task: Task, method: Method, setting: Knowledge, seed: int) -> tuple[Trial, Trial]:
     """The base model's trial and the method's."""
     start = time.perf_counter()
-    result = run_repair(task, method, seeded(seed).spawn(2)[1], shift_as_fallback=False)
+    result = run_repair(task, method, seeded(seed).spawn(2)[1], stands_alone=True)
     seconds = time.perf_counter() - start
     is_labelled = task.rows.has_any_attribute
     fitting, selection = (

@@ -10,19 +10,35 @@ import polars as pl
 
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import listing
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Ints
+from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.inputs.arrays import as_column, take_rows
 from worstgroup.jobs.repair.judge import Judgement
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import name_of
-from worstgroup.methods.selection.choice import Choice
+from worstgroup.methods.selection.choice import Choice, Selection
 from worstgroup.models.encoder import EncodedColumn
 from worstgroup.results.repair_record import Mistake, Seen
 from worstgroup.results.repair_summary import ranks_far_better
 
 _FEW_ERRORS = _LISTED_MISTAKES = 15
 _SUSPICIOUS_RATIO = 0.1
+
+
+def on_limits(selection: Selection, after: AuditRecord | None) -> Iterator[Note]:
+    """The warnings of a limit that is not met, on the held-out rows or else on the test rows."""
+    if unmet := selection.warning:
+        yield unmet
+    elif after:
+        advice = (
+            " The test rows may differ from the held-out ones. If they are like those to come, "
+            "hold out more such rows, or tighten the limit."
+        )
+        for check in after.broken_limits:
+            is_chosen = selection.taken is not None and check is after.ratio
+            yield Note("broken-limit", f"{check}{'' if is_chosen else advice}")
 
 
 @dataclass(frozen=True)
@@ -40,7 +56,7 @@ class Findings:
         return {
             "notes": (*task.data.notes, *self._notes()),
             "warnings": (
-                *self._on_limits(),
+                *on_limits(self.choice.selection, self.judged.after),
                 *task.data.warnings,
                 *self._on_model(),
                 *self._on_attributes(),
@@ -112,16 +128,6 @@ class Findings:
             yield self.choice.search.declined
         if self.judged.before:
             yield from self.judged.before.notes
-
-    def _on_limits(self) -> Iterator[str]:
-        if unmet := self.choice.selection.warning:
-            yield unmet
-        elif self.judged.after:
-            for check in self.judged.after.broken_limits:
-                yield (
-                    f"{check} The test rows may differ from the held-out ones. If "
-                    "they are like those to come, hold out more such rows, or tighten the limit."
-                )
 
     def _on_model(self) -> Iterator[str]:
         """Signs in the base model's errors that a repair of its head cannot help."""

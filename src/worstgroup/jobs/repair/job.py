@@ -28,15 +28,17 @@ from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.jobs.repair.findings import Findings
-from worstgroup.jobs.repair.judge import judge
+from worstgroup.jobs.repair.judge import Contender, judge
+from worstgroup.jobs.repair.point import goal_of, take_point
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.contract import Job, Method, SelectionRule
 from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.selection.choice import choose
+from worstgroup.methods.selection.ratio import RatioTarget
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
-from worstgroup.results.repair import RepairResult
+from worstgroup.results.repair import FrontierPoint, RepairResult
 
 
 def repair(
@@ -50,7 +52,7 @@ def repair(
     audit_attributes: AttributesLike | Annotations | None = None,
     split: ArrayLike | None = None,
     ids: ArrayLike | None = None,
-    method: str | Method = "auto",
+    method: str | Method | FrontierPoint = "auto",
     selection: str | SelectionRule | None = None,
     goal: Goal | str | None = None,
     max_accuracy_drop: AccuracyDrop = None,
@@ -105,7 +107,8 @@ def repair(
         What the report calls each row when it lists possible label errors. Rows that share an id
         stay on one side of a split.
     method : str or Method, default 'auto'
-        A name such as 'marla', or an object from `worstgroup.methods` or of your own.
+        A name such as 'marla', or an object from `worstgroup.methods` or of your own. With
+        `result.point(k)`, that point of an earlier result's frontier is judged on the same data.
     selection : str or rule, optional
         'worst-class', 'worst-group', 'worst-inferred-group' or a rule object. By default, it
         follows the method and what is known.
@@ -151,17 +154,22 @@ def repair(
     'improved'
     """
     roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
-    method, rule = make_method(method), None if selection is None else make_rule(selection)
+    goal, rule = (
+        as_goal(goal, max_accuracy_drop),
+        None if selection is None else make_rule(selection),
+    )
+    if isinstance(method, FrontierPoint):
+        goal = goal_of(method, goal)
+    else:
+        method = make_method(method)
     for_split, for_method = seeded(random_state).spawn(2)
     task = prepare(
-        read(features, roles),
-        spec,
-        Grouping(grouping, by_class, min_group_size),
-        as_goal(goal, max_accuracy_drop),
-        for_split,
+        read(features, roles), spec, Grouping(grouping, by_class, min_group_size), goal, for_split
     )
     with executor_for(executor) as pool:
         task = replace(task, reference=task.data.by_attribute(reference), executor=pool)
+        if isinstance(method, FrontierPoint):
+            return _with_warnings(take_point(task, method))
         return run_repair(task, method, for_method, rule, progress or no_progress)
 
 
@@ -172,33 +180,42 @@ def run_repair(
     rule: SelectionRule | None = None,
     progress: Progress = no_progress,
     *,
-    shift_as_fallback: bool = True,
+    stands_alone: bool = False,
 ) -> RepairResult:
+    """A method that `stands_alone`, as in a comparison, has no fallback and keeps no frontier."""
     sample = Sample.of(task, method, rng)
+    RatioTarget.of(sample.rows)  # refuses before the fit what selection would after it
     if method.supervision == "groups" and not sample.rows.attributes:
         raise InputError(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
             "a method that needs none, such as auto."
         )
     job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
-    choice = choose(method, job, rule, shift_as_fallback=shift_as_fallback)
+    most_points = 0 if stands_alone else sample.most_points
+    choice = choose(method, job, rule, shift_as_fallback=not stands_alone, most_points=most_points)
 
     progress("Judging on the test rows", 0, 1)
-    correction = sample.widen(choice.fitted.correction)
-    risk = sample.risk(choice)
-    judged = judge(sample, choice, correction, risk)
+    contender, places = Contender.of(sample, choice), choice.search.selection_rows
+    judged = judge(task, sample.rows.goal, contender)
     thresholds = tuple(t for spread in choice.search.imputed.values() for t in spread.thresholds)
     result = RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,
         selection=choice.selection,
         details=replace(choice.fitted.details, thresholds=thresholds),
-        correction=correction,
-        risk=risk,
+        correction=contender.correction,
+        risk=contender.risk,
+        frontier_models=tuple(
+            sample.point_model(each, places, margins) for each, margins in choice.frontier
+        ),
         base_model=task.base,
         **vars(judged),
         **Findings(sample, method, choice, judged).fields(),
     )
+    return _with_warnings(result)
+
+
+def _with_warnings(result: RepairResult) -> RepairResult:
     for message in result.warnings:
         warn(message)
     return result

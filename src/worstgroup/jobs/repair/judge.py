@@ -3,27 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
+from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.evaluation.auditor import Auditor, verdict_on
+from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
-from worstgroup.methods.selection.choice import Choice
+from worstgroup.methods.selection.choice import Choice, Source
 from worstgroup.models.view import View
 from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.audit import AuditResult
 from worstgroup.results.repair_record import JudgedOn, Suspected
+
+Flag: TypeAlias = Callable[[Floats, Ints], Mask]
 
 _SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
@@ -44,22 +47,43 @@ class Judgement:
     without_limit: AuditResult | None = None
 
 
-def judge(
-    sample: Sample, choice: Choice, repaired: Correction | Prototypes, risk: Risk | None
-) -> Judgement:
+@dataclass(frozen=True)
+class Contender:
+    """A model to judge, beside the threshold `shift` and any that it would be `without_limit`.
+
+    The corrections are of the base model itself. `flags` mark suspected groups, from features and
+    labels.
+    """
+
+    source: Source
+    correction: Correction | Prototypes
+    risk: Risk | None
+    shift: Correction | Prototypes
+    without_limit: Correction | Prototypes | None = None
+    flags: tuple[Flag, ...] = ()
+
+    @classmethod
+    def of(cls, sample: Sample, choice: Choice) -> "Contender":
+        return cls(
+            choice.selection.chosen.source,
+            sample.widen(choice.fitted.correction),
+            sample.risk_fit(choice.search.selection_rows, choice.margins)(),
+            sample.widen(choice.threshold.correction),
+            sample.widen(choice.without_limit.correction) if choice.without_limit else None,
+            tuple(partial(_as_shown, sample.view, flag) for flag in choice.scorer.inferred),
+        )
+
+
+def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     """On the user's groups or else the classes, and never on groups that the method inferred."""
-    task = sample.task
     if not len(task.split.test):
         return Judgement()
-    auditor = Auditor.of(
-        replace(task.audited, goal=sample.rows.goal), task.split, reference=task.reference
-    )
-    others = [choice.threshold, *filter(None, [choice.without_limit])]
-    corrections = (repaired, *(sample.widen(each.correction) for each in others))
-    on_block = partial(_score, corrections, sample.view, choice.scorer.inferred)
-    blocks = task.map_blocks(on_block, task.split.test)
+    auditor = Auditor.of(replace(task.audited, goal=goal), task.split, reference=task.reference)
+    source, risk, unlimited = contender.source, contender.risk, contender.without_limit
+    corrections = (contender.correction, contender.shift, *filter(None, [unlimited]))
+    blocks = task.map_blocks(partial(_score, corrections, contender.flags), task.split.test)
     old, new, moved, *rest = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    lifted, flags = (rest[0], rest[1:]) if choice.without_limit else (None, rest)
+    lifted, flags = (rest[0], rest[1:]) if unlimited else (None, rest)
     decided, rule = task.decisions(task.split.test, old), task.rule.record()
 
     def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
@@ -70,9 +94,8 @@ def judge(
     def scores(logits: Floats) -> Scores:
         return Scores(logits, "logits", task.rule.positive)
 
-    source = choice.selection.chosen.source
     repaired_decides = decided if source == "original" else new.argmax(axis=1)
-    at_shift = _shifted_threshold(task, corrections[1])
+    at_shift = _shifted_threshold(task, contender.shift)
     shift = audited(moved.argmax(axis=1), scores(moved), at_shift)
     without_limit = None if lifted is None else audited(lifted.argmax(axis=1), None)
     same_alerts = None
@@ -81,9 +104,10 @@ def judge(
         same_alerts = audited(codes, None, task.rule.threshold_at(margin))
     auditor = auditor.given(decided, repaired_decides)
     before = replace(audited(decided, _own_scores(task, old)), rule=rule)
-    at_after = at_shift if source == "threshold" else None
+    at_after = _shifted_threshold(task, contender.correction) if source == "threshold" else None
     after = before if source == "original" else audited(repaired_decides, scores(new), at_after)
-    change, rows = auditor.compare(decided, repaired_decides), auditor.rows
+    change = with_ratio(auditor.compare(decided, repaired_decides), before, after)
+    rows = auditor.rows
     return Judgement(
         verdict_on(change, after),
         "groups" if rows.attributes else "classes",
@@ -121,16 +145,18 @@ def _risks(risk: Risk, old: Floats, new: Floats) -> Scores:
 
 def _score(
     corrections: tuple[Correction | Prototypes, ...],
-    view: View,
-    inferred: tuple[Callable[[Floats, Ints], Mask], ...],
+    flags: tuple[Flag, ...],
     features: Floats,
     logits: Floats,
     labels: Ints,
 ) -> list[Any]:
     """The base logits, those under each correction, and each inferred attribute's flags."""
     repaired = (correction.apply(features, logits) for correction in corrections)
-    flags = (flag(view.features(features), view.labels(labels)) for flag in inferred)
-    return [logits, *repaired, *flags]
+    return [logits, *repaired, *(flag(features, labels) for flag in flags)]
+
+
+def _as_shown(view: View, flag: Flag, features: Floats, labels: Ints) -> Mask:
+    return flag(view.features(features), view.labels(labels))
 
 
 def _own_scores(task: Task, logits: Floats) -> Scores:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 
 import numpy as np
@@ -14,16 +14,19 @@ from worstgroup.core.groups import GroupKey
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints, Mask, Value
-from worstgroup.inputs.arrays import is_wide_and_sparse
+from worstgroup.inputs.arrays import is_wide_and_sparse, thinned
 from worstgroup.jobs.repair.prepare import Task
-from worstgroup.methods.contract import Method
+from worstgroup.methods.contract import Fitted, Method
 from worstgroup.methods.fitting.risk import Risk
-from worstgroup.methods.selection.choice import Choice
+from worstgroup.methods.selection.frontier import MOST_POINTS
 from worstgroup.methods.selection.limits import with_default_limit
 from worstgroup.models.rule import shifted
 from worstgroup.models.view import SPARSE_RANK, View
+from worstgroup.results.run import PointModel
 
 _FEWEST_ROWS = 10
+_POINT_RISK_ROWS = 50_000
+_FRONTIER_NUMBERS = 1 << 22  # in all the corrections that a run keeps beside its own
 
 
 @dataclass(frozen=True)
@@ -75,19 +78,32 @@ class Sample:
         rows = replace(rows, goal=with_default_limit(rows), too_small=_tiny_groups(rows))
         return cls(task, numbers, view, rows, whole, is_partial)
 
+    @property
+    def most_points(self) -> int:
+        """How many of the frontier a run can keep, and stay small."""
+        width = self.rows.features.shape[1] if self.view.axes is None else len(self.view.axes)
+        return min(MOST_POINTS, _FRONTIER_NUMBERS // (self.whole.n_classes * (width + 1)))
+
     def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
         return self.view.widen(fitted, self.rows.features, self.whole.logits)
 
-    def risk(self, choice: Choice) -> Risk | None:
-        """Fitted on the selection rows, where the repaired scores are as a new row's would be."""
+    def point_model(self, fitted: Fitted, places: Ints, margins: Floats) -> PointModel:
+        """It holds what its risks are fitted on, so that is of a bounded number of rows."""
+        some = thinned(np.arange(len(places)), _POINT_RISK_ROWS)
+        return PointModel(self.widen(fitted.correction), self.risk_fit(places[some], margins[some]))
+
+    def risk_fit(self, places: Ints, margins: Floats) -> Callable[[], Risk | None]:
+        """On selection rows, where the repaired `margins` are as a new row's would be."""
         if self.whole.n_classes != 2:
-            return None
-        places, shift = choice.search.selection_rows, self.view.shift
-        rows = self.rows.take(places)
+            return lambda: None
+        rows, shift = (
+            replace(self.rows, features=self.rows.features[:, :0]).take(places),
+            self.view.shift,
+        )
         base = np.diff(rows.logits.astype(np.float64))[:, 0]
         base = base if shift is None else (base - np.diff(shift.bias)) / shift.scale
-        margins = np.array([base, choice.margins * (2 * rows.labels - 1)])
-        return Risk.fit(margins, rows.labels == rows.positive, rows.shares, rows.positive)
+        both = np.array([base, margins * (2 * rows.labels - 1)])
+        return cache(partial(Risk.fit, both, rows.is_positive, rows.shares, rows.positive))
 
     def stream(self, with_val: bool) -> tuple[RowStream, Floats]:
         """Over all `adapt` rows, and perhaps the `val` rows too. Also gives each class's weight."""

@@ -96,7 +96,9 @@ class MARLA(Method):
         rows = job.rows
         fitting_rows = rows.all_rows if self.refit else rows.adapt_rows
         candidates = in_even_units(self._candidates, job)
-        return Search(candidates, fitting_rows, rows.val_rows, streams=self.solver == "path")
+        streams = self.solver == "path"
+        refits = self.refit or (streams and job.stream is not None)
+        return Search(candidates, fitting_rows, rows.val_rows, streams=streams, refits=refits)
 
     def _candidates(self, job: Job) -> Iterator[Candidates]:
         adapt, val = job.rows.take(job.rows.adapt_rows), job.rows.take(job.rows.val_rows)

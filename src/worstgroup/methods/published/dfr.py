@@ -61,7 +61,7 @@ class DFR(Method):
         heads = next(_subsample_fits(rows.take(fitting), grid, job.rng))
         trials = Candidates.of(heads, rows.take(tuning), grid_settings("inverse_penalty", grid))
         trials = replace(trials, build=partial(self._build, job, grid))
-        return Search([trials], rows.all_rows, tuning)
+        return Search([trials], rows.all_rows, tuning, refits=True)
 
     def _build(self, job: Job, grid: Floats, index: int) -> Fitted:
         heads, fits = [], _subsample_fits(job.rows, grid[[index]], job.rng)

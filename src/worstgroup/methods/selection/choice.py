@@ -12,7 +12,6 @@ from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import PLAIN, Goal
-from worstgroup.core.metric import Metric
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
@@ -27,7 +26,9 @@ from worstgroup.methods.contract import (
     Settings,
 )
 from worstgroup.methods.selection.cost import CostLimit, blends_with_original, point_size
+from worstgroup.methods.selection.frontier import Frontier
 from worstgroup.methods.selection.limits import Limits, ThresholdTuner, UnmetLimit
+from worstgroup.methods.selection.ratio import RatioTarget
 from worstgroup.methods.selection.rules import default_rule
 from worstgroup.methods.selection.threshold import shifts
 
@@ -35,6 +36,7 @@ Source: TypeAlias = Literal["original", "threshold", "method"]
 
 
 _CURVE_POINTS = 40
+_RATIO_BLENDS = 40  # each step past the ratio costs accuracy for nothing
 _TIE = 0.01  # a threshold shift that comes this near is as good, and simpler
 
 
@@ -53,8 +55,10 @@ class Point:
 class Selection:
     """How the choice was made.
 
-    No candidate beats a point of `frontier` on both of its figures. Under a goal with a limit, it
-    is the chosen model at other thresholds instead, and `shifted` is the original at others.
+    `frontier` has candidates within the goal's limits, at any cost and with the most accurate
+    first. No other beats one on both accuracy and the worst group or, under a ratio, that ratio.
+    `taken` is the place there of the one that the user took. Under a limit over all rows, `curve`
+    is the selected model at other thresholds, and `shifted` is the original at others.
     `max_overall_drop` is the limit on cost that was in force, and `without_limit` is what would
     have been chosen without it, if that is another candidate.
     """
@@ -70,6 +74,8 @@ class Selection:
     unmet: UnmetLimit | None = None
     max_overall_drop: float | None = None
     without_limit: Point | None = None
+    curve: tuple[Point, ...] = ()
+    taken: int | None = None
 
     @property
     def warning(self) -> Note | None:
@@ -79,7 +85,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Choice:
-    """`margins` are the winner's on the selection rows."""
+    """`margins` are the winner's on the selection rows. `frontier` has each point's, with it."""
 
     fitted: Fitted
     threshold: Fitted
@@ -88,6 +94,7 @@ class Choice:
     search: Search
     margins: Floats
     without_limit: Fitted | None
+    frontier: tuple[tuple[Fitted, Floats], ...]
 
 
 @dataclass(frozen=True)
@@ -101,9 +108,17 @@ class _Entry:
 
 
 def choose(
-    method: Method, job: Job, rule: SelectionRule | None = None, *, shift_as_fallback: bool = True
+    method: Method,
+    job: Job,
+    rule: SelectionRule | None = None,
+    *,
+    shift_as_fallback: bool = True,
+    most_points: int = 0,
 ) -> Choice:
-    """Run a method's search and build the best candidate within the goal's limits."""
+    """Run a method's search and build the best candidate within the goal's limits.
+
+    It also builds up to `most_points` of the frontier.
+    """
     search = method.search(job)
     rows = job.rows.take(search.selection_rows)
     if len(rows.class_groups) < 2:
@@ -114,10 +129,14 @@ def choose(
     contest = _Contest(rows, scorer)
     tunes = rows.n_classes == 2 and rows.goal.sets_threshold
     free_shift, shift = contest.best_of(shifts(rows), "threshold", is_linear=True)
-    free, winner = contest.best_of(search.candidates, "method", is_linear=method.is_linear)
+    free, winner = contest.best_of(
+        search.candidates, "method", is_linear=method.is_linear, refits=search.refits
+    )
 
     def or_shift(entry: _Entry, shifted: _Entry, ranking: _Ranking) -> _Entry:
         (*met, value, _), (*shift_met, shift_value, _) = map(ranking.key, (entry, shifted))
+        if contest.ratio:  # a near miss is no tie
+            return ranking.better(shifted, entry)
         # A shift can cost groups that the scorer does not hold, and that the method looked after.
         if shift_met != met or not shift_as_fallback or search.declined or scorer.takes_last:
             return shifted if shift_met > met else entry
@@ -134,23 +153,32 @@ def choose(
     is_held_back = (free.overall < winner.overall and free.score > winner.score) or (
         scorer.takes_last and free is not winner
     )
-    has_limits = bool(rows.goal.limits)
+    has_limits = bool(rows.goal.limits) and not contest.ratio
+    unmet = contest.limits.first_unmet(winner.shortfalls)
+    if contest.ratio and winner.point.limited:
+        drop = rows.goal.overall_drop if is_held_back else None
+        unmet = unmet or contest.ratio.unmet(winner.point.limited[0], drop)
+    frontier = contest.frontier(winner, free, most_points)
     selection = Selection(
         contest.scorer.name,
         len(contest.points),
         winner.point,
         contest.original.point,
         shift.point,
-        contest.curve(winner) if has_limits else _frontier(contest.points, rows.goal.measure),
+        tuple(entry.point for entry in frontier),
         rows.goal,
         contest.curve(contest.original) if has_limits else (),
-        contest.limits.first_unmet(winner.shortfalls),
+        unmet,
         rows.goal.overall_drop,
         free.point if is_held_back else None,
+        contest.curve(winner) if has_limits else (),
     )
     fitted, shifted = winner.build(), shift.build()
     lifted = free.build() if is_held_back else None
-    return Choice(fitted, shifted, selection, scorer, search, winner.margins, lifted)
+    others = tuple((entry.build(), entry.margins) for entry in frontier)
+    return Choice(
+        fitted, shifted, selection, contest.seen(scorer), search, winner.margins, lifted, others
+    )
 
 
 @dataclass(frozen=True)
@@ -178,6 +206,8 @@ class _Contest:
     def __init__(self, rows: Rows, scorer: Scorer) -> None:
         cost = CostLimit.of(rows)
         self._rows, self.scorer = rows, _for_goal(scorer, rows)
+        self.ratio = RatioTarget.of(rows)
+        self._frontier = Frontier[_Entry]()
         self.limits = Limits(rows, None if cost is None else cost.limit)
         self._tuner = ThresholdTuner(Limits(rows), self.scorer.groups)
         self.free = self.limited = _Ranking(len(self._tuner.limits.each))
@@ -187,9 +217,15 @@ class _Contest:
         batch = Candidates(rows.base_margins[None], [{}], lambda _: unchanged)
         (self.original,) = self._entries(batch, "original")
         self.points = [self.original.point]
+        self._offer(self.original)
 
     def best_of(
-        self, batches: Iterable[Candidates], source: Source, *, is_linear: bool
+        self,
+        batches: Iterable[Candidates],
+        source: Source,
+        *,
+        is_linear: bool,
+        refits: bool = False,
     ) -> tuple[_Entry, _Entry]:
         """The best candidate at any cost, and within the limit. Either may be the original."""
         free = best = self.original
@@ -197,9 +233,16 @@ class _Contest:
         has_threshold = is_linear and self._rows.n_classes == 2
         tunes = has_threshold and self._rows.goal.sets_threshold
         for batch in map(self._tuner.tuned, batches) if tunes else batches:
-            for entry in self._sound(batch, source):
+            for entry in self._sound(batch, source, is_at_hand=not refits):
                 free = self.free.better(free, entry, takes_last)
                 best = self.limited.better(best, entry, takes_last)
+        if self.ratio and is_linear and free is not self.original:
+            milder = blends_with_original(
+                self._rows, free.margins, free.point.settings, free.build, _RATIO_BLENDS
+            )
+            for entry in self._sound(self._tuner.tuned(milder), source):
+                free, best = self.free.better(free, entry), self.limited.better(best, entry)
+            return free, best
         if not (is_linear and self.limited.is_limited and free.shortfalls[-1] < 0):
             return free, best
         blends = blends_with_original(self._rows, free.margins, free.point.settings, free.build)
@@ -215,6 +258,26 @@ class _Contest:
             best = self.limited.better(best, entry, takes_last)
         return free, best
 
+    def frontier(self, winner: _Entry, free: _Entry, count: int) -> list[_Entry]:
+        """Up to `count` candidates. Those two are built anyway, so they can always be had."""
+        self._offer(winner)
+        self._offer(free)
+        return self._frontier.points(count, winner, self._place(winner))
+
+    def seen(self, scorer: Scorer) -> Scorer:
+        """The scorer with the attributes that selection saw: a ratio sees them under any rule."""
+        return replace(scorer, attributes=tuple(self._rows.attributes)) if self.ratio else scorer
+
+    def _offer(self, entry: _Entry) -> None:
+        if not any(entry.shortfalls[: self.free.n_limits]):
+            self._frontier.add(entry, *self._place(entry))
+
+    def _place(self, entry: _Entry) -> tuple[float, float]:
+        point = entry.point
+        if self.ratio and point.limited:
+            return point.accuracy, point.limited[0]
+        return point.accuracy, self._rows.goal.measure.score(point.worst_group_value)
+
     def curve(self, entry: _Entry) -> tuple[Point, ...]:
         """The candidate at other thresholds."""
         signs, alerts = self._tuner.signs, np.linspace(0, 1, _CURVE_POINTS + 1)[1:-1] ** 2
@@ -225,11 +288,15 @@ class _Contest:
         points = (each.point for each in self._entries(batch, entry.point.source))
         return tuple(point for point in points if point.limited and point.limited[0])
 
-    def _sound(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
+    def _sound(
+        self, batch: Candidates, source: Source, *, is_at_hand: bool = True
+    ) -> Iterator[_Entry]:
         """A model that only ever gets one class right can look even across groups."""
         hits = self._rows.class_groups.totals(batch.margins > 0)
         for entry in compress(self._entries(batch, source), np.count_nonzero(hits, axis=1) > 1):
             self.points.append(entry.point)
+            if is_at_hand:
+                self._offer(entry)
             yield entry
 
     def _entries(self, batch: Candidates, source: Source) -> Iterator[_Entry]:
@@ -237,6 +304,9 @@ class _Contest:
         scores = self.scorer.score(batch.margins) if self.scorer.smooth else worst
         rates = self.limits.rates(batch.margins > 0)
         shortfalls = self.limits.shortfalls(rates)
+        if self.ratio:
+            rates[self.ratio.limit.rate] = ratios = self.ratio.ratios(batch.margins > 0)
+            scores = self.ratio.score(ratios)
         for j, settings in enumerate(batch.settings):
             limited = tuple(float(rates[limit.rate][j]) for limit in goal.limits)
             value, accuracy = goal.measure.value(float(worst[j])), float(rates["accuracy"][j])
@@ -257,14 +327,3 @@ def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
     name = scorer.name.replace("worst class", f"overall {rows.goal.name}")
     groups = groups if len(groups) else rows.counted(rows.class_groups)
     return replace(scorer, name=name, groups=groups)
-
-
-def _frontier(points: list[Point], metric: Metric) -> tuple[Point, ...]:
-    def score(point: Point) -> float:
-        return metric.score(point.worst_group_value)
-
-    frontier: list[Point] = []
-    for point in sorted(points, key=lambda point: (-point.accuracy, -score(point))):
-        if not frontier or score(point) > score(frontier[-1]):
-            frontier.append(point)
-    return tuple(frontier)

@@ -16,7 +16,6 @@ from worstgroup.methods.contract import Candidates, Fitted, Settings
 from worstgroup.methods.selection.limits import Limits
 from worstgroup.methods.selection.threshold import shifts
 
-_STRENGTHS = np.linspace(0.1, 1, 10)
 _PRICE = 0.5
 _CHANGED = 3  # about how many decisions a repair changes for each one that it loses on balance
 
@@ -35,19 +34,19 @@ class CostLimit:
             return None
         limits, is_stated = Limits(rows), drop == rows.goal.accuracy_drop
         own = float(limits.own_rates["overall figure"])
-        if not rows.goal.measure.is_per_class:
+        if not rows.goal.measure.costs_accuracy:
             reference = _with_one_threshold(limits)
-        elif not rows.goal.sets_threshold or is_stated:
+        elif not rows.goal.sets_threshold or is_stated or rows.goal.ratio_limit:
             reference = own
         else:  # meeting the other limits may cost accuracy, which is not the repair's doing
             reference = min(own, _with_one_threshold(limits))
         size = Estimate(limits.overall, rows.base_margins > 0, rows.subjects).sizes[0]
         margin = min(float(np.sqrt(_CHANGED * drop / max(size, 1))), drop / 2)
         floor = reference - (drop - margin) * point_size(rows)
-        rate: Rate = "accuracy" if rows.goal.measure.is_per_class else "overall figure"
-        # Whoever states a limit has said what the worst group is worth.
+        rate: Rate = "accuracy" if rows.goal.measure.costs_accuracy else "overall figure"
+        # Whoever states a limit, or a ratio to meet, has said what the worst group is worth.
         is_default = not is_stated and rows.goal.max_overall_drop in (None, DEFAULT_DROP)
-        return cls(Limit(rate, floor), _PRICE if is_default else 0.0)
+        return cls(Limit(rate, floor), _PRICE if is_default and not rows.goal.ratio_limit else 0.0)
 
 
 def point_size(rows: Rows) -> float:
@@ -56,16 +55,17 @@ def point_size(rows: Rows) -> float:
 
 
 def blends_with_original(
-    rows: Rows, margins: Floats, settings: Settings, build: Callable[[], Fitted]
+    rows: Rows, margins: Floats, settings: Settings, build: Callable[[], Fitted], count: int = 10
 ) -> Candidates:
     """Blends of a linear candidate with the original model, at one scale.
 
     With more than two classes, their true margins are at least the blended ones.
     """
     old, new = (np.sqrt(np.mean(each**2)) + 1e-12 for each in (rows.base_margins, margins))
-    shares = _STRENGTHS * old / (_STRENGTHS * old + (1 - _STRENGTHS) * new)
+    strengths = np.linspace(1 / count, 1, count)
+    shares = strengths * old / (strengths * old + (1 - strengths) * new)
     blended = np.outer(1 - shares, rows.base_margins) + np.outer(shares, margins)
-    listed = [settings | {"blend": share} for share in _STRENGTHS.round(2).tolist()]
+    listed = [settings | {"blend": share} for share in strengths.round(3).tolist()]
     return Candidates(blended.astype(np.float32), listed, partial(_blend, build, shares))
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage, sparse
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import LIMIT_OPTIONS, Goal, Limit
 from worstgroup.core.groups import Groups
-from worstgroup.core.metric import Rate
+from worstgroup.core.metric import Metric, Rate
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.evaluation.intervals import wilson
@@ -24,14 +24,20 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class UnmetLimit:
-    """A limit that cannot be met beside those that are `kept`, and the nearest one that can."""
+    """A limit that cannot be met beside those that are `kept`, and the nearest one that can.
+
+    `within_drop` is the limit on the loss of accuracy, if that is what stood in the way.
+    """
 
     limit: Limit
     kept: tuple[Limit, ...]
     nearest: Limit
+    within_drop: float | None = None
 
     def __str__(self) -> str:
         beside = f" with {' and '.join(map(str, self.kept))}" if self.kept else ""
+        if self.within_drop is not None:
+            beside += f" within {100 * self.within_drop:g} points of accuracy"
         return (
             f"No candidate keeps {self.limit}{beside} on the held-out rows. The nearest limit that "
             f"can be met is {self.nearest}, and the result is the one that meets it."
@@ -59,7 +65,10 @@ def with_default_limit(rows: Rows) -> Goal:
 
 @dataclass(frozen=True)
 class Limits:
-    """The goal's limits and then any on `cost`. In a conflict, the later one gives way."""
+    """The limits over all rows, and then any on `cost`. In a conflict, the later one gives way.
+
+    A ratio between groups is none of them. Under one, they hold the model's own selection rate.
+    """
 
     rows: Rows
     cost: Limit | None = None
@@ -68,14 +77,22 @@ class Limits:
     def each(self) -> tuple[Limit, ...]:
         goal, floor = self.rows.goal, self.rows.accuracy_floor
         # For the goal of accuracy, that floor is the limit on cost.
-        has_floor = np.isfinite(floor) and not goal.measure.is_per_class
+        has_floor = np.isfinite(floor) and not goal.measure.costs_accuracy
         last = [Limit("accuracy", floor)] if has_floor else []
-        return (*goal.limits, *last, *([] if self.cost is None else [self.cost]))
+        first = self._holding_rate() if goal.ratio_limit else goal.limits
+        return (*first, *last, *([] if self.cost is None else [self.cost]))
+
+    def _holding_rate(self) -> tuple[Limit, Limit]:
+        """It may be a standard error less, since tied scores can leave no threshold at it."""
+        own = float(self.own_rates["alert rate"])
+        error = np.sqrt(own * (1 - own) / self.rows.everyone.effective_sizes[0])
+        return Limit("alert rate", own), Limit("selection rate", float(own - error))
 
     @cached_property
     def overall(self) -> Groups:
-        """All rows as one group, counted as the goal counts them."""
-        return self.rows.counted(self.rows.everyone)
+        """All rows as one group, counted as a repair's cost is."""
+        rows = self.rows
+        return rows.everyone if rows.goal.measure.costs_accuracy else rows.counted(rows.everyone)
 
     @cached_property
     def own_rates(self) -> dict[Rate, Floats]:
@@ -99,10 +116,12 @@ class Limits:
         """`found` and `false` are the true and the false alerts, as shares of all rows."""
         positives, negatives = np.maximum(self.sides.sum(axis=1), 1e-300)
         metric = self.rows.goal.measure
+        metric = Metric() if metric.costs_accuracy else metric
         ((silent, by_found, by_false),) = metric.lines(positives, negatives, by_class=False)
         return {
             "overall figure": silent + by_found * found + by_false * false,
             "alert rate": found + false,
+            "selection rate": found + false,
             "precision": found / np.maximum(found + false, 1e-300),
             "specificity": 1 - false / negatives,
             "sensitivity": found / positives,
@@ -191,10 +210,11 @@ class ThresholdTuner:
     def scores(self, log_odds: Floats, thresholds: Floats) -> Floats:
         """groups × thresholds, for falling `thresholds`."""
         groups, n_rows = self.groups, len(log_odds)
-        gains = self.signs if groups.error_costs is None else self.signs * groups.error_costs
+        without_alert = groups.credit(self.signs < 0)
+        gains = np.subtract(groups.credit(self.signs > 0), without_alert, dtype=float)
         entries = gains, (np.arange(n_rows), np.searchsorted(-thresholds, -log_odds, side="right"))
         steps = groups.weighted @ sparse.csr_array(entries, shape=(n_rows, len(thresholds) + 1))
-        silent = groups.means(groups.credit(self.signs < 0))[:, None]
+        silent = groups.means(without_alert)[:, None]
         return np.asarray(silent + steps.toarray().cumsum(axis=1)[:, :-1] / groups.sizes[:, None])
 
     def tuned(self, batch: Candidates) -> Candidates:
@@ -205,8 +225,10 @@ class ThresholdTuner:
 
     def _at(self, threshold: float, fitted: Fitted) -> Fitted:
         rows, correction = self.limits.rows, fitted.linear
-        if (budget := rows.goal.max_alert_rate) is not None:
-            # The model that is kept may have been refitted, and counting alerts needs no labels.
+        # The model that is kept may have been refitted, and counting alerts needs no labels.
+        if rows.goal.ratio_limit:
+            threshold = self.best(rows.log_odds(correction.apply(rows.features, rows.logits)))
+        elif (budget := rows.goal.max_alert_rate) is not None:
             log_odds = rows.log_odds(correction.apply(rows.features, rows.logits))
             thresholds, rates = self.limits.thresholds(log_odds)
             within = thresholds[rates["alert rate"] <= budget + _ROUNDING]
