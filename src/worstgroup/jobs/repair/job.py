@@ -197,7 +197,7 @@ def run_repair(
     progress("Judging on the test rows", 0, 1)
     contender, places = Contender.of(sample, choice), choice.search.selection_rows
     judged = judge(task, sample.rows.goal, contender)
-    thresholds = tuple(t for spread in choice.search.imputed.values() for t in spread.thresholds)
+    thresholds = tuple(t for spread in choice.search.spreads.values() for t in spread.thresholds)
     result = RepairResult(
         method=name_of(method),
         knowledge=task.knowledge,
