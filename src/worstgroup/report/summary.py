@@ -8,7 +8,7 @@ from scipy import special
 
 from worstgroup.core.columns import MODEL_LABELLED
 from worstgroup.core.metric import Metric
-from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult
+from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.evaluation.formatting import SHARE, percent, span
 from worstgroup.evaluation.gate import NO_ALERTS_TO_COMPARE, SELECTIVE_LABELS
@@ -73,6 +73,9 @@ def _of_decisions(audit: AuditRecord) -> Summary:
         "the true classes for that, or gate on the gaps in selection rate.",
     }
     headline = f"{percent(audit.alert_rate)} of all rows are given {_positive(audit)}"
+    if audit.ratio:
+        headline = f"{answers.pop('Limits')} {headline}"
+        answers["What to do next"] = _on_ratio(audit, audit.ratio)
     return qualified(Summary(headline, answers, audit.notes), audit)
 
 
@@ -97,9 +100,7 @@ def _headline(audit: AuditRecord) -> str:
 def _advice(audit: AuditRecord) -> str:
     (low, high), metric = audit.worst_group_interval, audit.goal.measure
     if audit.ratio and not needs_threshold(audit):
-        if audit.ratio.is_broken:
-            return "Look for a less discriminatory model: repair this one to the same goal."
-        return "Check other attributes too." if audit.ratio.is_shown_met else ratio_doubt(audit)
+        return _on_ratio(audit, audit.ratio)
     if audit.broken_limits and not audit.ratio:
         return "The model is past a limit. Move its threshold, or repair it to this goal."
     if needs_threshold(audit):
@@ -123,6 +124,12 @@ def _advice(audit: AuditRecord) -> str:
         return f"The interval is wide. {more}"
     rest = "the overall accuracy" if metric.is_per_class else "another"
     return f"No group is clearly {metric.worse} {rest}. Check other attributes too."
+
+
+def _on_ratio(audit: AuditRecord, ratio: LimitCheck) -> str:
+    if ratio.is_broken:
+        return "Look for a less discriminatory model: repair this one to the same goal."
+    return "Check other attributes too." if ratio.is_shown_met else ratio_doubt(audit)
 
 
 def ratio_doubt(audit: AuditRecord) -> str:

@@ -121,7 +121,7 @@ def test_only_a_whole_interval_is_called_met(in_b, claim, outcome, has_labels):
     labels = np.arange(2000) % 2 if has_labels else None
     audit = wg.audit(labels, decisions, np.repeat(["a", "b"], 1000), goal=GOAL, positive=1)
     assert audit.ratio.figure == pytest.approx(in_b / 500)
-    assert claim in str(audit.summary()) and "within its limit" not in str(audit.summary())
+    assert claim in audit.summary().headline and "within its limit" not in str(audit.summary())
     assert audit.gate().outcome == outcome
 
 

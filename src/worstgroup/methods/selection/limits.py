@@ -36,6 +36,7 @@ class UnmetLimit:
 
     def __str__(self) -> str:
         beside = f" with {' and '.join(map(str, self.kept))}" if self.kept else ""
+        beside += " at the model's own selection rate" * self.limit.is_ratio
         if self.within_drop is not None:
             beside += f" within {100 * self.within_drop:g} points of accuracy"
         return (
