@@ -68,6 +68,12 @@ class Design:
     def zeros(self, batch: int) -> Floats:
         return np.zeros((batch, self.outputs * self.rank + 1), dtype=self.columns.dtype)
 
+    @cached_property
+    def zero_logits(self) -> Floats:
+        """The parameters measured from which logits are linear: t counts from −1."""
+        (origin := self.zeros(1))[:, -1] = 1
+        return origin
+
     def ridge(self, by_column: Floats, on_scale: float = np.inf) -> Floats:
         """Each parameter's factor in the penalty Σ λⱼ‖Aⱼ‖², from λ (batch × rank).
 

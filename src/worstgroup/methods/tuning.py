@@ -8,14 +8,19 @@ class Tuning:
     # Size. Cross-fitting costs rows × classes × components.
     most_cells: int = 120_000  # rows × classes; more rows are sampled
     most_products: int = 8_000_000
-    most_classes: int = 20  # with more, MARLA runs where a sample would starve each class
+    most_classes: int = 20  # with more, a correction has few directions and uses every row
 
     # Near duplicates, such as edits of one text, share a fold, or a head is paid for memorising.
     duplicate_ratio: float = 0.75  # of the distance to the tenth nearest row
     most_searched_rows: int = 8000  # the search is quadratic, and more rows cannot be memorised
 
-    # Minimax heads.
-    penalties: tuple[float, ...] = (4e-3, 7.1e-4, 1.26e-4, 2.25e-5, 4e-6)
+    # The fit. A setting is the share by which a row counts by its label, and a penalty.
+    settings: tuple[tuple[float, float], ...] = ((1, 1.5e-3), (1, 1e-4), (0.15, 1e-3), (0.15, 3e-5))
+    probability_penalties: tuple[float, ...] = (1e3, 3e-3, 3e-4, 3e-5)
+    expected_share: float = 0.35  # of a group's score, which goes by probabilities and not labels
+    overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
+    first_multiplier: float = 0.7  # of each limit
+    ratio_reach: float = 3.0  # how far a multiplier moves the log odds, under a ratio
     steps: int = 10
     shrinkage: float = 2.0  # the gap, in standard errors, that is worth a factor e in weight
     caution: float = 0.5  # standard errors that are taken off a group's score
@@ -46,38 +51,18 @@ class Tuning:
     # Plausible groups.
     columns: int = 64  # those that the scores follow most
     components: int = 12
-    quantiles: tuple[float, ...] = (0.25, 0.5, 0.75)
+    quantiles: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9)
     smallest_group: int = 20
     borrowed_rows: int = 20  # of its class, which steady a small group's score
-    signal_power: int = 2  # how hard a hyperplane is discounted for carrying the signal itself
+    evidence: float = 1.5  # standard errors of gain, before a guess may change the model
+    class_weight: float = 0.01  # the plausible attributes together weigh about 0.06
+    loss_aversion: float = 2.0  # on what a guessed attribute's worst group loses
+    most_opened: float = 0.08  # which counts from this far below a threshold shift
+    tolerance: float = 0.01  # a loss that is too small to count
 
-    # The hedge. Its weights are on the scale of the mean gain that a hyperplane offers, about 0.06.
-    class_weight: float = 0.01
-    shortcut_weight: float = 3.0  # times the shortcut's own weight
-    loss_aversion: float = 2.0  # on what a hyperplane's worst group loses against the original
-    most_opened: float = 0.08  # and what it loses beyond this against evened-out classes
-    tolerance: float = 0.01  # a loss that is too small to count, and the softness of a minimum
-    smoothing: float = 0.2  # of the typical margin
-    hedge_penalty: float = 1e-3
-    rows_a_component: int = 150  # with fewer, the penalty rises in proportion
-
-    # Named groups beside the hedge.
-    named_weight: float = 0.005
-    named_share: float = 0.7  # of what naming gains them, which is set against their advantage
+    # Named groups beside guessed ones.
+    named_weight: float = 0.3
     named_most_loss: float = 0.04
-    named_most_need: float = 0.2  # gain more by being named, and they are the model's main failing
-
-    # The fit to a goal other than plain accuracy.
-    label_share: float = 0.15  # of a row's count; the rest goes by its calibrated risk
-    alert_smoothing: float = 0.1  # of the logits' deviation
-    overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
-    smallest_side: int = 15  # rows of the class that is counted
-    least_unexplained: float = 0.05  # of the score's variance, before that part is split too
-    limit_stiffness: float = 7.5
-    goal_aversion: float = 25.0  # on what a hyperplane's worse side loses against one threshold
-    goal_penalty: float = 2e-3
-    goal_steps: int = 25
-    imputed_strength: float = 0.7  # of the way, when some attributes are imputed
 
 
 TUNING = Tuning()

@@ -7,15 +7,8 @@ from synthetic import collapsed, held_out, no_shortcut, spurious
 from worstgroup.core.rows import Rows
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
 from worstgroup.methods.group_inference.collapse import CollapseCheck
-from worstgroup.methods.group_inference.hyperplanes import (
-    SMALLEST_CELL,
-    ClassHalfSpaces,
-    flag_groups,
-)
 from worstgroup.methods.group_inference.mixture import hidden_attributes
 from worstgroup.methods.group_inference.shortcuts import find_shortcuts
-from worstgroup.methods.published.xrm import twin_errors
-from worstgroup.methods.tuning import TUNING
 
 
 def agreement(flag, truth):
@@ -83,37 +76,3 @@ def test_features_that_repeat_the_decision_are_collapsed_and_others_are_not():
     features, labels, logits = collapsed()
     assert collapse_check(Rows(labels, (0, 1), features, logits)).is_collapsed
     assert not collapse_check(held_out(no_shortcut())).is_collapsed
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_cuts_figures_are_shrunk_means_of_the_rows_that_count(n_classes):
-    rows, rng = held_out(spurious(600, n_classes)), np.random.default_rng(0)
-    flags, seen = rng.random((4, len(rows))) < 0.3, rng.random((2, len(rows))) < 0.8
-    values, borrowed = rng.random((2, len(rows))), TUNING.borrowed_rows
-    means = replace(ClassHalfSpaces.of(rows, list(flags)), seen=seen.astype(np.float32)).means(
-        values
-    )
-    for fit, cut, side, label in np.ndindex(means.shape):
-        in_class = seen[fit] & (rows.labels == label)
-        inside = values[fit, in_class & (flags[cut] == side)]
-        total = inside.sum() + borrowed * values[fit, in_class].mean()
-        assert means[fit, cut, side, label] == pytest.approx(total / (len(inside) + borrowed))
-
-
-def test_a_class_stays_whole_when_one_part_is_too_small():
-    rows = held_out(spurious())
-    flag = np.zeros(len(rows), dtype=bool)
-    flag[np.flatnonzero(rows.labels == 0)[: SMALLEST_CELL - 1]] = True
-    flag[np.flatnonzero(rows.labels == 1)[:SMALLEST_CELL]] = True
-    groups = flag_groups(rows, flag)
-    assert [key.label for key in groups.keys] == [0, 1, 1]
-    assert groups.sizes.sum() == len(rows)
-
-
-def test_xrm_twins_err_mostly_on_the_minority():
-    problem = spurious()
-    problem.features[:, 2:4] *= 3  # the shortcut is the easier feature
-    is_minority = (problem.place != problem.labels)[problem.rows("adapt", "val")]
-    flag = twin_errors(HeadSpace.of(held_out(problem)), np.random.default_rng(0))
-    assert flag[is_minority].mean() > 0.8
-    assert flag[~is_minority].mean() < 0.1

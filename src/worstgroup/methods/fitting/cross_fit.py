@@ -4,7 +4,7 @@ Splitting the rows into a fitting and a selection part starves small groups. Her
 scored by a head that did not see it, and the head that is kept has seen them all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -14,15 +14,15 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.loss import Basis, Design, per_class_logits
 from worstgroup.core.options import Grid, as_grid
 from worstgroup.core.rows import Rows
-from worstgroup.core.solver import minimise, solve_path
+from worstgroup.core.solver import solve_path
 from worstgroup.core.spectrum import Covariances
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.methods.contract import Candidates, Fitted, Job, Scorer, Search, grid_settings
 from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
 
-MAX_RANK = 256
+MAX_RANK, _RANK_WITHIN_CLASSES = 256, 16
 N_FOLDS = 4
-STRENGTHS = np.linspace(0.05, 1, 20)
+_STRENGTHS = np.linspace(0.05, 1, 20)
 _ERROR_DIRECTIONS = 8
 _MOST_SPREAD = 30
 PENALTIES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
@@ -44,11 +44,17 @@ def column_units(features: Floats, most_share: float = 1) -> Floats:
     return np.where(is_large, deviations / usual, 1).astype(np.float32)
 
 
-def principal_basis(features: Floats) -> Basis:
-    """The components are scaled to a total variance of 1, so one penalty grid serves all data."""
+def principal_basis(features: Floats, classes: Groups | None = None) -> Basis:
+    """The components are scaled to a total variance of 1, so one penalty grid serves all data.
+
+    With `classes`, they are the few along which rows vary most within their class.
+    """
     units = column_units(features)
     scaled = features / units if units.max() > 1 else features
-    spectrum = Covariances(scaled).spectrum(np.ones(len(features)), rank=MAX_RANK)
+    if classes is not None:
+        scaled = scaled - classes.to_rows(classes.means(scaled.T)).T.astype(scaled.dtype)
+    rank = MAX_RANK if classes is None else _RANK_WITHIN_CLASSES
+    spectrum = Covariances(scaled).spectrum(np.ones(len(features)), rank=rank)
     directions = spectrum.directions / units[:, None] / np.float32(np.sqrt(spectrum.total) or 1)
     return Basis(directions, features.mean(axis=0), intercept=True)
 
@@ -69,8 +75,8 @@ class HeadSpace:
     design: Design
 
     @classmethod
-    def of(cls, rows: Rows) -> "HeadSpace":
-        basis = principal_basis(rows.features)
+    def of(cls, rows: Rows, *, within_classes: bool = False) -> "HeadSpace":
+        basis = principal_basis(rows.features, rows.class_groups if within_classes else None)
         return cls(rows, basis, rows.design(basis))
 
     @property
@@ -139,15 +145,10 @@ class Heads:
         shares = np.atleast_2d(shares).astype(self.logits.dtype)
         return Heads(self.space, np.tensordot(shares, self.logits, 1), shares @ self.parameters)
 
-    def blends(self) -> "Heads":
-        """From the original model to this head: the frontier along which a budget chooses."""
-        ends = Heads.join([Heads.untouched(self.space), self])
-        return ends.blend(np.column_stack([1 - STRENGTHS, STRENGTHS]))
-
     def towards(self, other: "Heads") -> "Heads":
         """Blends of this head with another, which end at the other."""
         ends = Heads.join([self, other])
-        return Heads.join([ends.mean([1 - share, share]) for share in STRENGTHS])
+        return Heads.join([ends.mean([1 - share, share]) for share in _STRENGTHS])
 
     def take(self, keep: Mask | Ints) -> "Heads":
         return Heads(self.space, self.logits[keep], self.parameters[keep])
@@ -196,37 +197,6 @@ class CrossFit:
     def ridge_heads(self, groups: Groups, penalties: Sequence[float]) -> Heads:
         """For each penalty, the head that gives each of `groups` the same total weight."""
         return self.heads(self.path(self.group_weights(groups), penalties))
-
-    def ascend(
-        self,
-        objective: Callable[[Floats], tuple[Floats, Floats]],
-        start: Heads,
-        *,
-        unit: float,
-        shift: float = 0,
-        penalty: float,
-        tolerance: float,
-        steps: int,
-    ) -> Heads:
-        """Take a few steps up an objective, in each fit, from `start`'s out-of-fold logits.
-
-        The objective gets each fit's logits, plus `shift` and over `unit`. It returns its values,
-        and their derivatives by those logits.
-        """
-        design, scale = self.space.design, np.float32(unit)
-        rescaled = Design(design.columns, (start.logits[0] + shift) / scale, design.labels)
-
-        def loss(parameters: Floats) -> tuple[Floats, Floats]:
-            value, by_logit = objective(rescaled.logits(parameters))
-            return -value, -rescaled.pull_back(by_logit)
-
-        zeros, ridge = design.zeros(N_FOLDS + 1), self.ridge(np.array([penalty]))
-        ridge[:, -1] = np.inf  # the start keeps its scale
-        squares = np.append(np.tile((design.columns**2).mean(axis=1), design.outputs), 1)
-        found = minimise(loss, zeros, ridge, zeros + squares, tolerance, steps, stops_early=True)
-        step = self.heads(found * scale)
-        logits = start.logits + step.logits - design.offset
-        return Heads(self.space, logits, start.parameters + step.parameters)
 
     def search(self, weights: Floats, penalty: Grid = PENALTIES) -> Search:
         penalties = np.sort(as_grid(penalty))[::-1]

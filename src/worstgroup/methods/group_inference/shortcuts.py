@@ -11,9 +11,9 @@ from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
 from worstgroup.methods.group_inference.collapse import CollapseCheck
 from worstgroup.methods.group_inference.hyperplanes import (
     SMALLEST_CELL,
-    ClassHalfSpaces,
     Hyperplane,
     flag_groups,
+    potential,
 )
 from worstgroup.methods.group_inference.mixture import hidden_attributes
 from worstgroup.methods.tuning import TUNING
@@ -57,8 +57,7 @@ def find_shortcuts(check: CollapseCheck) -> list[Shortcut]:
     rows = check.rows
     planes = hidden_attributes(check.fits.space)
     flags = [plane.flag(rows.features, rows.labels) for plane in planes]
-    sides = ClassHalfSpaces.of(rows, flags)
-    attainable, gain, discount = sides.potential(check.rescaled, check.best, SMALLEST_CELL)
+    attainable, gain, discount = potential(check.rescaled, check.best, flags, SMALLEST_CELL)
     # Where classes overlap much, leaning off one cluster moves many rows of other groups.
     skill = (attainable * rows.n_classes - 1) / (rows.n_classes - 1)
     weights = gain * discount * [min(flag.mean(), 1 - flag.mean()) for flag in flags]
