@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -22,6 +22,7 @@ from worstgroup.inputs.arrays import (
     whole_numbers,
 )
 from worstgroup.inputs.attributes import named_columns
+from worstgroup.inputs.order import Orders, is_reordered
 
 Purpose: TypeAlias = Literal["repair", "audit"]
 
@@ -29,7 +30,7 @@ AnyAnnotations = TypeVar("AnyAnnotations", bound="Annotations")
 
 CANNOT_TELL = "?"
 _PROBED_ROWS, _PROBED_NUMBERS = 32, 16
-_ENOUGH_TO_CORRECT = 20
+_ENOUGH_TO_CORRECT, _ENOUGH_TO_STOP = 20, 30
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,17 @@ class Identity:
     """What tells these rows from others, though a file of them be saved again in another way.
 
     It has digests of the classes, and of some rows of a table's columns or a matrix's first ones.
+    An audit has no features, so `orders` tell it the same rows in another order.
     """
 
     size: int
     labels: str
     columns: dict[str, str]
     numbers: tuple[float, ...]
+    orders: Orders = field(default_factory=dict)
 
     @classmethod
-    def of(cls, labels: Column, features: Any = None) -> "Identity":
+    def of(cls, labels: Column, features: Any = None, orders: Orders | None = None) -> "Identity":
         _, first, codes = np.unique(labels.codes, return_index=True, return_inverse=True)
         pattern = first[codes].astype("<i8").tobytes()  # the same however classes are spelled
         rows = np.unique(np.linspace(0, len(labels) - 1, _PROBED_ROWS).astype(int))
@@ -73,7 +76,7 @@ class Identity:
         ):
             probed = matrix.reshape(len(rows), -1)[:, :_PROBED_NUMBERS].astype(np.float64)
             numbers = np.nan_to_num(probed, posinf=0, neginf=0).ravel().tolist()
-        return cls(len(labels), digest(pattern), columns, tuple(numbers))
+        return cls(len(labels), digest(pattern), columns, tuple(numbers), orders or {})
 
     def require(self, other: "Identity") -> None:
         shared = [own == other.columns[n] for n, own in self.columns.items() if n in other.columns]
@@ -82,7 +85,7 @@ class Identity:
             slack = 0.01 * np.abs(self.numbers).max()
             is_alike = len(self.numbers) == len(other.numbers)
             is_same &= is_alike and np.allclose(self.numbers, other.numbers, rtol=0, atol=slack)
-        if not is_same:
+        if not is_same or is_reordered(self.orders, other.orders):
             raise InputError(
                 f"These answers are for other rows, of which there were {self.size:,}. Pass the "
                 "store or table that they were drawn from, in the same order, or label again."
@@ -109,6 +112,7 @@ class Annotations:
     strata: Ints
     classes: Ints  # each row's, and whether the base model has it right: for the audit's rows
     is_right: Mask
+    postponed: int = 0  # the budget's rows that are drawn once no row is waiting
 
 
 def drawn(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list[Answer]:
@@ -121,10 +125,20 @@ def given(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list
     return [each for each in drawn(annotations, purpose, by_model=by_model) if each.is_given]
 
 
+def waiting(annotations: Annotations) -> list[Answer]:
+    """The rows that were drawn for a person, and have no answer yet."""
+    return [each for each in annotations.answers if each.by is None and not each.is_given]
+
+
 def audit_answers(annotations: Annotations) -> list[Answer]:
-    """A person's, once there are enough to take the place of a model's."""
+    """A person's, once there are enough to take the place of a model's.
+
+    The first few answers of a round do not count: they would miss whole strata and groups.
+    """
     own, guessed = (given(annotations, "audit", by_model=flag) for flag in (False, True))
-    return own if len(own) >= min(len(guessed), _ENOUGH_TO_CORRECT) else guessed
+    left = sum(each.purpose == "audit" for each in waiting(annotations))
+    fewest = max(min(len(guessed), _ENOUGH_TO_CORRECT), min(left, _ENOUGH_TO_STOP))
+    return own if len(own) >= fewest else guessed
 
 
 def codes_of(annotations: Annotations, answers: Iterable[Answer]) -> Ints:
@@ -187,12 +201,8 @@ def subsample_of(
 ) -> tuple[Subsample | None, list[Note]]:
     """With notes. It must be possible for every `judged` row to have been drawn."""
     if not (answers := audit_answers(annotations)):
-        return None, [
-            Note(
-                "no-audit-answers",
-                "No row has been labelled for an audit, so only the classes are judged.",
-            )
-        ]
+        text = "Too few rows have been labelled for an audit, so only the classes are judged."
+        return None, [*waiting_notes(annotations), Note("no-audit-answers", text)]
     if outside := np.count_nonzero(annotations.strata[judged] < 0):
         raise InputError(
             f"{outside:,} of the test rows had no chance of being labelled. Use the split that the "
@@ -204,7 +214,25 @@ def subsample_of(
         f"The groups' figures are estimated from {np.count_nonzero(is_asked[judged]):,} labelled "
         f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows.",
     )
-    return Subsample.of(labels, annotations.strata, is_asked), [note, *model_notes(annotations)]
+    notes = [*waiting_notes(annotations), note, *model_notes(annotations)]
+    return Subsample.of(labels, annotations.strata, is_asked), notes
+
+
+def waiting_notes(annotations: Annotations) -> Iterator[Note]:
+    if count := len(waiting(annotations)):
+        later = f", and {annotations.postponed:,} more follow" if annotations.postponed else ""
+        yield Note(
+            "rows-waiting",
+            f"{count:,} {'row is' if count == 1 else 'rows are'} waiting for an answer{later}. "
+            "Answer in label.html or answers.csv, take the answers in with `label`, and run this "
+            "again.",
+        )
+    elif annotations.postponed:
+        yield Note(
+            "rows-waiting",
+            f"The audit's last {annotations.postponed:,} rows are waiting to be drawn. Run `label` "
+            "again, answer for them, and then run this again.",
+        )
 
 
 def model_notes(annotations: Annotations) -> Iterator[Note]:

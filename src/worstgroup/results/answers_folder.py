@@ -50,6 +50,7 @@ class _Record:
     identity: Identity
     seed: int
     is_refined: bool
+    postponed: int = 0
 
 
 def is_labels_folder(path: Path) -> bool:

@@ -16,6 +16,7 @@ from worstgroup.core.types import (
 from worstgroup.inputs.annotations import CANNOT_TELL, Identity
 from worstgroup.inputs.arrays import as_column
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.order import orders_of
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.models.spec import ModelSpec
 from worstgroup.results.labels import Labels
@@ -37,7 +38,9 @@ def started(
     readable = split if split is None or len(split.held_out) else Split(split.train, split.test)
     for_split, for_draws = seeded(seed).spawn(2)
     task = prepare(data.with_given(readable), spec, Grouping(), Goal(), for_split)
-    identity = Identity.of(data.labels, task.inputs.data)
+    identity = Identity.of(
+        data.labels, task.inputs.data, orders_of(data.table.frame, data.values.scores)
+    )
     if previous is not None:
         previous.identity.require(identity)
         return task, previous
