@@ -189,6 +189,7 @@ def test_a_saved_folder_of_version_1_opens_whole():
     folder = Path(__file__).parents[1] / "saved" / "labels-version-1"
     found, stored = wg.load_labels(folder), json.loads((folder / "labels.json").read_text())
     assert [vars(each) for each in found.answers] == stored["answers"]
+    assert len(found.responses) == sum(each.is_given for each in found.answers)
     labels = np.arange(200) % 2
     assert wg.audit(labels, labels ^ (np.arange(200) % 7 == 0), found).size == len(found.split.test)
 

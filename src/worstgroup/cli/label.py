@@ -23,15 +23,25 @@ def label(
     answers: Annotated[
         list[Path] | None,
         Option(
-            metavar="FILE", help="Take in the page's download, or a filled table. Adds no rows."
+            metavar="FILE",
+            help="Take in the page's download, a filled table, or Label Studio's export.",
         ),
     ] = None,
+    labeller: Annotated[
+        str | None, Option(metavar="NAME", help="Whose answers they are, if the file does not say.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let those answers replace earlier ones.")
+    ] = False,
     ask: Annotated[
         str | None,
         Option(metavar="MODEL", help="Let this model answer, from the values as descriptions."),
     ] = None,
     text: Annotated[str | None, options.column("Show rows by these texts.")] = None,
     image: Annotated[str | None, options.column("Show rows by these image paths.")] = None,
+    id_: Annotated[
+        str | None, options.column("Your own ids, to carry beside the answers; no feature.", "--id")
+    ] = None,
     features: options.Features = None,
     ignore: Annotated[
         list[str] | None, options.columns("Columns that are no features, and are not shown.")
@@ -44,7 +54,9 @@ def label(
     """Choose rows whose attribute is worth knowing, and keep a person's or a model's answers."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.results.answers_folder import PAGE, TABLE, is_labels_folder
+    from worstgroup.inputs.annotations import waiting
+    from worstgroup.results.answers_folder import TABLE, is_labels_folder
+    from worstgroup.results.labelling_page import DOWNLOAD, PAGE, TASKS, download_name
     from worstgroup.storage.files import require_apart
 
     require_apart(out, given.data)
@@ -52,20 +64,9 @@ def label(
         raise InputError(
             f"{out} holds no earlier round. Start with --attribute and --values alone."
         )
-    again = [
-        *options.flags(
-            given,
-            model=model,
-            text=text,
-            image=image,
-            features=features,
-            ignore=ignore,
-            allow_pickle=allow_pickle,
-        )
-    ]
-    command = shlex.join(
-        ["worstgroup", "label", *again, "--out", str(out), "--answers", "worstgroup-answers.json"]
-    )
+    reading = {"model": model, "features": features, "id": id_, "allow_pickle": allow_pickle}
+    flags = options.flags(given, **reading, ignore=ignore)
+    again = shlex.join(["worstgroup", "label", *flags, "--out", str(out)])
     arguments = given.arguments()
     with progress_bar() as progress:
         result = wg.label(
@@ -81,21 +82,33 @@ def label(
             attribute=attribute,
             values=options.names(values) or None,
             answers=answers or (),
+            labeller=labeller,
+            overwrite=overwrite,
             out=out,
+            ids=id_,
             text=text,
             image=image,
-            command=command,
+            command=f"{again} --answers {DOWNLOAD}",
             allow_pickle=allow_pickle,
             random_state=seed,
             progress=progress,
         )
     if as_json:
-        forecast = {str(more): width for more, width in result.forecast.items()}
-        print_json({"out": str(out), "answers": result.to_frame().to_dicts(), "forecast": forecast})
+        print_json({"out": str(out)} | result.to_dict())
         return
     show(result)
+    if not (left := waiting(result)):
+        is_store = given.data.suffix == ".npz" or (given.data / "rows.parquet").exists()
+        flags = options.flags(given, **reading, ignore=None if is_store else ignore)
+        repair = shlex.join(["worstgroup", "repair", *flags, "--labels", str(out), "--out", "run"])
+        say(f"\nEvery row has an answer. To repair with them:\n  {repair}")
+        return
+    step = f"\nRound {left[0].round} has {len(left):,} rows to answer."
     if (out / PAGE).exists():
-        say(f"\nOpen {out / PAGE} in a browser. When you have downloaded its answers:\n  {command}")
-        say(f"Or fill in the column 'answer' of {out / TABLE}, with ? for can't tell, and save it.")
-    repair = shlex.join(["worstgroup", "repair", *again, "--labels", str(out), "--out", "run"])
-    say(f"\nTo repair with the answers:\n  {repair}")
+        say(f"{step} Open {out / PAGE} in a browser, or reload it. Download its answers, and run:")
+        say(f"  {again} --answers {download_name(result)}")
+        step = f"Or import {out / TASKS} into Label Studio. Or fill"
+    else:
+        step += " Fill"
+    say(f"{step} in the column 'answer' of {out / TABLE}, with ? for can't tell, and run:")
+    say(f"  {again} --budget 0")

@@ -1,11 +1,12 @@
 """Answers about one attribute, with the rows that they are tied to and how those were drawn."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 
 from worstgroup.core.columns import MODEL_LABELLED, UNKNOWN, Column, find_values, loose_key
@@ -23,12 +24,18 @@ from worstgroup.inputs.arrays import (
 )
 from worstgroup.inputs.attributes import named_columns
 from worstgroup.inputs.order import Orders, is_reordered
+from worstgroup.inputs.responses import Agreement, Response, decided
 
 Purpose: TypeAlias = Literal["repair", "audit"]
 
 AnyAnnotations = TypeVar("AnyAnnotations", bound="Annotations")
 
 CANNOT_TELL = "?"
+_IN_WORDS = (CANNOT_TELL, "can't tell", "can’t tell", "cannot tell")
+# The columns that have a meaning in a file of answers.
+ROW_ID, ANSWER, LABELLER, TIME = "row_id", "answer", "labeller", "answered_at"
+FOLDER_KEY, DISAGREEMENT = "folder_key", "disagreement"
+RESERVED = (ROW_ID, ANSWER, LABELLER, TIME, FOLDER_KEY, DISAGREEMENT)
 _PROBED_ROWS, _PROBED_NUMBERS = 32, 16
 _ENOUGH_TO_CORRECT, _ENOUGH_TO_STOP = 20, 30
 
@@ -92,6 +99,16 @@ class Identity:
             )
 
 
+@dataclass(frozen=True)
+class Display:
+    """The columns that show and name the rows, and those that a labeller must not see."""
+
+    text: str | None = None
+    image: str | None = None
+    ids: str | None = None
+    hidden: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
     """An audit's rows are the first of each of `strata` in one random order, which `seed` gives.
@@ -113,6 +130,23 @@ class Annotations:
     classes: Ints  # each row's, and whether the base model has it right: for the audit's rows
     is_right: Mask
     postponed: int = 0  # the budget's rows that are drawn once no row is waiting
+    responses: tuple[Response, ...] = ()  # all that people ever said, which decides their `answers`
+    key: str = ""  # tells this draw's downloads from those of another with the same rows
+    display: Display = Display()
+    ids: dict[int, str] = field(default_factory=dict)  # the user's own, of the drawn rows
+
+
+def row_id(annotations: Annotations, row: int) -> str:
+    """It survives sorting and a spreadsheet's guesses at numbers, and fits no other rows."""
+    rows = annotations.identity
+    about = (rows.labels, rows.numbers, rows.columns, annotations.attribute, row)
+    return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
+
+
+def id_column(annotations: Annotations) -> str:
+    """Where files have the user's own ids."""
+    name = annotations.display.ids or "id"
+    return f"your_{name}" if name.strip().casefold() in (*RESERVED, "text", "image") else name
 
 
 def drawn(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list[Answer]:
@@ -155,10 +189,19 @@ def codes_of(annotations: Annotations, answers: Iterable[Answer]) -> Ints:
 def answered(
     annotations: AnyAnnotations, found: Mapping[int, Any], by: str | None = None
 ) -> AnyAnnotations:
-    """`found` has some rows' answers, as they were written."""
-    written = [
-        None if isinstance(v, str) and v.strip() == CANNOT_TELL else v for v in found.values()
-    ]
+    """`found` has some waiting rows' answers, as a function or a model gave them."""
+    annotations, values = with_values(annotations, list(found.values()))
+    if by is None:
+        return with_responses(annotations, list(map(Response, found, values)))
+    return _with_given(annotations, dict(zip(found, values, strict=True)), by)
+
+
+def with_values(
+    annotations: AnyAnnotations, written: Sequence[Any]
+) -> tuple[AnyAnnotations, list[Value | None]]:
+    """The value that each answer stands for. Where none were declared, a new one is added."""
+    unknown = set(_IN_WORDS) - set(map(loose_key, annotations.values))
+    written = [None if isinstance(v, str) and loose_key(v) in unknown else v for v in written]
     column, values = whole_numbers(as_column(written, "the answers")), annotations.values
     if not annotations.has_declared_values:
         values += tuple(compress(column.values, np.less(find_values(column.values, values), 0)))
@@ -168,14 +211,24 @@ def answered(
             f"The answers hold {listing(strangers, 5)}. Each must be one of {listing(values)}, or "
             f"{CANNOT_TELL} for can't tell."
         )
-    new = dict(zip(found, column.recoded(values, places).to_list(), strict=True))
+    return replace(annotations, values=values), column.recoded(values, places).to_list()
+
+
+def with_responses(annotations: AnyAnnotations, new: Sequence[Response]) -> AnyAnnotations:
+    responses = (*annotations.responses, *new)
+    return _with_given(replace(annotations, responses=responses), decided(responses), None)
+
+
+def _with_given(
+    annotations: AnyAnnotations, values: Mapping[int, Value | None], by: str | None
+) -> AnyAnnotations:
     answers = (
-        replace(each, is_given=True, value=new[each.row])
-        if each.row in new and each.by == by
+        replace(each, is_given=True, value=values[each.row])
+        if each.row in values and each.by == by
         else each
         for each in annotations.answers
     )
-    return replace(annotations, values=values, answers=tuple(answers))
+    return replace(annotations, answers=tuple(answers))
 
 
 def for_fitting(annotations: Annotations) -> dict[str, Any]:
@@ -215,6 +268,8 @@ def subsample_of(
         f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows.",
     )
     notes = [*waiting_notes(annotations), note, *model_notes(annotations)]
+    if agreement := Agreement.of(annotations.responses):
+        notes.append(Note("labellers", str(agreement)))
     return Subsample.of(labels, annotations.strata, is_asked), notes
 
 

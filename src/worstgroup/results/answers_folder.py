@@ -1,12 +1,11 @@
 """The folder of answers: a record, the draw's arrays, and a table and a page to answer in."""
 
-import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 from safetensors.numpy import load_file
@@ -15,30 +14,33 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Value
 from worstgroup.inputs.annotations import (
+    ANSWER,
     CANNOT_TELL,
+    DISAGREEMENT,
+    RESERVED,
+    ROW_ID,
     Annotations,
     Answer,
     AnyAnnotations,
+    Display,
     Identity,
-    answered,
     digest,
+    id_column,
+    row_id,
 )
+from worstgroup.inputs.answer_files import read_answers, with_corrections
+from worstgroup.inputs.responses import Response, decided, latest, ties, votes
 from worstgroup.inputs.stores.store import Dataset
-from worstgroup.inputs.tables.files import find_column, read_cells, write_table
-from worstgroup.report.pages import render
+from worstgroup.inputs.tables.files import find_column, write_table
+from worstgroup.report.preview.blinding import blinded
 from worstgroup.report.preview.rows import RowPreview, row_previews
+from worstgroup.results.labelling_page import INTERFACE, PAGE, TASKS, page_files, read_page
 from worstgroup.storage.arrays import encode_arrays
 from worstgroup.storage.artifact import MANIFEST, Artifact, recovered
 
-RECORD, DRAW, TABLE, PAGE = "labels.json", "draw.safetensors", "answers.csv", "label.html"
-_FOLDER = Artifact("folder of answers", 1, (RECORD, DRAW, TABLE, PAGE))
-_ID, _ANSWER = "row_id", "answer"
+RECORD, DRAW, TABLE = "labels.json", "draw.safetensors", "answers.csv"
+_FOLDER = Artifact("folder of answers", 2, (RECORD, DRAW, TABLE, PAGE, TASKS, INTERFACE))
 _PIXELS, _CHARACTERS = 448, 5000
-# A labeller who sees what the model said leans towards it.
-_OUTPUT = re.compile(
-    r"split(_.*)?|p_.*|(pred(icted|iction)?|proba?|probability|logit|confidence)([ _.].*|\d+|s)?",
-    re.I,
-)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,11 @@ class _Record:
     identity: Identity
     seed: int
     is_refined: bool
-    postponed: int = 0
+    postponed: int
+    responses: tuple[Response, ...]
+    key: str
+    display: Display
+    ids: dict[int, str]
 
 
 def is_labels_folder(path: Path) -> bool:
@@ -69,29 +75,31 @@ def write_annotations(
 ) -> None:
     """People edit this folder, so it gives way to anything that keeps all that they wrote."""
     require_labels_place(path)
-    had_lines = False
+    old_page, old_table = read_page(recovered(path)), None
     if is_labels_folder(path):
         recorded = Annotations(**read_annotations(path))
-        _require_all_answers(annotations, recorded, path)
-        had_lines = _has_lines(recorded, path)
+        _require_all_answers(annotations, with_table(recorded, path), path)
+        if _has_lines(recorded, path):
+            _require_closed(path / TABLE)
+            old_table = read_answers(path / TABLE)
     record = {each.name: getattr(annotations, each.name) for each in fields(_Record)}
     arrays = {name: getattr(annotations, name) for name in ("strata", "classes", "is_right")}
-    # Shuffled, so that the order gives no row away, and whoever stops early leaves a random sample.
-    own = [each for each in annotations.answers if each.by is None]
-    own.sort(key=lambda each: (each.is_given, digest(row_id(annotations, each.row).encode())))
-    seen = [RowPreview()] * len(own)
-    if shown is not None:
-        hidden = [name for name in shown.rows.columns if _OUTPUT.fullmatch(name.strip())]
-        rows = np.array([each.row for each in own], dtype=int)
-        seen = row_previews(shown, rows, hidden=hidden, pixels=_PIXELS, characters=_CHARACTERS)
-    has_page = shown is not None and annotations.has_declared_values
+    shown = shown and blinded(shown, annotations.display.hidden)
+    seen = _previews(annotations, shown)
+    table = _table(annotations, seen)
+    if old_table is not None:
+        # Cells that were shown before are written anew, unless they are now to be hidden.
+        stale = (
+            [n for n, _ in old_page.items[0].cells] if shown and old_page and old_page.items else []
+        )
+        table = _with_added_columns(table, old_table.drop(DISAGREEMENT, *stale, strict=False))
+    files = page_files(annotations, seen, old_page, command)
+    files[RECORD] = _FOLDER.encode(record)
+    files[DRAW] = encode_arrays(annotations.split._asdict() | arrays)
     with _FOLDER.writing(path, None, overwrite=True) as folder:
-        (folder / RECORD).write_bytes(_FOLDER.encode(record))
-        (folder / DRAW).write_bytes(encode_arrays(annotations.split._asdict() | arrays))
-        table = _table(annotations, own, seen)
-        write_table(_with_added_columns(table, path) if had_lines else table, folder / TABLE)
-        if has_page and not all(each.is_given for each in own):
-            (folder / PAGE).write_bytes(_page(annotations, own, seen, command).encode())
+        write_table(table, folder / TABLE)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
 
 
 def read_annotations(path: Path) -> dict[str, Any]:
@@ -110,7 +118,7 @@ def read_annotations(path: Path) -> dict[str, Any]:
 def with_table(annotations: AnyAnnotations, folder: Path) -> AnyAnnotations:
     """With whatever has been filled into the folder's table since they were saved."""
     has_lines = _has_lines(annotations, folder)
-    return with_file(annotations, folder / TABLE) if has_lines else annotations
+    return with_corrections(annotations, folder / TABLE) if has_lines else annotations
 
 
 def _has_lines(annotations: Annotations, folder: Path) -> bool:
@@ -118,94 +126,86 @@ def _has_lines(annotations: Annotations, folder: Path) -> bool:
     return (folder / TABLE).is_file() and any(each.by is None for each in annotations.answers)
 
 
-def with_file(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
-    """An empty cell changes nothing, and any other answer replaces an earlier one for its row."""
-    table = read_cells(path).rows
-    rows = {
-        row_id(annotations, each.row): each.row for each in annotations.answers if each.by is None
-    }
-    found: dict[int, str] = {}
-    columns = (
-        find_column(table, name).cast(pl.String).str.strip_chars() for name in (_ID, _ANSWER)
-    )
-    for name, answer in zip(*columns, strict=True):
-        if answer and name not in rows:
-            raise InputError(
-                f"In {path}, {name!r} is none of the rows that were drawn for "
-                f"{annotations.attribute!r}. These answers are for another store or folder."
-            )
-        if answer and found.setdefault(rows[name], answer) != answer:
-            raise InputError(f"In {path}, {name!r} has two different answers. Keep one.")
+def _require_all_answers(annotations: Annotations, present: Annotations, folder: Path) -> None:
+    """No answer is dropped, and nor is a waiting row, whose answer may be in a browser."""
+
+    def said(source: Annotations) -> Counter[object]:
+        guesses = ((row_id(source, a.row), a) for a in source.answers if a.by and a.is_given)
+        own = ((row_id(source, r.row), r) for r in source.responses)
+        return Counter([*guesses, *own])
+
+    def rows(source: Annotations) -> set[str]:
+        return {row_id(source, each.row) for each in source.answers if each.by is None}
+
+    advice = "would be lost. Load it again, or name a new folder."
+    if lost := said(present) - said(annotations):
+        raise InputError(f"{folder} holds {lost.total():,} answers that {advice}")
+    if dropped := rows(present) - rows(annotations):
+        raise InputError(f"{folder} has {len(dropped):,} waiting rows that {advice}")
+
+
+def _require_closed(table: Path) -> None:
+    """Or the new table would wait, and then replace what was typed into the open one."""
     try:
-        return answered(annotations, found)
-    except InputError as error:
-        raise InputError(f"In {path}: {error}") from error
-
-
-def row_id(annotations: Annotations, row: int) -> str:
-    """It survives sorting and a spreadsheet's guesses at numbers, and fits no other rows."""
-    rows = annotations.identity
-    about = (rows.labels, rows.numbers, rows.columns, annotations.attribute, row)
-    return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
-
-
-def _require_all_answers(annotations: Annotations, recorded: Annotations, folder: Path) -> None:
-    """A saved answer may be corrected. None is dropped, nor changed if it is only in the table."""
-
-    def given(source: Annotations) -> dict[tuple[str, str | None], Value | None]:
-        return {(row_id(source, a.row), a.by): a.value for a in source.answers if a.is_given}
-
-    saved, filled, new = map(given, (recorded, with_table(recorded, folder), annotations))
-    typed = filled.items() - saved.items()
-    if lost := (filled.keys() - new.keys()) | {key for key, _ in typed - new.items()}:
+        table.open("r+b").close()
+    except PermissionError as error:
         raise InputError(
-            f"{folder} holds {len(lost):,} answers that would be lost. Load it again, make {TABLE} "
-            "agree with the new answers, or name a new folder."
-        )
+            f"Cannot write {table}. If a spreadsheet has it open, save and close it."
+        ) from error
 
 
-def _with_added_columns(table: pl.DataFrame, folder: Path) -> pl.DataFrame:
-    """Keeps the columns that only the folder's table has, such as a labeller's comments."""
-    old = read_cells(folder / TABLE).rows
-    ids, answers = (find_column(old, name) for name in (_ID, _ANSWER))
-    added = old.drop(ids.name, answers.name, *set(table.columns) & set(old.columns), strict=False)
-    added = added.with_columns(ids.cast(pl.String).str.strip_chars().alias(_ID))
-    added = added.filter(pl.col(_ID).is_in(table[_ID].to_list())).unique(_ID, keep="first")
-    return table.join(added, _ID, "left", maintain_order="left") if len(added) else table
+def _previews(annotations: Annotations, shown: Dataset | None) -> dict[int, RowPreview]:
+    """Of a person's rows: ties, and then those that wait.
 
-
-def _page(
-    annotations: Annotations, answers: list[Answer], seen: list[RowPreview], command: str | None
-) -> str:
-    items = [
-        {"id": row_id(annotations, answer.row), "image": preview.image, "texts": preview.texts}
-        | {"cells": list(preview.cells.items())}
-        for answer, preview in zip(answers, seen, strict=True)
-        if not answer.is_given
-    ]
-    values, key = list(map(str, annotations.values)), row_id(annotations, 0)
-    return render(
-        "label.html", annotations=annotations, values=values, items=items, key=key, command=command
+    They are shuffled, so that the order gives no row away, and whoever stops early leaves a random
+    sample.
+    """
+    tied, counted = ties(annotations.responses), decided(annotations.responses)
+    rows = sorted(
+        {each.row for each in annotations.answers if each.by is None},
+        key=lambda row: (
+            row not in tied,
+            row in counted,
+            digest(row_id(annotations, row).encode()),
+        ),
     )
+    if shown is None:
+        return dict.fromkeys(rows, RowPreview())
+    seen = row_previews(shown, np.array(rows, dtype=int), pixels=_PIXELS, characters=_CHARACTERS)
+    return dict(zip(rows, seen, strict=True))
 
 
-def _table(
-    annotations: Annotations, answers: Sequence[Answer], seen: Sequence[RowPreview]
-) -> pl.DataFrame:
-    def line(answer: Answer, preview: RowPreview) -> dict[str, str | None]:
-        written = CANNOT_TELL if answer.value is None else str(answer.value)
-        cells = {
-            f"{n}_shown" if n.strip().casefold() in (_ID, _ANSWER) else n: c
-            for n, c in preview.cells.items()
-        }
+def _table(annotations: Annotations, seen: Mapping[int, RowPreview]) -> pl.DataFrame:
+    responses = annotations.responses
+    tied, counts, opinions = ties(responses), votes(responses), defaultdict(list)
+    written = {row: _written(value) for row, value in decided(responses).items() if row not in tied}
+    for each in latest(responses).values():
+        if len(counts[each.row]) > 1:
+            opinions[each.row].append(f"{each.labeller or 'unnamed'}: {_written(each.value)}")
+
+    def line(row: int, preview: RowPreview) -> dict[str, str | None]:
+        own = {ROW_ID: row_id(annotations, row), ANSWER: written.get(row)}
+        own |= {DISAGREEMENT: "; ".join(opinions.get(row, ())) or None} if opinions else {}
+        own |= {id_column(annotations): annotations.ids.get(row)} if annotations.ids else {}
         texts = dict(zip(("text", "text_pair"), preview.texts, strict=False))
-        about = {"image": preview.path} if preview.path else texts
-        return {
-            _ID: row_id(annotations, answer.row),
-            _ANSWER: written if answer.is_given else None,
-            **about,
-            **cells,
+        cells = {
+            f"{name}_shown" if name.strip().casefold() in RESERVED else name: cell
+            for name, cell in preview.cells.items()
         }
+        return own | ({"image": preview.path} if preview.path else texts) | cells
 
-    lines = list(map(line, answers, seen))
-    return pl.DataFrame(lines, dict.fromkeys(lines[0] if lines else (_ID, _ANSWER), pl.String))
+    lines = list(map(line, seen, seen.values()))
+    return pl.DataFrame(lines, dict.fromkeys(lines[0] if lines else (ROW_ID, ANSWER), pl.String))
+
+
+def _written(value: Value | None) -> str:
+    return CANNOT_TELL if value is None else str(value)
+
+
+def _with_added_columns(table: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
+    """Keeps the columns that only the folder's table has, such as a labeller's comments."""
+    ids, answers = (find_column(old, name) for name in (ROW_ID, ANSWER))
+    added = old.drop(ids.name, answers.name, *set(table.columns) & set(old.columns), strict=False)
+    added = added.with_columns(ids.cast(pl.String).alias(ROW_ID))
+    added = added.filter(pl.col(ROW_ID).is_in(table[ROW_ID].to_list())).unique(ROW_ID, keep="first")
+    return table.join(added, ROW_ID, "left", maintain_order="left") if len(added) else table

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -11,13 +11,23 @@ import polars as pl
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import FilePath, Frame
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.auditor import Auditor
-from worstgroup.inputs.annotations import Annotations, audit_answers, codes_of, given, model_notes
+from worstgroup.inputs.annotations import (
+    Annotations,
+    audit_answers,
+    codes_of,
+    given,
+    model_notes,
+    waiting,
+)
+from worstgroup.inputs.answer_files import with_file
+from worstgroup.inputs.responses import Agreement, latest
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.methods.labelling.for_audit import forecast
 from worstgroup.report.figures import Chart
@@ -26,7 +36,6 @@ from worstgroup.report.preview.rows import rows_to_show
 from worstgroup.report.summary import Summary
 from worstgroup.results.answers_folder import (
     read_annotations,
-    with_file,
     with_table,
     write_annotations,
 )
@@ -42,7 +51,7 @@ class Labels(Result, Annotations):
 
     `to_frame` lists every row that was drawn: row, purpose, round, by (a model's name, or null for
     a person), is_given, value, and for an audit's rows the probability of being drawn, as
-    chance. `plot` draws `forecast`.
+    chance. If ids were given, it has them as id. `plot` draws `forecast`.
 
     Attributes
     ----------
@@ -50,6 +59,11 @@ class Labels(Result, Annotations):
         Its name, and the answers that it can have.
     answers : tuple
         Each row that was drawn, as in `to_frame`.
+    responses : tuple
+        All that people have said, in order: each has a `row`, a `value`, a `labeller` and a `time`.
+        One that `is_final` is a correction.
+    notes : tuple
+        What was new in each file that was just taken in.
     split : tuple
         The numbers of the `train`, `adapt`, `val` and `test` rows that they were drawn under.
 
@@ -61,6 +75,17 @@ class Labels(Result, Annotations):
     >>> wg.label(X, y, budget=30, purpose="repair", attribute="site")
     <Labels: site has 0 answers for a repair and 0 for an audit; 30 rows are waiting>
     """
+
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def agreement(self) -> Agreement | None:
+        """Between labellers, or None if no row has several.
+
+        It has the `rows` that several answered, the `disagreements` and the undecided `ties` among
+        them, and Krippendorff's `alpha`.
+        """
+        return Agreement.of(self.responses)
 
     @property
     def forecast(self) -> dict[int, float]:
@@ -88,9 +113,23 @@ class Labels(Result, Annotations):
             for more, width in zip(_MORE, widths, strict=True)
         }
 
-    def with_answers(self, path: FilePath) -> Self:
-        """A copy with the answers in a file too: the page's download, or a filled-in table."""
-        return with_file(self, Path(path))
+    def with_answers(
+        self, path: FilePath, *, labeller: str | None = None, overwrite: bool = False
+    ) -> Self:
+        """A copy with the answers in a file too. Its last note says how many were new.
+
+        Parameters
+        ----------
+        path : path
+            The page's download, a filled-in table, or an export from Label Studio.
+        labeller : str, optional
+            Whose answers they are, if the file does not say. Where labellers differ, the value
+            that most of them gave counts, and a tie is can't tell.
+        overwrite : bool, default False
+            Let the file replace earlier answers, though nothing shows that it is later.
+        """
+        labelled, note = with_file(self, Path(path), labeller, overwrite=overwrite)
+        return replace(labelled, notes=(*self.notes, note))
 
     def save(
         self, path: FilePath, *, show: Dataset | Frame | None = None, command: str | None = None
@@ -102,7 +141,8 @@ class Labels(Result, Annotations):
         path : path
             The folder. If it holds answers that these lack, it is refused.
         show : store or frame, optional
-            What a person is to look at. The page needs it, and declared values.
+            What a person is to look at. The page needs it, and declared values. Without it, a
+            page that is there keeps the rows that still wait.
         command : str, optional
             What the page says to run, to take its answers in.
         """
@@ -114,6 +154,10 @@ class Labels(Result, Annotations):
         strata = self.strata[table["row"].to_numpy()]
         sizes = pl.Series(np.bincount(self.strata + 1)[strata + 1])
         drawn = pl.len().over("by", "purpose", pl.Series(strata))
+        if self.ids:
+            table = table.with_columns(
+                id=pl.Series(list(map(self.ids.get, table["row"])), dtype=pl.String)
+            )
         return table.with_columns(
             value=pl.Series([each.value for each in self.answers], strict=False),
             chance=pl.when(purpose="audit").then(drawn / sizes),
@@ -126,10 +170,17 @@ class Labels(Result, Annotations):
             "Answers": "; ".join(
                 f"{name}: {counts[v]:,}" for v, name in names.items() if counts[v]
             ),
+            "Labellers": " ".join(self._on_labellers()),
             "By a model": " ".join(model_notes(self)),
-            "More labels": " ".join(self._advice()),
+            "More labels": "" if waiting(self) or self.postponed else " ".join(self._advice()),
         }
-        return Summary(self._brief(), answers)
+        return Summary(self._brief(), answers, self.notes)
+
+    def _on_labellers(self) -> Iterator[str]:
+        counts = Counter(name or "unnamed" for _, name in latest(self.responses))
+        if len(counts) > 1:
+            yield "; ".join(f"{name}: {count:,}" for name, count in counts.items()) + "."
+            yield str(self.agreement or "No row has two answers, so their agreement is not known.")
 
     def _advice(self) -> Iterator[str]:
         if (widths := self.forecast) and len(audit_answers(self)) == len(self.split.test):
@@ -146,7 +197,9 @@ class Labels(Result, Annotations):
             yield f"The repair has {own[rarest]} rows of {rarest!r}, so more for it are worth most."
 
     def _findings(self) -> object:
-        return {"answers": self.to_frame().to_dicts(), "forecast": self.forecast}
+        found = {"answers": self.to_frame().to_dicts(), "forecast": self.forecast}
+        counts = {"waiting": len(waiting(self)), "postponed": self.postponed}
+        return found | counts | {"agreement": self.agreement, "notes": self.notes}
 
     def _brief(self) -> str:
         answered = [each for each in self.answers if each.is_given]
@@ -155,8 +208,11 @@ class Labels(Result, Annotations):
         text += f" and {done['audit']:,} for an audit"
         if guessed := sum(bool(each.by) for each in answered):
             text += f"; {guessed:,} are model-labelled"
-        waiting = len(self.answers) - len(answered)
-        return f"{text}; {waiting:,} rows are waiting" if waiting else text
+        if count := len(waiting(self)):
+            text += f"; {count:,} {'row is' if count == 1 else 'rows are'} waiting"
+        return (
+            f"{text}; {self.postponed:,} more follow in a second round" if self.postponed else text
+        )
 
     def _chart(self) -> Chart:
         if not (widths := self.forecast):

@@ -139,6 +139,12 @@ def _training_from_1(record: Document) -> None:
         _audit_from_2(record["test"])
 
 
+def _labels_from_1(record: Document) -> None:
+    own = (each for each in record["answers"] if each["is_given"] and each["by"] is None)
+    record["responses"] = [{"row": each["row"], "value": each["value"]} for each in own]
+    record |= {"postponed": 0, "key": "", "display": {}, "ids": {}}
+
+
 def _audits(run: Document) -> Iterator[Document]:
     return filter(None, map(run["result"].get, _AUDITS))
 
@@ -147,4 +153,5 @@ def _audits(run: Document) -> Iterator[Document]:
 _STEPS: dict[str, tuple[Callable[[Document], None], ...]] = {
     "run.json": (_run_from_1, _run_from_2),
     "training.json": (_training_from_1,),
+    "labels.json": (_labels_from_1,),
 }

@@ -1,7 +1,6 @@
 """What a person, a function or a model is shown of the rows, and how it answers."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,27 +12,8 @@ from worstgroup.core.types import (
 )
 from worstgroup.inputs.annotations import answered
 from worstgroup.inputs.arrays import as_column, count_rows
-from worstgroup.inputs.data import Data
-from worstgroup.inputs.stores.store import Dataset, with_media
-from worstgroup.inputs.vectors import holds_vectors
-from worstgroup.report.preview.rows import rows_to_show
+from worstgroup.inputs.stores.store import Dataset
 from worstgroup.results.labels import Labels
-
-_NOT_SHOWN = ("labels", "scores", "split")
-
-
-def rows_shown(
-    data: Data, show: Any, text: str | None, image: str | None, *, is_needed: bool
-) -> Dataset | None:
-    """By default the data's pictures or texts, or any columns that do not give the class away."""
-    table = data.table
-    if show is not None or not is_needed or not table.names:
-        return rows_to_show(show, text, image, size=len(data))
-    named = data.roles.names()
-    hidden = {*(data.roles.ignore or ()), *(n for role in _NOT_SHOWN for n in named.get(role, ()))}
-    names = [n for n in table.names if n not in hidden and not holds_vectors(table.column(n))]
-    shown = with_media(table.dataset(names), text=text, image=image, folder=table.folder)
-    return shown if names or shown.media is not None else None
 
 
 def with_answers_of(ask: Callable[[Ints], ArrayLike], labelled: Labels, by: str | None) -> Labels:

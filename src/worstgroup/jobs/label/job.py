@@ -1,10 +1,12 @@
 """`label`: choose the rows whose attribute is worth knowing, and ask for it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from worstgroup.core.errors import InputError, require_choice
+from worstgroup.core.notes import Note
 from worstgroup.core.options import Whole, check_option
 from worstgroup.core.types import (
     ArrayLike,
@@ -17,12 +19,14 @@ from worstgroup.core.types import (
     Value,
     no_progress,
 )
+from worstgroup.inputs.annotations import Display, waiting
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.table import Source
-from worstgroup.jobs.label.asking import model_asker, rows_shown, with_answers_of
+from worstgroup.jobs.label.asking import model_asker, with_answers_of
 from worstgroup.jobs.label.rounds import RowSampler
+from worstgroup.jobs.label.showing import displayed, with_ids
 from worstgroup.jobs.label.start import started, with_terms
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
@@ -47,11 +51,14 @@ def label(
     values: Sequence[Value] | None = None,
     previous: Labels | None = None,
     answers: Sequence[FilePath] = (),
+    labeller: str | None = None,
+    overwrite: bool = False,
     out: FilePath | None = None,
     show: Dataset | Frame | None = None,
     text: str | None = None,
     image: str | None = None,
     command: str | None = None,
+    ids: ArrayLike | None = None,
     subjects: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     columns: Sequence[str] | None = None,
@@ -78,6 +85,7 @@ def label(
         wait for a person, in the page and the table that `out` gets.
     budget : int, optional
         The rows to add. Default: 40 for a repair and 200 for an audit; a model gets 1,000 each.
+        While rows of that purpose wait for a person, none are added.
     purpose : {'both', 'repair', 'audit'}
         A repair learns from held-out rows. An audit estimates from a probability sample of the test
         rows. A verdict on the groups needs both.
@@ -88,16 +96,24 @@ def label(
     previous : Labels, optional
         Earlier answers, to which this round is added. By default, those in `out`.
     answers : list of path, optional
-        The page's downloads or filled tables, to be taken in. The default `budget` is then 0.
+        The page's downloads, filled tables or Label Studio's exports, to be taken in. The default
+        `budget` is then 0.
+    labeller : str, optional
+        Whose they are, if the files do not say.
+    overwrite : bool, default False
+        Let them replace earlier answers, though nothing shows that they are later.
     out : path, optional
         A folder to keep the answers in.
     show : store or frame, optional
         What a person or a model looks at: a store's pictures or texts, or a table's cells. Given
         column names, the default is the data itself, less the labels and the scores.
     text, image : str, optional
-        The column of `show` that holds texts or image paths. A store from `embed` knows.
+        The column of `show` that holds texts or image paths. A store from `embed` knows, and so
+        does a later round.
     command : str, optional
         A command for the page to show, which takes in its download.
+    ids : array-like or str, optional
+        Your own id for each row. The table carries it, and answers may come back under it.
     subjects, sample_weight, columns, ignore, classes, score_kind, threshold, positive
         As in `repair`. The columns in `ignore` are not shown either.
     allow_pickle : bool, default False
@@ -125,12 +141,19 @@ def label(
     """
     roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
     require_choice("purpose", purpose, ("both", "repair", "audit"))
-    previous = _earlier(previous, answers, out)
+    previous = _earlier(previous, out)
+    if answers and previous is None:
+        raise InputError("There is no earlier round to take answers in for. Start without them.")
+    if (labeller or overwrite) and not answers:
+        raise InputError("labeller and overwrite have no effect without answers to take in.")
     by = ask if isinstance(ask, str) else None
     for_repair, for_audit = _shares(0 if answers and budget is None else budget, purpose, by)
-    data = read(features, roles)
-    shown = rows_shown(data, show, text, image, is_needed=out is not None or by is not None)
-    if command is not None and shown is None:
+    data, display = read(features, roles), previous.display if previous else Display()
+    is_looked_at = out is not None or by is not None
+    shown, display = displayed(data, display, show, text, image, is_needed=is_looked_at)
+    if data.table.features is not None:  # in a store, ignore only hides columns
+        data = replace(data, roles=replace(data.roles, ignore=None))
+    if command is not None and shown is None and previous is None:
         raise InputError(
             "There is nothing to show a person: no pictures, texts or other columns. Embed the "
             "data again, or add a column and name it with --text or --image."
@@ -138,11 +161,21 @@ def label(
     task, labelled = started(
         data, spec, previous, is_for_audit=purpose == "audit", seed=random_state
     )
-    labelled = with_terms(labelled, attribute, values)
+    labelled = replace(with_terms(labelled, attribute, values), display=display, notes=())
+    for file in answers:
+        labelled = labelled.with_answers(file, labeller=labeller, overwrite=overwrite)
+    is_blocked = any(purpose in ("both", each.purpose) for each in waiting(labelled))
+    if ask is None and (for_repair or for_audit) and (is_blocked or labelled.postponed):
+        note = Note(
+            "round-unfinished", "The budget was not added: an earlier one is not yet spent."
+        )
+        labelled = replace(labelled, notes=(*labelled.notes, *([note] if budget else [])))
+        for_repair = for_audit = 0
     sampler = RowSampler.after(labelled, task, by)
     answer = model_asker(by, labelled, shown, allow_pickle, progress or no_progress) if by else ask
 
     def saved(labelled: Labels) -> Labels:
+        labelled = with_ids(labelled, data)
         if out is not None:
             labelled.save(out, show=shown, command=command)
         return labelled
@@ -157,21 +190,13 @@ def label(
     return saved(labelled)
 
 
-def _earlier(
-    previous: Labels | None, answers: Sequence[FilePath], out: FilePath | None
-) -> Labels | None:
+def _earlier(previous: Labels | None, out: FilePath | None) -> Labels | None:
     if out is not None:
         require_labels_place(Path(out))
         if is_labels_folder(Path(out)):
             if previous is not None:
                 raise InputError(f"{out} holds answers already. Leave out previous or out.")
             previous = load_labels(out)
-    for file in answers:
-        if previous is None:
-            raise InputError(
-                "There is no earlier round to take answers in for. Start without them."
-            )
-        previous = previous.with_answers(file)
     return previous
 
 

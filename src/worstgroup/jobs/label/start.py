@@ -1,5 +1,6 @@
 """The record that a round of labelling starts from: an earlier one, or a new one."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,7 +50,8 @@ def started(
     is_right = task.decisions(split.test) == classes if len(split.test) else np.zeros(0, bool)
     strata[split.test] = np.unique(2 * classes + is_right, return_inverse=True)[1]
     order = int(for_draws.integers(2**31))
-    return task, Labels("", (), False, (), identity, order, False, split, strata, classes, is_right)
+    first = Labels("", (), False, (), identity, order, False, split, strata, classes, is_right)
+    return task, replace(first, key=uuid.uuid4().hex[:12])
 
 
 def with_terms(labelled: Labels, attribute: str | None, values: Sequence[Value] | None) -> Labels:

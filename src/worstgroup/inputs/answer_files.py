@@ -1,0 +1,188 @@
+"""Take in a file of answers: the page's download, a filled table, or Label Studio's export."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from worstgroup.core.errors import InputError, listing
+from worstgroup.core.notes import Note
+from worstgroup.inputs.annotations import (
+    ANSWER,
+    CANNOT_TELL,
+    FOLDER_KEY,
+    LABELLER,
+    ROW_ID,
+    TIME,
+    Annotations,
+    AnyAnnotations,
+    row_id,
+    with_responses,
+    with_values,
+)
+from worstgroup.inputs.label_studio import read_export, with_labellers
+from worstgroup.inputs.responses import Response, decided, latest, ties
+from worstgroup.inputs.tables.cells import only
+from worstgroup.inputs.tables.files import SEPARATORS, find_column, read_cells
+
+_OVERWRITE = "--overwrite (overwrite=True in Python)"
+
+
+def with_file(
+    annotations: AnyAnnotations, path: Path, labeller: str | None, *, overwrite: bool
+) -> tuple[AnyAnnotations, Note]:
+    """With a note of what was new. An answer gives way only to its labeller's later one."""
+    table = read_answers(path)
+    if not overwrite and {*_cells(table, FOLDER_KEY)} - {None, annotations.key}:
+        raise InputError(
+            f"{path} was answered for another folder of answers. Check the file's name, since a "
+            f"browser numbers later downloads. To take it in here too, add {_OVERWRITE}."
+        )
+    if labeller and any(_cells(table, LABELLER)):
+        raise InputError(f"{path} names its labellers itself. Leave out labeller (--labeller).")
+    if labeller:
+        table = table.with_columns(pl.lit(labeller).alias(LABELLER))
+    return _merged(*_responses(annotations, table, path), path, overwrite)
+
+
+def with_corrections(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
+    """The folder's own table shows the answers that count, so a changed cell is a correction."""
+    table = read_answers(path)
+    table = table.drop(name for name in table.columns if only(LABELLER, TIME)(name))
+    return _merged(*_responses(annotations, table, path), path, overwrite=True)[0]
+
+
+def read_answers(path: Path) -> pl.DataFrame:
+    """The cells as they were typed. Label Studio's export has a line for each annotation."""
+    if lines := read_export(path):
+        names = {name for line in lines for name in line}
+        texts = {
+            n: [None if (c := line.get(n)) is None else str(c) for line in lines] for n in names
+        }
+        return pl.DataFrame(texts)
+    if lines is not None:
+        raise InputError(f"{path} holds no answers. Answer some rows, and export it again.")
+    table, origins = read_cells(path)
+    return with_labellers(table.with_columns(o.tidied(table[n]) for n, o in origins.items()))
+
+
+def _cells(table: pl.DataFrame, name: str, *, is_needed: bool = False) -> list[Any]:
+    if not is_needed and not any(map(only(name), table.columns)):
+        return [None] * len(table)
+    cells = find_column(table, name).to_list()
+    return [None if cell is None else str(cell).strip() or None for cell in cells]
+
+
+def _first_of(table: pl.DataFrame, *names: str | None) -> str:
+    """The first that the table has, or else the first."""
+    return next((n for n in names if n and any(map(only(n), table.columns))), str(names[0]))
+
+
+def _responses(
+    annotations: AnyAnnotations, table: pl.DataFrame, path: Path
+) -> tuple[AnyAnnotations, list[Response]]:
+    """An empty cell is no answer. The annotations gain any values that are new to them."""
+    written = _cells(table, _first_of(table, ANSWER, annotations.attribute), is_needed=True)
+    table, written = table.filter(pl.Series(written).is_not_null()), list(filter(None, written))
+    try:
+        rows = list(_rows(annotations, table))
+        if path.suffix.lower() in SEPARATORS:
+            _require_characters(annotations, rows, written)
+        annotations, values = with_values(annotations, written)
+        times = [cell and datetime.fromisoformat(cell).timestamp() for cell in _cells(table, TIME)]
+    except ValueError as error:
+        raise InputError(f"In {path}: {error}") from error
+    names = [name or "" for name in _cells(table, LABELLER)]
+    found: dict[tuple[int, str], Response] = {}
+    for each in sorted(map(Response, rows, values, names, times), key=lambda r: r.time or 0):
+        earlier = found.get((each.row, each.labeller), each)
+        if earlier.value != each.value and not _is_later(each, earlier):
+            raise InputError(
+                f"In {path}, {row_id(annotations, each.row)!r} has two different answers. Keep "
+                f"one, or say whose each is in a column {LABELLER!r}."
+            )
+        found[each.row, each.labeller] = each
+    return annotations, list(found.values())
+
+
+def _rows(annotations: Annotations, table: pl.DataFrame) -> Iterator[int]:
+    """By `row_id`, or else by the user's own ids."""
+    column = _first_of(table, ROW_ID, annotations.display.ids)
+    rows: dict[str | None, set[int]] = defaultdict(set)
+    for row in (each.row for each in annotations.answers if each.by is None):
+        rows[row_id(annotations, row)].add(row)
+        if row in annotations.ids and only(annotations.display.ids)(column):
+            rows[annotations.ids[row]].add(row)
+    for name in _cells(table, column, is_needed=True):
+        if not rows[name]:
+            raise InputError(
+                f"{name!r} is none of the rows that were drawn for {annotations.attribute!r}. "
+                "These answers are for another store or folder."
+            )
+        if len(rows[name]) > 1:
+            raise InputError(f"several rows have the id {name!r}. Keep the column {ROW_ID!r}.")
+        yield from rows[name]
+
+
+def _require_characters(annotations: Annotations, rows: list[int], written: list[str]) -> None:
+    """A spreadsheet writes a question mark for each character that its code page lacks."""
+    if not all(map(str.isascii, written)):
+        return
+    values = [value for value in map(str, annotations.values) if not value.isascii()]
+    lost = {value.encode("ascii", "replace").decode() for value in values}
+    unknown = {row for row, value in decided(annotations.responses).items() if value is None}
+    for row, cell in zip(rows, written, strict=True):
+        if cell in lost and not (cell == CANNOT_TELL and row in unknown):
+            raise InputError(
+                f"{cell!r} may be what a spreadsheet made of {listing(values)}. Save the table as "
+                "CSV UTF-8, and write cannot tell in words where that is the answer."
+            )
+
+
+def _is_later(new: Response, old: Response) -> bool:
+    return new.time is not None and old.time is not None and new.time > old.time
+
+
+def _merged(
+    annotations: AnyAnnotations, found: list[Response], path: Path, overwrite: bool
+) -> tuple[AnyAnnotations, Note]:
+    earlier = annotations.responses
+    last, counted, tied = latest(earlier), decided(earlier), ties(earlier)
+    added, counts = [], Counter[str]()
+    for each in found:
+        own = last.get((each.row, each.labeller))
+        is_later = own is not None and _is_later(each, own)
+        is_same = own is not None and own.value == each.value
+        is_new = own is None
+        if not each.labeller and each.row in counted:
+            # With no name it is no second opinion: it repeats the answer, or would replace it.
+            is_counted = counted[each.row] == each.value and each.row not in tied
+            is_new, is_same = False, is_counted or (is_same and not overwrite)
+            each = replace(each, is_final=not is_same and not is_later)
+        if not (is_new or is_same or is_later or overwrite):
+            counts["older" if each.time and own and own.time else "other"] += 1
+        counts["new" if is_new else "known" if is_same else "corrected"] += 1
+        added += [each] if is_later or not is_same else []
+    if counts["older"]:
+        raise InputError(
+            f"{path} is older than answers that were taken in, and would undo {counts['older']:,} "
+            f"corrections. Take in the latest download. To go back to this one, add {_OVERWRITE}."
+        )
+    if counts["other"]:
+        raise InputError(
+            f"{path} differs from earlier answers in {counts['other']:,} rows. If it is another "
+            "person's, name them with --labeller (labeller= in Python). If it corrects the earlier "
+            f"answers, add {_OVERWRITE}."
+        )
+    text = (
+        f"{path.name} has {counts['new']:,} new answers, {counts['corrected']:,} corrections and "
+        f"{counts['known']:,} answers that were taken in before."
+    )
+    if not counts["new"] + counts["corrected"] and path.suffix.lower() == ".json":
+        text += f" A browser may have saved a later download as '{path.stem} (1).json'."
+    kind = "new-answers" if counts["new"] + counts["corrected"] else "no-new-answers"
+    return with_responses(annotations, added), Note(kind, text)
