@@ -14,6 +14,7 @@ from worstgroup.core.splits import Split
 from worstgroup.inputs.annotations import Identity
 from worstgroup.inputs.arrays import as_column, count_rows, read_labels, require_aligned, take_rows
 from worstgroup.inputs.data import Data, outside_test, warn_of_missing_marks
+from worstgroup.inputs.order import orders_of
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
 from worstgroup.inputs.splits import is_the_split, read_split
 from worstgroup.inputs.subjects import is_named_as_id, shared_id_column
@@ -41,7 +42,10 @@ def read(source: Any, roles: Roles) -> Data:
     is_labelled = named.labels is not None
     labels = read_labels(values.labels) if is_labelled else Column((), np.full(size, UNKNOWN))
     for answers in named.answers():
-        answers.identity.require(Identity.of(labels, table.features))
+        output = values.predictions if values.scores is None else values.scores
+        answers.identity.require(
+            Identity.of(labels, table.features, orders_of(table.frame, output))
+        )
         split = split or answers.split
     is_implied = roles.split is None and not named.answers()
     return Data(table, named, values, frozenset(taken), labels, is_implied).with_given(split)

@@ -59,6 +59,7 @@ def summarise_audit(audit: AuditRecord) -> Summary:
         advice = advice if audit.ratio else _on_new_model(audit, change)
     if audit.has_selective_labels:
         headline, advice = f"On the rows that have an outcome alone. {headline}", SELECTIVE_LABELS
+    advice = " ".join([*(note for note in audit.notes if note.kind == "rows-waiting"), advice])
     return qualified(Summary(headline, answers | {"What to do next": advice}, audit.notes), audit)
 
 

@@ -18,7 +18,7 @@ from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
     with_selection_rates,
 )
-from worstgroup.inputs.annotations import subsample_of
+from worstgroup.inputs.annotations import subsample_of, waiting_notes
 from worstgroup.inputs.attributes import bin_notes
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.subjects import audited_subjects
@@ -133,7 +133,8 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
 
 def _with_test_rows(data: Data) -> Data:
     if data.answers is not None and not data.audit_attributes:
-        raise InputError("No row has been labelled for an audit yet. Label some for that purpose.")
+        advice = next(waiting_notes(data.answers), "Label some for that purpose.")
+        raise InputError(f"Too few rows have been labelled for an audit. {advice}")
     if data.split is None or (data.is_split_implied and not len(data.split.test)):
         return data.with_given(None)
     if not len(test := data.split.test):
