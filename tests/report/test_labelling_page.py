@@ -4,6 +4,7 @@ import json
 
 import polars as pl
 import pytest
+from kinds import warns
 from labelling import TABLE, again, given, row_of, sheet, start
 
 import worstgroup as wg
@@ -125,7 +126,7 @@ def test_an_older_tab_downloads_every_answer_of_every_round(tabs, tmp_path):
     rows += press(newer, "2222")
     labelled = again(tmp_path, answers=[download(older, tmp_path / "b.json")])
     assert given(labelled) == dict(zip(rows, "uuuvvvv", strict=True))
-    assert "4 new answers, 0 corrections and 3 " in labelled.notes[0]
+    assert "4 new, 0 corrected and 3 " in labelled.notes[0]
 
 
 def test_an_older_download_undoes_no_correction(tabs, tmp_path):
@@ -180,7 +181,9 @@ def test_a_second_round_shows_the_same_texts(tabs, tmp_path):
     sheet(tmp_path).with_columns(answer=pl.lit("u")).write_csv(tmp_path / "answers.csv")
     again(tmp_path, LONG, budget=2, purpose="repair")
     page = tabs(tmp_path)
-    assert page.inner_text("#row p").startswith(f"row {press(tabs(tmp_path), 'x')[0]}\n")
+    assert page.inner_text("#row p").startswith(
+        f"row {row_of(page.get_attribute('#row', 'data-id'))}\n"
+    )
     assert not page.locator("#row table").count()
 
 
@@ -192,7 +195,6 @@ def test_moved_pictures_are_named_and_the_page_keeps_its_own(tabs, tmp_path):
     picture.unlink()
     with pytest.raises(wg.InputError, match=r"12 of the 12 .*bird\.png"):
         start(tmp_path / "new", table, image="file")
-    with pytest.warns(wg.WorstGroupWarning) as caught:
+    with warns("missing-images"):
         again(folder, table)
-    assert [each.message.kind for each in caught] == ["missing-images"]
     assert tabs(folder).eval_on_selector("#row img", "picture => picture.naturalWidth") == 8

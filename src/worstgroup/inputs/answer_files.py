@@ -170,7 +170,7 @@ def _merged(
     if counts["older"]:
         raise InputError(
             f"{path} is older than answers that were taken in, and would undo {counts['older']:,} "
-            f"corrections. Take in the latest download. To go back to this one, add {_OVERWRITE}."
+            f"of them. Take in the latest download. To go back to this one, add {_OVERWRITE}."
         )
     if counts["other"]:
         raise InputError(
@@ -179,8 +179,8 @@ def _merged(
             f"answers, add {_OVERWRITE}."
         )
     text = (
-        f"{path.name} has {counts['new']:,} new answers, {counts['corrected']:,} corrections and "
-        f"{counts['known']:,} answers that were taken in before."
+        f"The answers in {path.name} are {counts['new']:,} new, {counts['corrected']:,} corrected "
+        f"and {counts['known']:,} already taken in."
     )
     if not counts["new"] + counts["corrected"] and path.suffix.lower() == ".json":
         text += f" A browser may have saved a later download as '{path.stem} (1).json'."

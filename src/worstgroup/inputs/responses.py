@@ -80,8 +80,8 @@ class Agreement:
         text += f" answered{alpha}. The value that most of them gave counts."
         if self.ties:
             text += (
-                f" Ties count as can't tell, and there are {self.ties:,}. Decide them in "
-                "answers.csv, where they come first, or take in another labeller's answers."
+                f" They are tied on {self.ties:,}, and a tie counts as can't tell. Decide the "
+                "ties at the top of answers.csv, or take in another labeller's answers."
             )
         return text
 
