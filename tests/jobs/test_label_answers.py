@@ -79,6 +79,29 @@ def test_a_file_replaces_earlier_answers_only_on_request(tmp_path):
     assert given(again(tmp_path, answers=[first])) == given(corrected)
 
 
+def test_nobodys_answers_count_twice(tmp_path):
+    start(tmp_path, budget=2)
+    first, second = (fill(tmp_path, c, tmp_path / f"{c}.csv") for c in ("uu", "uv"))
+    again(tmp_path, answers=[first])
+    again(tmp_path, answers=[first], labeller="ann")
+    labelled = again(tmp_path, answers=[second], labeller="bo", budget=1, purpose="repair")
+    assert (labelled.agreement.rows, labelled.agreement.ties) == (2, 1)
+    # A copy of the table now comes with the first round's answer in it.
+    third = fill(tmp_path, [None, "v", "u"], tmp_path / "third.csv")
+    responses = again(tmp_path, answers=[third], labeller="cy").responses
+    assert [each.value for each in responses if each.labeller == "cy"] == ["v"]
+
+
+def test_a_spreadsheet_that_stayed_open_undoes_no_correction(tmp_path):
+    start(tmp_path, budget=1)
+    fill(tmp_path, "u")
+    again(tmp_path, budget=0)
+    stale = sheet(tmp_path)
+    again(tmp_path, answers=[fill(tmp_path, "v", tmp_path / "a.csv")], overwrite=True)
+    stale.write_csv(tmp_path / "answers.csv")
+    assert [*given(wg.load_labels(tmp_path)).values()] == ["v"]
+
+
 def test_a_correction_in_the_table_outlasts_later_downloads(tmp_path):
     start(tmp_path, budget=2)
     lines = [
@@ -99,7 +122,9 @@ def test_answers_come_back_under_the_users_own_ids(tmp_path, name):
     TABLE.with_columns(pl.Series(name, ids)).write_csv(data := tmp_path / "rows.csv")
     start(folder := tmp_path / "labels", data, ids=name, budget=3)
     for count in (3, 5):  # the second round is not told the column
-        own = sheet(folder).filter(pl.col("answer").is_null())[:, 2]
+        own = sheet(folder).filter(pl.col("answer").is_null())[
+            name.replace("row_id", "your_row_id")
+        ]
         pl.DataFrame({name: own, "site": "v"}).write_csv(tmp_path / "own.csv")
         labelled = again(folder, data, answers=[tmp_path / "own.csv"], budget=2, purpose="repair")
         assert len(given(labelled)) == count and set(map(int, own)) <= given(labelled).keys()
@@ -150,7 +175,7 @@ def test_while_rows_wait_label_gives_the_status_and_then_draws_again(tmp_path, b
     fill(tmp_path, "uvu")
     status = again(tmp_path, budget=budget)
     assert len(status.answers) == 12 and "9 rows are waiting" in status.summary().headline
-    assert kinds(status.notes) == (["round-unfinished"] if budget else [])
+    assert kinds(status.notes) == ["new-answers", *["round-unfinished"] * bool(budget)]
     fill(tmp_path, "uv" * 6)
     assert len(again(tmp_path, budget=budget).answers) > 12
 

@@ -34,8 +34,8 @@ CANNOT_TELL = "?"
 _IN_WORDS = (CANNOT_TELL, "can't tell", "can’t tell", "cannot tell")
 # The columns that have a meaning in a file of answers.
 ROW_ID, ANSWER, LABELLER, TIME = "row_id", "answer", "labeller", "answered_at"
-FOLDER_KEY, DISAGREEMENT = "folder_key", "disagreement"
-RESERVED = (ROW_ID, ANSWER, LABELLER, TIME, FOLDER_KEY, DISAGREEMENT)
+FOLDER_KEY, TAKEN_IN, DISAGREEMENT = "folder_key", "taken_in", "disagreement"
+RESERVED = (ROW_ID, ANSWER, LABELLER, TIME, FOLDER_KEY, TAKEN_IN, DISAGREEMENT)
 _PROBED_ROWS, _PROBED_NUMBERS = 32, 16
 _ENOUGH_TO_CORRECT, _ENOUGH_TO_STOP = 20, 30
 

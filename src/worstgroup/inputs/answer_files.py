@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from worstgroup.inputs.annotations import (
     FOLDER_KEY,
     LABELLER,
     ROW_ID,
+    TAKEN_IN,
     TIME,
     Annotations,
     AnyAnnotations,
@@ -49,11 +51,11 @@ def with_file(
     return _merged(*_responses(annotations, table, path), path, overwrite)
 
 
-def with_corrections(annotations: AnyAnnotations, path: Path) -> AnyAnnotations:
+def with_corrections(annotations: AnyAnnotations, path: Path) -> tuple[AnyAnnotations, Note]:
     """The folder's own table shows the answers that count, so a changed cell is a correction."""
     table = read_answers(path)
     table = table.drop(name for name in table.columns if only(LABELLER, TIME)(name))
-    return _merged(*_responses(annotations, table, path), path, overwrite=True)[0]
+    return _merged(*_responses(annotations, table, path), path, overwrite=True)
 
 
 def read_answers(path: Path) -> pl.DataFrame:
@@ -85,9 +87,14 @@ def _first_of(table: pl.DataFrame, *names: str | None) -> str:
 def _responses(
     annotations: AnyAnnotations, table: pl.DataFrame, path: Path
 ) -> tuple[AnyAnnotations, list[Response]]:
-    """An empty cell is no answer. The annotations gain any values that are new to them."""
-    written = _cells(table, _first_of(table, ANSWER, annotations.attribute), is_needed=True)
-    table, written = table.filter(pl.Series(written).is_not_null()), list(filter(None, written))
+    """The annotations gain any values that are new to them.
+
+    An answer that the table came with is not its labeller's, and may since have been corrected.
+    """
+    cells = _cells(table, _first_of(table, ANSWER, annotations.attribute), is_needed=True)
+    pairs = zip(cells, _cells(table, TAKEN_IN), strict=True)
+    is_own = [cell not in (None, before) for cell, before in pairs]
+    table, written = table.filter(is_own), list(compress(cells, is_own))
     try:
         rows = list(_rows(annotations, table))
         if path.suffix.lower() in SEPARATORS:
@@ -147,10 +154,20 @@ def _is_later(new: Response, old: Response) -> bool:
     return new.time is not None and old.time is not None and new.time > old.time
 
 
+def _with_names(earlier: tuple[Response, ...], found: list[Response]) -> tuple[Response, ...]:
+    """Unnamed answers that all come again under a new name are that person's, and count once."""
+    for name in sorted({each.labeller for each in found} - {each.labeller for each in earlier}):
+        said = {each.row: each.value for each in found if each.labeller == name}
+        own = {r for r in earlier if r.row in said and not (r.labeller or r.is_final)}
+        if all(each.value == said[each.row] for each in own):
+            earlier = tuple(replace(r, labeller=name) if r in own else r for r in earlier)
+    return earlier
+
+
 def _merged(
     annotations: AnyAnnotations, found: list[Response], path: Path, overwrite: bool
 ) -> tuple[AnyAnnotations, Note]:
-    earlier = annotations.responses
+    earlier = _with_names(annotations.responses, found)
     last, counted, tied = latest(earlier), decided(earlier), ties(earlier)
     added, counts = [], Counter[str]()
     for each in found:
@@ -185,4 +202,4 @@ def _merged(
     if not counts["new"] + counts["corrected"] and path.suffix.lower() == ".json":
         text += f" A browser may have saved a later download as '{path.stem} (1).json'."
     kind = "new-answers" if counts["new"] + counts["corrected"] else "no-new-answers"
-    return with_responses(annotations, added), Note(kind, text)
+    return with_responses(replace(annotations, responses=earlier), added), Note(kind, text)

@@ -11,6 +11,7 @@ import polars as pl
 from safetensors.numpy import load_file
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.notes import Note
 from worstgroup.core.splits import Split
 from worstgroup.core.types import Value
 from worstgroup.inputs.annotations import (
@@ -19,6 +20,7 @@ from worstgroup.inputs.annotations import (
     DISAGREEMENT,
     RESERVED,
     ROW_ID,
+    TAKEN_IN,
     Annotations,
     Answer,
     AnyAnnotations,
@@ -78,7 +80,7 @@ def write_annotations(
     old_page, old_table = read_page(recovered(path)), None
     if is_labels_folder(path):
         recorded = Annotations(**read_annotations(path))
-        _require_all_answers(annotations, with_table(recorded, path), path)
+        _require_all_answers(annotations, with_table(recorded, path)[0], path)
         if _has_lines(recorded, path):
             _require_closed(path / TABLE)
             old_table = read_answers(path / TABLE)
@@ -115,10 +117,14 @@ def read_annotations(path: Path) -> dict[str, Any]:
     return vars(record) | arrays | {"split": split}
 
 
-def with_table(annotations: AnyAnnotations, folder: Path) -> AnyAnnotations:
-    """With whatever has been filled into the folder's table since they were saved."""
-    has_lines = _has_lines(annotations, folder)
-    return with_corrections(annotations, folder / TABLE) if has_lines else annotations
+def with_table(
+    annotations: AnyAnnotations, folder: Path
+) -> tuple[AnyAnnotations, tuple[Note, ...]]:
+    """With whatever has been filled into the folder's table since they were saved, and its note."""
+    if not _has_lines(annotations, folder):
+        return annotations, ()
+    filled, note = with_corrections(annotations, folder / TABLE)
+    return filled, (note,) if filled.responses != annotations.responses else ()
 
 
 def _has_lines(annotations: Annotations, folder: Path) -> bool:
@@ -131,7 +137,7 @@ def _require_all_answers(annotations: Annotations, present: Annotations, folder:
 
     def said(source: Annotations) -> Counter[object]:
         guesses = ((row_id(source, a.row), a) for a in source.answers if a.by and a.is_given)
-        own = ((row_id(source, r.row), r) for r in source.responses)
+        own = ((row_id(source, r.row), r.value, r.time, r.is_final) for r in source.responses)
         return Counter([*guesses, *own])
 
     def rows(source: Annotations) -> set[str]:
@@ -185,6 +191,7 @@ def _table(annotations: Annotations, seen: Mapping[int, RowPreview]) -> pl.DataF
 
     def line(row: int, preview: RowPreview) -> dict[str, str | None]:
         own = {ROW_ID: row_id(annotations, row), ANSWER: written.get(row)}
+        own |= {TAKEN_IN: written.get(row)} if responses else {}
         own |= {DISAGREEMENT: "; ".join(opinions.get(row, ())) or None} if opinions else {}
         own |= {id_column(annotations): annotations.ids.get(row)} if annotations.ids else {}
         texts = dict(zip(("text", "text_pair"), preview.texts, strict=False))

@@ -239,4 +239,5 @@ def load_labels(path: FilePath) -> Labels:
     ...     wg.load_labels(folder)
     <Labels: attribute has 10 answers for a repair and 10 for an audit>
     """
-    return with_table(Labels(**read_annotations(Path(path))), Path(path))
+    labelled, notes = with_table(Labels(**read_annotations(Path(path))), Path(path))
+    return replace(labelled, notes=notes)

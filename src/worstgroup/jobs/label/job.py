@@ -161,7 +161,7 @@ def label(
     task, labelled = started(
         data, spec, previous, is_for_audit=purpose == "audit", seed=random_state
     )
-    labelled = replace(with_terms(labelled, attribute, values), display=display, notes=())
+    labelled = replace(with_terms(labelled, attribute, values), display=display)
     for file in answers:
         labelled = labelled.with_answers(file, labeller=labeller, overwrite=overwrite)
     is_blocked = any(purpose in ("both", each.purpose) for each in waiting(labelled))
