@@ -11,6 +11,7 @@ from .estimators.scorer import worst_group_scorer as worst_group_scorer
 from .estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
 from .evaluation.comparison import Verdict as Verdict
 from .export.wrapper import RepairedClassifier as RepairedClassifier
+from .inputs.proxy import Proxy as Proxy
 from .inputs.stores.store import open_store as open_store
 from .jobs.audit.job import audit as audit
 from .jobs.compare.job import compare as compare

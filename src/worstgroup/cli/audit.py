@@ -112,6 +112,7 @@ class Gated:
 def audit(
     given: Audited,
     gated: Gated,
+    proxied: options.Proxied,
     predictions: options.Predictions = None,
     against: Annotated[
         list[str] | None, options.columns("An earlier model's predictions or scores.")
@@ -134,7 +135,8 @@ def audit(
     if report is not None:
         require_apart(report, given.data)
         require_report_place(report, overwrite=overwrite)
-    arguments = options.with_answers(given.arguments(), labels)
+    arguments = given.arguments()
+    arguments["attributes"] = proxied.added_to(arguments["attributes"], labels)
     arguments["goal"] = replace(arguments["goal"], min_ratio=gated.goal_ratio)
     with progress_bar("Auditing"):
         result = wg.audit(

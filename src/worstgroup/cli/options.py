@@ -207,6 +207,52 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _proxy(help: str, metavar: str | None = None, *flag: str) -> Any:
+    return Option(
+        *flag, metavar=metavar, help=help, rich_help_panel="An attribute as probabilities"
+    )
+
+
+@dataclass(kw_only=True)
+class Proxied:
+    """An attribute that is known as probabilities: for audit and repair."""
+
+    proxy: Annotated[
+        list[str] | None, _proxy("Its probabilities, a column a value; no features.", "COL,...")
+    ] = None
+    proxy_known: Annotated[
+        str | None, _proxy("Its true values on a random sample, or else give --labels.", "COL")
+    ] = None
+    proxy_name: Annotated[
+        str | None, _proxy("Its name. Default: that of the true values.", "NAME")
+    ] = None
+    proxy_values: Annotated[
+        str | None, _proxy("The value that each column is of. Default: from its name.", "A,B,...")
+    ] = None
+
+    def added_to(self, attributes: list[str] | None, answers: Path | None) -> Any:
+        """The job's attributes. The `answers` are the proxy's true values, or else stand alone."""
+        import worstgroup as wg
+
+        if self.proxy is None and self != Proxied():
+            raise InputError("The options of a proxy need its columns. Name them with --proxy.")
+        flag, rival = (
+            ("proxy-known", self.proxy_known) if self.proxy else ("attributes", attributes)
+        )
+        if answers is not None and rival is not None:
+            raise InputError(f"--labels takes the place of --{flag}. Give one of them.")
+        labelled = None if answers is None else wg.load_labels(answers)
+        if self.proxy is None:
+            return labelled or attributes
+        proxy = wg.Proxy(
+            names(self.proxy),
+            name=self.proxy_name or "",
+            known=labelled or self.proxy_known,
+            values=names(self.proxy_values) or None,
+        )
+        return [*(attributes or ()), proxy]
+
+
 def _shown(help: str, *flag: str, metavar: str | None = None) -> Any:
     return Option(*flag, metavar=metavar, help=help, rich_help_panel="Rows in the report")
 
@@ -299,17 +345,6 @@ def flags(given: Scored, **more: Any) -> Iterator[str]:
             for each in value if isinstance(value, list) else [value]:
                 yield f"--{name.replace('_', '-')}"
                 yield from [] if each is True else [str(each)]
-
-
-def with_answers(arguments: dict[str, Any], path: Path | None) -> dict[str, Any]:
-    """With the answers in a folder as the attributes."""
-    if path is None:
-        return arguments
-    import worstgroup as wg
-
-    if arguments["attributes"] is not None:
-        raise InputError("--labels takes the place of --attributes. Give one of them.")
-    return arguments | {"attributes": wg.load_labels(path)}
 
 
 def pairs(values: list[str] | None, option: str) -> dict[str, str]:

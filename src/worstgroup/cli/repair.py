@@ -12,7 +12,11 @@ def repair(
     given: options.Repairable,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
     showing: options.Showing,
+    proxied: options.Proxied,
     audit_attributes: options.AuditAttributes = None,
+    audit_proxy: Annotated[
+        bool, Option("--audit-proxy", help="Keep --proxy for the final audit alone.")
+    ] = False,
     groups: Annotated[
         Path | None,
         Option(metavar="FILE", help="More columns for DATA's rows, matched by a shared id."),
@@ -63,6 +67,8 @@ def repair(
         if from_ is None or point is None
         else wg.load(from_).point(point)
     )
+    if audit_proxy and proxied.proxy is None:
+        raise InputError("--audit-proxy has no effect without --proxy. Name its columns.")
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
         inputs = given.data, groups, given.model
@@ -70,10 +76,14 @@ def repair(
     with progress_bar() as progress:
         columns = options.names(given.features), options.names(given.ignore)
         viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
+        arguments = given.arguments() | {
+            "audit_attributes": options.names(audit_attributes) or None
+        }
+        role = "audit_attributes" if audit_proxy else "attributes"
+        arguments[role] = proxied.added_to(arguments[role], labels)
         result = wg.repair(
             given.data,
-            **options.with_answers(given.arguments(), labels),
-            audit_attributes=options.names(audit_attributes) or None,
+            **arguments,
             ids=id_,
             join=groups,
             method=chosen,

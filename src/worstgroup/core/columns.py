@@ -35,9 +35,11 @@ class Column:
         """The same rows, with value j now at `new_codes[j]` in `values`."""
         return Column(values, np.array([*new_codes, UNKNOWN], dtype=np.int32)[self.codes])
 
-    def take(self, rows: Ints | Mask) -> "Column":
-        """Some rows, with no trace of values that only the other rows hold."""
+    def take(self, rows: Ints | Mask, *, keep_values: bool = False) -> "Column":
+        """Some rows. Unless `keep_values`, no trace stays of values that only the others hold."""
         part = Column(self.values, self.codes[rows])
+        if keep_values:
+            return part
         used = part.counts() > 0
         kept = tuple(value for value, keep in zip(self.values, used, strict=True) if keep)
         return part.recoded(kept, np.cumsum(used) - 1)

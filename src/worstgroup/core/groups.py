@@ -13,6 +13,7 @@ from scipy import sparse
 from worstgroup.core.columns import UNKNOWN, Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
 from worstgroup.core.options import Count, check_option
+from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
@@ -54,7 +55,8 @@ class Groups:
     With `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of
     each row costs, from 0 to 1, where that differs between rows. An `inverted` row earns its credit
     by a miss. With a `subsample`, only its asked rows are members, and their weights make up for
-    the rest.
+    the rest. If the attribute named `proxy` is known as probabilities, all rows are members, and
+    their weights are an estimator's, which may be negative.
     """
 
     keys: tuple[GroupKey, ...]
@@ -63,6 +65,7 @@ class Groups:
     error_costs: Floats | None = None
     subsample: Subsample | None = None
     inverted: Mask | None = None
+    proxy: str = ""
 
     @classmethod
     def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
@@ -106,7 +109,8 @@ class Groups:
         """The weights, scaled so that each group's sum to its size."""
         if self.weights is None:
             return self.membership
-        factors = self.sizes / np.maximum(self.weights.sum(axis=1), 1e-300)
+        gross = abs(self.weights).sum(axis=1) if self.proxy else 0.0
+        factors = self.sizes / positive_totals(self.weights.sum(axis=1), gross)
         return sparse.csr_array(self.weights * factors[:, None])
 
     @cached_property
@@ -121,6 +125,26 @@ class Groups:
         if weights is None:
             return self
         return replace(self, weights=sparse.csr_array(self.membership * weights))
+
+    def estimated(self, name: str, column: ProxyColumn, weights: Floats | None) -> "Groups":
+        """With a proxy's estimates in the place of its probabilities, in the groups it defines."""
+        values = [dict(key.attributes).get(name) for key in self.keys]
+        codes = np.array([UNKNOWN if v is None else column.values.index(v) for v in values])
+        if column.estimates is None or not np.any(codes >= 0):
+            return self.weighted_by(weights)
+        entries = sparse.coo_array(
+            self.membership if weights is None else self.membership * weights
+        )
+        own = codes[entries.row]
+        factors = np.where(own < 0, 1, (column.estimates / column.probabilities)[entries.col, own])
+        signed = sparse.csr_array((entries.data * factors, entries.coords), entries.shape)
+        return replace(self, weights=signed, subsample=column.sample, proxy=name)
+
+    def joined(self, keys: Sequence[GroupKey], places: Sequence[int]) -> "Groups":
+        """Each group is added to the one at its place among `keys`."""
+        entries = np.ones(len(self)), (places, np.arange(len(self)))
+        join = sparse.csr_array(entries, shape=(len(keys), len(self)))
+        return self._mapped(lambda matrix: join @ matrix, keys=tuple(keys))
 
     def credit(self, hits: Floats | Mask) -> Floats | Mask:
         """What each row adds to its group's figure: 1 for a hit, and less for a miss."""
@@ -270,10 +294,26 @@ def cross(labels: Column | None, attributes: Attributes) -> Groups:
     cells = itertools.product(*([(None,)] if labels is None else []), *levels)
     keys = [GroupKey(cell[0], tuple(zip(attributes, cell[1:], strict=True))) for cell in cells]
     groups = Groups.from_codes(keys, codes)
+    for place, column in enumerate(columns):
+        if isinstance(column, ProxyColumn):  # each row is shared with the other values' groups
+            steps = np.arange(len(column.values)) - column.codes[:, None]
+            shared = codes[:, None] + math.prod(map(len, levels[place + 1 :])) * steps
+            starts = np.arange(0, shared.size + 1, len(column.values))
+            entries = column.probabilities.ravel(), shared.ravel(), starts
+            groups = Groups(groups.keys, sparse.csc_array(entries, shape=(len(keys), len(codes))))
     return groups.select((groups.sizes > 0) | groups.where(lambda key: key.known))
 
 
+def positive_totals(totals: Floats, gross: Floats | float) -> Floats:
+    """Signed weights that all but cancel then give a mean of huge variance, and no overflow."""
+    return np.maximum(totals, 1e-3 * gross + 1e-300)
+
+
 def _as_flag(name: str, column: Column) -> Column:
+    if isinstance(column, ProxyColumn):
+        raise InputError(
+            f"The proxy {name!r} is no yes-or-no flag. Set the grouping to 'separate'."
+        )
     words = [str(value).casefold() for value in column.values]
     if not set(words) <= _MEMBER | _NOT_MEMBER:
         raise InputError(

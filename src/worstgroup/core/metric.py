@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.columns import Column
-from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.groups import GroupKey, Groups, positive_totals
 from worstgroup.core.types import Floats
 
 MetricName: TypeAlias = Literal[
@@ -199,7 +199,8 @@ class BalancedAccuracy(Metric):
         entries = sparse.coo_array(groups.membership if groups.weights is None else groups.weights)
         cells = entries.row * np.int64(len(labels.values)) + labels.codes[entries.col]
         _, cells = np.unique(cells, return_inverse=True)
-        balanced = entries.data / np.maximum(np.bincount(cells, entries.data), 1e-300)[cells]
+        totals = (np.bincount(cells, each) * 1.0 for each in (entries.data, np.abs(entries.data)))
+        balanced = entries.data / positive_totals(*totals)[cells]
         return replace(groups, weights=sparse.csr_array((balanced, entries.coords), entries.shape))
 
     def lines(self, positives: Floats, negatives: Floats, *, by_class: bool) -> list[Line]:
@@ -261,11 +262,7 @@ def across_classes(groups: Groups) -> Groups:
     for key in groups.keys:
         seen[key] += 1
         joined.append(places.setdefault((replace(key, label=None), seen[key]), len(places)))
-    entries = np.ones(len(groups)), (joined, np.arange(len(groups)))
-    join = sparse.csr_array(entries, shape=(len(places), len(groups)))
-    weights = None if groups.weights is None else join @ groups.weights
-    keys = tuple(key for key, _ in places)
-    return replace(groups, keys=keys, membership=join @ groups.membership, weights=weights)
+    return groups.joined([key for key, _ in places], joined)
 
 
 def _within_class(groups: Groups, labels: Column, code: int) -> Groups:

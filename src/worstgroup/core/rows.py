@@ -13,6 +13,7 @@ from worstgroup.core.correction import margins
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping, GroupKey, Groups, cross
 from worstgroup.core.loss import Basis, Design
+from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.splits import Splitter
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -41,7 +42,8 @@ class Rows:
         The base model's logits, of which the largest decides. Empty where `features` is.
     attributes : dict
         For each visible attribute, its `values` and each row's place among them, `codes`. A
-        missing value has the code -1.
+        missing value has the code -1. A proxy has its likeliest values, and `groups` share each
+        row by its probabilities.
     is_adapt : ndarray of shape (n,)
         True for an 'adapt' row, and False for a 'val' row.
     subjects : ndarray of shape (n,), or None
@@ -124,6 +126,34 @@ class Rows:
         known = [column.known for column in self.attributes.values()]
         return np.asarray(np.any([np.zeros(len(self), dtype=bool), *known], axis=0))
 
+    @property
+    def proxy_name(self) -> str:
+        """That of the attribute which is known as probabilities. Empty if there is none."""
+        return next((n for n, c in self.attributes.items() if isinstance(c, ProxyColumn)), "")
+
+    @property
+    def proxy(self) -> ProxyColumn | None:
+        return next((c for c in self.attributes.values() if isinstance(c, ProxyColumn)), None)
+
+    def with_proxy(self, column: Column) -> "Rows":
+        return replace(self, attributes={**self.attributes, self.proxy_name: column})
+
+    def proxy_groups(self) -> Groups:
+        """A proxy's values, by an estimator that does not understate their gaps as `groups` do."""
+        column, name = self.proxy, self.proxy_name
+        assert column is not None
+        estimates = column.regression(self.shares) if column.sample is None else column.unbiased()
+        return self.with_proxy(replace(column, estimates=estimates)).weighted(
+            cross(None, {name: column})
+        )
+
+    def with_only(self, name: str) -> "Rows":
+        """One attribute, for figures that need whole rows. A proxy gives any true values."""
+        if not isinstance(column := self.attributes[name], ProxyColumn):
+            return replace(self, attributes={name: column})
+        attributes = {} if column.sample is None else {name: column.true_values}
+        return replace(self, attributes=attributes, subsample=column.sample)
+
     @cached_property
     def shares(self) -> Floats:
         """Each row's share of the whole weight."""
@@ -169,6 +199,8 @@ class Rows:
 
     def weighted(self, groups: Groups) -> Groups:
         """Groups that attributes define, with the weights that their means go by."""
+        if self.proxy is not None and self.proxy.estimates is not None:
+            return groups.estimated(self.proxy_name, self.proxy, self.weights)
         if self.subsample is None or not self.attributes:
             return groups.weighted_by(self.weights)
         asked = groups.within(self.subsample.is_asked).weighted_by(self.attribute_weights)
@@ -214,10 +246,8 @@ class Rows:
             self,
             **{name: each[rows] for name, each in arrays.items() if each is not None and len(each)},
             attributes={
-                name: Column(column.values, column.codes[rows])
-                if keep_values
-                else column.take(rows)
-                for name, column in self.attributes.items()
+                n: column.take(rows, keep_values=keep_values)
+                for n, column in self.attributes.items()
             },
             subsample=self.subsample and self.subsample.take(rows),
             soft_groups=None if self.soft_groups is None else self.soft_groups.take(rows),

@@ -30,7 +30,7 @@ class Subsample:
     def of(cls, labels: Column, strata: Ints, is_asked: Mask) -> "Subsample":
         return cls(labels, strata, is_asked, labels.codes, np.ones(len(strata), dtype=bool))
 
-    def take(self, rows: Ints) -> "Subsample":
+    def take(self, rows: Ints | Mask) -> "Subsample":
         arrays = self.strata, self.is_asked, self.outcomes, self.is_open
         labels = Column(self.labels.values, self.labels.codes[rows])
         return Subsample(labels, *(array[rows] for array in arrays))  # type: ignore[arg-type]

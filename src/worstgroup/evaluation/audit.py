@@ -28,7 +28,8 @@ class GroupResult:
     rows. `counted` is False for empty groups, for rows with a missing attribute, for groups of one
     or two rows among larger ones, and for those that the user `set_aside` as too small: they are
     listed but cannot be the worst group. `unseen` marks a group of which a repair had no held-out
-    row.
+    row. By a proxy, `size` and `correct` are expected counts and, with no true values, `range` runs
+    from one estimator's value to the other's.
     """
 
     name: str
@@ -43,6 +44,7 @@ class GroupResult:
     counted: bool
     unseen: bool
     set_aside: bool
+    range: Interval | None = None
 
     @property
     def is_unjudged(self) -> bool:
@@ -58,6 +60,7 @@ class LimitCheck:
     bound: float
     figure: float | None
     interval: Interval
+    range: Interval | None = None
 
     @property
     def limit(self) -> Limit:
@@ -81,8 +84,10 @@ class LimitCheck:
         low, high = map(self.limit.format, self.interval)
         claim = "meets" if self.is_shown_met else "is not shown to meet"
         claim = "clearly falls short of" if self.is_broken else claim
-        figure = f"{self.limit.format(self.figure)} (95% interval {low} to {high})"
-        return f"{figure}, which {claim} {self.bound:.3g}"
+        figure = self.limit.format(self.figure)
+        if self.range:
+            figure = f"between {' and '.join(map(self.limit.format, self.range))}"
+        return f"{figure} (95% interval {low} to {high}), which {claim} {self.bound:.3g}"
 
     def __str__(self) -> str:
         if self.limit.is_ratio and self.figure is None:
@@ -111,6 +116,7 @@ class AuditRecord:
     worst_group: str = ""
     worst_group_value: float = np.nan
     worst_group_interval: Interval = (0.0, 1.0)
+    worst_group_range: Interval | None = None
     group_balanced_value: float = np.nan
     train_weighted_value: float | None = None
     worst_group_accuracy: float | None = np.nan
@@ -141,6 +147,11 @@ class AuditRecord:
     def has_labels(self) -> bool:
         """Whether any row has a label. If not, there are selection rates alone."""
         return self.size > 0
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether it goes by a proxy that has no true values."""
+        return any(note.kind == "proxy-range" for note in self.notes)
 
     @property
     def counted_groups(self) -> list[GroupResult]:

@@ -30,6 +30,7 @@ from worstgroup.evaluation.comparison import (
 from worstgroup.evaluation.formatting import SHARE
 from worstgroup.evaluation.gaps import gaps_of_other_rows, measure_gaps, rate_of
 from worstgroup.evaluation.intervals import Estimate, minimum_interval
+from worstgroup.evaluation.proxies import calibrated, estimated, over_estimators, proxy_notes
 from worstgroup.evaluation.score_metrics import (
     Part,
     ScoreMetrics,
@@ -64,7 +65,7 @@ class Auditor:
 
         Groups that have none of the held-out rows are marked.
         """
-        rows, notes = every.take(split.test, keep_values=True), list(notes)
+        rows, notes = calibrated(every.take(split.test, keep_values=True)), list(notes)
         references = references_among(reference, rows.attributes, rows.grouping.min_size)
         train_sizes, fitted = (_sizes(every, part) for part in (split.train, split.held_out))
         if not (has_known_groups := len(rows.counted(rows.all_groups).usable()) > 0):
@@ -76,14 +77,15 @@ class Auditor:
         # If held-out rows lack attributes, a group may well be among them.
         can_tell = rows.attributes and len(split.held_out) and all(key.known for key in fitted)
         unseen = [key for key in groups.keys if can_tell and not fitted.get(key)]
-        notes += _notes(rows, groups, unseen)
+        notes += [*proxy_notes(rows), *_notes(rows, groups, unseen)]
         return cls(rows, train_sizes, unseen, tuple(notes), has_known_groups, references)
 
     def given(self, *decisions: Ints) -> "Auditor":
-        """A copy for the models that make these decisions, which matters to a subsample alone."""
-        if (sample := self.rows.subsample) is None:
-            return self
-        return replace(self, rows=replace(self.rows, subsample=sample.given(*decisions)))
+        """A copy for the models that make these decisions."""
+        return self._on(estimated(self.rows, *decisions))
+
+    def _on(self, rows: Rows) -> "Auditor":
+        return self if rows is self.rows else replace(self, rows=rows)
 
     @cached_property
     def listed(self) -> Groups:
@@ -102,13 +104,26 @@ class Auditor:
     @cached_property
     def other_rows(self) -> Groups:
         """The rows with a missing attribute or in a small group, so that a gate checks all."""
-        rows = self.rows
-        is_other = ~self.listed.usable(self.fewest).is_grouped & _asked(rows)
-        pooled = rows.grouping.pool(rows.label_column, is_other, "outside the judged groups")
+        rows, title = self.rows, "outside the judged groups"
+        judged = self.listed.usable(self.fewest)
+        if name := rows.proxy_name:  # it is a part of each row that is outside
+            keys = {
+                key for key in {*self.listed.keys} - {*judged.keys} if name in dict(key.attributes)
+            }
+            rest = self.listed.select(self.listed.where(keys.__contains__))
+            labels = list(dict.fromkeys(key.label for key in rest.keys))
+            joined = [GroupKey(label, ((name, title),), title) for label in labels]
+            return rest.joined(joined, [labels.index(key.label) for key in rest.keys]).usable()
+        pooled = rows.grouping.pool(rows.label_column, ~judged.is_grouped & _asked(rows), title)
         return rows.counted(rows.weighted(pooled)).usable() if len(pooled) else pooled
 
     def measure(self, predicted: Ints, scores: Scores | None = None, *, into: type[Audit]) -> Audit:
         """One model's audit, of the class `into`. A prediction below 0 is no class, and wrong."""
+        return over_estimators(
+            self.rows, lambda rows: self._on(rows)._measure(predicted, scores, into)
+        )
+
+    def _measure(self, predicted: Ints, scores: Scores | None, into: type[Audit]) -> Audit:
         rows, metric = self.rows, self.rows.goal.measure
         is_right = predicted == rows.labels
         hits = self._hits(predicted)
@@ -161,6 +176,9 @@ class Auditor:
 
     def compare(self, before: Ints, after: Ints) -> Comparison:
         """The change between two models' decisions, on the groups that count."""
+        return over_estimators(self.rows, lambda rows: self._on(rows)._compare(before, after))
+
+    def _compare(self, before: Ints, after: Ints) -> Comparison:
         rows, groups, metric = self.rows, self.listed.usable(self.fewest), self.rows.goal.measure
         hits = self._hits(before), self._hits(after)
 
@@ -179,14 +197,14 @@ class Auditor:
 
     def score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
         parts = [Part(slice(None), weights=self.rows.weights)]
-        weights = self.rows.attribute_weights
-        for name, column in self.rows.attributes.items():
-            cells = cross(None, {name: column})
+        for own in filter(
+            lambda rows: rows.attributes, map(self.rows.with_only, self.rows.attributes)
+        ):
+            cells, weights = cross(None, own.attributes), own.attribute_weights
             parts += [
                 Part(rows, *key.attributes[0], None if weights is None else weights[rows])
                 for key, rows in zip(cells.keys, cells.members(), strict=True)
-                if len(rows) >= self.rows.grouping.min_size
-                and (key.known or self.rows.subsample is None)
+                if len(rows) >= own.grouping.min_size and (key.known or own.subsample is None)
             ]
         return score_metrics(self.rows.labels, predicted, scores, parts)
 
@@ -216,19 +234,20 @@ class Auditor:
         columns = groups.sizes, groups.membership @ is_right, found.shares, *found.bounds()
 
         def result(key: GroupKey, figures: list[float]) -> GroupResult:
-            size, hits, score, low, high = figures
+            hits, score, low, high = figures[1:]
+            size = int(figures[0] + 1e-6)  # a proxy's need not be whole
             value = metric.value(score) if size else None
             return GroupResult(
                 name=key.name,
                 label=key.label,
                 attributes=dict(key.attributes),
-                size=int(size),
-                correct=int(hits),
+                size=size,
+                correct=int(hits + 1e-6),
                 value=value,
                 interval=metric.interval((low, high)),
                 accuracy=value if metric.higher_is_better else None,
                 cost=value if metric.is_cost else None,
-                counted=size >= self.fewest and key.known,
+                counted=figures[0] >= self.fewest and key.known,
                 unseen=key in unseen,
                 set_aside=size < fewest and fewest > 1 and key.known,
             )
@@ -266,13 +285,27 @@ def check_limit(limit: Limit, rows: Rows, predicted: Ints) -> LimitCheck:
 def with_ratio(change: Comparison, before: AuditRecord, after: AuditRecord) -> Comparison:
     """With the change in the ratio, if the goal has one, from the two ratios' own intervals.
 
-    Two models' ratios on the same rows err together. Taking them as independent is cautious.
+    Two models' ratios on the same rows err together. Taking them as independent is cautious. The
+    truth may be at any end of a range, so ranges add up in full.
     """
     if (old := before.ratio) is None or (new := after.ratio) is None:
         return change
     was, now = old.figure or 0.0, new.figure or 0.0
-    down = hypot(now - new.interval[0], old.interval[1] - was)
-    up = hypot(new.interval[1] - now, was - old.interval[0])
+    (old_low, old_high), (new_low, new_high) = old.range or (was, was), new.range or (now, now)
+    down = (
+        hypot(new_low - new.interval[0], old.interval[1] - old_high)
+        + now
+        - new_low
+        + old_high
+        - was
+    )
+    up = (
+        hypot(new.interval[1] - new_high, old_low - old.interval[0])
+        + new_high
+        - now
+        + was
+        - old_low
+    )
     interval = max(now - was - down, -1.0), min(now - was + up, 1.0)
     return replace(change, ratio=Change(new.rate, now - was, interval, None, None, True))
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from worstgroup.core.columns import Column
-from worstgroup.core.groups import GroupKey, Groups
+from worstgroup.core.groups import Groups, cross
+from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask, Value
 from worstgroup.evaluation.intervals import (
@@ -38,6 +37,17 @@ class Share(NamedTuple):
     among: Mask = _ANY
 
 
+class _Counts(NamedTuple):
+    """Each value's effective hits and size. Only estimated groups have `correlations`."""
+
+    hits: Floats
+    sizes: Floats
+    correlations: Floats | None = None
+
+    def between(self, others: Ints | int) -> Floats:
+        return np.zeros(1) if self.correlations is None else self.correlations[:, others]
+
+
 # Each entry is measured for every attribute value, shown in every table of gaps, and can be gated.
 GAP_METRICS = {
     "selection_rate": Share("selection rate", _ALERT),
@@ -62,7 +72,8 @@ class Gap:
     """One figure of one attribute value, less and over that of the `reference` value.
 
     `size` counts the rows that the figure is a share of. What those rows cannot give is None, as
-    is the upper end of a ratio that has no bound. The reference has no gap to itself.
+    is the upper end of a ratio that has no bound. The reference has no gap to itself. A proxy
+    with no true values gives each figure a range between its two estimators.
     """
 
     attribute: str
@@ -78,6 +89,10 @@ class Gap:
     ratio_interval: tuple[float, float | None] | None = None
     set_aside: bool = False  # too few rows for a gate to go by
     effective_size: float | None = None  # of a plain sample that would tell as much
+    is_estimated: bool = False  # who has this value, from a sample or a proxy
+    range: Interval | None = None
+    difference_range: Interval | None = None
+    ratio_range: Interval | None = None
 
     @property
     def name(self) -> str:
@@ -93,6 +108,7 @@ class FourFifths:
     highest: Value
     ratio: float
     interval: Interval
+    range: Interval | None = None
 
 
 def rate_of(rate: str, groups: Groups, rows: Rows, is_alert: Mask) -> Estimate:
@@ -117,14 +133,14 @@ def measure_gaps(
         if len(values := list(compress(column.values, is_kept))) < 2:
             continue
         reference = references.get(name, column.values[totals.argmax()])
-        for metric, sizes, counts in _figures(rows, column, is_kept, is_alert, ranking):
+        for metric, sizes, counts in _figures(rows, name, is_kept, is_alert, ranking):
             empty = [
                 Gap(name, metric, value, reference, size, set_aside=max(size, 1) < fewest)
                 for value, size in zip(values, sizes.astype(int).tolist(), strict=True)
             ]
-            gaps += _filled(empty, *counts, values.index(reference), caution)
-            if metric == "selection_rate" and counts[0].any():
-                ratios.append(_four_fifths(name, values, *counts))
+            gaps += _filled(empty, counts, values.index(reference), caution)
+            if metric == "selection_rate" and counts.hits.any():
+                ratios.append(_four_fifths(name, values, counts))
     return tuple(gaps), tuple(ratios)
 
 
@@ -136,9 +152,10 @@ def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple
         is_small = column.counts() < rows.grouping.min_size
         places = np.where(is_small, 1, -1)
         places[column.values.index(reference)] = 2
-        codes = np.append(places, 0)[column.codes]
-        if rows.subsample is None and np.isin(codes, (0, 1)).any():
-            pooled = {name: Column(("(unknown)", "(set aside)", reference), codes)}
+        joined = column.recoded(("(unknown)", "(set aside)", reference), places)
+        joined = replace(joined, codes=np.where(column.known, joined.codes, 0))
+        if rows.subsample is None and joined.counts()[:2].any():
+            pooled = {name: joined}
             own, _ = measure_gaps(
                 replace(rows, attributes=pooled), is_alert, None, {name: reference}
             )
@@ -152,7 +169,17 @@ def four_fifths_of(gaps: Sequence[Gap], *, of_other_class: bool) -> FourFifths |
     sizes = np.array([gap.effective_size for gap in gaps], dtype=float)
     hits = sizes * (1 - rates if of_other_class else rates)
     values = [gap.value for gap in gaps]
-    return _four_fifths(gaps[0].attribute, values, hits, sizes) if hits.any() else None
+    if not hits.any():
+        return None
+    found = _four_fifths(gaps[0].attribute, values, _Counts(hits, sizes))
+    if not gaps[0].is_estimated:
+        return found
+    # Such rates err in opposite ways, and each one's interval holds any range.
+    ends = np.array([gap.interval for gap in gaps], dtype=float)
+    lows, highs = (1 - ends[:, ::-1] if of_other_class else ends).T
+    ratios = (lows[:, None] / highs)[~np.eye(len(gaps), dtype=bool)]
+    top = max(float(highs.min() / max(lows.max(), highs.min())), found.interval[1])
+    return replace(found, interval=(float(ratios.min()), top))
 
 
 def _outcomes(rows: Rows, is_alert: Mask) -> Ints:
@@ -160,42 +187,54 @@ def _outcomes(rows: Rows, is_alert: Mask) -> Ints:
 
 
 def _figures(
-    rows: Rows, column: Column, is_kept: Mask, is_alert: Mask, ranking: Floats | None
-) -> Iterator[tuple[str, Floats, tuple[Floats, Floats]]]:
-    """For each metric: the rows of each kept value, and their effective hits and size."""
-    cells = 4 * (column.codes + 1) + _outcomes(rows, is_alert)
-    table = np.bincount(cells, minlength=4 * len(is_kept) + 4).reshape(-1, 4)[1:][is_kept] * 1.0
-
-    @cache
-    def groups() -> Groups:
-        every = Groups.from_codes([GroupKey(None)] * len(is_kept), column.codes)
-        return rows.weighted(every).select(is_kept)
-
+    rows: Rows, name: str, is_kept: Mask, is_alert: Mask, ranking: Floats | None
+) -> Iterator[tuple[str, Floats, _Counts]]:
+    """For each metric: the rows of each kept value, and what they count for."""
+    column, outcomes = rows.attributes[name], _outcomes(rows, is_alert)
+    if isinstance(column, ProxyColumn):
+        table: Floats = (column.probabilities.T @ np.eye(4)[outcomes])[is_kept]
+    else:
+        cells = 4 * (column.codes + 1) + outcomes
+        table = np.bincount(cells, minlength=4 * len(is_kept) + 4).reshape(-1, 4)[1:][is_kept] * 1.0
+    is_plain = rows.attribute_weights is None and rows.subjects is None and column is not rows.proxy
+    groups = None if is_plain else _kept_values(rows, name, is_kept)
     for metric, (_, hits, among) in GAP_METRICS.items():
         sizes = table @ among
         if metric == "auroc":
-            if ranking is not None:
-                yield metric, sizes, _auroc_counts(groups(), rows, ranking)
-        elif rows.attribute_weights is None and rows.subjects is None:  # no row is read again
-            yield metric, sizes, (table @ (hits & among), sizes)
+            if ranking is not None and (whole := rows.with_only(name)).attributes:
+                counts = _auroc_counts(_kept_values(whole, name, is_kept), whole, ranking)
+                yield metric, sizes, _Counts(*counts)
+        elif groups is None:  # no row is read again
+            yield metric, sizes, _Counts(table @ (hits & among), sizes)
         else:
-            yield metric, sizes, rate_of(metric, groups(), rows, is_alert).counts
+            found = rate_of(metric, groups, rows, is_alert)
+            correlations = found.correlations if found.is_estimated else None
+            yield metric, sizes, _Counts(*found.counts, correlations)
 
 
-def _filled(
-    gaps: list[Gap], hits: Floats, sizes: Floats, reference: int, caution: float
-) -> Iterator[Gap]:
+def _kept_values(rows: Rows, name: str, is_kept: Mask) -> Groups:
+    return rows.weighted(cross(None, {name: rows.attributes[name]}).usable(0)).select(is_kept)
+
+
+def _filled(gaps: list[Gap], counts: _Counts, reference: int, caution: float) -> Iterator[Gap]:
     """The gaps with whatever figures these effective counts can give."""
-    is_known, sizes = sizes > 0, np.where(sizes > 0, sizes, 1)
-    own, apart = (caution * hits, caution * sizes), np.zeros(1)
+    hits, is_known, sizes = (
+        counts.hits,
+        counts.sizes > 0,
+        np.where(counts.sizes > 0, counts.sizes, 1),
+    )
+    own, correlation = (caution * hits, caution * sizes), counts.between(reference)
     other = own[0][reference], own[1][reference]
     figures = (hits / sizes).tolist()
     lows, highs = exact_bounds(*(own if gaps[0].metric == "auroc" else (hits, sizes)))
     bounds = list(zip(lows.tolist(), highs.tolist(), strict=True))
-    least = difference_lower_bound(own, other, apart, TAIL).tolist()
-    most = (-difference_lower_bound(other, own, apart, TAIL)).tolist()
-    under, over = (ratio_lower_bound(a, b, TAIL).tolist() for a, b in ((own, other), (other, own)))
+    least = difference_lower_bound(own, other, correlation, TAIL).tolist()
+    most = (-difference_lower_bound(other, own, correlation, TAIL)).tolist()
+    under, over = (
+        ratio_lower_bound(a, b, correlation, TAIL).tolist() for a, b in ((own, other), (other, own))
+    )
     for j, (gap, size) in enumerate(zip(gaps, sizes.tolist(), strict=True)):
+        gap = replace(gap, is_estimated=counts.correlations is not None)
         if is_known[j]:
             gap = replace(gap, figure=figures[j], interval=bounds[j], effective_size=size)
         if is_known[j] and is_known[reference] and j != reference:
@@ -209,15 +248,17 @@ def _filled(
         yield gap
 
 
-def _four_fifths(name: str, values: list[Value], hits: Floats, sizes: Floats) -> FourFifths:
+def _four_fifths(name: str, values: list[Value], counts: _Counts) -> FourFifths:
     """The ratio and its interval, whose upper end alone must allow for the number of pairs."""
+    hits, sizes, _ = counts
     rates = hits / sizes
     high = np.argsort(-exact_bounds(hits, sizes)[1])[:_HIGHEST_GROUPS]
     each, highest = (hits[:, None], sizes[:, None]), (hits[high], sizes[high])
     is_pair, n_pairs = np.arange(len(rates))[:, None] != high, len(rates) * (len(rates) - 1) / 2
-    ratio = float(rates.min() / rates.max())
-    low = min(float(ratio_lower_bound(each, highest, TAIL)[is_pair].min()), ratio)
-    top = 1 / max(float(ratio_lower_bound(highest, each, TAIL / n_pairs)[is_pair].max()), 1)
+    ratio, correlations = float(rates.min() / rates.max()), counts.between(high)
+    low = min(float(ratio_lower_bound(each, highest, correlations, TAIL)[is_pair].min()), ratio)
+    inverses = ratio_lower_bound(highest, each, correlations, TAIL / n_pairs)
+    top = 1 / max(float(inverses[is_pair].max()), 1)
     order = np.argsort(rates, kind="stable")
     return FourFifths(name, values[order[0]], values[order[-1]], ratio, (low, top))
 

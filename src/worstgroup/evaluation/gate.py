@@ -16,8 +16,9 @@ from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.evaluation.audit import AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import LARGE_LOSS, Comparison
 from worstgroup.evaluation.formatting import percent, ratio_span, signed_span, span
-from worstgroup.evaluation.gaps import GAP_METRICS, Gap, four_fifths_of
+from worstgroup.evaluation.gaps import GAP_METRICS, FourFifths, Gap, four_fifths_of
 from worstgroup.evaluation.intervals import Interval
+from worstgroup.evaluation.proxies import ASSUMPTION
 
 _FOUR_FIFTHS = 0.8
 _FEW_OTHERS = 30  # fewer rows outside the groups can fail a gate, but need not pass it
@@ -99,6 +100,10 @@ class Requirements:
             )
         outcome = min((outcome for outcome, _ in findings), key=_WORST_FIRST.index)
         reason = " ".join(reason for each, reason in findings if each is outcome)
+        if audit.has_ranges:
+            reason += (
+                f" A proxy with no true values gives a range, and all of it must pass. {ASSUMPTION}"
+            )
         minimum = None if self.minimum is None else float(self.minimum)
         return Gate(outcome, minimum, audit.worst_group_interval, reason)
 
@@ -263,8 +268,11 @@ def _on_four_fifths(
             [g for g in gaps if (g.attribute, g.metric) == (attribute, "selection_rate") and g.size]
             for gaps in (rates, audit.other_gaps)
         )
-        outcome, reason = _on_ratio(own, selected, is_other, bound)
+        measured = next((each for each in audit.four_fifths if each.attribute == attribute), None)
         turned = four_fifths_of(own, of_other_class=True)
+        outcome, reason = _on_ratio(
+            turned if is_other else measured, own, selected, is_other, bound
+        )
         if is_assumed and turned and (turned.ratio >= bound) == (outcome is Outcome.FAIL):
             outcome = Outcome.TOO_LITTLE_EVIDENCE if outcome is Outcome.PASS else outcome
             reason += (
@@ -273,8 +281,9 @@ def _on_four_fifths(
             )
         yield outcome, reason
         # Rows outside the judged groups can fail the rule, but need not pass it.
-        pooled = _on_ratio(own + others, selected, is_other, bound)
-        if outcome is not Outcome.FAIL and pooled[0] is Outcome.FAIL:
+        found = four_fifths_of(own + others, of_other_class=is_other)
+        pooled = _on_ratio(found, own + others, selected, is_other, bound)
+        if others and outcome is not Outcome.FAIL and pooled[0] is Outcome.FAIL:
             yield pooled
 
 
@@ -285,8 +294,10 @@ def _is_positive(rule: RuleRecord, value: Value) -> bool:
     return place == 0
 
 
-def _on_ratio(gaps: list[Gap], selected: Value, is_other: bool, bound: float) -> Finding:
-    if (found := four_fifths_of(gaps, of_other_class=is_other)) is None:
+def _on_ratio(
+    found: FourFifths | None, gaps: list[Gap], selected: Value, is_other: bool, bound: float
+) -> Finding:
+    if found is None:
         return Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {gaps[0].attribute} is selected."
     rates = {gap.value: percent(abs(is_other - (gap.figure or 0))) for gap in gaps}
     reason = (

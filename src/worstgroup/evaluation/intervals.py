@@ -43,12 +43,14 @@ class Estimate:
         return self.shares * self.sizes, self.sizes
 
     @property
-    def _is_estimated(self) -> bool:
-        return self.groups.subsample is not None and not self.groups.subsample.is_asked.all()
+    def is_estimated(self) -> bool:
+        """Whether it is estimated who is in which group."""
+        sample = self.groups.subsample
+        return bool(self.groups.proxy) or (sample is not None and not sample.is_asked.all())
 
     def bounds(self, tail: float = TAIL) -> tuple[Floats, Floats]:
         """Exact ones or, where the variance already allows for rows that were missed, Wilson's."""
-        if not self._is_estimated:
+        if not self.is_estimated:
             return exact_bounds(*self.counts, tail)
         hits, sizes = self.counts
         _, low, high = wilson(hits, np.maximum(sizes, 1e-9), -special.ndtri(tail))
@@ -57,7 +59,7 @@ class Estimate:
     def lowest(self, among: Ints) -> Interval:
         """As `minimum_interval`. A subsample's wide bounds spend no tail on groups far above the
         rest, which a first step sets aside (Romano, Shaikh and Wolf 2014)."""
-        if not self._is_estimated:
+        if not self.is_estimated:
             return minimum_interval(*(each[among] for each in self.counts))
         low = self.bounds(_FIRST_STEP * TAIL)[0][among]
         rivals = among[low <= self.shares[among].min()]
@@ -67,11 +69,15 @@ class Estimate:
     @cached_property
     def sizes(self) -> Floats:
         groups, is_binary = self.groups, self.values.dtype == bool
-        if groups.subsample is not None:
+        if groups.subsample is not None or groups.proxy:
             # The size n for which (p(1 − p) + UNSEEN / n) / n is the variance.
             binomial, variances = self.shares * (1 - self.shares), np.maximum(self.variances, 1e-30)
             sizes = (binomial + np.sqrt(binomial**2 + 4 * UNSEEN * variances)) / (2 * variances)
-            return np.asarray(np.minimum(sizes, groups.membership @ groups.subsample.expansion))
+            most = groups.membership @ self._stands_for
+            if groups.proxy:  # no better than if each row's group were known
+                plain = replace(groups, weights=None, subsample=None, proxy="")
+                most = np.minimum(most, replace(self, groups=plain).sizes)
+            return np.asarray(np.minimum(sizes, most))
         if groups.weights is None and self.subjects is None and is_binary:
             return groups.sizes
         binomial, most = self.shares * (1 - self.shares), groups.effective_sizes
@@ -90,13 +96,35 @@ class Estimate:
     def influence(self) -> Any:
         """groups × subjects: what each subject adds to each mean's error."""
         errors = self.values[self._entries.col] - self.shares[self._entries.row]
-        if self.groups.subsample is None:
+        if (sample := self.groups.subsample) is None:
             return self._by_subject(errors)
-        return sparse.hstack(list(self._two_phases(self.groups.subsample, errors)), format="csr")
+        # A proxy's weights are of all rows, and vary by both draws.
+        draws = (
+            [self._by_subject(errors)] if self.groups.proxy else self._two_phases(sample, errors)
+        )
+        return sparse.hstack([*draws, sparse.csr_array(self._missed)], format="csr")
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """Between the errors of disjoint groups: a row put in one by mistake is lost to another."""
+        covariances = (self.influence @ self.influence.T).toarray()
+        if self.groups.subsample is not None:
+            missed = self._missed
+            covariances -= missed @ missed.T + np.abs(missed) @ np.abs(missed).T
+        deviations = np.sqrt(np.outer(self.variances, self.variances))
+        return np.asarray(np.clip(covariances / np.maximum(deviations, 1e-20), -1, 1))
+
+    @property
+    def _stands_for(self) -> Floats:
+        """How many rows each member does."""
+        sample = self.groups.subsample
+        return (
+            np.ones(len(self.values)) if sample is None or self.groups.proxy else sample.expansion
+        )
 
     def _two_phases(self, sample: Subsample, errors: Floats) -> Iterator[Any]:
-        """The draw of the rows, the draw of the asked ones, and what that draw may have missed."""
-        entries, (sizes, asked) = self._entries, sample.counts
+        """The draw of the rows, and the draw of the asked ones."""
+        sizes, asked = sample.counts
         expansion, rows = np.maximum(sample.expansion, 1), np.flatnonzero(sample.is_asked)
         parts = replace(self, subjects=None)._by_subject(errors)[:, rows].toarray()
         # The asked rows show little of how a subject's rows go together, so take them as one.
@@ -111,22 +139,32 @@ class Estimate:
         unasked = 1 - asked / sizes
         yield sparse.csr_array(centred * np.sqrt(unasked * count / np.maximum(asked - 1, 1))[cells])
 
-        first = np.unique(sample.cells, return_index=True)[1]
+    @cached_property
+    def _missed(self) -> Floats:
+        """groups × cells: the error from members that the draw of the asked rows did not show."""
+        sample, entries, proxy = self.groups.subsample, self._entries, self.groups.proxy
+        assert sample is not None
+        (sizes, asked), first = sample.counts, np.unique(sample.cells, return_index=True)[1]
         names, codes = sample.labels.values, sample.labels.codes
         may_hold = np.array(
             [[key.label in (None, name) for name in names] for key in self.groups.keys]
         )
+        may_hold &= self.groups.where(lambda key: not proxy or proxy in dict(key.attributes))[
+            :, None
+        ]
         # What one row of a class weighs in a group, which differs under balanced accuracy.
         share, reach = np.zeros((2, *may_hold.shape))
         places = entries.row, codes[entries.col]
         np.add.at(share, places, entries.data / np.maximum(self.groups.sizes, 1)[entries.row])
-        np.add.at(reach, places, expansion[entries.col] * (entries.data > 0))
+        members = sparse.coo_array(self.groups.membership * self._stands_for)
+        np.add.at(reach, (members.row, codes[members.col]), members.data)
         one_row = np.where(reach > 0, share, 1) / np.maximum(
             np.where(reach > 0, reach, reach.sum(axis=1, keepdims=True)), 1
         )
-        hidden = np.sqrt(UNSEEN * unasked) * sizes / count * sample.is_open[first]
+        hidden = np.sqrt(UNSEEN * (1 - asked / sizes)) * sizes / np.maximum(asked, 1)
+        hidden *= sample.is_open[first]
         gaps = self.values[first] - self.shares[:, None]
-        yield sparse.csr_array((one_row * may_hold)[:, codes[first]] * hidden * gaps)
+        return np.asarray((one_row * may_hold)[:, codes[first]] * hidden * gaps)
 
     @cached_property
     def variances(self) -> Floats:
@@ -203,14 +241,15 @@ def difference_lower_bound(
 
 
 def ratio_lower_bound(
-    first: tuple[Floats, Floats], second: tuple[Floats, Floats], tail: float
+    first: tuple[Floats, Floats], second: tuple[Floats, Floats], correlation: Floats, tail: float
 ) -> Floats:
-    """A lower bound on first / second, for separate rows, by Donner and Zou's (2012) method."""
+    """A lower bound on first / second, by Donner and Zou's (2012) method."""
     z = -special.ndtri(tail)
     (share_1, low_1, _), (share_2, _, high_2) = wilson(*first, z), wilson(*second, z)
-    product, own = share_1 * share_2, np.maximum(low_1 * (2 * share_1 - low_1), 0)
+    product = share_1 * share_2 - correlation * (share_1 - low_1) * (high_2 - share_2)
+    own = np.maximum(low_1 * (2 * share_1 - low_1), 0)
     root = np.sqrt(np.maximum(product**2 - own * high_2 * (2 * share_2 - high_2), 0))
-    return np.asarray(own / np.maximum(product + root, 1e-300))
+    return np.divide(own, product + root, out=np.zeros_like(root), where=product + root > 0)
 
 
 def wilson(correct: Floats, sizes: Floats, z: float) -> tuple[Floats, Floats, Floats]:

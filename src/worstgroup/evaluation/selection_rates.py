@@ -11,6 +11,7 @@ from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.audit import Audit
 from worstgroup.evaluation.auditor import check_limit, references_among
 from worstgroup.evaluation.gaps import Gap, gaps_of_other_rows, measure_gaps
+from worstgroup.evaluation.proxies import calibrated, estimated, over_estimators, proxy_notes
 
 FEW_LEFT_OUT = 0.02  # of the rows: with more, selection rates do not speak for all
 
@@ -19,6 +20,15 @@ def with_selection_rates(
     record: Audit, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
 ) -> Audit:
     """The audit of the labelled ones among `rows`, with what needs no label taken from them all."""
+    rows, kinds = estimated(calibrated(rows), predicted), {note.kind for note in record.notes}
+    notes = (note for note in proxy_notes(rows) if note.kind not in kinds)
+    record = replace(record, notes=(*record.notes, *notes))
+    return over_estimators(rows, lambda rows: _with_rates(record, rows, predicted, reference))
+
+
+def _with_rates(
+    record: Audit, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
+) -> Audit:
     is_alert, is_labelled = predicted == rows.positive, rows.labels >= 0
     references = references_among(reference, rows.attributes, rows.grouping.min_size)
     gaps, four_fifths = measure_gaps(rows, is_alert, None, references)

@@ -9,12 +9,13 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from worstgroup.core.columns import Column
+from worstgroup.core.columns import MODEL_LABELLED, Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
+from worstgroup.core.rows import Rows
 from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.inputs.annotations import Annotations, for_audit, for_fitting
+from worstgroup.inputs.annotations import Annotations, for_audit, for_fitting, subsample_of
 from worstgroup.inputs.arrays import as_rows, missing_labels_notes
 from worstgroup.inputs.attributes import Bins, as_attributes, named_columns, require_bins_used
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
@@ -113,27 +114,36 @@ class Data:
     @property
     def answers(self) -> Annotations | None:
         """The result of `label`, if the audit goes by one."""
-        given = self.roles.audit_attributes
-        given = self.roles.attributes if given is None else given
-        return given if isinstance(given, Annotations) else None
+        return next(iter(self.roles.answers([self.roles.audit_role])), None)
 
     @cached_property
     def unbinned_attributes(self) -> dict[str, Any]:
         """Those that fitting may see, as they were given."""
-        return self._attributes(self.roles.attributes, for_fitting)
+        return self._of_role("attributes", for_fitting)
 
     @cached_property
     def attributes(self) -> dict[str, Column]:
         """Those that fitting may see. Their bins never depend on a test row."""
         rows = self._for_bins if self.given_split or not self.split else self.split.held_out
-        return as_attributes(self.unbinned_attributes, self.bins, rows)
+        return self._columns("attributes", self.unbinned_attributes, rows)
 
     @cached_property
     def audit_attributes(self) -> dict[str, Column]:
         """Those that the figures are given by, in the same bins for every job."""
         if self._audited is self.unbinned_attributes and (self.given_split or not self.bins):
             return self.attributes
-        return as_attributes(self._audited, self.bins, self._for_bins)
+        return self._columns(self.roles.audit_role, self._audited, self._for_bins)
+
+    def with_sample(self, rows: Rows, judged: Ints) -> tuple[Rows, list[Note]]:
+        """An audit's rows, with how those that have attributes or true values were drawn."""
+        sample, notes = None, list[Note]()
+        if self.answers is not None:
+            sample, notes = subsample_of(self.answers, rows.label_column, judged)
+        if rows.proxy is None:
+            return replace(rows, subsample=sample), notes
+        strata = np.zeros(len(rows), int) if sample is None else sample.strata
+        notes = [note for note in notes if note.kind not in ("subsample", "no-audit-answers")]
+        return rows.with_proxy(rows.proxy.sampled(rows.label_column, strata, judged)), notes
 
     @cached_property
     def bins(self) -> Bins:
@@ -220,19 +230,43 @@ class Data:
         if self.roles.columns is not None and not isinstance(self.roles.columns, Names):
             return Table.open(self.roles.columns).whole
         names = {*self.free_columns, *filter(is_named_as_id, self.table.names)}
-        names |= {*self.roles.names().get("attributes", ())} if names else set()
+        for role in ("attributes", "a proxy") if names else ():
+            names.update(self.roles.names().get(role, ()))
         kept = [name for name in self.table.names if name in names]
         return self.table.select(kept, _as_plain_numbers) if kept else None
 
     @cached_property
     def _audited(self) -> dict[str, Any]:
-        if self.roles.audit_attributes is None and self.answers is None:
+        if self.roles.audit_role == "attributes" and self.answers is None:
             return self.unbinned_attributes
-        return self._attributes(self.answers or self.roles.audit_attributes, for_audit)
+        return self._of_role(self.roles.audit_role, for_audit)
 
     @property
     def _for_bins(self) -> Ints | None:
         return self.given_split and self.given_split.for_bins
+
+    def _columns(self, role: str, given: dict[str, Any], rows: Ints | None) -> dict[str, Column]:
+        columns = as_attributes(given, self.bins, rows)
+        if proxy := self.roles.proxies.get(role):
+            name = proxy.name + MODEL_LABELLED * (proxy.name + MODEL_LABELLED in columns)
+            columns[name] = proxy.column(self.table, columns.get(name), rows)
+        return columns
+
+    def _of_role(self, role: str, of_answers: Callable[[Annotations], Any]) -> dict[str, Any]:
+        """A proxy is here as its true values, if it has any."""
+        columns = self._attributes(getattr(self.roles, role), of_answers)
+        if proxy := self.roles.proxies.get(role):
+            if proxy.name in columns:
+                raise InputError(
+                    f"{proxy.name} is both a proxy and an attribute. If that column has its true "
+                    "values, pass it as known= (--proxy-known) alone."
+                )
+            known = Names([proxy.known]) if isinstance(proxy.known, str) else proxy.known
+            for name, values in (found := self._attributes(known, of_answers)).items():
+                columns[proxy.name + MODEL_LABELLED * name.endswith(MODEL_LABELLED)] = values
+            if len(found) > 1:
+                raise InputError(f"The true values of {proxy.name} must be one column.")
+        return columns
 
     def _attributes(self, given: Any, of_answers: Callable[[Annotations], Any]) -> dict[str, Any]:
         if not isinstance(given, Names):

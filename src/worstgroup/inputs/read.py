@@ -15,6 +15,7 @@ from worstgroup.inputs.annotations import Identity
 from worstgroup.inputs.arrays import as_column, count_rows, read_labels, require_aligned, take_rows
 from worstgroup.inputs.data import Data, outside_test, warn_of_missing_marks
 from worstgroup.inputs.order import orders_of
+from worstgroup.inputs.proxy import take_proxy
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
 from worstgroup.inputs.splits import is_the_split, read_split
 from worstgroup.inputs.subjects import is_named_as_id, shared_id_column
@@ -30,6 +31,8 @@ _FEATURE_ROLES = ("columns", "vectors")
 
 def read(source: Any, roles: Roles) -> Data:
     """`source` is a frame, a store, the path of either, a matrix of features, or None."""
+    if any(take_proxy(getattr(roles, role))[1] for role in ATTRIBUTE_ROLES):
+        raise InputError("A Proxy goes to audit and repair. Pass a column of values here.")
     table, unread = _open(source, roles)
     named = replace(roles, split=_split_column(table, roles.split)).found_in(table)
     taken = {*unread, *(named.ignore or ()), *_taken(named)}
@@ -37,6 +40,7 @@ def read(source: Any, roles: Roles) -> Data:
         taken |= set(filter(only("split"), table.names))
     named = _with_vectors(table, named, taken)
     size = _require_aligned(table, named)
+    taken |= {name for proxy in named.proxies.values() for name in proxy.copies_in(table)}
     split = None if named.split is None else read_split(_value(table, named.split, as_name))
     values = _typed(table, named, split, size)
     is_labelled = named.labels is not None
@@ -100,6 +104,8 @@ def _with_vectors(table: Table, roles: Roles, taken: set[str]) -> Roles:
 def _require_aligned(table: Table, roles: Roles) -> int:
     """Gives the number of rows."""
     values = {name: value for name, value, _ in roles.given() if not isinstance(value, Names)}
+    for role, proxy in roles.proxies.items():
+        values |= {f"{name} in {role}": each for name, each in proxy.arrays().items()}
     if table.features is not None or table.names:
         values = {"features": table.whole} | values
     if not values:

@@ -1,7 +1,7 @@
 """The role of each column: the arguments of a job that have one entry a row."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 from worstgroup.core.errors import InputError
@@ -9,6 +9,7 @@ from worstgroup.core.types import FilePath
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.arrays import column_names
 from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.proxy import Proxy, take_proxy
 from worstgroup.inputs.table import Table, Typer, is_source
 from worstgroup.inputs.tables.column_types import as_name, as_number, as_written
 
@@ -50,6 +51,7 @@ class Roles:
     join: FilePath | None = None
     bins: Bins | None = None
     reads_attributes: bool = False
+    proxies: Mapping[str, Proxy] = field(default_factory=dict)  # by the role that each was among
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], **renamed: Any) -> Self:
@@ -68,6 +70,18 @@ class Roles:
                 raise TypeError(f"{name} was given twice.")
         return source, replace(self, **dict(zip(names, values, strict=False)))
 
+    def with_proxies(self) -> Self:
+        """For a job that takes them: with each `Proxy` set apart from the other attributes."""
+        parts = {role: take_proxy(getattr(self, role)) for role in ATTRIBUTE_ROLES}
+        proxies = {role: proxy for role, (_, proxy) in parts.items() if proxy}
+        return replace(self, **{role: rest for role, (rest, _) in parts.items()}, proxies=proxies)
+
+    @property
+    def audit_role(self) -> str:
+        """The role whose attributes the figures are given by."""
+        is_own = self.audit_attributes is not None or "audit_attributes" in self.proxies
+        return "audit_attributes" if is_own else "attributes"
+
     def given(self) -> Iterator[tuple[str, Any, Role]]:
         """Each role that has a value or names columns. The answers of `label` do neither."""
         for each in fields(self):
@@ -76,14 +90,17 @@ class Roles:
                 for role in getattr(each.type, "__metadata__", ()):
                     yield each.name, value, role
 
-    def answers(self) -> list[Annotations]:
-        """The results of `label` that stand in the place of attributes."""
-        return [a for a in (self.attributes, self.audit_attributes) if isinstance(a, Annotations)]
+    def answers(self, roles: Sequence[str] = ATTRIBUTE_ROLES) -> list[Annotations]:
+        """The results of `label` that stand in the place of attributes, or of true values."""
+        given = (self.proxies[r].known if r in self.proxies else getattr(self, r) for r in roles)
+        return [each for each in given if isinstance(each, Annotations)]
 
     def mentioned(self) -> Iterator[str]:
         """Whatever may be a column's name, before the table is open."""
         for _, value, _ in self.given():
             yield from [value] if isinstance(value, str) else value if _are_texts(value) else ()
+        for proxy in self.proxies.values():
+            yield from proxy.names(by_value=False)
 
     def found_in(self, table: Table) -> Self:
         """With `Names` for each role that names columns."""
@@ -100,6 +117,7 @@ class Roles:
             raise InputError(
                 "ignore (--ignore) has no effect beside a list of the columns to read."
             )
+        found["proxies"] = {role: proxy.found_in(table) for role, proxy in self.proxies.items()}
         return replace(self, **found, ignore=Names(map(table.find, ignore)))
 
     def names(self, *, by_value: bool = True) -> dict[str, tuple[str, ...]]:
@@ -110,6 +128,8 @@ class Roles:
                 own = value if isinstance(value, Names | Mapping) else column_names(value)
                 names = own or [getattr(value, "name", None)]
                 found[role] = tuple(name for name in names if isinstance(name, str))
+        if held := [n for proxy in self.proxies.values() for n in proxy.names(by_value=by_value)]:
+            found["a proxy"] = tuple(held)
         return found
 
 

@@ -10,9 +10,10 @@ from worstgroup.core.columns import MODEL_LABELLED
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
-from worstgroup.evaluation.formatting import SHARE, percent, span
+from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, span
 from worstgroup.evaluation.gate import NO_ALERTS_TO_COMPARE, SELECTIVE_LABELS
 from worstgroup.evaluation.intervals import TAIL
+from worstgroup.evaluation.proxies import ASSUMPTION
 
 _NAMED = 3
 _WIDE_INTERVAL, _CLEARLY_MORE = 0.2, 0.01
@@ -26,6 +27,10 @@ CHOOSE_A_THRESHOLD = (
 _RESTS_ON_A_MODEL = (
     " The groups rest on a model's answers, whose mistakes hide gaps. Have a person answer for "
     "some of the same rows: `label` again, without the model."
+)
+_RESTS_ON_A_PROXY = (
+    "To do without that assumption, which a repair fitted on the proxy can break, give true values "
+    "for a random sample, with known= (--proxy-known): `label` can draw one."
 )
 
 
@@ -286,11 +291,27 @@ def _positive(audit: AuditRecord) -> str:
 
 
 def qualified(summary: Summary, audit: AuditRecord) -> Summary:
-    """The summary, with a caution if a model gave the audit's groups."""
+    """The summary, with a caution if a model or a proxy alone gave the audit's groups."""
+    if audit.has_ranges:
+        summary.headline += ", going by probabilities alone"
+        advice = summary.answers.pop("What to do next")
+        summary.answers["How far to trust it"] = f"{_range_words(audit)} {ASSUMPTION}".strip()
+        summary.answers["What to do next"] = f"{advice} {_RESTS_ON_A_PROXY}"
     if any(name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes):
         summary.headline += ", going by model-labelled groups"
         summary.answers["What to do next"] += _RESTS_ON_A_MODEL
     return summary
+
+
+def _range_words(audit: AuditRecord) -> str:
+    found = [
+        f"{ratio_span(each.range)} for the four-fifths ratio of {each.attribute}"
+        for each in audit.four_fifths
+        if each.range
+    ]
+    if audit.worst_group_range and not audit.ratio:
+        found.insert(0, f"{span(audit.worst_group_range, audit.goal.measure)} for the worst group")
+    return f"With no true values, two estimators give {', and '.join(found)}." if found else ""
 
 
 def who_fails(audit: AuditRecord) -> str:
@@ -311,6 +332,7 @@ def _least_selected(audit: AuditRecord) -> str:
 def _worst_words(audit: AuditRecord) -> str:
     metric, worst, tied = audit.goal.measure, _worst(audit), _tied(audit)
     figure, best_case = metric.describe(worst.value), max(map(metric.score, worst.interval))
+    figure += f", in a range of {span(worst.range, metric)}" if worst.range else ""
     text = f"{worst.name} ({worst.size:,} rows), with {figure}"
     text += f" (95% interval {span(worst.interval, metric)})."
     if len(tied) > 1:

@@ -146,7 +146,8 @@ def _name_and_size(group: GroupResult) -> tuple[Cell, str]:
 
 
 def _figure(group: GroupResult, metric: Metric) -> str | Cell:
-    return Cell(metric.format(group.value), span(group.interval, metric)) if group.size else "empty"
+    shown = span(group.range, metric) if group.range else metric.format(group.value)
+    return Cell(shown, span(group.interval, metric)) if group.size else "empty"
 
 
 def _difference(difference: float, interval: tuple[float, float], metric: Metric) -> Cell:
@@ -177,10 +178,17 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
 def _gap_cells(gap: Gap | None) -> list[str | Cell]:
     if gap is None or gap.interval is None:
         return ["n/a"] * 3
-    figure = Cell(percent(gap.figure), span(gap.interval))
+    figure = Cell(span(gap.range) if gap.range else percent(gap.figure), span(gap.interval))
     if gap.set_aside:
         return [figure, *["set aside"] * 2]
     if gap.difference is None or gap.difference_interval is None or gap.ratio_interval is None:
         return [figure, *["reference" if gap.value == gap.reference else "n/a"] * 2]
     ratio = Cell("n/a" if gap.ratio is None else f"{gap.ratio:.2f}", ratio_span(gap.ratio_interval))
-    return [figure, _difference(gap.difference, gap.difference_interval, SHARE), ratio]
+    difference = _difference(gap.difference, gap.difference_interval, SHARE)
+    if gap.difference_range:
+        difference = difference._replace(text=signed_span(gap.difference_range))
+    return [
+        figure,
+        difference,
+        ratio._replace(text=ratio_span(gap.ratio_range)) if gap.ratio_range else ratio,
+    ]

@@ -42,6 +42,8 @@ class AuditResult(Result, AuditRecord):
     ----------
     worst_group, worst_group_value, worst_group_interval : str, float, tuple
         The worst group. Beside larger groups, one of one or two rows is never it.
+    has_ranges, worst_group_range : bool, tuple or None
+        Whether a `Proxy` has no true values. Each group, gap and ratio then has a `range` too.
     group_balanced_value, train_weighted_value : float, float or None
         The mean over groups, and the mean by their shares of the 'train' rows, if there are any.
     worst_group_accuracy, group_balanced_accuracy, train_weighted_accuracy : float or None

@@ -8,6 +8,7 @@ from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.types import ArrayLike, AttributesLike, Frame, Value
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.proxy import Proxy
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
@@ -19,10 +20,10 @@ from worstgroup.results.audit import AuditResult
 
 
 def audit(
-    *given: Source | ArrayLike | AttributesLike | Annotations | None,
+    *given: Source | ArrayLike | AttributesLike | Annotations | Proxy | None,
     labels: ArrayLike | None = None,
     predictions: ArrayLike | None = None,
-    attributes: AttributesLike | Annotations | None = None,
+    attributes: AttributesLike | Annotations | Proxy | None = None,
     scores: ArrayLike | None = None,
     threshold: float | None = None,
     positive: Value | None = None,
@@ -55,7 +56,7 @@ def audit(
         None, the audit has nothing but those.
     predictions : array-like, optional
         n predicted labels, or scores as below. One that is no label's class is a wrong answer.
-    attributes : array-like, frame, dict or Labels, optional
+    attributes : array-like, frame, dict, Labels or Proxy, optional
         What defines the groups. A blank is unknown. With none, the groups are the classes.
     scores : array-like of shape (n, n_classes) or (n,), optional
         The model's scores. With `predictions` too, those decide and these are only ranked.
@@ -116,7 +117,7 @@ def audit(
     source, roles = Roles.of(locals(), columns=table).with_positional(
         given, "labels", "predictions", "attributes"
     )
-    data, spec = read(source, roles), ModelSpec.of(locals())
+    data, spec = read(source, roles.with_proxies()), ModelSpec.of(locals())
     judged = judged_rows(data, spec, Grouping(grouping, by_class, min_group_size), as_goal(goal))
     reference = data.by_attribute(reference)
     if against is None:

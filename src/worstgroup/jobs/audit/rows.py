@@ -18,7 +18,7 @@ from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
     with_selection_rates,
 )
-from worstgroup.inputs.annotations import subsample_of, waiting_notes
+from worstgroup.inputs.annotations import waiting_notes
 from worstgroup.inputs.attributes import bin_notes
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.subjects import audited_subjects
@@ -124,9 +124,8 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
         output.labels, data.audit_attributes, grouping, goal=goal,
         weights=weights, subjects=subjects, positive=output.rule.positive,
     )  # fmt: skip
-    if data.answers is not None:
-        sample, notes = subsample_of(data.answers, output.labels, decided)
-        rows, data = replace(rows, subsample=sample), data.noting(*notes)
+    rows, notes = data.with_sample(rows, decided)
+    data = data.noting(*notes)
     train, has_all = data.parts.train, bool(is_decided.mean() > 1 - FEW_LEFT_OUT)
     return Judged(rows, train[data.labels.known[train]], decided, output, data.notes, part, has_all)
 
@@ -157,7 +156,7 @@ def _require_no_labels_needed(data: Data, goal: Goal) -> None:
             "With no labels, an audit has selection rates alone. Name the true classes, or leave "
             "out against and any goal but max_alert_rate or selection_rate."
         )
-    if data.roles.attributes is None or data.answers is not None:
+    if (data.roles.attributes is None and not data.roles.proxies) or data.answers is not None:
         raise InputError(
             "With no labels, an audit compares selection rates between groups. Name the true "
             "classes, or the attributes."

@@ -24,6 +24,7 @@ from worstgroup.core.types import (
 )
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.proxy import Proxy
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
@@ -48,8 +49,8 @@ def repair(
     logits: ArrayLike | None = None,
     head: HeadLike | None = None,
     model: Classifier | None = None,
-    attributes: AttributesLike | Annotations | None = None,
-    audit_attributes: AttributesLike | Annotations | None = None,
+    attributes: AttributesLike | Annotations | Proxy | None = None,
+    audit_attributes: AttributesLike | Annotations | Proxy | None = None,
     split: ArrayLike | None = None,
     ids: ArrayLike | None = None,
     method: str | Method | FrontierPoint = "auto",
@@ -95,10 +96,10 @@ def repair(
     model : classifier, optional
         The base model as a fitted scikit-learn classifier or Pipeline. With none of these three,
         one is fitted on the 'train' rows.
-    attributes : array-like, frame, dict or Labels, optional
+    attributes : array-like, frame, dict, Labels or Proxy, optional
         What fitting and selection may see. A blank is unknown. Of the result of `label`, they see
         the repair's answers, and the final audit sees the audit's.
-    audit_attributes : array-like, frame, dict or Labels, optional
+    audit_attributes : array-like, frame, dict, Labels or Proxy, optional
         What the final audit alone sees. By default, `attributes`.
     split : array-like, optional
         'train', 'adapt', 'val', 'test' or 'unused' for each row. By default, a stratified split is
@@ -153,7 +154,7 @@ def repair(
     >>> str(repair(features, labels, head=biased_head).verdict)
     'improved'
     """
-    roles, spec = Roles.of(locals(), scores=logits), ModelSpec.of(locals())
+    roles, spec = Roles.of(locals(), scores=logits).with_proxies(), ModelSpec.of(locals())
     goal, rule = (
         as_goal(goal, max_accuracy_drop),
         None if selection is None else make_rule(selection),

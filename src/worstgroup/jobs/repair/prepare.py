@@ -16,7 +16,7 @@ from worstgroup.core.splits import Split
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.selection_rates import FEW_LEFT_OUT
-from worstgroup.inputs.annotations import Identity, model_notes, subsample_of
+from worstgroup.inputs.annotations import Identity, model_notes
 from worstgroup.inputs.arrays import match_classes, thinned
 from worstgroup.inputs.attributes import bin_notes
 from worstgroup.inputs.data import Data
@@ -108,10 +108,10 @@ def prepare(
         labels, data.attributes, grouping, goal=goal, positive=rule.positive,
         weights=data.sampling.weights, subjects=data.sampling.subjects,
     )  # fmt: skip
-    audited, notes = replace(rows, attributes=data.audit_attributes), list(_attribute_notes(data))
-    if data.answers is not None:
-        sample, on_sample = subsample_of(data.answers, labels, data.parts.test)
-        audited, notes = replace(audited, subsample=sample), [*notes, *on_sample]
+    audited, notes = data.with_sample(
+        replace(rows, attributes=data.audit_attributes), data.parts.test
+    )
+    notes = [*_attribute_notes(data), *notes]
     notes += [note for each in data.roles.answers() for note in model_notes(each)]
     data = data.noting(*dict.fromkeys(notes))
     task = Task(data, inputs, base, rule, rows, audited, is_fitted_here, bool(has_all_labels))

@@ -11,6 +11,7 @@ from scipy import sparse
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.groups import GroupKey
+from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -75,6 +76,7 @@ class Sample:
         # A sample keeps more of the small groups, which would mislead a rate over all rows.
         if is_partial := bool(represents.max() > 1):
             rows = replace(rows, weights=represents * (1 if rows.weights is None else rows.weights))
+        rows = _with_proxy_refitted(rows)
         rows = replace(rows, goal=with_default_limit(rows), too_small=_tiny_groups(rows))
         return cls(task, numbers, view, rows, whole, is_partial)
 
@@ -131,6 +133,16 @@ def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> t
         _, cells = np.unique(cells * (len(column.values) + 1) + column.codes, return_inverse=True)
     drawn = cells[places := Splitter(cells, rng).sample(most)]
     return places, np.bincount(cells)[drawn] / np.bincount(drawn)[drawn]
+
+
+def _with_proxy_refitted(rows: Rows) -> Rows:
+    """A repair decides by the features, so a proxy's faults along them would mislead it."""
+    if rows.proxy is None:
+        return rows
+    column = rows.proxy.sampled(rows.label_column, (rows.base_margins > 0) * 1, rows.all_rows)
+    if isinstance(column, ProxyColumn):
+        column = column.refitted(rows.subjects, rows.features)
+    return rows.with_proxy(column)
 
 
 def _sizeable_classes(rows: Rows, method: Method) -> Mask:
