@@ -76,9 +76,8 @@ def repair(
     with progress_bar() as progress:
         columns = options.names(given.features), options.names(given.ignore)
         viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
-        arguments = given.arguments() | {
-            "audit_attributes": options.names(audit_attributes) or None
-        }
+        arguments = given.arguments()
+        arguments["audit_attributes"] = options.names(audit_attributes) or None
         role = "audit_attributes" if audit_proxy else "attributes"
         arguments[role] = proxied.added_to(arguments[role], labels)
         result = wg.repair(

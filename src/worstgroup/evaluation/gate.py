@@ -300,9 +300,10 @@ def _on_ratio(
     if found is None:
         return Outcome.TOO_LITTLE_EVIDENCE, f"No row with a known {gaps[0].attribute} is selected."
     rates = {gap.value: percent(abs(is_other - (gap.figure or 0))) for gap in gaps}
+    ratio = ratio_span(found.range) if found.range else f"{found.ratio:.2f}"
     reason = (
         f"Taking the class {selected!r} as selected, the selection rate of {found.attribute} = "
-        f"{found.lowest} ({rates[found.lowest]}) is {found.ratio:.2f} of that of {found.highest} "
+        f"{found.lowest} ({rates[found.lowest]}) is {ratio} of that of {found.highest} "
         f"({rates[found.highest]}). Its 95% interval is {ratio_span(found.interval)}, against a "
         f"bound of {bound:g}."
     )

@@ -11,7 +11,7 @@ from worstgroup.core.notes import Note
 from worstgroup.core.proxy import FEWEST_KNOWN, ProxyColumn
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Ints
-from worstgroup.evaluation.audit import AuditRecord, GroupResult, LimitCheck
+from worstgroup.evaluation.audit import Audit, AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import Comparison
 from worstgroup.evaluation.gaps import FourFifths, Gap
 
@@ -31,6 +31,7 @@ _RANGES: dict[type, dict[str, str]] = {
     Gap: {"range": "figure", "difference_range": "difference", "ratio_range": "ratio"},
     FourFifths: {"range": "ratio"},
 }
+_BOUNDS = {"difference_range": (-1.0, 1.0), "ratio_range": (0.0, np.inf)}
 
 
 def calibrated(rows: Rows) -> Rows:
@@ -62,6 +63,35 @@ def over_estimators(rows: Rows, measure: Callable[[Rows], Record]) -> Record:
     columns = (replace(column, estimates=each) for each in ((ends[0] + ends[1]) / 2, *ends))
     spanned: Record = _spanning(*(measure(rows.with_proxy(each)) for each in columns))
     return spanned
+
+
+def no_surer_than(original: AuditRecord, repaired: Audit) -> Audit:
+    """A repair that levels what a proxy reads shrinks a range, whatever gap the proxy cannot see.
+
+    So the assumption is made of the original and of the change, and the ranges of those add up.
+    """
+    if not original.has_ranges:
+        return repaired
+    scale, parts = repaired.goal.measure.scale, {}
+    for name in ("groups", "other_rows", "limits", "gaps", "other_gaps", "four_fifths"):
+        if len(old := getattr(original, name)) == len(new := getattr(repaired, name)):
+            most = scale if name in ("groups", "other_rows") else 1.0
+            parts[name] = tuple(_widened(*pair, most) for pair in zip(old, new, strict=True))
+    widened: Audit = replace(_widened(original, repaired, scale), **parts)
+    return widened
+
+
+def _widened(old: Any, new: Any, most: float) -> Any:
+    found = {}
+    for name, figure in _ranges(new).items():
+        if (before := getattr(old, name)) is None or (value := getattr(new, figure)) is None:
+            continue
+        own, interval = getattr(new, name) or (value, value), name.replace("range", "interval")
+        more = max(before[1] - before[0] - (own[1] - own[0]), 0)
+        least, top = _BOUNDS.get(name, (0.0, most))
+        for field, (low, high) in ((name, own), (interval, getattr(new, interval))):
+            found[field] = max(low - more, least), None if high is None else min(high + more, top)
+    return replace(new, **found)
 
 
 def proxy_notes(rows: Rows) -> Iterator[Note]:
@@ -116,11 +146,15 @@ def _spanning(*records: Any) -> Any:
     for field in fields(first):
         parts = [getattr(each, field.name) for each in records]
         found[field.name] = _hull(parts) if field.name.endswith("interval") else _spanning(*parts)
-    for name, figure in next((v for k, v in _RANGES.items() if isinstance(first, k)), {}).items():
+    for name, figure in _ranges(first).items():
         figures = [f for each in records if (f := getattr(each, figure)) is not None]
         if figures and max(figures) > min(figures):
             found[name] = min(figures), max(figures)
     return replace(first, **found)
+
+
+def _ranges(record: Any) -> dict[str, str]:
+    return next((own for kind, own in _RANGES.items() if isinstance(record, kind)), {})
 
 
 def _hull(intervals: list[Any]) -> tuple[float, float | None] | None:

@@ -88,6 +88,7 @@ def _of_decisions(audit: AuditRecord) -> Summary:
 def _headline(audit: AuditRecord) -> str:
     metric, worst = audit.goal.measure, _worst(audit)
     right = f"Right on {percent(audit.accuracy)} of all"
+    figure = " to ".join(map(metric.format, worst.range or [worst.value]))
     if needs_threshold(audit):
         return f"{right} rows, but {rare_class_words(audit)}"
     if audit.ratio:
@@ -95,12 +96,12 @@ def _headline(audit: AuditRecord) -> str:
     if worst.size < FEWEST_RANKED:
         return f"{right} {audit.size:,} rows, and the groups are too small to rank"
     if not metric.is_per_class:
-        return f"The {metric.worst} of any group is {metric.format(worst.value)}"
+        return f"The {metric.worst} of any group is {figure}"
     tied = len(_tied(audit))
     which = f"each of the {tied} worst groups" if tied > 1 else "the worst group"
     which = "every group" if tied == len(audit.counted_groups) > 1 else which
     few = f" ({worst.size} rows)" if worst.size < SMALL_GROUP and tied == 1 else ""
-    return f"{right} rows, and on {metric.format(worst.value)} of {which}{few}"
+    return f"{right} rows, and on {figure} of {which}{few}"
 
 
 def _advice(audit: AuditRecord) -> str:
@@ -126,7 +127,7 @@ def _advice(audit: AuditRecord) -> str:
             f"another: the method threshold finds it. {more}"
         )
     if high - low > _WIDE_INTERVAL * metric.scale:
-        more = grouping_advice(audit) or "Gather more rows from the smallest groups before acting."
+        more = grouping_advice(audit) or f"Gather more {_scarce(audit)} before acting."
         return f"The interval is wide. {more}"
     rest = "the overall accuracy" if metric.is_per_class else "another"
     return f"No group is clearly {metric.worse} {rest}. Check other attributes too."
@@ -140,8 +141,13 @@ def _on_ratio(audit: AuditRecord, ratio: LimitCheck) -> str:
 
 def ratio_doubt(audit: AuditRecord) -> str:
     """What to do when the rows neither confirm a goal's ratio nor refute it."""
-    more = grouping_advice(audit) or "More rows of the smallest groups would narrow the interval."
+    more = grouping_advice(audit) or f"More {_scarce(audit)} would narrow the interval."
     return f"These rows neither confirm the ratio nor refute it, so do not report it as met. {more}"
+
+
+def _scarce(audit: AuditRecord) -> str:
+    is_proxy = any(note.kind in ("proxy", "proxy-range") for note in audit.notes)
+    return "true values of the attribute" if is_proxy else "rows of the smallest groups"
 
 
 def change_words(after: AuditRecord, change: Comparison) -> str:

@@ -158,7 +158,9 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
     metric = audit.goal.measure
     of_goal, of_accuracy = ("", "") if is_accuracy else (f" {metric.name}", " accuracy")
     figures = {
-        f"Worst group{of_goal}": metric.format(audit.worst_group_value),
+        f"Worst group{of_goal}": " to ".join(
+            map(metric.format, audit.worst_group_range or [audit.worst_group_value])
+        ),
         f"Worst class{of_accuracy}": percent(audit.worst_class_accuracy),
         f"Plain{of_accuracy}": percent(audit.accuracy),
         f"Group-balanced{of_goal}": metric.format(audit.group_balanced_value),

@@ -155,16 +155,18 @@ class AuditResult(Result, AuditRecord):
 
         The columns of 'groups' are group, size, the goal's metric, low, high and counted. Those of
         'gaps' are attribute, metric, value, reference and size, then figure, difference and ratio,
-        each with its low and high.
+        each with its low and high. If `has_ranges`, each figure has a range too.
         """
         require_choice("table", table, ("groups", "gaps"))
         if table == "gaps":
-            return _gaps_frame(self.gaps)
+            ranges = ("range", "difference_range", "ratio_range") * self.has_ranges
+            return _gaps_frame(self.gaps).with_columns(_range_columns(self.gaps, ranges))
         groups = sorted(self.groups, key=self.worst_first)
         rows = [(g.name, g.size, g.value, *g.interval, g.counted) for g in groups]
         figures = dict.fromkeys((self.goal.metric, "low", "high"), float)
         schema = {"group": str, "size": int, **figures, "counted": bool}
-        return pl.DataFrame(rows, schema, orient="row")
+        own = _range_columns(groups, ["range"] * self.has_ranges)
+        return pl.DataFrame(rows, schema, orient="row").with_columns(own)
 
     def summary(self) -> Summary:
         return summarise_audit(self)
@@ -204,6 +206,16 @@ def groups_chart(audits: Audits) -> Chart:
     return Chart(
         [line[0].name for line in worst], series, metric.name.capitalize(), metric.is_percent
     )
+
+
+def _range_columns(records: Sequence[object], names: Sequence[str]) -> list[pl.Series]:
+    return [
+        pl.Series(
+            f"{name}_{end}", [(getattr(r, name) or [None] * 2)[j] for r in records], pl.Float64
+        )
+        for name in names
+        for j, end in enumerate(("low", "high"))
+    ]
 
 
 def _gaps_frame(gaps: Sequence[Gap]) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.proxies import no_surer_than
 from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
@@ -107,18 +108,19 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     at_after = _shifted_threshold(task, contender.correction) if source == "threshold" else None
     after = before if source == "original" else audited(repaired_decides, scores(new), at_after)
     change = with_ratio(auditor.compare(decided, repaired_decides), before, after)
-    rows = auditor.rows
+    rows, widened = auditor.rows, partial(no_surer_than, before)
+    after = widened(after)
     return Judgement(
         verdict_on(change, after),
         "groups" if rows.attributes else "classes",
         before,
         after,
-        shift,
+        widened(shift),
         change,
         _suspected(task, rows, flags, decided == rows.labels, repaired_decides == rows.labels),
         () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),
-        same_alerts,
-        without_limit,
+        same_alerts and widened(same_alerts),
+        without_limit and widened(without_limit),
     )
 
 

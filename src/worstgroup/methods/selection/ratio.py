@@ -77,12 +77,14 @@ class RatioTarget:
 
 def _ratio(values: Groups, hits: Mask) -> Floats:
     """Rounded, so that models which decide alike tie, however they were batched."""
-    rates = values.means(values.credit(hits).astype(float))
+    rates = values.means(values.credit(hits).astype(float)).clip(0, 1)  # a proxy's may stray
     return np.asarray(np.round(rates.min(axis=-1) / np.maximum(rates.max(axis=-1), 1e-300), 10))
 
 
 def _values_of(rows: Rows, name: str) -> Groups:
     """Rows are often labelled by class or by error, so each stands for its like that were not."""
+    if name == rows.proxy_name:
+        return rows.proxy_groups()
     column = rows.attributes[name]
     cells = 2 * rows.labels + (rows.base_margins > 0)
     labelled = np.bincount(cells, rows.shares * column.known)
