@@ -20,6 +20,7 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Result = TypeVar("Result")
 _PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects")
+_FEWEST_EFFECTIVE = 10  # rows: with fewer, an estimate of a rare value is mostly chance
 _UNREAD = partial(np.zeros, (0, 0))
 
 
@@ -143,9 +144,9 @@ class Rows:
         column, name = self.proxy, self.proxy_name
         assert column is not None
         estimates = column.regression(self.shares) if column.sample is None else column.unbiased()
-        return self.with_proxy(replace(column, estimates=estimates)).weighted(
-            cross(None, {name: column})
-        )
+        rows = self.with_proxy(replace(column, estimates=estimates))
+        groups = rows.weighted(cross(None, {name: column}))
+        return groups.select(groups.effective_sizes >= _FEWEST_EFFECTIVE)
 
     def with_only(self, name: str) -> "Rows":
         """One attribute, for figures that need whole rows. A proxy gives any true values."""

@@ -79,15 +79,18 @@ class LimitCheck:
         )
 
     @property
+    def shown(self) -> str:
+        """The figure, or its range."""
+        ends = " and ".join(map(self.limit.format, self.range or [self.figure]))
+        return f"between {ends}" if self.range else ends
+
+    @property
     def finding(self) -> str:
         """For a ratio: its figure and interval, and no more about its bound than they show."""
         low, high = map(self.limit.format, self.interval)
         claim = "meets" if self.is_shown_met else "is not shown to meet"
         claim = "clearly falls short of" if self.is_broken else claim
-        figure = self.limit.format(self.figure)
-        if self.range:
-            figure = f"between {' and '.join(map(self.limit.format, self.range))}"
-        return f"{figure} (95% interval {low} to {high}), which {claim} {self.bound:.3g}"
+        return f"{self.shown} (95% interval {low} to {high}), which {claim} {self.bound:.3g}"
 
     def __str__(self) -> str:
         if self.limit.is_ratio and self.figure is None:

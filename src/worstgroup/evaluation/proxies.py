@@ -148,7 +148,7 @@ def _spanning(*records: Any) -> Any:
         found[field.name] = _hull(parts) if field.name.endswith("interval") else _spanning(*parts)
     for name, figure in _ranges(first).items():
         figures = [f for each in records if (f := getattr(each, figure)) is not None]
-        if figures and max(figures) > min(figures):
+        if figures and max(figures) > min(figures) + 1e-9:
             found[name] = min(figures), max(figures)
     return replace(first, **found)
 

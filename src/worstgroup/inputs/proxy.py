@@ -189,6 +189,8 @@ def take_proxy(attributes: Any) -> tuple[Any, Proxy | None]:
     elif isinstance(attributes, list | tuple):
         found = [each for each in attributes if isinstance(each, Proxy)]
         rest = [each for each in attributes if not isinstance(each, Proxy)] or None
+        if found and not all(isinstance(each, str) for each in rest or ()):
+            raise InputError("Beside a proxy, a list holds column names. For values, pass a dict.")
     if len(found) > 1:
         raise InputError(
             "Two proxies do not say how their attributes go together. Audit one at a time, or give "

@@ -254,7 +254,7 @@ def gain_and_cost(before: AuditRecord, after: AuditRecord, unit: str = "group") 
         accuracy = f"accuracy {_went(before.accuracy, after.accuracy)}"
         if after.ratio.figure is None:
             return f"the {after.ratio.rate} could not be measured, and {accuracy}"
-        was = before.ratio.limit.format(before.ratio.figure)
+        was = before.ratio.shown
         return f"the {after.ratio.rate} went from {was} to {after.ratio.finding}, and {accuracy}"
     worst = _went(before.worst_group_value, after.worst_group_value, after.goal.measure.format)
     parts = [f"{subject(after, unit)} {worst}"]

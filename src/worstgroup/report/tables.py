@@ -172,9 +172,7 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
         figures["Alerts"] = f"{audit.alerts.count:,}"
         figures["Precision"] = percent(audit.alerts.precision)
         figures["Cases found"] = f"{audit.alerts.found:,}"
-    return figures | {
-        check.rate.capitalize(): check.limit.format(check.figure) for check in audit.limits
-    }
+    return figures | {check.rate.capitalize(): check.shown for check in audit.limits}
 
 
 def _gap_cells(gap: Gap | None) -> list[str | Cell]:
