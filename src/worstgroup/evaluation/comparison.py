@@ -17,9 +17,11 @@ from worstgroup.evaluation.intervals import (
     agreeing,
     difference_lower_bound,
 )
+from worstgroup.evaluation.posterior import Outlook, Posterior
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
 _RIVAL_GROUPS = 64
+_MOST_DRAWN_GROUPS = 64  # among more, the draws are too few to share a tail
 LARGE_LOSS = 0.1  # what the rows must rule out before a new model passes a gate
 
 
@@ -91,7 +93,8 @@ class Comparison:
     `others` has the goal's figure on all rows, and on those that are in no judged group.
     `other_classes` has the recall of classes that the goal's figure could hide, and
     `other_class_groups` that of their groups. A gate checks all of these. If the goal is a `ratio`
-    of selection rates, the verdict is on that.
+    of selection rates, the verdict is on that. Where only some rows have their attribute and the
+    worst group's change is inconclusive, `outlook` says what more labels would do.
     """
 
     worst_group: Change
@@ -101,6 +104,7 @@ class Comparison:
     other_classes: tuple[Change, ...] = ()
     other_class_groups: tuple[Change, ...] = ()
     ratio: Change | None = None
+    outlook: Outlook | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -141,11 +145,19 @@ def compare_outcomes(
     groups = groups.usable()
     old, new = (Estimate(groups, groups.credit(hits), subjects) for hits in (before, after))
     gain, every = float(new.shares.min() - old.shares.min()), np.arange(len(groups))
-    bounds = _least_gain(new, old), -_least_gain(old, new)
-    interval = agreeing(bounds, new.lowest(every), old.lowest(every))
+    sample, posterior, outlook = groups.subsample, None, None
+    if sample is None or sample.is_asked.all() or len(groups) > _MOST_DRAWN_GROUPS:
+        low, high = _least_gain(new, old), -_least_gain(old, new)
+    else:
+        low, high = (
+            posterior := Posterior(groups, sample, old.values, new.values, subjects)
+        ).interval()
+    interval = agreeing((min(low, gain), max(high, gain)), new.lowest(every), old.lowest(every))
+    if posterior and interval[0] <= 0 <= interval[1] and (before != after).any():
+        outlook = posterior.outlook()
     worst = _change("worst group", None, gain, interval, None, metric)
     (overall,) = changes(before, after, Groups.everyone(len(before)).weighted_by(weights), subjects)
-    return Comparison(worst, overall, _changes(old, new, metric))
+    return Comparison(worst, overall, _changes(old, new, metric), outlook=outlook)
 
 
 def changes(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from worstgroup.evaluation.audit import AuditRecord, LimitCheck
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.formatting import percent
+from worstgroup.evaluation.posterior import Outlook
 from worstgroup.report.summary import (
     CHOOSE_A_THRESHOLD,
     SMALL_GROUP,
@@ -53,6 +54,12 @@ def summarise_repair(record: RepairRecord) -> Summary:
         headline += "" if is_kept else f" With the repair, {gain_and_cost(before, after, unit)}"
     if record.selection.unmet:
         headline = f"A limit cannot be met. {headline}"
+    advice = _next_step(record, before, after, change)
+    if waiting := next(
+        (note for note in record.notes if getattr(note, "kind", "") == "rows-waiting"), None
+    ):
+        is_decided = record.verdict is not Verdict.INCONCLUSIVE and record.judged_on == "groups"
+        advice = f"{waiting} {advice}" if is_decided else waiting
     answers = {
         "Who was failing": who_fails(before),
         "What was done": _what_was_done(record),
@@ -68,7 +75,7 @@ def summarise_repair(record: RepairRecord) -> Summary:
         else f"{alert_words(before, after)} {_same_alerts(record, unit)}",
         "Limit on cost": _without_limit(record, unit),
         "Suspected groups": _suspected(record),
-        "What to do next": _next_step(record, before, after, change),
+        "What to do next": advice,
     }
     return qualified(Summary(headline, answers, record.notes), after)
 
@@ -324,6 +331,8 @@ def _after_no_gain(
             "The original model is past a limit, so the verdict is no reason to keep it. Within "
             f"the limits, use {what}."
         )
+    if change.outlook:  # a group's size is then that of its labelled rows, and no cause to drop it
+        return f"Keep the original model for now. {_more_labels(change.outlook)}"
     regroup = grouping_advice(after)
     if source != "original" and regroup and _larger_groups_gained(before, after):
         advice = "The larger groups clearly gained, and small ones keep the verdict open."
@@ -340,6 +349,20 @@ def _after_no_gain(
     if _shift_is_as_good(record, before, after):
         advice += f" Here {_shift_words(record)} does as well."
     return advice
+
+
+def _more_labels(outlook: Outlook) -> str:
+    if outlook.labels is None:
+        return (
+            f"No number of labels is likely to settle the verdict, not even the other "
+            f"{outlook.unlabelled:,} test rows. That takes more test rows, or a larger gain."
+        )
+    return (
+        f"Another {outlook.labels:,} labels would settle the verdict about "
+        f"{min(round(10 * outlook.probability), 9)} times in 10. Run `label` with purpose='audit' "
+        f"and budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and then "
+        "repair again."
+    )
 
 
 def _larger_groups_gained(before: AuditRecord, after: AuditRecord) -> bool:

@@ -171,7 +171,7 @@ def label(
         )
         labelled = replace(labelled, notes=(*labelled.notes, *([note] if budget else [])))
         for_repair = for_audit = 0
-    sampler = RowSampler.after(labelled, task, by)
+    sampler = RowSampler.after(labelled, task, by, random_state)
     answer = model_asker(by, labelled, shown, allow_pickle, progress or no_progress) if by else ask
 
     def saved(labelled: Labels) -> Labels:
@@ -180,13 +180,11 @@ def label(
             labelled.save(out, show=shown, command=command)
         return labelled
 
-    if callable(ask) and (pilot := sampler.pilot_size(labelled, for_audit)) < for_audit:
-        # A function's first answers guide the draw of the rest.
-        labelled = saved(with_answers_of(ask, sampler.drawn(labelled, for_repair, pilot), None))
-        for_repair, for_audit = 0, for_audit - pilot
-    labelled = sampler.drawn(sampler.refined(labelled), for_repair, for_audit)
+    labelled = sampler.drawn(labelled, for_repair, for_audit)
     if callable(answer):
-        labelled = sampler.refined(with_answers_of(answer, labelled, by))
+        labelled = with_answers_of(answer, labelled, by)
+    if callable(ask) and labelled.postponed:  # the first answers guide the draw of the rest
+        labelled = with_answers_of(ask, sampler.drawn(saved(labelled), 0, 0), None)
     return saved(labelled)
 
 
