@@ -134,11 +134,11 @@ def test_a_table_comes_back_from_a_spreadsheet_sorted_and_half_filled(tmp_path):
     assert ",'=1+1" in (tmp_path / "answers.csv").read_text()
     table = pl.read_csv(tmp_path / "answers.csv")
     rows = table["row_id"].str.extract(r"r(\d+)").cast(int).to_numpy()
-    written = [" ?", *np.char.upper(PLACE[rows[1:120]]), *[None] * 120]
+    written = [" ?", *np.char.upper(PLACE[rows[1:55]]), *[None] * 55]
     table = table.with_columns(answer=pl.Series(written)).sort("row_id")
     table.write_csv(tmp_path / "answers.csv", separator=";", include_bom=True)
     given = {each.row: each.value for each in wg.load_labels(tmp_path).answers if each.is_given}
-    assert given == dict(zip(rows[:120], [None, *PLACE[rows[1:120]]], strict=True))
+    assert given == dict(zip(rows[:55], [None, *PLACE[rows[1:55]]], strict=True))
     table.with_columns(answer=pl.lit("sea")).write_csv(tmp_path / "typo.csv")
     with pytest.raises(wg.InputError, match=r"'sea'.*'land', 'water'"):
         waiting.with_answers(tmp_path / "typo.csv")
@@ -212,7 +212,7 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
 
     run(
         "worstgroup label rows.csv --label y --scores score --attribute place "
-        "--values 'land,<b>water' --text note --budget 160 --out labels"
+        "--values 'land,<b>water' --text note --budget 130 --out labels"
     )
     assert f"'{HOSTILE} on land" in pl.read_csv("labels/answers.csv")["text"]
     page, requests = browser.new_context(accept_downloads=True).new_page(), []
@@ -226,11 +226,11 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
     page.keyboard.press("2")
     page.locator("#undo").click()
     page.reload()
-    assert page.locator("#count").inner_text() == "1 of 160"
+    assert page.locator("#count").inner_text() == "1 of 130"
     page.keyboard.press("Backspace")
     assert page.locator("#row").get_attribute("data-id") == first
     page.keyboard.press("0")
-    for _ in range(159):
+    for _ in range(129):
         page.keyboard.press("1" if page.text_content("#row").endswith("land") else "2")
     assert page.locator("#done").is_visible()
     with page.expect_download() as download:

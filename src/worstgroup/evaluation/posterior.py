@@ -86,7 +86,7 @@ class Posterior:
 
     @cached_property
     def _members(self) -> tuple[Floats, Floats, Floats]:
-        """groups × cells: the answers, their mean weight, and how many count as one by Kish."""
+        """groups × cells: the answers, their mean weight, and its variance over its square."""
         groups, sample = self.groups, self.sample
         in_cell = _indicator(sample.cells, len(self._first)).T
         weights = sparse.csr_array(groups.weighted / np.maximum(sample.expansion, 1))
@@ -96,9 +96,11 @@ class Posterior:
         # A row that no answer showed weighs as the group's others of its class, or else of any.
         classes = sample.labels.codes[self._first]
         is_alike = (classes[:, None] == classes) + 1e-9
-        usual = totals @ is_alike / (counts @ is_alike)
-        unevenness = np.divide(counts * squares, totals**2, np.ones_like(usual), where=totals > 0)
-        return counts, np.divide(totals, counts, usual, where=counts > 0), unevenness
+        rows, total, square = (each @ is_alike for each in (counts, totals, squares))
+        means = np.divide(totals, counts, total / rows, where=counts > 0)
+        # A cell's few answers seldom show the heavy rows, so those of the class are pooled.
+        spreads = rows * square / total**2 - 1
+        return counts, means, spreads
 
     @cached_property
     def _pairs(self) -> tuple[Ints, ...]:
@@ -115,7 +117,7 @@ class Posterior:
             return np.maximum(rng.gamma(shapes[:, None], size=(len(shapes), _DRAWS)), 1e-300)
 
         sample, (sizes, answered), (group, cell) = self.sample, self.sample.counts, self._pairs
-        counts, weights, unevenness = (each[group, cell] for each in self._members)
+        counts, weights, spreads = (each[group, cell] for each in self._members)
         # The asked rows show little of how a subject's rows go together, so take them as one.
         own = np.ones(1) if self.subjects is None else np.bincount(self.subjects)
         together = own @ own / own.sum()
@@ -127,10 +129,12 @@ class Posterior:
         of_outcome = sizes / np.bincount(sample.outcomes)[sample.outcomes[self._first]]
         prior = _PRIOR * np.maximum(of_outcome, 1 / np.maximum(answered, 1) ** 2)
 
-        inside = gamma(counts / unevenness * worth[cell] + prior[cell]) * unevenness[:, None]
+        inside = gamma(counts * worth[cell] + prior[cell])
         outside = gamma((answered - np.bincount(cell, counts, len(sizes))) * worth)
         shares = inside / (_indicator(cell, len(sizes)) @ inside + outside)[cell]
-        masses = shares * gamma(sizes / together)[cell] * weights[:, None]
+        steadiness = np.maximum(counts * worth[cell], 1) / np.maximum(spreads, 1e-9)
+        mean_weights = gamma(steadiness) * (weights / steadiness)[:, None]
+        masses = shares * gamma(sizes / together)[cell] * mean_weights
         # A row that only one model gets right may exist, though the test rows have none.
         by_group = _indicator(group, len(self.groups))
         one_row = (by_group @ weights / by_group.sum(axis=1))[:, None]

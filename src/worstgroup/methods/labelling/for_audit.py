@@ -19,7 +19,7 @@ _PENALTIES = np.geomspace(1e-2, 30, 8)  # of a row's squared length
 _CLASS_WEIGHT = 9  # likewise, so that each class has its own mix all but unpenalised
 _MOST_ANSWERS = 1500
 _SOFTNESS = 0.05  # any group this near the worst may be it
-_OTHERS = 0.3  # the weight of the other groups, which another repair may make the worst
+_OTHERS = 0.3  # the weight of the other figures, on which another repair's verdict may rest
 _RIVALS = 16  # of the base model's lowest groups
 _RAREST = 0.05  # a value that is rarer in a class is guessed no more readily
 
@@ -119,8 +119,9 @@ class Forecast:
         while left and (is_open := drawn < sizes).any():
             step = np.minimum(-(-left // 50), sizes - drawn)
             worst, usual = self.widths(tried := np.vstack([drawn, drawn + np.diag(step)]))
-            aim = worst if len(self.is_right) == 1 else -2 * self.least_gain(tried)
-            widths = aim + _OTHERS * usual
+            if len(self.is_right) > 1:
+                worst = _OTHERS * worst - 2 * self.least_gain(tried)
+            widths = worst + _OTHERS * usual
             changes = (widths[1:] - widths[0]) / np.maximum(step, 1)
             best = np.where(is_open, changes, np.inf).argmin()
             drawn[best] += step[best]
