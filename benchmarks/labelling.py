@@ -1,17 +1,23 @@
-"""What the rows that `label` chooses are worth: to a repair, and to an audit.
+"""What the rows that `label` chooses are worth: to a repair, to an audit and to a verdict.
 
-With --held-out, the audit is of held-out rows, for developing without the test rows.
+With --held-out, audits and verdicts are of held-out rows, for developing without the test rows.
 """
 
 import sys
+import warnings
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from cases import WIDE, arguments, print_header, print_row, stored_case
+from further import further
+from wide import outcome
 
 import worstgroup as wg
 
 SEEDS, DRAWS = range(3), range(20)
+LARGE_GAIN = 15
+LIMITS = {"the default limit": None, "no limit": "any"}
 FIVE = ["wb-natural", "celeba", "pacs", "gusto", "employment"]
 IS_DEVELOPING = "--held-out" in sys.argv and not sys.argv.remove("--held-out")
 
@@ -89,7 +95,68 @@ def audit(data):
     )
 
 
-PARTS = {part.__name__: part for part in (repair, audit)}
+def verdicts(case, seed):
+    """For each limit: the true gain, the interval, and the labels that are said to settle it."""
+    if IS_DEVELOPING:
+        parts = np.random.default_rng(seed).choice(
+            ["adapt", "val", "test", "test"], len(case.split)
+        )
+        case = replace(case, split=np.where(case.is_held_out, parts, "unused"))
+    answers, test = (
+        labelled(case, "both", None, seed),
+        case.take(np.flatnonzero(case.split == "test")),
+    )
+    for limit in LIMITS.values():
+        with warnings.catch_warnings(action="ignore", category=wg.WorstGroupWarning):
+            result = wg.repair(
+                case.features, case.labels, logits=case.logits, score_kind="logits",
+                attributes=answers, max_accuracy_drop=limit, random_state=seed,
+            )  # fmt: skip
+        decided = test.logits.argmax(axis=1), result.predict(test.features, logits=test.logits)
+        old, new = (
+            outcome(case, (each == test.labels)[None], case.attributes.columns).score
+            for each in decided
+        )
+        low, high = 100 * np.array(result.change.worst_group.interval)
+        outlook = result.change.outlook
+        yield (
+            new - old,
+            low,
+            high,
+            result.verdict == "improved",
+            (outlook and outlook.labels) or np.nan,
+        )
+
+
+def verdict(data):
+    """The default 240 labels. A true gain is the one that labelling every test row shows."""
+    found = {}
+    for seed in SEEDS:
+        for case in chain((stored_case(data, task) for task in WIDE), further(data, seed)):
+            found.setdefault(case.name, []).append(list(verdicts(case, seed)))
+    rows = found | {
+        "The wide benchmark": [run for task in WIDE for run in found[task]],
+        "All": [run for runs in found.values() for run in runs],
+    }
+    for place, limit in enumerate(LIMITS):
+        print_header(
+            f"With {limit}", "True gain", "Width", "Large gains confirmed", "Covered", "More labels"
+        )
+        for name, runs in rows.items():
+            true, low, high, is_confirmed, more = np.array(runs)[:, place].T
+            is_large, is_covered = true >= LARGE_GAIN, (low <= true) & (true <= high)
+            more = more[is_large & ~np.isnan(more)]
+            print_row(
+                name,
+                f"{true.mean():.1f}",
+                f"{np.mean(high - low):.1f}",
+                f"{is_confirmed[is_large].sum():.0f} of {is_large.sum()}",
+                f"{is_covered.sum()} of {len(true)}",
+                f"{np.median(more):,.0f}" if len(more) else "",
+            )
+
+
+PARTS = {part.__name__: part for part in (repair, audit, verdict)}
 
 if __name__ == "__main__":
     given = arguments(__doc__, PARTS)

@@ -21,7 +21,6 @@ from worstgroup.evaluation.posterior import Outlook, Posterior
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
 _RIVAL_GROUPS = 64
-_MOST_DRAWN_GROUPS = 64  # among more, the draws are too few to share a tail
 LARGE_LOSS = 0.1  # what the rows must rule out before a new model passes a gate
 
 
@@ -145,13 +144,10 @@ def compare_outcomes(
     groups = groups.usable()
     old, new = (Estimate(groups, groups.credit(hits), subjects) for hits in (before, after))
     gain, every = float(new.shares.min() - old.shares.min()), np.arange(len(groups))
-    sample, posterior, outlook = groups.subsample, None, None
-    if sample is None or sample.is_asked.all() or len(groups) > _MOST_DRAWN_GROUPS:
-        low, high = _least_gain(new, old), -_least_gain(old, new)
-    else:
-        low, high = (
-            posterior := Posterior(groups, sample, old.values, new.values, subjects)
-        ).interval()
+    posterior, outlook = Posterior.of(old, new), None
+    low, high = (
+        posterior.interval() if posterior else (_least_gain(new, old), -_least_gain(old, new))
+    )
     interval = agreeing((min(low, gain), max(high, gain)), new.lowest(every), old.lowest(every))
     if posterior and interval[0] <= 0 <= interval[1] and (before != after).any():
         outlook = posterior.outlook()

@@ -14,9 +14,10 @@ from scipy import sparse
 from worstgroup.core.groups import Groups
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.evaluation.intervals import TAIL, Interval
+from worstgroup.evaluation.intervals import TAIL, Estimate, Interval
 
 _DRAWS, _FUTURES = 3000, 300
+_MOST_GROUPS = 64  # among more, the draws are too few to share a tail
 _PRIOR = 0.5  # Jeffreys' half row
 _ENOUGH, _TOO_UNLIKELY = 0.8, 0.2  # probabilities of settling a verdict
 
@@ -44,9 +45,18 @@ class Posterior:
     new: Floats | Mask
     subjects: Ints | None
 
+    @classmethod
+    def of(cls, old: Estimate, new: Estimate) -> "Posterior | None":
+        """None unless the groups are known from a sample of answers alone."""
+        groups, sample = old.groups, old.groups.subsample
+        if sample is None or groups.proxy or sample.is_asked.all() or len(groups) > _MOST_GROUPS:
+            return None
+        return cls(groups, sample, old.values, new.values, old.subjects)
+
     def interval(self) -> Interval:
         old, new = self._draws
-        return float(_bounds(new, old).max(axis=1).min()), -float(_bounds(old, new).max(1).min())
+        low, high = (_bounds(*pair).max(axis=1).min() for pair in ((new, old), (old, new)))
+        return float(low), -float(high)
 
     def outlook(self) -> Outlook:
         """With the sample grown in proportion, until it is all but as good as the whole."""
@@ -71,9 +81,9 @@ class Posterior:
             moves.append(mean + removed * (now[:, :_FUTURES] - mean) - centre)
         gains = moves[1][:, None] - moves[0]
         old, new = draws
-        sides = _bounds(new, old)[..., None] + gains
-        others = _bounds(old, new)[..., None] - gains.swapaxes(0, 1)
-        return float(sum(np.mean(each.max(axis=1).min(axis=0) > 0) for each in (sides, others)))
+        better = _bounds(new, old)[..., None] + gains
+        worse = _bounds(old, new)[..., None] - gains.swapaxes(0, 1)
+        return float(sum(np.mean(each.max(axis=1).min(axis=0) > 0) for each in (better, worse)))
 
     @cached_property
     def _draws(self) -> tuple[Floats, Floats]:

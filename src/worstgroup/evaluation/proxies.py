@@ -42,6 +42,8 @@ def calibrated(rows: Rows) -> Rows:
 def estimated(rows: Rows, *decisions: Ints) -> Rows:
     """For the models that make these decisions, which matters to a sample of attributes alone."""
     if rows.subsample is not None:
+        if rows.n_classes > 2:  # a cell for each wrong class would leave many with no answer
+            decisions = tuple(1 * (each == rows.labels) for each in decisions)
         return replace(rows, subsample=rows.subsample.given(*decisions))
     if rows.proxy is None or rows.proxy.sample is None:
         return rows
