@@ -2,10 +2,16 @@ from importlib.util import find_spec
 
 import pytest
 
-# Doctests import every module, and these need an extra.
 _HAS_TORCH = all(map(find_spec, ("torch", "transformers", "accelerate", "PIL")))
 collect_ignore_glob = [] if _HAS_TORCH else ["src/*/neural/*"]
-collect_ignore_glob += [] if find_spec("onnx") else ["src/*/export/onnx_table.py"]
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Looking for examples imports a module, which may need an extra. Skip those with none."""
+    is_source = collection_path.is_relative_to(config.rootpath / "src")
+    if is_source and collection_path.suffix == ".py" and b">>>" not in collection_path.read_bytes():
+        return True
+    return None
 
 
 def pytest_runtest_setup(item):
