@@ -26,10 +26,11 @@ class Tuning:
     caution: float = 0.5  # standard errors that are taken off a group's score
     closeness: float = 0.3  # standard errors within which heads are averaged
 
-    # Missing attributes.
-    posterior_penalties: tuple[float, float] = (3e-2, 3e-6)  # the ends of a path
-    sharpening: float = 2.0  # a rare value's probability is thin; squaring gathers it
-    least_agreement: float = 0.8  # of the labelled rows, before a hidden cluster stands for them
+    # Missing attributes: the prior variances of a logistic model's coefficients.
+    axis_variance: float = 32.0
+    class_variance: float = 4.0
+    component_variances: tuple[float, ...] = (0, 3, 15, 75, 400, 2000)
+    enough_labels: int = 80  # with fewer, the groups that are guessed with none count too
 
     # Hidden clusters.
     starts: int = 6  # of EM, and components beyond the classes: with more, it drifts off the errors
@@ -52,8 +53,7 @@ class Tuning:
     columns: int = 64  # those that the scores follow most
     components: int = 12
     quantiles: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7, 0.9)
-    smallest_group: int = 20
-    borrowed_rows: int = 20  # of its class, which steady a small group's score
+    smallest_group: int = 20  # and as many rows of its class steady the score of any group
     evidence: float = 1.5  # standard errors of gain, before a guess may change the model
     class_weight: float = 0.01  # the plausible attributes together weigh about 0.06
     loss_aversion: float = 2.0  # on what a guessed attribute's worst group loses

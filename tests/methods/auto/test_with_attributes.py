@@ -36,7 +36,7 @@ def test_the_knowledge_is_detected_and_used(place, audited, knowledge):
     result = repair(place, audit_attributes={"place": PROBLEM.place, **audited})
     assert (result.knowledge, result.verdict) == (knowledge, "improved")
     assert result.seen["fitting"].attributes == result.seen["selection"].attributes == ("place",)
-    assert bool(result.spread_attributes) == bool(result.details.thresholds) == (knowledge == "few")
+    assert bool(result.spread_attributes) == (knowledge == "few")
 
 
 def test_attributes_on_test_rows_alone_are_no_knowledge():

@@ -9,15 +9,18 @@ from worstgroup.core import group_scores
 from worstgroup.core.groups import Groups
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
-from worstgroup.methods.auto.imputation import imputed_groups
 from worstgroup.methods.auto.near_duplicates import with_duplicates_together
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
+from worstgroup.methods.details import Imputation
 from worstgroup.methods.fitting.cross_fit import MAX_RANK, CrossFit, Heads, HeadSpace
 from worstgroup.methods.fitting.multipliers import GoalFit, at_best_threshold, frontier
 from worstgroup.methods.fitting.objective import Attributes, Objective
 from worstgroup.methods.group_inference.collapse import CollapseCheck
 from worstgroup.methods.group_inference.plausible import plausible_attributes
+from worstgroup.methods.group_inference.posterior import impute
 from worstgroup.methods.group_inference.shortcuts import find_shortcuts, inferred_scorer
+from worstgroup.methods.selection.threshold import shifts
+from worstgroup.methods.ssa.spreading import with_imputed
 from worstgroup.methods.tuning import TUNING
 
 THIN_EVIDENCE = (
@@ -76,30 +79,44 @@ class Auto(Method):
 
 def _for_named_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
     rows, is_complete = job.rows, job.rows.has_all_attributes.all()
-    groups, imputed = (rows.groups, {}) if is_complete else imputed_groups(space, job.rng)
+    imputed = {} if is_complete else {n: impute(space, n, job.rng) for n in rows.attributes}
+    groups = rows.groups if is_complete else with_imputed(rows, imputed, soft=True).groups
     groups = groups.covering(rows.class_groups)
     rule = "worst group" if is_complete else "worst spread group"
     scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
-    fits, named = (
-        CrossFit.of(space, groups, job.rng),
-        Attributes.of_groups(rows, _judged(groups, rows)),
-    )
-    known = named if is_complete else None
+    fits = CrossFit.of(space, groups, job.rng)
+    named = Attributes.of_groups(rows, _judged(groups, rows))
+    objective, known = Objective.by_labels(rows, named), named if is_complete else None
     job.progress("Fitting heads", 1, 2)
-    heads = GoalFit(fits, Objective.by_labels(rows, named), known).heads(is_priced=True)
+    if doubt := _doubt(rows, imputed):
+        objective = _inferred(CollapseCheck(fits), hedges=True)[0].beside(objective, 1 / doubt)
+        scorer = replace(scorer, objective=objective.value)
+    heads = GoalFit(fits, objective, known).heads(is_priced=not doubt)
     notes: tuple[Note, ...] = ()
     if hedges:
         guessed = _inferred(CollapseCheck(fits), hedges=True)[0]
-        weight = TUNING.named_weight * guessed.attributes.weights.sum(keepdims=True)
-        both = Attributes.join([guessed.attributes, replace(named, weights=weight)])
-        floors = None if guessed.floors is None else np.append(guessed.floors, 0)
-        joint = replace(guessed, attributes=both, floors=floors)
-        heads, cost = _hedged(
-            heads, GoalFit(fits, joint, known).heads(is_priced=False), rows.counted(groups)
-        )
-        scorer = replace(scorer, objective=joint.value)
+        joint = guessed.beside(objective, TUNING.named_weight)
+        others = GoalFit(fits, joint, known).heads(is_priced=False)
+        heads, cost = _hedged(heads, others, rows.counted(groups))
+        # In points of the named groups, by which selection tells a tie with the threshold shift.
+        unit = TUNING.named_weight / (1 + TUNING.named_weight)
+        scorer = replace(scorer, objective=lambda margins: joint.value(margins) / unit)
         notes = (Note("hedged", HEDGED.format(cost=100 * cost)),)
     return replace(_search(heads, scorer), spreads=imputed, notes=notes)
+
+
+def _doubt(rows: Rows, imputed: dict[str, Imputation]) -> float:
+    """What the guessed groups weigh, where the imputed ones weigh 1.
+
+    It falls to 0 as the labels grow in number, or as they explain the attribute within the classes.
+    """
+    classes, doubts = rows.class_groups, [0.0]
+    for each in imputed.values():
+        by_row = each.probabilities.T
+        by_class = classes.to_rows(classes.means(by_row))
+        unexplained, whole = ((p * (1 - p)).sum() + 1e-9 for p in (by_row, by_class))
+        doubts.append(unexplained / whole * (TUNING.enough_labels / each.given.known.sum() - 1))
+    return float(max(doubts))
 
 
 def _for_inferred_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
@@ -151,14 +168,17 @@ def _inferred(check: CollapseCheck, *, hedges: bool) -> tuple[Objective, Scorer]
     )
     own = even if rows.goal.sets_threshold else own
     floors = np.maximum(own - TUNING.tolerance, even - TUNING.most_opened)
-    return replace(objective, floors=floors), scorer
+    # Nor may it tend to a coin toss, which has no gaps.
+    return replace(objective, floors=floors, least=even[0] - TUNING.most_opened), scorer
 
 
 def _shifted(check: CollapseCheck) -> Heads:
     """The model with only its thresholds moved: to serve the goal, or else to even the classes."""
-    rows = check.rows
-    is_set = rows.n_classes == 2 and rows.goal.sets_threshold
-    return at_best_threshold(Heads.untouched(check.fits.space)) if is_set else check.rescaled
+    rows, untouched = check.rows, Heads.untouched(check.fits.space)
+    if rows.n_classes == 2:
+        return at_best_threshold(untouched) if rows.goal.sets_threshold else check.rescaled
+    *_, evened = shifts(rows)
+    return untouched.shifted(evened.build(0).correction.bias[None])
 
 
 def _hedged(named: list[Heads], joint: list[Heads], groups: Groups) -> tuple[list[Heads], float]:

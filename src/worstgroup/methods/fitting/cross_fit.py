@@ -150,6 +150,12 @@ class Heads:
         ends = Heads.join([self, other])
         return Heads.join([ends.mean([1 - share, share]) for share in _STRENGTHS])
 
+    def shifted(self, biases: Floats) -> "Heads":
+        """With `biases` (batch × outputs) added to the intercepts."""
+        rank, parameters = self.space.design.rank, self.parameters.copy()
+        parameters[:, rank - 1 :: rank] += biases
+        return Heads(self.space, self.logits + biases[..., None].astype(np.float32), parameters)
+
     def take(self, keep: Mask | Ints) -> "Heads":
         return Heads(self.space, self.logits[keep], self.parameters[keep])
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from worstgroup.core import group_scores
 from worstgroup.core.goal import Limit
@@ -114,18 +114,22 @@ class GoalFit:
         rates = limits.rates(heads.margins > 0)
         values = objective.value(heads.margins) + price * rates["overall figure"]
         values += _EXCESS_PRICE * np.sum(limits.shortfalls(rates), axis=0)
+        if limits.cost is None:
+            first = objective.worst(objective.scores_of(heads.margins))[:, 0]
+            values += _EXCESS_PRICE * np.minimum(first - objective.least, 0)
         closeness = TUNING.closeness * objective.value_noise + 1e-9
         return heads.blend(special.softmax(values / closeness))
 
     def _pull(self, heads: Heads) -> Floats:
-        """Towards the worse groups. A small group's score is noisy, so it is held near the rest."""
+        """Towards the worse groups. A small group's score is noisy, so it is held near its like."""
         objective, logs = self._objective, self._groups.logs
         width = group_scores.smoothing(heads.margins)[..., None]
         decisions = special.softmax(heads.class_logits / width, axis=1)
         scores, expected = objective.scores(decisions), self._expected.scores(decisions)
         scores += TUNING.expected_share * (1 - self._by_labels) * (expected - scores)
         shares, noise = objective.shares(logs), objective.noise
-        held = TUNING.shrinkage * noise * objective.centred(logs, shares)
+        own = objective.attributes.less_margins(objective.centred(logs, shares))
+        held = TUNING.shrinkage * noise * own
         return np.asarray(-objective.centred(scores - TUNING.caution * noise, shares) - held)
 
     def _fitted(self, payoffs: Floats, steps: int | None) -> Heads:
@@ -145,9 +149,8 @@ def class_probabilities(fits: CrossFit, known: Attributes | None) -> Floats:
     design, rows = fits.space.design, fits.space.rows
     cells = np.zeros((0, len(rows)), np.float32)
     if known is not None:
-        cells = dense(
-            known.cells[np.argsort(-known.cells.sum(axis=1), kind="stable")[:_MOST_CELLS]]
-        )
+        cells = sparse.vstack([known.margins.T @ known.cells, known.cells], "csr")
+        cells = dense(cells[np.argsort(-cells.sum(axis=1), kind="stable")[:_MOST_CELLS]])
     design = Design(np.vstack([cells, design.columns]), design.offset, design.labels)
 
     def ridge(penalty: float) -> Floats:
@@ -192,10 +195,7 @@ def at_best_threshold(heads: Heads) -> Heads:
     """For two classes, under a goal that decides where the threshold lies."""
     rows = heads.space.rows
     tuner, sign = ThresholdTuner(Limits(rows), rows.counted(rows.groups)), 2 * rows.positive - 1
-    shifts = np.array([-sign * tuner.best(sign * logits[0]) for logits in heads.logits], np.float32)
-    parameters = heads.parameters.copy()
-    parameters[:, -2] += shifts  # the intercept
-    return Heads(heads.space, heads.logits + shifts[:, None, None], parameters)
+    return heads.shifted(np.array([[-sign * tuner.best(sign * each[0])] for each in heads.logits]))
 
 
 def frontier(start: Heads, heads: Sequence[Heads]) -> Heads:

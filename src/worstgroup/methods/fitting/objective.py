@@ -15,6 +15,8 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask, dense
 from worstgroup.methods.tuning import TUNING
 
+_MOST_MARGINS = 64
+
 
 @dataclass(frozen=True)
 class Attributes:
@@ -28,6 +30,7 @@ class Attributes:
     owner: Ints
     weights: Floats
     is_judged: Mask  # cells × classes
+    margins: sparse.csr_array  # cells × values: those that a cell shares with other cells
 
     @classmethod
     def of_groups(cls, rows: Rows, groups: Groups, weight: float = 1.0) -> Self:
@@ -42,7 +45,8 @@ class Attributes:
             is_judged[cell[-1], slice(None) if key.label is None else codes[key.label]] = True
         join = sparse.csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))
         cells = sparse.csr_array(join @ groups.membership, dtype=np.float32)
-        return cls(cells, np.zeros(len(places), int), np.array([weight]), is_judged[: len(places)])
+        owner, margins = np.zeros(len(places), int), _margins([key for key, _ in places])
+        return cls(cells, owner, np.array([weight]), is_judged[: len(places)], margins)
 
     @classmethod
     def of_flags(cls, rows: Rows, flags: Floats, weights: Floats) -> Self:
@@ -50,7 +54,8 @@ class Attributes:
         cells = np.stack([1 - flags, flags], axis=1).reshape(-1, len(rows))
         sizes = cells @ np.eye(rows.n_classes, dtype=np.float32)[rows.labels]
         owner = np.repeat(np.arange(len(flags)), 2)
-        return cls(cells, owner, weights, sizes >= TUNING.smallest_group)
+        margins = sparse.csr_array((len(owner), 0), dtype=np.float32)
+        return cls(cells, owner, weights, sizes >= TUNING.smallest_group, margins)
 
     @classmethod
     def join(cls, parts: Sequence["Attributes"]) -> Self:
@@ -60,7 +65,16 @@ class Attributes:
         starts = np.cumsum([0, *(len(part.weights) for part in parts[:-1])])
         owner = np.concatenate([p.owner + start for p, start in zip(parts, starts, strict=True)])
         weights = np.concatenate([part.weights for part in parts])
-        return cls(cells, owner, weights, np.vstack([part.is_judged for part in parts]))
+        margins = sparse.block_diag([part.margins for part in parts], "csr")
+        return cls(cells, owner, weights, np.vstack([part.is_judged for part in parts]), margins)
+
+    def less_margins(self, values: Floats) -> Floats:
+        """What a ridge fit of one term a margin leaves of `values` (batch, cells, classes)."""
+        if not self.margins.shape[1]:
+            return values
+        margins = dense(self.margins)
+        gram = margins.T @ margins + np.eye(margins.shape[1])
+        return np.asarray(values - margins @ np.linalg.solve(gram, margins.T @ values))
 
     def totals(self, values: Floats) -> Floats:
         """From (..., classes, rows) to (..., cells, classes)."""
@@ -83,6 +97,14 @@ class Attributes:
         return np.unique(self.owner, return_index=True)[1]
 
 
+def _margins(keys: Sequence[GroupKey]) -> sparse.csr_array:
+    """Only an intersection of attributes has any."""
+    counts = Counter(value for key in keys for value in key.attributes)
+    shared = [value for value, count in counts.most_common(_MOST_MARGINS) if count > 1]
+    is_in = [[value in key.attributes for value in shared] for key in keys]
+    return sparse.csr_array(np.array(is_in, np.float32).reshape(len(keys), len(shared)))
+
+
 @dataclass(frozen=True)
 class Objective:
     """The groups' scores under the goal. `mass` (classes × rows) is each row's share of all rows.
@@ -95,16 +117,25 @@ class Objective:
     attributes: Attributes
     mass: Floats
     floors: Floats | None = None
+    least: float = -np.inf  # for the first attribute, where no limit on cost holds the fit back
 
     @classmethod
     def by_labels(cls, rows: Rows, attributes: Attributes) -> Self:
         """A ratio asks for like rates, so each cell is there twice: to be raised, and lowered."""
         if rows.goal.ratio_limit:
             twice = np.repeat(np.arange(len(attributes.owner)), 2)
-            parts = attributes.cells[twice], attributes.owner[twice]
-            attributes = Attributes(*parts, attributes.weights, attributes.is_judged[twice])
+            parts = attributes.cells[twice], attributes.owner[twice], attributes.weights
+            margins = sparse.kron(attributes.margins, np.eye(2, dtype=np.float32), "csr")
+            attributes = Attributes(*parts, attributes.is_judged[twice], margins)
         mass = np.eye(rows.n_classes)[:, rows.labels] * rows.shares
         return cls(rows, attributes, mass.astype(np.float32))
+
+    def beside(self, other: "Objective", weight: float) -> "Objective":
+        """With the attributes of `other`, which weigh `weight` times as much as these together."""
+        theirs = other._weights * weight * self.attributes.weights.sum()
+        both = Attributes.join([self.attributes, replace(other.attributes, weights=theirs)])
+        floors = None if self.floors is None else np.append(self.floors, np.full(len(theirs), -1e3))
+        return replace(self, attributes=both, floors=floors, least=-np.inf)
 
     def value(self, margins: Floats) -> Floats:
         """Of candidates, by the labels: from (..., rows) to (...)."""

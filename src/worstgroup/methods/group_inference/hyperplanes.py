@@ -45,7 +45,7 @@ def potential(
     toss, so a flag is discounted as far as removing it would remove the signal too. A group is
     mixed with a few rows' worth of its whole class, so that the worst is not just the smallest.
     """
-    rows, borrowed = current.space.rows, TUNING.borrowed_rows
+    rows, borrowed = current.space.rows, TUNING.smallest_group
     classes, chance = rows.class_groups, 1 / rows.n_classes
     weights, is_hit = classes.to_rows(np.ones(len(classes))), current.margins[0] > 0
     level = group_scores.by_group(best.margins[0], classes).mean()

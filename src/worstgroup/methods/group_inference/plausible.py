@@ -1,5 +1,7 @@
 """Attributes that may matter, where nobody has said which do: ranges of columns and components."""
 
+from collections import Counter
+
 import numpy as np
 
 from worstgroup.core.types import Mask
@@ -13,7 +15,7 @@ from worstgroup.methods.tuning import TUNING
 def plausible_attributes(
     check: CollapseCheck, shifted: Heads
 ) -> tuple[list[Hyperplane], Attributes | None]:
-    """Each weighs what its worst group could gain over the `shifted` model. The heaviest are first."""
+    """Each weighs what its worst group could gain over `shifted`. The heaviest come first."""
     rows, (planes, flags) = check.rows, plausible_planes(check)
     stacked = np.array(flags, dtype=np.float32).reshape(len(flags), len(rows))
     _, gains, discount = potential(shifted, check.best, flags, TUNING.smallest_group)
@@ -21,7 +23,10 @@ def plausible_attributes(
         sides = Objective.by_labels(rows, Attributes.of_flags(rows, stacked, gains))
         is_judged = sides.is_judged.reshape(-1, 2).all(axis=1)
         gaps = np.ptp(sides.scores_of(shifted.margins[0]).reshape(-1, 2), axis=1)
-        gains, discount = gaps * is_judged, np.ones(len(gaps))
+        # Every range of a column that carries signal has a gap, so they share one column's weight.
+        counts = Counter(plane.weight.tobytes() for plane in planes)
+        discount = 1 / np.array([counts[plane.weight.tobytes()] for plane in planes])
+        gains = gaps * is_judged / discount.mean()
     weights = np.maximum(gains, 0) * discount / max(len(planes), 1)
     if not weights.any():
         return [], None
