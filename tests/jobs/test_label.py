@@ -212,7 +212,7 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
 
     run(
         "worstgroup label rows.csv --label y --scores score --attribute place "
-        "--values 'land,<b>water' --text note --budget 130 --out labels"
+        "--values 'land,<b>water' --text note --budget 140 --out labels"
     )
     assert f"'{HOSTILE} on land" in pl.read_csv("labels/answers.csv")["text"]
     page, requests = browser.new_context(accept_downloads=True).new_page(), []
@@ -226,21 +226,27 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
     page.keyboard.press("2")
     page.locator("#undo").click()
     page.reload()
-    assert page.locator("#count").inner_text() == "1 of 130"
+    assert page.locator("#count").inner_text().startswith("1 of ")
     page.keyboard.press("Backspace")
     assert page.locator("#row").get_attribute("data-id") == first
     page.keyboard.press("0")
-    for _ in range(129):
-        page.keyboard.press("1" if page.text_content("#row").endswith("land") else "2")
-    assert page.locator("#done").is_visible()
-    with page.expect_download() as download:
-        page.locator("#save").click()
-    download.value.save_as(download.value.suggested_filename)
+    for is_last in (False, True):
+        while text := page.text_content("#row"):
+            page.keyboard.press("1" if text.endswith("land") else "2")
+        assert ("second round" in page.inner_text("#done")) != is_last
+        with page.expect_download() as download:
+            page.locator("#save").click()
+        file = Path(download.value.suggested_filename)
+        assert not file.exists()
+        download.value.save_as(file)
+        told = run(page.locator("pre").inner_text()).stderr
+        assert ("worstgroup repair" in told, "Round 2" in told) == (is_last, not is_last)
+        page.reload()
     assert page.title() == "Label place"
     assert all(url.startswith(("file:", "blob:")) for url in requests)
 
-    told = run(page.locator("pre").inner_text()).stderr
     answers = wg.load_labels("labels").answers
+    assert len(answers) == 140
     assert [a.value and a.value.removeprefix("<b>") for a in answers] == [
         None if first.startswith(f"r{a.row}-") else PLACE[a.row] for a in answers
     ]

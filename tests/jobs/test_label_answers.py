@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from kinds import kinds
+from kinds import kinds, note
 from labelling import TABLE, again, given, row_of, sheet, start
 from typer.testing import CliRunner
 
@@ -90,6 +90,15 @@ def test_nobodys_answers_count_twice(tmp_path):
     third = fill(tmp_path, [None, "v", "u"], tmp_path / "third.csv")
     responses = again(tmp_path, answers=[third], labeller="cy").responses
     assert [each.value for each in responses if each.labeller == "cy"] == ["v"]
+
+
+def test_the_table_of_a_labellers_own_folder_counts_whole(tmp_path):
+    for name, answers in {"ann": "uuu", "bo": "uuv"}.items():
+        start(tmp_path / name, budget=3)
+        fill(tmp_path / name, answers)
+        again(tmp_path / name, budget=0)
+    found = again(tmp_path / "ann", answers=[tmp_path / "bo" / "answers.csv"], labeller="bo")
+    assert (found.agreement.rows, found.agreement.disagreements) == (3, 1)
 
 
 def test_a_spreadsheet_that_stayed_open_undoes_no_correction(tmp_path):
@@ -186,7 +195,8 @@ def test_a_few_answers_give_no_figures_by_group_and_say_what_waits(tmp_path):
     labelled = wg.load_labels(tmp_path)
     result = wg.repair(TABLE, "y", logits="out", attributes=labelled, method="threshold")
     assert result.judged_on == "classes"
-    assert [n[:11] for n in result.notes if n.kind == "rows-waiting"] == ["50 rows are"]
+    assert result.summary().answers["What to do next"] == note(result.notes, "rows-waiting")
+    assert note(result.notes, "rows-waiting").startswith("50 rows are waiting")
     with pytest.raises(wg.InputError, match="50 rows are waiting"):
         wg.audit(TABLE, "y", scores="out", attributes=labelled)
 

@@ -107,7 +107,7 @@ def label(
     if (out / PAGE).exists():
         say(f"{step} Open {out / PAGE} in a browser, or reload it. Download its answers, and run:")
         say(f"  {again} --answers {download_name(result)}")
-        step = f"Or import {out / TASKS} into Label Studio. Or fill"
+        step = f"Label Studio can take the page's place: import {out / TASKS}.\nOr fill"
     else:
         step += " Fill"
     say(f"{step} in the column 'answer' of {out / TABLE}, with ? for can't tell, and run:")

@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from worstgroup.core.columns import loose_key
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
+from worstgroup.core.types import Value
 from worstgroup.inputs.annotations import (
     ANSWER,
     CANNOT_TELL,
@@ -87,16 +88,12 @@ def _first_of(table: pl.DataFrame, *names: str | None) -> str:
 def _responses(
     annotations: AnyAnnotations, table: pl.DataFrame, path: Path
 ) -> tuple[AnyAnnotations, list[Response]]:
-    """The annotations gain any values that are new to them.
-
-    An answer that the table came with is not its labeller's, and may since have been corrected.
-    """
-    cells = _cells(table, _first_of(table, ANSWER, annotations.attribute), is_needed=True)
-    pairs = zip(cells, _cells(table, TAKEN_IN), strict=True)
-    is_own = [cell not in (None, before) for cell, before in pairs]
-    table, written = table.filter(is_own), list(compress(cells, is_own))
+    """An empty cell is no answer. The annotations gain any values that are new to them."""
+    name = _first_of(table, ANSWER, annotations.attribute)
+    table = table.filter([cell is not None for cell in _cells(table, name, is_needed=True)])
     try:
-        rows = list(_rows(annotations, table))
+        table = _without_earlier(annotations, table)
+        rows, written = list(_rows(annotations, table)), _cells(table, name)
         if path.suffix.lower() in SEPARATORS:
             _require_characters(annotations, rows, written)
         annotations, values = with_values(annotations, written)
@@ -114,6 +111,20 @@ def _responses(
             )
         found[each.row, each.labeller] = each
     return annotations, list(found.values())
+
+
+def _without_earlier(annotations: Annotations, table: pl.DataFrame) -> pl.DataFrame:
+    """Answers that a table of this folder came with are not its labeller's, and may be stale."""
+    known = {(r.row, loose_key(written_value(r.value))) for r in annotations.responses}
+    rows, earlier = _rows(annotations, table), _cells(table, TAKEN_IN)
+    pairs = {(row, loose_key(cell)) for row, cell in zip(rows, earlier, strict=True) if cell}
+    if not pairs or not pairs <= known:
+        return table
+    return table.filter([a != b for a, b in zip(_cells(table, ANSWER), earlier, strict=True)])
+
+
+def written_value(value: Value | None) -> str:
+    return CANNOT_TELL if value is None else str(value)
 
 
 def _rows(annotations: Annotations, table: pl.DataFrame) -> Iterator[int]:

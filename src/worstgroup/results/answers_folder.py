@@ -16,7 +16,6 @@ from worstgroup.core.splits import Split
 from worstgroup.core.types import Value
 from worstgroup.inputs.annotations import (
     ANSWER,
-    CANNOT_TELL,
     DISAGREEMENT,
     RESERVED,
     ROW_ID,
@@ -30,7 +29,7 @@ from worstgroup.inputs.annotations import (
     id_column,
     row_id,
 )
-from worstgroup.inputs.answer_files import read_answers, with_corrections
+from worstgroup.inputs.answer_files import read_answers, with_corrections, written_value
 from worstgroup.inputs.responses import Response, decided, latest, ties, votes
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column, write_table
@@ -184,10 +183,12 @@ def _previews(annotations: Annotations, shown: Dataset | None) -> dict[int, RowP
 def _table(annotations: Annotations, seen: Mapping[int, RowPreview]) -> pl.DataFrame:
     responses = annotations.responses
     tied, counts, opinions = ties(responses), votes(responses), defaultdict(list)
-    written = {row: _written(value) for row, value in decided(responses).items() if row not in tied}
+    written = {
+        row: written_value(value) for row, value in decided(responses).items() if row not in tied
+    }
     for each in latest(responses).values():
         if len(counts[each.row]) > 1:
-            opinions[each.row].append(f"{each.labeller or 'unnamed'}: {_written(each.value)}")
+            opinions[each.row].append(f"{each.labeller or 'unnamed'}: {written_value(each.value)}")
 
     def line(row: int, preview: RowPreview) -> dict[str, str | None]:
         own = {ROW_ID: row_id(annotations, row), ANSWER: written.get(row)}
@@ -203,10 +204,6 @@ def _table(annotations: Annotations, seen: Mapping[int, RowPreview]) -> pl.DataF
 
     lines = list(map(line, seen, seen.values()))
     return pl.DataFrame(lines, dict.fromkeys(lines[0] if lines else (ROW_ID, ANSWER), pl.String))
-
-
-def _written(value: Value | None) -> str:
-    return CANNOT_TELL if value is None else str(value)
 
 
 def _with_added_columns(table: pl.DataFrame, old: pl.DataFrame) -> pl.DataFrame:
