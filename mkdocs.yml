@@ -19,6 +19,7 @@ nav:
       - audit.md
       - discovery.md
       - label.md
+      - label-rows.md
       - proxy.md
       - repair.md
       - goals.md

@@ -60,7 +60,16 @@ def test_the_audits_answers_do_not_move_the_repair_that_guides_the_draw(asked):
     assert len({*zip(lying.strata[TEST], is_right, strict=True)}) == lying.strata.max() + 1
 
 
-@pytest.mark.parametrize("options", [{"method": "marla"}, {"goal": "sensitivity"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "marla"},
+        {"method": "threshold", "goal": "false_positive_rate"},
+        {"method": "marla", "goal": "balanced_accuracy"},
+        {"method": "marla", "by_class": False},
+    ],
+    ids=str,
+)
 def test_the_draw_serves_another_repair_too(asked, options):
     found = repair(asked, **options).change.worst_group
     true = repair(asked, audit_attributes=PLACE, **options).change.worst_group

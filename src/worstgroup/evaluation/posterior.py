@@ -18,6 +18,7 @@ from worstgroup.evaluation.intervals import TAIL, Estimate, Interval
 
 _DRAWS, _FUTURES = 3000, 300
 _MOST_GROUPS = 64  # among more, the draws are too few to share a tail
+_MOST_PAIRS = 4000  # of a group and a cell, whose draws are all held in memory
 _PRIOR = 0.5  # Jeffreys' half row
 _ENOUGH, _TOO_UNLIKELY = 0.8, 0.2  # probabilities of settling a verdict
 
@@ -47,11 +48,12 @@ class Posterior:
 
     @classmethod
     def of(cls, old: Estimate, new: Estimate) -> "Posterior | None":
-        """None unless the groups are known from a sample of answers alone."""
+        """None unless the groups are known from a sample of answers alone, and are not too many."""
         groups, sample = old.groups, old.groups.subsample
         if sample is None or groups.proxy or sample.is_asked.all() or len(groups) > _MOST_GROUPS:
             return None
-        return cls(groups, sample, old.values, new.values, old.subjects)
+        found = cls(groups, sample, old.values, new.values, old.subjects)
+        return found if len(found._pairs[0]) <= _MOST_PAIRS else None
 
     def interval(self) -> Interval:
         old, new = self._draws
@@ -99,7 +101,7 @@ class Posterior:
         """groups × cells: the answers, their mean weight, and its variance over its square."""
         groups, sample = self.groups, self.sample
         in_cell = _indicator(sample.cells, len(self._first)).T
-        weights = sparse.csr_array(groups.weighted / np.maximum(sample.expansion, 1))
+        weights = sparse.csr_array(groups.weighted * (1 / np.maximum(sample.expansion, 1)))
         counts, totals, squares = (
             (each @ in_cell).toarray() for each in (groups.membership, weights, weights.power(2))
         )
@@ -107,7 +109,7 @@ class Posterior:
         classes = sample.labels.codes[self._first]
         is_alike = (classes[:, None] == classes) + 1e-9
         rows, total, square = (each @ is_alike for each in (counts, totals, squares))
-        means = np.divide(totals, counts, total / rows, where=counts > 0)
+        means = np.divide(totals, counts, out=total / rows, where=counts > 0)
         # A cell's few answers seldom show the heavy rows, so those of the class are pooled.
         spreads = rows * square / total**2 - 1
         return counts, means, spreads
