@@ -109,7 +109,7 @@ def repairs(runs: int, spread: float, everyone: pl.DataFrame) -> pl.DataFrame:
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 500
     pl.Config(float_precision=3, tbl_cols=-1, tbl_width_chars=120)
     for each in SPREADS:
         population = applicants(POPULATION, each, np.random.default_rng(10**6))
