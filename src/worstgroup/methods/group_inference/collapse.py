@@ -42,6 +42,11 @@ class CollapseCheck:
     def rows(self) -> Rows:
         return self.fits.space.rows
 
+    @property
+    def has_many_classes(self) -> bool:
+        """So many logits reproduce any cluster, and a range of a column holds few of each class."""
+        return self.rows.n_classes > TUNING.most_classes
+
     @classmethod
     def of_predictions(cls, fits: CrossFit) -> "CollapseCheck":
         """For a model known only by its decisions: a head that imitates them gives the margins."""
@@ -55,11 +60,15 @@ class CollapseCheck:
 
     def explains(self, flag: Mask) -> bool:
         """Whether the flagged rows are no group, but only the model's own decision."""
+        if self.has_many_classes:
+            return False
         return self._unexplained(flag) < TUNING.most_unexplained and self._features_add_little
 
     @property
     def is_collapsed(self) -> bool:
         """Whether the features as a whole say little more than the logits do."""
+        if self.has_many_classes:
+            return False
         return self._explained > TUNING.most_explained and self._features_add_little
 
     @property

@@ -36,7 +36,7 @@ def plausible_attributes(
 
 def plausible_planes(check: CollapseCheck) -> tuple[list[Hyperplane], list[Mask]]:
     """At quantiles of the columns that the scores follow most, and of leading components."""
-    if check.is_collapsed:
+    if check.is_collapsed or check.has_many_classes:
         return [], []
     space = check.fits.space
     rows, logits = space.rows, check.rescaled.logits[0]
