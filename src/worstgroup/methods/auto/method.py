@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from worstgroup.core import group_scores
+from worstgroup.core.correction import Correction
 from worstgroup.core.groups import Groups
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
@@ -178,7 +179,9 @@ def _shifted(check: CollapseCheck) -> Heads:
     if rows.n_classes == 2:
         return at_best_threshold(untouched) if rows.goal.sets_threshold else check.rescaled
     *_, evened = shifts(rows)
-    return untouched.shifted(evened.build(0).correction.bias[None])
+    correction = evened.build(0).correction
+    assert isinstance(correction, Correction)
+    return untouched.shifted(correction.bias[None])
 
 
 def _hedged(named: list[Heads], joint: list[Heads], groups: Groups) -> tuple[list[Heads], float]:

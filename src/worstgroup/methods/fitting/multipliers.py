@@ -25,7 +25,7 @@ from worstgroup.methods.tuning import TUNING
 _FIRST_RATE, _LONGEST_STEP, _SOLVER_STEPS = 2.0, 0.5, 4
 _LIMIT_GAIN = 10.0  # a limit's slack is a few points at most, and a gap between groups many
 _EXCESS_PRICE = 3.0  # of a point beyond a limit, in points of the worst group
-_MOST_CELLS, _FARTHEST = 64, 8
+_MOST_CELLS = 64
 
 
 class Multipliers:
@@ -62,6 +62,7 @@ class GoalFit:
         out_of_fold = soft[fits.folds % len(soft), :, rows.all_rows].T
         self._expected = replace(objective, mass=(out_of_fold * rows.shares).astype(np.float32))
         self._groups = Multipliers(np.zeros((len(settings), *objective.is_judged.shape)))
+        self._solved: Floats | None = None
         self._solver, self._ridge = WarmStart(fits.space.design), fits.ridge(settings[:, 1])
 
     def heads(self, *, is_priced: bool) -> list[Heads]:
@@ -88,12 +89,8 @@ class GoalFit:
 
         def fitted(steps: int | None) -> Heads:
             payoffs = objective.payoffs(objective.shares(self._groups.logs))
-            if (
-                rows.goal.ratio_limit
-            ):  # each group's own threshold on the odds, which all rates hold
-                return self._fitted(
-                    np.exp((TUNING.ratio_reach * payoffs).clip(-_FARTHEST, _FARTHEST)), steps
-                )
+            if rows.goal.ratio_limit:  # accuracy comes first, and the multipliers even the rates
+                return self._fitted(1 + TUNING.ratio_reach * payoffs, steps)
             shared = overall + TUNING.first_multiplier * np.exp(bounds.logs) @ by_limit
             return self._fitted(payoffs + shared[..., None], steps)
 
@@ -137,11 +134,16 @@ class GoalFit:
         design, is_label = self._fits.space.design, self._is_label
         targets = (payoffs[:, None].astype(np.float32) * self._mass).reshape(-1, *is_label.shape)
         targets -= np.minimum(targets.min(axis=1, keepdims=True), 0)  # only differences matter
+        if self._objective.rows.goal.ratio_limit and self._solved is not None:
+            # That rule is far from linear in the log odds, so fit it where it decides.
+            distances = np.abs(design.logits(self._solved))
+            targets *= 0.05 + np.exp(-2 * distances / distances.mean(axis=-1, keepdims=True))
         targets /= np.maximum(targets.sum(axis=(1, 2), keepdims=True), 1e-30)
         weights = targets.sum(axis=1)
         gaps = is_label * weights[:, None] - targets
         tilt = design.pull_back(gaps[:, 1:] if design.outputs == 1 else gaps)
-        return self._fits.heads(self._solver.solve(weights, self._ridge, steps, tilt))
+        self._solved = self._solver.solve(weights, self._ridge, steps, tilt)
+        return self._fits.heads(self._solved)
 
 
 def class_probabilities(fits: CrossFit, known: Attributes | None) -> Floats:
