@@ -116,7 +116,8 @@ class Findings:
                     f"{opening} the class {names}. The repair was fitted on the other classes, "
                     "and aims to leave this one where it stood."
                 )
-        if tiny := sorted(key.name for key in sample.rows.too_small):
+        unheeded = sample.rows.too_small - set(self.choice.scorer.groups.keys)
+        if tiny := sorted(key.name for key in unheeded):
             yield f"These groups have too few held-out rows to steer the fit: {listing(tiny, 5)}."
         if sample.view.axes is not None:
             rank = sample.view.axes.shape[1]

@@ -17,6 +17,7 @@ from worstgroup.methods.fitting.cross_fit import MAX_RANK, CrossFit, Heads, Head
 from worstgroup.methods.fitting.multipliers import GoalFit, at_best_threshold, frontier
 from worstgroup.methods.fitting.objective import Attributes, Objective
 from worstgroup.methods.group_inference.collapse import CollapseCheck
+from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
 from worstgroup.methods.group_inference.plausible import plausible_attributes
 from worstgroup.methods.group_inference.posterior import impute
 from worstgroup.methods.group_inference.shortcuts import find_shortcuts, inferred_scorer
@@ -81,7 +82,7 @@ class Auto(Method):
 def _for_named_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
     rows, is_complete = job.rows, job.rows.has_all_attributes.all()
     imputed = {} if is_complete else {n: impute(space, n, job.rng) for n in rows.attributes}
-    groups = rows.groups if is_complete else with_imputed(rows, imputed, soft=True).groups
+    groups = rows.groups if is_complete else _imputed_groups(rows, imputed)
     groups = groups.covering(rows.class_groups)
     rule = "worst group" if is_complete else "worst spread group"
     scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
@@ -104,6 +105,13 @@ def _for_named_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
         scorer = replace(scorer, objective=lambda margins: joint.value(margins) / unit)
         notes = (Note("hedged", HEDGED.format(cost=100 * cost)),)
     return replace(_search(heads, scorer), spreads=imputed, notes=notes)
+
+
+def _imputed_groups(rows: Rows, imputed: dict[str, Imputation]) -> Groups:
+    """A group with too few labelled rows to steer by counts again if many more are likely in it."""
+    filled = with_imputed(rows, imputed, soft=True)
+    placed = filled.all_groups.usable(SMALLEST_CELL).keys
+    return replace(filled, too_small=rows.too_small - set(placed)).groups
 
 
 def _doubt(rows: Rows, imputed: dict[str, Imputation]) -> float:

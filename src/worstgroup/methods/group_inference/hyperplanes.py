@@ -23,8 +23,11 @@ class Hyperplane:
     weight: Floats
     offsets: Floats
 
+    def height(self, features: Floats, labels: Ints) -> Floats:
+        return np.asarray(features @ self.weight + self.offsets[labels])
+
     def flag(self, features: Floats, labels: Ints) -> Mask:
-        return np.asarray(features @ self.weight + self.offsets[labels] > 0)
+        return self.height(features, labels) > 0
 
 
 def flag_groups(rows: Rows, flag: Mask) -> Groups:

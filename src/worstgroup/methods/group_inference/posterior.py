@@ -3,7 +3,7 @@
 A few labels cannot fit a direction among hundreds of features, but they can tell which of a few
 hundred directions is the right one. So there are several logistic models of the attribute, and
 each counts by its prior and by how well it predicts the labelled rows out of fold. A model reads
-the class, at most one axis (a hidden cluster, the model's own score or a column), and the
+the class, at most one axis (that of a hidden cluster, or a column), and the
 principal components under a penalty, which may be infinite.
 """
 
@@ -60,8 +60,8 @@ def impute(space: HeadSpace, name: str, rng: np.random.Generator) -> Imputation:
 def _likeliest_axes(space: HeadSpace, labelled: Ints, values: Floats) -> tuple[Floats, Floats]:
     """Standardised (axes × rows), with their log priors. Each kind is as likely as no axis."""
     rows = space.rows
-    clusters = [plane.flag(rows.features, rows.labels) for plane in hidden_attributes(space)]
-    kinds = [np.reshape(clusters, (-1, len(rows))), space.design.offset, rows.features.T]
+    clusters = [plane.height(rows.features, rows.labels) for plane in hidden_attributes(space)]
+    kinds = [np.reshape(clusters, (-1, len(rows))), rows.features.T]
     log_priors = np.concatenate([np.full(len(kind), -np.log(len(kind) or 1)) for kind in kinds])
     both = np.hstack([*(kind[:, labelled].T for kind in kinds), values]).astype(np.float64)
     classes = np.eye(rows.n_classes)[rows.labels[labelled]]
