@@ -11,9 +11,9 @@ from worstgroup.methods.tuning import TUNING
 
 ABLATIONS = {
     "no shortcuts": {"least_skill": np.inf},
-    "no cuts of columns": {"columns": 0},
-    "no discount for signal": {"signal_power": 0},
+    "no ranges of columns": {"columns": 0},
     "no aversion to loss": {"loss_aversion": 0},
+    "labels alone": {"settings": TUNING.settings[:2]},
 }
 
 
@@ -42,7 +42,7 @@ def ablation(data):
     row("base model", lambda case: figures(case.repair("threshold")[0].before))
     row("threshold", lambda case: figures(case.repair("threshold")[0].after))
     row("auto", lambda case: figures(case.repair()[0].after))
-    row("no cuts at all", lambda case: figures(case.repair(Auto(hedge=False))[0].after))
+    row("no plausible groups", lambda case: figures(case.repair(Auto(hedge=False))[0].after))
     for name, constants in ABLATIONS.items():
         with tuned(**constants):
             row(name, lambda case: figures(case.repair()[0].after))

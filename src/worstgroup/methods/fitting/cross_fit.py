@@ -55,9 +55,7 @@ def principal_basis(features: Floats, classes: Groups | None = None) -> Basis:
         scaled = scaled - classes.to_rows(classes.means(scaled.T)).T.astype(scaled.dtype)
     rank = MAX_RANK if classes is None else _RANK_WITHIN_CLASSES
     spectrum = Covariances(scaled).spectrum(np.ones(len(features)), rank=rank)
-    total = spectrum.total
-    if classes is not None:  # a class's coefficients meet only its own share of the loss
-        total = float((scaled @ spectrum.directions).var(axis=0).sum()) * 2 / len(classes)
+    total = spectrum.total if classes is None else (scaled @ spectrum.directions).var(axis=0).sum()
     directions = spectrum.directions / units[:, None] / np.float32(np.sqrt(total) or 1)
     return Basis(directions, features.mean(axis=0), intercept=True)
 

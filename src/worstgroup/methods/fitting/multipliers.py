@@ -63,7 +63,9 @@ class GoalFit:
         self._expected = replace(objective, mass=(out_of_fold * rows.shares).astype(np.float32))
         self._groups = Multipliers(np.zeros((len(settings), *objective.is_judged.shape)))
         self._solved: Floats | None = None
-        self._solver, self._ridge = WarmStart(fits.space.design), fits.ridge(settings[:, 1])
+        self._solver = WarmStart(fits.space.design)
+        # A class's coefficients meet only its own share of the loss.
+        self._ridge = fits.ridge(settings[:, 1] * 2 / rows.n_classes)
 
     def heads(self, *, is_priced: bool) -> list[Heads]:
         """The best head at any cost, and before it the best within the limit on cost.
