@@ -21,13 +21,13 @@ _MOST_ANSWERS = 1500
 _SOFTNESS = 0.05  # any group this near the worst may be it
 _OTHERS = 0.3  # the weight of the other figures, on which another repair's verdict may rest
 _RIVALS = 16  # of the base model's lowest groups
-_RAREST = 0.05  # a value that is rarer in a class is guessed no more readily
+_RAREST = 0.05  # a value that is rarer is guessed no more readily
 
 
 def guesses(points: Floats, labels: Ints, codes: Ints) -> Ints:
     """A value for each row, by kernel ridge regression on the rows whose `codes` are 0 or more.
 
-    A value that is rare in a class is guessed more readily, so that a stratum is rich in it. An
+    A rare value is guessed more readily, so that a stratum is rich in it. An
     answered row gets the guess that the other answers give, so that its stratum does not follow
     from its own answer.
     """
@@ -47,8 +47,7 @@ def guesses(points: Floats, labels: Ints, codes: Ints) -> Ints:
     dual, left_out = min(fits, key=lambda fit: float(((fit[1] - targets) ** 2).sum()))
     scores = shares + points @ (known.T @ dual) + _CLASS_WEIGHT * in_class.T @ (classes @ dual)
     scores[places] = shares + left_out
-    usual = in_class.T @ (in_class @ scores / in_class.sum(axis=1)[:, None])
-    return np.asarray((scores / np.sqrt(np.maximum(usual, _RAREST))).argmax(axis=1))
+    return np.asarray((scores / np.sqrt(np.maximum(scores.mean(axis=0), _RAREST))).argmax(axis=1))
 
 
 def even_counts(sizes: Ints, drawn: Ints, count: int) -> Ints:
