@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, special
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import worstgroup as wg
 from worstgroup.core.columns import Column
@@ -101,3 +101,20 @@ def test_a_shortcut_among_very_many_classes_is_repaired():
     before = np.mean((features[rare] @ weight.T + bias).argmax(axis=1) == labels[rare])
     after = np.mean(result.predict(features[rare]) == labels[rare])
     assert after - before > (1 - before) / 2
+
+
+def test_an_intersection_is_held_to_what_a_ridge_on_its_margins_leaves():
+    rng = np.random.default_rng(0)
+    sizes = {"sex": 2, "region": 4}
+    columns = {
+        name: Column(tuple(range(n)), rng.integers(n, size=400)) for name, n in sizes.items()
+    }
+    rows = Rows(rng.integers(2, size=400), (0, 1), attributes=columns)
+    attributes, logs = Attributes.of_groups(rows, rows.groups), rng.normal(size=(8, 2))
+    values = np.hstack([np.eye(len(c.values))[c.codes] for c in columns.values()])
+    margins = attributes.cells @ values > 0
+    fitted = Ridge(fit_intercept=False).fit(margins * 1.0, logs).predict(margins * 1.0)
+    assert attributes.less_margins(logs[None])[0] == pytest.approx(logs - fitted, abs=1e-5)
+
+    alone = Rows(rows.labels, (0, 1), attributes={"sex": columns["sex"]})
+    assert (Attributes.of_groups(alone, alone.groups).less_margins(logs[:2]) == logs[:2]).all()
