@@ -54,7 +54,8 @@ class Estimate:
             return exact_bounds(*self.counts, tail)
         hits, sizes = self.counts
         _, low, high = wilson(hits, np.maximum(sizes, 1e-9), -special.ndtri(tail))
-        return np.clip(low, 0, 1), np.clip(high, 0, 1)
+        # Rounded, so that a group with no errors has the bound 1 itself.
+        return np.clip(low.round(12), 0, 1), np.clip(high.round(12), 0, 1)
 
     def lowest(self, among: Ints) -> Interval:
         """As `minimum_interval`. A subsample's wide bounds spend no tail on groups far above the
