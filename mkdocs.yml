@@ -19,6 +19,8 @@ nav:
       - audit.md
       - discovery.md
       - label.md
+      - label-rows.md
+      - proxy.md
       - repair.md
       - goals.md
       - report.md

@@ -134,11 +134,11 @@ def test_a_table_comes_back_from_a_spreadsheet_sorted_and_half_filled(tmp_path):
     assert ",'=1+1" in (tmp_path / "answers.csv").read_text()
     table = pl.read_csv(tmp_path / "answers.csv")
     rows = table["row_id"].str.extract(r"r(\d+)").cast(int).to_numpy()
-    written = [" ?", *np.char.upper(PLACE[rows[1:120]]), *[None] * 120]
+    written = [" ?", *np.char.upper(PLACE[rows[1:55]]), *[None] * 55]
     table = table.with_columns(answer=pl.Series(written)).sort("row_id")
     table.write_csv(tmp_path / "answers.csv", separator=";", include_bom=True)
     given = {each.row: each.value for each in wg.load_labels(tmp_path).answers if each.is_given}
-    assert given == dict(zip(rows[:120], [None, *PLACE[rows[1:120]]], strict=True))
+    assert given == dict(zip(rows[:55], [None, *PLACE[rows[1:55]]], strict=True))
     table.with_columns(answer=pl.lit("sea")).write_csv(tmp_path / "typo.csv")
     with pytest.raises(wg.InputError, match=r"'sea'.*'land', 'water'"):
         waiting.with_answers(tmp_path / "typo.csv")
@@ -189,6 +189,7 @@ def test_a_saved_folder_of_version_1_opens_whole():
     folder = Path(__file__).parents[1] / "saved" / "labels-version-1"
     found, stored = wg.load_labels(folder), json.loads((folder / "labels.json").read_text())
     assert [vars(each) for each in found.answers] == stored["answers"]
+    assert len(found.responses) == sum(each.is_given for each in found.answers)
     labels = np.arange(200) % 2
     assert wg.audit(labels, labels ^ (np.arange(200) % 7 == 0), found).size == len(found.split.test)
 
@@ -211,7 +212,7 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
 
     run(
         "worstgroup label rows.csv --label y --scores score --attribute place "
-        "--values 'land,<b>water' --text note --budget 160 --out labels"
+        "--values 'land,<b>water' --text note --budget 140 --out labels"
     )
     assert f"'{HOSTILE} on land" in pl.read_csv("labels/answers.csv")["text"]
     page, requests = browser.new_context(accept_downloads=True).new_page(), []
@@ -225,21 +226,27 @@ def test_the_page_goes_from_no_labels_to_a_verdict(browser, tmp_path, monkeypatc
     page.keyboard.press("2")
     page.locator("#undo").click()
     page.reload()
-    assert page.locator("#count").inner_text() == "1 of 160"
+    assert page.locator("#count").inner_text().startswith("1 of ")
     page.keyboard.press("Backspace")
     assert page.locator("#row").get_attribute("data-id") == first
     page.keyboard.press("0")
-    for _ in range(159):
-        page.keyboard.press("1" if page.text_content("#row").endswith("land") else "2")
-    assert page.locator("#done").is_visible()
-    with page.expect_download() as download:
-        page.locator("#save").click()
-    download.value.save_as(download.value.suggested_filename)
+    for is_last in (False, True):
+        while text := page.text_content("#row"):
+            page.keyboard.press("1" if text.endswith("land") else "2")
+        assert ("second round" in page.inner_text("#done")) != is_last
+        with page.expect_download() as download:
+            page.locator("#save").click()
+        file = Path(download.value.suggested_filename)
+        assert not file.exists()
+        download.value.save_as(file)
+        told = run(page.locator("pre").inner_text()).stderr
+        assert ("worstgroup repair" in told, "Round 2" in told) == (is_last, not is_last)
+        page.reload()
     assert page.title() == "Label place"
     assert all(url.startswith(("file:", "blob:")) for url in requests)
 
-    told = run(page.locator("pre").inner_text()).stderr
     answers = wg.load_labels("labels").answers
+    assert len(answers) == 140
     assert [a.value and a.value.removeprefix("<b>") for a in answers] == [
         None if first.startswith(f"r{a.row}-") else PLACE[a.row] for a in answers
     ]

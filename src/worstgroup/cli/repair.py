@@ -5,13 +5,18 @@ from typer import Option
 
 from worstgroup.cli import options
 from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
 
 
 def repair(
     given: options.Repairable,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
     showing: options.Showing,
+    proxied: options.Proxied,
     audit_attributes: options.AuditAttributes = None,
+    audit_proxy: Annotated[
+        bool, Option("--audit-proxy", help="Keep --proxy for the final audit alone.")
+    ] = False,
     groups: Annotated[
         Path | None,
         Option(metavar="FILE", help="More columns for DATA's rows, matched by a shared id."),
@@ -20,6 +25,13 @@ def repair(
     option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="An option of the method, as in rank=5."),
+    ] = None,
+    from_: Annotated[
+        Path | None,
+        Option("--from", metavar="RUN", help="An earlier repair of DATA, to take a --point of."),
+    ] = None,
+    point: Annotated[
+        int | None, Option(metavar="K", help="A point of its frontier, in place of a fit.")
     ] = None,
     selection: Annotated[
         str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
@@ -48,7 +60,15 @@ def repair(
     from worstgroup.results.repair_record import without_ids
     from worstgroup.results.run import REPORT, require_run_place
 
-    chosen = make_method(method, options.method_options(option))
+    if (from_ is None) != (point is None):
+        raise InputError("--from and --point go together. Give both or neither.")
+    chosen = (
+        make_method(method, options.method_options(option))
+        if from_ is None or point is None
+        else wg.load(from_).point(point)
+    )
+    if audit_proxy and proxied.proxy is None:
+        raise InputError("--audit-proxy has no effect without --proxy. Name its columns.")
     require_run_place(out, overwrite=overwrite)
     if spread_out is not None:
         inputs = given.data, groups, given.model
@@ -56,10 +76,13 @@ def repair(
     with progress_bar() as progress:
         columns = options.names(given.features), options.names(given.ignore)
         viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
+        arguments = given.arguments()
+        arguments["audit_attributes"] = options.names(audit_attributes) or None
+        role = "audit_attributes" if audit_proxy else "attributes"
+        arguments[role] = proxied.added_to(arguments[role], labels)
         result = wg.repair(
             given.data,
-            **options.with_answers(given.arguments(), labels),
-            audit_attributes=options.names(audit_attributes) or None,
+            **arguments,
             ids=id_,
             join=groups,
             method=chosen,

@@ -11,7 +11,7 @@ from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats
 
 _SMOOTHING = 0.15  # of the mean margin
-_TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
+TYPICAL_VARIANCE = 0.15  # of one row's hit or miss, at about 80% accuracy
 
 
 def by_group(margins: Floats, groups: Groups) -> Floats:
@@ -27,10 +27,17 @@ def soft_step(values: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
 
 
-def smooth_by_group(margins: Floats, groups: Groups) -> Floats:
+def smooth_hits(margins: Floats) -> Floats:
     """With part credit near the boundary, which lowers a small group's noise."""
-    width = _SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12
-    return groups.means(groups.credit(soft_step(margins / width)))
+    return soft_step(margins / smoothing(margins))
+
+
+def smoothing(margins: Floats) -> Floats:
+    return np.asarray(_SMOOTHING * np.abs(margins).mean(axis=-1, keepdims=True) + 1e-12)
+
+
+def smooth_by_group(margins: Floats, groups: Groups) -> Floats:
+    return groups.means(groups.credit(smooth_hits(margins)))
 
 
 def smooth_worst(margins: Floats, groups: Groups) -> Floats:
@@ -42,4 +49,4 @@ def smooth_worst(margins: Floats, groups: Groups) -> Floats:
 def noise(groups: Groups) -> Floats:
     """About the standard error of each group's score."""
     costs = 1 if groups.error_costs is None else groups.means(groups.error_costs**2)
-    return np.asarray(np.sqrt(_TYPICAL_VARIANCE * costs / groups.effective_sizes))
+    return np.asarray(np.sqrt(TYPICAL_VARIANCE * costs / groups.effective_sizes))

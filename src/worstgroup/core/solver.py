@@ -133,8 +133,13 @@ class WarmStart:
         self._tolerance = _WARM_TOLERANCE * max(design.varying_share(), 0.01)
         self._last: tuple[Floats, Floats, tuple[Floats, Floats]] | None = None
 
-    def solve(self, weights: Floats, ridge: Floats, steps: int | None = None) -> Floats:
-        """With a few `steps`, it only moves towards the solution, as when that keeps changing."""
+    def solve(
+        self, weights: Floats, ridge: Floats, steps: int | None = None, tilt: Floats | None = None
+    ) -> Floats:
+        """With a few `steps`, it only moves towards the solution, as when that keeps changing.
+
+        `tilt` times the parameters is added to the loss, which turns labels into soft targets.
+        """
         weights = weights.astype(self._design.columns.dtype, copy=False)
         if self._point is None:
             self._point = self._design.zeros(max(len(ridge), len(weights)))
@@ -143,7 +148,7 @@ class WarmStart:
         self._count += 1
         is_warm = steps is None and self._count > 1
         self._point = minimise(
-            partial(self._loss, weights),
+            partial(self._loss, weights) if tilt is None else partial(self._tilted, weights, tilt),
             self._point,
             ridge,
             self._curvature,
@@ -153,6 +158,10 @@ class WarmStart:
             memory=self._memory,
         )
         return self._point
+
+    def _tilted(self, weights: Floats, tilt: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+        loss, gradient = self._design.loss_and_gradient(parameters, weights)
+        return loss + np.vecdot(tilt, parameters + self._design.zero_logits), gradient + tilt
 
     def _loss(self, weights: Floats, parameters: Floats) -> tuple[Floats, Floats]:
         """A new penalty starts where the last one ended, so that loss is known."""

@@ -24,10 +24,12 @@ class GroupResult:
     """One group's result. Among its `attributes`, a missing value is None.
 
     `value` is the goal's figure, by the rows' weights, and None for an empty group. It is repeated
-    as `cost` under that goal, and otherwise as `accuracy`. `size` and `correct` count rows.
-    `counted` is False for empty groups, for rows with a missing attribute, for groups of one or two
-    rows among larger ones, and for those that the user `set_aside` as too small: they are listed
-    but cannot be the worst group. `unseen` marks a group of which a repair had no held-out row.
+    as `cost` under that goal, and as `accuracy` where higher is better. `size` and `correct` count
+    rows. `counted` is False for empty groups, for rows with a missing attribute, for groups of one
+    or two rows among larger ones, and for those that the user `set_aside` as too small: they are
+    listed but cannot be the worst group. `unseen` marks a group of which a repair had no held-out
+    row. By a proxy, `size` and `correct` are expected counts and, with no true values, `range` runs
+    from one estimator's value to the other's.
     """
 
     name: str
@@ -42,6 +44,7 @@ class GroupResult:
     counted: bool
     unseen: bool
     set_aside: bool
+    range: Interval | None = None
 
     @property
     def is_unjudged(self) -> bool:
@@ -57,6 +60,7 @@ class LimitCheck:
     bound: float
     figure: float | None
     interval: Interval
+    range: Interval | None = None
 
     @property
     def limit(self) -> Limit:
@@ -67,7 +71,32 @@ class LimitCheck:
         """Whether it is clearly exceeded. A whole budget is a little overspent half the time."""
         return bool(self.limit.slack(np.array(self.interval)).max() < 0)
 
+    @property
+    def is_shown_met(self) -> bool:
+        """Whether the whole interval is within the limit."""
+        return self.figure is not None and bool(
+            self.limit.slack(np.array(self.interval)).min() >= 0
+        )
+
+    @property
+    def shown(self) -> str:
+        """The figure, or its range."""
+        ends = " and ".join(map(self.limit.format, self.range or [self.figure]))
+        return f"between {ends}" if self.range else ends
+
+    @property
+    def finding(self) -> str:
+        """For a ratio: its figure and interval, and no more about its bound than they show."""
+        low, high = map(self.limit.format, self.interval)
+        claim = "meets" if self.is_shown_met else "is not shown to meet"
+        claim = "clearly falls short of" if self.is_broken else claim
+        return f"{self.shown} (95% interval {low} to {high}), which {claim} {self.bound:.3g}"
+
     def __str__(self) -> str:
+        if self.limit.is_ratio and self.figure is None:
+            return "These rows have no two groups whose selection rates can be compared."
+        if self.limit.is_ratio:
+            return f"The {self.rate} is {self.finding}."
         bound = f"{100 * self.bound:.3g}%"
         if self.figure is None:
             return f"There are no rows to measure {self.rate} on, against its limit of {bound}."
@@ -90,6 +119,7 @@ class AuditRecord:
     worst_group: str = ""
     worst_group_value: float = np.nan
     worst_group_interval: Interval = (0.0, 1.0)
+    worst_group_range: Interval | None = None
     group_balanced_value: float = np.nan
     train_weighted_value: float | None = None
     worst_group_accuracy: float | None = np.nan
@@ -122,6 +152,11 @@ class AuditRecord:
         return self.size > 0
 
     @property
+    def has_ranges(self) -> bool:
+        """Whether it goes by a proxy that has no true values."""
+        return any(note.kind == "proxy-range" for note in self.notes)
+
+    @property
     def counted_groups(self) -> list[GroupResult]:
         """The groups that can be the worst one."""
         return [group for group in self.groups if group.counted]
@@ -130,6 +165,11 @@ class AuditRecord:
     def broken_limits(self) -> tuple[LimitCheck, ...]:
         """The goal's limits that these rows show to be exceeded."""
         return tuple(check for check in self.limits if check.is_broken)
+
+    @property
+    def ratio(self) -> LimitCheck | None:
+        """The lowest ratio of selection rates in any attribute, if the goal asks for one."""
+        return next((check for check in self.limits if check.limit.is_ratio), None)
 
     @property
     def compares_no_alerts(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from math import hypot
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from worstgroup.evaluation.comparison import (
 from worstgroup.evaluation.formatting import SHARE
 from worstgroup.evaluation.gaps import gaps_of_other_rows, measure_gaps, rate_of
 from worstgroup.evaluation.intervals import Estimate, minimum_interval
+from worstgroup.evaluation.proxies import calibrated, estimated, over_estimators, proxy_notes
 from worstgroup.evaluation.score_metrics import (
     Part,
     ScoreMetrics,
@@ -63,7 +65,7 @@ class Auditor:
 
         Groups that have none of the held-out rows are marked.
         """
-        rows, notes = every.take(split.test, keep_values=True), list(notes)
+        rows, notes = calibrated(every.take(split.test, keep_values=True)), list(notes)
         references = references_among(reference, rows.attributes, rows.grouping.min_size)
         train_sizes, fitted = (_sizes(every, part) for part in (split.train, split.held_out))
         if not (has_known_groups := len(rows.counted(rows.all_groups).usable()) > 0):
@@ -75,14 +77,15 @@ class Auditor:
         # If held-out rows lack attributes, a group may well be among them.
         can_tell = rows.attributes and len(split.held_out) and all(key.known for key in fitted)
         unseen = [key for key in groups.keys if can_tell and not fitted.get(key)]
-        notes += _notes(rows, groups, unseen)
+        notes += [*proxy_notes(rows), *_notes(rows, groups, unseen)]
         return cls(rows, train_sizes, unseen, tuple(notes), has_known_groups, references)
 
     def given(self, *decisions: Ints) -> "Auditor":
-        """A copy for the models that make these decisions, which matters to a subsample alone."""
-        if (sample := self.rows.subsample) is None:
-            return self
-        return replace(self, rows=replace(self.rows, subsample=sample.given(*decisions)))
+        """A copy for the models that make these decisions."""
+        return self._on(estimated(self.rows, *decisions))
+
+    def _on(self, rows: Rows) -> "Auditor":
+        return self if rows is self.rows else replace(self, rows=rows)
 
     @cached_property
     def listed(self) -> Groups:
@@ -101,18 +104,32 @@ class Auditor:
     @cached_property
     def other_rows(self) -> Groups:
         """The rows with a missing attribute or in a small group, so that a gate checks all."""
-        rows = self.rows
-        is_other = ~self.listed.usable(self.fewest).is_grouped & _asked(rows)
-        pooled = rows.grouping.pool(rows.label_column, is_other, "outside the judged groups")
+        rows, title = self.rows, "outside the judged groups"
+        judged = self.listed.usable(self.fewest)
+        if name := rows.proxy_name:  # it is a part of each row that is outside
+            keys = {
+                key for key in {*self.listed.keys} - {*judged.keys} if name in dict(key.attributes)
+            }
+            rest = self.listed.select(self.listed.where(keys.__contains__))
+            labels = list(dict.fromkeys(key.label for key in rest.keys))
+            joined = [GroupKey(label, ((name, title),), title) for label in labels]
+            return rest.joined(joined, [labels.index(key.label) for key in rest.keys]).usable()
+        pooled = rows.grouping.pool(rows.label_column, ~judged.is_grouped & _asked(rows), title)
         return rows.counted(rows.weighted(pooled)).usable() if len(pooled) else pooled
 
     def measure(self, predicted: Ints, scores: Scores | None = None, *, into: type[Audit]) -> Audit:
         """One model's audit, of the class `into`. A prediction below 0 is no class, and wrong."""
+        return over_estimators(
+            self.rows, lambda rows: self._on(rows)._measure(predicted, scores, into)
+        )
+
+    def _measure(self, predicted: Ints, scores: Scores | None, into: type[Audit]) -> Audit:
         rows, metric = self.rows, self.rows.goal.measure
         is_right = predicted == rows.labels
-        found = Estimate(self.listed, self.listed.credit(is_right), rows.subjects)
+        hits = self._hits(predicted)
+        found = Estimate(self.listed, self.listed.credit(hits), rows.subjects)
         overall = Estimate(rows.everyone, is_right, rows.subjects)
-        pooled = Estimate(self.other_rows, self.other_rows.credit(is_right), rows.subjects)
+        pooled = Estimate(self.other_rows, self.other_rows.credit(hits), rows.subjects)
         groups = self._group_results(found, is_right)
         counted = np.flatnonzero([group.counted for group in groups])
         worst = counted[np.argmin(found.shares[counted])]
@@ -159,15 +176,20 @@ class Auditor:
 
     def compare(self, before: Ints, after: Ints) -> Comparison:
         """The change between two models' decisions, on the groups that count."""
+        return over_estimators(self.rows, lambda rows: self._on(rows)._compare(before, after))
+
+    def _compare(self, before: Ints, after: Ints) -> Comparison:
         rows, groups, metric = self.rows, self.listed.usable(self.fewest), self.rows.goal.measure
-        hits = before == rows.labels, after == rows.labels
+        hits = self._hits(before), self._hits(after)
 
         def of(parts: Sequence[Groups], metric: Metric = SHARE) -> tuple[Change, ...]:
             return tuple(c for part in parts for c in changes(*hits, part, rows.subjects, metric))
 
         whole, each = self._hidden_recalls()
+        right = before == rows.labels, after == rows.labels
         return replace(
             compare_outcomes(*hits, groups, rows.subjects, rows.weights, metric),
+            accuracy=changes(*right, rows.everyone, rows.subjects)[0],
             others=of([rows.counted(rows.everyone), self.other_rows], metric),
             other_classes=of([part.usable(self.fewest) for part in whole]),
             other_class_groups=of([part.usable(self.fewest) for part in each if rows.attributes]),
@@ -175,16 +197,21 @@ class Auditor:
 
     def score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
         parts = [Part(slice(None), weights=self.rows.weights)]
-        weights = self.rows.attribute_weights
-        for name, column in self.rows.attributes.items():
-            cells = cross(None, {name: column})
+        for own in filter(
+            lambda rows: rows.attributes, map(self.rows.with_only, self.rows.attributes)
+        ):
+            cells, weights = cross(None, own.attributes), own.attribute_weights
             parts += [
                 Part(rows, *key.attributes[0], None if weights is None else weights[rows])
                 for key, rows in zip(cells.keys, cells.members(), strict=True)
-                if len(rows) >= self.rows.grouping.min_size
-                and (key.known or self.rows.subsample is None)
+                if len(rows) >= own.grouping.min_size and (key.known or own.subsample is None)
             ]
         return score_metrics(self.rows.labels, predicted, scores, parts)
+
+    def _hits(self, predicted: Ints) -> Mask:
+        """What the groups take their credit from, so that an invalid answer earns none."""
+        is_right, inverted = predicted == self.rows.labels, self.listed.inverted
+        return np.asarray(is_right if inverted is None else is_right | (inverted & (predicted < 0)))
 
     def _hidden_recalls(self) -> tuple[list[Groups], list[Groups]]:
         """The classes, and their groups, whose recall the goal's figure does not show.
@@ -207,19 +234,20 @@ class Auditor:
         columns = groups.sizes, groups.membership @ is_right, found.shares, *found.bounds()
 
         def result(key: GroupKey, figures: list[float]) -> GroupResult:
-            size, hits, score, low, high = figures
+            hits, score, low, high = figures[1:]
+            size = int(figures[0] + 1e-6)  # a proxy's need not be whole
             value = metric.value(score) if size else None
             return GroupResult(
                 name=key.name,
                 label=key.label,
                 attributes=dict(key.attributes),
-                size=int(size),
-                correct=int(hits),
+                size=size,
+                correct=int(hits + 1e-6),
                 value=value,
                 interval=metric.interval((low, high)),
                 accuracy=value if metric.higher_is_better else None,
-                cost=None if metric.is_percent else value,
-                counted=size >= self.fewest and key.known,
+                cost=value if metric.is_cost else None,
+                counted=figures[0] >= self.fewest and key.known,
                 unseen=key in unseen,
                 set_aside=size < fewest and fewest > 1 and key.known,
             )
@@ -240,11 +268,46 @@ class Auditor:
 
 def check_limit(limit: Limit, rows: Rows, predicted: Ints) -> LimitCheck:
     is_alert = predicted == rows.positive
+    if limit.is_ratio:
+        if not (ratios := measure_gaps(rows, is_alert, None, {})[1]):
+            return LimitCheck(*limit, None, (0.0, 1.0))
+        ratio, low, high = np.min(
+            [(each.ratio, *each.interval) for each in ratios], axis=0
+        ).tolist()
+        return LimitCheck(*limit, ratio, (low, high))
     if limit.rate == "specificity":  # an invalid answer clears nobody
         is_alert |= predicted < 0
     found = rate_of(limit.rate, rows.everyone, rows, is_alert)
     figure = float(found.shares[0]) if found.groups.sizes[0] else None
     return LimitCheck(*limit, figure, minimum_interval(*found.counts))
+
+
+def with_ratio(change: Comparison, before: AuditRecord, after: AuditRecord) -> Comparison:
+    """With the change in the ratio, if the goal has one, from the two ratios' own intervals.
+
+    Two models' ratios on the same rows err together. Taking them as independent is cautious. The
+    truth may be at any end of a range, so ranges add up in full.
+    """
+    if (old := before.ratio) is None or (new := after.ratio) is None:
+        return change
+    was, now = old.figure or 0.0, new.figure or 0.0
+    (old_low, old_high), (new_low, new_high) = old.range or (was, was), new.range or (now, now)
+    down = (
+        hypot(new_low - new.interval[0], old.interval[1] - old_high)
+        + now
+        - new_low
+        + old_high
+        - was
+    )
+    up = (
+        hypot(new.interval[1] - new_high, old_low - old.interval[0])
+        + new_high
+        - now
+        + was
+        - old_low
+    )
+    interval = max(now - was - down, -1.0), min(now - was + up, 1.0)
+    return replace(change, ratio=Change(new.rate, now - was, interval, None, None, True))
 
 
 def verdict_on(change: Comparison, after: AuditRecord) -> Verdict:

@@ -17,6 +17,7 @@ from worstgroup.evaluation.intervals import (
     agreeing,
     difference_lower_bound,
 )
+from worstgroup.evaluation.posterior import Outlook, Posterior
 
 # Any subset of the rival's groups gives a valid bound, and only its lowest groups can tighten it.
 _RIVAL_GROUPS = 64
@@ -25,6 +26,8 @@ LARGE_LOSS = 0.1  # what the rows must rule out before a new model passes a gate
 
 class Verdict(StrEnum):
     """What the 95% interval of the worst group's change shows. Each member equals its text.
+
+    Under the goal 'selection_rate', the change is that of the ratio.
 
     Attributes
     ----------
@@ -88,7 +91,9 @@ class Comparison:
 
     `others` has the goal's figure on all rows, and on those that are in no judged group.
     `other_classes` has the recall of classes that the goal's figure could hide, and
-    `other_class_groups` that of their groups. A gate checks all of these.
+    `other_class_groups` that of their groups. A gate checks all of these. If the goal is a `ratio`
+    of selection rates, the verdict is on that. Where only some rows have their attribute and the
+    worst group's change is inconclusive, `outlook` says what more labels would do.
     """
 
     worst_group: Change
@@ -97,12 +102,15 @@ class Comparison:
     others: tuple[Change, ...] = ()
     other_classes: tuple[Change, ...] = ()
     other_class_groups: tuple[Change, ...] = ()
+    ratio: Change | None = None
+    outlook: Outlook | None = None
 
     @property
     def verdict(self) -> Verdict:
-        if self.worst_group.least_gain > 0:
+        aim = self.ratio or self.worst_group
+        if aim.least_gain > 0:
             return Verdict.IMPROVED
-        return Verdict.WORSE if self.worst_group.is_clear_loss() else Verdict.INCONCLUSIVE
+        return Verdict.WORSE if aim.is_clear_loss() else Verdict.INCONCLUSIVE
 
     @property
     def losers(self) -> list[Change]:
@@ -136,11 +144,16 @@ def compare_outcomes(
     groups = groups.usable()
     old, new = (Estimate(groups, groups.credit(hits), subjects) for hits in (before, after))
     gain, every = float(new.shares.min() - old.shares.min()), np.arange(len(groups))
-    bounds = _least_gain(new, old), -_least_gain(old, new)
-    interval = agreeing(bounds, new.lowest(every), old.lowest(every))
+    posterior, outlook = Posterior.of(old, new), None
+    low, high = (
+        posterior.interval() if posterior else (_least_gain(new, old), -_least_gain(old, new))
+    )
+    interval = agreeing((min(low, gain), max(high, gain)), new.lowest(every), old.lowest(every))
+    if posterior and interval[0] <= 0 <= interval[1] and (before != after).any():
+        outlook = posterior.outlook()
     worst = _change("worst group", None, gain, interval, None, metric)
     (overall,) = changes(before, after, Groups.everyone(len(before)).weighted_by(weights), subjects)
-    return Comparison(worst, overall, _changes(old, new, metric))
+    return Comparison(worst, overall, _changes(old, new, metric), outlook=outlook)
 
 
 def changes(

@@ -1,11 +1,12 @@
 """Answers about one attribute, with the rows that they are tied to and how those were drawn."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 
 from worstgroup.core.columns import MODEL_LABELLED, UNKNOWN, Column, find_values, loose_key
@@ -22,14 +23,21 @@ from worstgroup.inputs.arrays import (
     whole_numbers,
 )
 from worstgroup.inputs.attributes import named_columns
+from worstgroup.inputs.order import Orders, is_reordered
+from worstgroup.inputs.responses import Agreement, Response, decided
 
 Purpose: TypeAlias = Literal["repair", "audit"]
 
 AnyAnnotations = TypeVar("AnyAnnotations", bound="Annotations")
 
 CANNOT_TELL = "?"
+_IN_WORDS = (CANNOT_TELL, "can't tell", "can’t tell", "cannot tell")
+# The columns that have a meaning in a file of answers.
+ROW_ID, ANSWER, LABELLER, TIME = "row_id", "answer", "labeller", "answered_at"
+FOLDER_KEY, TAKEN_IN, DISAGREEMENT = "folder_key", "taken_in", "disagreement"
+RESERVED = (ROW_ID, ANSWER, LABELLER, TIME, FOLDER_KEY, TAKEN_IN, DISAGREEMENT)
 _PROBED_ROWS, _PROBED_NUMBERS = 32, 16
-_ENOUGH_TO_CORRECT = 20
+_ENOUGH_TO_CORRECT, _ENOUGH_TO_STOP = 20, 30
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,17 @@ class Identity:
     """What tells these rows from others, though a file of them be saved again in another way.
 
     It has digests of the classes, and of some rows of a table's columns or a matrix's first ones.
+    An audit has no features, so `orders` tell it the same rows in another order.
     """
 
     size: int
     labels: str
     columns: dict[str, str]
     numbers: tuple[float, ...]
+    orders: Orders = field(default_factory=dict)
 
     @classmethod
-    def of(cls, labels: Column, features: Any = None) -> "Identity":
+    def of(cls, labels: Column, features: Any = None, orders: Orders | None = None) -> "Identity":
         _, first, codes = np.unique(labels.codes, return_index=True, return_inverse=True)
         pattern = first[codes].astype("<i8").tobytes()  # the same however classes are spelled
         rows = np.unique(np.linspace(0, len(labels) - 1, _PROBED_ROWS).astype(int))
@@ -73,7 +83,7 @@ class Identity:
         ):
             probed = matrix.reshape(len(rows), -1)[:, :_PROBED_NUMBERS].astype(np.float64)
             numbers = np.nan_to_num(probed, posinf=0, neginf=0).ravel().tolist()
-        return cls(len(labels), digest(pattern), columns, tuple(numbers))
+        return cls(len(labels), digest(pattern), columns, tuple(numbers), orders or {})
 
     def require(self, other: "Identity") -> None:
         shared = [own == other.columns[n] for n, own in self.columns.items() if n in other.columns]
@@ -82,11 +92,21 @@ class Identity:
             slack = 0.01 * np.abs(self.numbers).max()
             is_alike = len(self.numbers) == len(other.numbers)
             is_same &= is_alike and np.allclose(self.numbers, other.numbers, rtol=0, atol=slack)
-        if not is_same:
+        if not is_same or is_reordered(self.orders, other.orders):
             raise InputError(
                 f"These answers are for other rows, of which there were {self.size:,}. Pass the "
                 "store or table that they were drawn from, in the same order, or label again."
             )
+
+
+@dataclass(frozen=True)
+class Display:
+    """The columns that show and name the rows, and those that a labeller must not see."""
+
+    text: str | None = None
+    image: str | None = None
+    ids: str | None = None
+    hidden: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +129,24 @@ class Annotations:
     strata: Ints
     classes: Ints  # each row's, and whether the base model has it right: for the audit's rows
     is_right: Mask
+    postponed: int = 0  # the budget's rows that are drawn once no row is waiting
+    responses: tuple[Response, ...] = ()  # all that people ever said, which decides their `answers`
+    key: str = ""  # tells this draw's downloads from those of another with the same rows
+    display: Display = Display()
+    ids: dict[int, str] = field(default_factory=dict)  # the user's own, of the drawn rows
+
+
+def row_id(annotations: Annotations, row: int) -> str:
+    """It survives sorting and a spreadsheet's guesses at numbers, and fits no other rows."""
+    rows = annotations.identity
+    about = (rows.labels, rows.numbers, rows.columns, annotations.attribute, row)
+    return f"r{row}-{digest(msgspec.json.encode(about, order='sorted'))[:8]}"
+
+
+def id_column(annotations: Annotations) -> str:
+    """Where files have the user's own ids."""
+    name = annotations.display.ids or "id"
+    return f"your_{name}" if name.strip().casefold() in (*RESERVED, "text", "image") else name
 
 
 def drawn(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list[Answer]:
@@ -121,10 +159,20 @@ def given(annotations: Annotations, purpose: Purpose, *, by_model: bool) -> list
     return [each for each in drawn(annotations, purpose, by_model=by_model) if each.is_given]
 
 
+def waiting(annotations: Annotations) -> list[Answer]:
+    """The rows that were drawn for a person, and have no answer yet."""
+    return [each for each in annotations.answers if each.by is None and not each.is_given]
+
+
 def audit_answers(annotations: Annotations) -> list[Answer]:
-    """A person's, once there are enough to take the place of a model's."""
+    """A person's, once there are enough to take the place of a model's.
+
+    The first few answers of a round do not count: they would miss whole strata and groups.
+    """
     own, guessed = (given(annotations, "audit", by_model=flag) for flag in (False, True))
-    return own if len(own) >= min(len(guessed), _ENOUGH_TO_CORRECT) else guessed
+    left = sum(each.purpose == "audit" for each in waiting(annotations))
+    fewest = max(min(len(guessed), _ENOUGH_TO_CORRECT), min(left, _ENOUGH_TO_STOP))
+    return own if len(own) >= fewest else guessed
 
 
 def codes_of(annotations: Annotations, answers: Iterable[Answer]) -> Ints:
@@ -141,10 +189,19 @@ def codes_of(annotations: Annotations, answers: Iterable[Answer]) -> Ints:
 def answered(
     annotations: AnyAnnotations, found: Mapping[int, Any], by: str | None = None
 ) -> AnyAnnotations:
-    """`found` has some rows' answers, as they were written."""
-    written = [
-        None if isinstance(v, str) and v.strip() == CANNOT_TELL else v for v in found.values()
-    ]
+    """`found` has some waiting rows' answers, as a function or a model gave them."""
+    annotations, values = with_values(annotations, list(found.values()))
+    if by is None:
+        return with_responses(annotations, list(map(Response, found, values)))
+    return _with_given(annotations, dict(zip(found, values, strict=True)), by)
+
+
+def with_values(
+    annotations: AnyAnnotations, written: Sequence[Any]
+) -> tuple[AnyAnnotations, list[Value | None]]:
+    """The value that each answer stands for. Where none were declared, a new one is added."""
+    unknown = set(_IN_WORDS) - set(map(loose_key, annotations.values))
+    written = [None if isinstance(v, str) and loose_key(v) in unknown else v for v in written]
     column, values = whole_numbers(as_column(written, "the answers")), annotations.values
     if not annotations.has_declared_values:
         values += tuple(compress(column.values, np.less(find_values(column.values, values), 0)))
@@ -154,14 +211,24 @@ def answered(
             f"The answers hold {listing(strangers, 5)}. Each must be one of {listing(values)}, or "
             f"{CANNOT_TELL} for can't tell."
         )
-    new = dict(zip(found, column.recoded(values, places).to_list(), strict=True))
+    return replace(annotations, values=values), column.recoded(values, places).to_list()
+
+
+def with_responses(annotations: AnyAnnotations, new: Sequence[Response]) -> AnyAnnotations:
+    responses = (*annotations.responses, *new)
+    return _with_given(replace(annotations, responses=responses), decided(responses), None)
+
+
+def _with_given(
+    annotations: AnyAnnotations, values: Mapping[int, Value | None], by: str | None
+) -> AnyAnnotations:
     answers = (
-        replace(each, is_given=True, value=new[each.row])
-        if each.row in new and each.by == by
+        replace(each, is_given=True, value=values[each.row])
+        if each.row in values and each.by == by
         else each
         for each in annotations.answers
     )
-    return replace(annotations, values=values, answers=tuple(answers))
+    return replace(annotations, answers=tuple(answers))
 
 
 def for_fitting(annotations: Annotations) -> dict[str, Any]:
@@ -187,12 +254,8 @@ def subsample_of(
 ) -> tuple[Subsample | None, list[Note]]:
     """With notes. It must be possible for every `judged` row to have been drawn."""
     if not (answers := audit_answers(annotations)):
-        return None, [
-            Note(
-                "no-audit-answers",
-                "No row has been labelled for an audit, so only the classes are judged.",
-            )
-        ]
+        text = "Too few rows have been labelled for an audit, so only the classes are judged."
+        return None, [*waiting_notes(annotations), Note("no-audit-answers", text)]
     if outside := np.count_nonzero(annotations.strata[judged] < 0):
         raise InputError(
             f"{outside:,} of the test rows had no chance of being labelled. Use the split that the "
@@ -204,7 +267,27 @@ def subsample_of(
         f"The groups' figures are estimated from {np.count_nonzero(is_asked[judged]):,} labelled "
         f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows.",
     )
-    return Subsample.of(labels, annotations.strata, is_asked), [note, *model_notes(annotations)]
+    notes = [*waiting_notes(annotations), note, *model_notes(annotations)]
+    if agreement := Agreement.of(annotations.responses):
+        notes.append(Note("labellers", str(agreement)))
+    return Subsample.of(labels, annotations.strata, is_asked), notes
+
+
+def waiting_notes(annotations: Annotations) -> Iterator[Note]:
+    if count := len(waiting(annotations)):
+        later = f", and {annotations.postponed:,} more follow" if annotations.postponed else ""
+        yield Note(
+            "rows-waiting",
+            f"{count:,} {'row is' if count == 1 else 'rows are'} waiting for an answer{later}. "
+            "Answer in label.html or answers.csv, take the answers in with `label`, and run this "
+            "again.",
+        )
+    elif annotations.postponed:
+        yield Note(
+            "rows-waiting",
+            f"The audit's last {annotations.postponed:,} rows are waiting to be drawn. Run `label` "
+            "again, answer for them, and then run this again.",
+        )
 
 
 def model_notes(annotations: Annotations) -> Iterator[Note]:

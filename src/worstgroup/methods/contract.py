@@ -165,6 +165,11 @@ class Candidates:
     settings: Sequence[Settings]
     build: Callable[[int], Fitted]
 
+    def take(self, places: Ints) -> "Candidates":
+        """Some of the candidates."""
+        settings = [self.settings[place] for place in places]
+        return Candidates(self.margins[places], settings, lambda j: self.build(places[j]))
+
     @classmethod
     def of(
         cls, models: Sequence[Correction | Prototypes], rows: Rows, settings: Sequence[Settings]
@@ -195,6 +200,9 @@ class Search:
         Why the method found the evidence too thin for any change at all.
     streams : bool, default False
         Whether the final fit reads all held-out rows, and not just their sample.
+    refits : bool, default False
+        Whether building a candidate takes another fit. The frontier then holds only those that
+        selection builds anyway.
     notes : tuple of str, optional
         What the user should know if one of these candidates is chosen.
     yields_to_shift : bool, default False
@@ -216,6 +224,7 @@ class Search:
     streams: bool = False
     notes: tuple[str, ...] = ()
     yields_to_shift: bool = False
+    refits: bool = False
 
 
 @dataclass(frozen=True)
@@ -223,21 +232,21 @@ class Scorer:
     """A rule bound to the selection rows.
 
     `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
-    features and labels, so that test rows can be shown by it too. With `takes_last`, the method
-    vouches for every candidate, and the choice is the last that is within the goal's limits.
-    If that one costs too much, `objective` ranks its milder versions by their margins.
+    features and labels, so that test rows can be shown by it too. An `objective` of their margins
+    ranks the candidates in place of the worst of `groups`.
     """
 
     name: str
     groups: Groups
     attributes: tuple[str, ...] = ()
     smooth: bool = False
-    takes_last: bool = False
     inferred: tuple[Callable[[Floats, Ints], Mask], ...] = ()
     objective: Callable[[Floats], Floats] | None = None
 
     def score(self, margins: Floats) -> Floats:
         """What ranks the candidates: (..., rows) to (...)."""
+        if self.objective is not None:
+            return self.objective(margins)
         worst = group_scores.smooth_worst if self.smooth else group_scores.worst
         return worst(margins, self.groups)
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from worstgroup.core.goal import Limit
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.audit import AuditRecord, GroupResult
 from worstgroup.evaluation.comparison import Change, Comparison
 from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, signed_span, span
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap
 from worstgroup.evaluation.score_metrics import SCORE_HEADINGS
+from worstgroup.methods.selection.choice import Selection
 
 Audits: TypeAlias = Mapping[str, AuditRecord]
 """Audits of the same rows, each under its heading, with the earliest model first."""
@@ -110,6 +112,28 @@ def scores_table(audits: Audits) -> Table:
     return Table(["Attribute value", "Rows", *models, *SCORE_HEADINGS.values()], rows)
 
 
+def points_table(selection: Selection) -> Table:
+    """The three candidates that matter most, and the points of the frontier by their numbers."""
+    goal = selection.goal
+    points = {
+        "Base model": selection.original,
+        "Threshold shift": selection.threshold,
+        "Chosen": selection.chosen,
+        **{f"Point {number}": point for number, point in enumerate(selection.frontier)},
+    }
+    rows = [
+        [
+            name,
+            goal.measure.format(point.worst_group_value),
+            percent(point.accuracy),
+            *map(Limit.format, goal.limits, point.limited or ()),
+        ]
+        for name, point in points.items()
+    ]
+    rates = (limit.rate.capitalize() for limit in goal.limits)
+    return Table(["On the selection rows", "Worst group", "Plain accuracy", *rates], rows)
+
+
 def three_decimals(figure: float | None) -> str:
     return "n/a" if figure is None else f"{figure:.3f}"
 
@@ -122,7 +146,8 @@ def _name_and_size(group: GroupResult) -> tuple[Cell, str]:
 
 
 def _figure(group: GroupResult, metric: Metric) -> str | Cell:
-    return Cell(metric.format(group.value), span(group.interval, metric)) if group.size else "empty"
+    shown = span(group.range, metric) if group.range else metric.format(group.value)
+    return Cell(shown, span(group.interval, metric)) if group.size else "empty"
 
 
 def _difference(difference: float, interval: tuple[float, float], metric: Metric) -> Cell:
@@ -133,7 +158,9 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
     metric = audit.goal.measure
     of_goal, of_accuracy = ("", "") if is_accuracy else (f" {metric.name}", " accuracy")
     figures = {
-        f"Worst group{of_goal}": metric.format(audit.worst_group_value),
+        f"Worst group{of_goal}": " to ".join(
+            map(metric.format, audit.worst_group_range or [audit.worst_group_value])
+        ),
         f"Worst class{of_accuracy}": percent(audit.worst_class_accuracy),
         f"Plain{of_accuracy}": percent(audit.accuracy),
         f"Group-balanced{of_goal}": metric.format(audit.group_balanced_value),
@@ -145,16 +172,23 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
         figures["Alerts"] = f"{audit.alerts.count:,}"
         figures["Precision"] = percent(audit.alerts.precision)
         figures["Cases found"] = f"{audit.alerts.found:,}"
-    return figures | {check.rate.capitalize(): percent(check.figure) for check in audit.limits}
+    return figures | {check.rate.capitalize(): check.shown for check in audit.limits}
 
 
 def _gap_cells(gap: Gap | None) -> list[str | Cell]:
     if gap is None or gap.interval is None:
         return ["n/a"] * 3
-    figure = Cell(percent(gap.figure), span(gap.interval))
+    figure = Cell(span(gap.range) if gap.range else percent(gap.figure), span(gap.interval))
     if gap.set_aside:
         return [figure, *["set aside"] * 2]
     if gap.difference is None or gap.difference_interval is None or gap.ratio_interval is None:
         return [figure, *["reference" if gap.value == gap.reference else "n/a"] * 2]
     ratio = Cell("n/a" if gap.ratio is None else f"{gap.ratio:.2f}", ratio_span(gap.ratio_interval))
-    return [figure, _difference(gap.difference, gap.difference_interval, SHARE), ratio]
+    difference = _difference(gap.difference, gap.difference_interval, SHARE)
+    if gap.difference_range:
+        difference = difference._replace(text=signed_span(gap.difference_range))
+    return [
+        figure,
+        difference,
+        ratio._replace(text=ratio_span(gap.ratio_range)) if gap.ratio_range else ratio,
+    ]

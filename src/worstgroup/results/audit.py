@@ -42,10 +42,12 @@ class AuditResult(Result, AuditRecord):
     ----------
     worst_group, worst_group_value, worst_group_interval : str, float, tuple
         The worst group. Beside larger groups, one of one or two rows is never it.
+    has_ranges, worst_group_range : bool, tuple or None
+        Whether a `Proxy` has no true values. Each group, gap and ratio then has a `range` too.
     group_balanced_value, train_weighted_value : float, float or None
         The mean over groups, and the mean by their shares of the 'train' rows, if there are any.
     worst_group_accuracy, group_balanced_accuracy, train_weighted_accuracy : float or None
-        The same three values, or None under the goal 'cost'.
+        The same three values, or None under a goal for which lower is better.
     size, accuracy, accuracy_interval, worst_class_accuracy : int, float, tuple, float
         Of all the rows that were judged, whatever the goal. The last is the lowest recall.
     groups : tuple of GroupResult
@@ -60,6 +62,8 @@ class AuditResult(Result, AuditRecord):
         For two classes, the share of all rows that are given the positive one.
     goal, limits : Goal, tuple
         Each limit has its `rate`, `bound`, `figure`, `interval` and `is_broken`.
+    ratio : LimitCheck or None
+        Under the goal 'selection_rate': that one of `limits`. It has `is_shown_met` too.
     against, change, verdict : AuditResult, Comparison, Verdict
         Given an earlier model: its audit, and the rest as in `RepairResult`. Otherwise None.
     has_known_groups : bool
@@ -95,6 +99,7 @@ class AuditResult(Result, AuditRecord):
         self,
         minimum: float | None = None,
         *,
+        maximum: float | None = None,
         max_cost: float | None = None,
         four_fifths: bool = False,
         min_ratio: Mapping[str, float] | None = None,
@@ -111,6 +116,8 @@ class AuditResult(Result, AuditRecord):
         ----------
         minimum : float, optional
             The figure that every group must reach: a share from 0 to 1.
+        maximum : float, optional
+            Where lower is better, as for 'false_positive_rate': the figure that none may exceed.
         max_cost : float, optional
             Under the goal 'cost': the mean cost that no group may exceed.
         four_fifths : bool, default False
@@ -130,7 +137,7 @@ class AuditResult(Result, AuditRecord):
             its `reason` says why.
         """
         required = Requirements(
-            minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable
+            minimum, max_cost, four_fifths, min_ratio, max_difference, max_drop, favourable, maximum
         )
         return required.decide(self)
 
@@ -148,16 +155,18 @@ class AuditResult(Result, AuditRecord):
 
         The columns of 'groups' are group, size, the goal's metric, low, high and counted. Those of
         'gaps' are attribute, metric, value, reference and size, then figure, difference and ratio,
-        each with its low and high.
+        each with its low and high. If `has_ranges`, each figure has a range too.
         """
         require_choice("table", table, ("groups", "gaps"))
         if table == "gaps":
-            return _gaps_frame(self.gaps)
+            ranges = ("range", "difference_range", "ratio_range") * self.has_ranges
+            return _gaps_frame(self.gaps).with_columns(_range_columns(self.gaps, ranges))
         groups = sorted(self.groups, key=self.worst_first)
         rows = [(g.name, g.size, g.value, *g.interval, g.counted) for g in groups]
         figures = dict.fromkeys((self.goal.metric, "low", "high"), float)
         schema = {"group": str, "size": int, **figures, "counted": bool}
-        return pl.DataFrame(rows, schema, orient="row")
+        own = _range_columns(groups, ["range"] * self.has_ranges)
+        return pl.DataFrame(rows, schema, orient="row").with_columns(own)
 
     def summary(self) -> Summary:
         return summarise_audit(self)
@@ -197,6 +206,16 @@ def groups_chart(audits: Audits) -> Chart:
     return Chart(
         [line[0].name for line in worst], series, metric.name.capitalize(), metric.is_percent
     )
+
+
+def _range_columns(records: Sequence[object], names: Sequence[str]) -> list[pl.Series]:
+    return [
+        pl.Series(
+            f"{name}_{end}", [(getattr(r, name) or [None] * 2)[j] for r in records], pl.Float64
+        )
+        for name in names
+        for j, end in enumerate(("low", "high"))
+    ]
 
 
 def _gaps_frame(gaps: Sequence[Gap]) -> pl.DataFrame:

@@ -83,6 +83,8 @@ def _selection_from_2(selection: Document) -> None:
     for point in filter(None, [*marked, *selection["frontier"], *selection.get("shifted", ())]):
         score = point.pop("worst_group_accuracy")
         point["worst_group_value"] = scale * (1 - score) if scale else score
+    if selection.get("shifted"):  # under a limit, the frontier was one model at other thresholds
+        selection |= {"curve": selection["frontier"], "frontier": []}
 
 
 def _highest_cost(audit: Document) -> float | None:
@@ -137,6 +139,12 @@ def _training_from_1(record: Document) -> None:
         _audit_from_2(record["test"])
 
 
+def _labels_from_1(record: Document) -> None:
+    own = (each for each in record["answers"] if each["is_given"] and each["by"] is None)
+    record["responses"] = [{"row": each["row"], "value": each["value"]} for each in own]
+    record |= {"postponed": 0, "key": "", "display": {}, "ids": {}}
+
+
 def _audits(run: Document) -> Iterator[Document]:
     return filter(None, map(run["result"].get, _AUDITS))
 
@@ -145,4 +153,5 @@ def _audits(run: Document) -> Iterator[Document]:
 _STEPS: dict[str, tuple[Callable[[Document], None], ...]] = {
     "run.json": (_run_from_1, _run_from_2),
     "training.json": (_training_from_1,),
+    "labels.json": (_labels_from_1,),
 }

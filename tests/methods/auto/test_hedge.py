@@ -1,20 +1,17 @@
 """Groups that are ranges or categories of ordinary columns, and leave no telling cluster."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from kinds import kinds
 from scipy import special
-from synthetic import collapsed, held_out, spurious, worst_accuracy
+from synthetic import collapsed, spurious, worst_accuracy
 
 import worstgroup as wg
 from worstgroup.core.rows import Rows
 from worstgroup.methods import Auto
-from worstgroup.methods.auto.hedge import Hedge, plausible_planes
 from worstgroup.methods.fitting.cross_fit import CrossFit, HeadSpace
 from worstgroup.methods.group_inference.collapse import CollapseCheck
-from worstgroup.methods.tuning import TUNING
+from worstgroup.methods.group_inference.plausible import plausible_planes
 
 
 def patients(seed, n=12_000):
@@ -106,19 +103,6 @@ def test_a_flag_is_cut_however_rare_either_value_is(share):
     np.testing.assert_array_equal(found[0].flag(features, LABELS), flag)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_gradient_agrees_with_finite_differences(n_classes):
-    rows, rng = held_out(spurious(900, n_classes)), np.random.default_rng(0)
-    own = collapse_check(rows)
-    hedge, design = Hedge.of(own, []), own.fits.space.design
-    hedge = replace(hedge, groups=replace(hedge.groups, seen=own.fits.trains_on))
-    logits = design.offset + rng.normal(size=(len(own.fits.trains_on), *design.offset.shape))
-    by_logit = design.pull_back_margins(logits, hedge.value(design.margins_of(logits))[1])
-    step = 1e-4 * rng.normal(size=logits.shape)
-    up, down = (hedge.value(design.margins_of(logits + each))[0] for each in (step, -step))
-    np.testing.assert_allclose((by_logit * step).sum(axis=(1, 2)), (up - down) / 2, rtol=0.02)
-
-
 def test_the_option_takes_true_or_false():
     with pytest.raises(wg.InputError, match="true or false"):
         Auto(hedge="no")
@@ -146,16 +130,12 @@ def test_the_threshold_shift_beside_a_hedge_is_the_plain_one():
     assert beside.worst_class_accuracy == pytest.approx(plain.worst_class_accuracy, abs=0.03)
 
 
-def test_the_aversion_narrows_the_gap_along_a_column_that_the_model_ignores(monkeypatch):
-    def gap(seed, n=40_000):
-        rng = np.random.default_rng(seed)
-        features = np.column_stack([rng.normal(size=(n, 2)), rng.choice([-1, 1], size=n)])
-        risk, side = features @ [0.9, 0.4, 0] - 2.3, features[:, 2] > 0
-        labels = rng.random(n) < special.expit(risk)
-        result = wg.repair(features, labels, logits=risk, max_accuracy_drop="any")
-        alerts = result.predict(features, logits=risk)
-        return abs(alerts[side].mean() - alerts[~side].mean())
-
-    averse = np.mean([gap(seed) for seed in range(3)])
-    monkeypatch.setitem(vars(TUNING), "loss_aversion", 0)
-    assert averse < np.mean([gap(seed) for seed in range(3)]) - 0.2
+@pytest.mark.parametrize("seed", range(3))
+def test_no_gap_is_opened_along_a_column_that_the_model_ignores(seed, n=40_000):
+    rng = np.random.default_rng(seed)
+    features = np.column_stack([rng.normal(size=(n, 2)), rng.choice([-1, 1], size=n)])
+    risk, side = features @ [0.9, 0.4, 0] - 2.3, features[:, 2] > 0
+    labels = rng.random(n) < special.expit(risk)
+    result = wg.repair(features, labels, logits=risk, max_accuracy_drop="any")
+    alerts = result.predict(features, logits=risk)
+    assert alerts.mean() > 0.2 and abs(alerts[side].mean() - alerts[~side].mean()) < 0.08

@@ -1,5 +1,6 @@
 """The record that a round of labelling starts from: an earlier one, or a new one."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from worstgroup.core.types import (
 from worstgroup.inputs.annotations import CANNOT_TELL, Identity
 from worstgroup.inputs.arrays import as_column
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.order import orders_of
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.models.spec import ModelSpec
 from worstgroup.results.labels import Labels
@@ -37,7 +39,9 @@ def started(
     readable = split if split is None or len(split.held_out) else Split(split.train, split.test)
     for_split, for_draws = seeded(seed).spawn(2)
     task = prepare(data.with_given(readable), spec, Grouping(), Goal(), for_split)
-    identity = Identity.of(data.labels, task.inputs.data)
+    identity = Identity.of(
+        data.labels, task.inputs.data, orders_of(data.table.frame, data.values.scores)
+    )
     if previous is not None:
         previous.identity.require(identity)
         return task, previous
@@ -46,7 +50,8 @@ def started(
     is_right = task.decisions(split.test) == classes if len(split.test) else np.zeros(0, bool)
     strata[split.test] = np.unique(2 * classes + is_right, return_inverse=True)[1]
     order = int(for_draws.integers(2**31))
-    return task, Labels("", (), False, (), identity, order, False, split, strata, classes, is_right)
+    first = Labels("", (), False, (), identity, order, False, split, strata, classes, is_right)
+    return task, replace(first, key=uuid.uuid4().hex[:12])
 
 
 def with_terms(labelled: Labels, attribute: str | None, values: Sequence[Value] | None) -> Labels:

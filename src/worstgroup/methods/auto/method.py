@@ -1,4 +1,4 @@
-"""`auto`: a head for the named groups, one for any shortcut, and a hedge over the rest."""
+"""`auto`: find who is in which group, and fit one head to the goal on those groups."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -6,31 +6,29 @@ from typing import ClassVar
 import numpy as np
 
 from worstgroup.core import group_scores
+from worstgroup.core.correction import Correction
 from worstgroup.core.groups import Groups
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Floats
-from worstgroup.methods.auto.goal_objective import goal_head, unexplained_flags
-from worstgroup.methods.auto.hedge import Hedge, plausible_planes, sizeable_classes
-from worstgroup.methods.auto.imputation import imputed_groups
 from worstgroup.methods.auto.near_duplicates import with_duplicates_together
 from worstgroup.methods.contract import Job, Method, Scorer, Search, Supervision
 from worstgroup.methods.details import Imputation
-from worstgroup.methods.fitting.cross_fit import MAX_RANK, STRENGTHS, CrossFit, Heads, HeadSpace
-from worstgroup.methods.fitting.minimax import average_the_best, minimax_heads
+from worstgroup.methods.fitting.cross_fit import MAX_RANK, CrossFit, Heads, HeadSpace
+from worstgroup.methods.fitting.multipliers import GoalFit, at_best_threshold, frontier
+from worstgroup.methods.fitting.objective import Attributes, Objective
 from worstgroup.methods.group_inference.collapse import CollapseCheck
-from worstgroup.methods.group_inference.hyperplanes import Hyperplane
-from worstgroup.methods.group_inference.shortcuts import Shortcut, find_shortcuts, inferred_scorer
-from worstgroup.methods.marla.method import MARLA
+from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
+from worstgroup.methods.group_inference.plausible import plausible_attributes
+from worstgroup.methods.group_inference.posterior import impute
+from worstgroup.methods.group_inference.shortcuts import find_shortcuts, inferred_scorer
+from worstgroup.methods.selection.threshold import shifts
+from worstgroup.methods.ssa.spreading import with_imputed
 from worstgroup.methods.tuning import TUNING
 
 THIN_EVIDENCE = (
     "The original model was kept, because no change clearly helped the classes or plausible groups "
     "and spared the worst class. That does not show that no group is failing: attributes on some "
     "rows would tell."
-)
-MANY_CLASSES = Note(
-    "many-classes", "With so many classes, auto ran MARLA, and did not hedge over plausible groups."
 )
 COLLAPSED = Note(
     "collapsed-features",
@@ -72,156 +70,152 @@ class Auto(Method):
 
     def search(self, job: Job) -> Search:
         rows = job.rows
-        # A sample keeps extra rows of its small groups, so its size alone must not decide.
-        if rows.n_classes > TUNING.most_classes and len(rows) * rows.n_classes > TUNING.most_cells:
-            return replace(MARLA(intercept=True).search(job), notes=(MANY_CLASSES,))
-        space = HeadSpace.of(rows)
-        search = _with_attributes if rows.attributes else _without_attributes
-        if rows.n_classes == 2 and rows.goal.sets_threshold:
-            search = _for_goal
-        hedges = not rows.attributes if self.hedge is None else self.hedge
-        return replace(search(job, space, hedges), yields_to_shift=True)
+        job.progress("Forming groups", 0, 2)
+        space = HeadSpace.of(rows, within_classes=rows.n_classes > TUNING.most_classes)
+        if rows.attributes:
+            search = _for_named_groups(job, space, hedges=bool(self.hedge))
+        else:
+            search = _for_inferred_groups(job, space, hedges=self.hedge is not False)
+        return replace(search, yields_to_shift=True)
 
 
-def _collapse_check(job: Job, space: HeadSpace) -> CollapseCheck:
-    space = with_duplicates_together(space)
-    return CollapseCheck(CrossFit.of(space, job.rows.class_groups, job.rng))
-
-
-def _without_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
-    rows, classes = job.rows, sizeable_classes(job.rows)
-    job.progress("Inferring groups", 0, 2)
-    check = _collapse_check(job, space)
-    shortcuts = find_shortcuts(check)
-    hedge = Hedge.of(check, shortcuts, with_planes=hedges)
+def _for_named_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
+    rows, is_complete = job.rows, job.rows.has_all_attributes.all()
+    imputed = {} if is_complete else {n: impute(space, n, job.rng) for n in rows.attributes}
+    groups = rows.groups if is_complete else _imputed_groups(rows, imputed)
+    groups = groups.covering(rows.class_groups)
+    rule = "worst group" if is_complete else "worst spread group"
+    scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
+    fits = CrossFit.of(space, groups, job.rng)
+    named = Attributes.of_groups(rows, _judged(groups, rows))
+    objective, known = Objective.by_labels(rows, named), named if is_complete else None
     job.progress("Fitting heads", 1, 2)
-    blends = _protecting_head(check, shortcuts, hedge).blends()
-    gains = hedge.value(blends.margins)[0] - hedge.value(rows.base_margins[None])[0]
-    is_sound = (gains > 0) & (gains.max() > group_scores.noise(classes).max())
-    if not shortcuts:
+    if doubt := _doubt(rows, imputed):
+        objective = _inferred(CollapseCheck(fits), hedges=True)[0].beside(objective, 1 / doubt)
+        scorer = replace(scorer, objective=objective.value)
+    heads = GoalFit(fits, objective, known).heads(is_priced=not doubt)
+    notes: tuple[Note, ...] = ()
+    if hedges:
+        guessed = _inferred(CollapseCheck(fits), hedges=True)[0]
+        joint = guessed.beside(objective, TUNING.named_weight)
+        others = GoalFit(fits, joint, known).heads(is_priced=False)
+        heads, cost = _hedged(heads, others, rows.counted(groups))
+        # In points of the named groups, by which selection tells a tie with the threshold shift.
+        unit = TUNING.named_weight / (1 + TUNING.named_weight)
+        scorer = replace(scorer, objective=lambda margins: joint.value(margins) / unit)
+        notes = (Note("hedged", HEDGED.format(cost=100 * cost)),)
+    return replace(_search(heads, scorer), spreads=imputed, notes=notes)
+
+
+def _imputed_groups(rows: Rows, imputed: dict[str, Imputation]) -> Groups:
+    """A group with too few labelled rows to steer by counts again if many more are likely in it."""
+    filled = with_imputed(rows, imputed, soft=True)
+    placed = filled.all_groups.usable(SMALLEST_CELL).keys
+    return replace(filled, too_small=rows.too_small - set(placed)).groups
+
+
+def _doubt(rows: Rows, imputed: dict[str, Imputation]) -> float:
+    """What the guessed groups weigh, where the imputed ones weigh 1.
+
+    It falls to 0 as the labels grow in number, or as they explain the attribute within the classes.
+    """
+    classes, doubts = rows.class_groups, [0.0]
+    for each in imputed.values():
+        by_row = each.probabilities.T
+        by_class = classes.to_rows(classes.means(by_row))
+        unexplained, whole = ((p * (1 - p)).sum() + 1e-9 for p in (by_row, by_class))
+        doubts.append(unexplained / whole * (TUNING.enough_labels / each.given.known.sum() - 1))
+    return float(max(doubts))
+
+
+def _for_inferred_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
+    rows = job.rows
+    fits = CrossFit.of(with_duplicates_together(space), rows.class_groups, job.rng)
+    check = CollapseCheck(fits)
+    (objective, scorer), notes = _inferred(check, hedges=hedges), (COLLAPSED,) * check.is_collapsed
+    job.progress("Fitting heads", 1, 2)
+    heads = GoalFit(fits, objective, None).heads(is_priced=False)
+    # The way back leads past the threshold shift, in case the guesses do not bear out.
+    search = _search([*heads, _shifted(check)], replace(scorer, objective=objective.value))
+    if rows.goal.sets_threshold:
+        return replace(search, notes=notes)
+    (batch,), classes = search.candidates, _sizeable_classes(rows)
+    gains = objective.value(batch.margins) - objective.value(rows.base_margins)
+    is_sound = (gains > 0) & (gains.max() > TUNING.evidence * group_scores.noise(classes).max())
+    if len(scorer.groups) == len(rows.class_groups):
         # An attribute that the model ignores fares as the classes do, and must not lose by a guess.
         floor = group_scores.worst(rows.base_margins, classes) - TUNING.tolerance
-        is_sound &= group_scores.worst(blends.margins, classes) >= floor
-    notes = (COLLAPSED,) if check.is_collapsed else ()
-    scorer = inferred_scorer(rows, shortcuts)
+        is_sound &= group_scores.worst(batch.margins, classes) >= floor
     if not is_sound.any():
         declined = Note("thin-evidence", " ".join([THIN_EVIDENCE, *notes]))
-        return Search([], rows.all_rows, rows.all_rows, scorer, declined=declined)
-    if not shortcuts and hedge.weights.any():
-        scorer = _showing_heaviest(scorer, hedge.planes, hedge.weights)
-    objective = scorer.score if shortcuts else lambda margins: hedge.value(margins)[0]
-    scorer = replace(scorer, takes_last=True, objective=objective)
-    search = blends.take(is_sound).search("strength", STRENGTHS[is_sound].round(2), scorer)
-    return replace(search, notes=notes)
+        return Search(
+            [], rows.all_rows, rows.all_rows, replace(scorer, inferred=()), declined=declined
+        )
+    return replace(search, candidates=[batch.take(np.flatnonzero(is_sound))], notes=notes)
 
 
-def _showing_heaviest(scorer: Scorer, planes: list[Hyperplane], weights: Floats) -> Scorer:
-    heaviest = np.argsort(-weights[: len(planes)], kind="stable")[: TUNING.most_shortcuts]
-    flags = tuple(planes[j].flag for j in heaviest if weights[j] > 0)
-    return replace(scorer, name="worst class and plausible groups", inferred=flags)
-
-
-def _named_groups(job: Job, space: HeadSpace) -> tuple[Scorer, dict[str, Imputation]]:
-    rows, is_complete = job.rows, job.rows.has_all_attributes.all()
-    job.progress("Forming groups", 0, 2)
-    groups, imputed = (rows.groups, {}) if is_complete else imputed_groups(space, job.rng)
-    rule = "worst group" if is_complete else "worst spread group"
-    job.progress("Fitting heads", 1, 2)
-    groups = groups.covering(rows.class_groups)
-    return Scorer(rule, groups, tuple(rows.attributes), smooth=True), imputed
-
-
-def _for_goal(job: Job, space: HeadSpace, hedges: bool) -> Search:
-    """For the named groups or, with none, for any shortcut and the plausible groups."""
-    rows = job.rows
-    if rows.attributes:
-        scorer, imputed = _named_groups(job, space)
-        check = CollapseCheck(CrossFit.of(space, scorer.groups, job.rng))
-        groups = Groups.union([scorer.groups, rows.groups]) if imputed else scorer.groups
-        head, _ = goal_head(check, _large_enough(groups, rows), [])
-        if imputed:  # to level an imputed group is to overshoot for its true members
-            share = TUNING.imputed_strength
-            head = Heads.join([check.start, head]).mean([1 - share, share])
-        return replace(head.search("goal", np.array([rows.goal.metric]), scorer), spreads=imputed)
-    check = _collapse_check(job, space)
-    shortcuts = find_shortcuts(check)
+def _inferred(check: CollapseCheck, *, hedges: bool) -> tuple[Objective, Scorer]:
+    """For any hidden shortcuts or, with none, for the classes and the plausible attributes."""
+    rows, shortcuts = check.rows, find_shortcuts(check)
     scorer = inferred_scorer(rows, shortcuts)
-    planes, flags = plausible_planes(check) if hedges else ([], [])
-    hidden = Groups.union([shortcut.groups for shortcut in shortcuts]) if shortcuts else None
-    head, weights = goal_head(check, hidden, [*flags, *(unexplained_flags(space) if flags else [])])
-    if weights.any() and not shortcuts:
-        scorer = _showing_heaviest(scorer, planes, weights)
-    scorer = replace(scorer, takes_last=bool(weights.any()))
-    return head.search("goal", np.array([rows.goal.metric]), scorer)
+    if shortcuts:
+        parts = [Attributes.of_groups(rows, each.groups, each.weight) for each in shortcuts]
+        return Objective.by_labels(rows, Attributes.join(parts)), scorer
+    classes, shifted = (
+        Attributes.of_groups(rows, _sizeable_classes(rows), TUNING.class_weight),
+        _shifted(check),
+    )
+    planes, plausible = plausible_attributes(check, shifted) if hedges else ([], None)
+    if plausible is None:
+        return Objective.by_labels(rows, classes), scorer
+    flags = tuple(plane.flag for plane in planes[: TUNING.most_shortcuts])
+    scorer = replace(scorer, name="worst class and plausible groups", inferred=flags)
+    objective = Objective.by_labels(rows, Attributes.join([classes, plausible]))
+    # Deciding by an idle column, such as sex, would blur every other gap and open a new one.
+    own, even = objective.worst(
+        objective.scores_of(np.vstack([rows.base_margins, shifted.margins]))
+    )
+    own = even if rows.goal.sets_threshold else own
+    floors = np.maximum(own - TUNING.tolerance, even - TUNING.most_opened)
+    # Nor may it tend to a coin toss, which has no gaps.
+    return replace(objective, floors=floors, least=even[0] - TUNING.most_opened), scorer
 
 
-def _large_enough(groups: Groups, rows: Rows) -> Groups:
-    """Those whose attribute values the goal will judge."""
+def _shifted(check: CollapseCheck) -> Heads:
+    """The model with only its thresholds moved: to serve the goal, or else to even the classes."""
+    rows, untouched = check.rows, Heads.untouched(check.fits.space)
+    if rows.n_classes == 2:
+        return at_best_threshold(untouched) if rows.goal.sets_threshold else check.rescaled
+    *_, evened = shifts(rows)
+    correction = evened.build(0).correction
+    assert isinstance(correction, Correction)
+    return untouched.shifted(correction.bias[None])
+
+
+def _hedged(named: list[Heads], joint: list[Heads], groups: Groups) -> tuple[list[Heads], float]:
+    """Each head goes towards the joint one until the named groups have lost as much as they may."""
+    found, cost = list[Heads](), 0.0
+    for own, other in zip(named, joint[-len(named) :] * 2, strict=False):
+        blends = Heads.join([own, own.towards(other)])
+        losses = (worst := group_scores.worst(blends.margins, groups))[0] - worst
+        last = np.flatnonzero(losses <= TUNING.named_most_loss)[-1:]
+        found, cost = [*found, blends.take(last)], max(cost, float(losses[last[0]]))
+    return found, cost
+
+
+def _search(heads: list[Heads], scorer: Scorer) -> Search:
+    blends = frontier(Heads.untouched(heads[0].space), heads)
+    return blends.search("strength", (np.arange(1, len(blends) + 1) / len(blends)).round(3), scorer)
+
+
+def _judged(groups: Groups, rows: Rows) -> Groups:
+    """Those whose attribute values are large enough for the goal to judge."""
     judged = {key.attributes for key in rows.counted(groups).usable(rows.grouping.min_size).keys}
     kept = groups.select(groups.where(lambda key: key.attributes in judged))
-    return kept if len(kept) else rows.class_groups
+    return groups if rows.goal.measure.is_per_class else kept if len(kept) else rows.class_groups
 
 
-def _with_attributes(job: Job, space: HeadSpace, hedges: bool) -> Search:
-    rows, (scorer, imputed) = job.rows, _named_groups(job, space)
-    fits, groups = CrossFit.of(space, scorer.groups, job.rng), rows.counted(scorer.groups)
-    members = [minimax_heads(fits, groups)]
-    if imputed and len(rows.groups):
-        members.append(fits.ridge_heads(rows.groups, TUNING.penalties))
-    named = average_the_best(Heads.join(members), groups)
-    hedged = (
-        _hedged(CollapseCheck(fits), named, groups)
-        if hedges and not rows.goal.sets_threshold
-        else None
-    )
-    search = (hedged or named).blends().search("strength", STRENGTHS.round(2), scorer)
-    if hedged is None:
-        return replace(search, spreads=imputed)
-    alone, shared = 100 * group_scores.worst(Heads.join([named, hedged]).margins, groups)
-    notes = (Note("hedged", HEDGED.format(cost=max(alone - shared, 0))),)
-    return replace(search, scorer=replace(scorer, takes_last=True), spreads=imputed, notes=notes)
-
-
-def _hedged(check: CollapseCheck, named: Heads, groups: Groups) -> Heads | None:
-    """Named groups give way only to groups that are far worse off, and never below the original."""
-    rows = check.rows
-
-    def worst(heads: Heads) -> Floats:
-        return np.asarray(group_scores.smooth_by_group(heads.margins, groups).min(axis=1))
-
-    heads = Heads.join([Heads.untouched(named.space), check.rescaled, named])
-    original, unaided, level = worst(heads)
-    if level - unaided > TUNING.named_most_need:
-        return None
-    shortcuts = find_shortcuts(check)
-    hedge = Hedge.of(check, shortcuts)
-    others = hedge.value(named.margins)[0][0]
-    floor = others + TUNING.named_share * (level - unaided)
-    floor = max(floor, level - TUNING.named_most_loss, original - TUNING.tolerance)
-    if floor > level - TUNING.tolerance:
-        return None
-    joint = replace(hedge, certain=[*hedge.certain, (groups, TUNING.named_weight)])
-    blends = named.towards(_protecting_head(check, shortcuts, joint))
-    is_sound = (worst(blends) >= floor) & (hedge.value(blends.margins)[0] > others)
-    # Plain hits must bear that out, and a budget goes to the named groups first.
-    was, _, could = group_scores.worst(heads.margins, groups)
-    floor = max(could - TUNING.named_most_loss, was - TUNING.tolerance)
-    is_sound &= group_scores.worst(blends.margins, groups) >= floor
-    is_sound &= rows.mean(blends.margins > 0) >= rows.accuracy_floor
-    return blends.take(np.flatnonzero(is_sound)[-1:]) if is_sound.any() else None
-
-
-def _protecting_head(check: CollapseCheck, shortcuts: list[Shortcut], hedge: Hedge) -> Heads:
-    """A shortcut's groups get a minimax head, as if named. The hedge joins in if that scores."""
-    fits = check.fits
-    hedged = hedge.fit(fits, check.start)
-    if not shortcuts:
-        return hedged
-    heads = [
-        average_the_best(minimax_heads(fits, found.groups, TUNING.penalties[1:-1]), found.groups)
-        for found in shortcuts
-    ]
-    evened = Heads.join(heads).mean([found.weight for found in shortcuts])
-    blends = Heads.join([evened, evened.towards(hedged)])
-    values = hedge.value(blends.margins)[0]
-    return blends.take(np.flatnonzero(values > values.max() - TUNING.tolerance)[:1])
+def _sizeable_classes(rows: Rows) -> Groups:
+    """A class of a few rows is too noisy to steer by."""
+    is_sizeable = rows.class_groups.sizes >= TUNING.smallest_group
+    return rows.class_groups.select(is_sizeable | (is_sizeable.sum() < 2))
