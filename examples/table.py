@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import worstgroup as wg
 
-TABLE = Path(__file__).parents[1] / "src/worstgroup/data/adult.parquet"
+TABLE = Path(__file__).parents[1] / "src/worstgroup/inputs/adult.parquet"
 NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
 CATEGORIES = ["workclass", "marital_status", "occupation", "relationship"]
 
