@@ -20,7 +20,7 @@ class Tuning:
     expected_share: float = 0.35  # of a group's score, which goes by probabilities and not labels
     overall_weight: float = 0.03  # or groups that are not the worst would lose for nothing
     first_multiplier: float = 0.7  # of each limit
-    ratio_reach: float = 1.5  # the most that the multipliers can weigh against accuracy
+    ratio_reach: float = 3.0  # the most that the multipliers can weigh against accuracy
     steps: int = 10
     shrinkage: float = 2.0  # the gap, in standard errors, that is worth a factor e in weight
     caution: float = 0.5  # standard errors that are taken off a group's score

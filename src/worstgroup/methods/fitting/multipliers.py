@@ -7,6 +7,7 @@ the groups that do worst out of fold are raised, as is that of any limit that is
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
@@ -84,7 +85,7 @@ class GoalFit:
     def _best(self, limits: Limits, price: float) -> Heads:
         """A point of the overall figure is worth `price` points of the worst group's."""
         rows, objective = limits.rows, self._objective
-        unit = 2 * limits.each[0].bound if rows.goal.ratio_limit else point_size(rows)
+        unit = limits.each[0].bound if rows.goal.ratio_limit else point_size(rows)
         bounds = Multipliers(np.zeros((len(self._mass), len(limits.each))))
         overall = price * _payoffs(limits, Limit("overall figure", 0))
         by_limit = np.reshape([_payoffs(limits, each) for each in limits.each], (-1, len(overall)))
@@ -92,7 +93,7 @@ class GoalFit:
         def fitted(steps: int | None) -> Heads:
             payoffs = objective.payoffs(objective.shares(self._groups.logs))
             if rows.goal.ratio_limit:  # accuracy comes first, and the multipliers even the rates
-                return self._fitted(1 + TUNING.ratio_reach * payoffs, steps)
+                return self._fitted(self._at_own_rate + TUNING.ratio_reach * payoffs, steps)
             shared = overall + TUNING.first_multiplier * np.exp(bounds.logs) @ by_limit
             return self._fitted(payoffs + shared[..., None], steps)
 
@@ -104,6 +105,15 @@ class GoalFit:
             bounds.follow(-_LIMIT_GAIN * _slacks(limits, heads.margins) / unit)
             heads = fitted(_SOLVER_STEPS if left else None)  # only the last need be finished
         return self._average(heads if is_second else Heads.join([first, heads]), limits, price)
+
+    @cached_property
+    def _at_own_rate(self) -> Floats:
+        """The payoffs (classes × 1) under which as many rows are selected as the model selects."""
+        rows = self._objective.rows
+        rate = rows.mean((rows.base_margins > 0) == rows.is_positive)
+        risks = self._expected.mass[rows.positive] / np.maximum(rows.shares, 1e-30)
+        threshold = np.quantile(risks, 1 - rate, weights=rows.shares, method="inverted_cdf")
+        return 2 * np.array([[threshold], [1 - threshold]])[:: 2 * rows.positive - 1]
 
     def _average(self, heads: Heads, limits: Limits, price: float) -> Heads:
         """Averaging the heads that are within noise of the best is steadier than picking one."""
