@@ -300,3 +300,10 @@ def test_the_command_line_agrees_with_python(tmp_path, monkeypatch):
     assert found["seen"]["selection"]["attributes"] == []
     assert found["seen"]["audit"]["attributes"] == ["race"]
     assert "probabilities alone" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_few_true_values_do_not_lead_the_search_astray(seed):
+    rows = applicants(6000, seed, known=0.015)
+    result = repair(rows, attributes=PROXY, goal=wg.Goal("selection_rate"))
+    assert true_ratio(result.predict(EVERYONE[FEATURES], EVERYONE.score) == 1) > 0.7

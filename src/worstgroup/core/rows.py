@@ -21,6 +21,7 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 Result = TypeVar("Result")
 _PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects")
 _FEWEST_EFFECTIVE = 10  # rows: with fewer, an estimate of a rare value is mostly chance
+_STEADY_EFFECTIVE = 100
 _UNREAD = partial(np.zeros, (0, 0))
 
 
@@ -140,12 +141,19 @@ class Rows:
         return replace(self, attributes={**self.attributes, self.proxy_name: column})
 
     def proxy_groups(self) -> Groups:
-        """A proxy's values, by an estimator that does not understate their gaps as `groups` do."""
+        """A proxy's values, by an estimator that does not understate their gaps as `groups` do.
+
+        True values correct the proxy, unless they are so few that they would add only noise.
+        """
         column, name = self.proxy, self.proxy_name
         assert column is not None
-        estimates = column.regression(self.shares) if column.sample is None else column.unbiased()
-        rows = self.with_proxy(replace(column, estimates=estimates))
-        groups = rows.weighted(cross(None, {name: column}))
+        estimators = [column.regression(self.shares)]
+        estimators[:0] = [] if column.sample is None else [column.unbiased()]
+        every = (
+            self.with_proxy(replace(column, estimates=each)).weighted(cross(None, {name: column}))
+            for each in estimators
+        )
+        groups = max(every, key=lambda each: min(each.effective_sizes.min(), _STEADY_EFFECTIVE))
         return groups.select(groups.effective_sizes >= _FEWEST_EFFECTIVE)
 
     def with_only(self, name: str) -> "Rows":

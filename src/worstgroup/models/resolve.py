@@ -272,7 +272,8 @@ def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:
         whose = "these" if spec.columns is None else "the model's own"
         yield Note("columns", f"The repair reads {whose} columns: {read}.")
     yield from withheld.notes()
-    if spec.encoder is not None and spec.encoder.left_out:
-        left_out = listing(spec.encoder.left_out)
+    # Behind a pipeline's steps, the encoder's columns are none of the user's.
+    unused = () if spec.encoder is None else spec.encoder.left_out
+    if left_out := listing(name for name in unused if name in (spec.columns or unused)):
         text = f"These columns are ids, free text or constant, and are not used: {left_out}."
         yield Note("unusable-columns", text)

@@ -381,6 +381,8 @@ def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> s
         fallen_rates = f" It fell for {_named(change.losers)}." if change.losers else ""
         return f"{text} The overall selection rate {rates}.{fallen_rates}"
     if not change.losers:
+        if any(group.size < SMALL_GROUP for group in after.counted_groups):
+            return f"{text} No group was seen to lose, but some have too few test rows to tell."
         return f"{text} No group’s {after.goal.measure.name} got worse."
     return f"{text} Groups that lost: {_named(change.losers, after.goal.measure)}."
 

@@ -52,8 +52,8 @@ def summarise_repair(record: RepairRecord) -> Summary:
         headline = f"Choose a threshold first: {rare_class_words(before)}."
         headline += " The original model was kept" if is_kept else ""
         headline += "" if is_kept else f" With the repair, {gain_and_cost(before, after, unit)}"
-    if record.selection.unmet:
-        headline = f"A limit cannot be met. {headline}"
+    if (unmet := record.selection.unmet) and not unmet.is_uncertain:
+        headline = f"No candidate meets a limit. {headline}"
     advice = _next_step(record, before, after, change)
     if waiting := next(
         (note for note in record.notes if getattr(note, "kind", "") == "rows-waiting"), None
@@ -138,7 +138,9 @@ def _what_was_done(record: RepairRecord) -> str:
 def _ratio_choice(record: RepairRecord) -> str:
     selection, method = record.selection, f"correction by the method {record.method}"
     if selection.chosen.source != "method":
-        return "No candidate came nearer" if selection.unmet else "The model needed no change"
+        return (
+            "No candidate came nearer" if selection.unmet else "The model seemed to need no change"
+        )
     which = f"most accurate {method} that reaches the ratio"
     which = f"{method} that comes nearest" if selection.unmet else which
     return f"The {which} at the model’s own selection rate was chosen"
@@ -196,6 +198,8 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
         return f"{limit}, and lifting that limit would buy nothing."
     alerts = "" if lifted.alerts is None else f" and {lifted.alerts.count:,} alerts"
     figure = f"{subject(lifted, unit)} would be {metric.format(lifted.worst_group_value)}"
+    if (fewest := min((g.size for g in lifted.counted_groups), default=0)) < SMALL_GROUP:
+        figure += f" (on as few as {fewest:,} rows)"
     if lifted.ratio:
         figure = (
             f"the {lifted.ratio.rate} would be {lifted.ratio.limit.format(lifted.ratio.figure)}"
@@ -227,7 +231,7 @@ def _next_step(
     if after.ratio and not lacks_threshold(record):
         return _on_ratio(record, after, after.ratio, change)
     if record.selection.unmet:
-        return "Relax the limit that cannot be met, as the warning says, or get a better model."
+        return "Relax the limit that was not met, as the warning says, or get a better model."
     if after.broken_limits:
         return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
     is_bounded = is_improved and not after.goal.sets_threshold
@@ -263,7 +267,7 @@ def _on_ratio(
     record: RepairRecord, after: AuditRecord, ratio: LimitCheck, change: Comparison
 ) -> str:
     selection, drop = record.selection, record.selection.max_overall_drop
-    if selection.unmet:
+    if selection.unmet and not selection.unmet.is_uncertain:
         advice = "Look for a better model, or for features that tell more of the groups"
         if selection.unmet.within_drop is not None:
             advice = "Allow a larger max_accuracy_drop, or take another point of the frontier"

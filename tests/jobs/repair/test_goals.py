@@ -100,9 +100,9 @@ def test_the_positive_class_may_sort_first():
 
 
 def test_a_limit_that_cannot_be_met_names_one_that_can():
-    with pytest.warns(wg.WorstGroupWarning, match="nearest limit that can be met"):
+    with pytest.warns(wg.WorstGroupWarning, match="nearest limit that one meets"):
         result = repair(wg.Goal("sensitivity", min_precision=0.99), method="threshold")
-    assert result.summary().headline.startswith("A limit cannot be met")
+    assert result.summary().headline.startswith("No candidate meets a limit")
     assert result.verdict != "improved"
     nearest = result.selection.unmet.nearest.bound
     again = repair(wg.Goal("sensitivity", min_precision=nearest), method="threshold")

@@ -247,3 +247,32 @@ def test_compare_and_the_estimators_follow_it():
 
     assert score(0.7) == pytest.approx(np.mean(is_selected == NEW.labels))
     assert score(0.95) == pytest.approx(reached - 0.95)
+
+
+def test_a_small_group_reaches_the_ratio_where_most_are_selected():
+    def mostly_selected(size, seed):
+        rng = np.random.default_rng(seed)
+        is_b, signs = rng.random(size) < 0.08, rng.normal(size=(size, 2))
+        odds = 2.8 - 1.4 * is_b + signs @ [0.8, 0.6]
+        return SimpleNamespace(
+            features=np.column_stack([is_b + 0.3 * rng.normal(size=size), signs]),
+            labels=(rng.random(size) < special.expit(odds)).astype(int),
+            odds=odds - 1.7,  # the model runs at a high threshold
+            group=np.where(is_b, "b", "a"),
+            split=np.array(["adapt", "val", "test"])[np.arange(size) % 3],
+        )
+
+    new, result = mostly_selected(100_000, 1), repair(rows=mostly_selected(18_000, 0))
+    assert ratio(new.odds > 0, new.group) < 0.55
+    assert ratio(selected(result, new), new.group) > 0.78
+    assert selected(result, new).mean() == pytest.approx(np.mean(new.odds > 0), abs=0.015)
+
+
+def test_a_shortfall_within_chance_is_not_called_certain():
+    few = lender(900)
+    nearly = repair(wg.Goal("selection_rate", min_ratio=0.7), few, method=Lifts(0.6))
+    far = repair(method=Lifts(0.3))
+    assert nearly.selection.unmet.is_uncertain
+    assert not far.selection.unmet.is_uncertain
+    assert far.summary().headline.startswith("No candidate meets")
+    assert not nearly.summary().headline.startswith("No candidate meets")

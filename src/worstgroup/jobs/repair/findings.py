@@ -86,7 +86,9 @@ class Findings:
         if isinstance(correction, Correction) and self.sample.view.axes is None:
             spreads = np.ptp(correction.weight, axis=0) * self.sample.rows.features.std(axis=0)
             starts = np.cumsum([0, *(each.width for each in columns[:-1])])
-            heaviest = f", mostly by {names[np.add.reduceat(spreads**2, starts).argmax()]!r}"
+            name = names[np.add.reduceat(spreads**2, starts).argmax()]
+            is_users = name in (self.sample.task.base.spec.columns or names)
+            heaviest = f", mostly by {name!r}" if is_users else ""
         yield (
             f"The repair ranks rows far better than the base model does{heaviest}. If a column is "
             "recorded after the outcome, that gain is false: drop the column, and repair again."

@@ -24,25 +24,29 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class UnmetLimit:
-    """A limit that cannot be met beside those that are `kept`, and the nearest one that can.
+    """A limit that no candidate meets beside those that are `kept`, and the nearest that one does.
 
     `within_drop` is the limit on the loss of accuracy, if that is what stood in the way.
+    `is_uncertain` says that the rows are too few to show that the result falls short.
     """
 
     limit: Limit
     kept: tuple[Limit, ...]
     nearest: Limit
     within_drop: float | None = None
+    is_uncertain: bool = False
 
     def __str__(self) -> str:
         beside = f" with {' and '.join(map(str, self.kept))}" if self.kept else ""
         beside += " at the model's own selection rate" * self.limit.is_ratio
         if self.within_drop is not None:
             beside += f" within {100 * self.within_drop:g} points of accuracy"
-        return (
-            f"No candidate keeps {self.limit}{beside} on the held-out rows. The nearest limit that "
-            f"can be met is {self.nearest}, and the result is the one that meets it."
-        )
+        text = f"No candidate keeps {self.limit}{beside} on the held-out rows."
+        if self.nearest.bound:
+            text += f" The nearest limit that one meets is {self.nearest}, and it is the result."
+        if self.is_uncertain:
+            text += " These rows measure the ratio only roughly, so go by the test rows."
+        return text
 
 
 def with_default_limit(rows: Rows) -> Goal:

@@ -18,13 +18,15 @@ _FEWEST_ROWS = 10  # with fewer, a value's rate is mostly chance
 class RatioTarget:
     """A goal's ratio on some rows. `attributes` has each one's values, as the goal counts them.
 
-    `own` is the base model's ratio, and `margin` is about a standard error, for new rows.
+    `own` is the base model's ratio, and `margin` is about a standard error, for new rows. A ratio
+    on these rows may be as far as `doubt` from the truth.
     """
 
     limit: Limit
     attributes: tuple[Groups, ...]
     own: float
     margin: float
+    doubt: float
 
     @classmethod
     def of(cls, rows: Rows) -> "RatioTarget | None":
@@ -51,8 +53,11 @@ class RatioTarget:
         error = limit.bound * np.sqrt((1 - rate) / rate * np.sum(1 / ends))
         own = float(_ratio(lowest, hits))
         # A model that meets the ratio needs no change, so no more is asked than it has to spare.
-        most = own - limit.bound if own >= limit.bound else (1 - limit.bound) / 2
-        return cls(limit, attributes, own, float(min(error, most)))
+        # From a few labels or a proxy, it may only seem to.
+        is_met = own >= limit.bound and rows.proxy is None and rows.has_all_attributes.mean() > 0.5
+        most = own - limit.bound if is_met else (1 - limit.bound) / 2
+        doubt = 2 * error if rows.proxy is None else 1
+        return cls(limit, attributes, own, float(min(error, most)), float(doubt))
 
     def ratios(self, hits: Mask) -> Floats:
         """The lowest of any attribute: (..., rows) to (...)."""
@@ -72,7 +77,7 @@ class RatioTarget:
         if self.limit.slack(ratio) >= 0:
             return None
         nearest = Limit(self.limit.rate, float(np.floor(1000 * ratio) / 1000))
-        return UnmetLimit(self.limit, (), nearest, drop)
+        return UnmetLimit(self.limit, (), nearest, drop, ratio + self.doubt >= self.limit.bound)
 
 
 def _ratio(values: Groups, hits: Mask) -> Floats:
