@@ -271,6 +271,8 @@ def thinned(rows: Any, most: int) -> Any:
 
 
 def _code_series(series: nw.Series[Any], name: str) -> Column:
+    if series.dtype == nw.Array:
+        raise InputError(f"{name} must hold single values, not vectors. Give each its own column.")
     is_known, present = ~series.is_null().to_numpy(), series.drop_nulls()
     is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum)
     if is_text and len(series) > _LONG_COLUMN and not series.implementation.is_pyarrow():

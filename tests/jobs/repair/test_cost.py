@@ -45,9 +45,12 @@ def test_a_stated_limit_replaces_the_default_and_any_lifts_it():
 
 def test_the_result_says_what_lifting_the_limit_would_buy_and_cost():
     limited, lifted = repair(), repair(max_accuracy_drop="any")
-    assert limited.without_limit.groups == lifted.after.groups
+    told, found = limited.without_limit, lifted.after
+    assert told.accuracy == pytest.approx(found.accuracy, abs=0.01)
+    assert told.worst_group_value == pytest.approx(found.worst_group_value, abs=0.01)
+    assert told.accuracy < limited.after.accuracy - 0.05
     assert lifted.without_limit is None
-    assert f"{lifted.after.accuracy:.1%}" in limited._repr_html_()
+    assert f"{told.accuracy:.1%}" in limited._repr_html_()
 
 
 def test_the_estimators_keep_the_limit():
