@@ -177,6 +177,17 @@ def test_label_studio_gets_the_waiting_rows_and_its_exports_come_back(tmp_path):
     pl.DataFrame([tasks[1]["data"] | flat]).write_csv(tmp_path / "export.csv")
     assert given(labelled.with_answers(tmp_path / "export.csv"))[rows[1]] == "more"
 
+    # Someone else's own Label Studio has a user 1 too.
+    other = [{"data": tasks[0]["data"], "annotations": [annotation(1, "more", 5)]}]
+    (tmp_path / "other.json").write_text(json.dumps(other))
+    with pytest.raises(wg.InputError, match="--labeller"):
+        labelled.with_answers(tmp_path / "other.json")
+    both = labelled.with_answers(tmp_path / "other.json", labeller="second")
+    assert (given(both)[rows[0]], both.agreement.disagreements) == ("<$5", 2)
+    other[0]["annotations"][0]["created_at"] = "2026-01-02T09:00:00Z"  # an edit
+    (tmp_path / "other.json").write_text(json.dumps(other))
+    assert given(labelled.with_answers(tmp_path / "other.json"))[rows[0]] is None
+
 
 @pytest.mark.parametrize("budget", [None, 30])
 def test_while_rows_wait_label_gives_the_status_and_then_draws_again(tmp_path, budget):

@@ -116,3 +116,11 @@ def test_an_inconclusive_verdict_names_the_labels_that_then_settle_it():
 
     hopeless = replace(result.change, outlook=replace(outlook, labels=None))
     assert "--budget" not in replace(result, change=hopeless).summary().answers["What to do next"]
+
+
+def test_a_threshold_moves_the_groups_of_a_class_one_way(asked):
+    result = repair(asked)
+    for shift in (result.threshold_shift, result.same_alerts):
+        way = np.sign(shift.alerts.count - result.before.alerts.count)
+        for old, new in zip(result.before.counted_groups, shift.counted_groups, strict=True):
+            assert way * (1 if old.label == 1 else -1) * (new.value - old.value) >= -1e-12

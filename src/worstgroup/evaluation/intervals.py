@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse, special
+from scipy import ndimage, sparse, special
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.subsample import Subsample
@@ -164,7 +164,13 @@ class Estimate:
         )
         hidden = np.sqrt(UNSEEN * (1 - asked / sizes)) * sizes / np.maximum(asked, 1)
         hidden *= sample.is_open[first]
-        gaps = self.values[first] - self.shares[:, None]
+        # A cell's rows differ only for a baseline, which is measured by the repair's cells.
+        ends = (
+            end(self.values * 1.0, sample.cells, range(len(sizes)))
+            for end in (ndimage.minimum, ndimage.maximum)
+        )
+        low, high = (np.asarray(each) - self.shares[:, None] for each in ends)
+        gaps = np.where(high > -low, high, low)
         return np.asarray((one_row * may_hold)[:, codes[first]] * hidden * gaps)
 
     @cached_property

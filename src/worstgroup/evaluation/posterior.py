@@ -27,12 +27,11 @@ _ENOUGH, _TOO_UNLIKELY = 0.8, 0.2  # probabilities of settling a verdict
 class Outlook:
     """What more labels of test rows would do for an inconclusive change in the worst group.
 
-    So many more `labels` would settle it, for better or worse, with that `probability`. They are
-    None if even labelling all the `unlabelled` rows is unlikely to.
+    It takes about so many more `labels` to settle it, and often more: the forecast holds large
+    changes as likely as small ones. They are None if even all the `unlabelled` rows are too few.
     """
 
     labels: int | None
-    probability: float
     unlabelled: int
 
 
@@ -69,9 +68,9 @@ class Posterior:
             more = min(10 * int(np.ceil(np.maximum(then - asked, 0).sum() / 10)), unlabelled)
             found[more], growth = self._settles(np.maximum(then, asked)), 2 * growth - 1
         if (best := max(found.values())) < _TOO_UNLIKELY:
-            return Outlook(None, best, unlabelled)
+            return Outlook(None, unlabelled)
         labels = next(more for more in found if found[more] >= min(_ENOUGH, 0.9 * best))
-        return Outlook(labels, found[labels], unlabelled)
+        return Outlook(labels, unlabelled)
 
     def _settles(self, asked: Floats) -> float:
         """The probability. The doubt that more answers remove is how far they move the figures."""

@@ -27,7 +27,7 @@ from worstgroup.inputs.annotations import (
     with_responses,
     with_values,
 )
-from worstgroup.inputs.label_studio import read_export, with_labellers
+from worstgroup.inputs.label_studio import CREATED, USER, read_export, with_labellers
 from worstgroup.inputs.responses import Response, decided, latest, ties
 from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.files import SEPARATORS, find_column, read_cells
@@ -45,7 +45,9 @@ def with_file(
             f"{path} was answered for another folder of answers. Check the file's name, since a "
             f"browser numbers later downloads. To take it in here too, add {_OVERWRITE}."
         )
-    if labeller and any(_cells(table, LABELLER)):
+    named = {*_cells(table, LABELLER)} - {None}
+    # Whoever runs a Label Studio of their own is its user 1.
+    if labeller and named and not (len(named) == 1 and named.pop().startswith(USER)):
         raise InputError(f"{path} names its labellers itself. Leave out labeller (--labeller).")
     if labeller:
         table = table.with_columns(pl.lit(labeller).alias(LABELLER))
@@ -97,7 +99,9 @@ def _responses(
         if path.suffix.lower() in SEPARATORS:
             _require_characters(annotations, rows, written)
         annotations, values = with_values(annotations, written)
-        times = [cell and datetime.fromisoformat(cell).timestamp() for cell in _cells(table, TIME)]
+        times = _times(table, TIME)
+        is_export = any((name or "").startswith(USER) for name in _cells(table, LABELLER))
+        made = _times(table, CREATED) if is_export else [None] * len(table)
     except ValueError as error:
         raise InputError(f"In {path}: {error}") from error
     names = [name or "" for name in _cells(table, LABELLER)]
@@ -105,12 +109,23 @@ def _responses(
     for each in sorted(map(Response, rows, values, names, times), key=lambda r: r.time or 0):
         earlier = found.get((each.row, each.labeller), each)
         if earlier.value != each.value and not _is_later(each, earlier):
+            name = annotations.ids.get(each.row) or row_id(annotations, each.row)
             raise InputError(
-                f"In {path}, {row_id(annotations, each.row)!r} has two different answers. Keep "
+                f"In {path}, {name!r} has two different answers. Keep "
                 f"one, or say whose each is in a column {LABELLER!r}."
             )
         found[each.row, each.labeller] = each
+    # An annotation that was made after an answer is no edit of it, and may be another person's.
+    last = latest(annotations.responses)
+    for key, created in zip(zip(rows, names, strict=True), made, strict=True):
+        old = last.get(key)
+        if old and old.time and created and created > old.time and old.value != found[key].value:
+            found[key] = replace(found[key], time=None)
     return annotations, list(found.values())
+
+
+def _times(table: pl.DataFrame, name: str) -> list[float | None]:
+    return [datetime.fromisoformat(c).timestamp() if c else None for c in _cells(table, name)]
 
 
 def _without_earlier(annotations: Annotations, table: pl.DataFrame) -> pl.DataFrame:
@@ -139,7 +154,8 @@ def _rows(annotations: Annotations, table: pl.DataFrame) -> Iterator[int]:
         if not rows[name]:
             raise InputError(
                 f"{name!r} is none of the rows that were drawn for {annotations.attribute!r}. "
-                "These answers are for another store or folder."
+                "Keep only those rows, with their ids as they were written, leading zeros too. "
+                "Or these answers may be for another store or folder."
             )
         if len(rows[name]) > 1:
             raise InputError(f"several rows have the id {name!r}. Keep the column {ROW_ID!r}.")
@@ -203,8 +219,8 @@ def _merged(
     if counts["other"]:
         raise InputError(
             f"{path} differs from earlier answers in {counts['other']:,} rows. If it is another "
-            "person's, name them with --labeller (labeller= in Python). If it corrects the earlier "
-            f"answers, add {_OVERWRITE}."
+            "person's, give it a name of its own with --labeller (labeller= in Python). If it "
+            f"corrects the earlier answers, add {_OVERWRITE}."
         )
     text = (
         f"The answers in {path.name} are {counts['new']:,} new, {counts['corrected']:,} corrected "
@@ -212,5 +228,8 @@ def _merged(
     )
     if not counts["new"] + counts["corrected"] and path.suffix.lower() == ".json":
         text += f" A browser may have saved a later download as '{path.stem} (1).json'."
+        text += (
+            " An answer that was undone at the page stays until you give another, or can't tell."
+        )
     kind = "new-answers" if counts["new"] + counts["corrected"] else "no-new-answers"
     return with_responses(replace(annotations, responses=earlier), added), Note(kind, text)

@@ -16,6 +16,8 @@ from worstgroup.core.errors import InputError
 from worstgroup.inputs.annotations import ANSWER, CANNOT_TELL, LABELLER, TIME
 from worstgroup.inputs.tables.limits import text_bytes
 
+CREATED, USER = "created_at", "Label Studio user"
+
 
 class _Result(msgspec.Struct):
     from_name: str = ""
@@ -25,6 +27,7 @@ class _Result(msgspec.Struct):
 class _Annotation(msgspec.Struct):
     result: list[_Result] = []
     completed_by: int | str | dict[str, Any] | None = None  # a snapshot spells the user out
+    created_at: str | None = None
     updated_at: str | None = None
     was_cancelled: bool = False
 
@@ -75,7 +78,8 @@ def _lines(task: _Task, path: Path) -> Iterator[dict[str, Any]]:
             )
         user = each.completed_by
         user = user.get("id") if isinstance(user, dict) else user
-        yield task.data | {ANSWER: chosen[0], LABELLER: _named(user), TIME: each.updated_at}
+        times = {TIME: each.updated_at, CREATED: each.created_at or each.updated_at}
+        yield task.data | {ANSWER: chosen[0], LABELLER: _named(user), **times}
 
 
 def with_labellers(table: pl.DataFrame) -> pl.DataFrame:
@@ -87,4 +91,4 @@ def with_labellers(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _named(user: object) -> str | None:
-    return None if user is None else f"Label Studio user {user}"
+    return None if user is None else f"{USER} {user}"

@@ -362,10 +362,9 @@ def _more_labels(outlook: Outlook) -> str:
             f"{outlook.unlabelled:,} test rows. That takes more test rows, or a larger gain."
         )
     return (
-        f"Another {outlook.labels:,} labels would settle the verdict about "
-        f"{min(round(10 * outlook.probability), 9)} times in 10. Run `label` with purpose='audit' "
-        f"and budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and then "
-        "repair again."
+        f"Expect to need at least {outlook.labels:,} more labels to settle the verdict, and far "
+        "more if the gain is small. Run `label` with purpose='audit' and "
+        f"budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and then repair again."
     )
 
 

@@ -86,16 +86,19 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     old, new, moved, *rest = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     lifted, flags = (rest[0], rest[1:]) if unlimited else (None, rest)
     decided, rule = task.decisions(task.split.test, old), task.rule.record()
+    repaired_decides = decided if source == "original" else new.argmax(axis=1)
+    # Labelled rows stand for the same others under every model, so that the figures compare.
+    auditor = auditor.given(decided, repaired_decides)
 
     def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
-        record = auditor.given(decided, codes).measure(codes, scores, into=AuditResult)
+        by = auditor if auditor.rows.subsample else auditor.given(decided, codes)
+        record = by.measure(codes, scores, into=AuditResult)
         own = rule and replace(rule, threshold=threshold, is_threshold_assumed=False)
         return replace(record, rule=own, has_all_decisions=task.has_all_labels)
 
     def scores(logits: Floats) -> Scores:
         return Scores(logits, "logits", task.rule.positive)
 
-    repaired_decides = decided if source == "original" else new.argmax(axis=1)
     at_shift = _shifted_threshold(task, contender.shift)
     shift = audited(moved.argmax(axis=1), scores(moved), at_shift)
     without_limit = None if lifted is None else audited(lifted.argmax(axis=1), None)
@@ -103,7 +106,6 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     if rule is not None and source == "method":
         codes, margin = _with_as_many_alerts(old, repaired_decides)
         same_alerts = audited(codes, None, task.rule.threshold_at(margin))
-    auditor = auditor.given(decided, repaired_decides)
     before = replace(audited(decided, _own_scores(task, old)), rule=rule)
     at_after = _shifted_threshold(task, contender.correction) if source == "threshold" else None
     after = before if source == "original" else audited(repaired_decides, scores(new), at_after)
