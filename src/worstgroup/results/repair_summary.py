@@ -364,7 +364,7 @@ def _more_labels(outlook: Outlook) -> str:
     return (
         f"Expect to need at least {outlook.labels:,} more labels to settle the verdict, and far "
         "more if the gain is small. Run `label` with purpose='audit' and "
-        f"budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and then repair again."
+        f"budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and repair again."
     )
 
 
