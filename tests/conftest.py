@@ -32,3 +32,10 @@ def browser():
         stop("No Chromium or Chrome is on PATH. Install one to test the report.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def without_charts(monkeypatch):
+    """Drawing is half the time of saving a run, and some tests save hundreds that nobody opens."""
+    monkeypatch.setattr("worstgroup.report.figures.frontier", lambda _: "")
+    monkeypatch.setattr("worstgroup.report.figures.calibration", lambda _: [])

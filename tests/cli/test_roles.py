@@ -21,6 +21,7 @@ from worstgroup.inputs.layouts.sources import open_source
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 
+pytestmark = pytest.mark.usefixtures("without_charts")
 N = 600
 RNG = np.random.default_rng(0)
 Y, X = RNG.integers(2, size=N), RNG.normal(size=N)
