@@ -27,6 +27,9 @@ from .results.discovery import DiscoveryResult as DiscoveryResult
 from .results.labels import Labels as Labels
 from .results.labels import load_labels as load_labels
 from .results.loading import load as load
+from .results.multilabel.audit import MultilabelAudit as MultilabelAudit
+from .results.multilabel.audit import MultilabelDiscovery as MultilabelDiscovery
+from .results.multilabel.repair import MultilabelRepair as MultilabelRepair
 from .results.repair import RepairResult as RepairResult
 from .storage.pickles import unpickle as unpickle
 

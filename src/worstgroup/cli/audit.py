@@ -118,7 +118,7 @@ def audit(
         list[str] | None, options.columns("An earlier model's predictions or scores.")
     ] = None,
     against_threshold: Annotated[
-        float | None, Option(metavar="X", help="Its threshold, if that is not --threshold.")
+        str | None, Option(metavar="X,...", help="Its threshold, if that is not --threshold.")
     ] = None,
     labels: options.Labelled = None,
     reference: options.Reference = None,
@@ -145,9 +145,11 @@ def audit(
             predictions=predictions,
             reference=options.references(reference),
             against=options.names(against) or None,
-            against_threshold=against_threshold,
+            against_threshold=options.thresholds(against_threshold, "--against-threshold"),
         )
-    gate = None if required is None else required.decide(result)
+    gate = None
+    if required is not None:
+        gate = result.gate(**vars(required))
     if report is not None:
         result.save_report(report, gate=gate, overwrite=overwrite)
     if as_json:

@@ -70,7 +70,10 @@ def discover(
             overwrite=overwrite,
             random_state=seed,
         )
-        result = result.with_rows(show=viewer)
+        if isinstance(result, wg.DiscoveryResult):
+            result = result.with_rows(show=viewer)
+        else:
+            showing.refuse("with several labels. Name one")
     if report is not None:
         result.save_report(report, overwrite=overwrite)
     not_features = [*ignored, *filter(None, [predictions, id_])]
@@ -81,6 +84,9 @@ def discover(
         print_json(found | ({"out": str(out), "next": command} if command else {}))
         return
     show(result)
+    if not isinstance(result, wg.DiscoveryResult):
+        say("" if report is None else f"\nThe report is {report}")
+        return
     if report is not None:
         say(f"\nThe report is {report}\n{result.disclosure}".rstrip())
     for split in result.out_columns[1:]:

@@ -21,20 +21,23 @@ def export(
     allow_worse: Annotated[
         bool, Option("--allow-worse", help="Export even a repair whose verdict is 'worse'.")
     ] = False,
+    confirmed_only: options.ConfirmedOnly = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Serve a repair without this package: merged into the model, or as ONNX or SQL."""
     import worstgroup as wg
-    from worstgroup.results.export import export as write
+    from worstgroup.results.export import export as of_classes
+    from worstgroup.results.multilabel.export import export as of_labels
     from worstgroup.storage.files import require_apart
 
     require_apart(out, run, *([] if model is None else [Path(model)]))
     with progress_bar("Exporting"):
-        result = wg.load(run, allow_pickle=allow_pickle)
+        result = options.confirmed(wg.load(run, allow_pickle=allow_pickle), confirmed_only)
+        is_one = isinstance(result, wg.RepairResult)
         is_pickle = to == "sklearn" and model is not None
         source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-        notes = write(
+        notes = (of_classes if is_one else of_labels)(
             result,
             out,
             to,
@@ -44,6 +47,7 @@ def export(
             overwrite=overwrite,
         )
     if as_json:
-        print_json({"out": str(out), "to": to, "classes": list(result.classes), "notes": notes})
+        outputs = {"classes": result.classes} if is_one else {"thresholds": result.thresholds}
+        print_json({"out": str(out), "to": to, **outputs, "notes": notes})
     else:
         say("\n".join([f"Wrote {out}.", *notes]))

@@ -77,6 +77,12 @@ Seed = Annotated[int, Option(help="The random seed.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace what is there, even if it is another job's output.")
 ]
+ConfirmedOnly = Annotated[
+    bool,
+    Option(
+        "--confirmed-only", help="Of several labels, repair only those that were shown to gain."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 _ARGUMENTS = {
@@ -93,7 +99,9 @@ class Scored:
     """Labelled rows, and how to read a model's scores: for discover, audit, repair and compare."""
 
     data: Data
-    label: Annotated[str, column("The column of true classes.")]
+    label: Annotated[
+        str, column("The column of true classes, or one for each of several labels, as in a,b.")
+    ]
     scores: Scores = None
     classes: Annotated[
         str | None, Option(metavar="A,B,...", help="The class of each score column.")
@@ -102,7 +110,10 @@ class Scored:
         str | None, Option(help="logits or probabilities. Default: detected.")
     ] = None
     threshold: Annotated[
-        float | None, Option(metavar="X", help="A score at or above this is the positive class.")
+        str | None,
+        Option(
+            metavar="X,...", help="A score at or above this is the positive class. One a label."
+        ),
     ] = None
     positive: Annotated[
         str | None, Option(metavar="CLASS", help="The class that the score rises with.")
@@ -119,7 +130,7 @@ class Scored:
         for each in fields(self)[1:]:
             is_list = isinstance(value := getattr(self, each.name), list) or each.name == "classes"
             found[_ARGUMENTS.get(each.name, each.name)] = names(value) or None if is_list else value
-        return found
+        return found | {"threshold": thresholds(self.threshold, "--threshold")}
 
 
 @dataclass(kw_only=True)
@@ -324,6 +335,16 @@ def names(values: list[str] | str | None) -> list[str]:
     ]
 
 
+def thresholds(text: str | None, option: str) -> float | list[float] | None:
+    try:
+        numbers = list(map(float, names(text)))
+    except ValueError as error:
+        raise InputError(
+            f"{option} takes a number, or one for each label, not {text!r}."
+        ) from error
+    return numbers[0] if len(numbers) == 1 else numbers or None
+
+
 def joined(names: Sequence[str]) -> str:
     """The reverse of `names`."""
     line = io.StringIO()
@@ -395,3 +416,9 @@ def pickled_model(path: Path | None, is_allowed: bool) -> Any:
         return joblib.load(path)
     except Exception as error:  # a pickle can raise anything
         raise InputError(f"Cannot load {path} as a pickled model: {error!r}.") from error
+
+
+def confirmed(result: Any, is_wanted: bool) -> Any:
+    if is_wanted and not hasattr(result, "only"):
+        raise InputError("--confirmed-only is for a repair of several labels. Leave it out.")
+    return result.only() if is_wanted else result

@@ -29,6 +29,7 @@ def predict(
     check_scores: Annotated[
         bool, Option(help="Refuse scores that are unlike those that the repair learnt from.")
     ] = True,
+    confirmed_only: options.ConfirmedOnly = False,
     allow_pickle: options.AllowPickle = False,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -42,8 +43,9 @@ def predict(
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
         given = options.pickled_model(model, allow_pickle) if is_pickle else model
+        result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
         table = wg.predict(
-            wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores),
+            options.confirmed(result, confirmed_only),
             data,
             out=out,
             keep=options.names(keep),

@@ -93,10 +93,12 @@ def repair(
             executor=scheduler,
         )
         result.save(out, show=viewer, overwrite=overwrite)
+    is_one = isinstance(result, wg.RepairResult)
     if spread_out is not None:
-        write_table(spread_table(result.spread_attributes), spread_out)
+        first = result if is_one else result[result.labels[0]]
+        write_table(spread_table(first.spread_attributes), spread_out)
     if as_json:
-        print_json((result if viewer else without_ids(result)).to_dict())
+        print_json((result if viewer or not is_one else without_ids(result)).to_dict())
     else:
         show(result)
     say(f"\nSaved in {out}. The report is {out / REPORT}")

@@ -85,3 +85,12 @@ MAX_COLUMNS = 130_000  # room for the features, a score for each class, and the 
 def require_at_most(count: int, limit: int, what: str, advice: str) -> None:
     if count > limit:
         raise InputError(f"There are {count:,} {what}, and the limit is {limit:,}. {advice}")
+
+
+@contextmanager
+def naming(label: str) -> Iterator[None]:
+    """Says which of several labels a refusal is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"For the label {label!r}: {error}") from error

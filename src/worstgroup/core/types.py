@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from os import PathLike
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -66,3 +66,8 @@ def dense(features: Any) -> Floats:
 def plain_data(record: Any) -> dict[str, Any]:
     """A record as plain data that `json.dumps` accepts."""
     return dict(msgspec.json.decode(msgspec.json.encode(record, enc_hook=str)))
+
+
+_Each = TypeVar("_Each")
+PerLabel: TypeAlias = _Each | Sequence[_Each] | Mapping[str, _Each]
+"""One for all of several labels, a list in their order, or a dict by their names."""

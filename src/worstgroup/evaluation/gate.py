@@ -1,7 +1,7 @@
 """Whether an audit shows that some requirements are met, for a build to pass or fail on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Real
 from typing import Any, TypeAlias
@@ -18,6 +18,7 @@ from worstgroup.evaluation.comparison import LARGE_LOSS, Comparison
 from worstgroup.evaluation.formatting import percent, ratio_span, signed_span, span
 from worstgroup.evaluation.gaps import GAP_METRICS, FourFifths, Gap, four_fifths_of
 from worstgroup.evaluation.intervals import Interval
+from worstgroup.evaluation.multiplicity import among
 from worstgroup.evaluation.proxies import ASSUMPTION
 
 _FOUR_FIFTHS = 0.8
@@ -106,6 +107,19 @@ class Requirements:
             )
         minimum = None if self.minimum is None else float(self.minimum)
         return Gate(outcome, minimum, audit.worst_group_interval, reason)
+
+    def decide_together(self, audits: Mapping[str, AuditRecord]) -> Gate:
+        """Every label must pass. A label fails only on evidence that allows for their number."""
+        gates = {label: self.decide(audit) for label, audit in audits.items()}
+        for label, gate in gates.items():
+            if gate.outcome is Outcome.FAIL:
+                gates[label] = self.decide(among(audits[label], len(audits)))
+        outcome = min((gate.outcome for gate in gates.values()), key=_WORST_FIRST.index)
+        labels = [label for label, gate in gates.items() if gate.outcome is outcome]
+        first = gates[labels[0]]
+        opening = f"The outcome is that of {listing(labels)}."
+        opening = f"All {len(labels):,} labels pass." if first else opening
+        return replace(first, reason=f"{opening} For {labels[0]!r}: {first.reason}")
 
     def _findings(self, audit: AuditRecord) -> Iterator[Finding]:
         metric = audit.goal.measure

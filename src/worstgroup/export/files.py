@@ -38,7 +38,9 @@ def as_pickle(model: Any) -> bytes:
         ) from error
 
 
-def as_safetensors(head: Head, classes: Sequence[Value], dtype: DTypeLike) -> bytes:
-    """The same layout as a feature store's head."""
+def as_safetensors(
+    head: Head, names: Sequence[Value], dtype: DTypeLike, key: str = "classes"
+) -> bytes:
+    """The same layout as a feature store's head, whose outputs are 'classes' or 'labels'."""
     arrays = {name: array.astype(dtype) for name, array in head._asdict().items()}
-    return encode_arrays(arrays, {"classes": json.dumps(list(classes))})
+    return encode_arrays(arrays, {key: json.dumps(list(names))})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -60,6 +61,7 @@ class LinearRepair:
     classes: tuple[Value, ...]
     head: Head | None
     centres: Centres | None = None
+    is_multilabel: ClassVar[bool] = False
 
     @property
     def threshold(self) -> float:
@@ -113,6 +115,14 @@ class LinearRepair:
             return Head(weight[1:] - weight[:1], bias[1:] - bias[:1] + self.threshold)
         return Head(weight, bias)
 
+    def deciding(self, by_output: Floats) -> Floats:
+        """Less any constant that is added to every class, which changes no probability."""
+        is_alone = self.is_multilabel or len(by_output) == 1
+        return by_output if is_alone else by_output - by_output.mean(axis=0)
+
+    def needs_bias(self, head: Head) -> bool:
+        return bool(np.abs(self.deciding(head.bias)).max() > 1e-9)
+
     def mismatch(self) -> InputError:
         classes, width = self.correction.weight.shape
         weights = "" if self.head is None else " with the weights that were repaired"
@@ -132,11 +142,6 @@ class LinearRepair:
         order = cdist(own, repaired, "chebyshev").argmin(axis=1)
         is_match = len(set(order)) == len(order) and np.abs(own - repaired[order]).max() <= slack
         return order if is_match else None
-
-
-def needs_bias(head: Head) -> bool:
-    """A constant that is added to every class changes no probability."""
-    return bool(abs(head.bias[0]) > 1e-9 if len(head.bias) == 1 else np.ptp(head.bias) > 1e-9)
 
 
 def _order_by_names(classes: Sequence[Value], names: Sequence[Value] | None) -> Ints | None:

@@ -5,7 +5,7 @@ at the user's threshold. A graph has no NULL, so it fails on a value that `predi
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,14 +46,48 @@ def of_matrix(
 
 def of_table(formula: Formula, offsets: Floats) -> bytes:
     """In double precision, since single would lose a score that lies exactly at the threshold."""
-    node, score = _Graph(formula.columns, np.float64), formula.score
+    node = _Graph(formula.columns, np.float64)
+    about = "\n".join(formula.describe_score())
+    return node.serialised(_total(node, formula), formula.classes, offsets, about)
+
+
+def labels_of_matrix(
+    head: Head, scores: Sequence[Score], labels: Sequence[str], offsets: Floats, dtype: Precision
+) -> bytes:
+    """With one output a label. Any `scores` are read from `base_scores`, with a column a label."""
+    node = _Graph(("features", "base_scores"), dtype)
+    features = node.input("features", dtype, head.weight.shape[1])
+    total = node("Gemm", features, head.weight, head.bias, transB=1)
+    if scores:
+        given = node.input("base_scores", dtype, len(labels))
+        columns = (node("Slice", given, [j], [j + 1], [1]) for j in range(len(labels)))
+        pairs = zip(scores, columns, strict=True)
+        base = [_margin(node, _logits_of(node, score, own, is_single=True)) for score, own in pairs]
+        scales = [score.scale for score in scores]
+        total = node("Add", total, node("Mul", node("Concat", *base, axis=1), scales))
+    return node.of_labels(total, labels, offsets)
+
+
+def labels_of_table(formulas: Mapping[str, Formula], offsets: Floats) -> bytes:
+    node = _Graph([name for each in formulas.values() for name in each.columns], np.float64)
+    margins = [_margin(node, _total(node, each)) for each in formulas.values()]
+    about = "\n".join(line for each in formulas.values() for line in each.describe_score())
+    return node.of_labels(node("Concat", *margins, axis=1), list(formulas), offsets, about)
+
+
+def _margin(node: "_Graph", logits: str) -> str:
+    return node("MatMul", logits, [[-1.0], [1.0]])
+
+
+def _total(node: "_Graph", formula: Formula) -> Any:
     total: Any = formula.bias
+    score = formula.score
     for term in formula.terms:
         part = _category(node, term) if isinstance(term, Category) else _number(node, term)
         total = node("Add", total, part)
-    if score is not None:
-        total = node("Add", total, node("Mul", _base_logits(node, score), score.scale))
-    return node.serialised(total, formula.classes, offsets, "\n".join(formula.describe_score()))
+    if score is None:
+        return total
+    return node("Add", total, node("Mul", _base_logits(node, score), score.scale))
 
 
 class _Graph:
@@ -72,7 +106,8 @@ class _Graph:
         """A new input, as a matrix: one with no `width` becomes rows × 1."""
         if not name:
             raise InputError("ONNX cannot name the column ''. Rename it, and repair again.")
-        self.inputs.append(_tensor(name, dtype, *width))
+        if all(each.name != name for each in self.inputs):  # several labels read the same
+            self.inputs.append(_tensor(name, dtype, *width))
         return name if width else self("Unsqueeze", name, [1])
 
     def __call__(self, op: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
@@ -101,7 +136,22 @@ class _Graph:
         place = self("Where", is_sound, self("ArgMax", total, axis=1, keepdims=0), count)
         self("Gather", self._constant(values, values.dtype), place, output=names[2], name=_REFUSAL)
         outputs = [_tensor(name, self.dtype, count) for name in names[:2]]
-        outputs.append(_tensor(names[2], values.dtype))
+        return self._model([*outputs, _tensor(names[2], values.dtype)], classes, about)
+
+    def of_labels(
+        self, total: str, labels: Sequence[str], offsets: Floats, about: str = ""
+    ) -> bytes:
+        """The model in which each label is 1 where its `total` is above 0."""
+        names = [unused_name(name, self.names) for name in ("logits", "probabilities", "label")]
+        self("Sigmoid", self("Add", total, offsets, output=names[0]), output=names[1])
+        decided = self("Cast", self("Greater", total, 0.0), to=TensorProto.INT64)
+        place = self("Where", self.is_finite(total), decided, 2)
+        self("Gather", [0, 1], place, output=names[2], name=_REFUSAL)
+        types = self.dtype, self.dtype, np.int64
+        outputs = [_tensor(*each, len(labels)) for each in zip(names, types, strict=True)]
+        return self._model(outputs, labels, about)
+
+    def _model(self, outputs: list[ValueInfoProto], classes: Sequence[Value], about: str) -> bytes:
         domains = sorted({node.domain for node in self.nodes})
         model = helper.make_model(
             helper.make_graph(self.nodes, "repair", self.inputs, outputs, self.constants, about),
@@ -150,13 +200,16 @@ def _category(node: _Graph, term: Category) -> str:
 
 
 def _base_logits(node: _Graph, score: Score) -> str:
-    """As `to_logits` gives them, but for a constant a row. NaN where it refuses."""
     given = node("Concat", *(node.input(name, float) for name in score.names), axis=1)
-    is_single = len(score.names) == 1
+    return _logits_of(node, score, given, is_single=len(score.names) == 1)
+
+
+def _logits_of(node: _Graph, score: Score, given: str, *, is_single: bool) -> str:
+    """As `to_logits` gives them, but for a constant a row. NaN where it refuses."""
     if score.is_probability:
         is_valid = node("LessOrEqual", node("Abs", node("Sub", given, 0.5)), 0.5 + ROUNDING)
         both = node("Concat", node("Sub", 1.0, given), given, axis=1) if is_single else given
-        logits = _with_tail(node, node("Log", node("Max", both, TINY)))
+        logits = _with_tail(node, node("Log", node("Max", both, float(np.finfo(node.dtype).tiny))))
     else:
         is_valid = node("LessOrEqual", given, node.largest)
         both = node("Min", node("Mul", given, [-1.0, 1.0]), 0.0) if is_single else given

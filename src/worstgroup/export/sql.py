@@ -6,7 +6,7 @@ A value that `predict` refuses becomes NULL, which spreads through the sum to th
 import math
 import string
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import dedent
 
 from worstgroup.core.errors import InputError, listing, require_at_most
@@ -25,13 +25,25 @@ def expression(formula: Formula) -> str:
     """The class of a row of `t`, after comments that say how to use it."""
     require_at_most(len(formula.classes), _MOST_CLASSES, "classes for SQL", "Export to onnx.")
     _require_distinct_names(formula)
-    notes = [
-        "Exported by worstgroup.",
-        "Use as: SELECT <this file> FROM your_table AS t",
-        *formula.describe_score(),
-    ]
     body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
-    return "".join(f"-- {note}\n" for note in notes) + body + "\n"
+    return _with_usage(body, formula.describe_score())
+
+
+def label_columns(formulas: Mapping[str, Formula]) -> str:
+    """A column of 0 and 1 for each of several labels, under its name."""
+    for formula in formulas.values():
+        _require_distinct_names(formula)
+    columns = (
+        f"{_of_two(each)} AS {_column(label).removeprefix('t.')}"
+        for label, each in formulas.items()
+    )
+    notes = [line for each in formulas.values() for line in each.describe_score()]
+    return _with_usage(",\n".join(columns), notes)
+
+
+def _with_usage(body: str, notes: Sequence[str]) -> str:
+    usage = "Exported by worstgroup.", "Use as: SELECT <this file> FROM your_table AS t"
+    return "".join(f"-- {note}\n" for note in (*usage, *notes)) + body + "\n"
 
 
 def _of_two(formula: Formula) -> str:

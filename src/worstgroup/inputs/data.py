@@ -45,6 +45,8 @@ class Data:
 
     Attributes and features get their types last, so that the test rows of a split that is drawn
     here have no say in them either. The columns in `taken` are no features.
+
+    With several labels a row, those are `label_columns`, and `labels` only stratify the split.
     """
 
     table: Table
@@ -58,6 +60,8 @@ class Data:
     sampling: Sampling = field(default_factory=Sampling)
     notes: tuple[Note, ...] = ()
     warnings: tuple[Note, ...] = ()
+    label_columns: Mapping[str, Column] = field(default_factory=dict)
+    is_one_of_several: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -71,6 +75,17 @@ class Data:
         """As if the user had given that split."""
         return replace(self, given_split=split, split=split)
 
+    def for_label(self, name: str, **outputs: Any) -> Self:
+        """One of several labels as a problem of its own, with the model's `outputs` for it."""
+        return replace(
+            self,
+            roles=replace(self.roles, labels=Names([name]), label_columns=None),
+            values=replace(self.values, **outputs),
+            labels=self.label_columns[name],
+            label_columns={},
+            is_one_of_several=True,
+        )
+
     def noting(self, *notes: Note) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
@@ -79,6 +94,8 @@ class Data:
         counted = rows[self.labels.known[rows]] if counted is None else counted
         notes = []
         if self.roles.labels is not None:
+            # Often only some rows were judged for a label.
+            most_missing = 1 if self.is_one_of_several else most_missing
             notes = missing_labels_notes(self.labels, rows, most_missing)
         sampling = Sampling.read(self.values.sample_weight, self.values.subjects, counted)
         labels = sampling.without_weightless(self.labels)
@@ -88,6 +105,11 @@ class Data:
 
     def with_split(self, draw: Draw, rng: np.random.Generator, scores: Floats | None) -> Self:
         """With every part filled in, and each subject's rows on one side of whatever is drawn."""
+        if self.is_one_of_several:  # they share one split, which was drawn for all
+            data = replace(self.using(self.parts.used), sampling=self.sampling)
+            return replace(
+                data, split=Split(*(rows[data.labels.known[rows]] for rows in self.parts))
+            )
         given = self.given_split
         data = self.using(used := np.arange(len(self)) if given is None else given.used)
         repeats, stated = data.repeats(data.labels.codes, scores), data.sampling.subjects

@@ -14,6 +14,7 @@ from worstgroup.core.splits import Split
 from worstgroup.inputs.annotations import Identity
 from worstgroup.inputs.arrays import as_column, count_rows, read_labels, require_aligned, take_rows
 from worstgroup.inputs.data import Data, outside_test, warn_of_missing_marks
+from worstgroup.inputs.multilabel import read_label_columns, strata_of, with_label_columns
 from worstgroup.inputs.order import orders_of
 from worstgroup.inputs.proxy import take_proxy
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
@@ -29,11 +30,18 @@ from worstgroup.inputs.vectors import holds_vectors
 _FEATURE_ROLES = ("columns", "vectors")
 
 
-def read(source: Any, roles: Roles) -> Data:
+def read(source: Any, roles: Roles, *, takes_several_labels: bool = False) -> Data:
     """`source` is a frame, a store, the path of either, a matrix of features, or None."""
     if any(take_proxy(getattr(roles, role))[1] for role in ATTRIBUTE_ROLES):
         raise InputError("A Proxy goes to audit and repair. Pass a column of values here.")
     table, unread = _open(source, roles)
+    roles = with_label_columns(roles, table)
+    if roles.label_columns is not None and not takes_several_labels:
+        raise InputError(
+            "labels must be one column here. Several labels a row go to audit, discover and repair."
+        )
+    if roles.label_columns is not None and roles.answers():
+        raise InputError("The answers of `label` were drawn for one label. Name that one alone.")
     named = replace(roles, split=_split_column(table, roles.split)).found_in(table)
     taken = {*unread, *(named.ignore or ()), *_taken(named)}
     if roles.split is not None and named.split is not None:  # another split has taken its place
@@ -52,7 +60,12 @@ def read(source: Any, roles: Roles) -> Data:
         )
         split = split or answers.split
     is_implied = roles.split is None and not named.answers()
-    return Data(table, named, values, frozenset(taken), labels, is_implied).with_given(split)
+    data = Data(table, named, values, frozenset(taken), labels, is_implied).with_given(split)
+    if named.label_columns is None:
+        return data
+    columns = read_label_columns(values.label_columns)
+    strata = strata_of(columns, outside_test(split, size))
+    return replace(data, labels=strata, label_columns=columns)
 
 
 def _open(source: Any, roles: Roles) -> tuple[Table, list[str]]:
@@ -135,7 +148,10 @@ def _typed(table: Table, roles: Roles, split: Split | None, size: int) -> Roles:
         warn_of_missing_marks(values["labels"], "label", "class")
     as_prediction = partial(_as_prediction, values.get("labels"))
     if isinstance(roles.predictions, Names):
-        values["predictions"] = table.column(roles.predictions[0], as_prediction)
+        first, *more = names = roles.predictions
+        values["predictions"] = (
+            table.select(names, as_prediction) if more else table.column(first, as_prediction)
+        )
     if isinstance(roles.against, Names):
         values["against"] = table.select(roles.against, as_prediction)
     return replace(roles, **values)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import FilePath
 from worstgroup.inputs.annotations import Annotations
-from worstgroup.inputs.arrays import column_names
+from worstgroup.inputs.arrays import as_frame, column_names
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.proxy import Proxy, take_proxy
 from worstgroup.inputs.table import Table, Typer, is_source
@@ -36,12 +36,13 @@ class Roles:
     """
 
     labels: Annotated[Any, Role(as_name)] = None
+    label_columns: Annotated[Any, Role(as_name, is_several=True)] = None  # `read` moves them here
     split: Annotated[Any, Role(as_name)] = None
     ids: Annotated[Any, Role(as_written)] = None
     subjects: Annotated[Any, Role(as_written)] = None
     sample_weight: Annotated[Any, Role(as_number)] = None
     scores: Annotated[Any, Role(as_number, is_several=True)] = None
-    predictions: Annotated[Any, Role()] = None
+    predictions: Annotated[Any, Role(is_several=True)] = None
     against: Annotated[Any, Role(is_several=True)] = None
     attributes: Annotated[Any, Role(is_several=True)] = None
     audit_attributes: Annotated[Any, Role(is_several=True)] = None
@@ -62,6 +63,7 @@ class Roles:
     def with_positional(self, given: Sequence[Any], *names: str) -> tuple[Any, Self]:
         """For a job whose table, if it has one, comes before the roles in `names`."""
         has_source = bool(given) and is_source(given[0], (*given, self.labels)[1])
+        has_source = has_source and not self._are_labels(*given)
         source, values = (given[0], given[1:]) if has_source else (None, given)
         if len(values) > len(names):
             raise TypeError(f"After {names[-1]}, pass each argument by its name.")
@@ -69,6 +71,18 @@ class Roles:
             if getattr(self, name) is not None:
                 raise TypeError(f"{name} was given twice.")
         return source, replace(self, **dict(zip(names, values, strict=False)))
+
+    def _are_labels(self, first: Any, *rest: Any) -> bool:
+        """A frame is several labels if none of it is named, and the model's output is as wide."""
+        output = next(
+            (x for x in (*rest[:1], self.scores, self.predictions) if x is not None), None
+        )
+        is_alike = as_frame(first) is not None and getattr(output, "shape", ()) == first.shape
+        return (
+            is_alike
+            and self.labels is None
+            and not any(map(Table.open(first).has, self.mentioned()))
+        )
 
     def with_proxies(self) -> Self:
         """For a job that takes them: with each `Proxy` set apart from the other attributes."""
@@ -98,7 +112,8 @@ class Roles:
     def mentioned(self) -> Iterator[str]:
         """Whatever may be a column's name, before the table is open."""
         for _, value, _ in self.given():
-            yield from [value] if isinstance(value, str) else value if _are_texts(value) else ()
+            texts = [value, *value.split(",")] if isinstance(value, str) else value
+            yield from texts if _are_texts(texts) else ()
         for proxy in self.proxies.values():
             yield from proxy.names(by_value=False)
 

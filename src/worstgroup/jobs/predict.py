@@ -1,22 +1,26 @@
 """`predict`: a repaired model's predictions for a table, a store or a folder of images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from scipy import special
 
 from worstgroup.core.types import ExecutorLike, FilePath, Progress, no_progress
-from worstgroup.inputs.table import Source
+from worstgroup.inputs.table import Source, Table
 from worstgroup.inputs.tables.files import require_table_place, write_table
+from worstgroup.models.base import Inputs
 from worstgroup.models.new_rows import new_inputs, new_table
 from worstgroup.neural.embedding.raw import embedded, raw_source
-from worstgroup.results.prediction import apply_to, inputs_of, probabilities, risks_of
+from worstgroup.results.multilabel.repair import MultilabelRepair, margins
+from worstgroup.results.prediction import apply_to, embedded_rows, probabilities, risks_of
 from worstgroup.results.repair import RepairResult
 
 
 def predict(
-    repair: RepairResult,
+    repair: RepairResult | MultilabelRepair,
     data: Source,
     *,
     out: FilePath | None = None,
@@ -31,9 +35,11 @@ def predict(
 ) -> pl.DataFrame:
     """A table of each row's `prediction`, and its probability `p_CLASS` of each class.
 
+    With several labels, it has a column of 0 and 1 under each one's name, and its `p_LABEL`.
+
     Parameters
     ----------
-    repair : RepairResult
+    repair : RepairResult or MultilabelRepair
         From `repair` or `load`.
     data : frame, store or path
         Rows with the columns that the repair read. For a network, also a folder of images.
@@ -59,28 +65,25 @@ def predict(
     >>> wg.predict(wg.repair(frame, "y", logits="p"), frame, keep=["y"]).columns
     ['y', 'prediction', 'p_0', 'p_1']
     """
-    base, out = repair.base_model, None if out is None else Path(out)
+    first = repair if isinstance(repair, RepairResult) else repair[repair.labels[0]]
+    base, out = first.base_model, None if out is None else Path(out)
     path = Path(data) if isinstance(data, str | PathLike) else None
     if out is not None:
         require_table_place(out, path, overwrite=overwrite)
     raw = None if path is None else raw_source(base.spec.network, path, text, image)
-    if raw is None:
-        table = new_table(base, data, scores, *keep)
-        inputs = inputs_of(repair, table, scores)
-    else:  # images or texts, which the run's network turns into features
-        is_folder = path is not None and path.is_dir()
-        keep = keep or (raw.columns if is_folder else ())
-        table = new_table(base, raw.rows if is_folder else data, scores, *keep)
-        features = embedded(base, raw.inputs, progress or no_progress)
-        inputs = new_inputs(base, table, scores, features)
+    is_folder = raw is not None and path is not None and path.is_dir()
+    if raw is not None and is_folder:
+        data, keep = raw.rows, keep or raw.columns
+    table = new_table(base, data, scores, *keep) if repair is first else Table.open(data)
+    # Images or texts go through the run's network.
+    features = (
+        embedded(base, raw.inputs, progress or no_progress) if raw else embedded_rows(first, table)
+    )
     kept = table.copied(keep, out)
-
-    found = apply_to(repair, probabilities, inputs, executor)
-    result = pl.DataFrame(found, [f"p_{label}" for label in repair.classes], orient="row")
-    classes = pl.Series("prediction", repair.classes, strict=False)
-    result.insert_column(0, classes.gather(found.argmax(axis=1)))
-    if risk:
-        result = result.with_columns(risk=apply_to(repair, risks_of(repair), inputs, executor))
+    if isinstance(repair, RepairResult):
+        result = _of_classes(repair, new_inputs(base, table, scores, features), risk, executor)
+    else:
+        result = _of_labels(repair, repair._inputs(table, scores, features), risk, executor)
     if kept.width:
         clashes = {name: f"{name}_input" for name in {*kept.columns} & {*result.columns}}
         result = kept.rename(clashes).hstack(result)
@@ -88,3 +91,29 @@ def predict(
         require_table_place(out, header=result.columns, overwrite=overwrite)
         write_table(result, out)
     return result
+
+
+def _of_classes(repair: RepairResult, inputs: Inputs, risk: bool, executor: Any) -> pl.DataFrame:
+    found = apply_to(repair, probabilities, inputs, executor)
+    result = pl.DataFrame(found, [f"p_{label}" for label in repair.classes], orient="row")
+    classes = pl.Series("prediction", repair.classes, strict=False)
+    result.insert_column(0, classes.gather(found.argmax(axis=1)))
+    if risk:
+        result = result.with_columns(risk=apply_to(repair, risks_of(repair), inputs, executor))
+    return result
+
+
+def _of_labels(
+    repair: MultilabelRepair, inputs: Iterable[Inputs], risk: bool, executor: Any
+) -> pl.DataFrame:
+    columns = []
+    offsets = repair._offsets(repair.labels)
+    for (label, each), own, offset in zip(repair._served.items(), inputs, offsets, strict=True):
+        found = apply_to(each, margins, own, executor)[:, 0]
+        columns += [
+            pl.Series(label, found > 0, pl.Int8),
+            pl.Series(f"p_{label}", special.expit(found + offset)),
+        ]
+        if risk and each.risk:
+            columns.append(pl.Series(f"risk_{label}", apply_to(each, each.risk, own, executor)))
+    return pl.DataFrame(columns)

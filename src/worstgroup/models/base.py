@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from worstgroup.core.correction import Head
+from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.executors import Result, in_order
 from worstgroup.core.types import Floats, Ints, Value
@@ -25,6 +25,7 @@ from worstgroup.models.probe import Probe
 from worstgroup.models.rule import Threshold
 from worstgroup.models.score_profile import Centres, ScoreRange
 from worstgroup.models.scores import ScoreKind, to_logits
+from worstgroup.models.spec import LabelOutput
 
 if TYPE_CHECKING:
     from worstgroup.models.estimators import Estimator
@@ -84,6 +85,7 @@ class BaseSpec:
     vector_column: str | None = None  # the column whose vectors were the features
     floor_gap: float | None = None  # a logit that trails by more is at an API's floor
     threshold: Threshold | None = None
+    output: LabelOutput | None = None  # if the model has other labels beside this one
     # What an export must know of the features.
     boolean_columns: tuple[str, ...] = ()
     needs_double: bool = False  # single precision cannot tell their values apart
@@ -98,6 +100,12 @@ class BaseSpec:
         if self.columns is not None or self.needs_estimator or self.encoder is None:
             return self.columns
         return [column.name for column in self.encoder.columns]
+
+    def unchanged(self, width: int) -> Correction:
+        """The correction whose largest logit is the model's own decision."""
+        if self.threshold is None:
+            return Correction.zero(len(self.classes), width)
+        return self.threshold.shift(width)
 
     def logits_of(self, scores: Floats) -> Floats:
         return to_logits(scores, self.score_kind or "logits", self.typical_lead, self.floor_gap)

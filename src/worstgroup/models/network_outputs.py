@@ -37,11 +37,15 @@ def outputs_of(module: object) -> Outputs:
 def class_names(config: Any) -> list[str] | None:
     """A head's classes in the order of its outputs, or None for transformers' placeholders."""
     names = [str(name) for _, name in sorted(config.id2label.items())]
-    placeholders = [f"LABEL_{i}" for i in range(len(names))]
+    placeholders = placeholder_names(len(names))
     by_output = {str(i): str(name) for name, i in (config.label2id or {}).items()}
     if names == placeholders and by_output.keys() == set(map(str, range(len(names)))):
         names = [by_output[str(i)] for i in range(len(names))]
     return None if names == placeholders else names
+
+
+def placeholder_names(count: int) -> list[str]:
+    return [f"LABEL_{i}" for i in range(count)]
 
 
 def with_threshold(output: Head, threshold: float) -> Head:

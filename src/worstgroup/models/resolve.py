@@ -42,7 +42,7 @@ from worstgroup.models.leaks import Withheld, ignored_by, withheld_beside
 from worstgroup.models.rule import DecisionRule
 from worstgroup.models.score_profile import Centres, ScoreRange
 from worstgroup.models.scores import ScoreKind, as_scores, floor_gap, typical_margin, unanswered
-from worstgroup.models.spec import ModelSpec
+from worstgroup.models.spec import LabelOutput, ModelSpec
 
 if TYPE_CHECKING:
     from worstgroup.models.estimators import Estimator
@@ -82,7 +82,7 @@ def resolve(data: Data, spec: ModelSpec, rng: np.random.Generator) -> Resolved:
         found = _fitted(data, spec, sample, rng)
     if spec.classes is None and not is_missing and (spec.model is None or is_native(spec.model)):
         _require_class_order(found)
-    return _completed(found, sample)
+    return _completed(found, sample, spec.output)
 
 
 def _require_one_way(scores: Any, spec: ModelSpec) -> None:
@@ -217,7 +217,7 @@ def _require_class_order(found: Resolved) -> None:
         require_class_order(labels, rule.checked().decide_logits(base.logits(inputs, rows)))
 
 
-def _completed(found: Resolved, sample: Ints) -> Resolved:
+def _completed(found: Resolved, sample: Ints, output: LabelOutput | None) -> Resolved:
     """With the threshold and the features' origin in the stored record, and notes on both."""
     data, inputs, base, rule, withheld, _ = found
     if rule.checked().kind == "points":
@@ -235,6 +235,7 @@ def _completed(found: Resolved, sample: Ints) -> Resolved:
     spec = replace(
         base.spec,
         threshold=rule.stored_threshold,
+        output=output,
         network=inputs.data.network if isinstance(inputs.data, StoredFeatures) else None,
         vector_column=None if is_table else data.matrix[1],
         boolean_columns=_boolean_columns(inputs.data),

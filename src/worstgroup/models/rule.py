@@ -47,6 +47,11 @@ class Threshold:
             np.diff(to_logits(np.array([[self.value]]), kind))[0, 0]
         )
 
+    def shift(self, width: int) -> Correction:
+        """The correction that changes no decision."""
+        margin = self.margin - (2 * self.positive - 1) * _TIE
+        return Correction(np.zeros((2, width)), margin * _APART)
+
     @property
     def offsets(self) -> Floats:
         """Added to logits whose largest decides, these move the decision to the threshold."""

@@ -7,10 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.columns import find_values
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.types import Value
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.multilabel import CLASSES
+from worstgroup.inputs.tables.cells import only
 from worstgroup.models.scores import ScoreKind
+
+
+@dataclass(frozen=True)
+class LabelOutput:
+    """Which of a multi-label model's outputs, each under its name, a binary problem is of."""
+
+    names: tuple[str, ...]
+    place: int
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,7 @@ class ModelSpec:
     score_kind: ScoreKind | None = None
     threshold: float | None = None
     positive: Value | None = None
+    output: LabelOutput | None = None
 
     def __post_init__(self) -> None:
         is_number = isinstance(self.threshold, int | float | np.number)
@@ -41,4 +53,25 @@ class ModelSpec:
         if store.head is None or any(each is not None for each in others):
             return self
         classes = store.classes if self.classes is None else self.classes
-        return replace(self, head=store.head, classes=classes)
+        spec = replace(self, head=store.head, classes=classes)
+        if data.label_columns or not store.is_multilabel:
+            return spec
+        names, label = tuple(map(str, classes or ())), data.roles.names().get("labels", ())
+        if (name := next(filter(only(*label), names), None)) is None:
+            raise InputError(
+                f"The store's model has the labels {listing(names)}. Name a column that is one of "
+                "them or, if they have other names here, list those in order with classes=."
+            )
+        return spec.for_output(LabelOutput(names, names.index(name)))
+
+    def for_output(self, output: LabelOutput | None) -> Self:
+        """The binary model of one label. With no `output`, there is no model yet."""
+        if self.positive is not None and find_values([self.positive], CLASSES) != [1]:
+            raise InputError(
+                "Each of several labels is positive where it is 1. Leave out positive."
+            )
+        if output is None:
+            return replace(self, positive=1)
+        head = self.head and tuple(part[output.place, None] for part in self.head)
+        classes = CLASSES if self.model is None else None
+        return replace(self, head=head, classes=classes, positive=1, output=output)

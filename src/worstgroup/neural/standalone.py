@@ -223,6 +223,7 @@ class Classifier:
         )
         layers = load_file(folder / LAYERS)
         self.classes, self.device = settings["classes"], device
+        self.thresholds = settings["thresholds"]  # one a label, if there are several a row
         self.module = Encoder(network, settings["pooling"], settings["steps"], layers)
         self.module.eval().to(device)
         self.collate: Images | Texts
@@ -234,8 +235,11 @@ class Classifier:
             self.collate = Texts(tokenizer, **settings["texts"])
 
     def predict(self, inputs: Sequence[Any], batch_size: int = 32) -> list[Any]:
-        """Each row's class."""
-        return [self.classes[at] for at in self.predict_proba(inputs, batch_size).argmax(axis=1)]
+        """Each row's class or, with several labels a row, its list of a 0 or 1 for each."""
+        found = self.predict_proba(inputs, batch_size)
+        if self.thresholds is not None:
+            return list((found >= self.thresholds).astype(int).tolist())
+        return [self.classes[at] for at in found.argmax(axis=1)]
 
     @torch.inference_mode()
     def predict_proba(self, inputs: Sequence[Any], batch_size: int = 32) -> Any:
@@ -250,7 +254,7 @@ class Classifier:
         for start in range(0, len(rows), batch_size):
             batch = self.collate(rows[start : start + batch_size])
             logits = self.module(**{name: part.to(self.device) for name, part in batch.items()})
-            parts.append(logits.softmax(dim=1).cpu())
+            parts.append((logits.sigmoid() if self.thresholds else logits.softmax(dim=1)).cpu())
         return torch.cat(parts).numpy()
 
 

@@ -25,6 +25,7 @@ from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
 from worstgroup.export.formula import formula_of, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
+from worstgroup.export.multilabel import LabelRepairs
 from worstgroup.models.boosters import is_native
 from worstgroup.results.repair_summary import lacks_threshold
 from worstgroup.results.run import Run
@@ -35,14 +36,14 @@ Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
 def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     """See `RepairResult.merge_into`."""
-    repair = _linear(result, allow_worse)
+    repair = linear_repair(result, allow_worse)
     # Without importing torch: whoever holds one of its models has done so.
     if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
         return _merge_estimator(result, repair, model)
     from worstgroup.neural.export.module import merge_module
 
-    _require_own_features(result)
-    return merge_module(repair, model, result.base_model.spec.network)
+    require_own_features(result)
+    return merge_module(_among_outputs(result, repair), model, result.base_model.spec.network)
 
 
 def export(
@@ -57,12 +58,12 @@ def export(
 ) -> list[str]:
     """See `RepairResult.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(Target))
-    repair, path = _linear(result, allow_worse), Path(path)
+    repair, path = linear_repair(result, allow_worse), Path(path)
     notes = _threshold_notes(result)
     if to == "transformers":
         return [*_export_transformers(result, repair, path, model, allow_pickle, overwrite), *notes]
     if to == "sklearn":
-        copy = _wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
+        copy = wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
         content = files.as_pickle(copy)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
@@ -88,7 +89,7 @@ def _threshold_notes(result: Run) -> list[str]:
     ]
 
 
-def _linear(result: Run, allow_worse: bool) -> LinearRepair:
+def linear_repair(result: Run, allow_worse: bool) -> LinearRepair:
     correction: object = result.correction
     if not isinstance(correction, Correction):
         raise InputError(
@@ -110,6 +111,14 @@ def _linear(result: Run, allow_worse: bool) -> LinearRepair:
     return LinearRepair(served, result.classes, base.head, base.spec.centres)
 
 
+def _among_outputs(result: Run, repair: LinearRepair) -> LinearRepair:
+    """The repair of one label of a multi-label network leaves the others as they are."""
+    output = result.base_model.spec.output
+    if output is None or len(output.names) == 1:
+        return repair
+    return LabelRepairs.of({output.place: repair}, output.names)
+
+
 def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
 
@@ -117,14 +126,14 @@ def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
     if (is_native(model) and base.spec.needs_estimator) or not merge_estimator(
         repair, copy, base.hidden
     ):
-        return _wrapped(result, copy)
+        return wrapped(result, copy)
     if base.spec.probe is not None:
         base.with_model(model)  # which refuses another
     threshold = base.spec.threshold
     return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
 
 
-def _wrapped(result: Run, model: Any) -> Any:
+def wrapped(result: Run, model: Any) -> Any:
     from worstgroup.export.wrapper import RepairedClassifier
 
     base, scored_by, order = result.base_model, None, None
@@ -170,7 +179,7 @@ def _export_transformers(
     from worstgroup.neural.export.folder import export_transformers
 
     files.EXPORT.require_place(path, overwrite=overwrite)
-    _require_own_features(result)
+    require_own_features(result)
     allow_pickle = allow_pickle or result.base_model.allows_pickle
     about: dict[str, Any] = {
         "method": result.method,
@@ -181,6 +190,7 @@ def _export_transformers(
         about |= {"threshold": threshold.value, "positive": result.classes[threshold.positive]}
     options = {"allow_pickle": allow_pickle, "overwrite": overwrite}
     network = result.base_model.spec.network
+    repair = _among_outputs(result, repair)
     return [*export_transformers(repair, network, model, path, about, **options)]
 
 
@@ -197,7 +207,7 @@ def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:
 
 def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
     """A head or a graph that reads the features as a matrix."""
-    _require_own_features(result)
+    require_own_features(result)
     correction, base = result.correction, result.base_model
     assert isinstance(correction, Correction)
     dtype = np.float64 if base.spec.needs_double else np.float32
@@ -236,7 +246,7 @@ def _offsets(result: Run) -> Floats:
     return threshold.offsets if threshold and is_moved else np.zeros(len(result.classes))
 
 
-def _require_own_features(result: Run) -> None:
+def require_own_features(result: Run) -> None:
     if result.base_model.spec.encoder is not None:
         raise InputError(
             "This repair reads table columns that worstgroup encodes, so no last layer can serve "

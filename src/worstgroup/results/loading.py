@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import Classifier, FilePath
+from worstgroup.results.multilabel.repair import MultilabelRepair
+from worstgroup.results.multilabel.run import INDEX
 from worstgroup.results.repair import RepairResult
-from worstgroup.results.run import BASE, CORRECTION, RECORD, ROWS, RUN, opened
+from worstgroup.results.run import RECORD, RUN, opened
 
 
 def load(
@@ -15,7 +18,7 @@ def load(
     model: Classifier | FilePath | None = None,
     allow_pickle: bool = False,
     check_scores: bool = True,
-) -> RepairResult:
+) -> RepairResult | Any:
     """Open a saved run or, on request, the repair in a pickled wrapper or estimator.
 
     Parameters
@@ -33,7 +36,7 @@ def load(
 
     Returns
     -------
-    RepairResult
+    RepairResult or MultilabelRepair
         As it was saved.
 
     Examples
@@ -49,16 +52,19 @@ def load(
     'threshold'
     """
     result = _read_pickle(path, allow_pickle) if (path := Path(path)).is_file() else _read_run(path)
-    base = opened(result.base_model, model, allow_pickle=allow_pickle, check_scores=check_scores)
-    return replace(result, base_model=base)
+    options = {"allow_pickle": allow_pickle, "check_scores": check_scores}
+    if isinstance(result, MultilabelRepair):
+        return result._opened(model, **options)
+    return replace(result, base_model=opened(result.base_model, model, **options))
 
 
-def _read_run(path: Path) -> RepairResult:
+def _read_run(path: Path) -> RepairResult | MultilabelRepair:
     with RUN.reading(path):
-        if not (path / RECORD).is_file():
-            raise InputError(f"{path} is no saved run: it has no {RECORD}. Name a repair's folder.")
-        files = {name: (path / name).read_bytes() for name in (RECORD, CORRECTION, BASE, ROWS)}
-        return RepairResult._from_files(files, path)
+        if (path / RECORD).is_file():
+            return RepairResult._read(path)
+        if (path / INDEX).is_file():
+            return MultilabelRepair._read(path)
+        raise InputError(f"{path} is no saved run: it has no {RECORD}. Name a repair's folder.")
 
 
 def _read_pickle(path: Path, allow_pickle: bool) -> RepairResult:

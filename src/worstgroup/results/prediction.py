@@ -31,14 +31,15 @@ def apply(run: Run, finish: Finish, features: Any, logits: Any, executor: Any) -
     base = run.base_model
     is_raw = base.spec.network is not None and not hasattr(features, "shape")
     table = new_table(base, as_repaired_features(base, features) if is_raw else features, logits)
-    return apply_to(run, finish, inputs_of(run, table, logits), executor)
+    return apply_to(
+        run, finish, new_inputs(base, table, logits, embedded_rows(run, table)), executor
+    )
 
 
-def inputs_of(run: Run, table: Table, logits: Any) -> Inputs:
-    """A table of texts or image paths goes through the run's network first."""
+def embedded_rows(run: Run, table: Table) -> Any:
+    """The features of a table of texts or image paths, by the run's network. Otherwise None."""
     features = as_repaired_features(run.base_model, table.whole)
-    is_embedded = features is not table.whole
-    return new_inputs(run.base_model, table, logits, features if is_embedded else None)
+    return None if features is table.whole else features
 
 
 def apply_to(run: Run, finish: Finish, inputs: Inputs, executor: Any) -> NDArray[Any]:

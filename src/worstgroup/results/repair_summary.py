@@ -109,6 +109,8 @@ def _not_assessed(record: RepairRecord) -> Summary:
 
 
 def _what_was_done(record: RepairRecord) -> str:
+    if "selection" not in record.seen:
+        return "Nothing was fitted, for the reason that the warning gives."
     selection = record.selection
     what = {
         "original": "No candidate beat the original model",

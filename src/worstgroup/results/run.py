@@ -69,13 +69,18 @@ class Run(RepairRecord):
         base = self.base_model
         options = {"allow_pickle": base.allows_pickle, "check_scores": base.checks_scores}
         model = None if base.estimator is None else base.estimator.model
-        return reduction(type(self), {"files": _files(self), "model": model, **options})
+        return reduction(type(self), {"files": run_files(self), "model": model, **options})
+
+    @classmethod
+    def _read(cls, folder: Path) -> Self:
+        names = RECORD, CORRECTION, BASE, ROWS
+        return cls._from_files({name: (folder / name).read_bytes() for name in names}, folder)
 
     @classmethod
     def _from_files(
         cls, files: Mapping[str, bytes], folder: Path = Path("The pickled run"), **options: Any
     ) -> Self:
-        """The inverse of `_files`. `options` are those of `load`."""
+        """The inverse of `run_files`. `options` are those of `load`."""
         document = RUN.decode(folder / RECORD, files[RECORD], _Document)
         arrays, base, bits = (load(files[name]) for name in (CORRECTION, BASE, ROWS))
         correction, *others = (
@@ -137,10 +142,10 @@ def write_run(
     run: Run, path: Path, previewer: RowPreviewer | None = None, *, overwrite: bool = False
 ) -> None:
     """The same repair is the same job, whether or not its report shows rows."""
-    bare = _files(without_ids(run))
+    bare = run_files(without_ids(run))
     with RUN.writing(path, digest(*bare.values()), overwrite=overwrite) as folder:
         (folder / REPORT).write_bytes(report_of(run, previewer).encode())
-        for name, content in (bare if previewer is None else _files(run)).items():
+        for name, content in (bare if previewer is None else run_files(run)).items():
             (folder / name).write_bytes(content)
 
 
@@ -149,7 +154,7 @@ def _prefixes(n_points: int) -> list[str]:
     return ["", *(f"frontier.{number}." for number in range(n_points))]
 
 
-def _files(run: Run) -> dict[str, bytes]:
+def run_files(run: Run) -> dict[str, bytes]:
     """The contents of a run's folder, but for the report."""
     base = run.base_model
     layers = {

@@ -51,6 +51,8 @@ class Dataset:
     media : Media or None
         Where the rows' images or texts are, if `embed` recorded it. `media.inputs(rows)` gives
         each row's image path, or a tuple of its one or two texts.
+    is_multilabel : bool
+        Whether each of the head's outputs is the logit of a label of its own, named in `classes`.
     """
 
     rows: pl.DataFrame
@@ -58,6 +60,7 @@ class Dataset:
     head: Head | None = None
     classes: list[Value] | None = None
     media: Media | None = None
+    is_multilabel: bool = False
 
     def __repr__(self) -> str:
         features = "no" if self.features is None else f"{self.features.shape[1]:,}"
@@ -121,8 +124,8 @@ def open_store(path: FilePath) -> Dataset:
             f"In {folder}, the features have {len(features)} rows but {ROWS} has {len(rows)}. "
             "Write both from the same rows."
         )
-    head, classes = _read_head(folder / HEAD) if (folder / HEAD).exists() else (None, None)
-    return Dataset(rows, features, head, classes, read_media(folder, rows))
+    store = Dataset(rows, features, media=read_media(folder, rows))
+    return _with_head(store, folder / HEAD) if (folder / HEAD).exists() else store
 
 
 def with_media(data: Dataset, *, text: str | None, image: str | None, folder: Path) -> Dataset:
@@ -142,6 +145,7 @@ def write_store(
     head: Head | None = None,
     classes: Sequence[Value] | None = None,
     *,
+    is_multilabel: bool = False,
     source: Source | None = None,
     network: NetworkSpec | None = None,
     job: str | None = None,
@@ -149,7 +153,7 @@ def write_store(
 ) -> None:
     """Whole or not at all, and in place of nothing but the same `job`'s store."""
     with STORE.writing(folder, job, overwrite=overwrite) as new:
-        fill_store(new, shards, rows, head, classes)
+        fill_store(new, shards, rows, head, classes, is_multilabel=is_multilabel)
         if source is not None:
             write_media(source, new, folder)
         if network is not None:
@@ -162,26 +166,32 @@ def fill_store(
     rows: pl.DataFrame,
     head: Head | None,
     classes: Sequence[Value] | None,
+    *,
+    is_multilabel: bool = False,
 ) -> None:
     """A store's files, into the empty folder of an artifact that is being written."""
     write_features(folder, shards)
     rows.write_parquet(folder / ROWS)
     if head is not None:
         arrays = {name: np.ascontiguousarray(array) for name, array in head._asdict().items()}
-        metadata = None if classes is None else {"classes": json.dumps(list(classes))}
+        # One key, since safetensors writes several in no fixed order.
+        key = "labels" if is_multilabel else "classes"
+        metadata = None if classes is None else {key: json.dumps(list(classes))}
         (folder / HEAD).write_bytes(save(arrays, metadata))
 
 
-def _read_head(path: Path) -> tuple[Head, list[Value] | None]:
+def _with_head(store: Dataset, path: Path) -> Dataset:
     try:
         with safe_open(path, framework="numpy") as file:
             names = file.keys()
             weight = file.get_tensor("weight")
             bias = file.get_tensor("bias") if "bias" in names else None
-            classes = json.loads((file.metadata() or {}).get("classes", "null"))
+            about = file.metadata() or {}
+            classes = json.loads(about.get("labels", about.get("classes", "null")))
     except (SafetensorError, ValueError, TypeError) as error:
         raise InputError(
             f"Cannot read {path}: {error}. It must hold float tensors 'weight' and 'bias', and may "
             "list the classes as JSON in its metadata under 'classes'."
         ) from error
-    return as_head((weight, bias)), classes
+    head = as_head((weight, bias))
+    return replace(store, head=head, classes=classes, is_multilabel="labels" in about)

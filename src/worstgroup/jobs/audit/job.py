@@ -1,22 +1,27 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, naming
 from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.types import ArrayLike, AttributesLike, Frame, Value
+from worstgroup.core.types import ArrayLike, AttributesLike, Frame, PerLabel, Value
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.data import Data
 from worstgroup.inputs.proxy import Proxy
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.jobs.audit.rows import judged_rows
+from worstgroup.models.multilabel import binary_problems, per_label
 from worstgroup.models.outputs import read_earlier
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
 from worstgroup.results.audit import AuditResult
+from worstgroup.results.multilabel.audit import MultilabelAudit
 
 
 def audit(
@@ -25,7 +30,7 @@ def audit(
     predictions: ArrayLike | None = None,
     attributes: AttributesLike | Annotations | Proxy | None = None,
     scores: ArrayLike | None = None,
-    threshold: float | None = None,
+    threshold: PerLabel[float | None] = None,
     positive: Value | None = None,
     grouping: GroupingKind = "crossed",
     by_class: bool = True,
@@ -33,15 +38,15 @@ def audit(
     split: ArrayLike | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
-    goal: Goal | str | None = None,
+    goal: PerLabel[Goal | str | None] = None,
     sample_weight: ArrayLike | None = None,
     subjects: ArrayLike | None = None,
     min_group_size: int = 1,
     reference: Mapping[str, Value] | None = None,
     against: ArrayLike | None = None,
-    against_threshold: float | None = None,
+    against_threshold: PerLabel[float | None] = None,
     table: ArrayLike | Frame | None = None,
-) -> AuditResult:
+) -> AuditResult | Any:
     """Measure a model's accuracy on each group, with intervals.
 
     Parameters
@@ -53,7 +58,7 @@ def audit(
         and a column named 'split' the split, unless `split="none"`.
     labels : array-like of shape (n,), or None
         The true class of each row. A row with a blank counts in the selection rates alone. With
-        None, the audit has nothing but those.
+        None, the audit has nothing but those. For several labels a row, as in `repair`.
     predictions : array-like, optional
         n predicted labels, or scores as below. One that is no label's class is a wrong answer.
     attributes : array-like, frame, dict, Labels or Proxy, optional
@@ -99,7 +104,7 @@ def audit(
 
     Returns
     -------
-    AuditResult
+    AuditResult or MultilabelAudit
         Each group, the worst one, and the overall figures.
 
     Examples
@@ -114,13 +119,34 @@ def audit(
     """
     if against is None and against_threshold is not None:
         raise InputError("against_threshold has no effect without against. Leave it out.")
-    source, roles = Roles.of(locals(), columns=table).with_positional(
+    arguments = dict(locals())
+    source, roles = Roles.of(arguments, columns=table).with_positional(
         given, "labels", "predictions", "attributes"
     )
-    data, spec = read(source, roles.with_proxies()), ModelSpec.of(locals())
-    judged = judged_rows(data, spec, Grouping(grouping, by_class, min_group_size), as_goal(goal))
-    reference = data.by_attribute(reference)
-    if against is None:
+    data = read(source, roles.with_proxies(), takes_several_labels=True)
+    audit_of = partial(
+        _audit, Grouping(grouping, by_class, min_group_size), data.by_attribute(reference)
+    )
+    if not (names := list(data.label_columns)):
+        return audit_of(data, ModelSpec.of(arguments), goal, against_threshold)
+    goals, earlier = (per_label(arguments[n], names, n) for n in ("goal", "against_threshold"))
+    results = {}
+    for label, problem in binary_problems(data, arguments).items():
+        with naming(label):
+            results[label] = audit_of(*problem, goals[label], earlier[label])
+    return MultilabelAudit(results)
+
+
+def _audit(
+    grouping: Grouping,
+    reference: Mapping[str, Value] | None,
+    data: Data,
+    spec: ModelSpec,
+    goal: Any,
+    against_threshold: Any,
+) -> AuditResult:
+    judged = judged_rows(data, spec, grouping, as_goal(goal))
+    if data.values.against is None:
         return judged.measure(reference)
     earlier = read_earlier(
         judged.output, judged.decided, data.values.against, spec, against_threshold, judged.part

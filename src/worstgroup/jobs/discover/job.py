@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, naming
 from worstgroup.core.notes import Note
 from worstgroup.core.splits import Splitter, seeded
-from worstgroup.core.types import ArrayLike, FilePath, Frame, Value
+from worstgroup.core.types import ArrayLike, FilePath, Frame, PerLabel, Value
+from worstgroup.evaluation.slices.confirmation import LEVEL
 from worstgroup.groups.search_rows import SearchRows
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.read import read
@@ -18,11 +20,13 @@ from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
 from worstgroup.jobs.discover.slices import find_slices
+from worstgroup.models.multilabel import binary_problems
 from worstgroup.models.outputs import read_output
 from worstgroup.models.resolve import resolve
 from worstgroup.models.scores import ScoreKind, as_scores
 from worstgroup.models.spec import ModelSpec
 from worstgroup.results.discovery import DiscoveryResult
+from worstgroup.results.multilabel.audit import MultilabelDiscovery
 
 
 def discover(
@@ -30,7 +34,7 @@ def discover(
     labels: ArrayLike | None = None,
     predictions: ArrayLike | None = None,
     scores: ArrayLike | None = None,
-    threshold: float | None = None,
+    threshold: PerLabel[float | None] = None,
     positive: Value | None = None,
     table: Frame | Sequence[str] | None = None,
     features: ArrayLike | None = None,
@@ -45,7 +49,7 @@ def discover(
     out: FilePath | None = None,
     overwrite: bool = False,
     random_state: int | None = 0,
-) -> DiscoveryResult:
+) -> DiscoveryResult | Any:
     """Find slices of a class on which a model does worse than on the rest of that class.
 
     Half the rows are searched and the other half confirm. The chance of reporting any slice that
@@ -59,7 +63,8 @@ def discover(
         may then name its columns. Its features or column of vectors are searched, or else the
         columns that have no other role. For features with no model, one is fitted, as in `repair`.
     labels : array-like of shape (n,)
-        The true class of each row. A few may be blank, and are left out.
+        The true class of each row. A few may be blank, and are left out. For several labels a
+        row, as in `repair`.
     predictions : array-like of shape (n,) or (n, n_classes), optional
         The model's predicted labels, or its scores. Pass these, `scores`, or both.
     scores : array-like of shape (n,) or (n, n_classes), optional
@@ -92,7 +97,7 @@ def discover(
 
     Returns
     -------
-    DiscoveryResult
+    DiscoveryResult or MultilabelDiscovery
         The confirmed slices, least accurate first. Its `groups` gives them to `repair`.
 
     Examples
@@ -104,15 +109,51 @@ def discover(
     >>> [piece.name for piece in found.slices]
     ['class 1, site = b']
     """
-    roles, spec = Roles.of(locals(), columns=table, vectors=features), ModelSpec.of(locals())
-    data = read(*roles.with_positional(given, "labels", "predictions"))
+    arguments = dict(locals())
+    roles = Roles.of(arguments, columns=table, vectors=features)
+    data = read(*roles.with_positional(given, "labels", "predictions"), takes_several_labels=True)
+    if not data.label_columns:
+        return _discover(data, ModelSpec.of(arguments), rules, random_state, out, overwrite)
+    if out is not None:
+        raise InputError("out (--out) writes the slices of one label. Name that one alone.")
+    if _needs_model(data, ModelSpec()):
+        draw = partial(Splitter.for_repair, needs_training=True)
+        data = data.with_split(draw, seeded(random_state).spawn(1)[0], None)
+    results = {}
+    for label, problem in binary_problems(data, arguments).items():
+        with naming(label):
+            results[label] = _among(
+                _discover(*problem, rules, random_state), len(data.label_columns)
+            )
+    return MultilabelDiscovery(results)
+
+
+def _among(result: DiscoveryResult, count: int) -> DiscoveryResult:
+    """The slices that still stand out among as many labels."""
+    slices = (replace(each, p_value=each.p_value * count) for each in result.slices)
+    return replace(result, slices=tuple(each for each in slices if each.p_value <= LEVEL))
+
+
+def _needs_model(data: Data, spec: ModelSpec) -> bool:
+    ways = data.values.scores, data.values.predictions, spec.for_data(data).head
+    return all(way is None for way in ways) and data.matrix[0] is not None
+
+
+def _discover(
+    data: Data,
+    spec: ModelSpec,
+    rules: bool,
+    random_state: int | None,
+    out: FilePath | None = None,
+    overwrite: bool = False,
+) -> DiscoveryResult:
     if data.roles.labels is None:
         raise InputError("Pass the true classes, as labels, or name their column.")
     if out is not None:
         require_table_place(Path(out), data.table.path, overwrite=overwrite)
     for_split = seeded(random_state).spawn(1)[0]  # as in a repair, which then draws the same split
     has_scores = data.values.scores is not None or spec.for_data(data).head is not None
-    if not has_scores and data.values.predictions is None and data.matrix[0] is not None:
+    if _needs_model(data, spec):
         data, spec = _with_fitted_model(data, spec, for_split)
     elif data.split is None and out is not None:
         data = _with_drawn_split(data, for_split, needs_training=not has_scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,18 +19,21 @@ from worstgroup.core.types import (
     ExecutorLike,
     FilePath,
     HeadLike,
+    PerLabel,
     Progress,
     Value,
     no_progress,
 )
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
+from worstgroup.inputs.data import Data
 from worstgroup.inputs.proxy import Proxy
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.jobs.repair.findings import Findings
 from worstgroup.jobs.repair.judge import Contender, judge
+from worstgroup.jobs.repair.multilabel import repair_labels
 from worstgroup.jobs.repair.point import goal_of, take_point
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
@@ -39,7 +43,10 @@ from worstgroup.methods.selection.choice import choose
 from worstgroup.methods.selection.ratio import RatioTarget
 from worstgroup.models.scores import ScoreKind
 from worstgroup.models.spec import ModelSpec
+from worstgroup.results.multilabel.repair import MultilabelRepair
 from worstgroup.results.repair import FrontierPoint, RepairResult
+
+Warned = TypeVar("Warned", RepairResult, MultilabelRepair)
 
 
 def repair(
@@ -55,7 +62,7 @@ def repair(
     ids: ArrayLike | None = None,
     method: str | Method | FrontierPoint = "auto",
     selection: str | SelectionRule | None = None,
-    goal: Goal | str | None = None,
+    goal: PerLabel[Goal | str | None] = None,
     max_accuracy_drop: AccuracyDrop = None,
     sample_weight: ArrayLike | None = None,
     subjects: ArrayLike | None = None,
@@ -66,7 +73,7 @@ def repair(
     reference: Mapping[str, Value] | None = None,
     classes: ArrayLike | None = None,
     score_kind: ScoreKind | None = None,
-    threshold: float | None = None,
+    threshold: PerLabel[float | None] = None,
     positive: Value | None = None,
     columns: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
@@ -75,7 +82,7 @@ def repair(
     random_state: int | None = 0,
     progress: Progress | None = None,
     executor: ExecutorLike | None = None,
-) -> RepairResult:
+) -> RepairResult | Any:
     """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
 
     With a store or a frame, any argument with one entry a row may name its columns, as in
@@ -88,7 +95,9 @@ def repair(
         The model's last hidden layer, a table's raw columns, or a column of embeddings. With
         scores and None here, only the thresholds can move.
     labels : array-like of shape (n,), or str
-        The true class of each row. A few may be blank, and are left out.
+        The true class of each row. A few may be blank, and are left out. For several labels a
+        row, a frame or matrix of 0 and 1, or a list of names. The model then has an output a label,
+        and `threshold` and `goal` may each be a list in the labels' order, or a dict.
     logits : array-like of shape (n, n_classes) or (n,), optional
         The base model as its scores: logits, probabilities or, with `threshold`, points.
     head : (weight, bias), optional
@@ -142,7 +151,7 @@ def repair(
 
     Returns
     -------
-    RepairResult
+    RepairResult or MultilabelRepair
         The repaired model, with its verdict.
 
     Examples
@@ -154,24 +163,35 @@ def repair(
     >>> str(repair(features, labels, head=biased_head).verdict)
     'improved'
     """
-    roles, spec = Roles.of(locals(), scores=logits).with_proxies(), ModelSpec.of(locals())
-    goal, rule = (
-        as_goal(goal, max_accuracy_drop),
-        None if selection is None else make_rule(selection),
-    )
-    if isinstance(method, FrontierPoint):
-        goal = goal_of(method, goal)
-    else:
-        method = make_method(method)
-    for_split, for_method = seeded(random_state).spawn(2)
-    task = prepare(
-        read(features, roles), spec, Grouping(grouping, by_class, min_group_size), goal, for_split
-    )
+    arguments = dict(locals())
+    roles = Roles.of(arguments, scores=logits).with_proxies()
+    rule = None if selection is None else make_rule(selection)
+    chosen = method if isinstance(method, FrontierPoint) else make_method(method)
+    data, report = read(features, roles, takes_several_labels=True), progress or no_progress
+    groups = Grouping(grouping, by_class, min_group_size)
     with executor_for(executor) as pool:
-        task = replace(task, reference=task.data.by_attribute(reference), executor=pool)
-        if isinstance(method, FrontierPoint):
-            return _with_warnings(take_point(task, method))
-        return run_repair(task, method, for_method, rule, progress or no_progress)
+
+        def task_of(data: Data, spec: ModelSpec, goal: Goal, rng: np.random.Generator) -> Task:
+            task = prepare(data, spec, groups, goal, rng)
+            return replace(task, reference=task.data.by_attribute(reference), executor=pool)
+
+        if data.label_columns and isinstance(chosen, Method):
+            result = repair_labels(
+                data,
+                arguments,
+                task_of,
+                lambda task, rng: run_repair(task, chosen, rng, rule),
+                report,
+            )
+            return _with_warnings(result)
+        if data.label_columns:
+            raise InputError("A point of a frontier is of one label. Name that one alone.")
+        spec, aim = ModelSpec.of(arguments), as_goal(arguments["goal"], max_accuracy_drop)
+        for_split, for_method = seeded(random_state).spawn(2)
+        if isinstance(chosen, FrontierPoint):
+            task = task_of(data, spec, goal_of(chosen, aim), for_split)
+            return _with_warnings(take_point(task, chosen))
+        return run_repair(task_of(data, spec, aim, for_split), chosen, for_method, rule, report)
 
 
 def run_repair(
@@ -192,7 +212,7 @@ def run_repair(
             "a method that needs none, such as auto."
         )
     job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
-    most_points = 0 if stands_alone else sample.most_points
+    most_points = 0 if stands_alone or task.data.is_one_of_several else sample.most_points
     choice = choose(method, job, rule, shift_as_fallback=not stands_alone, most_points=most_points)
 
     progress("Judging on the test rows", 0, 1)
@@ -213,10 +233,10 @@ def run_repair(
         **vars(judged),
         **Findings(sample, method, choice, judged).fields(),
     )
-    return _with_warnings(result)
+    return result if task.data.is_one_of_several else _with_warnings(result)
 
 
-def _with_warnings(result: RepairResult) -> RepairResult:
+def _with_warnings(result: Warned) -> Warned:
     for message in result.warnings:
         warn(message)
     return result

@@ -12,8 +12,9 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Value
 from worstgroup.inputs.arrays import as_column, as_head, loose_key
+from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.files import find_column
-from worstgroup.models.network_outputs import Outputs, with_threshold
+from worstgroup.models.network_outputs import Outputs, placeholder_names, with_threshold
 
 # Each column that could be the label: its values in sorted order, under their loose keys.
 _Candidates = dict[str, dict[str | float, Value]]
@@ -23,6 +24,7 @@ class HeadChoice(NamedTuple):
     head: Head | None
     classes: Sequence[Value] | None
     note: Note
+    is_multilabel: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class HeadOptions:
         count = max(len(head.bias), 2)
         if outputs.names is not None and len(outputs.names) != len(head.bias):
             outputs = outputs._replace(names=None)
+        if len(head.bias) > 1 and not self.is_wanted and self._is_multilabel(outputs, rows):
+            names = outputs.names or placeholder_names(count)
+            note = Note("kept-head", f"Kept the model's head, for the labels {listing(names)}.")
+            return HeadChoice(head, names, note, is_multilabel=True)
         columns = rows.get_columns() if self.label is None else [find_column(rows, self.label)]
         candidates = {column.name: keys for column in columns if (keys := _classes(column, count))}
         if len(head.bias) == 1:
@@ -68,6 +74,12 @@ class HeadOptions:
                 "scores to repair or, if each row has just one label, head=True (--head)."
             )
         return choice or unmatched
+
+    def _is_multilabel(self, outputs: Outputs, rows: pl.DataFrame) -> bool:
+        """Whether each output is a label of its own, and is not for another task."""
+        columns = rows.columns if self.label is None else [self.label]
+        is_theirs = any(map(only(*outputs.names), columns)) if outputs.names else not self.label
+        return is_theirs and outputs.problem == "multi_label_classification"
 
     def _by_class(
         self, head: Head, names: Sequence[str] | None, candidates: _Candidates

@@ -80,7 +80,13 @@ class StoreWriter:
         """Joins the parts into the store, whose rows are the source's."""
         contents = self._shards(keys), source.rows, choice.head, choice.classes
         write_store(
-            self.out, *contents, source=source, network=spec, job=job, overwrite=self.overwrite
+            self.out,
+            *contents,
+            is_multilabel=choice.is_multilabel,
+            source=source,
+            network=spec,
+            job=job,
+            overwrite=self.overwrite,
         )
         shutil.rmtree(self.out / _PARTS, ignore_errors=True)
         if self.reused_rows:

@@ -16,6 +16,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
 from worstgroup.export.files import writing_export
 from worstgroup.export.layer import LinearRepair
+from worstgroup.export.multilabel import LabelRepairs
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.neural import standalone
 from worstgroup.neural.checkpoint import quiet
@@ -107,6 +108,7 @@ def _write_encoder(repair: LinearRepair, embedder: Embedder, folder: Path) -> No
     settings = {
         "architecture": type(encoder.network).__name__,
         "classes": list(repair.classes),
+        "thresholds": repair.thresholds if isinstance(repair, LabelRepairs) else None,
         "pooling": encoder.pooling,
         "steps": [*encoder.steps, "linear"],
         "texts": texts if isinstance(collate, standalone.Texts) else None,

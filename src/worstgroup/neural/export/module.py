@@ -1,6 +1,6 @@
 """Merge a repair into the head of a torch module or a transformers classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Value
-from worstgroup.export.layer import Layer, LinearRepair, needs_bias
+from worstgroup.export.layer import Layer, LinearRepair
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.neural.features import evaluating
 from worstgroup.neural.heads.layers import (
@@ -26,6 +26,7 @@ from worstgroup.neural.heads.layers import (
 )
 from worstgroup.neural.heads.products import RepairedModule
 
+_MULTILABEL = "multi_label_classification"
 _READ_RESOLUTION = 1e-5  # of a layer that is known by its answers, or through a temperature
 
 
@@ -52,7 +53,7 @@ def merge_module(repair: LinearRepair, module: nn.Module, spec: NetworkSpec | No
         return module
     place = _find_place(repair, module, () if spec is None else spec.layers)
     head = repair.merged(place.layer)
-    gains_bias = place.layer.bias is None and needs_bias(head)
+    gains_bias = place.layer.bias is None and repair.needs_bias(head)
     if not all(is_plain(module.get_submodule(name)) for name in place.parts):
         text = (
             f"The head {listing(place.parts)} could not hold the repair, so the copy has plain "
@@ -80,16 +81,20 @@ def merge_pretrained(
     config = model.config
     names = [name for _, name in sorted((config.id2label or {}).items())]
     is_new = bool(feeds) and repair.head is not None and not any(_places(repair, model, names))
-    if len(names) > 1 and config.problem_type == "multi_label_classification":
+    if (
+        len(names) > 1
+        and config.problem_type == _MULTILABEL
+        and not (repair.is_multilabel and not is_new)
+    ):
         raise InputError(
             f"This is a multi-label model, and an export would drop or change its labels "
-            f"{listing(names)}. Export the repair to head or onnx, and serve it beside the model."
+            f"{listing(names)}. Embed again with the model's own head, or export to head or onnx."
         )
     if is_new and repair.head is not None:
         parts = {name: read_plain(model.get_submodule(name)) for name in feeds}
         place, head = _Place(parts, _mean_of(parts, None)), repair.correction.merge(repair.head)
         order: Any = range(len(repair.classes))
-        config.problem_type = "single_label_classification"
+        config.problem_type = _MULTILABEL if repair.is_multilabel else "single_label_classification"
     else:
         place = _find_place(repair, model, (), names)
         head, order = repair.merged(place.layer), repair.order(place.layer)
@@ -99,8 +104,8 @@ def merge_pretrained(
     if is_new or names == [f"LABEL_{j}" for j in range(len(repair.classes))]:
         config.id2label = {j: str(repair.classes[k]) for j, k in enumerate(order)}
         config.label2id = {name: j for j, name in config.id2label.items()}
-    if place.layer.bias is None and needs_bias(head):
-        _fold_bias(model, head)
+    if place.layer.bias is None and repair.needs_bias(head):
+        _fold_bias(model, head, repair.deciding)
 
 
 def _find_place(
@@ -206,7 +211,7 @@ def _wrapped(repair: LinearRepair, module: nn.Module) -> nn.Module:
     return RepairedModule(module, head[:, :-1], change)
 
 
-def _fold_bias(model: Any, head: Head) -> None:
+def _fold_bias(model: Any, head: Head, centred: Callable[[Floats], Floats]) -> None:
     """`from_pretrained` would drop a new bias, so move the last norm's by δ, with W δ = bias."""
     norms = [
         part
@@ -216,24 +221,20 @@ def _fold_bias(model: Any, head: Head) -> None:
         and part.bias.shape == head.weight.shape[1:]
     ]
     if norms and model.main_input_name == "input_ids":
-        wanted, offset = _centred(head.bias), norms[-1].bias
-        shift = np.linalg.lstsq(_centred(head.weight), wanted, rcond=1e-6)[0]
+        wanted, offset = centred(head.bias), norms[-1].bias
+        shift = np.linalg.lstsq(centred(head.weight), wanted, rcond=1e-6)[0]
         before = _probe(model)
         with torch.no_grad():
             offset.add_(torch.as_tensor(shift).to(offset))
         # Only a run shows that nothing stands between that norm and the head.
         slack = max(1e-4, 8 * torch.finfo(offset.dtype).eps) * (1 + np.abs(before).max())
-        if np.allclose(_centred(_probe(model) - before), wanted, rtol=0, atol=slack):
+        if np.allclose(centred(_probe(model) - before), wanted, rtol=0, atol=slack):
             return
     raise InputError(
         f"The repair needs a bias, and {type(model).__name__} has no place for one that "
         "from_pretrained would restore. Export to head or onnx, and apply that layer to the "
         "model's features."
     )
-
-
-def _centred(by_class: Any) -> Any:
-    return by_class if len(by_class) == 1 else by_class - by_class.mean(axis=0)
 
 
 def _probe(model: Any) -> Floats:
