@@ -15,7 +15,7 @@ NAMES, THRESHOLDS = ["toxic", "insult", "threat"], [0.5, 0.3, 0.6]
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 4)).astype(np.float32)
 Y = (X[:, :3] > RNG.normal(size=(900, 3))).astype(int)
-WEIGHT, BIAS = np.eye(4, dtype=np.float32)[:3] + [0, 0, 0, 1], np.array([1.5, -2, 1])
+WEIGHT, BIAS = np.column_stack([np.eye(3), np.ones(3)]), np.array([1.5, -2, 1])
 P = special.expit(X @ WEIGHT.T + BIAS)
 QUICK = {"threshold": THRESHOLDS, "method": "jtt"}
 
@@ -56,7 +56,7 @@ def test_a_torch_module(given):
 
 @pytest.fixture
 def texts(tmp_path, monkeypatch):
-    """A folder with a small multi-label model, and a table whose labels follow its features."""
+    """A small multi-label model, an encoder, and a table with two of the labels."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     monkeypatch.chdir(tmp_path)
     words = [

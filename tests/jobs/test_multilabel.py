@@ -210,7 +210,7 @@ def test_a_scikit_learn_model_comes_back_with_the_thresholds(make, final):
 
 def test_discover_searches_each_label():
     found = wg.discover(ROWS, NAMES, scores=SCORES, threshold=THRESHOLDS, table=["identity"])
-    assert [each.name for each in found["toxic"].slices][0] == "class 0, identity = named"
+    assert found["toxic"].slices[0].name == "class 0, identity = named"
     assert not found["insult"].slices
     assert "identity = named" in found._repr_html_()
 

@@ -248,8 +248,8 @@ def _next_step(
             f"group, so any gain here is mostly from more alerts. {CHOOSE_A_THRESHOLD} Then "
             "repair again."
         )
-    aims_inside = record.suspected or record.seen["fitting"].attributes
-    if source == "method" and record.judged_on != "groups" and aims_inside:
+    aims_inside = source == "method" and (record.suspected or record.seen["fitting"].attributes)
+    if aims_inside and record.judged_on != "groups":
         simpler = f" On the classes, {_shift_words(record)} does as well."
         return (
             "The repair aims at groups inside the classes, and classes alone can neither confirm "

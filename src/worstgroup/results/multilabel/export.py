@@ -147,13 +147,13 @@ def _merged_estimator(run: MultilabelRun, model: Any) -> Any:
             "The repair was made from scores, which a scikit-learn classifier cannot take. Export "
             "to sql or onnx, serve worstgroup.load(run).predict, or repair again with model=."
         )
-    whole = MultiOutputClassifier(None)
     if model is None:
-        whole.estimators_ = [single.wrapped(each, None) for each in run._served.values()]
+        parts = [single.wrapped(each, None) for each in run._served.values()]
+        (whole := MultiOutputClassifier(parts[0])).estimators_ = parts
         return whole
     run._opened(model)  # which refuses another model
     own, (steps, final) = binary_estimators(model), unwrap(deepcopy(model))
-    whole.estimators_ = list(final.estimators_)
+    (whole := MultiOutputClassifier(final.estimator)).estimators_ = list(final.estimators_)
     for label, each in run._served.items():
         base, place = each.base_model, run.outputs.index(label)
         if not merge_estimator(_linear(each), part := whole.estimators_[place], base.hidden):
