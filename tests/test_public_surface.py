@@ -47,6 +47,10 @@ def test_every_result_is_data_a_table_a_chart_and_a_page(job, tmp_path):
     assert repr(result).startswith(f"<{type(result).__name__}: ")
     assert json.loads(json.dumps(result.to_dict())) == result.to_dict()
     assert result.to_frame().height
+    assert all(type(value) is float for value in result.to_metrics().values())
+    assert result.to_metrics() or job == "label"
+    result.save_markdown(tmp_path / "summary.md")
+    assert (tmp_path / "summary.md").read_text(encoding="utf-8").startswith("### ")
     assert result.plot(Figure().subplots()).lines
     assert "<iframe" in result._repr_html_()
 

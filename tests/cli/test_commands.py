@@ -103,7 +103,7 @@ def test_a_table_with_no_model_gets_one_and_predicts_without_labels_or_attribute
     table = patients()
     table.write_csv("patients.csv")
     shown = run("repair patients.csv --label outcome --attributes sex --method marla --out run")
-    assert all(text in shown.stdout for text in ("No base model", "Threshold shift", "95%"))
+    assert all(text in shown.stdout for text in ("No base model", "Who was failing", "95%"))
     table.select("ward", "dose", "age").write_csv("new.csv")
     run("predict run new.csv --out out.parquet")
     right = pl.read_parquet("out.parquet")["prediction"] == table["outcome"]

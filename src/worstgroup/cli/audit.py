@@ -113,6 +113,7 @@ def audit(
     given: Audited,
     gated: Gated,
     proxied: options.Proxied,
+    printing: options.Printing,
     predictions: options.Predictions = None,
     against: Annotated[
         list[str] | None, options.columns("An earlier model's predictions or scores.")
@@ -128,10 +129,11 @@ def audit(
 ) -> None:
     """Measure a model on each group, with intervals, or compare it with an earlier one."""
     import worstgroup as wg
-    from worstgroup.cli.terminal import show, show_gate
+    from worstgroup.cli.terminal import show
     from worstgroup.storage.files import require_apart, require_report_place
 
     required = gated.requirements()
+    printing.require_place(given.data, report, overwrite=overwrite)
     if report is not None:
         require_apart(report, given.data)
         require_report_place(report, overwrite=overwrite)
@@ -150,12 +152,11 @@ def audit(
     gate = None if required is None else required.decide(result)
     if report is not None:
         result.save_report(report, gate=gate, overwrite=overwrite)
+    printing.save(result, gate, overwrite=overwrite)
     if as_json:
         print_json(result.to_dict() | ({} if gate is None else {"gate": gate.to_dict()}))
     else:
-        show(result)
-        if gate is not None:
-            show_gate(gate)
+        show(result, gate, full=printing.full)
     if report is not None:
         say(f"\nThe report is {report}")
     if gate is not None:

@@ -18,6 +18,7 @@ class Compared(options.Repairable):
 
 def compare(
     given: Compared,
+    printing: options.Printing,
     methods: Annotated[str | None, Option(metavar="M,...", help="Default: every method.")] = None,
     knowledge: Annotated[
         str, Option(metavar="K,...", help="Any of none, partial, few, complete.")
@@ -40,6 +41,7 @@ def compare(
     import worstgroup as wg
     from worstgroup.cli.terminal import show
 
+    printing.require_place(given.data, given.model, out, overwrite=overwrite)
     with progress_bar() as progress:
         result = wg.compare(
             given.data,
@@ -53,9 +55,10 @@ def compare(
             overwrite=overwrite,
             progress=progress,
         )
+    printing.save(result, overwrite=overwrite)
     if as_json:
         print_json(result.to_dict())
     else:
-        show(result)
+        show(result, full=True)  # the table is the result
     if out is not None:
         say(f"\nThe tables and the report are in {out}.")

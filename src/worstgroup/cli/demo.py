@@ -9,6 +9,7 @@ from worstgroup.cli.console import print_json, progress_bar, say
 
 
 def demo(
+    printing: options.Printing,
     out: Annotated[Path | None, Option(metavar="RUN", help="Also save the repair here.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -21,6 +22,7 @@ def demo(
 
     if out is not None:
         require_run_place(out, overwrite=overwrite)
+    printing.require_place(None, out, overwrite=overwrite)
     say(f"Predicting who earns over $50,000. The model does not read who is married.\n{CREDIT}\n")
     with progress_bar() as progress:
         result = wg.repair(
@@ -33,10 +35,11 @@ def demo(
         )
     if out is not None:
         result.save(out, overwrite=overwrite)
+    printing.save(result, overwrite=overwrite)
     if as_json:
         print_json(result.to_dict())
     else:
-        show(result)
+        show(result, full=printing.full)
     if out is not None:
         say(f"\nSaved in {out}. The report is {out / REPORT}")
     elif not as_json:

@@ -15,6 +15,7 @@ from worstgroup.report.text import printable
 def discover(
     given: options.Scored,
     showing: options.Showing,
+    printing: options.Printing,
     predictions: options.Predictions = None,
     columns: Annotated[
         list[str] | None, options.columns("The columns to search. Default: the rest.")
@@ -52,6 +53,7 @@ def discover(
             raise InputError(f"--out and --report both name {out}. Give each a file of its own.")
         require_apart(report, *filter(None, [given.data, showing.word_list]))
         require_report_place(report, overwrite=overwrite)
+    printing.require_place(given.data, showing.word_list, out, report, overwrite=overwrite)
     searched, ignored = options.names(columns), options.names(ignore)
     with progress_bar() as progress:
         viewer = None
@@ -73,6 +75,7 @@ def discover(
         result = result.with_rows(show=viewer)
     if report is not None:
         result.save_report(report, overwrite=overwrite)
+    printing.save(result, overwrite=overwrite)
     not_features = [*ignored, *filter(None, [predictions, id_])]
     lacks_model = predictions is not None and not given.scores and not (given.data / HEAD).is_file()
     command = out and _repair_command(given, out, result.out_columns, not_features, lacks_model)
@@ -80,7 +83,7 @@ def discover(
         found: dict[str, Any] = result.to_dict() | ({"report": str(report)} if report else {})
         print_json(found | ({"out": str(out), "next": command} if command else {}))
         return
-    show(result)
+    show(result, full=printing.full)
     if report is not None:
         say(f"\nThe report is {report}\n{result.disclosure}".rstrip())
     for split in result.out_columns[1:]:

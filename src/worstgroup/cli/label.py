@@ -12,6 +12,7 @@ from worstgroup.core.errors import InputError
 def label(
     given: options.Scored,
     out: Annotated[Path, Option(metavar="LABELS", help="The folder that keeps the answers.")],
+    printing: options.Printing,
     attribute: Annotated[
         str | None, Option(metavar="NAME", help="What is asked, such as background.")
     ] = None,
@@ -31,7 +32,10 @@ def label(
         str | None, Option(metavar="NAME", help="Whose answers they are, if the file does not say.")
     ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Let those answers replace earlier ones.")
+        bool,
+        Option(
+            "--overwrite", help="Let those answers replace earlier ones, and --markdown any file."
+        ),
     ] = False,
     ask: Annotated[
         str | None,
@@ -60,6 +64,7 @@ def label(
     from worstgroup.storage.files import require_apart
 
     require_apart(out, given.data)
+    printing.require_place(given.data, model, out, *answers or (), overwrite=overwrite)
     if not is_labels_folder(out) and (answers or not (attribute and values)):
         raise InputError(
             f"{out} holds no earlier round. Start with --attribute and --values alone."
@@ -93,10 +98,11 @@ def label(
             random_state=seed,
             progress=progress,
         )
+    printing.save(result, overwrite=overwrite)
     if as_json:
         print_json({"out": str(out)} | result.to_dict())
         return
-    show(result)
+    show(result, full=printing.full)
     if not (left := waiting(result)):
         is_store = given.data.suffix == ".npz" or (given.data / "rows.parquet").exists()
         flags = options.flags(given, **reading, ignore=None if is_store else ignore)

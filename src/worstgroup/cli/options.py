@@ -24,7 +24,9 @@ from typer import Argument, Option
 from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
+    from worstgroup.evaluation.gate import Gate
     from worstgroup.report.preview.galleries import RowPreviewer
+    from worstgroup.results.base import Result
 
 
 def column(help: str, *flag: str) -> Any:
@@ -182,6 +184,30 @@ class Repairable(Grouped):
         model = pickled_model(self.model, found.pop("allow_pickle"))
         found["logits"], found["model"] = found.pop("scores"), model
         return found
+
+
+@dataclass(kw_only=True)
+class Printing:
+    """How a result is told: for every command that has one."""
+
+    full: Annotated[bool, Option("--full", help="Print every table whole.")] = False
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a short summary, for a pull request.")
+    ] = None
+
+    def require_place(self, *others: Path | None, overwrite: bool) -> None:
+        """Before the work. The `others` are the data, and then the command's other files."""
+        from worstgroup.storage.files import require_apart, require_summary_place
+
+        if self.markdown is not None:
+            if self.markdown.resolve() in {path.resolve() for path in others if path}:
+                raise InputError(f"{self.markdown} is named twice. Give --markdown its own file.")
+            require_apart(self.markdown, *filter(None, others[:1]))
+            require_summary_place(self.markdown, overwrite=overwrite)
+
+    def save(self, result: "Result", gate: "Gate | None" = None, *, overwrite: bool) -> None:
+        if self.markdown is not None:
+            result.save_markdown(self.markdown, gate=gate, overwrite=overwrite)
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

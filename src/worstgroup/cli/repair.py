@@ -13,6 +13,7 @@ def repair(
     out: Annotated[Path, Option(metavar="RUN", help="The folder to save the repair in.")],
     showing: options.Showing,
     proxied: options.Proxied,
+    printing: options.Printing,
     audit_attributes: options.AuditAttributes = None,
     audit_proxy: Annotated[
         bool, Option("--audit-proxy", help="Keep --proxy for the final audit alone.")
@@ -70,6 +71,7 @@ def repair(
     if audit_proxy and proxied.proxy is None:
         raise InputError("--audit-proxy has no effect without --proxy. Name its columns.")
     require_run_place(out, overwrite=overwrite)
+    printing.require_place(given.data, groups, given.model, out, spread_out, overwrite=overwrite)
     if spread_out is not None:
         inputs = given.data, groups, given.model
         require_table_place(spread_out, *inputs, header=SPREAD_COLUMNS, overwrite=overwrite)
@@ -95,10 +97,11 @@ def repair(
         result.save(out, show=viewer, overwrite=overwrite)
     if spread_out is not None:
         write_table(spread_table(result.spread_attributes), spread_out)
+    printing.save(result, overwrite=overwrite)
     if as_json:
         print_json((result if viewer else without_ids(result)).to_dict())
     else:
-        show(result)
+        show(result, full=printing.full)
     say(f"\nSaved in {out}. The report is {out / REPORT}")
     if viewer is not None:
         say("It shows some of your rows, so share it as you would the data.")

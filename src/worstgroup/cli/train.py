@@ -40,6 +40,7 @@ def train(
     data: Annotated[Path, Argument(metavar="DATA", help="A table, class folders or a benchmark.")],
     out: Annotated[Path, Option(metavar="FOLDER", help="The folder to save the model in.")],
     flags: RecipeFlags,
+    printing: options.Printing,
     recipe: Annotated[
         str | None,
         Option(help="A TOML file of these options, or a name such as ssa-waterbirds. Flags win."),
@@ -57,6 +58,7 @@ def train(
     from worstgroup.cli.terminal import show
     from worstgroup.results.train import REPORT
 
+    printing.require_place(data, out, overwrite=overwrite)
     given = vars(flags)
     given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if given[name]}
     with progress_bar() as progress:
@@ -73,5 +75,6 @@ def train(
             **given,
         )
     if result.is_main_process:
-        print_json(result.to_dict()) if as_json else show(result)
+        printing.save(result, overwrite=overwrite)
+        print_json(result.to_dict()) if as_json else show(result, full=printing.full)
         say(f"\nSaved in {out}. The report is {out / REPORT}")

@@ -36,11 +36,12 @@ _RESTS_ON_A_PROXY = (
 
 @dataclass
 class Summary:
-    """A `headline`, short `answers` under their questions, and `notes` on how input was read."""
+    """A `headline`, short `answers` under their questions, `notes`, and any `warnings`."""
 
     headline: str
     answers: dict[str, str]
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.answers = {

@@ -24,18 +24,21 @@ class Cell(NamedTuple):
     text: str
     detail: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
+
 
 @dataclass(frozen=True)
 class Table:
     """Rows of cells under their headings.
 
-    Beside each row, a page draws its `plotted` groups. A terminal prints the `printed` first rows.
+    Beside each row, a page draws its `plotted` groups. A summary has the `printed` first rows.
     """
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     plotted: Sequence[Sequence[GroupResult]] = ()
-    printed: int = 40
+    printed: int = 10
 
 
 def groups_table(audit: AuditRecord) -> Table:

@@ -13,6 +13,7 @@ from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.gaps import Gap
 from worstgroup.evaluation.gate import Gate, Requirements
 from worstgroup.report.figures import Chart
+from worstgroup.report.metrics import Metrics, audit_metrics
 from worstgroup.report.pages import render
 from worstgroup.report.summary import Summary, summarise_audit
 from worstgroup.report.tables import (
@@ -180,6 +181,9 @@ class AuditResult(Result, AuditRecord):
     @property
     def _audits(self) -> Audits:
         return {"Earlier": self.against, "New": self} if self.against else {"Model": self}
+
+    def _metrics(self) -> Metrics:
+        return audit_metrics(self)
 
     def _chart(self) -> Chart:
         both = self.against and {"Earlier model": self.against, "New model": self}

@@ -1,4 +1,4 @@
-"""What every job's result can do. A result supplies its summary, tables, chart and page."""
+"""What every job's result can do. A result supplies its summary, tables, metrics and page."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 from worstgroup.core.types import FilePath, plain_data
+from worstgroup.evaluation.gate import Gate
 from worstgroup.report.figures import Chart
+from worstgroup.report.markdown import markdown_summary
+from worstgroup.report.metrics import Metrics, flat_metrics
 from worstgroup.report.pages import framed
 from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
 from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table
-from worstgroup.storage.files import require_report_place, write_report
+from worstgroup.storage.files import (
+    require_report_place,
+    require_summary_place,
+    write_file,
+    write_report,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,12 +37,20 @@ class Result(ABC):
         """What the command says: the `headline`, the `answers` by question, and the `notes`."""
 
     def tables(self) -> list[Table]:
-        """The tables that the command prints, each with its `headings` and `rows` of text."""
+        """The command's tables, the main one first, each with `headings` and `rows` of text."""
         return []
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data that `json.dumps` accepts. They include no model."""
         return plain_data(self._findings())
+
+    def to_markdown(self, gate: Gate | None = None) -> str:
+        """A short summary for a pull request, which opens with any `gate` and the verdict."""
+        return self._markdown(gate)
+
+    def to_metrics(self) -> dict[str, float]:
+        """The finite figures, under names that MLflow accepts, such as 'after/accuracy'."""
+        return flat_metrics(self._metrics())
 
     @abstractmethod
     def to_frame(self) -> pl.DataFrame:
@@ -48,6 +64,13 @@ class Result(ABC):
         """Write one self-contained HTML page. To replace any file but a report, `overwrite`."""
         write_report(Path(path), self._page(), overwrite=overwrite)
 
+    def save_markdown(
+        self, path: FilePath, *, gate: Gate | None = None, overwrite: bool = False
+    ) -> None:
+        """Write the short summary. To replace any file but an unedited summary, `overwrite`."""
+        require_summary_place(Path(path), overwrite=overwrite)
+        write_file(Path(path), self._markdown(gate).encode(), overwrite=True)
+
     def _repr_html_(self) -> str:
         return framed(self._page())
 
@@ -56,6 +79,12 @@ class Result(ABC):
 
     def _findings(self) -> object:
         return self
+
+    def _markdown(self, gate: Gate | None) -> str:
+        return markdown_summary(self.summary(), self.tables(), gate)
+
+    def _metrics(self) -> Metrics:
+        return ()
 
     def _brief(self) -> str:
         """The headline, with any change in alerts, since a gain must stand beside its cost."""

@@ -1,6 +1,5 @@
 """What `compare` returns, and the folder that holds it and lets it resume."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,8 +9,11 @@ import polars as pl
 from worstgroup.core.goal import Goal
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.formatting import SHARE, percent
+from worstgroup.evaluation.gate import Gate
 from worstgroup.inputs.tables.files import write_table
 from worstgroup.report.figures import Chart, Dot
+from worstgroup.report.markdown import markdown_table
+from worstgroup.report.metrics import Metrics
 from worstgroup.report.pages import render
 from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table
@@ -22,7 +24,6 @@ from worstgroup.storage.artifact import Artifact
 BASE_MODEL = "base model"
 TRIALS, REPORT = "trials.json", "report.html"
 _FOLDER = Artifact("comparison", 2)
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
 _LATEX = str.maketrans(
     {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$"}
@@ -80,12 +81,10 @@ class CompareResult(Result):
         """The rows of `to_frame`, with their columns as attributes."""
         return tuple(SimpleNamespace(**row) for row in self.to_frame().iter_rows(named=True))
 
-    def to_markdown(self) -> str:
-        """The table as Markdown."""
-        top, *rows = (
-            [_MARKDOWN.sub(r"\\\g<0>", cell) for cell in row] for row in self._flat_cells()
-        )
-        return "".join(f"| {' | '.join(row)} |\n" for row in [top, ["---"] * len(top), *rows])
+    def to_markdown(self, gate: Gate | None = None) -> str:
+        """The table alone, since it is the result. `save_markdown` puts the summary above it."""
+        top, *rows = self._flat_cells()
+        return f"{markdown_table(top, rows)}\n" if gate is None else self._markdown(gate)
 
     def to_latex(self) -> str:
         """The table as a LaTeX tabular, which needs no package."""
@@ -174,6 +173,11 @@ class CompareResult(Result):
 
     def _findings(self) -> object:
         return {"lines": self.to_frame().to_dicts(), "trials": self.trials}
+
+    def _metrics(self) -> Metrics:
+        for line in self.lines:
+            figures = ((name, x) for name, x in vars(line).items() if isinstance(x, float))
+            yield f"{line.method}_{line.knowledge}", figures
 
     def _brief(self) -> str:
         return f"{self.summary().headline}\n{self}"

@@ -10,6 +10,7 @@ from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.notes import Note
 from worstgroup.core.types import ArrayLike, Frame, Mask, Value
 from worstgroup.evaluation.formatting import percent, span
+from worstgroup.evaluation.gate import Gate
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.slices.rules import REST, Rule
 from worstgroup.groups.clusters import Cluster, cluster_members
@@ -27,6 +28,8 @@ from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.tables.files import find_column
 from worstgroup.inputs.vectors import unpacked
 from worstgroup.report.figures import Chart
+from worstgroup.report.markdown import markdown_summary
+from worstgroup.report.metrics import Metrics, with_interval
 from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import (
     Gallery,
@@ -290,6 +293,15 @@ class DiscoveryResult(ResultWithRows):
 
     def _brief(self) -> str:
         return "\n  ".join([self.summary().headline, *map(str, self.slices)])
+
+    def _markdown(self, gate: Gate | None) -> str:
+        """With no row's id or words, since more people read a pull request than the data."""
+        summary = replace(self, _galleries=())._summary(names_rows=False)
+        return markdown_summary(summary, self.tables(), gate)
+
+    def _metrics(self) -> Metrics:
+        each = ((s.name, with_interval("accuracy", s.accuracy, s.interval)) for s in self.slices)
+        return [("accuracy", self.accuracy), ("slice_count", len(self.slices)), ("slices", each)]
 
     def _chart(self) -> Chart:
         rest = [(found.rest_accuracy, None, None) for found in self.slices]

@@ -15,6 +15,7 @@ from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, pla
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
 from worstgroup.report.figures import Chart
+from worstgroup.report.metrics import Metrics, audit_metrics, change_metrics
 from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
 from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table, group_changes
@@ -256,6 +257,11 @@ class RepairResult(ResultWithRows, Run):
         for group in found["suspected"]:
             del group["rows"]  # hundreds of numbers, which only the report needs
         return found
+
+    def _metrics(self) -> Metrics:
+        for name in ("before", "after", "threshold_shift"):
+            yield name, (audit := getattr(self, name)) and audit_metrics(audit)
+        yield "change", self.change and change_metrics(self.change, self.selection.goal.metric)
 
     def _chart(self) -> Chart:
         if self.before is None or self.after is None:

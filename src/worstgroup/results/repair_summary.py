@@ -77,7 +77,7 @@ def summarise_repair(record: RepairRecord) -> Summary:
         "Suspected groups": _suspected(record),
         "What to do next": advice,
     }
-    return qualified(Summary(headline, answers, record.notes), after)
+    return qualified(Summary(headline, answers, record.notes, record.warnings), after)
 
 
 def lacks_threshold(record: RepairRecord) -> bool:
@@ -105,7 +105,7 @@ def _not_assessed(record: RepairRecord) -> Summary:
         "seen, before you rely on it.",
     }
     why = "" if record.after else ": there were no test rows"
-    return Summary(f"Not assessed{why}", answers, record.notes)
+    return Summary(f"Not assessed{why}", answers, record.notes, record.warnings)
 
 
 def _what_was_done(record: RepairRecord) -> str:

@@ -13,6 +13,7 @@ from worstgroup.evaluation.formatting import percent
 from worstgroup.neural.training.records import Plan, StageRecord
 from worstgroup.report.curves import flat_settings, stage_curves
 from worstgroup.report.figures import Chart
+from worstgroup.report.metrics import Metrics, audit_metrics
 from worstgroup.report.pages import render
 from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table
@@ -146,6 +147,11 @@ class TrainResult(Result):
         ]
         rows.append(["Mean ± deviation", "", *_mean_cells(seeds)])
         return [Table(["Seed", "Epoch kept", *_FIGURES.values()], rows)]
+
+    def _metrics(self) -> Metrics:
+        if seeds := self.seeds:
+            return [("mean", seeds["mean"].items()), ("deviation", seeds["deviation"].items())]
+        return audit_metrics(self.test) if self.test else ()
 
     def to_frame(self) -> pl.DataFrame:
         epochs = [

@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from worstgroup.core.errors import InputError
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 _SCRATCH = re.compile(r"\..*\.[0-9a-f]{32}")
 _ABANDONED_SECONDS = 24 * 3600
+_LONGEST_SUMMARY = 1 << 24
 _REPORT_MARK, _MARK_WITHIN = "<b>worstgroup</b> ·".encode(), 1 << 16
 
 
@@ -56,6 +58,22 @@ def require_report_place(path: Path, *, overwrite: bool) -> None:
 def write_report(path: Path, page: str, *, overwrite: bool) -> None:
     require_report_place(path, overwrite=overwrite)
     write_file(path, page.encode(), overwrite=True)
+
+
+def signed(summary: str) -> str:
+    """With a last line by which a summary is known, for as long as nobody edits it."""
+    return f"{summary}<!-- worstgroup summary {zlib.crc32(summary.encode()):08x} -->\n"
+
+
+def require_summary_place(path: Path, *, overwrite: bool) -> None:
+    """A summary in Markdown replaces a summary, unless someone has written in that one."""
+
+    def is_summary() -> bool:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(_LONGEST_SUMMARY)
+        return text == signed(text.rpartition("<!--")[0])
+
+    _require_place(path, is_summary, "something other than an unedited summary", overwrite)
 
 
 def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
