@@ -42,7 +42,7 @@ def width_of(values: Any) -> int:
     """The columns of a frame or a matrix. Anything else has one."""
     if isinstance(values, list | tuple):
         return len(values[0]) if values and isinstance(values[0], list | tuple | np.ndarray) else 1
-    shape = getattr(values, "shape", ())
+    shape: Any = getattr(values, "shape", ())
     return int(shape[1]) if len(shape) == 2 else 1
 
 

@@ -89,7 +89,7 @@ class LabelAudits:
     def overview(self) -> Table:
         """A line a label."""
         headings = ["Label", "Worst group", "Its figure", "Accuracy", "Alerts"]
-        rows = []
+        rows = list[list[str | Cell]]()
         for label in self.worst_first:
             new, old = self.after[label], self.before.get(label)
             metric, both = new.goal.measure, [each for each in (old, new) if each]

@@ -48,7 +48,7 @@ def repair_labels(
         data.values.predictions,
     )
     draw = partial(Splitter.for_repair, needs_training=all(way is None for way in ways))
-    data, tasks = data.with_split(draw, for_split, None), {}
+    data, tasks = data.with_split(draw, for_split, None), dict[str, Task]()
     problems = zip(
         binary_problems(data, arguments).items(), for_split.spawn(len(labels)), strict=True
     )

@@ -9,6 +9,7 @@ import polars as pl
 from worstgroup.core.errors import listing
 from worstgroup.core.notes import Note
 from worstgroup.evaluation.gate import Gate
+from worstgroup.report.metrics import Metrics
 from worstgroup.report.pages import render
 from worstgroup.report.tables import Table
 from worstgroup.results.base import Result
@@ -56,6 +57,9 @@ class ByLabel(Result, Mapping[str, Each]):
 
     def _findings(self) -> dict[str, Any]:
         return {"labels": {label: each.to_dict() for label, each in self.items()}}
+
+    def _metrics(self) -> Metrics:
+        return ((label, each._metrics()) for label, each in self.items())
 
     def _page(self, gate: Gate | None = None) -> str:
         return render(

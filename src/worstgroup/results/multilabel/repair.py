@@ -24,6 +24,7 @@ from worstgroup.models.base import Inputs
 from worstgroup.models.new_rows import new_inputs
 from worstgroup.neural.embedding.raw import as_repaired_features
 from worstgroup.report.figures import Chart
+from worstgroup.report.metrics import Metrics
 from worstgroup.report.multilabel import LabelAudits
 from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table
@@ -210,6 +211,9 @@ class MultilabelRepair(MultilabelRun):
     def _findings(self) -> dict[str, Any]:
         labels = {label: without_ids(each).to_dict() for label, each in self.items()}
         return {"verdict": self.verdict, "withheld": self.withheld, "labels": labels}
+
+    def _metrics(self) -> Metrics:
+        return ((label, each._metrics()) for label, each in self._served.items())
 
     def _by_group(self) -> Table | None:
         return self._audits.by_group() if self._audits.after else None

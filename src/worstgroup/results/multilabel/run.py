@@ -106,5 +106,7 @@ def _undone(result: RepairResult) -> RepairResult:
         correction=result.base_model.spec.unchanged(result.correction.width),
         selection=replace(result.selection, chosen=result.selection.original),
         verdict=Verdict.INCONCLUSIVE,
+        after=result.before,
+        change=None,
         risk=None,
     )
