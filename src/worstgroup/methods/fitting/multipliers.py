@@ -113,7 +113,7 @@ class GoalFit:
         rate = rows.mean((rows.base_margins > 0) == rows.is_positive)
         risks = self._expected.mass[rows.positive] / np.maximum(rows.shares, 1e-30)
         threshold = np.quantile(risks, 1 - rate, weights=rows.shares, method="inverted_cdf")
-        return 2 * np.array([[threshold], [1 - threshold]])[:: 2 * rows.positive - 1]
+        return np.array([[2 * threshold], [2 - 2 * threshold]][:: 2 * rows.positive - 1])
 
     def _average(self, heads: Heads, limits: Limits, price: float) -> Heads:
         """Averaging the heads that are within noise of the best is steadier than picking one."""
