@@ -210,8 +210,8 @@ def test_a_row_with_every_log_probability_at_the_floor_has_no_answer():
     logs[::10] = -100
     audit = wg.audit(LABELS, logs)
     assert audit.accuracy == pytest.approx(np.mean((GOOD == LABELS) & (np.arange(N) % 10 > 0)))
-    with pytest.raises(wg.InputError, match="no answer"):
-        wg.repair(logs, LABELS, logits=logs)
+    result = wg.repair(None, LABELS, logits=logs, method="threshold")
+    assert result.before.invalid_answers == np.sum(result.rows["audit"] % 10 == 0)
 
 
 def test_a_pool_smaller_than_the_least_group_is_still_checked():

@@ -76,9 +76,9 @@ def discover(
     if report is not None:
         result.save_report(report, overwrite=overwrite)
     printing.save(result, overwrite=overwrite)
-    not_features = [*ignored, *filter(None, [predictions, id_])]
-    lacks_model = predictions is not None and not given.scores and not (given.data / HEAD).is_file()
-    command = out and _repair_command(given, out, result.out_columns, not_features, lacks_model)
+    answers = None if given.scores or (given.data / HEAD).is_file() else predictions
+    not_features = [*ignored, *filter(None, [None if answers else predictions, id_])]
+    command = out and _repair_command(given, out, result.out_columns, not_features, answers)
     if as_json:
         found: dict[str, Any] = result.to_dict() | ({"report": str(report)} if report else {})
         print_json(found | ({"out": str(out), "next": command} if command else {}))
@@ -96,22 +96,21 @@ def discover(
         )
     elif command is not None:
         say(f"\nWrote {out}. To repair these groups:\n  {printable(command)}")
-        if lacks_model:
-            say("That fits a new model. To repair your own, add its --scores or --model.")
     elif result.slices:
         say("\nTo repair these groups, run this again with --out FILE.")
 
 
 def _repair_command(
-    given: options.Scored, out: Path, added: Sequence[str], ignored: list[str], lacks_model: bool
+    given: options.Scored, out: Path, added: Sequence[str], ignored: list[str], answers: str | None
 ) -> str:
     """The line to type next. `out` has a table's own columns too, but not a store's."""
     is_store = given.data.is_dir() or given.data.suffix.lower() == ".npz"
     same = replace(given, split=(*added, given.split)[1], data=given.data if is_store else out)
-    if lacks_model:
-        same = replace(same, classes=None, score_kind=None, threshold=None, positive=None)
+    if answers and (given.threshold is not None or given.score_kind):  # then they are scores
+        same, answers = replace(same, scores=[answers]), None
     flags = options.flags(
         same,
+        predictions=answers,
         groups=out if is_store else None,
         attributes=added[0],
         ignore=None if is_store else options.joined(ignored) or None,

@@ -15,6 +15,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")],
     keep: Annotated[list[str] | None, options.columns("Columns to copy to the output.")] = None,
     scores: options.Scores = None,
+    predictions: options.Predictions = None,
     risk: Annotated[
         bool, Option("--risk", help="Add the recalibrated chance of the positive class.")
     ] = False,
@@ -48,6 +49,7 @@ def predict(
             out=out,
             keep=options.names(keep),
             scores=options.names(scores) or None,
+            predictions=predictions,
             risk=risk,
             text=options.names(text),
             image=image,

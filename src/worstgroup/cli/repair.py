@@ -14,6 +14,7 @@ def repair(
     showing: options.Showing,
     proxied: options.Proxied,
     printing: options.Printing,
+    predictions: options.Predictions = None,
     audit_attributes: options.AuditAttributes = None,
     audit_proxy: Annotated[
         bool, Option("--audit-proxy", help="Keep --proxy for the final audit alone.")
@@ -85,6 +86,7 @@ def repair(
         result = wg.repair(
             given.data,
             **arguments,
+            predictions=predictions,
             ids=id_,
             join=groups,
             method=chosen,

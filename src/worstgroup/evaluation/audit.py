@@ -29,7 +29,8 @@ class GroupResult:
     or two rows among larger ones, and for those that the user `set_aside` as too small: they are
     listed but cannot be the worst group. `unseen` marks a group of which a repair had no held-out
     row. By a proxy, `size` and `correct` are expected counts and, with no true values, `range` runs
-    from one estimator's value to the other's.
+    from one estimator's value to the other's. `no_answer_rate` is the share of its rows whose
+    prediction is blank or no class.
     """
 
     name: str
@@ -45,6 +46,7 @@ class GroupResult:
     unseen: bool
     set_aside: bool
     range: Interval | None = None
+    no_answer_rate: float = 0.0
 
     @property
     def is_unjudged(self) -> bool:

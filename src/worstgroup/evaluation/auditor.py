@@ -130,7 +130,7 @@ class Auditor:
         found = Estimate(self.listed, self.listed.credit(hits), rows.subjects)
         overall = Estimate(rows.everyone, is_right, rows.subjects)
         pooled = Estimate(self.other_rows, self.other_rows.credit(hits), rows.subjects)
-        groups = self._group_results(found, is_right)
+        groups = self._group_results(found, predicted)
         counted = np.flatnonzero([group.counted for group in groups])
         worst = counted[np.argmin(found.shares[counted])]
         balanced = metric.value(float(found.shares[counted].mean()))
@@ -150,7 +150,7 @@ class Auditor:
             group_balanced_accuracy=balanced if metric.higher_is_better else None,
             train_weighted_accuracy=weighted if metric.higher_is_better else None,
             groups=groups,
-            other_rows=self._group_results(pooled, is_right) if len(self.other_rows) else (),
+            other_rows=self._group_results(pooled, predicted) if len(self.other_rows) else (),
             rows_in_no_group=int(sum(rows.all_groups.sizes[is_rest])),
             score_metrics=() if scores is None else self.score_metrics(predicted, scores),
             goal=rows.goal,
@@ -228,13 +228,20 @@ class Auditor:
         by_class = replace(rows, grouping=replace(rows.grouping, by_class=True))
         return [rows.class_groups], [by_class.all_groups] if rows.n_classes == 2 else []
 
-    def _group_results(self, found: Estimate, is_right: Mask) -> tuple[GroupResult, ...]:
+    def _group_results(self, found: Estimate, predicted: Ints) -> tuple[GroupResult, ...]:
         metric, fewest, unseen = self.rows.goal.measure, self.rows.grouping.min_size, {*self.unseen}
-        groups = found.groups
-        columns = groups.sizes, groups.membership @ is_right, found.shares, *found.bounds()
+        groups, is_right = found.groups, predicted == self.rows.labels
+        unanswered = np.clip(groups.totals(predicted < 0) / np.maximum(groups.sizes, 1e-9), 0, 1)
+        columns = (
+            groups.sizes,
+            groups.membership @ is_right,
+            found.shares,
+            *found.bounds(),
+            unanswered,
+        )
 
         def result(key: GroupKey, figures: list[float]) -> GroupResult:
-            hits, score, low, high = figures[1:]
+            hits, score, low, high, no_answer_rate = figures[1:]
             size = int(figures[0] + 1e-6)  # a proxy's need not be whole
             value = metric.value(score) if size else None
             return GroupResult(
@@ -250,6 +257,7 @@ class Auditor:
                 counted=figures[0] >= self.fewest and key.known,
                 unseen=key in unseen,
                 set_aside=size < fewest and fewest > 1 and key.known,
+                no_answer_rate=no_answer_rate,
             )
 
         return tuple(map(result, groups.keys, np.column_stack(columns).tolist()))

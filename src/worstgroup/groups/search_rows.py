@@ -24,6 +24,7 @@ from worstgroup.inputs.tables.column_types import with_iso_dates
 from worstgroup.models.outputs import Output
 from worstgroup.models.scores import floor_gap, to_logits, typical_margin
 
+_INVALID = "(invalid)"
 _FEWEST_ERRORS = 3
 _FEW_NUMBERS = 5
 _MOST_CODES = 50  # a column named store_id with a few values is an attribute
@@ -60,7 +61,7 @@ class SearchRows(Rows):
         classes, predicted = output.labels.values, output.predicted
         if (predicted < 0).any():  # so that a slice can be named by it
             classes, predicted = (
-                (*classes, "(invalid)"),
+                (*classes, _INVALID),
                 np.where(predicted < 0, len(classes), predicted),
             )
         labels, weights, subjects = (
@@ -94,6 +95,10 @@ class SearchRows(Rows):
     @property
     def wrong(self) -> Mask:
         return np.asarray(self.predicted != self.labels)
+
+    @property
+    def unanswered(self) -> Mask:
+        return np.asarray((self.predicted == self.n_classes - 1) & (self.classes[-1] == _INVALID))
 
     def take(self, rows: Ints, *, keep_values: bool = False) -> "SearchRows":
         part = cast(SearchRows, super().take(rows, keep_values=keep_values))

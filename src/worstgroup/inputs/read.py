@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,16 @@ from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError
 from worstgroup.core.splits import Split
 from worstgroup.inputs.annotations import Identity
-from worstgroup.inputs.arrays import as_column, count_rows, read_labels, require_aligned, take_rows
+from worstgroup.inputs.arrays import (
+    as_column,
+    as_numbers,
+    count_rows,
+    read_labels,
+    require_aligned,
+    take_rows,
+)
 from worstgroup.inputs.data import Data, outside_test, warn_of_missing_marks
+from worstgroup.inputs.logs import log_of
 from worstgroup.inputs.order import orders_of
 from worstgroup.inputs.proxy import take_proxy
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
@@ -23,6 +32,7 @@ from worstgroup.inputs.table import Table
 from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.column_types import Origin, as_category, as_feature, as_name
 from worstgroup.inputs.tables.files import stored_index
+from worstgroup.inputs.tables.nested import parents
 from worstgroup.inputs.vectors import holds_vectors
 
 # A column is no feature because it has one of the other roles.
@@ -38,6 +48,10 @@ def read(source: Any, roles: Roles) -> Data:
     taken = {*unread, *(named.ignore or ()), *_taken(named)}
     if roles.split is not None and named.split is not None:  # another split has taken its place
         taken |= set(filter(only("split"), table.names))
+    if log := log_of(table):
+        log.require_one_judge(table, taken | {*roles.mentioned()})
+        taken |= set(log.outputs(table))
+        named = replace(named, subjects=log.items(table)) if named.subjects is None else named
     named = _with_vectors(table, named, taken)
     size = _require_aligned(table, named)
     taken |= {name for proxy in named.proxies.values() for name in proxy.copies_in(table)}
@@ -57,9 +71,15 @@ def read(source: Any, roles: Roles) -> Data:
 
 def _open(source: Any, roles: Roles) -> tuple[Table, list[str]]:
     """Also gives the columns that are no features: a stored index, and those of a joined file."""
-    is_named = only("split", *roles.mentioned())
+    names = [
+        *roles.mentioned(),
+        *([roles.ignore] if isinstance(roles.ignore, str) else roles.ignore or ()),
+    ]
+    names = list(dict.fromkeys(names))
+    is_named = only("split", *names, *chain.from_iterable(map(parents, names)))
     reads_all = roles.join is not None or not (isinstance(roles.columns, list) and roles.columns)
     table = Table.open(source, lambda name: reads_all or is_named(name) or is_named_as_id(name))
+    table = table.with_paths(names)
     index = stored_index(table.path) if table.path and table.features is None else []
     if roles.join is None:
         return table, index
@@ -138,7 +158,21 @@ def _typed(table: Table, roles: Roles, split: Split | None, size: int) -> Roles:
         values["predictions"] = table.column(roles.predictions[0], as_prediction)
     if isinstance(roles.against, Names):
         values["against"] = table.select(roles.against, as_prediction)
-    return replace(roles, **values)
+    typed = replace(roles, **values)
+    if isinstance(roles.labels, Names) and roles.labels[0] in table.numbered:
+        # The dataset's numbers are a model's outputs, in their order. Only a judge writes names.
+        output = typed.scores if typed.predictions is None else typed.predictions
+        return typed if _has_words(output) else replace(typed, labels=typed.labels.to_physical())
+    return typed
+
+
+def _has_words(output: Any) -> bool:
+    """Whether it holds answers or tokens, and not numbers."""
+    try:
+        as_numbers([] if output is None else output, "the model's output")
+    except InputError:
+        return True
+    return False
 
 
 def _value(table: Table, given: Any, typer: Any) -> Any:

@@ -11,7 +11,7 @@ from worstgroup.inputs.arrays import column_names
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.proxy import Proxy, take_proxy
 from worstgroup.inputs.table import Table, Typer, is_source
-from worstgroup.inputs.tables.column_types import as_name, as_number, as_written
+from worstgroup.inputs.tables.column_types import as_name, as_number, as_score, as_written
 
 ATTRIBUTE_ROLES = ("attributes", "audit_attributes")
 
@@ -40,7 +40,7 @@ class Roles:
     ids: Annotated[Any, Role(as_written)] = None
     subjects: Annotated[Any, Role(as_written)] = None
     sample_weight: Annotated[Any, Role(as_number)] = None
-    scores: Annotated[Any, Role(as_number, is_several=True)] = None
+    scores: Annotated[Any, Role(as_score, is_several=True)] = None
     predictions: Annotated[Any, Role()] = None
     against: Annotated[Any, Role(is_several=True)] = None
     attributes: Annotated[Any, Role(is_several=True)] = None

@@ -13,11 +13,13 @@ import polars as pl
 from worstgroup.core.errors import InputError, listing, unknown_name
 from worstgroup.core.types import FilePath, Frame, Mask
 from worstgroup.inputs.arrays import as_frame, count_rows
+from worstgroup.inputs.hugging_face import from_dataset, is_dataset
 from worstgroup.inputs.stores.store import Dataset, open_data
 from worstgroup.inputs.tables.cells import IsUsed, RawTable, column_key, every_column
 from worstgroup.inputs.tables.column_types import Origin, as_written
 from worstgroup.inputs.tables.files import SEPARATORS, as_polars, is_parquet_folder, read_cells
 from worstgroup.inputs.tables.joins import joined
+from worstgroup.inputs.tables.nested import columns_at, spread_columns
 
 Source: TypeAlias = Dataset | Frame | FilePath
 """Rows whose columns other arguments may name: a store, a frame, or the path of either."""
@@ -37,6 +39,7 @@ class Table:
     store: Dataset
     origins: Mapping[str, Origin] = field(default_factory=dict)
     path: Path | None = None
+    numbered: frozenset[str] = frozenset()  # of names, which a Hugging Face dataset held as numbers
 
     @classmethod
     def open(cls, source: Any, is_used: IsUsed = every_column) -> "Table":
@@ -49,6 +52,9 @@ class Table:
             return replace(cls.open(rows), origins=origins, path=path)
         if isinstance(source, Dataset):
             return cls(nw.from_native(source.rows), source)
+        if is_dataset(source):
+            rows, numbered = from_dataset(source)
+            return replace(cls.open(rows), numbered=numbered)._spread()
         if isinstance(source, Mapping):
             source = as_polars(source, "The data")
         if (frame := as_frame(source)) is None:
@@ -114,6 +120,23 @@ class Table:
         part = self.frame[:, [self._places[name] for name in own]]
         return part.rename({a: b for a, b in zip(own, names, strict=True) if a != b}).to_native()
 
+    def with_paths(self, names: Iterable[str]) -> "Table":
+        """With a column for each of `names` that is a dotted path into another column."""
+        paths = [name for name in dict.fromkeys(names) if "." in name and not self.has(name)]
+        if not paths or not any(True for _ in columns_at(self.frame, paths)):
+            return self
+        table = self._spread()
+        found = list(columns_at(self.frame, (path for path in paths if not table.has(path))))
+        return replace(table, frame=nw.from_native(table.frame.to_native().with_columns(found)))
+
+    def _spread(self) -> "Table":
+        """As a polars frame, with the fields of objects as columns, as a JSON file has them."""
+        columns: dict[str, Any] = {}
+        for name, column in zip(self.names, self._columns, strict=True):
+            fields = spread_columns(column)
+            columns |= {name: column.to_native()} if fields is None else {f.name: f for f in fields}
+        return replace(self, frame=nw.from_native(as_polars(columns, "The data")))
+
     def joined(self, path: FilePath, id_name: str | None) -> "Table":
         """With the columns of a second file."""
         own = RawTable(as_polars(self.frame.to_native(), "The data"), dict(self.origins))
@@ -170,7 +193,7 @@ def is_source(given: Any, following: Any) -> bool:
     """Whether a job's first argument is a table, and not its labels."""
     if isinstance(given, str):
         return isinstance(following, str) or following is None or Path(given).exists()
-    if isinstance(given, Dataset | PathLike):
+    if isinstance(given, Dataset | PathLike) or is_dataset(given):
         return True
     if isinstance(given, Mapping):
         return len(given) > 1 or isinstance(following, str)

@@ -9,7 +9,7 @@ import polars as pl
 from worstgroup.core.types import ExecutorLike, FilePath, Progress, no_progress
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
-from worstgroup.models.new_rows import new_inputs, new_table
+from worstgroup.models.new_rows import given_output, new_inputs, new_table
 from worstgroup.neural.embedding.raw import embedded, raw_source
 from worstgroup.results.prediction import apply_to, inputs_of, probabilities, risks_of
 from worstgroup.results.repair import RepairResult
@@ -22,6 +22,7 @@ def predict(
     out: FilePath | None = None,
     keep: Sequence[str] = (),
     scores: Sequence[str] | str | None = None,
+    predictions: str | None = None,
     risk: bool = False,
     text: Sequence[str] = (),
     image: str | None = None,
@@ -43,6 +44,8 @@ def predict(
         Columns of `data` to copy into it.
     scores : str or list of str, optional
         The base model's scores, if not in the columns that the repair read them from.
+    predictions : str, optional
+        Likewise its answers, if the repair was given those.
     risk : bool, default False
         Add `risk`, as `RepairResult.predict_risk` gives it.
     text, image : list of str and str, optional
@@ -60,6 +63,7 @@ def predict(
     ['y', 'prediction', 'p_0', 'p_1']
     """
     base, out = repair.base_model, None if out is None else Path(out)
+    scores = given_output(base.spec, scores, predictions)
     path = Path(data) if isinstance(data, str | PathLike) else None
     if out is not None:
         require_table_place(out, path, overwrite=overwrite)
@@ -78,9 +82,10 @@ def predict(
     found = apply_to(repair, probabilities, inputs, executor)
     result = pl.DataFrame(found, [f"p_{label}" for label in repair.classes], orient="row")
     classes = pl.Series("prediction", repair.classes, strict=False)
-    result.insert_column(0, classes.gather(found.argmax(axis=1)))
+    result.insert_column(0, classes.gather(found.argmax(axis=1)).set(result[:, 0].is_nan(), None))
     if risk:
         result = result.with_columns(risk=apply_to(repair, risks_of(repair), inputs, executor))
+    result = result.fill_nan(None)
     if kept.width:
         clashes = {name: f"{name}_input" for name in {*kept.columns} & {*result.columns}}
         result = kept.rename(clashes).hstack(result)

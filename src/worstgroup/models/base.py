@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 
+from worstgroup.core.columns import UNKNOWN
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.executors import Result, in_order
-from worstgroup.core.types import Floats, Ints, Value
+from worstgroup.core.types import Floats, Ints, Mask, Value
 from worstgroup.inputs.arrays import as_features, as_frame, is_wide_and_sparse, take_rows
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.stores.shards import StoredFeatures
@@ -24,7 +25,7 @@ from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.probe import Probe
 from worstgroup.models.rule import Threshold
 from worstgroup.models.score_profile import Centres, ScoreRange
-from worstgroup.models.scores import ScoreKind, to_logits
+from worstgroup.models.scores import ScoreKind, to_logits, unanswered
 
 if TYPE_CHECKING:
     from worstgroup.models.estimators import Estimator
@@ -35,7 +36,7 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "logistic": special.expit,
     "identity": lambda values: values,
 }
-_BLOCK_CELLS, _CHECKED_ROWS = 1 << 22, 2000
+_BLOCK_CELLS, _CHECKED_ROWS, _BATCH = 1 << 22, 2000, 20
 _SPARSE_CELLS = 256  # what a wide sparse row is taken to cost
 
 
@@ -53,6 +54,9 @@ class Inputs:
         if isinstance(self.data, StoredFeatures):
             return Inputs(self.data, scores, rows)
         return Inputs(take_rows(self.data, rows), scores)
+
+    def unanswered(self, rows: Ints) -> Mask:
+        return np.zeros(len(rows), bool) if self.scores is None else unanswered(self.scores[rows])
 
     def loaded(self) -> Any:
         return self.data if self.unread_rows is None else self.data[self.unread_rows]
@@ -91,6 +95,12 @@ class BaseSpec:
     probe: Probe | None = None
     score_range: ScoreRange | None = None
     centres: Centres | None = None
+    # A judge's: what its scores are read from, and how its answers were spelled.
+    reads: Literal["scores", "answers", "tokens"] = "scores"
+    answer_spellings: tuple[str, ...] = ()
+    # If held-out rows had no answer: their share, and the size of a last feature that marks them.
+    unanswered_share: float = 0.0
+    unanswered_mark: float = 0.0
 
     @property
     def feature_names(self) -> Sequence[str] | None:
@@ -99,8 +109,25 @@ class BaseSpec:
             return self.columns
         return [column.name for column in self.encoder.columns]
 
+    @property
+    def may_not_answer(self) -> bool:
+        return self.reads != "scores" or self.unanswered_share > 0
+
     def logits_of(self, scores: Floats) -> Floats:
-        return to_logits(scores, self.score_kind or "logits", self.typical_lead, self.floor_gap)
+        """A row with no answer has a tie, which is wrong whatever its label."""
+        given = scores * (self.typical_lead or 1.0) if self.reads == "answers" else scores
+        logits = to_logits(given, self.score_kind or "logits", self.typical_lead, self.floor_gap)
+        if not self.may_not_answer:
+            return logits
+        tie = self.threshold.tie if self.threshold else 0.0
+        return np.where(unanswered(scores)[:, None], tie, logits)
+
+    def decide(self, repaired: Floats, is_unanswered: Mask) -> Ints:
+        """A repair decides a row with no answer only if it has learnt from such rows."""
+        codes = np.asarray(repaired.argmax(axis=1))
+        if self.unanswered_share:  # then only the untouched model leaves a tie
+            is_unanswered = is_unanswered & (np.ptp(repaired, axis=1) == 0)
+        return np.where(is_unanswered & self.may_not_answer, UNKNOWN, codes)
 
 
 @dataclass(frozen=True)
@@ -202,16 +229,24 @@ class FromScores(BaseModel):
 
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         if inputs.scores is None:
-            raise InputError("This repair adds to the model's own scores. Pass them as logits=.")
+            given = "answers" if self.spec.reads == "answers" else "scores"
+            name = "predictions" if given == "answers" else "logits"
+            raise InputError(f"This repair adds to the model's own {given}. Pass them as {name}=.")
         if (logits := self.spec.logits_of(inputs.scores)).shape[1] != len(self.spec.classes):
             raise InputError(
                 f"The scores are for {logits.shape[1]} classes, but the model has "
                 f"{len(self.spec.classes)}. Pass one column a class."
             )
-        return self._encoded(inputs.loaded()), logits
+        features = self._encoded(inputs.loaded())
+        if mark := self.spec.unanswered_mark:
+            features = beside(features, mark * unanswered(inputs.scores)[:, None])
+        return features, logits
 
     def require_same_model(self, scores: Floats | None = None) -> None:
         spec = self.spec
+        if self.checks_scores and spec.may_not_answer and scores is not None:
+            _require_some_answers(is_unanswered := unanswered(scores), spec.unanswered_share)
+            scores = None if is_unanswered.all() else scores[~is_unanswered]
         if self.checks_scores and spec.score_range is not None and scores is not None:
             some = scores[:: len(scores) // _CHECKED_ROWS + 1]
             if (logits := spec.logits_of(some)).shape[1] == len(spec.classes):
@@ -265,6 +300,21 @@ def require_same_width(features: Floats, expected: int) -> None:
         raise InputError(
             f"features has {features.shape[1]} columns, but the model takes {expected}. Pass the "
             "features of the same model and layer."
+        )
+
+
+def beside(features: Floats, more: Floats) -> Floats:
+    """With more columns, and of the same kind."""
+    both = [features, more.astype(features.dtype)]
+    return sparse.hstack(both, format="csr") if sparse.issparse(features) else np.hstack(both)
+
+
+def _require_some_answers(is_unanswered: Mask, usual: float) -> None:
+    if len(is_unanswered) >= _BATCH and (share := is_unanswered.mean()) > (1 + usual) / 2:
+        raise InputError(
+            f"{share:.0%} of these rows have no answer, against {usual:.0%} of those that the "
+            "repair learnt from. Check that the judge ran, and spells its answers as it did. If "
+            "these rows are just unusual, open the run with check_scores=False (--no-check-scores)."
         )
 
 

@@ -119,6 +119,7 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
 
     Labels of one class alone are joined by the commonest other prediction.
     """
+    predicted, judged = predicted.take(predicted.known), judged[predicted.known]
     spelled = {loose_key(value) for value in labels.values}
     is_extra = np.array([loose_key(value) not in spelled for value in predicted.values])
     extra = [value for value, flag in zip(predicted.values, is_extra, strict=True) if flag]

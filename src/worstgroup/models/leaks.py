@@ -79,6 +79,8 @@ def withheld_beside(
             protected = [] if logits is None else _protected_columns(table)
             attributes += [name for name in protected if name not in attributes]
         outcomes = screen.outcome_columns(table, rows, logits)
+        if logits is not None and spec is not None and spec.may_not_answer:
+            outcomes += [n for n in screen.grade_columns(table, rows, logits) if n not in outcomes]
         return Withheld(attributes, [name for name in outcomes if name not in attributes])
     is_narrow = (
         isinstance(features, np.ndarray) and features.ndim == 2 and features.shape[1] <= _WIDEST
@@ -138,6 +140,16 @@ class _Screen:
         if len(rows) < _ROWS_A_VALUE * len(labels.values):
             return []
         return [n for n, values in table_columns(table).items() if _is_recoding(values, n, labels)]
+
+    def grade_columns(self, table: Any, rows: Ints, logits: Floats) -> list[str]:
+        """Those that say whether an answer is right, which beside that answer is the label."""
+        is_answered = np.ptp(logits, axis=1) > 0
+        is_right = logits.argmax(axis=1) == self.labels.codes[rows]
+        if np.bincount(is_right[is_answered], minlength=2).min() < _FEWEST_OF_A_CLASS:
+            return []
+        columns = table_columns(take_rows(table, np.flatnonzero(is_answered))).items()
+        errors = {n: _Guess.of(values, n, is_right[is_answered]).error for n, values in columns}
+        return [name for name, error in errors.items() if error <= _MOST_WRONG_CODES]
 
     def even_rows(self, rows: Ints) -> Ints:
         """Some of `rows`, with the classes taking turns, so that a rare one is among the first."""

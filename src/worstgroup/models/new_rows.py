@@ -1,11 +1,13 @@
 """Read new rows for a repaired model, by the names and types that it was fitted on."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats
@@ -14,10 +16,15 @@ from worstgroup.inputs.roles import Names, Roles
 from worstgroup.inputs.table import Table, Typer
 from worstgroup.inputs.tables.cells import every_column, only
 from worstgroup.inputs.tables.column_types import Origin, as_category, as_number
+from worstgroup.inputs.tables.nested import parents
 from worstgroup.inputs.vectors import unpacked
+from worstgroup.models.answers import answer_scores, as_answers
 from worstgroup.models.base import BaseModel, BaseSpec, FromScores, Inputs, head_logits
 from worstgroup.models.frames import LearntValues
+from worstgroup.models.outputs import are_scores
 from worstgroup.models.scores import are_probabilities, as_scores
+from worstgroup.models.spec import ModelSpec
+from worstgroup.models.tokens import token_scores
 
 _FEWEST_TO_TELL = 10
 
@@ -27,10 +34,13 @@ def new_table(base: BaseModel, source: Any, scores: Any, *kept: str) -> Table:
     spec = base.spec
     if source is None and scores is not None:
         source = np.zeros((count_rows(scores, "logits"), 0))
+    given = Roles(predictions=scores) if spec.reads == "answers" else Roles(scores=scores)
+    names = {*(spec.score_columns or ()), *given.mentioned(), *kept, *(spec.feature_names or ())}
+    names |= {spec.vector_column} if spec.vector_column else set()
     if spec.feature_names is None:
-        return Table.open(source, every_column)
-    outputs = *(spec.score_columns or ()), *Roles(scores=scores).mentioned()
-    return Table.open(source, only(*spec.feature_names, *outputs, *kept))
+        return Table.open(source, every_column).with_paths(names)
+    is_used = only(*names, *chain.from_iterable(map(parents, names)))
+    return Table.open(source, is_used).with_paths(names)
 
 
 def new_inputs(base: BaseModel, table: Table, scores: Any, embedded: Any = None) -> Inputs:
@@ -74,6 +84,11 @@ def _typer(base: BaseModel) -> Typer:
 def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
     """By default the columns that the repair read them from, or else a store's head's logits."""
     own, head = spec.score_columns or (), table.store.head
+    if spec.reads != "scores":  # one column, which no head stands in for
+        is_own = given is None and own and (table.has(own[0]) or table.path)
+        name = own[0] if is_own else given
+        name = name[0] if isinstance(name, list) and _names_a_column(name, table) else name
+        return table.column(name) if isinstance(name, str) else name
     if isinstance(named := Roles(scores=given).found_in(table).scores, Names):
         given = table.select(named, as_number)
     elif given is None and own and (all(map(table.has, own)) or (table.path and head is None)):
@@ -84,7 +99,31 @@ def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
     return Table.open(given).select(own) if is_named_alike else given
 
 
+def _names_a_column(given: list[Any], table: Table) -> bool:
+    return len(given) == 1 and isinstance(given[0], str) and table.has(given[0])
+
+
+def given_output(spec: BaseSpec, scores: Any, predictions: Any) -> Any:
+    """The base model's output on new rows, under whichever name the repair takes it."""
+    if predictions is None:
+        return scores
+    if spec.reads != "answers" or scores is not None:
+        raise InputError(
+            "Pass the base model's output as the repair was given it: answers as predictions= "
+            "(--predictions), or scores as logits= (--scores), and not both."
+        )
+    return predictions
+
+
 def _checked(spec: BaseSpec, given: Any) -> Floats:
+    if spec.reads == "tokens":
+        if len(scores := token_scores(given, spec.classes)) != count_rows(given, "logits"):
+            raise InputError("This repair reads tokens with their log-probabilities. Pass those.")
+        return scores
+    if spec.reads == "answers":
+        if are_scores(given, Column(spec.classes, np.zeros(0, int)), ModelSpec()):
+            raise InputError("This repair reads the model's answers, not its scores. Pass those.")
+        return answer_scores(as_answers(given, spec.classes), spec.classes)
     scores = as_scores(given, "logits")
     has_no_range = spec.score_kind == "logits" and spec.score_range is None
     if has_no_range and len(scores) >= _FEWEST_TO_TELL and are_probabilities(scores):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from worstgroup.core.columns import UNKNOWN, Column, find_values, loose_key
+from worstgroup.core.columns import Column, find_values, loose_key
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -20,6 +20,7 @@ from worstgroup.inputs.arrays import (
     whole_numbers,
 )
 from worstgroup.inputs.data import Data
+from worstgroup.models.answers import answer_codes, as_answers, require_answers
 from worstgroup.models.base import head_logits
 from worstgroup.models.classes import (
     classes_named_by,
@@ -31,6 +32,7 @@ from worstgroup.models.direction import agreeing_with
 from worstgroup.models.rule import DecisionRule
 from worstgroup.models.scores import as_scores, unanswered
 from worstgroup.models.spec import ModelSpec
+from worstgroup.models.tokens import holds_tokens, token_classes, token_scores
 
 _LONGEST_ANSWER = 30
 
@@ -85,16 +87,24 @@ def _read(
             None if each is None else take_rows(each, rows) for each in (predictions, scores)
         )
     name = prefix + ("predictions" if scores is None else "scores")
-    if scores is None and _are_scores(predictions, labels, spec):
+    if scores is None and are_scores(predictions, labels, spec):
         predictions, scores = None, predictions
     if scores is None:
-        return _decisions_alone(labels, rows, as_labels(predictions, name), spec)
+        return _decisions_alone(labels, rows, _answers(predictions, labels, name), spec)
+    if holds_tokens(scores):
+        spec = spec.for_tokens(token_classes(scores, labels, spec.classes))
+        scores = token_scores(scores, spec.classes)
     if predictions is None:
         return _with_scores(labels, rows, as_scores(scores, name), scores, spec)
     if spec.threshold is not None:
         raise InputError("The predictions are the decisions already. Leave out them or threshold.")
-    answers = as_labels(predictions, f"{prefix}predictions")
+    answers = _answers(predictions, labels, f"{prefix}predictions")
     return _with_both(labels, rows, answers, as_scores(scores, name), scores, spec)
+
+
+def _answers(given: Any, labels: Column, name: str) -> Column:
+    require_answers(answers := as_answers(given, labels.values, name), name)
+    return answers
 
 
 def _with_scores(
@@ -109,8 +119,7 @@ def _with_scores(
     if spec.classes is None:
         rule.require_order(Column(truth.values, truth.codes[rows]), scores)
     if (is_unanswered := unanswered(scores)).any():
-        predicted = np.where(is_unanswered, UNKNOWN, predicted)
-        text = f"{is_unanswered.sum():,} rows have every score at a floor, and count as wrong."
+        text = f"{is_unanswered.sum():,} rows have no answer in their scores, and count as wrong."
         notes.append(Note("unanswered", text))
     return Output(truth, predicted, rule, rule.scores(scores), tuple(notes))
 
@@ -137,6 +146,8 @@ def has_output(rows: Ints, *outputs: Any) -> Mask:
     """Whether each of `rows` has every one of some predictions or scores."""
     is_given = np.ones(len(rows), dtype=bool)
     for output in (each for each in outputs if each is not None and len(rows)):
+        if holds_tokens(output):  # a blank there is an answer of its own
+            continue
         cells = as_array(take_rows(output, rows), "predictions").reshape(len(rows), -1)
         is_given &= as_column(cells[:, 0], "predictions").known
     return is_given
@@ -148,7 +159,7 @@ def classes_of_decisions(data: Data, spec: ModelSpec) -> Column:
     classes: tuple[Value, ...] = (0, 1)
     if spec.classes is not None:
         classes = as_labels(spec.classes, "classes").values
-    elif predictions is not None and not _are_scores(
+    elif predictions is not None and not are_scores(
         predictions, Column(classes, data.labels.codes), spec
     ):
         found = whole_numbers(as_column(predictions, "predictions"))
@@ -170,10 +181,9 @@ def classes_of_decisions(data: Data, spec: ModelSpec) -> Column:
 
 def _codes(given: Column, classes: tuple[Value, ...]) -> tuple[Ints, tuple[Note, ...]]:
     """With a note on the predictions that are no class."""
-    places = find_values(given.values, classes)
-    codes = given.recoded(classes, places).codes
-    if not (invalid := [value for value, j in zip(given.values, places, strict=True) if j < 0]):
+    if (codes := answer_codes(given, classes)).min(initial=0) >= 0:
         return codes, ()
+    invalid = ["(blank)"] * (not given.known.all()) + list(given.take(codes < 0).values)
     # A language model's unparsed answer may quote its row, which no report should.
     are_short = all(len(str(value)) <= _LONGEST_ANSWER for value in invalid[:5])
     text = (
@@ -193,7 +203,9 @@ def read_earlier(
     classes = new.labels.values
     if threshold is None and _are_classes(take_rows(given, thinned(rows, 1000)), classes):
         if spec.classes is None:  # a class under another name would flatter the new model
-            predicted_classes(new.labels, as_labels(take_rows(given, rows), "against"), rows)
+            predicted_classes(
+                new.labels, _answers(take_rows(given, rows), new.labels, "against"), rows
+            )
         spec = ModelSpec(classes=classes)
     elif len(classes) == 2 and not (
         threshold is not None and classes_named_by(score_names(given), classes)
@@ -236,9 +248,9 @@ def _takes_a_probability(scores: Scores) -> bool:
 
 
 def _are_classes(data: Any, classes: tuple[Value, ...]) -> bool:
-    if np.shape(data)[1:] not in ((), (1,)):
+    if holds_tokens(data) or np.shape(data)[1:] not in ((), (1,)):
         return False
-    column = as_column(data, "against")
+    column = as_answers(data, classes, "against")
     is_class = np.array(find_values(column.values, classes), dtype=int) >= 0
     has_words = any(isinstance(value, str) for value in column.values)  # such as a refusal
     return bool(is_class.any() and (has_words or is_class.all()))
@@ -256,8 +268,8 @@ def _decisions_alone(labels: Column, rows: Ints, predicted: Column, spec: ModelS
     return Output(match_classes(labels, classes), codes, rule, None, notes)
 
 
-def _are_scores(predictions: Any, labels: Column, spec: ModelSpec) -> bool:
-    if spec.score_kind is not None or spec.threshold is not None:
+def are_scores(predictions: Any, labels: Column, spec: ModelSpec) -> bool:
+    if spec.score_kind is not None or spec.threshold is not None or holds_tokens(predictions):
         return True
     shaped = predictions if hasattr(predictions, "shape") else as_array(predictions, "predictions")
     if len(shaped.shape) > 1 and shaped.shape[1] > 1:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -13,7 +13,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
 from worstgroup.core.splits import Splitter
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.arrays import (
     as_frame,
     as_head,
@@ -23,10 +23,18 @@ from worstgroup.inputs.arrays import (
     thinned,
 )
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.logs import log_of
 from worstgroup.inputs.roles import Names
 from worstgroup.inputs.stores.shards import StoredFeatures
 from worstgroup.inputs.table import Typer
 from worstgroup.inputs.tables.column_types import as_number
+from worstgroup.models.answers import (
+    answer_codes,
+    answer_margin,
+    answer_scores,
+    as_answers,
+    require_answers,
+)
 from worstgroup.models.base import (
     BaseModel,
     BaseSpec,
@@ -36,13 +44,21 @@ from worstgroup.models.base import (
     require_same_width,
 )
 from worstgroup.models.boosters import count_classes, is_native
-from worstgroup.models.classes import model_classes, require_class_order
+from worstgroup.models.classes import (
+    model_classes,
+    predicted_classes,
+    require_class_order,
+    score_names,
+    stated_classes,
+)
 from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.leaks import Withheld, ignored_by, withheld_beside
+from worstgroup.models.outputs import are_scores
 from worstgroup.models.rule import DecisionRule
 from worstgroup.models.score_profile import Centres, ScoreRange
 from worstgroup.models.scores import ScoreKind, as_scores, floor_gap, typical_margin, unanswered
 from worstgroup.models.spec import ModelSpec
+from worstgroup.models.tokens import holds_tokens, token_classes, token_scores
 
 if TYPE_CHECKING:
     from worstgroup.models.estimators import Estimator
@@ -67,12 +83,19 @@ class Resolved(NamedTuple):
 def resolve(data: Data, spec: ModelSpec, rng: np.random.Generator) -> Resolved:
     """From scores, a head or an estimator, or by fitting one. No test row has a say in it."""
     spec, given = spec.for_data(data), data.values.scores
-    _require_one_way(given, spec)
-    scores = None if given is None else as_scores(given, "logits")
-    is_missing = scores is None and spec.head is None and spec.model is None
+    _require_one_way(given, answers := data.values.predictions, spec)
+    # A judge's output differs between repeats of an item, so it has no part in finding copies.
+    is_judge = answers is not None or holds_tokens(given)
+    scores = None if given is None or is_judge else as_scores(given, "logits")
+    is_missing = not is_judge and scores is None and spec.head is None and spec.model is None
     data = data.with_split(partial(Splitter.for_repair, needs_training=is_missing), rng, scores)
     sample = thinned(data.parts.held_out, _SAMPLE_ROWS)
-    if scores is not None:
+    if answers is not None:
+        found = _from_answers(data, spec, sample)
+    elif is_judge:
+        spec = spec.for_tokens(token_classes(given, data.labels, spec.classes))
+        found = _from_scores(data, spec, token_scores(given, spec.classes), sample, "tokens")
+    elif scores is not None:
         found = _from_scores(data, spec, scores, sample)
     elif spec.head is not None:
         found = _from_head(data, spec)
@@ -80,13 +103,14 @@ def resolve(data: Data, spec: ModelSpec, rng: np.random.Generator) -> Resolved:
         found = _from_estimator(data, spec, sample)
     else:
         found = _fitted(data, spec, sample, rng)
-    if spec.classes is None and not is_missing and (spec.model is None or is_native(spec.model)):
+    is_assumed = spec.classes is None and not is_missing and not is_judge
+    if is_assumed and (spec.model is None or is_native(spec.model)):
         _require_class_order(found)
     return _completed(found, sample)
 
 
-def _require_one_way(scores: Any, spec: ModelSpec) -> None:
-    ways = {"logits": scores, "head": spec.head, "model": spec.model}
+def _require_one_way(scores: Any, answers: Any, spec: ModelSpec) -> None:
+    ways = {"logits": scores, "predictions": answers, "head": spec.head, "model": spec.model}
     if len(given := [name for name, way in ways.items() if way is not None]) > 1:
         raise InputError(f"Give the base model one way, not as both {given[0]} and {given[1]}.")
     if spec.score_kind is not None and scores is None:
@@ -95,26 +119,89 @@ def _require_one_way(scores: Any, spec: ModelSpec) -> None:
         raise InputError("classes has no effect without scores or a head. Leave it out.")
 
 
-def _from_scores(data: Data, spec: ModelSpec, scores: Floats, sample: Ints) -> Resolved:
-    source, features = data.values.scores, data.features
-    rule = DecisionRule.of_scores(data.labels, scores[data.parts.held_out], source, spec)
-    if (is_unanswered := unanswered(scores[data.parts.used])).any():
+def _from_answers(data: Data, spec: ModelSpec, sample: Ints) -> Resolved:
+    given, labels, rows = data.values.predictions, data.labels, data.parts.held_out
+    if are_scores(take_rows(given, rows), labels, spec):
         raise InputError(
-            f"In {is_unanswered.sum():,} rows every score is at a floor, so the model gave no "
-            "answer to correct. Mark those rows 'unused' in the split, or drop them."
+            "predictions are a model's answers, one class a row, and have no threshold. Pass "
+            "scores or log-probabilities as logits= (--scores)."
         )
-    inputs, stored = Inputs(features, scores), _scores_spec(scores[sample], rule, source)
+    answers = as_answers(given, labels.values)
+    for part in (rows, data.parts.test):
+        require_answers(answers.take(part), "predictions")
+    if spec.classes is None:
+        classes = predicted_classes(labels, answers.take(rows), rows)
+    else:
+        classes = stated_classes(labels, spec.classes)
+    codes = answer_codes(answers, classes)[sample]
+    stored = BaseSpec(
+        classes,
+        score_columns=score_names(given) or None,
+        score_kind="logits",
+        typical_lead=answer_margin(
+            codes, match_classes(labels, classes).codes[sample], len(classes)
+        ),
+        reads="answers",
+        answer_spellings=tuple(map(str, answers.take(sample[codes >= 0]).values)),
+    )
+    rule = DecisionRule.of_classes(classes, spec, scores_decide=False)
+    return _with_features(data, stored, rule, answer_scores(answers, classes), sample)
+
+
+def _from_scores(
+    data: Data,
+    spec: ModelSpec,
+    scores: Floats,
+    sample: Ints,
+    reads: Literal["scores", "tokens"] = "scores",
+) -> Resolved:
+    source = data.values.scores
+    rule = DecisionRule.of_scores(data.labels, scores[data.parts.held_out], source, spec)
+    stored = replace(_scores_spec(scores[sample], rule, source), reads=reads)
+    if reads == "tokens":
+        stored = replace(stored, score_columns=score_names(source) or None)
+    return _with_features(data, stored, rule, scores, sample)
+
+
+def _with_features(
+    data: Data, stored: BaseSpec, rule: DecisionRule, scores: Floats, sample: Ints
+) -> Resolved:
+    """For a model that is known by its output, beside which the repair reads any features."""
+    inputs = Inputs(features := data.features, scores)
+    if (share := float(inputs.unanswered(data.parts.held_out).mean())) == 1:
+        raise InputError(
+            "No held-out row has an answer that is a class. Check how they are spelled."
+        )
+    stored, averaged = replace(stored, unanswered_share=share), thinned(sample, _AVERAGED_ROWS)
     withheld = withheld_beside(data, sample, stored, scores)
     is_empty = isinstance(features, np.ndarray) and features.shape[1:] in ((0,), (1,))
     if as_frame(features) is not None or (is_empty and not features[sample].any()):
-        stored = replace(
-            stored, encoder=TableEncoder.fit(take_rows(features, sample), withheld.names)
-        )
-    else:
-        some, logits = FromScores(stored).read(inputs.take(thinned(sample, _AVERAGED_ROWS)))
+        encoder = TableEncoder.fit(take_rows(features, sample), withheld.names)
+        if (subjects := data.sampling.subjects) is not None and (
+            stored.may_not_answer or log_of(data.table)
+        ):
+            # An item's text recurs with each repeat, but is no category, and must not be stored.
+            once = sample[np.unique(subjects[sample], return_index=True)[1]]
+            texts = TableEncoder.fit(take_rows(features, once), withheld.names).left_out
+            encoder = replace(
+                encoder.without(texts), left_out=tuple(dict.fromkeys(encoder.left_out + texts))
+            )
+        stored = replace(stored, encoder=encoder)
+    elif not stored.may_not_answer:
+        some, logits = FromScores(stored).read(inputs.take(averaged))
         if not sparse.issparse(some) and some.shape[1] <= _WIDEST_LAYER:
             stored = replace(stored, centres=Centres.of(some, logits))
+    if share:
+        mark = spread_of(FromScores(stored).read(inputs.take(averaged))[0])
+        stored = replace(stored, unanswered_mark=mark)
     return Resolved(data, inputs, FromScores(stored), rule, withheld)
+
+
+def spread_of(features: Any) -> float:
+    """A row's typical distance from the mean, or 1 if there is none."""
+    features = features.astype(np.float64)
+    variances = (features**2).mean(axis=0) - features.mean(axis=0) ** 2
+    return float(np.sqrt(max(variances.sum(), 0))) or 1.0
 
 
 def _scores_spec(scores: Floats, rule: DecisionRule, source: Any) -> BaseSpec:
@@ -225,6 +312,7 @@ def _completed(found: Resolved, sample: Ints) -> Resolved:
         rule = replace(rule, scale=2 / (float(np.abs(margins - margins.mean()).mean()) or 1.0))
     if inputs.scores is not None and rule.threshold is not None:
         scores = inputs.scores[sample]
+        scores = scores[~unanswered(scores)]
         differs = rule.decide_logits(base.spec.logits_of(scores)) != rule.decide(scores)
         if differs.mean() > _MOST_NEAR_TIES and differs.sum() > 1:
             raise InputError(
@@ -240,11 +328,23 @@ def _completed(found: Resolved, sample: Ints) -> Resolved:
         boolean_columns=_boolean_columns(inputs.data),
         needs_double=base.spec.encoder is None and _needs_double(base, inputs, sample),
     )
-    if inputs.scores is not None or rule.threshold is not None:
+    if rule.scores_decide and (inputs.scores is not None or rule.threshold is not None):
         data = data.noting(rule.note())
+    data = data.noting(*_answer_notes(spec, inputs.unanswered(data.parts.used)))
     data = data.noting(*(_column_notes(spec, withheld) if is_table or spec.vector_column else ()))
     data = replace(data, warnings=(*withheld.warnings(), *data.warnings))
     return found._replace(data=data, base=replace(base, spec=spec), rule=rule)
+
+
+def _answer_notes(spec: BaseSpec, is_unanswered: Mask) -> Iterator[Note]:
+    if is_unanswered.any():
+        after = (
+            "None is held out, so the repair has not learnt to decide them, and gives no answer."
+        )
+        if spec.unanswered_share:
+            after = "Any change to the model decides them too, which is part of its gain."
+        text = f"{is_unanswered.sum():,} rows have no answer, and count as wrong before the repair."
+        yield Note("unanswered", f"{text} {after}")
 
 
 def _boolean_columns(features: Any) -> tuple[str, ...]:

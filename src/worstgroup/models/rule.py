@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy import special
 
-from worstgroup.core.columns import Column, find_values
+from worstgroup.core.columns import UNKNOWN, Column, find_values
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
@@ -24,7 +24,13 @@ from worstgroup.models.classes import (
     score_names,
 )
 from worstgroup.models.decisions import OwnRule
-from worstgroup.models.scores import are_probabilities, detect_kind, margins_of, to_logits
+from worstgroup.models.scores import (
+    are_probabilities,
+    detect_kind,
+    margins_of,
+    to_logits,
+    unanswered,
+)
 from worstgroup.models.spec import ModelSpec
 
 _TIE = 1e-6  # a score at the threshold reaches it, whatever rounding does to the score
@@ -46,6 +52,11 @@ class Threshold:
         return (2 * self.positive - 1) * float(
             np.diff(to_logits(np.array([[self.value]]), kind))[0, 0]
         )
+
+    @property
+    def tie(self) -> Floats:
+        """The logits that give neither class."""
+        return np.asarray(-(self.margin - (2 * self.positive - 1) * _TIE) * _APART)
 
     @property
     def offsets(self) -> Floats:
@@ -145,7 +156,10 @@ class DecisionRule:
         return Correction(np.zeros((2, 0)), margin * _APART, self.scale)
 
     def decide(self, scores: Floats) -> Ints:
-        """From the scores as the user gave them."""
+        """From the scores as the user gave them. A row with no answer has -1."""
+        return np.where(unanswered(scores), UNKNOWN, self._decide(scores))
+
+    def _decide(self, scores: Floats) -> Ints:
         if self.threshold is None and not self.is_single:
             return np.asarray(scores.argmax(axis=1))
         if self.threshold is None:
@@ -175,7 +189,7 @@ class DecisionRule:
 
     def threshold_at(self, margin: float) -> float | None:
         """The threshold that the user would give for that logit margin. None if there is none."""
-        if self.own is not None and self.own.source == "decision_function":
+        if not self.scores_decide or (self.own and self.own.source == "decision_function"):
             return None
         margin += self.own.cut if self.own else 0.0
         if self.is_single and self.kind != "probabilities":

@@ -15,6 +15,7 @@ SMALLEST_PROBABILITY = 1e-7
 # Below that floor, logits still fall by this slope, so that the rows keep their order.
 TAIL_SLOPE = 1e-6
 ROUNDING = 1e-6
+NO_ANSWER = -100.0  # every class's score, in a row that a judge did not answer
 _MOSTLY, _SUSPICIOUSLY_MANY = 0.9, 0.6
 _SOME_LIKELY = 0.02
 _FEW_VALUES = 5

@@ -34,6 +34,10 @@ class ModelSpec:
         """From a job's arguments."""
         return cls(**{each.name: arguments.get(each.name) for each in fields(cls)})
 
+    def for_tokens(self, classes: tuple[Value, ...]) -> Self:
+        """For log-probabilities that were read from tokens, in the order of `classes`."""
+        return replace(self, classes=classes, score_kind="logits")
+
     def for_data(self, data: Data) -> Self:
         """A store's head is the model, unless another is given."""
         store = data.table.store

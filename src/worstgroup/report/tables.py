@@ -1,7 +1,7 @@
 """Tables of text, which a terminal and a page both show, and those that audits give."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
@@ -44,7 +44,18 @@ class Table:
 def groups_table(audit: AuditRecord) -> Table:
     metric, groups = audit.goal.measure, sorted(audit.groups, key=audit.worst_first)
     rows = [[*_name_and_size(group), _figure(group, metric)] for group in groups]
-    return Table(["Group", "Rows", metric.name.capitalize()], rows, [[g] for g in groups])
+    table = Table(["Group", "Rows", metric.name.capitalize()], rows, [[g] for g in groups])
+    return _with_no_answers(table)
+
+
+def _with_no_answers(table: Table) -> Table:
+    """With each group's rate of no answer under each model, if any row has none."""
+    rates = [[group.no_answer_rate for group in groups] for groups in table.plotted]
+    if not any(map(any, rates)):
+        return table
+    cells = (" to ".join(map(percent, each)) for each in rates)
+    rows = [[*row, cell] for row, cell in zip(table.rows, cells, strict=True)]
+    return replace(table, headings=[*table.headings, "No answer"], rows=rows)
 
 
 def group_changes(
@@ -72,7 +83,7 @@ def changes_table(audits: Audits, change: Comparison, heading: str = "Group") ->
         for before, after, each in groups
     ]
     headings = [heading, "Rows", first, last, "Change (points)" if metric.is_percent else "Change"]
-    return Table(headings, rows, [group[:2] for group in groups])
+    return _with_no_answers(Table(headings, rows, [group[:2] for group in groups]))
 
 
 def overall_table(audits: Audits) -> Table:

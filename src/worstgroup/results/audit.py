@@ -77,7 +77,7 @@ class AuditResult(Result, AuditRecord):
         For two classes: the `positive` class and the `threshold`, and the alerts' `count`,
         `precision` and `sensitivity`, with the `cases` and how many were `found`. Otherwise None.
     invalid_answers : int
-        The predictions that are no label's class.
+        The predictions that are blank or no label's class. Each group has its `no_answer_rate`.
     has_labels, has_selective_labels : bool
         Whether any row has a label, and whether having one depends on the model's decision. With
         no label, every accuracy is NaN.
@@ -156,7 +156,8 @@ class AuditResult(Result, AuditRecord):
 
         The columns of 'groups' are group, size, the goal's metric, low, high and counted. Those of
         'gaps' are attribute, metric, value, reference and size, then figure, difference and ratio,
-        each with its low and high. If `has_ranges`, each figure has a range too.
+        each with its low and high. If `has_ranges`, each figure has a range too. With any
+        `invalid_answers`, the groups have their no_answer_rate.
         """
         require_choice("table", table, ("groups", "gaps"))
         if table == "gaps":
@@ -166,7 +167,9 @@ class AuditResult(Result, AuditRecord):
         rows = [(g.name, g.size, g.value, *g.interval, g.counted) for g in groups]
         figures = dict.fromkeys((self.goal.metric, "low", "high"), float)
         schema = {"group": str, "size": int, **figures, "counted": bool}
-        own = _range_columns(groups, ["range"] * self.has_ranges)
+        own = list(_range_columns(groups, ["range"] * self.has_ranges))
+        if self.invalid_answers:
+            own.append(pl.Series("no_answer_rate", [group.no_answer_rate for group in groups]))
         return pl.DataFrame(rows, schema, orient="row").with_columns(own)
 
     def summary(self) -> Summary:

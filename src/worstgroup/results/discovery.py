@@ -79,6 +79,8 @@ class Slice:
         The ids or numbers of a few rows that the model gets wrong: in a cluster, the most typical.
     traits : tuple of Trait
         What sets a cluster apart. A rule has none.
+    no_answer_rate : float
+        The share of its rows whose prediction is blank or no class. They count as wrong.
     """
 
     label: Value
@@ -92,6 +94,7 @@ class Slice:
     traits: tuple[Trait, ...]
     _definition: Rule | Cluster = field(compare=False)
     _rows: RowSample | None = field(default=None, compare=False)
+    no_answer_rate: float = 0.0
 
     @property
     def name(self) -> str:
@@ -265,7 +268,11 @@ class DiscoveryResult(ResultWithRows):
             ]
             for s in self.slices
         ]
-        return [Table(("Slice", "Rows", "Accuracy", "Rest of class"), rows)] if rows else []
+        headings = ["Slice", "Rows", "Accuracy", "Rest of class"]
+        if any(rates := [found.no_answer_rate for found in self.slices]):
+            rows = [[*row, percent(rate)] for row, rate in zip(rows, rates, strict=True)]
+            headings.append("No answer")
+        return [Table(headings, rows)] if rows else []
 
     def _summary(self, *, names_rows: bool) -> Summary:
         count = len(self.slices)

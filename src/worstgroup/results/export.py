@@ -35,6 +35,7 @@ Target: TypeAlias = Literal["transformers", "sklearn", "onnx", "sql", "head"]
 
 def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     """See `RepairResult.merge_into`."""
+    _require_servable(result, "model")
     repair = _linear(result, allow_worse)
     # Without importing torch: whoever holds one of its models has done so.
     if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
@@ -57,6 +58,7 @@ def export(
 ) -> list[str]:
     """See `RepairResult.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(Target))
+    _require_servable(result, to if model is None else "model")
     repair, path = _linear(result, allow_worse), Path(path)
     notes = _threshold_notes(result)
     if to == "transformers":
@@ -76,6 +78,16 @@ def export(
             notes.append("Pass the features as float64: float32 cannot tell their values apart.")
     write_file(path, content, overwrite=overwrite)
     return notes
+
+
+def _require_servable(result: Run, to: str) -> None:
+    """A judge has no layer to merge into, and only this package reads its top tokens."""
+    if result.base_model.spec.may_not_answer and to != "sklearn":
+        raise InputError(
+            "This repair reads a judge's output, and knows what to do with no answer, which such "
+            "an export cannot. Serve it with worstgroup.load(run).predict, or export to sklearn "
+            "with no model, which gives a wrapper."
+        )
 
 
 def _threshold_notes(result: Run) -> list[str]:

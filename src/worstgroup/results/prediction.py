@@ -15,12 +15,13 @@ from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import count_rows
 from worstgroup.inputs.table import Table
-from worstgroup.models.base import Inputs, require_same_width
+from worstgroup.models.base import BaseSpec, Inputs, require_same_width
 from worstgroup.models.new_rows import new_inputs, new_table
 from worstgroup.neural.embedding.raw import as_repaired_features
 from worstgroup.results.run import Run
 
 _ROWS_FOR_A_RATE = 200
+_UNDECIDED = {"i": -1, "f": np.nan, "b": True}  # no class, no probability, and a need for review
 
 Finish = Callable[[Floats, Floats], Any]
 """From some rows' base logits and repaired logits to what is asked for."""
@@ -45,9 +46,9 @@ def apply_to(run: Run, finish: Finish, inputs: Inputs, executor: Any) -> NDArray
     if not len(rows := np.arange(count_rows(inputs.data, "features"))):
         return np.asarray(finish(*np.zeros((2, 1, len(run.classes))))[:0])
     run.base_model.require_same_model(inputs.scores)
-    on_block = partial(_corrected, run.correction, finish)
+    on_block = partial(_corrected, run.correction, run.base_model.spec, finish)
     with executor_for(executor) as pool:
-        blocks = run.base_model.map_blocks(on_block, inputs, rows, executor=pool)
+        blocks = run.base_model.map_blocks(on_block, inputs, rows, inputs.unanswered(rows), pool)
         found, decisions = zip(*blocks, strict=True)
     _check_budget(run, np.sum(decisions, axis=0))
     return np.concatenate(found)
@@ -68,14 +69,17 @@ def _check_budget(run: Run, counts: Ints) -> None:
 
 def _corrected(
     correction: Correction | Prototypes,
+    spec: BaseSpec,
     finish: Finish,
     features: Floats,
     logits: Floats,
-    _: Ints,
+    is_unanswered: Any,
 ) -> Any:
     require_same_width(features, correction.width)
     repaired = correction.apply(features, logits)
-    return finish(logits, repaired), np.bincount(repaired.argmax(axis=1), minlength=logits.shape[1])
+    found, codes = finish(logits, repaired), spec.decide(repaired, is_unanswered)
+    found[codes < 0] = _UNDECIDED[found.dtype.kind]
+    return found, np.bincount(codes[codes >= 0], minlength=logits.shape[1])
 
 
 def decisions(_: Floats, repaired: Floats) -> Any:

@@ -14,6 +14,7 @@ from worstgroup.core.options import Whole, check_option
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
+from worstgroup.models.new_rows import given_output
 from worstgroup.report.figures import Chart
 from worstgroup.report.metrics import Metrics, audit_metrics, change_metrics
 from worstgroup.report.preview.galleries import RowPreviewer, ShowOptions, as_previewer
@@ -119,6 +120,7 @@ class RepairResult(ResultWithRows, Run):
         features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
+        predictions: ArrayLike | None = None,
         executor: ExecutorLike | None = None,
     ) -> NDArray[Any]:
         """The repaired model's labels, as the user wrote them. They need no attribute.
@@ -131,19 +133,24 @@ class RepairResult(ResultWithRows, Run):
         logits : array-like, str or list of str, optional
             The base model's scores, if the repair was given them, or their columns. By default,
             the columns that the repair read them from.
+        predictions : array-like or str, optional
+            Likewise its answers, if the repair was given those. A row with no answer gets None,
+            unless the repair has learnt to decide such rows.
         executor : Executor, Dask client or str, optional
             Where passes over the rows run. Text is the address of a Dask scheduler. By default,
             local threads.
         """
-        codes = apply(self, decisions, features, logits, executor)
-        is_mixed = len({type(value) for value in self.classes}) > 1
-        return np.asarray(np.array(self.classes, dtype=object if is_mixed else None)[codes])
+        codes = apply(self, decisions, features, self._output(logits, predictions), executor)
+        values = (*self.classes, None) if (codes < 0).any() else self.classes
+        is_mixed = len(set(map(type, values))) > 1
+        return np.asarray(np.array(values, dtype=object if is_mixed else None)[codes])
 
     def predict_proba(
         self,
         features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
+        predictions: ArrayLike | None = None,
         executor: ExecutorLike | None = None,
     ) -> Floats:
         """The repaired model's probabilities, with a column for each of `classes`.
@@ -151,13 +158,14 @@ class RepairResult(ResultWithRows, Run):
         The largest decides, whatever `threshold` the base model has. They reflect the repair's
         reweighting: for frequencies, see `predict_risk`. The arguments are those of `predict`.
         """
-        return apply(self, probabilities, features, logits, executor)
+        return apply(self, probabilities, features, self._output(logits, predictions), executor)
 
     def predict_risk(
         self,
         features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
+        predictions: ArrayLike | None = None,
         executor: ExecutorLike | None = None,
     ) -> Floats:
         """Each row's probability of the positive class, recalibrated on held-out rows.
@@ -165,7 +173,7 @@ class RepairResult(ResultWithRows, Run):
         Show these to people, and decide by `predict`: no threshold on them gives its decisions.
         They are for two classes, and the arguments are those of `predict`.
         """
-        return apply(self, risks_of(self), features, logits, executor)
+        return apply(self, risks_of(self), features, self._output(logits, predictions), executor)
 
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.
@@ -251,6 +259,9 @@ class RepairResult(ResultWithRows, Run):
 
     def tables(self) -> list[Table]:
         return list(repair_tables(self).values())
+
+    def _output(self, logits: Any, predictions: Any) -> Any:
+        return given_output(self.base_model.spec, logits, predictions)
 
     def _findings(self) -> object:
         found = plain_data(self._record())

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from statistics import median_high
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -18,6 +18,7 @@ from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.inputs.tables import limits
 from worstgroup.inputs.tables.column_types import Origin, marks_shown, tidied
+from worstgroup.inputs.tables.nested import as_series, rows_in, spread
 
 IsUsed: TypeAlias = Callable[[str], bool]
 """Whether a command uses the column of that name."""
@@ -25,6 +26,7 @@ IsUsed: TypeAlias = Callable[[str], bool]
 Numbered: TypeAlias = tuple[int, Sequence[str]]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ONE_A_LINE = "Write one JSON object on each line."
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_CELLS = 2**20, 100, 2**18
 
@@ -116,41 +118,50 @@ def _sheet_cells(text: pl.Series, numbers: pl.Series) -> pl.Series:
 
 
 def read_records(path: Path) -> RawTable:
-    """One object a line, or one array of them. Polars' reader refuses the NaN of Python's json."""
-    text, advice = _text(path), "Write one JSON object on each line."
+    """Objects, whose fields at any depth are the columns. Polars' reader refuses Python's NaN."""
+    records, lines = _records(path)
+    if ".json" in map(str.lower, path.suffixes) and list(map(type, records)) == [dict]:
+        records = rows_in(records[0])
+        lines *= len(records)
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{path} has no rows, or a row that is no object. {_ONE_A_LINE}")
+    names = dict.fromkeys(chain.from_iterable(records))
+    limits.require_shape(path, len(records), len(names))
+    absent = len(records) * len(names) - sum(map(len, records))
+    limits.require_few_empty(path, absent, "Give every row the same keys.")
+    columns: dict[str, pl.Series] = {}
+    origins, origin = {}, Origin(path, pl.Series(lines), is_json=True)
+    for key in names:
+        limits.require_shallow(path, values := [record.get(key) for record in records])
+        for name, cells in spread(key, values):
+            if name in columns:
+                raise InputError(f"In {path}, two fields have the path {name!r}. Rename one.")
+            limits.require_shape(path, len(records), len(columns) + 1)
+            columns[name] = as_series(name, cells)
+            kinds = {type(cell) for cell in cells if cell is not None and cell == cell}
+            if columns[name].dtype == pl.String and not kinds & {list, dict}:
+                origins[name] = origin._replace(is_quoted=len(kinds) == 1)
+    return RawTable(pl.DataFrame(columns), origins)
+
+
+def _records(path: Path) -> tuple[list[Any], list[int]]:
+    """Of one value a line, one array, or one object over many lines. Also gives their lines."""
+    text = _text(path)
     is_array = text.lstrip().startswith("[")
+    is_whole = is_array or re.match(r"\s*\{\s*[\r\n]", text)
     records, lines = [], []
-    for number, line in enumerate([text] if is_array else re.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate([text] if is_whole else re.split(r"\r\n?|\n", text), 1):
         try:
             found = json.loads(line if is_array else f"[{line}]")
         except ValueError as error:
             place = f"{path}, line {number + getattr(error, 'lineno', 1) - 1}"
             cause = getattr(error, "msg", error)
-            raise InputError(f"{place} is not JSON ({cause}). {advice}") from error
+            raise InputError(f"{place} is not JSON ({cause}). {_ONE_A_LINE}") from error
         except RecursionError as error:
             raise limits.too_deep(path) from error
         records += found
         lines += [number] * len(found)
-    if not records or not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{path} has no rows, or a row that is no object. {advice}")
-    names = dict.fromkeys(chain.from_iterable(records))
-    limits.require_shape(path, len(records), len(names))
-    absent = len(records) * len(names) - sum(map(len, records))
-    limits.require_few_empty(path, absent, "Give every row the same keys.")
-    columns, origins, origin = [], {}, Origin(path, pl.Series(lines), is_json=True)
-    for name in names:
-        values = [v if (v := record.get(name)) == v else None for record in records]
-        kinds = set(map(type, values)) - {type(None)}
-        if kinds & {list, dict}:
-            limits.require_shallow(path, values)
-            if len(kinds) > 1:
-                raise InputError(f"In {path}, {name!r} mixes lists or objects with other values.")
-        if kinds == {int} and max(map(abs, filter(None, values)), default=0) >= 2**63:
-            values, kinds = [None if v is None else str(v) for v in values], {str}
-        columns.append(pl.Series(name, values, pl.String if str in kinds else None, strict=False))
-        if str in kinds:
-            origins[name] = origin._replace(is_quoted=len(kinds) == 1)
-    return RawTable(pl.DataFrame(columns), origins)
+    return records, lines
 
 
 def _text(path: Path) -> str:

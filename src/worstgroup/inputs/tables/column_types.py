@@ -141,6 +141,12 @@ def as_number(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Seri
     return numbers
 
 
+def as_score(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
+    """Numbers, or the JSON text of tokens with their log-probabilities."""
+    is_json = column.str.contains(r"^\s*[\[{]").any()
+    return origin.tidied(column) if is_json else as_number(column, origin, deciding)
+
+
 def as_written(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series:
     """Numbers where that loses nothing. A cell that has no say and is no number stays text."""
     column = origin.tidied(column)

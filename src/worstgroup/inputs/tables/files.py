@@ -51,6 +51,11 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
             return _read_parquet(path)
         if suffix in (*_JSON_LINES, ".json"):
             return read_records(path)
+        if suffix == ".eval":
+            raise InputError(
+                f"{path} is a packed log of Inspect. Write it as JSON, with `inspect log convert "
+                "--to json`."
+            )
         if suffix == ".npz":
             return RawTable(read_archive(path)[0], {})
         if suffix in _SHEETS:

@@ -22,6 +22,7 @@ from worstgroup.models.outputs import read_output
 from worstgroup.models.resolve import resolve
 from worstgroup.models.scores import ScoreKind, as_scores
 from worstgroup.models.spec import ModelSpec
+from worstgroup.models.tokens import holds_tokens
 from worstgroup.results.discovery import DiscoveryResult
 
 
@@ -111,11 +112,12 @@ def discover(
     if out is not None:
         require_table_place(Path(out), data.table.path, overwrite=overwrite)
     for_split = seeded(random_state).spawn(1)[0]  # as in a repair, which then draws the same split
-    has_scores = data.values.scores is not None or spec.for_data(data).head is not None
-    if not has_scores and data.values.predictions is None and data.matrix[0] is not None:
+    outputs = data.values.scores, data.values.predictions, spec.for_data(data).head
+    has_output = any(each is not None for each in outputs)
+    if not has_output and data.matrix[0] is not None:
         data, spec = _with_fitted_model(data, spec, for_split)
     elif data.split is None and out is not None:
-        data = _with_drawn_split(data, for_split, needs_training=not has_scores)
+        data = _with_drawn_split(data, for_split, needs_training=not has_output)
     else:
         data = data.using(np.arange(len(data)) if data.split is None else data.split.held_out)
     if not len(numbers := np.arange(len(data)) if data.split is None else data.split.held_out):
@@ -146,7 +148,8 @@ def _with_fitted_model(
 
 def _with_drawn_split(data: Data, rng: np.random.Generator, *, needs_training: bool) -> Data:
     """Its 'train' rows are for a model that a repair would fit, so they can be searched too."""
-    scores = None if data.values.scores is None else as_scores(data.values.scores, "scores")
+    given = data.values.scores
+    scores = None if given is None or holds_tokens(given) else as_scores(given, "scores")
     data = data.with_split(partial(Splitter.for_repair, needs_training=needs_training), rng, scores)
     return replace(
         data, split=data.parts._replace(adapt=np.union1d(data.parts.train, data.parts.adapt))

@@ -106,6 +106,7 @@ def _confirmed(
             p_value=p_values[j],
             examples=_examples(rows, np.flatnonzero(inside & wrong)),
             traits=traits,
+            no_answer_rate=float(rows.mean(inside & rows.unanswered) / rows.mean(inside)),
             _definition=definitions[j],
             _rows=RowSample.draw(
                 np.append(rows.numbers, searched.numbers),

@@ -193,7 +193,9 @@ class Findings:
     def _confident_mistakes(self) -> tuple[Mistake, ...]:
         rows, ids = self.sample.whole, self.sample.task.data.values.ids
         predicted = rows.logits.argmax(axis=1)
-        if not len(wrong := np.flatnonzero(predicted != rows.labels)):
+        is_answered = ~self.sample.task.inputs.unanswered(self.sample.numbers)
+        wrong = np.flatnonzero((predicted != rows.labels) & is_answered)
+        if not len(wrong) or not self.sample.task.rule.scores_decide:  # or no mistake is surer
             return ()
         rows = replace(rows, logits=self.sample.task.rule.unshifted(rows.logits))
         chances = rows.true_class_probability

@@ -47,6 +47,7 @@ def repair(
     labels: ArrayLike,
     *,
     logits: ArrayLike | None = None,
+    predictions: ArrayLike | None = None,
     head: HeadLike | None = None,
     model: Classifier | None = None,
     attributes: AttributesLike | Annotations | Proxy | None = None,
@@ -90,11 +91,15 @@ def repair(
     labels : array-like of shape (n,), or str
         The true class of each row. A few may be blank, and are left out.
     logits : array-like of shape (n, n_classes) or (n,), optional
-        The base model as its scores: logits, probabilities or, with `threshold`, points.
+        The base model as its scores: logits, probabilities or, with `threshold`, points. For a
+        judge, each row's likeliest tokens with their log-probabilities.
+    predictions : array-like of shape (n,), optional
+        The base model as its answers alone, beside any embedding or table as `features`. A blank
+        or an answer that is no class counts as wrong.
     head : (weight, bias), optional
         The base model as its last layer.
     model : classifier, optional
-        The base model as a fitted scikit-learn classifier or Pipeline. With none of these three,
+        The base model as a fitted scikit-learn classifier or Pipeline. With none of these four,
         one is fitted on the 'train' rows.
     attributes : array-like, frame, dict, Labels or Proxy, optional
         What fitting and selection may see. A blank is unknown. Of the result of `label`, they see

@@ -95,12 +95,12 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     def scores(logits: Floats) -> Scores:
         return Scores(logits, "logits", task.rule.positive)
 
-    repaired_decides = decided if source == "original" else new.argmax(axis=1)
+    repaired_decides = decided if source == "original" else task.test_decisions(new)
     at_shift = _shifted_threshold(task, contender.shift)
-    shift = audited(moved.argmax(axis=1), scores(moved), at_shift)
-    without_limit = None if lifted is None else audited(lifted.argmax(axis=1), None)
+    shift = audited(task.test_decisions(moved), scores(moved), at_shift)
+    without_limit = None if lifted is None else audited(task.test_decisions(lifted), None)
     same_alerts = None
-    if rule is not None and source == "method":
+    if rule is not None and source == "method" and task.rule.scores_decide:
         codes, margin = _with_as_many_alerts(old, repaired_decides)
         same_alerts = audited(codes, None, task.rule.threshold_at(margin))
     auditor = auditor.given(decided, repaired_decides)
@@ -161,8 +161,10 @@ def _as_shown(view: View, flag: Flag, features: Floats, labels: Ints) -> Mask:
     return flag(view.features(features), view.labels(labels))
 
 
-def _own_scores(task: Task, logits: Floats) -> Scores:
+def _own_scores(task: Task, logits: Floats) -> Scores | None:
     """As the model gives them, before any threshold."""
+    if not task.rule.scores_decide:
+        return None
     if task.inputs.scores is not None:
         return task.rule.scores(task.inputs.scores[task.split.test])
     return task.rule.scores_of_logits(logits)

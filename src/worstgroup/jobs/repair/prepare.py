@@ -88,6 +88,10 @@ class Task:
             logits = self.base.logits(self.inputs, rows, self.executor)
         return self.rule.decide_logits(logits)
 
+    def test_decisions(self, repaired: Floats) -> Ints:
+        """A repair's, from its logits on the test rows, as `predict` gives them."""
+        return self.base.spec.decide(repaired, self.inputs.unanswered(self.split.test))
+
 
 def prepare(
     data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal, rng: np.random.Generator
