@@ -229,3 +229,16 @@ def test_the_command_line_agrees_with_python(from_scores, tmp_path, monkeypatch)
     assert (pl.read_csv("p.csv")[NAMES].to_numpy() == from_scores.only().predict(ROWS)).all()
     assert run("export run --to sql --out labels.sql").exit_code == 0
     assert run(f"discover {given}").exit_code == 0
+
+
+def test_a_judges_hard_answers_are_repaired_for_each_label():
+    answers = (P >= THRESHOLDS)[:, :2].astype(int)
+    result = wg.repair(X, Y[:, :2], predictions=answers, attributes=ROWS.identity, method="jtt")
+    test = result[0].rows["audit"]
+    before, after = (
+        (each == Y[:, :2])[test].mean(axis=0)
+        for each in (answers, result.predict(X, predictions=answers))
+    )
+    assert [each.before.accuracy for each in result.values()] == pytest.approx(before)
+    assert [each.after.accuracy for each in result.values()] == pytest.approx(after)
+    assert result.predict(X[:2], predictions=[[None, 1], [1, 0]])[0, 0] == -1

@@ -1,6 +1,7 @@
 """`predict`: a repaired model's predictions for a table, a store or a folder of images."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ import polars as pl
 from scipy import special
 
 from worstgroup.core.types import ExecutorLike, FilePath, Progress, no_progress
-from worstgroup.inputs.table import Source, Table
+from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
 from worstgroup.models.base import Inputs
-from worstgroup.models.new_rows import new_inputs, new_table
+from worstgroup.models.new_rows import given_output, new_inputs, new_table
 from worstgroup.neural.embedding.raw import embedded, raw_source
 from worstgroup.results.multilabel.repair import MultilabelRepair, margins
 from worstgroup.results.prediction import apply_to, embedded_rows, probabilities, risks_of
@@ -26,6 +27,7 @@ def predict(
     out: FilePath | None = None,
     keep: Sequence[str] = (),
     scores: Sequence[str] | str | None = None,
+    predictions: str | None = None,
     risk: bool = False,
     text: Sequence[str] = (),
     image: str | None = None,
@@ -49,6 +51,8 @@ def predict(
         Columns of `data` to copy into it.
     scores : str or list of str, optional
         The base model's scores, if not in the columns that the repair read them from.
+    predictions : str, optional
+        Likewise its answers, if the repair was given those.
     risk : bool, default False
         Add `risk`, as `RepairResult.predict_risk` gives it.
     text, image : list of str and str, optional
@@ -67,6 +71,7 @@ def predict(
     """
     first = repair if isinstance(repair, RepairResult) else repair[repair.labels[0]]
     base, out = first.base_model, None if out is None else Path(out)
+    scores = given_output(base.spec, scores, predictions)
     path = Path(data) if isinstance(data, str | PathLike) else None
     if out is not None:
         require_table_place(out, path, overwrite=overwrite)
@@ -74,7 +79,8 @@ def predict(
     is_folder = raw is not None and path is not None and path.is_dir()
     if raw is not None and is_folder:
         data, keep = raw.rows, keep or raw.columns
-    table = new_table(base, data, scores, *keep) if repair is first else Table.open(data)
+    opener = partial(new_table, base) if isinstance(repair, RepairResult) else repair._table
+    table = opener(data, scores, *keep)
     # Images or texts go through the run's network.
     features = (
         embedded(base, raw.inputs, progress or no_progress) if raw else embedded_rows(first, table)
@@ -97,10 +103,10 @@ def _of_classes(repair: RepairResult, inputs: Inputs, risk: bool, executor: Any)
     found = apply_to(repair, probabilities, inputs, executor)
     result = pl.DataFrame(found, [f"p_{label}" for label in repair.classes], orient="row")
     classes = pl.Series("prediction", repair.classes, strict=False)
-    result.insert_column(0, classes.gather(found.argmax(axis=1)))
+    result.insert_column(0, classes.gather(found.argmax(axis=1)).set(result[:, 0].is_nan(), None))
     if risk:
         result = result.with_columns(risk=apply_to(repair, risks_of(repair), inputs, executor))
-    return result
+    return result.fill_nan(None)
 
 
 def _of_labels(
@@ -111,9 +117,9 @@ def _of_labels(
     for (label, each), own, offset in zip(repair._served.items(), inputs, offsets, strict=True):
         found = apply_to(each, margins, own, executor)[:, 0]
         columns += [
-            pl.Series(label, found > 0, pl.Int8),
+            pl.Series(label, found).fill_nan(None).gt(0).cast(pl.Int8),
             pl.Series(f"p_{label}", special.expit(found + offset)),
         ]
         if risk and each.risk:
             columns.append(pl.Series(f"risk_{label}", apply_to(each, each.risk, own, executor)))
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns).fill_nan(None)

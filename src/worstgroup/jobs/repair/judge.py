@@ -86,7 +86,7 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     old, new, moved, *rest = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     lifted, flags = (rest[0], rest[1:]) if unlimited else (None, rest)
     decided, rule = task.decisions(task.split.test, old), task.rule.record()
-    repaired_decides = decided if source == "original" else new.argmax(axis=1)
+    repaired_decides = decided if source == "original" else task.test_decisions(new)
     # Labelled rows stand for the same others under every model, so that the figures compare.
     auditor = auditor.given(decided, repaired_decides)
 
@@ -100,10 +100,10 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
         return Scores(logits, "logits", task.rule.positive)
 
     at_shift = _shifted_threshold(task, contender.shift)
-    shift = audited(moved.argmax(axis=1), scores(moved), at_shift)
-    without_limit = None if lifted is None else audited(lifted.argmax(axis=1), None)
+    shift = audited(task.test_decisions(moved), scores(moved), at_shift)
+    without_limit = None if lifted is None else audited(task.test_decisions(lifted), None)
     same_alerts = None
-    if rule is not None and source == "method":
+    if rule is not None and source == "method" and task.rule.scores_decide:
         codes, margin = _with_as_many_alerts(old, repaired_decides)
         same_alerts = audited(codes, None, task.rule.threshold_at(margin))
     before = replace(audited(decided, _own_scores(task, old)), rule=rule)
@@ -163,8 +163,10 @@ def _as_shown(view: View, flag: Flag, features: Floats, labels: Ints) -> Mask:
     return flag(view.features(features), view.labels(labels))
 
 
-def _own_scores(task: Task, logits: Floats) -> Scores:
+def _own_scores(task: Task, logits: Floats) -> Scores | None:
     """As the model gives them, before any threshold."""
+    if not task.rule.scores_decide:
+        return None
     if task.inputs.scores is not None:
         return task.rule.scores(task.inputs.scores[task.split.test])
     return task.rule.scores_of_logits(logits)

@@ -33,7 +33,7 @@ from worstgroup.storage.files import write_file
 
 def merge_into(run: MultilabelRun, model: Any, *, allow_worse: bool = False) -> Any:
     """See `MultilabelRepair.merge_into`."""
-    _require_none_worse(run, allow_worse)
+    _require_servable(run, allow_worse)
     if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
         return _merged_estimator(run, model)
     if len(run.outputs) == 1:
@@ -55,7 +55,7 @@ def export(
 ) -> list[str]:
     """See `MultilabelRepair.export`. Returns what its user must know to serve the export."""
     require_choice("export format", to, get_args(single.Target))
-    _require_none_worse(run, allow_worse)
+    _require_servable(run, allow_worse)
     path, spec = Path(path), _first(run).base_model.spec
     given = {k: t.value for k, each in run.items() if (t := each.base_model.spec.threshold)}
     told = ", ".join(f"{value:g} for {label!r}" for label, value in given.items())
@@ -98,7 +98,9 @@ def _linear(result: RepairResult) -> LinearRepair:
     return replace(repair, correction=Correction.zero(2, repair.correction.width))
 
 
-def _require_none_worse(run: MultilabelRun, allow_worse: bool) -> None:
+def _require_servable(run: MultilabelRun, allow_worse: bool) -> None:
+    for each in run.values():
+        single.require_servable(each, "model")
     worse = [
         label
         for label, each in run._served.items()

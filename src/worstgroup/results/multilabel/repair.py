@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,7 +22,7 @@ from worstgroup.inputs.stores.store import Dataset
 from worstgroup.inputs.table import Table as InputTable
 from worstgroup.inputs.tables.column_types import as_number
 from worstgroup.models.base import Inputs
-from worstgroup.models.new_rows import new_inputs
+from worstgroup.models.new_rows import given_output, new_inputs, new_table
 from worstgroup.neural.embedding.raw import as_repaired_features
 from worstgroup.report.figures import Chart
 from worstgroup.report.metrics import Metrics
@@ -94,26 +95,30 @@ class MultilabelRepair(MultilabelRun):
         features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
+        predictions: ArrayLike | None = None,
         executor: ExecutorLike | None = None,
     ) -> NDArray[Any]:
         """A 0 or 1 for each row and each of `labels`.
 
         The arguments are those of `RepairResult.predict`, with one column of `logits` a label.
+        Where a judge gave no answer and the repair cannot decide, the entry is -1.
         """
-        return (self._margins(features, logits, executor) > 0).astype(int)
+        margins = self._margins(features, logits, predictions, executor)
+        return np.where(np.isnan(margins), -1, margins > 0)
 
     def predict_proba(
         self,
         features: ArrayLike | Dataset,
         logits: ArrayLike | None = None,
         *,
+        predictions: ArrayLike | None = None,
         executor: ExecutorLike | None = None,
     ) -> Floats:
         """A probability for each row and label, which decides at `thresholds`, as an export's do.
 
         They reflect the repair's reweighting: for frequencies, see a label's `predict_risk`.
         """
-        margins = self._margins(features, logits, executor)
+        margins = self._margins(features, logits, predictions, executor)
         return np.asarray(special.expit(margins + self._offsets(self.labels)))
 
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
@@ -168,17 +173,26 @@ class MultilabelRepair(MultilabelRun):
     def tables(self) -> list[Table]:
         return [self._audits.overview()] if self._audits.after else []
 
+    def _table(self, source: Any, scores: Any, *kept: str) -> InputTable:
+        """With the columns that any label reads."""
+        first, *others = (each.base_model for each in self.values())
+        own = ((*(b.spec.score_columns or ()), *(b.spec.feature_names or ())) for b in others)
+        return new_table(first, source, scores, *kept, *chain.from_iterable(own))
+
     def _inputs(self, table: InputTable, scores: Any, embedded: Any) -> Iterator[Inputs]:
         """Each label's. `embedded` are the features, if a network just made them."""
         if isinstance(named := Roles(scores=scores).found_in(table).scores, Names):
-            scores = table.select(named, as_number)
+            reads_scores = self[self.labels[0]].base_model.spec.reads == "scores"
+            scores = table.select(named, as_number if reads_scores else None)
         for label, each in self.items():
             yield new_inputs(each.base_model, table, self._scores_of(label, scores), embedded)
 
     def _scores_of(self, label: str, scores: Any) -> Any:
         own = self[label].base_model.spec.score_columns
-        if scores is None or (own and own[0] in (column_names(scores) or ())):
-            return scores
+        if scores is None:
+            return None
+        if own and own[0] in (column_names(scores) or ()):
+            return InputTable.open(scores).column(own[0])
         columns = columns_of(scores, "logits")
         for names in (self.outputs, self.labels):
             if len(names) == len(columns):
@@ -187,12 +201,11 @@ class MultilabelRepair(MultilabelRun):
             f"logits has {len(columns):,} columns. Pass one for each of {listing(self.outputs)}."
         )
 
-    def _margins(self, features: Any, logits: Any, executor: Any) -> Floats:
+    def _margins(self, features: Any, logits: Any, predictions: Any, executor: Any) -> Floats:
         base = self[self.labels[0]].base_model
-        if features is None and logits is not None:
-            features = np.zeros((len(logits), 0))
+        logits = given_output(base.spec, logits, predictions)
         is_raw = base.spec.network is not None and not hasattr(features, "shape")
-        table = InputTable.open(as_repaired_features(base, features) if is_raw else features)
+        table = self._table(as_repaired_features(base, features) if is_raw else features, logits)
         inputs = self._inputs(table, logits, embedded_rows(self[self.labels[0]], table))
         pairs = zip(self._served.values(), inputs, strict=True)
         return np.hstack([apply_to(each, margins, own, executor) for each, own in pairs])
