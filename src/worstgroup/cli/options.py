@@ -140,7 +140,9 @@ class Grouped(Scored):
     """With the groups that the rows fall in: for audit, repair and compare."""
 
     attributes: Attributes = None
-    grouping: Annotated[str, Option(help="crossed, separate or membership.")] = "crossed"
+    grouping: Annotated[str, Option(help="crossed, separate, or membership for identities.")] = (
+        "crossed"
+    )
     by_class: ByClass = True
     bin_: Bin = None
     min_group_size: Annotated[int, Option(metavar="N", help="Set smaller groups aside.")] = 1

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from worstgroup.core.notes import Note
 from worstgroup.core.types import Ints, Mask, Value
 
 UNKNOWN = -1
@@ -47,6 +48,13 @@ class Column:
     def to_list(self) -> list[Value | None]:
         values = np.array([*self.values, None], dtype=object)
         return list(values[self.codes])
+
+
+@dataclass(frozen=True)
+class Flag(Column):
+    """Whether each row has one of several overlapping identities. `note` says how that was read."""
+
+    note: Note
 
 
 Attributes: TypeAlias = Mapping[str, Column]

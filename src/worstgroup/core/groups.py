@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from scipy import sparse
 
-from worstgroup.core.columns import UNKNOWN, Attributes, Column
+from worstgroup.core.columns import UNKNOWN, Attributes, Column, Flag
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
 from worstgroup.core.options import Count, check_option
 from worstgroup.core.proxy import ProxyColumn
@@ -20,10 +20,17 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 GroupingKind: TypeAlias = Literal["crossed", "separate", "membership"]
 
 IN_NO_GROUP = "in no group"
+AS_IDENTITIES = (
+    "For overlapping identities, given as yes or no, as annotators' fractions or as lists, pass "
+    "grouping='membership' (--grouping membership)."
+)
 
 _MEMBER = {"1", "1.0", "true", "yes"}
 _NOT_MEMBER = {"0", "0.0", "false", "no"}
-_TOO_MANY = "Use fewer attributes, bin the numeric ones, or set the grouping to 'separate'."
+_TOO_MANY = (
+    "Use fewer attributes, bin the numeric ones, or set the grouping to 'separate'. "
+    + AS_IDENTITIES
+)
 
 
 @dataclass(frozen=True)
@@ -238,6 +245,18 @@ class Grouping:
         require_choice("grouping", self.kind, get_args(GroupingKind))
         check_option("min_group_size", self.min_size, Count)
 
+    def suited_to(self, attributes: Attributes) -> "Grouping":
+        """The identities of a list are the values of one attribute, so they are never crossed."""
+        others = [name for name, column in attributes.items() if not isinstance(column, Flag)]
+        if self.kind != "crossed" or len(others) == len(attributes):
+            return self
+        if others:
+            raise InputError(
+                f"A list's identities overlap, so they cannot be crossed with {listing(others)}. "
+                "Set the grouping to 'separate' or, if those are identities too, to 'membership'."
+            )
+        return replace(self, kind="membership")
+
     def form(self, labels: Column, attributes: Attributes) -> Groups:
         """Every group, the empty ones included. With no attributes the groups are the classes."""
         if not attributes:
@@ -247,15 +266,22 @@ class Grouping:
             return cross(classes, attributes)
         if self.kind == "separate":
             return Groups.union([cross(classes, {n: column}) for n, column in attributes.items()])
-        flags = {name: _as_flag(name, column) for name, column in attributes.items()}
+        flags = {name: as_flag(name, column) for name, column in attributes.items()}
         parts = [cross(classes, {name: flag}) for name, flag in flags.items()]
-        parts = [p.select(p.where(lambda key: key.attributes[0][1] is not False)) for p in parts]
+        parts = [p.select(p.where(lambda key: key.attributes[0][1] is True)) for p in parts]
         is_outside = np.all([flag.codes == 0 for flag in flags.values()], axis=0)
         rest = self.pool(labels, is_outside, IN_NO_GROUP, tuple((name, False) for name in flags))
-        return Groups.union([*parts, rest])
+        blank = tuple((name, None) for name, flag in flags.items() if not flag.known.all())
+        is_blank = ~np.all([flag.known for flag in flags.values()], axis=0)
+        unknown = self.pool(labels, is_blank, "not annotated" * (len(blank) > 1), blank)
+        return Groups.union([*parts, rest, unknown])
 
     def pool(
-        self, labels: Column, rows: Mask, title: str, values: tuple[tuple[str, Value], ...] = ()
+        self,
+        labels: Column,
+        rows: Mask,
+        title: str,
+        values: tuple[tuple[str, Value | None], ...] = (),
     ) -> Groups:
         """Some rows as one group, or as one for each class that they hold."""
         classes, codes = (labels.values, labels.codes) if self.by_class else ([None], 0)
@@ -271,7 +297,7 @@ class Grouping:
             name: Column(c.values, np.arange(len(c.values))) for name, c in attributes.items()
         }
         if self.kind == "membership":
-            levels = {name: _as_flag(name, column) for name, column in levels.items()}
+            levels = {name: as_flag(name, column) for name, column in levels.items()}
         keys, shares = self.form(labels, attributes).keys, []
         for key in keys:
             in_class = key.label is None or labels.codes == labels.values.index(key.label)
@@ -309,16 +335,20 @@ def positive_totals(totals: Floats, gross: Floats | float) -> Floats:
     return np.maximum(totals, 1e-3 * gross + 1e-300)
 
 
-def _as_flag(name: str, column: Column) -> Column:
+def is_yes_or_no(values: Iterable[object]) -> bool:
+    return {str(value).casefold() for value in values} <= _MEMBER | _NOT_MEMBER
+
+
+def as_flag(name: str, column: Column) -> Column:
     if isinstance(column, ProxyColumn):
         raise InputError(
             f"The proxy {name!r} is no yes-or-no flag. Set the grouping to 'separate'."
         )
-    words = [str(value).casefold() for value in column.values]
-    if not set(words) <= _MEMBER | _NOT_MEMBER:
+    if not is_yes_or_no(column.values):
         raise InputError(
-            f"The membership column {name!r} must hold 1/0, true/false or yes/no, but it holds "
-            f"{listing(column.values)}. For a group a value, set the grouping to 'separate'."
+            f"The membership column {name!r} must hold 1/0, true/false, yes/no, fractions or "
+            f"lists, but it holds {listing(column.values)}. For a group a value, set the grouping "
+            "to 'separate'."
         )
-    codes = [int(word in _MEMBER) for word in words]
+    codes = [int(str(value).casefold() in _MEMBER) for value in column.values]
     return Column((False, True), np.array([*codes, UNKNOWN])[column.codes])

@@ -84,6 +84,7 @@ class Rows:
 
     @classmethod
     def of(cls, labels: Column, attributes: Attributes, grouping: Grouping, **more: Any) -> "Rows":
+        grouping = grouping.suited_to(attributes)
         return cls(labels.codes, labels.values, attributes=attributes, grouping=grouping, **more)
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ from worstgroup.evaluation.alerts import Alerts, RuleRecord
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.formatting import percent, span
 from worstgroup.evaluation.gaps import FourFifths, Gap
+from worstgroup.evaluation.identity_aucs import IdentityAucs
 from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 
@@ -138,6 +139,7 @@ class AuditRecord:
     alert_rate: float | None = None
     gaps: tuple[Gap, ...] = ()
     other_gaps: tuple[Gap, ...] = ()  # as `other_rows`, for each attribute
+    aucs: tuple[IdentityAucs, ...] = ()
     four_fifths: tuple[FourFifths, ...] = ()
     against: "AuditRecord | None" = None
     change: Comparison | None = None

@@ -29,6 +29,7 @@ from worstgroup.evaluation.comparison import (
 )
 from worstgroup.evaluation.formatting import SHARE
 from worstgroup.evaluation.gaps import gaps_of_other_rows, measure_gaps, rate_of
+from worstgroup.evaluation.identity_aucs import identity_aucs
 from worstgroup.evaluation.intervals import Estimate, minimum_interval
 from worstgroup.evaluation.proxies import calibrated, estimated, over_estimators, proxy_notes
 from worstgroup.evaluation.score_metrics import (
@@ -170,6 +171,7 @@ class Auditor:
             gaps=gaps,
             other_gaps=gaps_of_other_rows(rows, is_alert, gaps),
             four_fifths=four_fifths,
+            aucs=() if ranking is None else tuple(identity_aucs(rows, ranking)),
             rule=RuleRecord(rows.classes[rows.positive], negative=rows.classes[1 - rows.positive]),
             alerts=Alerts.of(rows, is_alert),
         )
@@ -353,13 +355,16 @@ def _notes(rows: Rows, groups: Groups, unseen: Sequence[GroupKey]) -> Iterator[N
     """What the judged rows lack, or leave out of the worst group."""
     if absent := listing(compress(rows.classes, rows.label_column.counts() == 0)):
         yield Note("absent-classes", f"The model has classes that these rows lack: {absent}.")
-    for name, column in rows.attributes.items():
-        if missing := np.count_nonzero(~column.known & _asked(rows)):
-            yield Note(
-                "missing-attribute",
-                f"{name} is blank in {missing:,} rows. They are listed as (unknown) and count in "
-                "the plain accuracy and in a gate, but cannot be the worst group.",
-            )
+    blank = {n: ~column.known & _asked(rows) for n, column in rows.attributes.items()}
+    blank = {name: own for name, own in blank.items() if own.any()}
+    if len(blank) > 1 and rows.grouping.kind == "membership":
+        blank = {"Some identity": np.any(list(blank.values()), axis=0)}
+    for name, own in blank.items():
+        yield Note(
+            "missing-attribute",
+            f"{name} is blank in {np.count_nonzero(own):,} rows. They are listed apart and count "
+            "in the plain accuracy and in a gate, but cannot be the worst group.",
+        )
     mixes_classes = not rows.grouping.by_class or rows.goal.measure.follows_prevalence
     if rows.subsample is None and mixes_classes and rows.has_all_attributes.mean() < 0.5:
         shares = rows.class_groups.means(rows.has_all_attributes)

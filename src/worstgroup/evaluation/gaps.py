@@ -54,7 +54,7 @@ GAP_METRICS = {
     "sensitivity": Share("sensitivity", _ALERT, _POSITIVE),
     "false_positive_rate": Share("false-positive rate", _ALERT, ~_POSITIVE),
     "precision": Share("precision", _POSITIVE, _ALERT),
-    "auroc": Share("AUROC", _POSITIVE),  # from the scores, by `_auroc_counts`
+    "auroc": Share("AUROC", _POSITIVE),  # from the scores, by `auroc_counts`
 }
 _RATES = GAP_METRICS | {
     "alert rate": Share("alert rate", _ALERT),
@@ -124,9 +124,7 @@ def measure_gaps(
     """Every attribute's gaps. With no stated reference, that is its commonest value."""
     gaps: list[Gap] = []
     ratios: list[FourFifths] = []
-    # Where a few rows are heavy, the variance is itself uncertain, and a gap has two of them.
-    caution = float(rows.everyone.effective_sizes[0] / len(rows)) ** _CAUTION
-    fewest = rows.grouping.min_size
+    caution, fewest = caution_of(rows), rows.grouping.min_size
     for name, column in rows.attributes.items():
         totals = column.counts()
         is_kept = totals >= fewest
@@ -142,6 +140,11 @@ def measure_gaps(
             if metric == "selection_rate" and counts.hits.any():
                 ratios.append(_four_fifths(name, values, counts))
     return tuple(gaps), tuple(ratios)
+
+
+def caution_of(rows: Rows) -> float:
+    """Shrinks the counts of gaps and AUROCs: where a few rows are heavy, variances are unsure."""
+    return float(float(rows.everyone.effective_sizes[0] / len(rows)) ** _CAUTION)
 
 
 def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple[Gap, ...]:
@@ -202,7 +205,7 @@ def _figures(
         sizes = table @ among
         if metric == "auroc":
             if ranking is not None and (whole := rows.with_only(name)).attributes:
-                counts = _auroc_counts(_kept_values(whole, name, is_kept), whole, ranking)
+                counts = auroc_counts(_kept_values(whole, name, is_kept).members(), whole, ranking)
                 yield metric, sizes, _Counts(*counts)
         elif groups is None:  # no row is read again
             yield metric, sizes, _Counts(table @ (hits & among), sizes)
@@ -263,11 +266,11 @@ def _four_fifths(name: str, values: list[Value], counts: _Counts) -> FourFifths:
     return FourFifths(name, values[order[0]], values[order[-1]], ratio, (low, top))
 
 
-def _auroc_counts(cells: Groups, rows: Rows, ranking: Floats) -> tuple[Floats, Floats]:
+def auroc_counts(cells: Sequence[Ints], rows: Rows, ranking: Floats) -> tuple[Floats, Floats]:
     """By DeLong's variance, with each subject's rows summed. One class alone gives a size of 0."""
     weights = np.ones(len(rows)) if (given := rows.attribute_weights) is None else given
     found = np.zeros((4, len(cells)))
-    for j, members in enumerate(cells.members()):
+    for j, members in enumerate(cells):
         is_positive = rows.labels[members] == rows.positive
         if is_positive.all() or not is_positive.any():
             continue

@@ -260,6 +260,8 @@ def take_rows(data: Any, rows: Ints) -> Any:
     wrapped = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
+    if isinstance(data, Column):
+        return data.take(rows)
     if isinstance(data, Sequence):
         return [data[row] for row in rows]
     return data.tocsr()[rows] if sparse.issparse(data) else data[rows]

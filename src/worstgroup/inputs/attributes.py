@@ -9,6 +9,7 @@ import numpy as np
 
 from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, require_at_most, unknown_name
+from worstgroup.core.groups import AS_IDENTITIES
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import as_column, as_frame, as_numbers, whole_numbers
@@ -134,5 +135,6 @@ def _require_categorical(name: str, column: Column) -> None:
         else f"Bin it, with bins={{{name!r}: 4}} in Python or --bin {name}=4 on the command line."
     )
     raise InputError(
-        f"The attribute {name!r} has {distinct:,} values, too many for groups. {advice}"
+        f"The attribute {name!r} has {distinct:,} values, too many for groups. {advice} "
+        + AS_IDENTITIES
     )

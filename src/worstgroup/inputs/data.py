@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from worstgroup.core.columns import MODEL_LABELLED, Column
+from worstgroup.core.columns import MODEL_LABELLED, Column, Flag
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.rows import Rows
@@ -17,7 +17,14 @@ from worstgroup.core.splits import Split, Splitter
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.annotations import Annotations, for_audit, for_fitting, subsample_of
 from worstgroup.inputs.arrays import as_rows, missing_labels_notes
-from worstgroup.inputs.attributes import Bins, as_attributes, named_columns, require_bins_used
+from worstgroup.inputs.attributes import (
+    Bins,
+    as_attributes,
+    bin_notes,
+    named_columns,
+    require_bins_used,
+)
+from worstgroup.inputs.identities import identity_notes, with_identities
 from worstgroup.inputs.roles import ATTRIBUTE_ROLES, Names, Roles
 from worstgroup.inputs.sampling import Sampling
 from worstgroup.inputs.subjects import Repeats, is_named_as_id
@@ -140,8 +147,11 @@ class Data:
 
     @cached_property
     def unbinned_attributes(self) -> dict[str, Any]:
-        """Those that fitting may see, as they were given."""
-        return self._of_role("attributes", for_fitting)
+        """Those that fitting may see, as given, less identities that only test rows have."""
+        given, rows = self._for_fitting, outside_test(self.split, len(self))
+        flags = {n: c for n, c in given.items() if isinstance(c, Flag) and rows is not None}
+        unseen = [name for name, flag in flags.items() if flag.codes[rows].max() < 1]
+        return {name: given[name] for name in given if name not in unseen} if unseen else given
 
     @cached_property
     def attributes(self) -> dict[str, Column]:
@@ -155,6 +165,11 @@ class Data:
         if self._audited is self.unbinned_attributes and (self.given_split or not self.bins):
             return self.attributes
         return self._columns(self.roles.audit_role, self._audited, self._for_bins)
+
+    def attribute_notes(self, attributes: Mapping[str, Column]) -> list[Note]:
+        """How those were read."""
+        grouping = self.roles.grouping or "crossed"
+        return [*bin_notes(attributes, self.bins), *identity_notes(attributes, grouping)]
 
     def with_sample(self, rows: Rows, judged: Ints) -> tuple[Rows, list[Note]]:
         """An audit's rows, with how those that have attributes or true values were drawn."""
@@ -258,9 +273,13 @@ class Data:
         return self.table.select(kept, _as_plain_numbers) if kept else None
 
     @cached_property
+    def _for_fitting(self) -> dict[str, Any]:
+        return self._of_role("attributes", for_fitting)
+
+    @cached_property
     def _audited(self) -> dict[str, Any]:
         if self.roles.audit_role == "attributes" and self.answers is None:
-            return self.unbinned_attributes
+            return self._for_fitting
         return self._of_role(self.roles.audit_role, for_audit)
 
     @property
@@ -277,6 +296,7 @@ class Data:
     def _of_role(self, role: str, of_answers: Callable[[Annotations], Any]) -> dict[str, Any]:
         """A proxy is here as its true values, if it has any."""
         columns = self._attributes(getattr(self.roles, role), of_answers)
+        columns = with_identities(columns, is_membership=self.roles.grouping == "membership")
         if proxy := self.roles.proxies.get(role):
             if proxy.name in columns:
                 raise InputError(

@@ -51,6 +51,7 @@ class Roles:
     ignore: Sequence[str] | str | None = None
     join: FilePath | None = None
     bins: Bins | None = None
+    grouping: str | None = None
     reads_attributes: bool = False
     proxies: Mapping[str, Proxy] = field(default_factory=dict)  # by the role that each was among
 

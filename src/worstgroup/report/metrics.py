@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Comparison
+from worstgroup.evaluation.identity_aucs import AUC_HEADINGS
 from worstgroup.evaluation.score_metrics import SCORE_HEADINGS
 
 Metrics: TypeAlias = Iterable[tuple[str, "float | Metrics | None"]]
@@ -64,6 +65,8 @@ def audit_metrics(audit: AuditRecord) -> Metrics:
     yield "four_fifths", ((each.attribute, each.ratio) for each in audit.four_fifths)
     yield "groups", _groups(audit)
     yield "gaps", ((f"{g.metric} {g.name}", g.difference) for g in audit.gaps if not g.set_aside)
+    for kind in AUC_HEADINGS:
+        yield f"{kind}_auc", [(each.name, getattr(each, kind)) for each in audit.aucs]
     if audit.against and audit.change:
         yield "earlier", audit_metrics(audit.against)
         yield "change", change_metrics(audit.change, metric)

@@ -7,13 +7,16 @@ from math import hypot
 from scipy import special
 
 from worstgroup.core.columns import MODEL_LABELLED
+from worstgroup.core.groups import AS_IDENTITIES, is_yes_or_no
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult, LimitCheck
 from worstgroup.evaluation.comparison import Change, Comparison, Verdict
 from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, span
 from worstgroup.evaluation.gate import NO_ALERTS_TO_COMPARE, SELECTIVE_LABELS
+from worstgroup.evaluation.identity_aucs import AUC_HEADINGS
 from worstgroup.evaluation.intervals import TAIL
 from worstgroup.evaluation.proxies import ASSUMPTION
+from worstgroup.report.tables import auc_cell
 
 _NAMED = 3
 _WIDE_INTERVAL, _CLEARLY_MORE = 0.2, 0.01
@@ -54,7 +57,7 @@ def summarise_audit(audit: AuditRecord) -> Summary:
         return _of_decisions(audit)
     headline, advice = _headline(audit), _advice(audit)
     limits = " ".join(str(check) for check in audit.limits if check is not audit.ratio)
-    answers = {"Who is failing": who_fails(audit), "Limits": limits}
+    answers = {"Who is failing": who_fails(audit), "Ranking": auc_words(audit), "Limits": limits}
     if audit.against is not None and audit.change is not None:
         change = audit.change
         headline = f"{str(audit.verdict).capitalize()}: {gain_and_cost(audit.against, audit)}"
@@ -185,6 +188,9 @@ def grouping_advice(audit: AuditRecord) -> str:
     if not small or (len(small) == len(known) and len(known[0].attributes) < 2):
         return ""
     opening = f"{len(small):,} of the {len(known):,} groups have fewer than {SMALL_GROUP} rows."
+    values = {value for group in known for value in group.attributes.values()}
+    if len(known[0].attributes) > _NAMED and is_yes_or_no(values):
+        return f"{opening} {AS_IDENTITIES}"
     if len(known[0].attributes) > 1 and len(small) >= _NAMED:
         return (
             f"{opening} Judge each attribute on its own, with grouping='separate' (--grouping "
@@ -366,6 +372,17 @@ def _tied(audit: AuditRecord) -> list[GroupResult]:
 
 def _as_bad_as(audit: AuditRecord, score: float) -> list[GroupResult]:
     return [g for g in audit.counted_groups if audit.goal.measure.score(g.value or 0) <= score]
+
+
+def auc_words(*audits: AuditRecord) -> str:
+    """For identities: the first model's clearest weakness in ranking, and what became of it."""
+    lines = [line for line in zip(*(a.aucs for a in audits), strict=False) if line[0].is_identity]
+    line = min(lines, key=lambda each: each[0].weakest, default=None)
+    if line is None or line[0].figure(kind := line[0].weakest[1])[0] is None:
+        return ""
+    figures = " before, and ".join(str(auc_cell(*each.figure(kind))) for each in line)
+    after = " after" * (len(line) > 1)
+    return f"The weakest is the {AUC_HEADINGS[kind]} of {line[0].name}: {figures}{after}."
 
 
 def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:

@@ -11,6 +11,8 @@ from worstgroup.evaluation.audit import AuditRecord, GroupResult
 from worstgroup.evaluation.comparison import Change, Comparison
 from worstgroup.evaluation.formatting import SHARE, percent, ratio_span, signed_span, span
 from worstgroup.evaluation.gaps import GAP_METRICS, Gap
+from worstgroup.evaluation.identity_aucs import AUC_HEADINGS
+from worstgroup.evaluation.intervals import Interval
 from worstgroup.evaluation.score_metrics import SCORE_HEADINGS
 from worstgroup.methods.selection.choice import Selection
 
@@ -124,6 +126,23 @@ def scores_table(audits: Audits) -> Table:
             rows.append([*about, *[model] * (len(audits) > 1), *figures])
     models = ["Model"] * (len(audits) > 1)
     return Table(["Attribute value", "Rows", *models, *SCORE_HEADINGS.values()], rows)
+
+
+def aucs_table(audits: Audits) -> Table:
+    """With a row for each model that has scores, from the first one's clearest weakness."""
+    scored = {name: audit.aucs for name, audit in audits.items() if audit.aucs}
+    rows: list[list[str | Cell]] = []
+    for parts in sorted(zip(*scored.values(), strict=True), key=lambda each: each[0].weakest):
+        for place, (model, part) in enumerate(zip(scored, parts, strict=True)):
+            about = ["", ""] if place else [part.name, f"{part.size:,}"]
+            figures = (auc_cell(*part.figure(kind)) for kind in AUC_HEADINGS)
+            rows.append([*about, *[model] * (len(audits) > 1), *figures])
+    models = ["Model"] * (len(audits) > 1)
+    return Table(["Subgroup", "Rows", *models, *AUC_HEADINGS.values()], rows)
+
+
+def auc_cell(figure: float | None, interval: Interval | None) -> Cell:
+    return Cell(three_decimals(figure), " to ".join(map(three_decimals, interval or ())))
 
 
 def points_table(selection: Selection) -> Table:

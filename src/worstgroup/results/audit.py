@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ from worstgroup.core.types import FilePath, Value
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.gaps import Gap
 from worstgroup.evaluation.gate import Gate, Requirements
+from worstgroup.evaluation.identity_aucs import AUC_HEADINGS, IdentityAucs
 from worstgroup.report.figures import Chart
 from worstgroup.report.metrics import Metrics, audit_metrics
 from worstgroup.report.pages import render
@@ -19,6 +21,7 @@ from worstgroup.report.summary import Summary, summarise_audit
 from worstgroup.report.tables import (
     Audits,
     Table,
+    aucs_table,
     changes_table,
     gaps_tables,
     groups_table,
@@ -59,6 +62,9 @@ class AuditResult(Result, AuditRecord):
     gaps, four_fifths : tuple
         For two classes: each attribute value against the reference, as in `to_frame('gaps')`, and
         each attribute's lowest selection rate over its highest, as `ratio` and `interval`.
+    aucs : tuple
+        Given scores of two classes: the `subgroup`, `bpsn` and `bnsp` AUC of each identity or
+        attribute value, as in `to_frame('aucs')`.
     alert_rate : float or None
         For two classes, the share of all rows that are given the positive one.
     goal, limits : Goal, tuple
@@ -151,15 +157,18 @@ class AuditResult(Result, AuditRecord):
         """
         write_report(Path(path), self._page(gate), overwrite=overwrite)
 
-    def to_frame(self, table: Literal["groups", "gaps"] = "groups") -> pl.DataFrame:
-        """The groups as a table, the worst first, or the gaps between attribute values.
+    def to_frame(self, table: Literal["groups", "gaps", "aucs"] = "groups") -> pl.DataFrame:
+        """The groups as a table, the worst first, or the gaps or the AUCs of attribute values.
 
         The columns of 'groups' are group, size, the goal's metric, low, high and counted. Those of
         'gaps' are attribute, metric, value, reference and size, then figure, difference and ratio,
         each with its low and high. If `has_ranges`, each figure has a range too. With any
-        `invalid_answers`, the groups have their no_answer_rate.
+        `invalid_answers`, the groups have their no_answer_rate. Those of 'aucs' are attribute,
+        value and size, then subgroup, bpsn and bnsp, each with its low and high.
         """
-        require_choice("table", table, ("groups", "gaps"))
+        require_choice("table", table, ("groups", "gaps", "aucs"))
+        if table == "aucs":
+            return _aucs_frame(self.aucs)
         if table == "gaps":
             ranges = ("range", "difference_range", "ratio_range") * self.has_ranges
             return _gaps_frame(self.gaps).with_columns(_range_columns(self.gaps, ranges))
@@ -177,7 +186,10 @@ class AuditResult(Result, AuditRecord):
 
     def tables(self) -> list[Table]:
         groups = changes_table(self._audits, self.change) if self.change else groups_table(self)
-        of_labels = [groups, overall_table(self._audits)] if self.has_labels else []
+        aucs, overall = aucs_table(self._audits), overall_table(self._audits)
+        is_by_identity = any(each.is_identity for each in self.aucs)
+        of_labels = [groups, *([aucs, overall] if is_by_identity else [overall, aucs])]
+        of_labels = of_labels if self.has_labels else []
         own = {"Model": self}  # a terminal is too narrow for two models' gaps
         return [table for table in (*of_labels, *gaps_tables(own), scores_table(own)) if table.rows]
 
@@ -223,6 +235,17 @@ def _range_columns(records: Sequence[object], names: Sequence[str]) -> list[pl.S
         for name in names
         for j, end in enumerate(("low", "high"))
     ]
+
+
+def _aucs_frame(aucs: Sequence[IdentityAucs]) -> pl.DataFrame:
+    rows = []
+    for each in aucs:
+        cells = [(x, *(ends or (None, None))) for x, ends in map(each.figure, AUC_HEADINGS)]
+        rows.append((each.attribute, str(each.value), each.size, *chain(*cells)))
+    figures = {kind + end: float for kind in AUC_HEADINGS for end in ("", "_low", "_high")}
+    return pl.DataFrame(
+        rows, {"attribute": str, "value": str, "size": int, **figures}, orient="row"
+    )
 
 
 def _gaps_frame(gaps: Sequence[Gap]) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import Gallery, disclosure
-from worstgroup.report.tables import Table, changes_table, overall_table, three_decimals
+from worstgroup.report.tables import Table, aucs_table, changes_table, overall_table, three_decimals
 from worstgroup.results.repair_record import RepairRecord
 from worstgroup.results.repair_summary import lacks_threshold, summarise_repair
 
@@ -17,6 +17,8 @@ def repair_tables(record: RepairRecord) -> dict[str, Table]:
         audits = {"Before": record.before, **shift, "After": record.after}
         tables["groups"] = changes_table(audits, record.change, "Group (test rows)")
         tables["overall"] = overall_table(audits)
+        if record.before.aucs:
+            tables["aucs"] = aucs_table({"Before": record.before, "After": record.after})
     if record.details.thresholds:
         rows = [
             [

@@ -11,6 +11,7 @@ from worstgroup.report.summary import (
     SMALL_GROUP,
     Summary,
     alert_words,
+    auc_words,
     auroc,
     change_words,
     cost_words,
@@ -69,6 +70,7 @@ def summarise_repair(record: RepairRecord) -> Summary:
             for old, new in zip(before.limits, after.limits, strict=True)
             if new is not after.ratio
         ),
+        "Ranking": auc_words(before) if is_kept else auc_words(before, after),
         "What it cost": "" if is_kept else cost_words(before, after, change),
         "Alerts": ""
         if after.ratio

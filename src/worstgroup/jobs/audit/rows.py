@@ -19,7 +19,6 @@ from worstgroup.evaluation.selection_rates import (
     with_selection_rates,
 )
 from worstgroup.inputs.annotations import waiting_notes
-from worstgroup.inputs.attributes import bin_notes
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.subjects import audited_subjects
 from worstgroup.models.classes import require_likely_positive
@@ -112,7 +111,7 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
     if len(output.labels.values) == 2 and not data.labels.known[decided].all():
         text = f"Selection rates are of all {len(decided):,} rows that have a decision."
         data = data.noting(Note("selection-rates", text))
-    data = data.noting(*output.notes, *bin_notes(data.audit_attributes, data.bins))
+    data = data.noting(*output.notes, *data.attribute_notes(data.audit_attributes))
     if subjects is None and (subjects := _copies(data, output, decided)) is not None:
         text = (
             f"Some rows are copies of others or share an id with them, so the intervals count the "

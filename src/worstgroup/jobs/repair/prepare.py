@@ -18,7 +18,6 @@ from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.selection_rates import FEW_LEFT_OUT
 from worstgroup.inputs.annotations import Identity, model_notes
 from worstgroup.inputs.arrays import match_classes, thinned
-from worstgroup.inputs.attributes import bin_notes
 from worstgroup.inputs.data import Data
 from worstgroup.models.base import BaseModel, Inputs
 from worstgroup.models.classes import require_likely_positive
@@ -70,6 +69,7 @@ class Task:
             any(np.array_equal(column.codes, seen.codes) for seen in visible.values())
             or (name in visible and (name in self.data.bins or not column.known.all()))
             for name, column in self.audited.take(self.split.held_out).attributes.items()
+            if column.values != (False,)  # an identity that no held-out row has
         )
         return "complete" if all(is_seen) else "partial"
 
@@ -112,9 +112,9 @@ def prepare(
         labels, data.attributes, grouping, goal=goal, positive=rule.positive,
         weights=data.sampling.weights, subjects=data.sampling.subjects,
     )  # fmt: skip
-    audited, notes = data.with_sample(
-        replace(rows, attributes=data.audit_attributes), data.parts.test
-    )
+    judged = data.audit_attributes
+    audited = replace(rows, attributes=judged, grouping=grouping.suited_to(judged))
+    audited, notes = data.with_sample(audited, data.parts.test)
     notes = [*_attribute_notes(data), *notes]
     notes += [note for each in data.roles.answers() for note in model_notes(each)]
     data = data.noting(*dict.fromkeys(notes))
@@ -125,7 +125,7 @@ def prepare(
 
 
 def _attribute_notes(data: Data) -> Iterator[Note]:
-    yield from bin_notes(data.attributes | data.audit_attributes, data.bins)
+    yield from data.attribute_notes(data.attributes | data.audit_attributes)
     held_out = data.parts.held_out
     if missing := [n for n, column in data.attributes.items() if not column.known[held_out].any()]:
         yield Note("missing-attribute", f"No held-out row has a value of {listing(missing)}.")
