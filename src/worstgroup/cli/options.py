@@ -49,6 +49,9 @@ Attributes = Annotated[list[str] | None, columns("The columns that define groups
 AuditAttributes = Annotated[list[str] | None, columns("Attributes for the final audit alone.")]
 Features = Annotated[list[str] | None, columns("A table's features. Default: the rest.")]
 Ignore = Annotated[list[str] | None, columns("Columns of a table that are no features.")]
+ExtraFeatures = Annotated[
+    str | None, Option(metavar="STORE|COL", help="A second embedding of the same rows.")
+]
 Split = Annotated[str | None, column("The split column, or 'none'. Default: 'split', if present.")]
 ByClass = Annotated[bool, Option(help="Split each group by class.")]
 Bin = Annotated[
@@ -371,6 +374,10 @@ def thresholds(text: str | None, option: str) -> float | list[float] | None:
             f"{option} takes a number, or one for each label, not {text!r}."
         ) from error
     return numbers[0] if len(numbers) == 1 else numbers or None
+
+
+def store_or_column(given: str | None) -> Path | str | None:
+    return Path(given) if given and Path(given).exists() else given
 
 
 def joined(names: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ def predict(
     keep: Annotated[list[str] | None, options.columns("Columns to copy to the output.")] = None,
     scores: options.Scores = None,
     predictions: options.Predictions = None,
+    extra_features: options.ExtraFeatures = None,
     risk: Annotated[
         bool, Option("--risk", help="Add the recalibrated chance of the positive class.")
     ] = False,
@@ -52,6 +53,7 @@ def predict(
             keep=options.names(keep),
             scores=options.names(scores) or None,
             predictions=predictions,
+            extra_features=options.store_or_column(extra_features),
             risk=risk,
             text=options.names(text),
             image=image,

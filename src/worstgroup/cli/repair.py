@@ -15,6 +15,7 @@ def repair(
     proxied: options.Proxied,
     printing: options.Printing,
     predictions: options.Predictions = None,
+    extra_features: options.ExtraFeatures = None,
     audit_attributes: options.AuditAttributes = None,
     audit_proxy: Annotated[
         bool, Option("--audit-proxy", help="Keep --proxy for the final audit alone.")
@@ -87,6 +88,7 @@ def repair(
             given.data,
             **arguments,
             predictions=predictions,
+            extra_features=options.store_or_column(extra_features),
             ids=id_,
             join=groups,
             method=chosen,

@@ -47,6 +47,7 @@ class Roles:
     attributes: Annotated[Any, Role(is_several=True)] = None
     audit_attributes: Annotated[Any, Role(is_several=True)] = None
     vectors: Annotated[Any, Role()] = None  # features that do not come first
+    extra_features: Annotated[Any, Role()] = None
     columns: Annotated[Any, Role(is_several=True)] = None  # those to read or search
     ignore: Sequence[str] | str | None = None
     join: FilePath | None = None

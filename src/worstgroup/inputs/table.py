@@ -189,6 +189,13 @@ class Table:
         return found
 
 
+def features_in(given: Any) -> Any:
+    """The features of a store or of its path. Anything else stays as it is."""
+    if not isinstance(given, Dataset | PathLike):
+        return given
+    return Table.open(given).whole
+
+
 def is_source(given: Any, following: Any) -> bool:
     """Whether a job's first argument is a table, and not its labels."""
     if isinstance(given, str):

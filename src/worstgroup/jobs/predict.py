@@ -9,11 +9,11 @@ from typing import Any
 import polars as pl
 from scipy import special
 
-from worstgroup.core.types import ExecutorLike, FilePath, Progress, no_progress
+from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Progress, no_progress
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
 from worstgroup.models.base import Inputs
-from worstgroup.models.new_rows import given_output, new_inputs, new_table
+from worstgroup.models.new_rows import given_output, new_inputs, new_table, with_new_extra
 from worstgroup.neural.embedding.raw import embedded, raw_source
 from worstgroup.results.multilabel.repair import MultilabelRepair, margins
 from worstgroup.results.prediction import apply_to, embedded_rows, probabilities, risks_of
@@ -28,6 +28,7 @@ def predict(
     keep: Sequence[str] = (),
     scores: Sequence[str] | str | None = None,
     predictions: str | None = None,
+    extra_features: ArrayLike | Source | None = None,
     risk: bool = False,
     text: Sequence[str] = (),
     image: str | None = None,
@@ -53,6 +54,8 @@ def predict(
         The base model's scores, if not in the columns that the repair read them from.
     predictions : str, optional
         Likewise its answers, if the repair was given those.
+    extra_features : array-like, store or str, optional
+        Likewise the second embedding, if the repair kept one.
     risk : bool, default False
         Add `risk`, as `RepairResult.predict_risk` gives it.
     text, image : list of str and str, optional
@@ -87,7 +90,10 @@ def predict(
     )
     kept = table.copied(keep, out)
     if isinstance(repair, RepairResult):
-        result = _of_classes(repair, new_inputs(base, table, scores, features), risk, executor)
+        inputs = with_new_extra(
+            base.spec, new_inputs(base, table, scores, features), table, extra_features
+        )
+        result = _of_classes(repair, inputs, risk, executor)
     else:
         result = _of_labels(repair, repair._inputs(table, scores, features), risk, executor)
     if kept.width:

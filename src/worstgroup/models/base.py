@@ -16,7 +16,7 @@ from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.executors import Result, in_order
 from worstgroup.core.types import Floats, Ints, Mask, Value
-from worstgroup.inputs.arrays import as_features, as_frame, is_wide_and_sparse, take_rows
+from worstgroup.inputs.arrays import as_features, as_frame, as_matrix, is_wide_and_sparse, take_rows
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.stores.shards import StoredFeatures
 from worstgroup.inputs.table import Table
@@ -48,19 +48,30 @@ class Inputs:
     data: Any
     scores: Floats | None = None
     unread_rows: Ints | None = None
+    extra: Any = None  # a second embedding
 
     def take(self, rows: Ints) -> "Inputs":
         """A store's rows stay on disk, for whichever thread or machine gets to read them."""
         scores = None if self.scores is None else self.scores[rows]
+        extra = None if self.extra is None else take_rows(self.extra, rows)
         if isinstance(self.data, StoredFeatures):
-            return Inputs(self.data, scores, rows)
-        return Inputs(take_rows(self.data, rows), scores)
+            return Inputs(self.data, scores, rows, extra)
+        return Inputs(take_rows(self.data, rows), scores, None, extra)
 
     def unanswered(self, rows: Ints) -> Mask:
         return np.zeros(len(rows), bool) if self.scores is None else unanswered(self.scores[rows])
 
     def loaded(self) -> Any:
         return self.data if self.unread_rows is None else self.data[self.unread_rows]
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A second embedding, which follows the model's own features, times `scale`."""
+
+    width: int
+    scale: float
+    column: str | None
 
 
 @dataclass(frozen=True)
@@ -103,6 +114,7 @@ class BaseSpec:
     # If held-out rows had no answer: their share, and the size of a last feature that marks them.
     unanswered_share: float = 0.0
     unanswered_mark: float = 0.0
+    extra: Extra | None = None
 
     @property
     def feature_names(self) -> Sequence[str] | None:
@@ -197,7 +209,7 @@ class BaseModel(ABC):
         return self.estimator
 
     def features_of(self, inputs: Inputs, row: int) -> Floats:
-        return self.read(inputs.take(np.array([row])))[0]
+        return self._with_extra(inputs.take(np.array([row])))[0]
 
     def logits(self, inputs: Inputs, rows: Ints, executor: Executor | None = None) -> Floats:
         return np.concatenate(list(self.map_blocks(_logits_alone, inputs, rows, None, executor)))
@@ -226,7 +238,16 @@ class BaseModel(ABC):
     def _on_block(
         self, function: Callable[[Floats, Floats, Ints], Result], block: tuple[Inputs, Ints]
     ) -> Result:
-        return function(*self.read(block[0]), block[1])
+        return function(*self._with_extra(block[0]), block[1])
+
+    def _with_extra(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        features, logits = self.read(inputs)
+        if (extra := self.spec.extra) is not None:
+            require_same_width(
+                more := as_matrix(inputs.extra, "extra_features"), extra.width, "extra_features"
+            )
+            features = beside(features, extra.scale * more)
+        return features, logits
 
     def _encoded(self, rows: Any) -> Floats:
         return as_features(rows) if self.spec.encoder is None else self.spec.encoder.transform(rows)
@@ -303,10 +324,10 @@ def head_logits(head: Head, features: Any, rows: Ints) -> Floats:
     return FromLayers(BaseSpec(()), (head,)).logits(Inputs(features), rows)
 
 
-def require_same_width(features: Floats, expected: int) -> None:
+def require_same_width(features: Floats, expected: int, name: str = "features") -> None:
     if features.shape[1] != expected:
         raise InputError(
-            f"features has {features.shape[1]} columns, but the model takes {expected}. Pass the "
+            f"{name} has {features.shape[1]} columns, but the model takes {expected}. Pass the "
             "features of the same model and layer."
         )
 

@@ -82,15 +82,26 @@ def withheld_beside(
         if logits is not None and spec is not None and spec.may_not_answer:
             outcomes += [n for n in screen.grade_columns(table, rows, logits) if n not in outcomes]
         return Withheld(attributes, [name for name in outcomes if name not in attributes])
-    is_narrow = (
-        isinstance(features, np.ndarray) and features.ndim == 2 and features.shape[1] <= _WIDEST
-    )
-    if logits is not None and is_narrow and (found := screen.label_columns(features[rows], rows)):
+    if logits is not None:
+        require_no_label(data, spec, features, sample, "features")
+    return Withheld()
+
+
+def require_no_label(
+    data: Data, spec: BaseSpec | None, matrix: Any, sample: Ints, name: str
+) -> None:
+    is_frame = as_frame(matrix) is not None
+    if (
+        not (is_frame or (isinstance(matrix, np.ndarray) and matrix.ndim == 2))
+        or matrix.shape[1] > _WIDEST
+    ):
+        return
+    rows = (screen := _Screen.of(data, spec)).even_rows(sample)
+    if found := screen.label_columns(take_rows(matrix, rows), rows):
         raise InputError(
-            f"Column {found[0]} of features (counting from 0) is the label, which no new row will "
+            f"Column {found[0]} of {name} (counting from 0) is the label, which no new row will "
             "have. Leave it out."
         )
-    return Withheld()
 
 
 def ignored_by(base: BaseModel, inputs: Inputs, data: Data, sample: Ints) -> list[str]:

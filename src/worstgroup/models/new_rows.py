@@ -13,7 +13,7 @@ from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats
 from worstgroup.inputs.arrays import as_rows, column_names, count_rows, require_aligned
 from worstgroup.inputs.roles import Names, Roles
-from worstgroup.inputs.table import Table, Typer
+from worstgroup.inputs.table import Table, Typer, features_in
 from worstgroup.inputs.tables.cells import every_column, only
 from worstgroup.inputs.tables.column_types import Origin, as_category, as_number
 from worstgroup.inputs.tables.nested import parents
@@ -36,7 +36,7 @@ def new_table(base: BaseModel, source: Any, scores: Any, *kept: str) -> Table:
         source = np.zeros((count_rows(scores, "logits"), 0))
     given = Roles(predictions=scores) if spec.reads == "answers" else Roles(scores=scores)
     names = {*(spec.score_columns or ()), *given.mentioned(), *kept, *(spec.feature_names or ())}
-    names |= {spec.vector_column} if spec.vector_column else set()
+    names.update(filter(None, [spec.vector_column, spec.extra.column if spec.extra else None]))
     if spec.feature_names is None:
         return Table.open(source, every_column).with_paths(names)
     is_used = only(*names, *chain.from_iterable(map(parents, names)))
@@ -52,6 +52,24 @@ def new_inputs(base: BaseModel, table: Table, scores: Any, embedded: Any = None)
         return Inputs(features)
     require_aligned(features=features, logits=(scores := _scores(base.spec, table, scores)))
     return Inputs(features, None if scores is None else _checked(base.spec, scores))
+
+
+def extra_rows(table: Table, given: Any) -> Any:
+    """A second embedding, from its column's name, its store or its values."""
+    return as_rows(
+        unpacked(table.column(given) if isinstance(given, str) else features_in(given))[0]
+    )
+
+
+def with_new_extra(spec: BaseSpec, inputs: Inputs, table: Table, given: Any) -> Inputs:
+    """A repair that did not keep its second embedding has no use for one."""
+    if spec.extra is None:
+        return inputs
+    if given is None and not (spec.extra.column and table.has(given := spec.extra.column)):
+        raise InputError("This repair reads a second embedding too. Pass it as extra_features=.")
+    if count_rows(extra := extra_rows(table, given), "extra_features"):
+        require_aligned(features=inputs.data, extra_features=extra)
+    return replace(inputs, extra=extra)
 
 
 def _features(base: BaseModel, table: Table) -> Any:

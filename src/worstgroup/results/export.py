@@ -83,6 +83,11 @@ def export(
 
 def require_servable(result: Run, to: str) -> None:
     """A judge has no layer to merge into, and only this package reads its top tokens."""
+    if result.uses_extra_features:
+        raise InputError(
+            "This repair reads a second embedding, which no merged model or export has. Serve it "
+            "with worstgroup.load(run).predict, or repair again without extra_features."
+        )
     if result.base_model.spec.may_not_answer and to != "sklearn":
         raise InputError(
             "This repair reads a judge's output, and knows what to do with no answer, which such "

@@ -16,7 +16,7 @@ from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import count_rows
 from worstgroup.inputs.table import Table
 from worstgroup.models.base import BaseSpec, Inputs, require_same_width
-from worstgroup.models.new_rows import new_inputs, new_table
+from worstgroup.models.new_rows import new_inputs, new_table, with_new_extra
 from worstgroup.neural.embedding.raw import as_repaired_features
 from worstgroup.results.run import Run
 
@@ -27,14 +27,15 @@ Finish = Callable[[Floats, Floats], Any]
 """From some rows' base logits and repaired logits to what is asked for."""
 
 
-def apply(run: Run, finish: Finish, features: Any, logits: Any, executor: Any) -> NDArray[Any]:
+def apply(
+    run: Run, finish: Finish, features: Any, logits: Any, extra: Any, executor: Any
+) -> NDArray[Any]:
     """On rows as the user passes them. A network's run takes raw images or texts too."""
     base = run.base_model
     is_raw = base.spec.network is not None and not hasattr(features, "shape")
     table = new_table(base, as_repaired_features(base, features) if is_raw else features, logits)
-    return apply_to(
-        run, finish, new_inputs(base, table, logits, embedded_rows(run, table)), executor
-    )
+    inputs = new_inputs(base, table, logits, embedded_rows(run, table))
+    return apply_to(run, finish, with_new_extra(base.spec, inputs, table, extra), executor)
 
 
 def embedded_rows(run: Run, table: Table) -> Any:

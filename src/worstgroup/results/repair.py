@@ -92,11 +92,10 @@ class RepairResult(ResultWithRows, Run):
 
         Like every export, it is read at the threshold that the repair was given.
         """
-        if self.base_model.head is None or not isinstance(self.correction, Correction):
+        head, correction = self.base_model.head, self.correction
+        if head is None or not isinstance(correction, Correction) or self.uses_extra_features:
             return None
-        return at_threshold(self.correction, self.base_model.spec.threshold).merge(
-            self.base_model.head
-        )
+        return at_threshold(correction, self.base_model.spec.threshold).merge(head)
 
     def point(self, number: int) -> "FrontierPoint":
         """Another point of the trade-off, by its place in `selection.frontier`.
@@ -121,6 +120,7 @@ class RepairResult(ResultWithRows, Run):
         logits: ArrayLike | None = None,
         *,
         predictions: ArrayLike | None = None,
+        extra_features: ArrayLike | Dataset | None = None,
         executor: ExecutorLike | None = None,
     ) -> NDArray[Any]:
         """The repaired model's labels, as the user wrote them. They need no attribute.
@@ -136,11 +136,15 @@ class RepairResult(ResultWithRows, Run):
         predictions : array-like or str, optional
             Likewise its answers, if the repair was given those. A row with no answer gets None,
             unless the repair has learnt to decide such rows.
+        extra_features : array-like, store or str, optional
+            Likewise the second embedding, if the repair `uses_extra_features`.
         executor : Executor, Dask client or str, optional
             Where passes over the rows run. Text is the address of a Dask scheduler. By default,
             local threads.
         """
-        codes = apply(self, decisions, features, self._output(logits, predictions), executor)
+        codes = apply(
+            self, decisions, features, self._output(logits, predictions), extra_features, executor
+        )
         values = (*self.classes, None) if (codes < 0).any() else self.classes
         is_mixed = len(set(map(type, values))) > 1
         return np.asarray(np.array(values, dtype=object if is_mixed else None)[codes])
@@ -151,6 +155,7 @@ class RepairResult(ResultWithRows, Run):
         logits: ArrayLike | None = None,
         *,
         predictions: ArrayLike | None = None,
+        extra_features: ArrayLike | Dataset | None = None,
         executor: ExecutorLike | None = None,
     ) -> Floats:
         """The repaired model's probabilities, with a column for each of `classes`.
@@ -158,7 +163,14 @@ class RepairResult(ResultWithRows, Run):
         The largest decides, whatever `threshold` the base model has. They reflect the repair's
         reweighting: for frequencies, see `predict_risk`. The arguments are those of `predict`.
         """
-        return apply(self, probabilities, features, self._output(logits, predictions), executor)
+        return apply(
+            self,
+            probabilities,
+            features,
+            self._output(logits, predictions),
+            extra_features,
+            executor,
+        )
 
     def predict_risk(
         self,
@@ -166,6 +178,7 @@ class RepairResult(ResultWithRows, Run):
         logits: ArrayLike | None = None,
         *,
         predictions: ArrayLike | None = None,
+        extra_features: ArrayLike | Dataset | None = None,
         executor: ExecutorLike | None = None,
     ) -> Floats:
         """Each row's probability of the positive class, recalibrated on held-out rows.
@@ -173,7 +186,14 @@ class RepairResult(ResultWithRows, Run):
         Show these to people, and decide by `predict`: no threshold on them gives its decisions.
         They are for two classes, and the arguments are those of `predict`.
         """
-        return apply(self, risks_of(self), features, self._output(logits, predictions), executor)
+        return apply(
+            self,
+            risks_of(self),
+            features,
+            self._output(logits, predictions),
+            extra_features,
+            executor,
+        )
 
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.

@@ -62,6 +62,11 @@ class Run(RepairRecord):
         """The label of each column of `predict_proba`."""
         return self.base_model.spec.classes
 
+    @property
+    def uses_extra_features(self) -> bool:
+        """Whether a second embedding gained on held-out rows, so that `predict` needs it too."""
+        return self.base_model.spec.extra is not None
+
     def _record(self) -> RepairRecord:
         return RepairRecord(**{f.name: getattr(self, f.name) for f in fields(RepairRecord)})
 

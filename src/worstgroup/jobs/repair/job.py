@@ -30,7 +30,8 @@ from worstgroup.inputs.data import Data
 from worstgroup.inputs.proxy import Proxy
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
-from worstgroup.inputs.table import Source
+from worstgroup.inputs.table import Source, features_in
+from worstgroup.jobs.repair.extra import with_extra, with_extra_if_it_gains
 from worstgroup.jobs.repair.findings import Findings
 from worstgroup.jobs.repair.judge import Contender, judge
 from worstgroup.jobs.repair.multilabel import repair_labels
@@ -57,6 +58,7 @@ def repair(
     predictions: ArrayLike | None = None,
     head: HeadLike | None = None,
     model: Classifier | None = None,
+    extra_features: ArrayLike | Source | None = None,
     attributes: AttributesLike | Annotations | Proxy | None = None,
     audit_attributes: AttributesLike | Annotations | Proxy | None = None,
     split: ArrayLike | None = None,
@@ -110,6 +112,9 @@ def repair(
     model : classifier, optional
         The base model as a fitted scikit-learn classifier or Pipeline. With none of these four,
         one is fitted on the 'train' rows.
+    extra_features : array-like of shape (n, k), store or str, optional
+        A second embedding of the same rows, for a model whose own features have collapsed. It is
+        kept only if it gains on held-out rows, as the result's `uses_extra_features` says.
     attributes : array-like, frame, dict, Labels or Proxy, optional
         What fitting and selection may see. A blank is unknown. Of the result of `label`, they see
         the repair's answers, and the final audit sees the audit's.
@@ -169,7 +174,9 @@ def repair(
     'improved'
     """
     arguments = dict(locals())
-    roles = Roles.of(arguments, scores=logits).with_proxies()
+    roles = Roles.of(
+        arguments, scores=logits, extra_features=features_in(extra_features)
+    ).with_proxies()
     rule = None if selection is None else make_rule(selection)
     chosen = method if isinstance(method, FrontierPoint) else make_method(method)
     data, report = read(features, roles, takes_several_labels=True), progress or no_progress
@@ -180,6 +187,8 @@ def repair(
             task = prepare(data, spec, groups, goal, rng)
             return replace(task, reference=task.data.by_attribute(reference), executor=pool)
 
+        if data.label_columns and extra_features is not None:
+            raise InputError("extra_features are for one label. Name that one alone.")
         if data.label_columns and isinstance(chosen, Method):
             result = repair_labels(
                 data,
@@ -195,8 +204,12 @@ def repair(
         for_split, for_method = seeded(random_state).spawn(2)
         if isinstance(chosen, FrontierPoint):
             task = task_of(data, spec, goal_of(chosen, aim), for_split)
+            task = with_extra(task) if chosen.result.uses_extra_features else task
             return _with_warnings(take_point(task, chosen))
-        return run_repair(task_of(data, spec, aim, for_split), chosen, for_method, rule, report)
+        task = task_of(data, spec, aim, for_split)
+        if extra_features is not None:
+            task = with_extra_if_it_gains(task, chosen, for_method, rule)
+        return run_repair(task, chosen, for_method, rule, report)
 
 
 def run_repair(
