@@ -13,11 +13,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from cases import arguments, print_header, print_row
 
 import worstgroup as wg
 
 ENCODER, SEEDS, ALONE = "sentence-transformers/all-MiniLM-L6-v2", range(3), slice(0, None, 7)
+TRAIN = 20_480  # of the 43,410 training rows
 SERVE = """
 import json, sys
 sys.modules["worstgroup"] = None
@@ -58,7 +60,10 @@ def line(store, thresholds, seed):
 
 
 if __name__ == "__main__":
-    table = arguments(__doc__).data / "tables/goemotions.parquet"
+    table = pl.read_parquet(arguments(__doc__).data / "tables/goemotions.parquet")
+    table = table.filter(
+        (pl.col("split") != "train") | (pl.int_range(pl.len()).over("split") < TRAIN)
+    )
     store = wg.embed(ENCODER, table, Path(tempfile.gettempdir(), "goemotions"), text="text")
     shares = store.rows.filter(split="train")[:, "admiration":"neutral"].mean().row(0, named=True)
     thresholds = {label: min(round(2 * share, 3), 0.5) for label, share in shares.items()}

@@ -168,7 +168,7 @@ class MultilabelRepair(MultilabelRun):
             "Warnings": f"The report has warnings on {listing(warned)}." * bool(warned),
             "What to do next": advice or "Keep the original model.",
         }
-        return Summary(audits.headline(), answers, self._shared_notes)
+        return Summary(audits.headline(), answers, self._shared_notes, self.warnings)
 
     def tables(self) -> list[Table]:
         return [self._audits.overview()] if self._audits.after else []
