@@ -190,6 +190,12 @@ class Repairable(Grouped):
         float | None,
         limit("What the goal's figure over all rows may lose. A repair's default is 0.05."),
     ] = None
+    max_review_rate: Annotated[
+        float | None, limit("For repair: the share of rows that may go to people, as in 0.1.")
+    ] = None
+    reviewer_accuracy: Annotated[
+        float | None, limit("The share of those that they are assumed to get right. Default: 1.")
+    ] = None
     model: Model = None
     allow_pickle: AllowPickle = False
     features: Features = None

@@ -12,9 +12,11 @@ from worstgroup.core.options import Positive, check_option
 from worstgroup.core.types import Floats
 
 _BOUND = "a share above 0 and at most 1 (0.15 is 15%)"
+_BUDGET = "a share above 0 and below 1 (0.1 is a tenth)"
 _DROP = "a share below 1 (0.02 is two points)"
 Bound: TypeAlias = Annotated[float, Meta(gt=0, le=1, description=_BOUND)]
 Drop: TypeAlias = Annotated[float, Meta(ge=0, lt=1, description=_DROP)]
+Budget: TypeAlias = Annotated[float, Meta(gt=0, lt=1, description=_BUDGET)]
 AccuracyDrop: TypeAlias = Drop | Literal["any"] | None
 
 DEFAULT_DROP = 0.05
@@ -29,7 +31,7 @@ LIMIT_OPTIONS: dict[str, Rate] = {
 
 
 class Limit(NamedTuple):
-    """A bound on a rate over all rows: from above for the alert rate, and otherwise from below."""
+    """A bound on a rate over all rows: from above for alerts and reviews, or else from below."""
 
     rate: Rate
     bound: float
@@ -37,7 +39,7 @@ class Limit(NamedTuple):
     @property
     def sign(self) -> int:
         """1 for a bound from above, and -1 for one from below."""
-        return 1 if self.rate == "alert rate" else -1
+        return 1 if self.rate in ("alert rate", "review rate") else -1
 
     @property
     def is_ratio(self) -> bool:
@@ -93,6 +95,11 @@ class Goal:
         limit on the overall drop, and 'any' lifts that limit.
     miss_cost, false_alarm_cost : float, optional
         For 'cost': what a missed positive and a false alert cost. One that is left out is 1.
+    max_review_rate : float, optional
+        The share of all rows that may go to people, such as 0.1. A repair then chooses those rows
+        too: see docs/review.md. It goes with the two accuracies or 'cost', and no limit on alerts.
+    reviewer_accuracy : float, default 1
+        The share of the reviewed rows that those people are assumed to get right.
 
     Examples
     --------
@@ -111,6 +118,8 @@ class Goal:
     max_accuracy_drop: AccuracyDrop = None
     miss_cost: Positive | None = None
     false_alarm_cost: Positive | None = None
+    max_review_rate: Budget | None = None
+    reviewer_accuracy: Bound | None = None
 
     def __post_init__(self) -> None:
         metric = str(self.metric).casefold().replace("-", "_").replace(" ", "_")
@@ -138,9 +147,24 @@ class Goal:
                 f"no limit on {self.limits[0].rate}. For another rate, give the model another "
                 "threshold= (--threshold)."
             )
+        self._check_review()
+
+    def _check_review(self) -> None:
+        if self.max_review_rate is None:
+            if self.reviewer_accuracy is not None:
+                raise InputError("reviewer_accuracy goes with max_review_rate. Give that too.")
+        elif self.limits or self.is_one_sided:
+            raise InputError(
+                "Reviewers change which rows are alerts, so max_review_rate goes with the goals "
+                "accuracy, balanced_accuracy and cost, and with no limit but the one on cost. To "
+                "weigh misses against false alerts, use Goal('cost', miss_cost=...)."
+            )
+        elif self.reviewer_accuracy is None:
+            object.__setattr__(self, "reviewer_accuracy", 1.0)
 
     def __str__(self) -> str:
-        limits = " and ".join(map(str, self.limits))
+        review = [Limit("review rate", self.max_review_rate)] if self.max_review_rate else []
+        limits = " and ".join(map(str, [*self.limits, *review]))
         return f"{self.name}, with {limits}" if limits else self.name
 
     @property
@@ -207,6 +231,16 @@ def as_goal(goal: Goal | str | None, max_accuracy_drop: AccuracyDrop = None) -> 
     if goal.max_accuracy_drop is not None:
         raise InputError("max_accuracy_drop is given twice. Leave it in the goal alone.")
     return replace(goal, max_accuracy_drop=max_accuracy_drop)
+
+
+def require_no_review(goal: Goal, job: str) -> Goal:
+    if goal.max_review_rate is not None:
+        raise InputError(
+            f"{job} judges a model's own decisions, and chooses no rows to review. Leave "
+            "max_review_rate out, or give it to repair, which also shows what reviewing the "
+            "model's least sure rows would give."
+        )
+    return goal
 
 
 def require_two_classes(goal: Goal, n_classes: int) -> None:

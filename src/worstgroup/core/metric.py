@@ -34,6 +34,7 @@ Rate: TypeAlias = Literal[
     "overall figure",
     "selection rate",
     "selection ratio",
+    "review rate",
 ]
 Line: TypeAlias = tuple[Floats, Floats, Floats]
 """A group's score with no alert, and what each true and each false alert adds to it."""

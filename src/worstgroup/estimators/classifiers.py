@@ -151,6 +151,11 @@ class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  #
         check_is_fitted(self, "result_")
         return self.result_.predict_risk(self._read(X, reset=False))
 
+    def needs_review(self, X: ArrayLike) -> NDArray[np.bool_]:
+        """Whether to send each row to a person, under a goal with `max_review_rate`."""
+        check_is_fitted(self, "result_")
+        return self.result_.needs_review(self._read(X, reset=False))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from worstgroup.core.errors import InputError, require_choice, unknown_name
-from worstgroup.core.goal import PLAIN, Goal, as_goal
+from worstgroup.core.goal import PLAIN, Goal, as_goal, require_no_review
 from worstgroup.core.groups import GroupingKind
 from worstgroup.core.types import ArrayLike, AttributesLike, Classifier, Value
 from worstgroup.inputs.arrays import as_column, as_frame
@@ -140,7 +140,8 @@ def worst_group_scorer(
     """
     require_choice("grouping", grouping, get_args(GroupingKind))
     names = (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-    return WorstGroupScorer(names, grouping, by_class, bins, as_goal(goal), classes_only, positive)
+    goal = require_no_review(as_goal(goal), "A scorer")
+    return WorstGroupScorer(names, grouping, by_class, bins, goal, classes_only, positive)
 
 
 def _without_attributes() -> str:

@@ -133,8 +133,8 @@ class Comparison:
 
 
 def compare_outcomes(
-    before: Mask,
-    after: Mask,
+    before: Floats | Mask,
+    after: Floats | Mask,
     groups: Groups,
     subjects: Ints | None = None,
     weights: Floats | None = None,
@@ -157,7 +157,11 @@ def compare_outcomes(
 
 
 def changes(
-    before: Mask, after: Mask, groups: Groups, subjects: Ints | None, metric: Metric = SHARE
+    before: Floats | Mask,
+    after: Floats | Mask,
+    groups: Groups,
+    subjects: Ints | None,
+    metric: Metric = SHARE,
 ) -> tuple[Change, ...]:
     """Each group's change alone."""
     if not len(groups):

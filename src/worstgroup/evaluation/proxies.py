@@ -12,10 +12,9 @@ from worstgroup.core.proxy import FEWEST_KNOWN, ProxyColumn
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Ints
 from worstgroup.evaluation.audit import Audit, AuditRecord, GroupResult, LimitCheck
-from worstgroup.evaluation.comparison import Comparison
 from worstgroup.evaluation.gaps import FourFifths, Gap
 
-Record = TypeVar("Record", bound=AuditRecord | Comparison)
+Record = TypeVar("Record")
 
 ASSUMPTION = (
     "The range holds the truth only if the probabilities are calibrated, and if the attribute and "

@@ -14,6 +14,7 @@ import numpy as np
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
+from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.spellings import spellings
 from worstgroup.models import scores
@@ -77,12 +78,17 @@ class Score:
 
 @dataclass(frozen=True)
 class Formula:
-    """`score` is None where the base model is itself linear, and is merged into the terms."""
+    """`score` is None where the base model is itself linear, and is merged into the terms.
+
+    With a `band`, a row is reviewed if its best logit leads the next by less than that formula's
+    second logit. Its terms are of the same columns.
+    """
 
     classes: tuple[Value, ...]
     terms: tuple[Term, ...]
     bias: Floats
     score: Score | None
+    band: "Formula | None" = None
 
     @property
     def columns(self) -> list[str]:
@@ -99,17 +105,23 @@ class Formula:
         ]
 
 
-def formula_of(correction: Correction, base: BaseModel) -> Formula:
+def formula_of(
+    correction: Correction, base: BaseModel, review: ReviewRule | None = None
+) -> Formula:
     """Refuses a repair that does not act on the raw columns."""
     spec = base.spec
     _require_raw_columns(base)
+    band = None
+    if review is not None:
+        by_column = _terms(spec, np.outer([0, 1], review.weight))
+        band = Formula((False, True), tuple(by_column), np.array([0, review.bias]), None)
     if base.head is not None:
         weight, bias = correction.merge(base.head)
-        return Formula(spec.classes, tuple(_terms(spec, weight)), bias.astype(float), None)
+        return Formula(spec.classes, tuple(_terms(spec, weight)), bias.astype(float), None, band)
     terms, bias = tuple(_terms(spec, correction.weight)), correction.bias.astype(float)
     if spec.own_rule is not None and spec.own_rule.cut:
         bias += correction.scale * spec.own_rule.cut * np.array([0.5, -0.5])
-    return Formula(spec.classes, terms, bias, score_of(spec, correction.scale, terms))
+    return Formula(spec.classes, terms, bias, score_of(spec, correction.scale, terms), band)
 
 
 def score_of(spec: BaseSpec, scale: float, terms: Sequence[Term] = ()) -> Score:

@@ -2,6 +2,7 @@
 
 Each gives `logits`, `probabilities` and `label`. `offsets` move the first two, so that they decide
 at the user's threshold. A graph has no NULL, so it fails on a value that `predict` refuses.
+A repair with a budget for review also gives `needs_review`.
 """
 
 import json
@@ -14,6 +15,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
+from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.formula import FLOOR, TINY, Category, Formula, Number, Score, unused_name
 from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
@@ -29,7 +31,12 @@ _REFUSAL = "a feature or a base score is missing, infinite or out of range"
 
 
 def of_matrix(
-    head: Head, score: Score | None, classes: Sequence[Value], offsets: Floats, dtype: Precision
+    head: Head,
+    score: Score | None,
+    classes: Sequence[Value],
+    offsets: Floats,
+    dtype: Precision,
+    review: ReviewRule | None = None,
 ) -> bytes:
     """From `features` and, with a `score`, from `base_logits` too."""
     node = _Graph(("features", "base_logits"), dtype)
@@ -41,14 +48,17 @@ def of_matrix(
         logits = logits if score.is_probability else _unmasked(node, given, score)
         logits = node("Where", node("LessOrEqual", given, node.largest), logits, np.nan)
         total = node("Add", total, node("Mul", logits, score.scale))
-    return node.serialised(total, classes, offsets)
+    band = None if review is None else node("Gemm", features, *review.band, transB=1)
+    return node.serialised(total, classes, offsets, band=band)
 
 
 def of_table(formula: Formula, offsets: Floats) -> bytes:
     """In double precision, since single would lose a score that lies exactly at the threshold."""
     node = _Graph(formula.columns, np.float64)
     about = "\n".join(formula.describe_score())
-    return node.serialised(_total(node, formula), formula.classes, offsets, about)
+    total = _total(node, formula)
+    band = formula.band and node("Gather", _total(node, formula.band), [1], axis=-1)
+    return node.serialised(total, formula.classes, offsets, about, band)
 
 
 def labels_of_matrix(
@@ -103,7 +113,7 @@ class _Graph:
             self._prefix += "_"
 
     def input(self, name: str, dtype: DTypeLike, *width: int) -> str:
-        """A new input, as a matrix: one with no `width` becomes rows × 1."""
+        """An input, as a matrix: one with no `width` becomes rows × 1."""
         if not name:
             raise InputError("ONNX cannot name the column ''. Rename it, and repair again.")
         if all(each.name != name for each in self.inputs):  # several labels read the same
@@ -123,7 +133,12 @@ class _Graph:
         return self("LessOrEqual", self("Abs", value), self.largest)
 
     def serialised(
-        self, total: str, classes: Sequence[Value], offsets: Floats, about: str = ""
+        self,
+        total: str,
+        classes: Sequence[Value],
+        offsets: Floats,
+        about: str = "",
+        band: str | None = None,
     ) -> bytes:
         """The model in which the largest of `total` decides."""
         count, is_text = len(classes), any(isinstance(value, str) for value in classes)
@@ -136,7 +151,10 @@ class _Graph:
         place = self("Where", is_sound, self("ArgMax", total, axis=1, keepdims=0), count)
         self("Gather", self._constant(values, values.dtype), place, output=names[2], name=_REFUSAL)
         outputs = [_tensor(name, self.dtype, count) for name in names[:2]]
-        return self._model([*outputs, _tensor(names[2], values.dtype)], classes, about)
+        outputs.append(_tensor(names[2], values.dtype))
+        if band is not None:
+            outputs.append(_tensor(self._reviewed(total, band), bool))
+        return self._model(outputs, classes, about)
 
     def of_labels(
         self, total: str, labels: Sequence[str], offsets: Floats, about: str = ""
@@ -162,6 +180,13 @@ class _Graph:
         helper.set_model_props(model, {"classes": json.dumps(list(classes))})
         checker.check_model(model)
         return bytes(model.SerializeToString())
+
+    def _reviewed(self, total: str, band: str) -> str:
+        best = self("TopK", total, [2])
+        self.nodes[-1].output.append(f"{best}_places")
+        lead = self("MatMul", best, [[1.0], [-1.0]])
+        name = unused_name("needs_review", self.names)
+        return self("Squeeze", self("Less", lead, band), [1], output=name)
 
     def _constant(self, value: Any, fractions: DTypeLike) -> str:
         name, array = f"{self._prefix}c{len(self.constants)}", np.asarray(value)

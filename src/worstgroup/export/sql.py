@@ -22,11 +22,19 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def expression(formula: Formula) -> str:
-    """The class of a row of `t`, after comments that say how to use it."""
+    """The class of a row of `t`, after comments that say how to use it.
+
+    A formula with a band gives two columns: `prediction` and `needs_review`.
+    """
     require_at_most(len(formula.classes), _MOST_CLASSES, "classes for SQL", "Export to onnx.")
     _require_distinct_names(formula)
     body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
-    return _with_usage(body, formula.describe_score())
+    notes = formula.describe_score()
+    if formula.band is not None:
+        notes.append("It gives two columns: prediction and needs_review.")
+        band = _sum(list(_parts(formula.band, 1)))
+        body += f" AS prediction,\n({_lead(formula)} < (\n  {band}\n)) AS needs_review"
+    return _with_usage(body, notes)
 
 
 def label_columns(formulas: Mapping[str, Formula]) -> str:
@@ -48,6 +56,24 @@ def _with_usage(body: str, notes: Sequence[str]) -> str:
 
 def _of_two(formula: Formula) -> str:
     """By the second class's margin, which needs no subquery."""
+    first, second = _labels(formula.classes)
+    cases = f"WHEN {_BOOLEANS[True]} THEN {second} WHEN {_BOOLEANS[False]} THEN {first}"
+    return f"CASE (\n  {_margin(formula)}\n) > 0 {cases} END"
+
+
+def _of_many(formula: Formula) -> str:
+    return f"(SELECT CASE WHEN logit IS NOT NULL THEN class END\n{_from_best(formula, 1)})"
+
+
+def _lead(formula: Formula) -> str:
+    """The best logit less the next."""
+    if len(formula.classes) == 2:
+        return f"ABS(\n  {_margin(formula)}\n)"
+    lead = "CASE WHEN COUNT(logit) = 2 THEN MAX(logit) - MIN(logit) END"
+    return f"(SELECT {lead} FROM (SELECT logit\n{_from_best(formula, 2)}) AS best)"
+
+
+def _margin(formula: Formula) -> str:
     parts, score = list(_parts(formula, 1)), formula.score
     if score is not None:
         margin = " - ".join(_logit(score, name) for name in reversed(score.names))
@@ -56,13 +82,11 @@ def _of_two(formula: Formula) -> str:
         elif len(score.names) == 1:
             margin += f" - {_logit(score, score.names[0], of_rest=True)}"
         parts.append(f"{_number(score.scale)} * ({margin})")
-    first, second = _labels(formula.classes)
-    cases = f"WHEN {_BOOLEANS[True]} THEN {second} WHEN {_BOOLEANS[False]} THEN {first}"
-    return f"CASE (\n  {_sum(parts)}\n) > 0 {cases} END"
+    return _sum(parts)
 
 
-def _of_many(formula: Formula) -> str:
-    """One row a class, and the best of them. A NULL in any comes first."""
+def _from_best(formula: Formula, count: int) -> str:
+    """One row a class, and the best `count` of them. A NULL in any comes first."""
     score, rows = formula.score, []
     for k, label in enumerate(_labels(formula.classes)):
         base = "0" if score is None else _logit(score, score.names[k])
@@ -73,12 +97,11 @@ def _of_many(formula: Formula) -> str:
         base = "base" if score.is_probability else _unmasked(score, "base - MAX(base) OVER ()")
         logit += f" + {_number(score.scale)} * {base}"
     return dedent("""\
-        (SELECT CASE WHEN logit IS NOT NULL THEN class END
         FROM (SELECT place, class, {logit} AS logit FROM (
         {rows}
         ) AS parts) AS logits
-        ORDER BY logit IS NULL DESC, logit DESC, place LIMIT 1)""").format(
-        logit=logit, rows="\nUNION ALL\n".join(rows)
+        ORDER BY logit IS NULL DESC, logit DESC, place LIMIT {count}""").format(
+        logit=logit, rows="\nUNION ALL\n".join(rows), count=count
     )
 
 

@@ -76,6 +76,12 @@ class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # 
         """The repaired decisions. The arguments are those of `predict_proba`."""
         return np.asarray(self.classes_[self._deciding(X, logits).argmax(axis=1)])
 
+    def needs_review(
+        self, X: ArrayLike | Frame, logits: ArrayLike | None = None
+    ) -> NDArray[np.bool_]:
+        """Whether to send each row to a person, under a goal with `max_review_rate`."""
+        return np.asarray(self.repair.needs_review(X, self._logits(X, logits)))
+
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
@@ -84,9 +90,11 @@ class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # 
 
     def _deciding(self, X: Any, logits: Any) -> Floats:
         """The probabilities whose largest decides."""
-        if logits is None and self.scored_by is not None:
-            logits = self._scores(X)[:, self.score_order]
-        return np.asarray(self.repair.predict_proba(X, logits))
+        return np.asarray(self.repair.predict_proba(X, self._logits(X, logits)))
+
+    def _logits(self, X: Any, given: Any) -> Any:
+        is_scored = given is None and self.scored_by is not None
+        return self._scores(X)[:, self.score_order] if is_scored else given
 
     def _scores(self, X: Any) -> Floats:
         model: Any = self.scored_by

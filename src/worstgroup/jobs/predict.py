@@ -39,6 +39,7 @@ def predict(
     """A table of each row's `prediction`, and its probability `p_CLASS` of each class.
 
     With several labels, it has a column of 0 and 1 under each one's name, and its `p_LABEL`.
+    A repair with `max_review_rate` adds `needs_review`.
 
     Parameters
     ----------
@@ -112,6 +113,8 @@ def _of_classes(repair: RepairResult, inputs: Inputs, risk: bool, executor: Any)
     result.insert_column(0, classes.gather(found.argmax(axis=1)).set(result[:, 0].is_nan(), None))
     if risk:
         result = result.with_columns(risk=apply_to(repair, risks_of(repair), inputs, executor))
+    if (rule := repair.review_rule) is not None:
+        result = result.with_columns(needs_review=apply_to(repair, rule, inputs, executor))
     return result.fill_nan(None)
 
 

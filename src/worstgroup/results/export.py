@@ -40,10 +40,11 @@ def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     repair = linear_repair(result, allow_worse)
     # Without importing torch: whoever holds one of its models has done so.
     if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
-        return _merge_estimator(result, repair, model)
+        return _merge_estimator(result, repair, model, allow_worse)
     from worstgroup.neural.export.module import merge_module
 
     require_own_features(result)
+    _without_review(result, allow_worse)
     return merge_module(_among_outputs(result, repair), model, result.base_model.spec.network)
 
 
@@ -62,10 +63,16 @@ def export(
     require_servable(result, to if model is None else "model")
     repair, path = linear_repair(result, allow_worse), Path(path)
     notes = _threshold_notes(result)
+    if to in ("transformers", "head"):
+        _without_review(result, allow_worse)
     if to == "transformers":
         return [*_export_transformers(result, repair, path, model, allow_pickle, overwrite), *notes]
     if to == "sklearn":
-        copy = wrapped(result, None) if model is None else _merge_estimator(result, repair, model)
+        copy = (
+            wrapped(result, None)
+            if model is None
+            else _merge_estimator(result, repair, model, allow_worse)
+        )
         content = files.as_pickle(copy)
     elif model is not None:
         raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
@@ -136,7 +143,22 @@ def _among_outputs(result: Run, repair: LinearRepair) -> LinearRepair:
     return LabelRepairs.of({output.place: repair}, output.names)
 
 
-def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
+def _without_review(result: Run, allow_worse: bool) -> None:
+    """For a merge or a format that holds the model's decisions alone."""
+    if result.review_rule is None:
+        return
+    advice = "Ask the run's needs_review for those rows, or export to onnx or sql, which mark them."
+    if result.change and result.change.verdict is Verdict.WORSE and not allow_worse:
+        raise InputError(
+            "A merged model or a head cannot say which rows to review, and without reviewers this "
+            f"repair made the worst group worse. {advice} To serve it all the same, pass "
+            "allow_worse=True (--allow-worse)."
+        )
+    text = "The result gives the repair's decisions, but cannot say which rows to review, and the "
+    warn(Note("review-left-out", f"{text}verdict holds only with reviewers. {advice}"))
+
+
+def _merge_estimator(result: Run, repair: LinearRepair, model: Any, allow_worse: bool) -> Any:
     from worstgroup.export.sklearn_model import merge_estimator, with_own_threshold
 
     copy, base = deepcopy(model), result.base_model
@@ -146,6 +168,7 @@ def _merge_estimator(result: Run, repair: LinearRepair, model: Any) -> Any:
         return wrapped(result, copy)
     if base.spec.probe is not None:
         base.with_model(model)  # which refuses another
+    _without_review(result, allow_worse)
     threshold = base.spec.threshold
     return copy if threshold is None else with_own_threshold(copy, threshold, result.classes)
 
@@ -214,7 +237,7 @@ def _export_transformers(
 def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:
     """SQL or a graph that reads a table's columns, and what its score columns must hold."""
     assert isinstance(result.correction, Correction)
-    formula = formula_of(result.correction, result.base_model)
+    formula = formula_of(result.correction, result.base_model, result.review_rule)
     if to == "sql":
         return sql.expression(formula).encode(), formula.describe_score()
     from worstgroup.export.onnx_graphs import of_table
@@ -253,7 +276,7 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
             "wrapper: it takes base_logits, with one column a class, as well as the features."
         )
         warn(Note("wrapper", text))
-    return of_matrix(head, score, result.classes, _offsets(result), dtype)
+    return of_matrix(head, score, result.classes, _offsets(result), dtype, result.review_rule)
 
 
 def _offsets(result: Run) -> Floats:

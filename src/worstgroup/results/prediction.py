@@ -12,7 +12,8 @@ from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.executors import executor_for
 from worstgroup.core.notes import Note, warn
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.review import ReviewRule
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.arrays import count_rows
 from worstgroup.inputs.table import Table
 from worstgroup.models.base import BaseSpec, Inputs, require_same_width
@@ -23,8 +24,8 @@ from worstgroup.results.run import Run
 _ROWS_FOR_A_RATE = 200
 _UNDECIDED = {"i": -1, "f": np.nan, "b": True}  # no class, no probability, and a need for review
 
-Finish = Callable[[Floats, Floats], Any]
-"""From some rows' base logits and repaired logits to what is asked for."""
+Finish = Callable[[Floats, Floats], Any] | ReviewRule
+"""From some rows' repaired logits, with their base logits or features, to what is asked for."""
 
 
 def apply(
@@ -45,15 +46,29 @@ def embedded_rows(run: Run, table: Table) -> Any:
 
 
 def apply_to(run: Run, finish: Finish, inputs: Inputs, executor: Any) -> NDArray[Any]:
+    spec = run.base_model.spec
     if not len(rows := np.arange(count_rows(inputs.data, "features"))):
-        return np.asarray(finish(*np.zeros((2, 1, len(run.classes))))[:0])
+        one = np.zeros((1, run.correction.width)), np.zeros((1, len(run.classes)))
+        return np.asarray(_corrected(run.correction, spec, finish, *one, np.zeros(1, bool))[0][:0])
     run.base_model.require_same_model(inputs.scores)
-    on_block = partial(_corrected, run.correction, run.base_model.spec, finish)
+    on_block = partial(_corrected, run.correction, spec, finish)
     with executor_for(executor) as pool:
         blocks = run.base_model.map_blocks(on_block, inputs, rows, inputs.unanswered(rows), pool)
         found, decisions = zip(*blocks, strict=True)
     _check_budget(run, np.sum(decisions, axis=0))
+    if isinstance(finish, ReviewRule):
+        _check_reviews(run, np.concatenate(found))
     return np.concatenate(found)
+
+
+def _check_reviews(run: Run, reviewed: Mask) -> None:
+    budget, total = run.selection.goal.max_review_rate or 1, len(reviewed)
+    if total >= _ROWS_FOR_A_RATE and reviewed.mean() > 2 * budget + 5 / total:
+        text = (
+            f"{reviewed.mean():.0%} of these rows need review, on a budget of {100 * budget:.3g}%. "
+            "They differ from the rows that the repair learnt from. Repair again on rows like them."
+        )
+        warn(Note("over-budget", text))
 
 
 def _check_budget(run: Run, counts: Ints) -> None:
@@ -79,7 +94,11 @@ def _corrected(
 ) -> Any:
     require_same_width(features, correction.width)
     repaired = correction.apply(features, logits)
-    found, codes = finish(logits, repaired), spec.decide(repaired, is_unanswered)
+    if isinstance(finish, ReviewRule):
+        found = finish.apply(features, repaired)
+    else:
+        found = finish(logits, repaired)
+    codes = spec.decide(repaired, is_unanswered)
     found[codes < 0] = _UNDECIDED[found.dtype.kind]
     return found, np.bincount(codes[codes >= 0], minlength=logits.shape[1])
 
@@ -90,6 +109,15 @@ def decisions(_: Floats, repaired: Floats) -> Any:
 
 def probabilities(_: Floats, repaired: Floats) -> Any:
     return special.softmax(repaired, axis=1)
+
+
+def reviews_of(run: Run) -> Finish:
+    if run.review_rule is None:
+        raise InputError(
+            "This repair has no budget for review. Repair with goal=Goal(max_review_rate=0.1) "
+            "(--max-review-rate 0.1), or whatever share of the rows people can take."
+        )
+    return run.review_rule
 
 
 def risks_of(run: Run) -> Finish:

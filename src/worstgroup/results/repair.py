@@ -23,7 +23,7 @@ from worstgroup.report.tables import Table, group_changes
 from worstgroup.results.audit import groups_chart
 from worstgroup.results.base import ResultWithRows
 from worstgroup.results.export import export, merge_into
-from worstgroup.results.prediction import apply, decisions, probabilities, risks_of
+from worstgroup.results.prediction import apply, decisions, probabilities, reviews_of, risks_of
 from worstgroup.results.repair_report import repair_tables
 from worstgroup.results.repair_summary import summarise_repair
 from worstgroup.results.run import Run, report_of, write_run
@@ -53,6 +53,10 @@ class RepairResult(ResultWithRows, Run):
     change : Comparison or None
         Its `worst_group`, `accuracy`, `groups` and `losers` each have a `difference` and an
         `interval`, as does `ratio` under the goal 'selection_rate'.
+    review : Review or None
+        Under `max_review_rate`: the repair with its reviewers (`after`), the original model with
+        its least sure rows reviewed (`baseline`), the `change` between them, which the verdict is
+        on, and the `budget`. The audits above are of the models without reviewers.
     suspected : tuple
         Groups that the method inferred, each with `name`, `size`, `before` and `after`. They are no
         part of the verdict.
@@ -104,6 +108,11 @@ class RepairResult(ResultWithRows, Run):
         judged on the test rows. Choose it by the frontier's own figures: the best of several test
         results flatters itself.
         """
+        if self.review_rule is not None:
+            raise InputError(
+                "A repair with max_review_rate keeps no frontier, since each point would need its "
+                "own rows to review. Repair again, with the limit on cost that you want."
+            )
         if not (count := len(self.frontier_models)):
             raise InputError(
                 "This run keeps no points of a frontier: it is of an earlier release, its "
@@ -194,6 +203,22 @@ class RepairResult(ResultWithRows, Run):
             extra_features,
             executor,
         )
+
+    def needs_review(
+        self,
+        features: ArrayLike | Dataset,
+        logits: ArrayLike | None = None,
+        *,
+        predictions: ArrayLike | None = None,
+        extra_features: ArrayLike | Dataset | None = None,
+        executor: ExecutorLike | None = None,
+    ) -> NDArray[np.bool_]:
+        """Whether to send each row to a person, under a goal with `max_review_rate`.
+
+        It depends on the row alone, and needs no attribute. The arguments are those of `predict`.
+        """
+        output = self._output(logits, predictions)
+        return apply(self, reviews_of(self), features, output, extra_features, executor)
 
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias, TypeVar
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Value
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.review import Review
 from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.methods.details import Details
 from worstgroup.methods.fitting.risk import Risk
@@ -76,6 +77,7 @@ class RepairRecord:
     columns: tuple[str, ...]  # of a table, beside the scores
     assumes_unseen_rows: bool
     attribute_share: float | None  # of the held-out rows
+    review: Review | None = None
 
 
 Record = TypeVar("Record", bound=RepairRecord)

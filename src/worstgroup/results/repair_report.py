@@ -6,6 +6,7 @@ from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import Gallery, disclosure
 from worstgroup.report.tables import Table, aucs_table, changes_table, overall_table, three_decimals
 from worstgroup.results.repair_record import RepairRecord
+from worstgroup.results.repair_review import review_table
 from worstgroup.results.repair_summary import lacks_threshold, summarise_repair
 
 
@@ -15,7 +16,11 @@ def repair_tables(record: RepairRecord) -> dict[str, Table]:
     if record.before and record.threshold_shift and record.after and record.change:
         shift = {"Threshold shift alone": record.threshold_shift}
         audits = {"Before": record.before, **shift, "After": record.after}
-        tables["groups"] = changes_table(audits, record.change, "Group (test rows)")
+        heading = "Group (test rows)"
+        if record.review:
+            tables["review"] = review_table(record.review, record.after)
+            heading = "Group (without reviewers)"
+        tables["groups"] = changes_table(audits, record.change, heading)
         tables["overall"] = overall_table(audits)
         if record.before.aucs:
             tables["aucs"] = aucs_table({"Before": record.before, "After": record.after})

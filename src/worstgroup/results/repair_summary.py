@@ -27,6 +27,7 @@ from worstgroup.report.summary import (
     who_fails,
 )
 from worstgroup.results.repair_record import RepairRecord
+from worstgroup.results.repair_review import review_advice, review_answers, review_headline
 
 _NAMED = 3
 _AS_GOOD = 0.01  # in accuracy
@@ -49,6 +50,8 @@ def summarise_repair(record: RepairRecord) -> Summary:
             headline = (
                 f"The original model was kept: its {after.ratio.rate} is {after.ratio.finding}"
             )
+    if record.review:
+        headline = review_headline(record, record.review, after, unit)
     if lacks_threshold(record):
         headline = f"Choose a threshold first: {rare_class_words(before)}."
         headline += " The original model was kept" if is_kept else ""
@@ -77,8 +80,15 @@ def summarise_repair(record: RepairRecord) -> Summary:
         else f"{alert_words(before, after)} {_same_alerts(record, unit)}",
         "Limit on cost": _without_limit(record, unit),
         "Suspected groups": _suspected(record),
-        "What to do next": advice,
     }
+    if record.review:
+        answers |= review_answers(record, record.review, after) | {
+            "Alerts": "",
+            "Limit on cost": "",
+        }
+        alone = gain_and_cost(before, after, unit)
+        answers["Without reviewers"] = f"{alone[0].upper()}{alone[1:]}."
+    answers["What to do next"] = advice
     return qualified(Summary(headline, answers, record.notes, record.warnings), after)
 
 
@@ -130,7 +140,9 @@ def _what_was_done(record: RepairRecord) -> str:
             "method": f"a correction by the method {record.method}",
         }[selection.chosen.source]
         text = f"Point {selection.taken} of the frontier was taken, as you asked. It is {what}."
-    if record.columns and selection.chosen.source == "method":
+    if budget := selection.goal.max_review_rate:
+        text += f" The rows to review were chosen with it, on a budget of {100 * budget:.3g}%."
+    if record.columns and (selection.chosen.source == "method" or budget):
         text += f" It needs the score and these columns to predict: {listed(record.columns)}."
     if record.assumes_unseen_rows:
         text += (
@@ -236,6 +248,8 @@ def _next_step(
         return _on_ratio(record, after, after.ratio, change)
     if record.selection.unmet:
         return "Relax the limit that was not met, as the warning says, or get a better model."
+    if record.review and not lacks_threshold(record):
+        return review_advice(record, record.review, after)
     if after.broken_limits:
         return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
     is_bounded = is_improved and not after.goal.sets_threshold

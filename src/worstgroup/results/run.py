@@ -13,6 +13,7 @@ from safetensors.numpy import load
 from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
+from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Ints, Value
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.base import BaseModel, BaseSpec, base_model
@@ -56,6 +57,7 @@ class Run(RepairRecord):
     spread_attributes: dict[str, pl.DataFrame]
     base_model: BaseModel
     frontier_models: tuple[PointModel, ...]
+    review_rule: ReviewRule | None = None
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -98,8 +100,12 @@ class Run(RepairRecord):
         model = base_model(document.base, layers)
         found = {each.name: getattr(document.result, each.name) for each in fields(RepairRecord)}
         stages = filter(bits.__contains__, document.result.seen)
+        rule = None
+        if "review.weight" in arrays:
+            rule = ReviewRule(arrays["review.weight"], arrays["review.bias"].item())
         return cls(
             **found,
+            review_rule=rule,
             correction=correction,
             frontier_models=tuple(map(PointModel.stored, others, document.frontier_risks)),
             rows={stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in stages},
@@ -174,6 +180,8 @@ def run_files(run: Run) -> dict[str, bytes]:
         for at, model in zip(_prefixes(len(points)), models, strict=True)
         for name, array in vars(model).items()
     }
+    if run.review_rule is not None:
+        corrections |= {f"review.{name}": array for name, array in vars(run.review_rule).items()}
     # Decoded once, so that a whole number in a field of floats is written as it will be read.
     record = RUN.encode(_Document(base.spec, run._record(), tuple(each.risk() for each in points)))
     return {

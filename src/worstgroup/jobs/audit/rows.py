@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal
+from worstgroup.core.goal import Goal, require_no_review
 from worstgroup.core.groups import Grouping
 from worstgroup.core.notes import Note
 from worstgroup.core.rows import Rows
@@ -91,6 +91,7 @@ class Judged:
 
 def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> Judged:
     """The test rows that have a decision or, with no split, all such rows."""
+    require_no_review(goal, "An audit")
     if data.roles.labels is None:
         _require_no_labels_needed(data, goal)
         data = replace(data, labels=classes_of_decisions(data, spec))

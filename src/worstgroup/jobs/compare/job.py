@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from worstgroup.core.errors import InputError
-from worstgroup.core.goal import Goal, as_goal
+from worstgroup.core.goal import Goal, as_goal, require_no_review
 from worstgroup.core.groups import Grouping, GroupingKind
 from worstgroup.core.options import Count, check_option
 from worstgroup.core.splits import seeded
@@ -122,7 +122,7 @@ def compare(
     contenders, given = _contenders(methods), read(features, roles)
     settings = KnowledgeSettings.of(knowledge, labelled, list(map(given.spelled, as_list(known))))
     check_option("seeds", seeds, Count)
-    goal = _at_any_cost(as_goal(goal))
+    goal = _at_any_cost(require_no_review(as_goal(goal), "A comparison"))
     pairs = [
         (title, method, setting)
         for setting in settings.names

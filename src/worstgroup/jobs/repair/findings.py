@@ -25,6 +25,10 @@ from worstgroup.results.repair_summary import ranks_far_better
 
 _FEW_ERRORS = _LISTED_MISTAKES = 15
 _SUSPICIOUS_RATIO = 0.1
+_ADVICE = (
+    " The test rows may differ from the held-out ones. If they are like those to come, hold out "
+    "more such rows, or tighten the limit."
+)
 
 
 def on_limits(selection: Selection, after: AuditRecord | None) -> Iterator[Note]:
@@ -32,13 +36,9 @@ def on_limits(selection: Selection, after: AuditRecord | None) -> Iterator[Note]
     if unmet := selection.warning:
         yield unmet
     elif after:
-        advice = (
-            " The test rows may differ from the held-out ones. If they are like those to come, "
-            "hold out more such rows, or tighten the limit."
-        )
         for check in after.broken_limits:
             is_chosen = selection.taken is not None and check is after.ratio
-            yield Note("broken-limit", f"{check}{'' if is_chosen else advice}")
+            yield Note("broken-limit", f"{check}{'' if is_chosen else _ADVICE}")
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Findings:
             "notes": (*task.data.notes, *self._notes()),
             "warnings": (
                 *on_limits(self.choice.selection, self.judged.after),
+                *self._on_review(),
                 *task.data.warnings,
                 *self._on_model(),
                 *self._on_attributes(),
@@ -76,6 +77,19 @@ class Findings:
         """Those of a table that are read beside the model's scores."""
         encoder = self.sample.task.base.spec.encoder
         return () if encoder is None or self.sample.task.inputs.scores is None else encoder.columns
+
+    def _on_review(self) -> Iterator[Note]:
+        if (review := self.judged.review) is None:
+            return
+        if review.budget.is_broken:
+            yield Note("broken-limit", f"{review.budget}{_ADVICE}")
+        elif review.budget.interval[1] < review.budget.bound / 2:
+            yield Note(
+                "unspent-budget",
+                f"{review.budget} Most of it is unspent: rows that tie are all reviewed or none "
+                "is, and reviewers get only rows that they do better on. Finer scores or more "
+                "features would part tied rows.",
+            )
 
     def _on_columns(self) -> Iterator[str]:
         before, after, columns = self.judged.before, self.judged.after, self._columns

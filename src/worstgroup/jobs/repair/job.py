@@ -40,6 +40,7 @@ from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.contract import Job, Method, SelectionRule
 from worstgroup.methods.registry import make_method, make_rule, name_of
+from worstgroup.methods.review import with_review
 from worstgroup.methods.selection.choice import choose
 from worstgroup.methods.selection.ratio import RatioTarget
 from worstgroup.models.scores import ScoreKind
@@ -230,8 +231,13 @@ def run_repair(
             "a method that needs none, such as auto."
         )
     job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
-    most_points = 0 if stands_alone or task.data.is_one_of_several else sample.most_points
+    reviews = sample.rows.goal.max_review_rate is not None
+    most_points = (
+        0 if stands_alone or reviews or task.data.is_one_of_several else sample.most_points
+    )
     choice = choose(method, job, rule, shift_as_fallback=not stands_alone, most_points=most_points)
+    if reviews:
+        choice = with_review(choice, method, sample.rows.take(choice.search.selection_rows))
 
     progress("Judging on the test rows", 0, 1)
     contender, places = Contender.of(sample, choice), choice.search.selection_rows
@@ -244,6 +250,7 @@ def run_repair(
         details=replace(choice.fitted.details, thresholds=thresholds),
         correction=contender.correction,
         risk=contender.risk,
+        review_rule=contender.review_rule,
         frontier_models=tuple(
             sample.point_model(each, places, margins) for each, margins in choice.frontier
         ),

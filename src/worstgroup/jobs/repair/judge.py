@@ -11,17 +11,20 @@ from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
+from worstgroup.core.review import ReviewRule, leads
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
 from worstgroup.evaluation.comparison import Comparison, Verdict
 from worstgroup.evaluation.proxies import no_surer_than
+from worstgroup.evaluation.review import Review, judge_review
 from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.group_inference.hyperplanes import SMALLEST_CELL
 from worstgroup.methods.selection.choice import Choice, Source
+from worstgroup.models.rule import shifted
 from worstgroup.models.view import View
 from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.audit import AuditResult
@@ -46,6 +49,7 @@ class Judgement:
     risk_metrics: tuple[ScoreMetrics, ...] = ()
     same_alerts: AuditResult | None = None
     without_limit: AuditResult | None = None
+    review: Review | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Contender:
     shift: Correction | Prototypes
     without_limit: Correction | Prototypes | None = None
     flags: tuple[Flag, ...] = ()
+    review_rule: ReviewRule | None = None
 
     @classmethod
     def of(cls, sample: Sample, choice: Choice) -> "Contender":
@@ -72,6 +77,7 @@ class Contender:
             sample.widen(choice.threshold.correction),
             sample.widen(choice.without_limit.correction) if choice.without_limit else None,
             tuple(partial(_as_shown, sample.view, flag) for flag in choice.scorer.inferred),
+            sample.review_rule(choice),
         )
 
 
@@ -89,6 +95,7 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     repaired_decides = decided if source == "original" else task.test_decisions(new)
     # Labelled rows stand for the same others under every model, so that the figures compare.
     auditor = auditor.given(decided, repaired_decides)
+    review = _review(task, auditor, contender, old, decided, repaired_decides)
 
     def audited(codes: Ints, scores: Scores | None, threshold: float | None = None) -> AuditResult:
         by = auditor if auditor.rows.subsample else auditor.given(decided, codes)
@@ -113,7 +120,7 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
     rows, widened = auditor.rows, partial(no_surer_than, before)
     after = widened(after)
     return Judgement(
-        verdict_on(change, after),
+        review.verdict if review else verdict_on(change, after),
         "groups" if rows.attributes else "classes",
         before,
         after,
@@ -123,7 +130,28 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
         () if risk is None else auditor.score_metrics(repaired_decides, _risks(risk, old, new)),
         same_alerts and widened(same_alerts),
         without_limit and widened(without_limit),
+        review,
     )
+
+
+def _review(
+    task: Task, auditor: Auditor, contender: Contender, logits: Floats, *decisions: Ints
+) -> Review | None:
+    """`logits` are the base model's, and `decisions` are its own and the repair's."""
+    if (rule := contender.review_rule) is None:
+        return None
+    blocks = task.map_blocks(partial(_reviewed, contender.correction, rule), task.split.test)
+    before, after = (each == auditor.rows.labels for each in decisions)
+    is_baseline = contender.source == "original" and not rule.weight.any()
+    own = None if is_baseline else leads(shifted(logits, task.rule.shift))
+    reviewed = np.concatenate(list(blocks)) | (decisions[1] < 0)  # as is a row with no decision
+    return judge_review(auditor, before, after, reviewed, own)
+
+
+def _reviewed(
+    model: Correction | Prototypes, rule: ReviewRule, features: Floats, logits: Floats, _: Ints
+) -> Mask:
+    return rule.apply(features, model.apply(features, logits))
 
 
 def _with_as_many_alerts(logits: Floats, decisions: Ints) -> tuple[Ints, float]:

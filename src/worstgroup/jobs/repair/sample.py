@@ -12,6 +12,7 @@ from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.groups import GroupKey
 from worstgroup.core.proxy import ProxyColumn
+from worstgroup.core.review import ReviewRule, leads
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -19,6 +20,8 @@ from worstgroup.inputs.arrays import is_wide_and_sparse, thinned
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.methods.contract import Fitted, Method
 from worstgroup.methods.fitting.risk import Risk
+from worstgroup.methods.review import within_budget
+from worstgroup.methods.selection.choice import Choice
 from worstgroup.methods.selection.frontier import MOST_POINTS
 from worstgroup.methods.selection.limits import with_default_limit
 from worstgroup.models.rule import shifted
@@ -88,6 +91,20 @@ class Sample:
 
     def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
         return self.view.widen(fitted, self.rows.features, self.whole.logits)
+
+    def review_rule(self, choice: Choice) -> ReviewRule | None:
+        """For the model itself, which may differ from the folds' and must keep the budget too."""
+        if (rule := choice.review) is None:
+            return None
+        places, unshifted = choice.search.selection_rows, replace(self.view, shift=None, axes=None)
+        features, logits = self.rows.features, self.whole.logits
+        served = unshifted.widen(choice.fitted.correction, features, logits).apply(features, logits)
+        scores = leads(served) - features @ rule.weight
+        decided = self.task.base.spec.decide(served, self.task.inputs.unanswered(self.numbers))
+        scores[decided < 0] = scores.min()  # these go to a person in any case
+        bias = min(rule.bias, within_budget(scores[places], self.rows.take(places)))
+        axes = self.view.axes
+        return ReviewRule(rule.weight if axes is None else axes @ rule.weight, bias)
 
     def point_model(self, fitted: Fitted, places: Ints, margins: Floats) -> PointModel:
         """It holds what its risks are fitted on, so that is of a bounded number of rows."""

@@ -13,6 +13,7 @@ from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import PLAIN, Goal
 from worstgroup.core.notes import Note
+from worstgroup.core.review import ReviewRule
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats
 from worstgroup.methods.contract import (
@@ -95,6 +96,7 @@ class Choice:
     margins: Floats
     without_limit: Fitted | None
     frontier: tuple[tuple[Fitted, Floats], ...]
+    review: ReviewRule | None = None
 
 
 @dataclass(frozen=True)
@@ -201,7 +203,7 @@ class _Contest:
 
     def __init__(self, rows: Rows, scorer: Scorer) -> None:
         cost = CostLimit.of(rows)
-        self._rows, self._given, self.scorer = rows, scorer, _for_goal(scorer, rows)
+        self._rows, self._given, self.scorer = rows, scorer, for_goal(scorer, rows)
         self.ratio = RatioTarget.of(rows)
         self._frontier = Frontier[_Entry]()
         self.limits = Limits(rows, None if cost is None else cost.limit)
@@ -322,7 +324,7 @@ class _Contest:
             )
 
 
-def _for_goal(scorer: Scorer, rows: Rows) -> Scorer:
+def for_goal(scorer: Scorer, rows: Rows) -> Scorer:
     if rows.goal.measure.is_per_class:
         return scorer
     groups = rows.counted(scorer.groups).usable(rows.grouping.min_size)

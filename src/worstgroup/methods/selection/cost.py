@@ -22,10 +22,14 @@ _CHANGED = 3  # about how many decisions a repair changes for each one that it l
 
 @dataclass(frozen=True)
 class CostLimit:
-    """A floor under the overall figure. Above it, a point is worth `price` of the worst group's."""
+    """A floor under the overall figure. Above it, a point is worth `price` of the worst group's.
+
+    `room` is how far the floor lies below the figure that the cost is measured against.
+    """
 
     limit: Limit
     price: float
+    room: float
 
     @classmethod
     def of(cls, rows: Rows) -> "CostLimit | None":
@@ -42,11 +46,12 @@ class CostLimit:
             reference = min(own, _with_one_threshold(limits))
         size = Estimate(limits.overall, rows.base_margins > 0, rows.subjects).sizes[0]
         margin = min(float(np.sqrt(_CHANGED * drop / max(size, 1))), drop / 2)
-        floor = reference - (drop - margin) * point_size(rows)
+        room = (drop - margin) * point_size(rows)
         rate: Rate = "accuracy" if rows.goal.measure.costs_accuracy else "overall figure"
         # Whoever states a limit, or a ratio to meet, has said what the worst group is worth.
         is_default = not is_stated and rows.goal.max_overall_drop in (None, DEFAULT_DROP)
-        return cls(Limit(rate, floor), _PRICE if is_default and not rows.goal.ratio_limit else 0.0)
+        price = _PRICE if is_default and not rows.goal.ratio_limit else 0.0
+        return cls(Limit(rate, reference - room), price, room)
 
 
 def point_size(rows: Rows) -> float:
