@@ -23,6 +23,7 @@ nav:
       - proxy.md
       - repair.md
       - goals.md
+      - review.md
       - multilabel.md
       - report.md
       - Bring your own model:

@@ -34,7 +34,9 @@ _DIRECTIONS, _FAINT, _DIRECTION_PENALTY = 4, 0.05, 1e-3
 _WIDTH = 0.1  # of the soft steps, as a share of the mean lead
 _PENALTY, _STEPS, _ROUNDS = 3e-3, 30, 4
 _EXCESS_PRICE, _EXCESS_WIDTH = 10.0, 1e-3  # of a point beyond the limit on cost
+_ALONE = 0.05  # what the model's own figures weigh, or it would give them up for next to nothing
 _PARTS = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the budget
+_TIE = 0.005  # a baseline that comes this near is as good, and simpler
 _ROUNDING = 1e-5  # rows that are this close might fall on either side when the rule is served
 
 
@@ -55,6 +57,7 @@ def with_review(choice: Choice, method: Method, rows: Rows) -> Choice:
     plan = max(contest.plans(logits, columns, moved), key=contest.key)
 
     shortfall, value = contest.key(contest.baseline)
+    value += _TIE * point_size(rows)
     # Guessed groups, which the contest does not hold, may be what the method looked after.
     if (shortfall, value if choice.scorer.objective is None else -np.inf) >= contest.key(plan):
         plan, chosen = contest.baseline, selection.original
@@ -235,7 +238,8 @@ class _Smooth:
     def _loss(self, flat: Floats, most: Floats) -> tuple[float, Floats]:
         contest, shares, matrix = self.contest, self.contest.rows.shares, self.contest.limits[0]
         errors, reviewed, gaps = self.errors(flat.reshape(-1, self.columns.shape[1]))
-        (value, costs), hits = contest.value(errors[1]), 1 - errors[0]
+        (own, own_costs), (value, costs) = map(contest.value, errors)
+        value, hits = value + _ALONE * own, 1 - errors[0]
         excess = (errors @ matrix.T - most) / _EXCESS_WIDTH
         value -= _EXCESS_PRICE * _EXCESS_WIDTH * np.logaddexp(0, excess).sum()
         alone, together = _EXCESS_PRICE * special.expit(excess) @ matrix
@@ -243,7 +247,7 @@ class _Smooth:
         by_band = costs * (hits - contest.accuracy) * slope
         # The budget is fixed, so a row that is reviewed takes the place of another.
         by_band -= by_band.sum() * shares * slope / max(shares @ slope, 1e-300)
-        by_hit = -(costs * (1 - reviewed) + alone) * hits * (1 - hits)
+        by_hit = -(costs * (1 - reviewed) + alone + _ALONE * own_costs) * hits * (1 - hits)
         by_gap = by_hit * self._sides - by_band * np.sign(gaps)
         by_tilt = self._pairs.T @ (by_gap[:, None] * self.columns) * self._tilt_units
         gradient = np.append(by_tilt, by_band @ self.columns) / _WIDTH

@@ -25,6 +25,7 @@ from worstgroup.results.base import ResultWithRows
 from worstgroup.results.export import export, merge_into
 from worstgroup.results.prediction import apply, decisions, probabilities, reviews_of, risks_of
 from worstgroup.results.repair_report import repair_tables
+from worstgroup.results.repair_review import review_metrics
 from worstgroup.results.repair_summary import summarise_repair
 from worstgroup.results.run import Run, report_of, write_run
 
@@ -319,6 +320,8 @@ class RepairResult(ResultWithRows, Run):
             yield name, (audit := getattr(self, name)) and audit_metrics(audit)
         if self.change is not None:
             yield "change", change_metrics(self.change, self.selection.goal.metric)
+        if self.review is not None:
+            yield "review", review_metrics(self.review, self.selection.goal.metric)
 
     def _chart(self) -> Chart:
         if self.before is None or self.after is None:

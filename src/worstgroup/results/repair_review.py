@@ -4,6 +4,7 @@ from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.evaluation.formatting import percent, signed_span
 from worstgroup.evaluation.review import Review
+from worstgroup.report.metrics import Metrics, change_metrics
 from worstgroup.report.summary import change_words, grouping_advice, listed, subject
 from worstgroup.report.tables import Cell, Table
 from worstgroup.results.repair_record import RepairRecord
@@ -30,6 +31,17 @@ def review_table(review: Review, alone: AuditRecord) -> Table:
     ]
     figures = "Without reviewers", "With reviewers", "Original, least sure reviewed", "Change"
     return Table(["Group (test rows)", "Reviewed", *figures], rows)
+
+
+def review_metrics(review: Review, metric: str) -> Metrics:
+    for name, model in {"baseline": review.baseline, "after": review.after}.items():
+        groups = [
+            (g.name, [("review_rate", g.review_rate), (metric, g.value)]) for g in model.groups
+        ]
+        worst = f"worst_group_{metric}", model.worst_group_value
+        overall = ("review_rate", model.review_rate), ("accuracy", model.accuracy)
+        yield name, [*overall, worst, ("groups", groups)]
+    yield "change", change_metrics(review.change, metric)
 
 
 def review_headline(record: RepairRecord, review: Review, after: AuditRecord, unit: str) -> str:

@@ -56,6 +56,8 @@ def repair_labels(
         progress("Reading each label's model", len(tasks), len(labels))
         with naming(label):
             goal = as_goal(goals[label], arguments["max_accuracy_drop"])
+            if goal.max_review_rate is not None:
+                raise InputError("max_review_rate is for one label. Name that one alone.")
             tasks[label] = prepare(*problem, goal, rng)
     if spec.model is not None and spec.classes is None:
         rows = checked_rows(data)
