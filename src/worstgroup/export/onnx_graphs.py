@@ -57,7 +57,7 @@ def of_table(formula: Formula, offsets: Floats) -> bytes:
     node = _Graph(formula.columns, np.float64)
     about = "\n".join(formula.describe_score())
     total = _total(node, formula)
-    band = formula.band and node("Gather", _total(node, formula.band), [1], axis=-1)
+    band = node("Gather", _total(node, formula.band), [1], axis=-1) if formula.band else None
     return node.serialised(total, formula.classes, offsets, about, band)
 
 

@@ -134,7 +134,8 @@ class _Contest:
     def plans(self, logits: Floats, columns: Floats, moved: int) -> Iterator[_Plan]:
         """The model with its least sure rows, and then fits that move it along `moved` columns."""
         rows, smooth = self.rows, _Smooth(self, logits, columns, moved)
-        parameters, (matrix, most) = np.zeros((rows.n_classes + 1, columns.shape[1])), self.limits
+        parameters: Floats = np.zeros((rows.n_classes + 1, columns.shape[1]))
+        matrix, most = self.limits
         for done in range(_ROUNDS + 1):
             tilt, band = smooth.in_logits(parameters)
             tilted = logits + columns @ tilt.T
@@ -224,10 +225,10 @@ class _Smooth:
         rows, (tilt, band) = self.contest.rows, self.in_logits(parameters)
         gaps = self._leads + (self._pairs @ tilt * self.columns).sum(axis=1)
         gaps, bands = (each / (_WIDTH * self._unit) for each in (gaps, self.columns @ band))
-        priorities = bands - np.abs(gaps)
+        priorities, budget = bands - np.abs(gaps), rows.goal.max_review_rate or 0.0
 
         def overspent(cut: float) -> float:
-            return float(rows.shares @ special.expit(priorities - cut) - rows.goal.max_review_rate)
+            return float(rows.shares @ special.expit(priorities - cut) - budget)
 
         cut = optimize.brentq(overspent, priorities.min() - 800, priorities.max() + 800)
         reviewed = special.expit(priorities - cut)
