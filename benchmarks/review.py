@@ -35,10 +35,14 @@ def ways(case, seed):
     found = {"The base model's least sure rows": base}
     plain, _ = case.repair("auto", case.attributes, random_state=seed)
     reviewed = least_sure(plain.predict_proba(*rows))
-    found["A repair, then its least sure rows"] = measure(test, plain.predict(*rows), reviewed)
-    for name, drop in {"`max_review_rate`": "any", "The same, within 5 points": None}.items():
+    found["A repair at any cost, then its least sure rows"] = measure(
+        test, plain.predict(*rows), reviewed
+    )
+    for name, drop in {"at any cost": "any", "within the default 5 points": None}.items():
         result, _ = case.repair("auto", case.attributes, drop, goal=goal, random_state=seed)
-        found[name] = measure(test, result.predict(*rows), result.needs_review(*rows))
+        found[f"`max_review_rate`, {name}"] = measure(
+            test, result.predict(*rows), result.needs_review(*rows)
+        )
     return found
 
 

@@ -165,7 +165,7 @@ class _Graph:
         decided = self("Cast", self("Greater", total, 0.0), to=TensorProto.INT64)
         place = self("Where", self.is_finite(total), decided, 2)
         self("Gather", [0, 1], place, output=names[2], name=_REFUSAL)
-        types = self.dtype, self.dtype, np.int64
+        types: list[DTypeLike] = [self.dtype, self.dtype, np.int64]
         outputs = [_tensor(*each, len(labels)) for each in zip(names, types, strict=True)]
         return self._model(outputs, labels, about)
 

@@ -300,7 +300,8 @@ def _group_directions(rows: Rows, groups: Groups) -> tuple[Floats, Floats]:
     The rows have a variance of 1 along each.
     """
     basis, classes = principal_basis(rows.features), replace(rows, weights=None).class_groups
-    points = ((rows.features - basis.centre) @ basis.directions).astype(np.float64)
+    centre = rows.features.mean(axis=0)
+    points = ((rows.features - centre) @ basis.directions).astype(np.float64)
     within = points - classes.to_rows(classes.means(points.T)).T
     cells = Attributes.of_groups(rows, groups).cells
     shares = cells.sum(axis=1) / len(rows)
@@ -312,4 +313,4 @@ def _group_directions(rows: Rows, groups: Groups) -> tuple[Floats, Floats]:
     is_kept = sizes > max(_FAINT * sizes.max(initial=0), 1e-6)
     slopes = slopes @ axes[is_kept][:_DIRECTIONS].T
     directions = basis.directions @ (slopes / (points @ slopes).std(axis=0))
-    return directions, rows.features.mean(axis=0, dtype=np.float64) @ directions
+    return directions, centre @ directions
