@@ -29,11 +29,11 @@ json.dump(Classifier().predict(json.load(sys.stdin)), sys.stdout)
 
 
 def timed(store, labels, threshold, seed):
-    start = time.process_time()
+    start = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=wg.WorstGroupWarning):
         options = {"threshold": threshold, "attributes": "negation", "random_state": seed}
         result = wg.repair(store, labels, **options)
-    return result, time.process_time() - start
+    return result, time.perf_counter() - start
 
 
 def served(result, texts):

@@ -1,12 +1,15 @@
 """Several labels: one split, and then the usual repair of each."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from worstgroup.core.errors import InputError, naming
+from worstgroup.core.executors import in_order
 from worstgroup.core.goal import Goal, as_goal
 from worstgroup.core.notes import Note
 from worstgroup.core.splits import Splitter, seeded
@@ -38,15 +41,11 @@ def repair_labels(
     data: Data, arguments: Mapping[str, Any], prepare: Prepare, fit: Fit, progress: Progress
 ) -> MultilabelRepair:
     """`arguments` are those of `repair`. Every label is checked before any is fitted."""
-    labels, spec = list(data.label_columns), ModelSpec.of({**arguments, "threshold": None})
+    labels = list(data.label_columns)
+    spec = ModelSpec.of({**arguments, "threshold": None}).for_data(data)
     goals = per_label(arguments["goal"], labels, "goal")
     for_split, for_method = seeded(arguments["random_state"]).spawn(2)
-    ways = (
-        (spec := spec.for_data(data)).head,
-        spec.model,
-        data.values.scores,
-        data.values.predictions,
-    )
+    ways = spec.head, spec.model, data.values.scores, data.values.predictions
     draw = partial(Splitter.for_repair, needs_training=all(way is None for way in ways))
     data, tasks = data.with_split(draw, for_split, None), dict[str, Task]()
     problems = zip(
@@ -65,16 +64,25 @@ def repair_labels(
         require_label_order(data, rows, np.hstack(outputs))
 
     results, refusals = dict[str, RepairResult](), list[InputError]()
-    for (label, task), rng in zip(tasks.items(), for_method.spawn(len(labels)), strict=True):
-        progress("Repairing each label", len(results), len(labels))
-        try:
-            _require_rows(task)
-            results[label] = fit(task, rng)
-        except InputError as error:  # one rare label must not stop the others
-            results[label], refusals = _unrepaired(task, error), [*refusals, error]
+    jobs = zip(tasks.values(), for_method.spawn(len(labels)), strict=True)
+    # One label's products are too small to share among cores, so the labels share them.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+        for label, found in zip(labels, in_order(None, partial(_tried, fit), jobs), strict=True):
+            if isinstance(found, InputError):  # one rare label must not stop the others
+                found, refusals = _unrepaired(tasks[label], found), [*refusals, found]
+            results[label] = found
+            progress("Repairing each label", len(results), len(labels))
     if len(refusals) == len(labels):
         raise refusals[0]
     return MultilabelRepair(results, None if spec.head is None else whole_head(spec.head))
+
+
+def _tried(fit: Fit, job: tuple[Task, np.random.Generator]) -> RepairResult | InputError:
+    try:
+        _require_rows(job[0])
+        return fit(*job)
+    except InputError as error:
+        return error
 
 
 def _require_rows(task: Task) -> None:
