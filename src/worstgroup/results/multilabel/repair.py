@@ -155,7 +155,7 @@ class MultilabelRepair(MultilabelRun):
         advice = "Weigh each label's gain against its alerts, in the table." * bool(audits.changes)
         if doubtful:
             advice = (
-                f"Do not deploy the repair of {listing(doubtful)}, which the test rows do not "
+                f"Do not deploy the repair of {listing(doubtful, 5)}, which the test rows do not "
                 "confirm. `only()` (--confirmed-only) leaves those labels as they were. "
                 f"{advice if len(doubtful) < len(audits.changes) else ''}"
             )
