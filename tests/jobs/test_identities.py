@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
+from worstgroup.core.columns import Column
+from worstgroup.core.rows import Rows
+from worstgroup.evaluation.identity_aucs import AUC_HEADINGS, identity_aucs
 
 N, NAMES = 900, ["black", "gay men", "muslim", "women's"]
 RNG = np.random.default_rng(0)
@@ -94,7 +98,8 @@ def test_between_separators_a_blank_is_an_empty_list():
 
 @pytest.mark.parametrize("attributes", [FLAGS, FRACTIONS[:, 0], written("|".join)])
 def test_what_may_be_plain_values_stays_so_by_default_and_names_the_other_grouping(attributes):
-    found = audit(attributes)
+    with pytest.warns(wg.WorstGroupWarning, match="grouping='membership'"):
+        found = audit(attributes)
     assert "possible-identities" in kinds(found) and not any(a.is_identity for a in found.aucs)
     assert sum(group.size for group in found.groups) == N
 
@@ -139,6 +144,20 @@ def test_the_aucs_follow_the_positive_class_and_repeated_rows_add_no_certainty(b
     for once, repeated in zip(by_flags.aucs, other, strict=True):
         assert repeated.bpsn == pytest.approx(once.bpsn)
         assert repeated.bpsn_interval == pytest.approx(once.bpsn_interval, abs=0.01)
+
+
+def test_the_intervals_cover_under_weights_and_subjects():
+    rng, subjects, covered = np.random.default_rng(0), np.repeat(np.arange(150), 3), []
+    truths = dict(zip(AUC_HEADINGS, norm.cdf(np.array([1.5, 0.7, 2.3]) / 2**0.5), strict=True))
+    for _ in range(150):
+        y, has = (1 * (rng.random(150) < share)[subjects] for share in (0.4, 0.25))
+        noise = 0.8 * rng.normal(size=150)[subjects] + 0.6 * rng.normal(size=450)
+        design = {"weights": rng.lognormal(0, 0.5, 150)[subjects], "subjects": subjects}
+        rows = Rows(y, (0, 1), attributes={"a": Column((0, 1), has)}, **design)
+        _, found = identity_aucs(rows, 1.5 * y + 0.8 * has + noise)
+        ends = np.array([found.figure(kind)[1] for kind in truths])
+        covered.append((ends[:, 0] <= [*truths.values()]) & ([*truths.values()] <= ends[:, 1]))
+    assert np.mean(covered, axis=0).min() > 0.92 and np.diff(ends).max() < 0.5
 
 
 def test_an_identity_of_one_class_has_only_the_auc_that_its_rows_give():

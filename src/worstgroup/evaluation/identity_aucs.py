@@ -17,7 +17,7 @@ from worstgroup.evaluation.gaps import auroc_counts, caution_of
 from worstgroup.evaluation.intervals import Interval, exact_bounds
 
 AUC_HEADINGS = {"subgroup": "Subgroup AUC", "bpsn": "BPSN AUC", "bnsp": "BNSP AUC"}
-_MOST_VALUES = 50  # of one attribute, since each takes a pass over all the rows
+_FEWEST_VALUES, _MOST_VALUES, _MOST_CELLS = 5, 50, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,15 @@ def identity_aucs(rows: Rows, ranking: Floats) -> Iterator[IdentityAucs]:
         return
     order = np.argsort(ranking)  # once, so that each later sort finds its rows in order
     is_positive, is_identity = rows.is_positive[order], rows.grouping.kind == "membership"
+    # Each value takes a pass over all the rows, so an attribute gets only its commonest.
+    most = np.clip(_MOST_CELLS // len(rows), _FEWEST_VALUES, _MOST_VALUES)
     for own in map(rows.with_only, rows.attributes):
         for name, column in own.attributes.items():
             column = as_flag(name, column) if is_identity else column
             codes, sizes = column.codes[order], column.counts()
             if own.subsample is not None:
                 codes = np.where(own.subsample.is_asked[order], codes, -1)
-            commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_VALUES]).tolist()
+            commonest = np.sort(np.argsort(-sizes, kind="stable")[:most]).tolist()
             for code in [1] if is_identity else commonest:
                 if (size := int((inside := codes == code).sum())) < rows.grouping.min_size:
                     continue

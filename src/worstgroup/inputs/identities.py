@@ -13,7 +13,7 @@ import numpy as np
 from worstgroup.core.columns import UNKNOWN, Attributes, Flag, loose_key
 from worstgroup.core.errors import InputError, listing, require_at_most
 from worstgroup.core.groups import AS_IDENTITIES, is_yes_or_no
-from worstgroup.core.notes import Note
+from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Value
 from worstgroup.inputs.arrays import as_column
 
@@ -54,7 +54,8 @@ def identity_notes(attributes: Attributes, grouping: str) -> Iterator[Note]:
     names += flags if grouping == "crossed" and len(flags) >= _MANY_CROSSED else []
     if names:
         text = f"Each value or combination of values of {listing(names, 3)} is a group of its own."
-        yield Note("possible-identities", f"{text} {AS_IDENTITIES}")
+        warn(note := Note("possible-identities", f"{text} {AS_IDENTITIES}"))
+        yield note
 
 
 def _are_fractions(values: Sequence[Value]) -> bool:
@@ -138,7 +139,7 @@ def _of_lists(name: str, cells: list[Any], prefix: str) -> dict[str, Flag]:
     require_at_most(len(items.values), _MOST_IDENTITIES, f"identities in {name!r}", "Merge some.")
     codes = np.tile(np.where(is_known, 0, UNKNOWN).astype(np.int32), (len(items.values), 1))
     codes[items.codes[items.known], np.array([row for row, _ in pairs])[items.known]] = 1
-    text = f"{name} is read as lists of identities, which overlap: {listing(items.values, 5)}."
+    text = f"The column {name!r} lists overlapping identities ({listing(items.values, 3)})."
     blanks = "Every row counts as annotated." if is_known.all() else "A blank means not annotated."
     note = Note("identity-lists", f"{text} {blanks}")
     return {
