@@ -21,6 +21,7 @@ nav:
       - label.md
       - label-rows.md
       - proxy.md
+      - identities.md
       - repair.md
       - goals.md
       - review.md

@@ -73,7 +73,8 @@ def audit(
         in the score's name, or the last in sorted order.
     grouping : {'crossed', 'separate', 'membership'}
         The intersections of the attributes; each attribute's values on their own; or yes-or-no
-        columns of overlapping groups.
+        columns of overlapping groups, which may be annotators' fractions. A column of lists is
+        read as such groups by default.
     by_class : bool, default True
         Whether groups are also split by class.
     bins : dict, optional
