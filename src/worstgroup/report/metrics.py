@@ -59,6 +59,7 @@ def audit_metrics(audit: AuditRecord) -> Metrics:
         yield from with_interval(f"worst_group_{metric}", *worst)
         yield f"group_balanced_{metric}", audit.group_balanced_value
     yield "alert_rate", audit.alert_rate
+    yield "invalid_answers", audit.invalid_answers
     for overall in audit.score_metrics[:1]:
         yield from ((name, getattr(overall, name)) for name in SCORE_HEADINGS)
     yield "limits", ((check.rate.replace(" ", "_"), check.figure) for check in audit.limits)
