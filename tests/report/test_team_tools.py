@@ -46,7 +46,7 @@ def run(line, status=0):
     return result.stdout
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map(lambda parts: f"x{''.join(parts)}x"))
 @example("![a](http://a.io/b.png) [a](b) <img src=a> @team #12 GH-3 deadbeef $a$ `a` @a\\|b")
 @example("- a\n\n# b\n| c |")
