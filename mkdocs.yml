@@ -30,6 +30,7 @@ nav:
       - Bring your own model:
           - Overview: models.md
           - scikit-learn.md
+          - judges.md
           - embed.md
           - train.md
       - export.md
