@@ -20,7 +20,7 @@ PHRASES = {
     ("yes", "implied"): ["makes no noise", "never breaks", "costs little", "is the bomb"],
     ("no", "implied"): ["breaks easily", "costs a fortune", "loves to jam", "kills my ears"],
 }
-THINGS = ["kettle", "printer", "fan", "drill", "laptop"]
+THINGS = ["kettle", "printer", "fan", "drill"]
 REVIEWS = [
     {"text": f"{start} {thing} {phrase}.", "gold": gold, "meta": {"style": style}}
     for (gold, style), phrases in PHRASES.items()

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from worstgroup.core.columns import loose_key
 from worstgroup.core.correction import Correction
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
@@ -21,7 +22,7 @@ from worstgroup.models import scores
 from worstgroup.models.base import BaseModel, BaseSpec
 from worstgroup.models.encoder import EncodedColumn
 
-SCORE = "base_score"
+SCORE, ANSWER = "base_score", "answer"
 LARGEST, TINY = sys.float_info.max, sys.float_info.min
 # As in `to_logits`: a log-probability below `FLOOR` falls by `TAIL_SLOPE` only.
 FLOOR = float(np.log(scores.SMALLEST_PROBABILITY))
@@ -47,15 +48,17 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """The row of `weights` that `places` gives for the text. Any other value adds nothing.
+    """The row of `weights` that `places` gives for the text. Any other value adds `missing`.
 
-    Unless it `is_exact`, case and surrounding spaces do not count.
+    Where that is None, the row has no decision. Unless it `is_exact`, case and surrounding spaces
+    do not count.
     """
 
     name: str
     weights: Floats
     places: dict[str, int]
     is_exact: bool
+    missing: Floats | None
 
 
 Term: TypeAlias = Number | Category
@@ -92,7 +95,10 @@ class Formula:
 
     @property
     def columns(self) -> list[str]:
-        return [*(term.name for term in self.terms), *(self.score.names if self.score else ())]
+        return [
+            *dict.fromkeys(term.name for term in self.terms),
+            *(self.score.names if self.score else ()),
+        ]
 
     def describe_score(self) -> list[str]:
         """One line of ASCII a column, whatever its name and the classes hold."""
@@ -119,9 +125,41 @@ def formula_of(
         weight, bias = correction.merge(base.head)
         return Formula(spec.classes, tuple(_terms(spec, weight)), bias.astype(float), None, band)
     terms, bias = tuple(_terms(spec, correction.weight)), correction.bias.astype(float)
+    if spec.reads == "answers":
+        return Formula(spec.classes, (*terms, answer_term(spec, correction)), bias, None, band)
     if spec.own_rule is not None and spec.own_rule.cut:
         bias += correction.scale * spec.own_rule.cut * np.array([0.5, -0.5])
     return Formula(spec.classes, terms, bias, score_of(spec, correction.scale, terms), band)
+
+
+def answer_term(spec: BaseSpec, correction: Correction) -> Category:
+    """What a judge's answer adds to the logits. No answer leaves a tie, as in `BaseSpec.decide`."""
+    count = len(spec.classes)
+    decides = spec.unanswered_share and (correction.weight.any() or np.ptp(correction.bias))
+    weights = correction.scale * spec.logits_of(np.eye(count) - 1)
+    return _of_answer(spec, weights, np.zeros(count) if decides else None)
+
+
+def mark_term(spec: BaseSpec, weight: Floats) -> Category:
+    """The feature that marks a row with no answer, times its `weight`."""
+    return _of_answer(
+        spec, np.zeros((len(spec.classes), len(weight))), spec.unanswered_mark * weight
+    )
+
+
+def _of_answer(spec: BaseSpec, weights: Floats, missing: Floats | None) -> Category:
+    keys, texts = tuple(map(loose_key, spec.classes)), tuple(map(str, spec.classes))
+    is_exact = len(set(keys)) < len(keys)
+    seen = (*texts, *spec.answer_spellings)
+    column = EncodedColumn("", texts if is_exact else keys, spellings=seen, is_exact=is_exact)
+    places = {
+        text + end: place
+        for end in (".\n", "\n", ".", "")
+        for text, place in spellings(column).items()
+    }
+    taken = [each.name for each in spec.encoder.columns] if spec.encoder else ["features"]
+    name = unused_name((spec.score_columns or (ANSWER,))[0], taken)
+    return Category(name, weights, places, is_exact, missing)
 
 
 def score_of(spec: BaseSpec, scale: float, terms: Sequence[Term] = ()) -> Score:
@@ -175,6 +213,9 @@ def _require_raw_columns(base: BaseModel) -> None:
 
 def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
     by_feature = weight.T.astype(float)
+    if spec.unanswered_mark:
+        yield mark_term(spec, by_feature[-1])
+        by_feature = by_feature[:-1]
     if spec.encoder is None:
         names = spec.columns or [str(j) for j in range(len(by_feature))]
         for name, row in zip(names, by_feature, strict=True):
@@ -184,7 +225,7 @@ def _terms(spec: BaseSpec, weight: Floats) -> Iterator[Term]:
     for name, column in zip(_raw_names(columns, spec.columns), columns, strict=True):
         rows, start = by_feature[start : start + column.width], start + column.width
         if column.categories:
-            yield Category(name, rows, spellings(column), column.is_exact)
+            yield Category(name, rows, spellings(column), column.is_exact, np.zeros_like(rows[0]))
         else:
             missing = rows[1] if column.flags_blanks else np.zeros_like(rows[0])
             scaling = column.mean, column.deviation, column.limit

@@ -27,22 +27,30 @@ _ML_DOMAIN = "ai.onnx.ml"
 _OPSETS, _IR_VERSION = {"": 17, _ML_DOMAIN: 2}, 8
 _PADDINGS = ("{}", " {}", "{} ", " {} ")  # opset 17 cannot trim text
 # A runtime names the node that failed, so this is the message that a user gets.
-_REFUSAL = "a feature or a base score is missing, infinite or out of range"
+_REFUSAL = "a feature, an answer or a base score is missing, infinite or out of range"
 
 
 def of_matrix(
     head: Head,
-    score: Score | None,
+    score: Score | Category | None,
     classes: Sequence[Value],
     offsets: Floats,
     dtype: Precision,
     review: ReviewRule | None = None,
+    mark: Category | None = None,
 ) -> bytes:
-    """From `features` and, with a `score`, from `base_logits` too."""
-    node = _Graph(("features", "base_logits"), dtype)
-    features = node.input("features", dtype, head.weight.shape[1])
+    """From `features` and, with a `score`, from `base_logits` or a judge's answer too.
+
+    The `mark` of no answer is the head's last feature.
+    """
+    node = _Graph(["features", score.name if isinstance(score, Category) else "base_logits"], dtype)
+    features = node.input("features", dtype, head.weight.shape[1] - (mark is not None))
+    if mark is not None:
+        features = node("Concat", features, _category(node, mark), axis=1)
     total = node("Gemm", features, head.weight, head.bias, transB=1)
-    if score is not None:
+    if isinstance(score, Category):
+        total = node("Add", total, _category(node, score))
+    elif score is not None:
         given = node.input("base_logits", dtype, len(classes))
         logits = _with_tail(node, node("Max", given, np.log(TINY)))
         logits = logits if score.is_probability else _unmasked(node, given, score)
@@ -220,7 +228,8 @@ def _category(node: _Graph, term: Category) -> str:
         values_int64s=list(places.values()),
         default_int64=len(term.weights),
     )
-    weights = np.vstack([term.weights, np.zeros_like(term.weights[0])])
+    missing = np.full_like(term.weights[0], np.nan) if term.missing is None else term.missing
+    weights = np.vstack([term.weights, missing])
     return node("Gather", weights, node("Squeeze", place, [1]))
 
 

@@ -146,7 +146,8 @@ def _numeric(term: Number, k: int) -> Iterator[str]:
 def _category(term: Category, k: int) -> Iterator[str]:
     """Engines agree on LOWER for ASCII alone, so other spellings are first matched as they are."""
     weights = [_gain(row, k) for row in term.weights]
-    if not any(weights):
+    missing = None if term.missing is None else _gain(term.missing, k)
+    if not any(weights) and missing == 0:
         return
     if unsure := list(filter(depends_on_the_database, term.places)):
         raise InputError(
@@ -155,7 +156,7 @@ def _category(term: Category, k: int) -> Iterator[str]:
             "export to onnx."
         )
     # Joined to nothing, the text loses any collation that ignores case.
-    value, result = f"(CAST({_column(term.name)} AS TEXT) || '')", "0"
+    value, result = f"(CAST({_column(term.name)} AS TEXT) || '')", _other(missing)
     stages = {value: term.places}
     if not term.is_exact:
         places = {text.strip(" "): place for text, place in term.places.items()}
@@ -169,6 +170,10 @@ def _category(term: Category, k: int) -> Iterator[str]:
         if cases:
             result = "\n    ".join([f"CASE {subject}", *cases, f"ELSE {result} END"])
     yield result
+
+
+def _other(missing: float | None) -> str:
+    return "NULL" if missing is None else _number(missing) if missing else "0"
 
 
 def _logit(score: Score, name: str, *, of_rest: bool = False) -> str:

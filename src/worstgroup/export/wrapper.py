@@ -66,7 +66,8 @@ class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # 
         `X` is as the repair took it. For a repair made from scores, `logits` are these rows'. By
         default, `scored_by` gives them.
         """
-        probabilities, threshold = self._deciding(X, logits), self.repair.base_model.spec.threshold
+        probabilities = np.asarray(self.repair.predict_proba(X, self._logits(X, logits)))
+        threshold = self.repair.base_model.spec.threshold
         if threshold is None or not threshold.is_probability:
             return probabilities
         moved = probabilities * np.exp(threshold.offsets)
@@ -74,7 +75,7 @@ class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # 
 
     def predict(self, X: ArrayLike | Frame, logits: ArrayLike | None = None) -> NDArray[Any]:
         """The repaired decisions. The arguments are those of `predict_proba`."""
-        return np.asarray(self.classes_[self._deciding(X, logits).argmax(axis=1)])
+        return np.asarray(self.repair.predict(X, self._logits(X, logits)))
 
     def needs_review(
         self, X: ArrayLike | Frame, logits: ArrayLike | None = None
@@ -87,10 +88,6 @@ class RepairedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # 
 
     def __sklearn_clone__(self) -> Self:
         return self
-
-    def _deciding(self, X: Any, logits: Any) -> Floats:
-        """The probabilities whose largest decides."""
-        return np.asarray(self.repair.predict_proba(X, self._logits(X, logits)))
 
     def _logits(self, X: Any, given: Any) -> Any:
         is_scored = given is None and self.scored_by is not None

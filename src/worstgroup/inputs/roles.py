@@ -128,14 +128,21 @@ class Roles:
                 is_listed = all(map(table.has, value))
             if is_listed or isinstance(value, str):
                 listed = value if is_listed else [value]
-                found[name] = Names(dict.fromkeys(map(table.find, listed))) or None
+                found[name] = (
+                    Names(
+                        dict.fromkeys(
+                            table.find_all(listed) if role.is_several else map(table.find, listed)
+                        )
+                    )
+                    or None
+                )
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore or ()
         if ignore and found.get("columns"):
             raise InputError(
                 "ignore (--ignore) has no effect beside a list of the columns to read."
             )
         found["proxies"] = {role: proxy.found_in(table) for role, proxy in self.proxies.items()}
-        return replace(self, **found, ignore=Names(map(table.find, ignore)))
+        return replace(self, **found, ignore=Names(table.find_all(ignore)))
 
     def names(self, *, by_value: bool = True) -> dict[str, tuple[str, ...]]:
         """The columns of each role. One that is passed by value, as frame['y'], has a name too."""

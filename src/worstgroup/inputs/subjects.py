@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
     r"(.*[ _.-])?(id|uuid|mrn|nbr)|index|idx|row([ _.]?(number|num|no))?|unnamed: \d+|",
     re.IGNORECASE,
 )
+_REPEAT_NAME = re.compile(r"(.*\.)?(epoch|repeat|repetition)([ _]?(index|number))?", re.IGNORECASE)
 _FEWEST_COPIED = 5
 _FINE_VALUE = re.compile(r"\d[.,]\d\d|.{25}")
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
@@ -153,8 +154,8 @@ def shared_id_column(data: Any) -> str | None:
 
 
 def _numbers_rows(series: Any) -> bool:
-    """A copy often has a row number or a time of its own."""
-    if is_named_as_id(str(series.name)):
+    """A copy often has a row number or a time of its own, or the number of its repeat."""
+    if is_named_as_id(str(series.name)) or _REPEAT_NAME.fullmatch(str(series.name)):
         return True
     is_counter = series.dtype.is_integer() or series.dtype.is_temporal()
     return bool(is_counter and series.n_unique() == len(series))

@@ -1,6 +1,6 @@
 """The user's rows as named columns, whether they came as a frame, a store or a file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -97,6 +97,12 @@ class Table:
         if not alike:
             raise unknown_name("column", name, self.names)
         return alike[0]
+
+    def find_all(self, names: Iterable[str]) -> Iterator[str]:
+        """As `find`, but the name of a nested object gives all of its fields."""
+        for name in names:
+            fields = [] if self.has(name) else [n for n in self.names if n.startswith(f"{name}.")]
+            yield from fields or [self.find(name)]
 
     def column(self, name: str, typer: Typer | None = None, deciding: Mask | None = None) -> Any:
         """Typed by the `deciding` rows, or by all. A type that its source gave it stays."""

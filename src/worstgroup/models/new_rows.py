@@ -105,7 +105,7 @@ def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
     if spec.reads != "scores":  # one column, which no head stands in for
         is_own = given is None and own and (table.has(own[0]) or table.path)
         name = own[0] if is_own else given
-        name = name[0] if isinstance(name, list) and _names_a_column(name, table) else name
+        name = name[0] if spec.reads == "tokens" and _is_one_name(name, table) else name
         return table.column(name) if isinstance(name, str) else name
     if isinstance(named := Roles(scores=given).found_in(table).scores, Names):
         given = table.select(named, as_number)
@@ -117,8 +117,8 @@ def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
     return Table.open(given).select(own) if is_named_alike else given
 
 
-def _names_a_column(given: list[Any], table: Table) -> bool:
-    return len(given) == 1 and isinstance(given[0], str) and table.has(given[0])
+def _is_one_name(given: Any, table: Table) -> bool:
+    return isinstance(given, list) and list(map(type, given)) == [str] and table.has(given[0])
 
 
 def given_output(spec: BaseSpec, scores: Any, predictions: Any) -> Any:

@@ -23,7 +23,7 @@ from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import FilePath, Floats, Ints, Value
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.export import files, sql
-from worstgroup.export.formula import formula_of, score_of
+from worstgroup.export.formula import Category, Score, answer_term, formula_of, mark_term, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
 from worstgroup.export.multilabel import LabelRepairs
 from worstgroup.models.boosters import is_native
@@ -95,11 +95,13 @@ def require_servable(result: Run, to: str) -> None:
             "This repair reads a second embedding, which no merged model or export has. Serve it "
             "with worstgroup.load(run).predict, or repair again without extra_features."
         )
-    if result.base_model.spec.may_not_answer and to != "sklearn":
+    spec = result.base_model.spec
+    formats = ("sklearn", "sql", "onnx") if spec.reads == "answers" else ("sklearn",)
+    if spec.may_not_answer and to not in formats:
         raise InputError(
             "This repair reads a judge's output, and knows what to do with no answer, which such "
-            "an export cannot. Serve it with worstgroup.load(run).predict, or export to sklearn "
-            "with no model, which gives a wrapper."
+            "an export cannot. Serve it with worstgroup.load(run).predict or, for one label, "
+            f"export to {' or '.join(formats)} with no model."
         )
 
 
@@ -178,7 +180,9 @@ def wrapped(result: Run, model: Any) -> Any:
 
     base, scored_by, order = result.base_model, None, None
     cause, usage = "This model has no linear head to merge into", "what the model takes"
-    if base.spec.score_kind is not None:
+    if base.spec.reads == "answers":
+        cause, usage = "A judge has no model to merge into", "the features and then its answers"
+    elif base.spec.score_kind is not None:
         cause = "The repair was made from scores and knows no linear head to merge into"
         usage = "the features and logits=" if model is None else "the repair's features"
         if model is not None:
@@ -266,17 +270,21 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
         return files.as_safetensors(repair.correction.merge(repair.head), result.classes, dtype)
     from worstgroup.export.onnx_graphs import of_matrix
 
+    head, spec = Head(correction.weight, correction.bias), base.spec
+    score: Score | Category | None = None
     if repair.head is not None:
-        head, score = correction.merge(repair.head), None
+        head = correction.merge(repair.head)
+    elif spec.reads == "answers":
+        score = answer_term(spec, correction)
     else:
-        head = Head(correction.weight, correction.bias)
         score = score_of(base.spec, correction.scale)
         text = (
             "The repair was made from scores and knows no head to merge into, so the graph is a "
             "wrapper: it takes base_logits, with one column a class, as well as the features."
         )
         warn(Note("wrapper", text))
-    return of_matrix(head, score, result.classes, _offsets(result), dtype, result.review_rule)
+    mark = mark_term(spec, np.ones(1)) if spec.unanswered_mark else None
+    return of_matrix(head, score, result.classes, _offsets(result), dtype, result.review_rule, mark)
 
 
 def _offsets(result: Run) -> Floats:

@@ -53,6 +53,17 @@ def test_a_path_that_leads_nowhere_is_no_column_of_refusals(tmp_path):
             wg.audit(log, "gold", path)
 
 
+def test_an_objects_name_stands_for_its_fields(tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", RECORDS)
+    assert list(wg.audit(log, "gold", "raw.verdict", "meta").groups[0].attributes) == [
+        "meta.group",
+        "meta.a.b.c",
+    ]
+    ignore = ["meta.a.b", "response", "raw"]
+    result = wg.repair(log, "gold", predictions="raw.verdict", ignore=ignore, method="threshold")
+    assert result.columns == ("meta.group",)
+
+
 def test_two_fields_with_one_path_are_refused(tmp_path):
     log = write_lines(tmp_path / "log.jsonl", [{"a.b": 1, "a": {"b": 0}}] * 2)
     with pytest.raises(wg.InputError, match="two fields"):
@@ -130,6 +141,21 @@ def test_repeats_of_an_item_add_no_evidence_and_grades_are_no_features(write, tm
     assert result.columns == (group,)
     items = np.repeat(range(120), 3) if write is promptfoo_log else np.tile(range(120), 3)
     assert not {*items[result.rows["audit"]]} & {*items[result.rows["fitting"]]}
+
+
+@pytest.mark.parametrize("key", ["id", "text"])
+def test_repeats_in_any_other_log_stay_together(key, tmp_path):
+    records = [
+        {"gold": label, "answer": answer, "run": {"repeat": repeat}, "item": {key: f"No. {number}"}}
+        for repeat in range(3)
+        for number, (label, answer, _) in ROWS
+    ]
+    log = write_lines(tmp_path / "log.jsonl", records)
+    result = wg.repair(log, "gold", predictions="answer", method="threshold")
+    assert not {*result.rows["audit"] % 120} & {*result.rows["fitting"] % 120}
+    assert result.columns == ()
+    interval = wg.audit(log, "gold", "answer").accuracy_interval
+    assert interval == pytest.approx(FLAT.accuracy_interval, abs=0.01)
 
 
 def test_the_answers_of_two_prompts_are_not_pooled_unasked(tmp_path):

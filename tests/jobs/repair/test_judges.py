@@ -130,6 +130,12 @@ def test_a_column_that_grades_the_answer_is_not_read():
     assert result.columns == ("x",)
 
 
+def test_one_answer_is_never_taken_for_a_columns_name():
+    frame = pl.DataFrame({"no": X[:, 1], "x": X[:, 0]})
+    result = wg.repair(frame, LABELS, predictions=ANSWERS, method="threshold")
+    assert result.predict(frame[:1], predictions=["no"]).tolist() == ["no"]
+
+
 def test_three_classes_of_numbers():
     rng = np.random.default_rng(0)
     labels = rng.integers(1, 4, 600)
