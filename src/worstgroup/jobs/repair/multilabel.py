@@ -69,7 +69,8 @@ def repair_labels(
     with threadpool_limits(1, "blas"), warnings.catch_warnings():
         for label, found in zip(labels, in_order(None, partial(_tried, fit), jobs), strict=True):
             if isinstance(found, InputError):  # one rare label must not stop the others
-                found, refusals = _unrepaired(tasks[label], found), [*refusals, found]
+                refusals.append(found)
+                found = _unrepaired(tasks[label], found)
             results[label] = found
             progress("Repairing each label", len(results), len(labels))
     if len(refusals) == len(labels):
