@@ -242,3 +242,22 @@ def test_a_judges_hard_answers_are_repaired_for_each_label():
     assert [each.before.accuracy for each in result.values()] == pytest.approx(before)
     assert [each.after.accuracy for each in result.values()] == pytest.approx(after)
     assert result.predict(X[:2], predictions=[[None, 1], [1, 0]])[0, 0] == -1
+
+
+def test_other_true_labels_are_no_features():
+    wider = (ROWS.toxic | (ROWS.index % 5 == 0)).astype(int)
+    rows = ROWS.assign(rude=wider)
+    result = wg.repair(rows, "toxic", logits="p_toxic", attributes="identity", method="jtt")
+    (warning,) = (
+        each for each in result.warnings if getattr(each, "kind", "") == "outcome-columns"
+    )
+    assert all(repr(name) in warning for name in ("insult", "threat", "rude"))
+    assert set(result.columns) == {*COLUMNS, "p_insult", "p_threat"}
+    with pytest.warns(wg.WorstGroupWarning, match="'b', which none"):
+        result.predict(rows.assign(b=np.nan))
+
+
+def test_the_table_names_each_figures_group(repaired):
+    (row,) = (row for row in repaired.tables()[0].rows if row[0].text == "toxic")
+    named = [each.worst_group for each in (repaired["toxic"].before, repaired["toxic"].after)]
+    assert [part.split(" (")[0] for part in row[1].split(" → ")] == list(dict.fromkeys(named))

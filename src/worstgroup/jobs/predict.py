@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 from scipy import special
 
+from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Progress, no_progress
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
@@ -73,6 +74,8 @@ def predict(
     >>> wg.predict(wg.repair(frame, "y", logits="p"), frame, keep=["y"]).columns
     ['y', 'prediction', 'p_0', 'p_1']
     """
+    if not isinstance(repair, RepairResult | MultilabelRepair):
+        raise InputError("repair must be a repair's result. Open a saved run with load(path).")
     first = repair if isinstance(repair, RepairResult) else repair[repair.labels[0]]
     base, out = first.base_model, None if out is None else Path(out)
     scores = given_output(base.spec, scores, predictions)

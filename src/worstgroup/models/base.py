@@ -339,7 +339,11 @@ def beside(features: Floats, more: Floats) -> Floats:
 
 
 def _require_some_answers(is_unanswered: Mask, usual: float) -> None:
-    if len(is_unanswered) >= _BATCH and (share := is_unanswered.mean()) > (1 + usual) / 2:
+    """A repair that has learnt what a refusal means would take an outage for the same."""
+    if len(is_unanswered) < _BATCH:
+        return
+    most = 2 * usual + 0.05 + 1.5 / np.sqrt(len(is_unanswered)) if usual else 1
+    if (share := is_unanswered.mean()) > min(most, (1 + usual) / 2):
         raise InputError(
             f"{share:.0%} of these rows have no answer, against {usual:.0%} of those that the "
             "repair learnt from. Check that the judge ran, and spells its answers as it did. If "

@@ -11,7 +11,14 @@ from worstgroup.core.columns import Column, loose_key
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Floats, Ints, Mask
-from worstgroup.inputs.arrays import as_array, as_column, as_frame, match_classes, take_rows
+from worstgroup.inputs.arrays import (
+    as_array,
+    as_column,
+    as_frame,
+    column_names,
+    match_classes,
+    take_rows,
+)
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.splits import SPLIT_NAMES
 from worstgroup.models.base import BaseModel, BaseSpec, Inputs
@@ -25,6 +32,7 @@ _ROWS_A_CLASS, _SCREENED_ROWS, _SHUFFLED_ROWS = 1500, 200, 500
 # separate the classes, since a good one comes near that honestly.
 _MOST_WRONG_CODES, _MOST_WRONG_NUMBERS = 0.05, 0.012
 _PURITY, _FEWEST_MARKED = 0.02, 15  # for a value that one class alone has
+_FEWEST_HELD = 100  # rows of a class, none of which has some value
 _PROTECTED = re.compile(
     r"\b(sex|gender|(fe)?male|race|racial|ethnic\w*|hispanic|religio\w+|disab(led|ility)|sexual\w*"
     r"|nationality|pregnant)\b",
@@ -53,14 +61,16 @@ class Withheld:
             yield Note(
                 "withheld-columns",
                 "These columns are attributes, protected traits or a split, and are not read: "
-                f"{listing(self.attributes)}. To read them, pass reads_attributes=True.",
+                f"{listing(self.attributes)}. To read them, pass reads_attributes=True, or name "
+                "them in --features.",
             )
 
     def warnings(self) -> Iterator[Note]:
         if self.outcomes:
             yield Note(
                 "outcome-columns",
-                f"These columns give the label away, and are not read: {listing(self.outcomes)}. "
+                f"These columns give the label away or are other labels, and are not read: "
+                f"{listing(self.outcomes)}. "
                 "If they are known before the outcome is, train the base model on them.",
             )
 
@@ -81,10 +91,21 @@ def withheld_beside(
         outcomes = screen.outcome_columns(table, rows, logits)
         if logits is not None and spec is not None and spec.may_not_answer:
             outcomes += [n for n in screen.grade_columns(table, rows, logits) if n not in outcomes]
+        outcomes += [name for name in _other_labels(data, table) if name not in outcomes]
         return Withheld(attributes, [name for name in outcomes if name not in attributes])
     if logits is not None:
         require_no_label(data, spec, features, sample, "features")
     return Withheld()
+
+
+def _other_labels(data: Data, table: Any) -> list[str]:
+    """Where hate is scored by p_hate, a column toxic beside p_toxic is a true label too."""
+    labels, outputs = data.roles.names().get("labels", ()), data.values.scores
+    outputs = column_names(outputs) or data.roles.names().get("predictions", ())
+    affixes = [name.split(label, 1) for label in labels for name in outputs if label in name]
+    return [
+        n for n in table_columns(table) if any(data.table.has(n.join(a)) for a in affixes if any(a))
+    ]
 
 
 def require_no_label(
@@ -189,6 +210,7 @@ class _Screen:
                 margins = logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
                 own = _Guess.of(margins.astype(float), "", is_class)
                 found |= {n for n, each in columns.items() if _marks(each, n, is_class, margins)}
+                found |= {n for n, each in columns.items() if _holds(each, n, is_class, margins)}
             found |= {n for n, each in columns.items() if _tells(each, n, is_class, own)}
         return [name for name in columns if name in found]
 
@@ -246,6 +268,24 @@ def _marks(values: Any, name: str, is_class: Mask, margins: Floats) -> bool:
         return False
     highest = np.quantile(margins[~is_class], 1 - _PURITY)
     return bool(np.mean(margins[is_marked & is_class] > highest) < 0.5)
+
+
+def _holds(values: Any, name: str, is_class: Mask, margins: Floats) -> bool:
+    """Whether it is a wider label, as toxic is of hateful.
+
+    It is on in all of the class's rows, and off in many that the model takes for them. A model
+    would have learnt an honest column of that kind.
+    """
+    if _is_number(values) and len(np.unique(values)) > 3:
+        return False
+    if len((column := as_column(values, name)).values) != 2:
+        return False
+    own = np.bincount(column.codes[is_class & column.known], minlength=2)
+    alike = column.codes[~is_class & column.known & (margins > np.median(margins[is_class]))]
+    off = np.count_nonzero(alike != own.argmax())
+    return bool(
+        own.max() >= _FEWEST_HELD and not own.min() and off >= max(_FEWEST_MARKED, len(alike) / 4)
+    )
 
 
 class _Guess(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from worstgroup.core.columns import Column
-from worstgroup.core.errors import InputError
+from worstgroup.core.errors import InputError, listing
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.types import Floats
-from worstgroup.inputs.arrays import as_rows, column_names, count_rows, require_aligned
+from worstgroup.inputs.arrays import as_frame, as_rows, column_names, count_rows, require_aligned
 from worstgroup.inputs.roles import Names, Roles
 from worstgroup.inputs.table import Table, Typer, features_in
 from worstgroup.inputs.tables.cells import every_column, only
@@ -26,7 +26,7 @@ from worstgroup.models.scores import are_probabilities, as_scores
 from worstgroup.models.spec import ModelSpec
 from worstgroup.models.tokens import token_scores
 
-_FEWEST_TO_TELL = 10
+_FEWEST_TO_TELL, _FEWEST_EMPTY = 10, 100
 
 
 def new_table(base: BaseModel, source: Any, scores: Any, *kept: str) -> Table:
@@ -48,6 +48,7 @@ def new_inputs(base: BaseModel, table: Table, scores: Any, embedded: Any = None)
     features = as_rows(_features(base, table) if embedded is None else embedded)
     if getattr(features, "ndim", 2) == 1 and not base.spec.needs_estimator:
         raise InputError("features must be rows × columns. For one row, pass row[None].")
+    _check_filled(base.spec, features)
     if not isinstance(base, FromScores) or not count_rows(features, "features"):
         return Inputs(features)
     require_aligned(features=features, logits=(scores := _scores(base.spec, table, scores)))
@@ -70,6 +71,17 @@ def with_new_extra(spec: BaseSpec, inputs: Inputs, table: Table, given: Any) -> 
     if count_rows(extra := extra_rows(table, given), "extra_features"):
         require_aligned(features=inputs.data, extra_features=extra)
     return replace(inputs, extra=extra)
+
+
+def _check_filled(spec: BaseSpec, features: Any) -> None:
+    if spec.encoder is None or (frame := as_frame(features)) is None or len(frame) < _FEWEST_EMPTY:
+        return
+    if empty := [each.name for each in frame.iter_columns() if each.is_null().all()]:
+        text = (
+            f"The repair reads {listing(empty, 5)}, which none of these rows has, so its figures "
+            "do not hold for them. Fill that in, or repair again without it."
+        )
+        warn(Note("empty-column", text))
 
 
 def _features(base: BaseModel, table: Table) -> Any:

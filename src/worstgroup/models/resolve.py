@@ -65,6 +65,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS, _CHECKED_ROWS, _COMPARED_ROWS, _AVERAGED_ROWS = 50_000, 10_000, 2000, 500
 _FLOOR_CELLS, _WIDEST_LAYER = 1 << 20, 4096
+_LISTED = 50
 _MOST_NEAR_TIES = 0.001
 _SINGLE_WHOLE, _SINGLE_RANGES = 2**24, 2000  # what single precision holds, with digits to spare
 
@@ -369,7 +370,10 @@ def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:
         text = f"The features are the vectors in {spec.vector_column!r}, and no other column."
         yield Note("vectors", text)
     elif (names := spec.feature_names) is not None:
-        read = listing((name for name in names if name not in withheld.ignored), 50) or "none"
+        names = [name for name in names if name not in withheld.ignored]
+        if len(names) > _LISTED:  # a long run of numbered columns would hide the few that matter
+            names.sort(key=lambda name: name[-1:].isdigit())
+        read = listing(names, _LISTED) or "none"
         whose = "these" if spec.columns is None else "the model's own"
         yield Note("columns", f"The repair reads {whose} columns: {read}.")
     yield from withheld.notes()

@@ -64,7 +64,7 @@ class LabelAudits:
         )
         return (
             f"{self.verdict.capitalize()}: of {len(self.after):,} labels, {told}. Their alerts "
-            f"went from {old:,} to {new:,}"
+            f"on labelled rows went from {old:,} to {new:,}"
         )
 
     def answers(self) -> dict[str, str]:
@@ -88,21 +88,21 @@ class LabelAudits:
 
     def overview(self) -> Table:
         """A line a label."""
-        headings = ["Label", "Worst group", "Its figure", "Accuracy", "Alerts"]
         rows = list[list[str | Cell]]()
         for label in self.worst_first:
             new, old = self.after[label], self.before.get(label)
             metric, both = new.goal.measure, [each for each in (old, new) if each]
             figure = " → ".join(metric.format(each.worst_group_value) for each in both)
+            name = self._name(label)
             rows.append([
-                self._name(label),
-                new.worst_group,
+                Cell(label, ", ".join(filter(None, [self._word(label) * bool(old), name.detail]))),
+                " → ".join(dict.fromkeys(map(_worst_group, both))),
                 Cell(figure, "" if old else span(new.worst_group_interval, metric)),
                 " → ".join(percent(each.accuracy) for each in both),
                 " → ".join(f"{each.alerts.count:,}" for each in both if each.alerts),
-                *([self._word(label)] if old else []),
             ])  # fmt: skip
-        return Table([*headings, *["Verdict"] * bool(self.before)], rows, printed=_PRINTED)
+        headings = "Label", "Worst group", "Worst figure", "Accuracy", "Alerts"
+        return Table(headings, rows, printed=_PRINTED)
 
     def by_group(self) -> Table:
         """Labels against groups. Of very many groups, those that are worst for some label."""
@@ -159,3 +159,7 @@ class LabelAudits:
 
 def _by_name(audit: AuditRecord | None) -> dict[str, GroupResult]:
     return {} if audit is None else {group.name: group for group in audit.groups}
+
+
+def _worst_group(audit: AuditRecord) -> str:
+    return f"{audit.worst_group} ({_by_name(audit)[audit.worst_group].size:,} rows)"

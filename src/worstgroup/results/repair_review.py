@@ -52,10 +52,12 @@ def review_headline(record: RepairRecord, review: Review, after: AuditRecord, un
             f"The original model was kept, and its least sure rows are reviewed: {opening} "
             f"{show(new.worst_group_value)}"
         )
+    counts = [a.alerts.count for a in (record.before, after) if a and a.alerts]
+    alerts = ". Alerts went from {:,} to {:,}".format(*counts) if len(counts) == 2 else ""
     return (
         f"{record.verdict.capitalize()}: {opening} {show(new.worst_group_value)} and accuracy at "
         f"{percent(new.accuracy)}, against {show(old.worst_group_value)} and "
-        f"{percent(old.accuracy)} from reviewing the original model’s least sure rows"
+        f"{percent(old.accuracy)} from reviewing the original model’s least sure rows{alerts}"
     )
 
 
@@ -68,6 +70,13 @@ def review_answers(record: RepairRecord, review: Review, after: AuditRecord) -> 
         f"{percent(review.baseline.review_rate)} of rows reviewed. The worst is now "
         f"{review.after.worst_group}."
     )
+    if record.threshold_shift and record.selection.chosen.source == "method":
+        alone, shifted = (
+            goal.measure.format(a.worst_group_value) for a in (after, record.threshold_shift)
+        )
+        helped += (
+            f" Without reviewers the repair gives {alone}, and a threshold shift alone {shifted}."
+        )
     if record.judged_on == "classes":
         helped += " With no attributes, no group was judged, and one may differ."
     cost = f"Against that baseline, accuracy changed by {change.accuracy.describe()}."

@@ -115,6 +115,7 @@ def test_new_rows_of_another_kind_are_refused(result):
         ({}, "predictions="),
         ({"logits": np.linspace(0.1, 0.9, 5)}, "not its scores"),
         ({"predictions": ["Y", "N"] * 15}, "have no answer"),
+        ({"predictions": np.where(np.arange(len(X)) % 3, ANSWERS, "Error 429")}, "have no answer"),
     ]:
         with pytest.raises(wg.InputError, match=cause):
             result.predict(X[: len(next(iter(output.values()), X))], **output)

@@ -65,7 +65,7 @@ class MultilabelAudit(ByLabel[AuditResult]):
         advice = f"Start with {worst[0]!r}. {own.answers.get('What to do next', '')}"
         if audits.before:
             headline, answers = audits.headline(), answers | audits.answers()
-            advice = "Run the gate before you replace the earlier model: it checks every group."
+            advice = "Replace the earlier model only if the gate passes, which checks every group."
         return Summary(headline, answers | {"What to do next": advice}, self._shared_notes)
 
     def tables(self) -> list[Table]:

@@ -48,8 +48,13 @@ class ByLabel(Result, Mapping[str, Each]):
     @property
     def _shared_notes(self) -> list[str]:
         """Those that every label has. The page gives the others under their labels."""
-        first, *others = (each.summary().notes for each in self.values())
-        return [note for note in first if all(note in notes for notes in others)]
+        notes = {label: each.summary().notes for label, each in self.items()}
+        shared = [n for n in notes[self.labels[0]] if all(n in own for own in notes.values())]
+        kinds = {k: [getattr(n, "kind", "") for n in notes[k] if n not in shared] for k in self}
+        if gaps := [label for label in self if "missing-labels" in kinds[label]]:
+            text = f"Some rows lack the label {listing(gaps, 5)}, and are in none of its figures."
+            shared.append(Note("missing-labels", text))
+        return shared
 
     def _by_group(self) -> Table | None:
         """The table of labels against groups."""
