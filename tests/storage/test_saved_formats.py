@@ -162,3 +162,14 @@ def test_a_saved_training_folder_gives_its_model_and_its_store():
     features = wg.load_mlp(folder / "seed-0").features(table)
     np.testing.assert_allclose(features.sum(axis=1), table["mlp_feature"], atol=1e-4)
     np.testing.assert_allclose(wg.open_store(folder / "seed-0").features, features, atol=1e-4)
+
+
+def test_runs_of_several_labels_a_judge_and_a_review_decide_as_they_did():
+    folder = SAVED.parent / "version-3"
+    kept = {each.name: each.to_numpy() for each in pl.read_parquet(folder / "moderation.parquet")}
+    labels, judge, review = (wg.load(folder / f"run-{n}") for n in ("labels", "judge", "review"))
+    features = kept["features"]
+    np.testing.assert_allclose(labels.predict_proba(features), kept["run-labels"])
+    found = judge.predict_proba(features, predictions=kept["answer"])
+    np.testing.assert_allclose(found, kept["run-judge"], atol=1e-6)
+    assert (review.needs_review(features) == kept["run-review"]).all()
