@@ -42,7 +42,8 @@ def repairs(data):
     for case in six_tasks(data):
         part = case.take(np.flatnonzero(case.is_held_out))
         classes, logits = tuple(range(case.logits.shape[1])), part.logits.astype(np.float32)
-        rows = Rows(part.labels, classes, part.features, logits, part.split == "adapt")
+        lifted = wg.Goal(max_accuracy_drop="any")
+        rows = Rows(part.labels, classes, part.features, logits, part.split == "adapt", goal=lifted)
         theirs, slow = timed(published_loop.search, rows, repeats=3)
         ours, fast = timed(search, rows, repeats=3)
         auto = (timed(case.repair, "auto", seen, repeats=3)[1] for seen in (None, case.attributes))

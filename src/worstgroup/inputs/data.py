@@ -94,7 +94,9 @@ class Data:
         )
 
     def noting(self, *notes: Note) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+        noted = replace(self, notes=(*self.notes, *notes))
+        vars(noted).update(vars(self) | vars(noted))  # no column need be read again for a note
+        return noted
 
     def using(self, rows: Ints, counted: Ints | None = None, most_missing: float = 0.5) -> Self:
         """With the labels and weights of `rows` checked. The labelled ones are `counted`."""
