@@ -11,6 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+DRAWING = ("report/", "saved_formats", "goals", "selection_rate", "points", "review", "judges")
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync"]  # fmt: skip
@@ -34,8 +35,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
-@pytest.fixture
-def without_charts(monkeypatch):
-    """Drawing is half the time of saving a run, and some tests save hundreds that nobody opens."""
-    monkeypatch.setattr("worstgroup.report.figures.frontier", lambda _: "")
-    monkeypatch.setattr("worstgroup.report.figures.calibration", lambda _: [])
+@pytest.fixture(autouse=True)
+def few_charts(request, monkeypatch):
+    """Drawing is half the time of saving a run, and the tests save hundreds that nobody opens."""
+    if not any(word in request.node.nodeid.partition("::")[0] for word in DRAWING):
+        monkeypatch.setattr("worstgroup.report.figures.frontier", lambda _: "")
+        monkeypatch.setattr("worstgroup.report.figures.calibration", lambda _: [])

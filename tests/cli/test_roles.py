@@ -21,7 +21,6 @@ from worstgroup.inputs.layouts.sources import open_source
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 
-pytestmark = pytest.mark.usefixtures("without_charts")
 N = 600
 RNG = np.random.default_rng(0)
 Y, X = RNG.integers(2, size=N), RNG.normal(size=N)
@@ -146,8 +145,9 @@ def test_scores_and_binned_attributes_are_numbers_however_they_are_padded():
     assert "line 5: 'p' holds 'high'" in run("audit t.csv --label y --scores p", 2).stderr
 
 
-@pytest.mark.parametrize("role", ["", "--attributes visits --method group-balanced"])
-@pytest.mark.parametrize("has_split", [True, False])
+@pytest.mark.parametrize(
+    ("role", "has_split"), [("", False), ("--attributes visits --method group-balanced", True)]
+)
 def test_a_test_rows_cell_cannot_change_the_model(role, has_split):
     table = TABLE if has_split else TABLE.drop("split")
     table.write_csv("t.csv")

@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 from worstgroup.cli.app import app
 
-pytestmark = pytest.mark.usefixtures("without_charts")
 PROBLEM = spurious(600)
 MODEL = "t.csv --label y --scores p"
 COMMANDS = {

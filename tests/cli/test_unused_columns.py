@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from worstgroup.cli.app import app
 from worstgroup.inputs.layouts.sources import open_source
 
-pytestmark = pytest.mark.usefixtures("without_charts")
 MODEL = "t.csv --label y --scores p"
 REPAIR = f"repair {MODEL} --method threshold --out run"
 

@@ -29,7 +29,7 @@ def biased_model():
 @parametrize_with_checks(
     [
         wg.WorstGroupClassifier(),
-        wg.MARLAClassifier(LogisticRegression(), gamma=2.0),  # searches are narrowed for speed
+        wg.MARLAClassifier(LogisticRegression(), gamma=2.0, rank=1),  # narrowed for speed
         wg.SSAClassifier(then=wg.methods.GroupDRO(**QUICK), classes_only=True),
         wg.GroupDROClassifier(**QUICK, classes_only=True),
     ]

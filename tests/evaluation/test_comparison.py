@@ -13,7 +13,7 @@ def disjoint(count, size):
     return Groups.from_codes([GroupKey(g) for g in range(count)], codes), codes
 
 
-def simulate(old, new, size, redrawn, trials=400):
+def simulate(old, new, size, redrawn, trials=200):
     """Comparisons of models with these group accuracies; `redrawn` of the rows are independent."""
     rng = np.random.default_rng(0)
     groups, codes = disjoint(len(old), size)

@@ -3,6 +3,7 @@
 import os
 import pickle
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,11 @@ def repaired(features, sees_refusals, **more):
     return wg.repair(features, LABELS, **given, method=wg.methods.GroupBalanced(0.001), **more)
 
 
+def unchecked(result):
+    """The new rows have far more refusals than is usual."""
+    return replace(result, base_model=replace(result.base_model, checks_scores=False))
+
+
 @pytest.mark.parametrize("sees_refusals", [True, False])
 def test_sql(sees_refusals, tmp_path):
     result = repaired(TABLE, sees_refusals)
@@ -36,7 +42,7 @@ def test_sql(sees_refusals, tmp_path):
     database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", rows)
     found = database.execute(f"SELECT {(tmp_path / 'repair.sql').read_text()} FROM t").fetchall()
     database.close()
-    expected = result.predict(TABLE, NEW).tolist()
+    expected = unchecked(result).predict(TABLE, NEW).tolist()
     assert [label for (label,) in found] == expected
     assert (None in expected) != sees_refusals
 
@@ -44,7 +50,7 @@ def test_sql(sees_refusals, tmp_path):
 def test_onnx_and_the_wrapper(tmp_path):
     pytest.importorskip("onnx")
     runtime = pytest.importorskip("onnxruntime")
-    result = repaired(X, True, goal=wg.Goal(max_review_rate=0.1))
+    result = unchecked(repaired(X, True, goal=wg.Goal(max_review_rate=0.1)))
     result.export(tmp_path / "repair.onnx", "onnx")
     inputs = {"features": X.astype(np.float32), "answer": np.where(np.equal(NEW, None), "", NEW)}
     _, probabilities, labels, reviews = runtime.InferenceSession(tmp_path / "repair.onnx").run(

@@ -109,7 +109,7 @@ def test_features_may_come_in_any_container(make):
         ([], [], "no rows"),
         ("label", [0, 1], "not the name 'label'"),
         (3, 3, "one entry a row"),
-        (np.eye(2), [0, 1], "one column"),
+        (np.eye(2), [0, 1], "1 outputs for 2 labels"),
         ([[0], [0, 1]], [0, 1], "single values"),
         ({"y": [0, 1]}, [0, 1], "not a dict"),
         (["cat", "dog"], [0, 1], "Spell the classes"),

@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 
-pytestmark = pytest.mark.usefixtures("without_charts")
 PEOPLE, VISITS = 900, 2
 RNG = np.random.default_rng(0)
 WHO = np.repeat(np.arange(PEOPLE), VISITS)

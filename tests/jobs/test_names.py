@@ -18,7 +18,6 @@ from typer.testing import CliRunner
 import worstgroup as wg
 from worstgroup.cli.app import app
 
-pytestmark = pytest.mark.usefixtures("without_charts")
 PROBLEM = spurious(900)
 # A model that is fitted on these rows leans on the place.
 PROBLEM.split[np.flatnonzero(PROBLEM.place == PROBLEM.labels)[:150]] = "train"

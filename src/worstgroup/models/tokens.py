@@ -78,7 +78,7 @@ def _top(cell: Any) -> dict[str, float] | None:
             return _top(records[0])
         pairs = [(record.get("token"), record.get("logprob")) for record in records]
     elif not isinstance(cell, Mapping):
-        return {} if cell == [] else None
+        return {} if isinstance(cell, list) else None
     elif "token" in cell and "logprob" in cell:
         rivals = parsed(cell.get("top_logprobs"))
         return _top(rivals or {cell["token"]: cell["logprob"]})
