@@ -117,9 +117,14 @@ class Requirements:
         outcome = min((gate.outcome for gate in gates.values()), key=_WORST_FIRST.index)
         labels = [label for label, gate in gates.items() if gate.outcome is outcome]
         first = gates[labels[0]]
-        opening = f"The outcome is that of {listing(labels)}."
-        opening = f"All {len(labels):,} labels pass." if first else opening
-        return replace(first, reason=f"{opening} For {labels[0]!r}: {first.reason}")
+        reason = f"For {labels[0]!r}: {first.reason}"
+        if others := listing(labels[1:], 5):
+            reason += (
+                " Every other label passes too."
+                if first
+                else f" The outcome is the same for {others}."
+            )
+        return replace(first, reason=reason)
 
     def _findings(self, audit: AuditRecord) -> Iterator[Finding]:
         metric = audit.goal.measure

@@ -104,7 +104,10 @@ def _other_labels(data: Data, table: Any) -> list[str]:
     outputs = column_names(outputs) or data.roles.names().get("predictions", ())
     affixes = [name.split(label, 1) for label in labels for name in outputs if label in name]
     return [
-        n for n in table_columns(table) if any(data.table.has(n.join(a)) for a in affixes if any(a))
+        name
+        for name, values in table_columns(table).items()
+        if any(data.table.has(name.join(each)) for each in affixes if any(each))
+        and len(as_column(values, name).values) == 2
     ]
 
 

@@ -63,7 +63,7 @@ class LabelAudits:
             for audits in (self.before, self.after)
         )
         return (
-            f"{self.verdict.capitalize()}: of {len(self.after):,} labels, {told}. Their alerts "
+            f"{self.verdict.capitalize()}: of {label_count(len(self.after))}, {told}. Their alerts "
             f"on labelled rows went from {old:,} to {new:,}"
         )
 
@@ -155,6 +155,10 @@ class LabelAudits:
         return " ".join(
             [*told, *[f"The others are {listing(labels[_NAMED:])}."] * (len(labels) > _NAMED)]
         )
+
+
+def label_count(count: int) -> str:
+    return f"{count:,} label{'s' * (count != 1)}"
 
 
 def _by_name(audit: AuditRecord | None) -> dict[str, GroupResult]:

@@ -9,7 +9,7 @@ from worstgroup.core.types import FilePath
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.evaluation.gate import Gate, Requirements
 from worstgroup.report.figures import Chart
-from worstgroup.report.multilabel import LabelAudits
+from worstgroup.report.multilabel import LabelAudits, label_count
 from worstgroup.report.summary import Summary, needs_threshold, who_fails
 from worstgroup.report.tables import Table
 from worstgroup.results.audit import AuditResult
@@ -61,7 +61,7 @@ class MultilabelAudit(ByLabel[AuditResult]):
             "Thresholds": without_thresholds([k for k in self if needs_threshold(self[k])]),
         }
         own = self[worst[0]].summary()
-        headline = f"Of {len(self):,} labels, {worst[0]!r} has the worst group. {own.headline}"
+        headline = f"Of {label_count(len(self))}, {worst[0]!r} has the worst group. {own.headline}"
         advice = f"Start with {worst[0]!r}. {own.answers.get('What to do next', '')}"
         if audits.before:
             headline, answers = audits.headline(), answers | audits.answers()
@@ -113,9 +113,11 @@ class MultilabelDiscovery(ByLabel[DiscoveryResult]):
 
     def summary(self) -> Summary:
         labels = [label for label, each in self.items() if each.slices]
-        headline = f"No slice does clearly worse than the rest, for any of {len(self):,} labels"
+        headline = f"No slice does clearly worse than the rest, for any of {label_count(len(self))}"
         if labels:
-            headline = f"Of {len(self):,} labels, {len(labels):,} fail clearly more on some slice"
+            headline = (
+                f"Of {label_count(len(self))}, {len(labels):,} fail clearly more on some slice"
+            )
         advice = "Name what sets the slices apart, and repair with that as an attribute."
         answers = {"Labels": listing(labels, 30), "What to do next": advice * bool(labels)}
         return Summary(headline, answers, self._shared_notes)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from worstgroup.core.correction import Head
+from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.notes import Note
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats
@@ -72,7 +72,8 @@ class MultilabelRepair(MultilabelRun):
     def head(self) -> Head | None:
         """The model's whole last layer with the repairs merged in, to be read at `thresholds`."""
         base = self[self.labels[0]].base_model
-        if base.head is None or base.spec.encoder is not None:
+        is_linear = all(isinstance(each.correction, Correction) for each in self.values())
+        if base.head is None or base.spec.encoder is not None or not is_linear:
             return None
         repair = label_repairs(self)
         return repair.head and repair.correction.merge(repair.head)
