@@ -56,6 +56,7 @@ def read(source: Any, roles: Roles, *, takes_several_labels: bool = False) -> Da
     taken = {*unread, *(named.ignore or ()), *_taken(named)}
     if roles.split is not None and named.split is not None:  # another split has taken its place
         taken |= set(filter(only("split"), table.names))
+    taken |= {holder for path, holder in table.holders.items() if path in taken}
     if log := log_of(table):
         log.require_one_judge(table, taken | {*roles.mentioned()})
         taken |= set(log.outputs(table))

@@ -19,7 +19,7 @@ from worstgroup.inputs.tables.cells import IsUsed, RawTable, column_key, every_c
 from worstgroup.inputs.tables.column_types import Origin, as_written
 from worstgroup.inputs.tables.files import SEPARATORS, as_polars, is_parquet_folder, read_cells
 from worstgroup.inputs.tables.joins import joined
-from worstgroup.inputs.tables.nested import columns_at, spread_columns
+from worstgroup.inputs.tables.nested import columns_at, parents, spread_columns
 
 Source: TypeAlias = Dataset | Frame | FilePath
 """Rows whose columns other arguments may name: a store, a frame, or the path of either."""
@@ -39,6 +39,7 @@ class Table:
     store: Dataset
     origins: Mapping[str, Origin] = field(default_factory=dict)
     path: Path | None = None
+    holders: Mapping[str, str] = field(default_factory=dict)  # the column that a path led into
     numbered: frozenset[str] = frozenset()  # of names, which a Hugging Face dataset held as numbers
 
     @classmethod
@@ -133,7 +134,9 @@ class Table:
             return self
         table = self._spread()
         found = list(columns_at(self.frame, (path for path in paths if not table.has(path))))
-        return replace(table, frame=nw.from_native(table.frame.to_native().with_columns(found)))
+        frame = nw.from_native(table.frame.to_native().with_columns(found))
+        holders = {c.name: table.find(p) for c in found for p in parents(c.name) if table.has(p)}
+        return replace(table, frame=frame, holders=holders)
 
     def _spread(self) -> "Table":
         """As a polars frame, with the fields of objects as columns, as a JSON file has them."""

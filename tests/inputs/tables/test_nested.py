@@ -10,6 +10,8 @@ import pytest
 from judges import judged, write_lines
 
 import worstgroup as wg
+from worstgroup.inputs.read import read
+from worstgroup.inputs.roles import Roles
 
 _, LABELS, ANSWERS, GROUPS = judged(120)
 ROWS = list(enumerate(zip(LABELS.tolist(), ANSWERS, GROUPS.tolist(), strict=True)))
@@ -194,3 +196,14 @@ def test_class_labels_are_names_beside_answers_and_keep_their_order_beside_score
     assert figures(wg.audit(Dataset(), "label", "answer", "meta.group")) == figures(FLAT)
     scored = wg.audit(Dataset(), "label", scores="p")
     assert (scored.size, scored.accuracy) == (120, 1)
+
+
+def test_the_column_that_a_path_leads_into_is_no_feature(tmp_path):
+    rng = np.random.default_rng(0)
+    lines = [
+        {"gold": gold, "choices": [{"text": answer}], "age": age, "age.group": str(age > 0)}
+        for gold, answer, age in rng.integers(2, size=(200, 3)).tolist()
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    given = {"predictions": "choices.0.text", "attributes": "age.group"}
+    assert read(tmp_path / "log.jsonl", Roles("gold", **given)).free_columns == ["age"]
