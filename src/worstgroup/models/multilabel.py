@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import optimize, stats
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError, listing
@@ -204,6 +203,8 @@ def _require_plain_order(
 
 def require_label_order(data: Data, rows: Ints, outputs: Floats) -> None:
     """Refuses outputs (rows × labels) that would explain the labels far better in another order."""
+    from scipy import optimize, stats  # slow to import
+
     names = list(data.label_columns)
     is_positive = np.array([data.label_columns[name].codes[rows] == 1 for name in names])
     ranks = stats.rankdata(np.nan_to_num(outputs.astype(float)), axis=0) / max(len(rows), 1) - 0.5
