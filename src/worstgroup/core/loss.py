@@ -119,16 +119,6 @@ class Design:
             return margins(logits, self.labels)
         return logits[..., 0, :] * self._signs
 
-    def pull_back_margins(self, logits: Floats, by_margin: Floats) -> Floats:
-        """From derivatives by `margins_of(logits)` to those by the logits."""
-        if self.outputs == 1:
-            return (by_margin * self._signs)[:, None].astype(logits.dtype)
-        others = np.where(self._one_hot, -np.inf, logits)
-        # Rivals that tie share the derivative.
-        rivals = (others == others.max(axis=1, keepdims=True)).astype(logits.dtype)
-        rivals /= rivals.sum(axis=1, keepdims=True)
-        return np.asarray(by_margin[:, None].astype(logits.dtype) * (self._one_hot - rivals))
-
     def margins(self, parameters: Floats) -> Floats:
         """batch × rows."""
         blocks = (block for block, _ in self._blocks(parameters))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 from worstgroup.core.errors import listing
 from worstgroup.evaluation.audit import AuditRecord, GroupResult
@@ -26,10 +25,6 @@ class LabelAudits:
     after: Mapping[str, AuditRecord]
     before: Mapping[str, AuditRecord]
     changes: Mapping[str, tuple[Verdict, Comparison]]
-
-    @classmethod
-    def alone(cls, audits: Mapping[str, AuditRecord]) -> Self:
-        return cls(audits, {}, {})
 
     @property
     def verdict(self) -> Verdict:
