@@ -13,7 +13,7 @@ import numpy as np
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.splits import seeded
-from worstgroup.core.types import Floats, Ints, Mask, no_progress
+from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.annotations import (
     Annotations,
     Answer,
@@ -29,7 +29,6 @@ from worstgroup.inputs.arrays import as_column
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.auto.method import Auto
-from worstgroup.methods.contract import Job
 from worstgroup.methods.fitting.cross_fit import HeadSpace
 from worstgroup.methods.labelling.for_audit import even_counts, forecast, guesses
 from worstgroup.methods.labelling.for_repair import repair_order
@@ -134,7 +133,7 @@ class RowSampler:
         task, rng = self.sample.task, seeded(self.random_state).spawn(2)[1]
         known = {name: as_column(each, name) for name, each in for_fitting(annotations).items()}
         sample = Sample.of(replace(task, rows=replace(task.rows, attributes=known)), Auto(), rng)
-        job = Job(sample.rows, rng, no_progress, sample.stream if sample.is_partial else None)
+        job = sample.job(rng)
         correction = sample.widen(choose(Auto(), job).fitted.correction)
         blocks = task.map_blocks(partial(_is_right, correction), annotations.split.test)
         return np.concatenate(list(blocks))

@@ -13,7 +13,7 @@ from worstgroup.inputs.arrays import as_matrix, thinned
 from worstgroup.inputs.roles import Names
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
-from worstgroup.methods.contract import Job, Method, SelectionRule
+from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.selection.choice import Choice, choose
 from worstgroup.methods.selection.cost import point_size
 from worstgroup.models.base import Extra
@@ -68,7 +68,7 @@ def _trial(
 ) -> _Trial:
     """Scored on the user's groups or else the classes: the two fits would infer different ones."""
     sample = Sample.of(task, method, rng)
-    job = Job(sample.rows, rng, stream=sample.stream if sample.is_partial else None)
+    job = sample.job(rng)
     choice = choose(method, job, rule)
     rows = sample.rows.take(choice.search.selection_rows)
     if rows.goal.ratio_limit:  # then the most accurate repair that meets it is the best

@@ -38,7 +38,7 @@ from worstgroup.jobs.repair.multilabel import repair_labels
 from worstgroup.jobs.repair.point import goal_of, take_point
 from worstgroup.jobs.repair.prepare import Task, prepare
 from worstgroup.jobs.repair.sample import Sample
-from worstgroup.methods.contract import Job, Method, SelectionRule
+from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.registry import make_method, make_rule, name_of
 from worstgroup.methods.review import with_review
 from worstgroup.methods.selection.choice import choose
@@ -230,7 +230,7 @@ def run_repair(
             f"The method {name_of(method)} needs attributes on held-out rows. Pass some, or use "
             "a method that needs none, such as auto."
         )
-    job = Job(sample.rows, rng, progress, sample.stream if sample.is_partial else None)
+    job = sample.job(rng, progress)
     reviews = sample.rows.goal.max_review_rate is not None
     most_points = (
         0 if stands_alone or reviews or task.data.is_one_of_several else sample.most_points

@@ -15,10 +15,10 @@ from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.review import ReviewRule, leads
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
-from worstgroup.core.types import Floats, Ints, Mask, Value
+from worstgroup.core.types import Floats, Ints, Mask, Progress, Value, no_progress
 from worstgroup.inputs.arrays import is_wide_and_sparse, thinned
 from worstgroup.jobs.repair.prepare import Task
-from worstgroup.methods.contract import Fitted, Method
+from worstgroup.methods.contract import Fitted, Job, Method
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.review import within_budget
 from worstgroup.methods.selection.choice import Choice
@@ -88,6 +88,9 @@ class Sample:
         """How many of the frontier a run can keep, and stay small."""
         width = self.rows.features.shape[1] if self.view.axes is None else len(self.view.axes)
         return min(MOST_POINTS, _FRONTIER_NUMBERS // (self.whole.n_classes * (width + 1)))
+
+    def job(self, rng: np.random.Generator, progress: Progress = no_progress) -> Job:
+        return Job(self.rows, rng, progress, self.stream if self.is_partial else None)
 
     def widen(self, fitted: Correction | Prototypes) -> Correction | Prototypes:
         return self.view.widen(fitted, self.rows.features, self.whole.logits)
