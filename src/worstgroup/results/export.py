@@ -38,8 +38,7 @@ def merge_into(result: Run, model: Any, *, allow_worse: bool = False) -> Any:
     """See `RepairResult.merge_into`."""
     require_servable(result, "model")
     repair = linear_repair(result, allow_worse)
-    # Without importing torch: whoever holds one of its models has done so.
-    if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
+    if not is_module(model):
         return _merge_estimator(result, repair, model, allow_worse)
     from worstgroup.neural.export.module import merge_module
 
@@ -67,6 +66,7 @@ def export(
         _without_review(result, allow_worse)
     if to == "transformers":
         return [*_export_transformers(result, repair, path, model, allow_pickle, overwrite), *notes]
+    require_writable(to, model)
     if to == "sklearn":
         copy = (
             wrapped(result, None)
@@ -74,10 +74,6 @@ def export(
             else _merge_estimator(result, repair, model, allow_worse)
         )
         content = files.as_pickle(copy)
-    elif model is not None:
-        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
-    elif to == "onnx" and not find_spec("onnx"):
-        raise MissingExtraError("onnx", "Exporting to ONNX")
     elif to == "sql" or (to == "onnx" and result.base_model.spec.encoder is not None):
         content, notes = _of_columns(result, to)
     else:
@@ -86,6 +82,19 @@ def export(
             notes.append("Pass the features as float64: float32 cannot tell their values apart.")
     write_file(path, content, overwrite=overwrite)
     return notes
+
+
+def is_module(model: Any) -> bool:
+    """Without importing torch: whoever holds one of its models has done so."""
+    return "torch.nn" in sys.modules and isinstance(model, sys.modules["torch.nn"].Module)
+
+
+def require_writable(to: str, model: Any) -> None:
+    """For a format that is one file."""
+    if model is not None and to != "sklearn":
+        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
+    if to == "onnx" and not find_spec("onnx"):
+        raise MissingExtraError("onnx", "Exporting to ONNX")
 
 
 def require_servable(result: Run, to: str) -> None:

@@ -1,9 +1,7 @@
 """Hand the repairs of several labels to the user's own stack, with every output kept."""
 
-import sys
 from copy import deepcopy
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +10,6 @@ import numpy as np
 from worstgroup.core.correction import Correction, Head
 from worstgroup.core.errors import (
     InputError,
-    MissingExtraError,
     listing,
     require_choice,
     require_torch,
@@ -34,7 +31,7 @@ from worstgroup.storage.files import write_file
 def merge_into(run: MultilabelRun, model: Any, *, allow_worse: bool = False) -> Any:
     """See `MultilabelRepair.merge_into`."""
     _require_servable(run, allow_worse)
-    if "torch.nn" not in sys.modules or not isinstance(model, sys.modules["torch.nn"].Module):
+    if not single.is_module(model):
         return _merged_estimator(run, model)
     if len(run.outputs) == 1:
         return single.merge_into(_first(run), model, allow_worse=True)
@@ -62,12 +59,9 @@ def export(
     notes: list[str] = [Note("thresholds", f"Keep your thresholds: {told}.")] * bool(given)
     if to == "transformers":
         return [*_to_transformers(run, path, model, allow_pickle, overwrite), *notes]
+    single.require_writable(to, model)
     if to == "sklearn":
         content = files.as_pickle(_merged_estimator(run, model))
-    elif model is not None:
-        raise InputError(f"The model has no effect on an export to {to}. Leave it out.")
-    elif to == "onnx" and not find_spec("onnx"):
-        raise MissingExtraError("onnx", "Exporting to ONNX")
     elif to == "sql" or (to == "onnx" and spec.encoder is not None):
         content, notes = _of_columns(run, to)
     else:
@@ -174,8 +168,10 @@ def _merged_estimator(run: MultilabelRun, model: Any) -> Any:
 
 
 def _corrections(run: MultilabelRun) -> list[Correction]:
-    """As `predict` applies them. The first call refuses any that is not linear."""
-    found = [(_linear(each), each.correction)[1] for each in run._served.values()]
+    """As `predict` applies them."""
+    for each in run._served.values():
+        _linear(each)  # which refuses one that is not linear
+    found = (each.correction for each in run._served.values())
     return [each for each in found if isinstance(each, Correction)]
 
 
