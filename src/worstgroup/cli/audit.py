@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Gated:
             return None
         named = [text for text in self.min_ratio or [] if "=" in text or self.goal_ratio is None]
         ratios, differences = (
-            options.method_options(values, flag)
+            parsing.method_options(values, flag)
             for values, flag in (
                 (named, "--min-ratio"),
                 (self.max_difference, "--max-difference"),
@@ -145,9 +145,9 @@ def audit(
             given.data,
             **arguments,
             predictions=predictions,
-            reference=options.references(reference),
-            against=options.names(against) or None,
-            against_threshold=options.thresholds(against_threshold, "--against-threshold"),
+            reference=parsing.references(reference),
+            against=parsing.names(against) or None,
+            against_threshold=parsing.thresholds(against_threshold, "--against-threshold"),
         )
     gate = None
     if required is not None:

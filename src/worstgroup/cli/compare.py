@@ -4,7 +4,7 @@ from typing import Annotated, Any, cast
 
 from typer import Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 
 Judged = Annotated[list[str], options.columns("The groups that all are judged on.")]
@@ -46,11 +46,11 @@ def compare(
         result = wg.compare(
             given.data,
             **given.arguments(),
-            methods=options.names(methods) or None,
-            knowledge=cast(Any, options.names(knowledge)),
+            methods=parsing.names(methods) or None,
+            knowledge=cast(Any, parsing.names(knowledge)),
             seeds=seeds,
             labelled=labelled,
-            known=options.names(known),
+            known=parsing.names(known),
             out=out,
             overwrite=overwrite,
             progress=progress,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.core.errors import InputError
 from worstgroup.report.text import printable
@@ -54,7 +54,7 @@ def discover(
         require_apart(report, *filter(None, [given.data, showing.word_list]))
         require_report_place(report, overwrite=overwrite)
     printing.require_place(given.data, showing.word_list, out, report, overwrite=overwrite)
-    searched, ignored = options.names(columns), options.names(ignore)
+    searched, ignored = parsing.names(columns), parsing.names(ignore)
     with progress_bar() as progress:
         viewer = None
         if report is not None:
@@ -119,6 +119,6 @@ def _repair_command(
         predictions=answers,
         groups=out if is_store else None,
         attributes=added[0],
-        ignore=None if is_store else options.joined(ignored) or None,
+        ignore=None if is_store else parsing.joined(ignored) or None,
     )
     return shlex.join(["worstgroup", "repair", *flags, "--out", "run"])

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 
 
@@ -36,7 +36,7 @@ def export(
         result = options.confirmed(wg.load(run, allow_pickle=allow_pickle), confirmed_only)
         is_one = isinstance(result, wg.RepairResult)
         is_pickle = to == "sklearn" and model is not None
-        source = options.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
+        source = parsing.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
         notes = (of_classes if is_one else of_labels)(
             result,
             out,

@@ -4,7 +4,7 @@ from typing import Annotated, Any, cast
 
 from typer import Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.core.errors import InputError
 
@@ -78,14 +78,14 @@ def label(
             given.data,
             logits=arguments.pop("scores"),
             **arguments,
-            model=options.pickled_model(model, allow_pickle),
-            columns=options.names(features) or None,
-            ignore=options.names(ignore),
+            model=parsing.pickled_model(model, allow_pickle),
+            columns=parsing.names(features) or None,
+            ignore=parsing.names(ignore),
             ask=ask,
             budget=budget,
             purpose=cast(Any, purpose),
             attribute=attribute,
-            values=options.names(values) or None,
+            values=parsing.names(values) or None,
             answers=answers or (),
             labeller=labeller,
             overwrite=overwrite,

@@ -1,4 +1,4 @@
-"""The table of options that several commands share, and their parsing.
+"""The table of options that several commands share.
 
 An option that a command takes alone is an annotated name. Options that go together are the fields
 of a dataclass: a command names the class once, and `flattened` puts the fields in its signature.
@@ -6,10 +6,7 @@ Each field becomes the job's argument of the same name, or of the name in `_ARGU
 option of audit, repair and compare alike is one field of `Grouped`.
 """
 
-import csv
 import functools
-import io
-import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from worstgroup.cli.parsing import bins, names, pickled_model, thresholds
 from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -361,38 +359,6 @@ class Showing:
         return as_previewer(table.dataset(kept), *options, folder=table.folder, progress=progress)
 
 
-def names(values: list[str] | str | None) -> list[str]:
-    """Comma-separated names, from one or more uses of an option. Quote a name with a comma."""
-    lines = [values] if isinstance(values, str) else values or []
-    return [
-        name.strip()
-        for row in csv.reader(lines, skipinitialspace=True)
-        for name in row
-        if name.strip()
-    ]
-
-
-def thresholds(text: str | None, option: str) -> float | list[float] | None:
-    try:
-        numbers = list(map(float, names(text)))
-    except ValueError as error:
-        raise InputError(
-            f"{option} takes a number, or one for each label, not {text!r}."
-        ) from error
-    return numbers[0] if len(numbers) == 1 else numbers or None
-
-
-def store_or_column(given: str | None) -> Path | str | None:
-    return Path(given) if given and Path(given).exists() else given
-
-
-def joined(names: Sequence[str]) -> str:
-    """The reverse of `names`."""
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(names)
-    return line.getvalue()
-
-
 def repair_command(data: Path, **given: str | None) -> str:
     """The line to type next, with those options that have a value."""
     flags = [(f"--{name.replace('_', '-')}", value) for name, value in given.items() if value]
@@ -407,56 +373,6 @@ def flags(given: Scored, **more: Any) -> Iterator[str]:
             for each in value if isinstance(value, list) else [value]:
                 yield f"--{name.replace('_', '-')}"
                 yield from [] if each is True else [str(each)]
-
-
-def pairs(values: list[str] | None, option: str) -> dict[str, str]:
-    for value in values or []:
-        if "=" not in value:
-            raise InputError(f"{option} takes NAME=VALUE, not {value!r}.")
-    return {name.strip(): text for name, text in (value.rsplit("=", 1) for value in values or [])}
-
-
-def bins(values: list[str] | None) -> dict[str, Any]:
-    parsed: dict[str, Any] = {}
-    for name, text in pairs(values, "--bin").items():
-        try:
-            parsed[name] = int(text) if text.isdigit() else [float(edge) for edge in names(text)]
-        except ValueError as error:
-            raise InputError(
-                f"--bin takes a count or edges, as in age=4 or age=30,50, not {text!r}."
-            ) from error
-    return parsed
-
-
-def references(values: list[str] | None) -> dict[str, str]:
-    pairs(values, "--reference")
-    # A bin's name, such as ">= 60", has an equals sign of its own.
-    return dict(value.split("=", 1) for value in values or [])
-
-
-def method_options(values: list[str] | None, option: str = "--option") -> dict[str, Any]:
-    def parse(text: str) -> Any:
-        try:
-            return json.loads(f"[{text}]" if "," in text else text)
-        except ValueError:
-            return text
-
-    return {name.replace("-", "_"): parse(text) for name, text in pairs(values, option).items()}
-
-
-def pickled_model(path: Path | None, is_allowed: bool) -> Any:
-    if path is None:
-        return None
-    if not is_allowed:
-        raise InputError(
-            f"Loading {path} would run any code inside it. If you trust it, add --allow-pickle."
-        )
-    import joblib
-
-    try:
-        return joblib.load(path)
-    except Exception as error:  # a pickle can raise anything
-        raise InputError(f"Cannot load {path} as a pickled model: {error!r}.") from error
 
 
 def confirmed(result: Any, is_wanted: bool) -> Any:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 
 
@@ -44,18 +44,18 @@ def predict(
     require_apart(out, *filter(None, [data, run, model]))
     with progress_bar("Predicting") as progress:
         is_pickle = model is not None and model.is_file()
-        given = options.pickled_model(model, allow_pickle) if is_pickle else model
+        given = parsing.pickled_model(model, allow_pickle) if is_pickle else model
         result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
         table = wg.predict(
             options.confirmed(result, confirmed_only),
             data,
             out=out,
-            keep=options.names(keep),
-            scores=options.names(scores) or None,
+            keep=parsing.names(keep),
+            scores=parsing.names(scores) or None,
             predictions=predictions,
-            extra_features=options.store_or_column(extra_features),
+            extra_features=parsing.store_or_column(extra_features),
             risk=risk,
-            text=options.names(text),
+            text=parsing.names(text),
             image=image,
             overwrite=overwrite,
             executor=scheduler,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.core.errors import InputError
 
@@ -66,7 +66,7 @@ def repair(
     if (from_ is None) != (point is None):
         raise InputError("--from and --point go together. Give both or neither.")
     chosen = (
-        make_method(method, options.method_options(option))
+        make_method(method, parsing.method_options(option))
         if from_ is None or point is None
         else wg.load(from_).point(point)
     )
@@ -78,22 +78,22 @@ def repair(
         inputs = given.data, groups, given.model
         require_table_place(spread_out, *inputs, header=SPREAD_COLUMNS, overwrite=overwrite)
     with progress_bar() as progress:
-        columns = options.names(given.features), options.names(given.ignore)
+        columns = parsing.names(given.features), parsing.names(given.ignore)
         viewer = showing.viewer(given.data, *columns, given.allow_pickle, progress)
         arguments = given.arguments()
-        arguments["audit_attributes"] = options.names(audit_attributes) or None
+        arguments["audit_attributes"] = parsing.names(audit_attributes) or None
         role = "audit_attributes" if audit_proxy else "attributes"
         arguments[role] = proxied.added_to(arguments[role], labels)
         result = wg.repair(
             given.data,
             **arguments,
             predictions=predictions,
-            extra_features=options.store_or_column(extra_features),
+            extra_features=parsing.store_or_column(extra_features),
             ids=id_,
             join=groups,
             method=chosen,
             selection=selection,
-            reference=options.references(reference),
+            reference=parsing.references(reference),
             random_state=seed,
             progress=progress,
             executor=scheduler,

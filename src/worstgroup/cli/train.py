@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
-from worstgroup.cli import options
+from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.jobs.train.recipe import Columns, Recipe
 
 _FLAGS = {"subjects": "--subject", "bins": "--bin", "options": "--option"}
 # The options that can be repeated, with how each is parsed.
 _PARSERS: dict[str, Callable[[list[str]], Any]] = {
-    **{k: options.names for k, v in Recipe.__annotations__.items() if get_args(v)[0] == Columns},
-    "bins": options.bins,
-    "options": options.method_options,
+    **{k: parsing.names for k, v in Recipe.__annotations__.items() if get_args(v)[0] == Columns},
+    "bins": parsing.bins,
+    "options": parsing.method_options,
 }
 
 
@@ -68,7 +68,7 @@ def train(
             out=out,
             recipe=recipe,
             random_state=seed,
-            log_with=options.names(log_with),
+            log_with=parsing.names(log_with),
             allow_pickle=allow_pickle,
             overwrite=overwrite,
             progress=progress,
