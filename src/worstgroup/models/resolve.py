@@ -1,6 +1,5 @@
 """Make one base model, with its decision rule, of whatever the user gave for it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -11,9 +10,8 @@ from scipy import sparse
 
 from worstgroup.core.columns import Column
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.notes import Note
 from worstgroup.core.splits import Splitter
-from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import (
     as_frame,
     as_head,
@@ -53,6 +51,7 @@ from worstgroup.models.classes import (
 )
 from worstgroup.models.encoder import TableEncoder
 from worstgroup.models.leaks import Withheld, ignored_by, withheld_beside
+from worstgroup.models.notes import answer_notes, column_notes
 from worstgroup.models.outputs import are_scores
 from worstgroup.models.rule import DecisionRule
 from worstgroup.models.score_profile import Centres, ScoreRange
@@ -65,7 +64,6 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS, _CHECKED_ROWS, _COMPARED_ROWS, _AVERAGED_ROWS = 50_000, 10_000, 2000, 500
 _FLOOR_CELLS, _WIDEST_LAYER = 1 << 20, 4096
-_LISTED = 50
 _MOST_NEAR_TIES = 0.001
 _SINGLE_WHOLE, _SINGLE_RANGES = 2**24, 2000  # what single precision holds, with digits to spare
 
@@ -332,21 +330,10 @@ def _completed(found: Resolved, sample: Ints, output: LabelOutput | None) -> Res
     )
     if rule.scores_decide and (inputs.scores is not None or rule.threshold is not None):
         data = data.noting(rule.note())
-    data = data.noting(*_answer_notes(spec, inputs.unanswered(data.parts.used)))
-    data = data.noting(*(_column_notes(spec, withheld) if is_table or spec.vector_column else ()))
+    data = data.noting(*answer_notes(spec, inputs.unanswered(data.parts.used)))
+    data = data.noting(*(column_notes(spec, withheld) if is_table or spec.vector_column else ()))
     data = replace(data, warnings=(*withheld.warnings(), *data.warnings))
     return found._replace(data=data, base=replace(base, spec=spec), rule=rule)
-
-
-def _answer_notes(spec: BaseSpec, is_unanswered: Mask) -> Iterator[Note]:
-    if is_unanswered.any():
-        after = (
-            "None is held out, so the repair has not learnt to decide them, and gives no answer."
-        )
-        if spec.unanswered_share:
-            after = "Any change to the model decides them too, which is part of its gain."
-        text = f"{is_unanswered.sum():,} rows have no answer, and count as wrong before the repair."
-        yield Note("unanswered", f"{text} {after}")
 
 
 def _boolean_columns(features: Any) -> tuple[str, ...]:
@@ -363,22 +350,3 @@ def _needs_double(base: BaseModel, inputs: Inputs, sample: Ints) -> bool:
     return bool(
         ((sizes > _SINGLE_WHOLE) | ((ranges > 0) & (sizes > _SINGLE_RANGES * ranges))).any()
     )
-
-
-def _column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:
-    if spec.vector_column is not None:
-        text = f"The features are the vectors in {spec.vector_column!r}, and no other column."
-        yield Note("vectors", text)
-    elif (names := spec.feature_names) is not None:
-        names = [name for name in names if name not in withheld.ignored]
-        if len(names) > _LISTED:  # a long run of numbered columns would hide the few that matter
-            names.sort(key=lambda name: name[-1:].isdigit())
-        read = listing(names, _LISTED) or "none"
-        whose = "these" if spec.columns is None else "the model's own"
-        yield Note("columns", f"The repair reads {whose} columns: {read}.")
-    yield from withheld.notes()
-    # Behind a pipeline's steps, the encoder's columns are none of the user's.
-    unused = () if spec.encoder is None else spec.encoder.left_out
-    if left_out := listing(name for name in unused if name in (spec.columns or unused)):
-        text = f"These columns are ids, free text or constant, and are not used: {left_out}."
-        yield Note("unusable-columns", text)
