@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from worstgroup.core.groups import Groups
 from worstgroup.core.types import Floats, Ints, Mask
@@ -68,6 +67,8 @@ def confirm(
 
 def p_worse(rows: Mask, others: Mask, wrong: Errors) -> float:
     """The one-sided p-value for `rows` having more errors than those of `others` outside them."""
+    from scipy import stats  # slow to import
+
     if not rows.any():
         return 1.0
     (errors, size), rest = np.rint([wrong.counts(rows), wrong.counts(others & ~rows)]).astype(int)
