@@ -46,7 +46,7 @@ def predict(
         is_pickle = model is not None and model.is_file()
         given = parsing.pickled_model(model, allow_pickle) if is_pickle else model
         result = wg.load(run, model=given, allow_pickle=allow_pickle, check_scores=check_scores)
-        table = wg.predict(
+        size = wg.predict(
             options.confirmed(result, confirmed_only),
             data,
             out=out,
@@ -62,6 +62,6 @@ def predict(
             progress=progress,
         )
     if as_json:
-        print_json({"out": str(out), "rows": len(table)})
+        print_json({"out": str(out), "rows": size})
     else:
-        say(f"Wrote {len(table):,} rows to {out}.")
+        say(f"Wrote {size:,} rows to {out}.")

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from worstgroup.core.notes import Note
-from worstgroup.core.types import Ints, Mask, Value
+from worstgroup.core.types import Floats, Ints, Mask, Value
 
 UNKNOWN = -1
 MODEL_LABELLED = " (model-labelled)"  # ends the name of an attribute that a model answered for
@@ -29,8 +29,9 @@ class Column:
     def known(self) -> Mask:
         return self.codes >= 0
 
-    def counts(self) -> Ints:
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+    def counts(self, repeats: Floats | None = None) -> Ints:
+        """The rows of each value, where each row may stand for several `repeats`."""
+        return np.bincount(self.codes + 1, repeats, len(self.values) + 1)[1:]
 
     def recoded(self, values: tuple[Value, ...], new_codes: Ints | list[int]) -> "Column":
         """The same rows, with value j now at `new_codes[j]` in `values`."""

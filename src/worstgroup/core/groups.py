@@ -63,7 +63,8 @@ class Groups:
     each row costs, from 0 to 1, where that differs between rows. An `inverted` row earns its credit
     by a miss. With a `subsample`, only its asked rows are members, and their weights make up for
     the rest. If the attribute named `proxy` is known as probabilities, all rows are members, and
-    their weights are an estimator's, which may be negative.
+    their weights are an estimator's, which may be negative. With `counts`, each row stands for that
+    many identical ones, and its membership and weights are their totals.
     """
 
     keys: tuple[GroupKey, ...]
@@ -73,6 +74,7 @@ class Groups:
     subsample: Subsample | None = None
     inverted: Mask | None = None
     proxy: str = ""
+    counts: Floats | None = None
 
     @classmethod
     def from_codes(cls, keys: Sequence[GroupKey], codes: Ints) -> "Groups":
@@ -94,7 +96,10 @@ class Groups:
         keys = tuple(key for part in parts for key in part.keys)
         require_at_most(len(keys), MAX_GROUPS, "groups", _TOO_MANY)
         membership = sparse.vstack([part.membership for part in parts], format="csr")
-        joined = cls(keys, membership, None, parts[0].error_costs, inverted=parts[0].inverted)
+        first = parts[0]
+        joined = cls(
+            keys, membership, None, first.error_costs, None, first.inverted, "", first.counts
+        )
         if all(part.weights is None for part in parts):
             return joined
         weights = [part.membership if part.weights is None else part.weights for part in parts]
@@ -125,13 +130,30 @@ class Groups:
         """Kish's: how many equal rows would give as steady a mean."""
         if self.weights is None:
             return self.sizes
-        kish = self.sizes**2 / np.maximum(self.weighted.power(2).sum(axis=1), 1e-300)
+        squares = self.weighted.power(2)
+        totals = squares.sum(axis=1) if self.counts is None else squares @ (1 / self.counts)
+        kish = self.sizes**2 / np.maximum(totals, 1e-300)
         return np.asarray(np.minimum(kish, self.sizes))
 
     def weighted_by(self, weights: Floats | None) -> "Groups":
         if weights is None:
             return self
         return replace(self, weights=sparse.csr_array(self.membership * weights))
+
+    def repeated(self, counts: Floats | None) -> "Groups":
+        if counts is None:
+            return self
+        return self._mapped(lambda matrix: sparse.csr_array(matrix * counts), counts=counts)
+
+    def by_period(self, periods: Ints, n_periods: int) -> "Groups":
+        """Every group within the first period, then within the second, and so on."""
+
+        def spread(matrix: Any) -> Any:
+            entries = sparse.coo_array(matrix)
+            places = periods[entries.col] * len(self) + entries.row, entries.col
+            return sparse.csr_array((entries.data, places), (n_periods * len(self), len(periods)))
+
+        return self._mapped(spread, keys=self.keys * n_periods)
 
     def estimated(self, name: str, column: ProxyColumn, weights: Floats | None) -> "Groups":
         """With a proxy's estimates in the place of its probabilities, in the groups it defines."""
@@ -205,9 +227,9 @@ class Groups:
         return self if keep.all() else self._mapped(lambda matrix: matrix[kept], keys=keys)
 
     def take(self, rows: Ints) -> "Groups":
-        error_costs = None if self.error_costs is None else self.error_costs[rows]
-        inverted = None if self.inverted is None else self.inverted[rows]
-        return self._mapped(lambda each: each[:, rows], error_costs=error_costs, inverted=inverted)
+        by_row = {name: getattr(self, name) for name in ("error_costs", "inverted", "counts")}
+        kept = {name: each[rows] for name, each in by_row.items() if each is not None}
+        return self._mapped(lambda each: each[:, rows], **kept)
 
     def within(self, rows: Mask) -> "Groups":
         """Each group's part among `rows`."""

@@ -19,7 +19,7 @@ from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Result = TypeVar("Result")
-_PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects")
+_PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects", "counts")
 _FEWEST_EFFECTIVE = 10  # rows: with fewer, an estimate of a rare value is mostly chance
 _STEADY_EFFECTIVE = 100
 _UNREAD = partial(np.zeros, (0, 0))
@@ -81,6 +81,7 @@ class Rows:
     positive: int = 1
     seed: int = 0
     too_small: frozenset[GroupKey] = frozenset()  # groups that must not steer a fit
+    counts: Floats | None = None  # in an audit of a large table: how many rows each stands for
 
     @classmethod
     def of(cls, labels: Column, attributes: Attributes, grouping: Grouping, **more: Any) -> "Rows":
@@ -89,6 +90,19 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def count(self, among: Mask | None = None) -> int:
+        """How many of the user's rows these stand for, or those `among` them."""
+        if self.counts is None:
+            return len(self) if among is None else int(np.count_nonzero(among))
+        return round(self.counts.sum() if among is None else self.counts @ among)
+
+    @cached_property
+    def total_weights(self) -> Floats | None:
+        """Each row's weight, with that of all the rows that it stands for."""
+        if self.counts is None or self.weights is None:
+            return self.weights if self.counts is None else self.counts
+        return self.weights * self.counts
 
     @property
     def n_classes(self) -> int:
@@ -167,7 +181,7 @@ class Rows:
     @cached_property
     def shares(self) -> Floats:
         """Each row's share of the whole weight."""
-        weights = np.ones(len(self)) if self.weights is None else self.weights
+        weights = np.ones(len(self)) if self.total_weights is None else self.total_weights
         return np.asarray(weights / weights.sum())
 
     @property
@@ -186,7 +200,7 @@ class Rows:
 
     @cached_property
     def class_groups(self) -> Groups:
-        return cross(self.label_column, {}).usable().weighted_by(self.weights)
+        return cross(self.label_column, {}).usable().repeated(self.counts).weighted_by(self.weights)
 
     @cached_property
     def all_groups(self) -> Groups:
@@ -205,14 +219,14 @@ class Rows:
 
     @cached_property
     def everyone(self) -> Groups:
-        return Groups.everyone(len(self)).weighted_by(self.weights)
+        return Groups.everyone(len(self)).repeated(self.counts).weighted_by(self.weights)
 
     def weighted(self, groups: Groups) -> Groups:
         """Groups that attributes define, with the weights that their means go by."""
         if self.proxy is not None and self.proxy.estimates is not None:
             return groups.estimated(self.proxy_name, self.proxy, self.weights)
         if self.subsample is None or not self.attributes:
-            return groups.weighted_by(self.weights)
+            return groups.repeated(self.counts).weighted_by(self.weights)
         asked = groups.within(self.subsample.is_asked).weighted_by(self.attribute_weights)
         return replace(asked, subsample=self.subsample)
 
@@ -220,12 +234,12 @@ class Rows:
     def attribute_weights(self) -> Floats | None:
         """For figures that need an attribute, which an audit may have of a sample alone."""
         if self.subsample is None:
-            return self.weights
+            return self.total_weights
         return self.subsample.expansion * (1 if self.weights is None else self.weights)
 
     def mean(self, values: Floats | Mask) -> Floats:
         """Over all rows, by their weights: (..., rows) to (...)."""
-        return np.asarray(np.average(values, axis=-1, weights=self.weights))
+        return np.asarray(np.average(values, axis=-1, weights=self.total_weights))
 
     def counted(self, groups: Groups) -> Groups:
         """`groups` as the goal counts them, such as their positive rows for sensitivity."""

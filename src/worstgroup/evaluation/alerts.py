@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Mask, Value
+from worstgroup.core.types import Floats, Mask, Value
 from worstgroup.evaluation.intervals import wilson
 
 _RARE, _ALMOST_NEVER = 0.3, 0.25
@@ -48,7 +48,7 @@ class Alerts:
         is_case = rows.labels == rows.positive
         sides = is_alert, is_case, is_alert & is_case
         alerts, cases, found = (float(rows.mean(side)) for side in sides)
-        count, n_cases, n_found = (int(np.count_nonzero(side)) for side in sides)
+        count, n_cases, n_found = map(rows.count, sides)
         given, true = (alerts, cases) if cases < 0.5 else (1 - alerts, 1 - cases)
         return cls(
             count,
@@ -62,10 +62,13 @@ class Alerts:
         )
 
 
-def labels_follow_decisions(is_labelled: Mask, is_alert: Mask) -> bool:
+def labels_follow_decisions(
+    is_labelled: Mask, is_alert: Mask, counts: Floats | None = None
+) -> bool:
     """Whether one decision clearly leaves more rows with no outcome, as a declined loan does."""
-    sizes = np.bincount(is_alert, minlength=2).astype(float)
+    sizes = np.bincount(is_alert, counts, 2).astype(float)
     if not sizes.all():
         return False
-    shares, lows, highs = wilson(np.bincount(is_alert, is_labelled).astype(float), sizes, 3)
+    labelled = np.bincount(is_alert, is_labelled if counts is None else is_labelled * counts)
+    shares, lows, highs = wilson(labelled.astype(float), sizes, 3)
     return bool(shares.min() < _EVEN_LABELLING * shares.max() and highs.min() < lows.max())

@@ -8,7 +8,7 @@ from math import hypot
 
 import numpy as np
 
-from worstgroup.core.columns import Attributes, find_values
+from worstgroup.core.columns import find_values
 from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.goal import Goal, Limit
 from worstgroup.core.groups import IN_NO_GROUP, GroupKey, Groups, cross
@@ -67,7 +67,7 @@ class Auditor:
         Groups that have none of the held-out rows are marked.
         """
         rows, notes = calibrated(every.take(split.test, keep_values=True)), list(notes)
-        references = references_among(reference, rows.attributes, rows.grouping.min_size)
+        references = references_among(reference, rows)
         train_sizes, fitted = (_sizes(every, part) for part in (split.train, split.held_out))
         if not (has_known_groups := len(rows.counted(rows.all_groups).usable()) > 0):
             text = "No judged row has a known group, so the groups are the classes."
@@ -138,7 +138,7 @@ class Auditor:
         weighted = self._train_weighted(groups)
         is_rest = [key.title == IN_NO_GROUP for key in rows.all_groups.keys]
         audit = into(
-            size=len(rows),
+            size=rows.count(),
             accuracy=float(overall.shares[0]),
             accuracy_interval=minimum_interval(*overall.counts),
             worst_class_accuracy=float(rows.class_groups.means(is_right).min()),
@@ -156,7 +156,7 @@ class Auditor:
             score_metrics=() if scores is None else self.score_metrics(predicted, scores),
             goal=rows.goal,
             limits=tuple(check_limit(limit, rows, predicted) for limit in rows.goal.limits),
-            invalid_answers=int(np.count_nonzero(predicted < 0)),
+            invalid_answers=rows.count(predicted < 0),
             has_known_groups=self.has_known_groups,
             notes=(*self.notes, *self._ranking_notes(scores, len(rows.class_groups))),
         )
@@ -198,15 +198,16 @@ class Auditor:
         )
 
     def score_metrics(self, predicted: Ints, scores: Scores) -> tuple[ScoreMetrics, ...]:
-        parts = [Part(slice(None), weights=self.rows.weights)]
+        parts = [Part(slice(None), self.rows.count(), weights=self.rows.total_weights)]
         for own in filter(
             lambda rows: rows.attributes, map(self.rows.with_only, self.rows.attributes)
         ):
             cells, weights = cross(None, own.attributes), own.attribute_weights
+            sizes = cells.repeated(own.counts).sizes.round().astype(int).tolist()
             parts += [
-                Part(rows, *key.attributes[0], None if weights is None else weights[rows])
-                for key, rows in zip(cells.keys, cells.members(), strict=True)
-                if len(rows) >= own.grouping.min_size and (key.known or own.subsample is None)
+                Part(rows, size, *key.attributes[0], None if weights is None else weights[rows])
+                for key, rows, size in zip(cells.keys, cells.members(), sizes, strict=True)
+                if size >= own.grouping.min_size and (key.known or own.subsample is None)
             ]
         return score_metrics(self.rows.labels, predicted, scores, parts)
 
@@ -362,7 +363,7 @@ def _notes(rows: Rows, groups: Groups, unseen: Sequence[GroupKey]) -> Iterator[N
     for name, own in blank.items():
         yield Note(
             "missing-attribute",
-            f"{name} is blank in {np.count_nonzero(own):,} rows. They are listed apart and count "
+            f"{name} is blank in {rows.count(own):,} rows. They are listed apart and count "
             "in the plain accuracy and in a gate, but cannot be the worst group.",
         )
     mixes_classes = not rows.grouping.by_class or rows.goal.measure.follows_prevalence
@@ -386,15 +387,14 @@ def _notes(rows: Rows, groups: Groups, unseen: Sequence[GroupKey]) -> Iterator[N
         yield Note("unseen-groups", text)
 
 
-def references_among(
-    given: Mapping[str, Value] | None, attributes: Attributes, fewest: int
-) -> dict[str, Value]:
+def references_among(given: Mapping[str, Value] | None, rows: Rows) -> dict[str, Value]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError("reference must name its attribute, as in {'sex': 'male'}.")
     found = {}
     for name, value in (given or {}).items():
-        require_choice("attribute", name, attributes)
-        present = list(compress(attributes[name].values, attributes[name].counts() >= fewest))
+        require_choice("attribute", name, rows.attributes)
+        is_kept = rows.attributes[name].counts(rows.counts) >= rows.grouping.min_size
+        present = list(compress(rows.attributes[name].values, is_kept))
         if (place := find_values([value], present)[0]) < 0:
             raise InputError(
                 f"Too few judged rows have {name} = {value!r}. Name one of {listing(present)}."

@@ -27,18 +27,27 @@ def calibration_error(stated: Floats, happened: Mask, weights: Floats | None) ->
 
 
 def calibration_curve(
-    risks: Floats, happened: Mask, weights: Floats | None
+    risks: Floats, happened: Mask, weights: Floats | None, total: int
 ) -> tuple[CurvePoint, ...]:
-    """Over equally filled bins, since a rare event's risks all lie near 0."""
-    count = np.clip(len(risks) // _ROWS_A_POINT, 1, _MOST_POINTS)
-    bins = np.searchsorted(np.quantile(risks, np.arange(1, count) / count), risks)
+    """Over equally filled bins, since a rare event's risks all lie near 0.
+
+    If the rows stand for a `total` of more, their weights say for how many.
+    """
+    count = np.clip(total // _ROWS_A_POINT, 1, _MOST_POINTS)
+    shares, counts = np.arange(1, count) / count, None
+    if weights is None or total == len(risks):
+        edges = np.quantile(risks, shares)
+    else:
+        counts = weights * total / weights.sum()
+        edges = np.quantile(risks, shares, method="inverted_cdf", weights=counts)
+    bins = np.searchsorted(edges, risks)
     weights = np.ones(len(risks)) if weights is None else weights
     sizes, totals, stated, seen = (
         np.bincount(bins, each).tolist()
-        for each in (None, weights, weights * risks, weights * happened)
+        for each in (counts, weights, weights * risks, weights * happened)
     )
     return tuple(
-        CurvePoint(stated[j] / totals[j], seen[j] / totals[j], size)
+        CurvePoint(stated[j] / totals[j], seen[j] / totals[j], round(size))
         for j, size in enumerate(sizes)
         if size
     )

@@ -126,7 +126,7 @@ def measure_gaps(
     ratios: list[FourFifths] = []
     caution, fewest = caution_of(rows), rows.grouping.min_size
     for name, column in rows.attributes.items():
-        totals = column.counts()
+        totals = column.counts(rows.counts)
         is_kept = totals >= fewest
         if len(values := list(compress(column.values, is_kept))) < 2:
             continue
@@ -144,7 +144,7 @@ def measure_gaps(
 
 def caution_of(rows: Rows) -> float:
     """Shrinks the counts of gaps and AUROCs: where a few rows are heavy, variances are unsure."""
-    return float(float(rows.everyone.effective_sizes[0] / len(rows)) ** _CAUTION)
+    return float(float(rows.everyone.effective_sizes[0] / rows.count()) ** _CAUTION)
 
 
 def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple[Gap, ...]:
@@ -152,7 +152,7 @@ def gaps_of_other_rows(rows: Rows, is_alert: Mask, gaps: Sequence[Gap]) -> tuple
     found: list[Gap] = []
     for name, reference in {gap.attribute: gap.reference for gap in gaps}.items():
         column = rows.attributes[name]
-        is_small = column.counts() < rows.grouping.min_size
+        is_small = column.counts(rows.counts) < rows.grouping.min_size
         places = np.where(is_small, 1, -1)
         places[column.values.index(reference)] = 2
         joined = column.recoded(("(unknown)", "(set aside)", reference), places)
@@ -198,8 +198,11 @@ def _figures(
         table: Floats = (column.probabilities.T @ np.eye(4)[outcomes])[is_kept]
     else:
         cells = 4 * (column.codes + 1) + outcomes
-        table = np.bincount(cells, minlength=4 * len(is_kept) + 4).reshape(-1, 4)[1:][is_kept] * 1.0
-    is_plain = rows.attribute_weights is None and rows.subjects is None and column is not rows.proxy
+        table = (
+            np.bincount(cells, rows.counts, 4 * len(is_kept) + 4).reshape(-1, 4)[1:][is_kept] * 1.0
+        )
+    designs = rows.weights, rows.subsample, rows.subjects
+    is_plain = all(each is None for each in designs) and column is not rows.proxy
     groups = None if is_plain else _kept_values(rows, name, is_kept)
     for metric, (_, hits, among) in GAP_METRICS.items():
         sizes = table @ among
@@ -281,9 +284,11 @@ def auroc_counts(cells: Sequence[Ints], rows: Rows, ranking: Floats) -> tuple[Fl
         sides = [side / side.sum() for side in sides]
         places, _ = placements(ranking[members], is_positive, weights[members])
         auroc = float(np.clip(sides[0] @ places, 0, 1))
-        errors = np.bincount(own, sum(sides) * (places - auroc))
-        most = _AUROC_ROWS_A_CASE / sum(side @ side for side in sides)
-        subjects = 1 / max((np.bincount(own, side) ** 2).sum() for side in sides)
+        counts = 1 if rows.counts is None else rows.counts[members]
+        apart = 1 if rows.subjects is not None else np.sqrt(counts)  # n errors sum to √n times one
+        errors = np.bincount(own, sum(sides) * (places - auroc) / apart)
+        most = _AUROC_ROWS_A_CASE / sum(side @ (side / counts) for side in sides)
+        subjects = 1 / max((np.bincount(own, side / apart) ** 2).sum() for side in sides)
         found[:, j] = auroc, errors @ errors, most, subjects
     sizes = effective_sizes(*found)
     return found[0] * sizes, sizes

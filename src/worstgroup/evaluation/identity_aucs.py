@@ -65,12 +65,14 @@ def identity_aucs(rows: Rows, ranking: Floats) -> Iterator[IdentityAucs]:
     for own in map(rows.with_only, rows.attributes):
         for name, column in own.attributes.items():
             column = as_flag(name, column) if is_identity else column
-            codes, sizes = column.codes[order], column.counts()
+            codes, sizes = column.codes[order], column.counts(own.counts)
             if own.subsample is not None:
                 codes = np.where(own.subsample.is_asked[order], codes, -1)
             commonest = np.sort(np.argsort(-sizes, kind="stable")[:most]).tolist()
             for code in [1] if is_identity else commonest:
-                if (size := int((inside := codes == code).sum())) < rows.grouping.min_size:
+                inside = codes == code
+                size = int(inside.sum() if own.counts is None else sizes[code])
+                if size < rows.grouping.min_size:
                     continue
                 is_bpsn = inside != is_positive
                 parts = inside, is_bpsn & (codes >= 0), ~is_bpsn & (codes >= 0)

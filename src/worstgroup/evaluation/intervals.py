@@ -190,6 +190,8 @@ class Estimate:
     def _by_subject(self, factors: Floats | float) -> Any:
         entries, subjects = self._entries, self.subjects
         parts = factors * entries.data / np.maximum(self.groups.sizes, 1e-300)[entries.row]
+        if subjects is None and self.groups.counts is not None:  # n errors sum to √n times one
+            parts = parts / np.sqrt(self.groups.counts[entries.col])
         whose = entries.col if subjects is None else subjects[entries.col]
         width = entries.shape[1] if subjects is None else int(subjects.max()) + 1
         return sparse.csr_array((parts, (entries.row, whose)), shape=(len(self.groups), width))

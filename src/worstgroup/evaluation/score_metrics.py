@@ -79,6 +79,7 @@ class Part(NamedTuple):
     """Some rows to measure, and the attribute value that they share."""
 
     rows: Ints | slice
+    size: int  # of the user's rows, of which each of these may stand for several
     attribute: str | None = None
     value: Value | None = None
     weights: Floats | None = None  # of these rows
@@ -192,13 +193,13 @@ def score_metrics(
         return ScoreMetrics(
             part.attribute,
             part.value,
-            len(own),
+            part.size,
             _mean([auroc for auroc, _ in found]),
             _mean([auprc for _, auprc in found]),
             *_detection(own, predicted[part.rows], scores, part.weights),
             outcomes and calibration_error(*outcomes),
             undefined=None if found else "these rows hold only one class",
-            calibration=calibration_curve(*outcomes) if outcomes and has_curves else (),
+            calibration=calibration_curve(*outcomes, part.size) if outcomes and has_curves else (),
         )
 
     return tuple(map(measure, parts, own_labels, ranked))
@@ -230,7 +231,7 @@ def _mean(values: list[float]) -> float | None:
 def _ranking(scores: Floats, positive_rows: Ints, weights: Floats | None) -> tuple[float, float]:
     """AUROC and average precision, from where each positive falls among the negatives."""
     if weights is not None:
-        is_positive = np.isin(np.arange(len(scores)), positive_rows)
+        is_positive = np.bincount(positive_rows, minlength=len(scores)) > 0
         places, precisions = placements(scores, is_positive, weights)
         auroc, auprc = np.average([places, precisions], axis=1, weights=weights * is_positive)
         return float(auroc), float(auprc)

@@ -30,7 +30,7 @@ def _with_rates(
     record: Audit, rows: Rows, predicted: Ints, reference: Mapping[str, Value] | None
 ) -> Audit:
     is_alert, is_labelled = predicted == rows.positive, rows.labels >= 0
-    references = references_among(reference, rows.attributes, rows.grouping.min_size)
+    references = references_among(reference, rows)
     gaps, four_fifths = measure_gaps(rows, is_alert, None, references)
     own = {check.rate: check for check in record.limits}
     return replace(
@@ -44,7 +44,7 @@ def _with_rates(
             for limit in rows.goal.limits
         ),
         has_selective_labels=bool(np.any(is_labelled))
-        and labels_follow_decisions(is_labelled, is_alert),
+        and labels_follow_decisions(is_labelled, is_alert, rows.counts),
     )
 
 

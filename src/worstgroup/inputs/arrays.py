@@ -162,15 +162,16 @@ def read_labels(data: Any) -> Column:
     return Column(values, column.codes)
 
 
-def missing_labels_notes(labels: Column, rows: Ints, most_missing: float) -> list[Note]:
+def missing_labels_notes(
+    labels: Column, rows: Ints, most_missing: float, counts: Floats | None = None
+) -> list[Note]:
     """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
     blanks = rows[~labels.known[rows]]
     if not len(blanks):
         return []
-    found = (
-        f"The label is blank or -100 in {len(blanks):,} of {len(rows):,} rows, first in row "
-        f"{blanks[0]} (counting from 0)."
-    )
+    some, every = (len(r) if counts is None else round(counts[r].sum()) for r in (blanks, rows))
+    first = f", first in row {blanks[0]} (counting from 0)" * (counts is None)
+    found = f"The label is blank or -100 in {some:,} of {every:,} rows{first}."
     if len(blanks) > most_missing * len(rows) or np.count_nonzero(labels.counts()) < 2:
         raise InputError(
             f"{found} If a blank stands for a class, fill it in. If not, drop those rows."

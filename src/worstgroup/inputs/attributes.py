@@ -1,5 +1,6 @@
 """Read attribute columns from any container, and bin the numeric ones."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -11,7 +12,7 @@ from worstgroup.core.columns import Attributes, Column
 from worstgroup.core.errors import MAX_GROUPS, InputError, require_at_most, unknown_name
 from worstgroup.core.groups import AS_IDENTITIES
 from worstgroup.core.notes import Note
-from worstgroup.core.types import Floats, Ints
+from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.inputs.arrays import as_column, as_frame, as_numbers, whole_numbers
 
 Bins: TypeAlias = Mapping[str, int | Sequence[float]]
@@ -19,6 +20,7 @@ Bins: TypeAlias = Mapping[str, int | Sequence[float]]
 
 _MANY_VALUES = 50
 _FEW_ROWS_A_VALUE = 5
+_BIN = re.compile(r"(?:<|>=) ([-+.\de]+)|\[([-+.\de]+), ([-+.\de]+)\)")
 
 
 def named_columns(data: Any) -> dict[str, Any]:
@@ -106,6 +108,14 @@ def _binned(name: str, column: Column, bins: int | Sequence[float], rows: Ints |
     shown = [f"{edge:.{digits}g}" for edge in edges]
     names = (f"< {shown[0]}", *(f"[{a}, {b})" for a, b in pairwise(shown)), f">= {shown[-1]}")
     return column.recoded(names, np.searchsorted(edges, numbers, side="right"))
+
+
+def edges_of(values: Sequence[Value]) -> list[float] | None:
+    """The edges of a binned attribute, from the names of its values. None if it is not binned."""
+    found = [_BIN.fullmatch(str(value)) for value in values]
+    if not found or not all(found):
+        return None
+    return sorted({float(edge) for each in found if each for edge in each.groups() if edge})
 
 
 def _quantile_edges(numbers: Floats, count: int) -> Floats:

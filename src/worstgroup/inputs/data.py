@@ -73,6 +73,10 @@ class Data:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def count(self, rows: Ints) -> int:
+        """How many of the source's rows those stand for."""
+        return len(rows) if self.table.counts is None else round(self.table.counts[rows].sum())
+
     @property
     def parts(self) -> Split:
         """The split. Without one, every row is a test row."""
@@ -105,11 +109,11 @@ class Data:
         if self.roles.labels is not None:
             # Often only some rows were judged for a label.
             most_missing = 1 if self.is_one_of_several else most_missing
-            notes = missing_labels_notes(self.labels, rows, most_missing)
+            notes = missing_labels_notes(self.labels, rows, most_missing, self.table.counts)
         sampling = Sampling.read(self.values.sample_weight, self.values.subjects, counted)
         labels = sampling.without_weightless(self.labels)
         return replace(self, labels=labels, sampling=sampling).noting(
-            *notes, *sampling.notes(counted)
+            *notes, *sampling.notes(counted, self.table.counts)
         )
 
     def with_split(self, draw: Draw, rng: np.random.Generator, scores: Floats | None) -> Self:

@@ -32,8 +32,8 @@ from worstgroup.inputs.subjects import is_named_as_id, shared_id_column
 from worstgroup.inputs.table import Table
 from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.column_types import Origin, as_category, as_feature, as_name
-from worstgroup.inputs.tables.files import stored_index
 from worstgroup.inputs.tables.nested import parents
+from worstgroup.inputs.tables.parquet import stored_index
 from worstgroup.inputs.vectors import holds_vectors
 
 # A column is no feature because it has one of the other roles.

@@ -38,17 +38,19 @@ class Sampling:
             return labels
         return Column(labels.values, np.where(self.weights == 0, UNKNOWN, labels.codes))
 
-    def notes(self, used: Ints) -> Iterator[Note]:
+    def notes(self, used: Ints, counts: Floats | None = None) -> Iterator[Note]:
+        """With `counts`, each row stands for several, and the subjects are sets of the user's."""
+        repeats = np.ones(len(used)) if counts is None else counts[used]
         if self.weights is not None:
             weights = self.weights[used] / self.weights[used].max()
-            weightless = np.count_nonzero(weights == 0)
+            weightless = round(repeats @ (weights == 0))
             yield Note(
                 "weights",
-                f"Figures are weighted. The weights make the {len(used):,} rows worth about "
-                f"{weights.sum() ** 2 / (weights @ weights):,.0f} equal ones."
+                f"Figures are weighted. The weights make the {repeats.sum():,.0f} rows worth about "
+                f"{(repeats @ weights) ** 2 / (repeats @ weights**2):,.0f} equal ones."
                 + (f" The {weightless:,} rows of weight 0 are left out." if weightless else ""),
             )
-        if self.subjects is not None:
+        if self.subjects is not None and counts is None:
             count = len(np.unique(self.subjects[used]))
             yield Note(
                 "subjects",

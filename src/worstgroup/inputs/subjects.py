@@ -126,7 +126,8 @@ def _telling_keys(table: Any, content: Ints) -> Iterator[Ints]:
         yield content
         return
     for series in frame.iter_columns():
-        if is_named_as_id(str(series.name)) and not series.dtype.is_nested():
+        is_id = is_named_as_id(str(series.name)) and not series.dtype.is_nested()
+        if is_id and series.n_unique() < len(series):
             codes = as_column(series.to_native(), str(series.name)).codes
             yield np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     if any(_FINE_VALUE.search(str(cell)) for row in frame.head(5).iter_rows() for cell in row):
@@ -151,6 +152,15 @@ def shared_id_column(data: Any) -> str | None:
             if max(FEWEST_SUBJECTS, len(series) / _MOST_ROWS_AN_ID) <= count < len(series):
                 return str(series.name)
     return None
+
+
+def subject_columns(data: Any) -> list[str]:
+    """The columns in which a subject's rows agree: its id, or else all in which copies do."""
+    if (frame := as_frame(data)) is None:
+        return []
+    if name := shared_id_column(data):
+        return [name]
+    return [str(series.name) for series in frame.iter_columns() if not _numbers_rows(series)]
 
 
 def _numbers_rows(series: Any) -> bool:

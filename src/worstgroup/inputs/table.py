@@ -11,21 +11,36 @@ import narwhals as nw
 import polars as pl
 
 from worstgroup.core.errors import InputError, listing, unknown_name
-from worstgroup.core.types import FilePath, Frame, Mask
+from worstgroup.core.types import FilePath, Floats, Frame, Ints, Mask
 from worstgroup.inputs.arrays import as_frame, count_rows
 from worstgroup.inputs.hugging_face import from_dataset, is_dataset
 from worstgroup.inputs.stores.store import Dataset, open_data
 from worstgroup.inputs.tables.cells import IsUsed, RawTable, column_key, every_column
 from worstgroup.inputs.tables.column_types import Origin, as_written
-from worstgroup.inputs.tables.files import SEPARATORS, as_polars, is_parquet_folder, read_cells
+from worstgroup.inputs.tables.files import SEPARATORS, as_polars, read_cells
 from worstgroup.inputs.tables.joins import joined
 from worstgroup.inputs.tables.nested import columns_at, parents, spread_columns
+from worstgroup.inputs.tables.parquet import parquet_files
+from worstgroup.inputs.tables.scan import Scan, is_stream, scanned
 
 Source: TypeAlias = Dataset | Frame | FilePath
-"""Rows whose columns other arguments may name: a store, a frame, or the path of either."""
+"""Rows whose columns other arguments may name: a store, a frame, their path, or a stream."""
 
 Typer: TypeAlias = Callable[[pl.Series, Origin, pl.Series], pl.Series]
 """Gives a type to a file's column of text, by the rows that the last argument marks."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """How a table stands for a source of `total` rows, which was too large to read whole.
+
+    `numbers` are its rows' own in the source. With `counts`, each row stands for that many
+    identical ones, and has the number -1 if it is their summary.
+    """
+
+    numbers: Ints
+    total: int
+    counts: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -41,12 +56,21 @@ class Table:
     path: Path | None = None
     holders: Mapping[str, str] = field(default_factory=dict)  # the column that a path led into
     numbered: frozenset[str] = frozenset()  # of names, which a Hugging Face dataset held as numbers
+    reduction: Reduction | None = None
 
     @classmethod
     def open(cls, source: Any, is_used: IsUsed = every_column) -> "Table":
         """A file's columns that are not used may come back empty."""
+        if isinstance(source, Table):
+            return source
+        if isinstance(source, Scan):
+            if source.path is not None:
+                return cls.open(source.path)
+            return cls.open(source.collect(source.rows))
+        if is_stream(source):
+            return cls.open(scanned(source))
         if isinstance(source, str | PathLike):
-            is_store = (path := Path(source)).is_dir() and not is_parquet_folder(path)
+            is_store = (path := Path(source)).is_dir() and not parquet_files(path)
             if is_store or path.suffix.lower() == ".npz":
                 return replace(cls.open(open_data(path)), path=path)
             rows, origins = read_cells(path, is_used)
@@ -86,6 +110,20 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame) if self.features is None else count_rows(self.features, "features")
+
+    @property
+    def counts(self) -> Floats | None:
+        """How many of the source's rows each row stands for, if that is not one."""
+        return self.reduction and self.reduction.counts
+
+    @property
+    def total(self) -> int:
+        """The number of rows in the source."""
+        return len(self) if self.reduction is None else self.reduction.total
+
+    def in_source(self, rows: Ints) -> Ints:
+        """The numbers that some rows have there."""
+        return rows if self.reduction is None else self.reduction.numbers[rows]
 
     def has(self, name: str) -> bool:
         return column_key(name) in self._spellings
@@ -209,7 +247,7 @@ def is_source(given: Any, following: Any) -> bool:
     """Whether a job's first argument is a table, and not its labels."""
     if isinstance(given, str):
         return isinstance(following, str) or following is None or Path(given).exists()
-    if isinstance(given, Dataset | PathLike) or is_dataset(given):
+    if isinstance(given, Dataset | PathLike | Scan) or is_dataset(given) or is_stream(given):
         return True
     if isinstance(given, Mapping):
         return len(given) > 1 or isinstance(following, str)

@@ -13,6 +13,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Progress, no_progress
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
+from worstgroup.inputs.tables.scan import Scan, scanned, spooled
 from worstgroup.models.base import Inputs
 from worstgroup.models.new_rows import given_output, new_inputs, new_table, with_new_extra
 from worstgroup.neural.embedding.raw import embedded, raw_source
@@ -36,11 +37,12 @@ def predict(
     overwrite: bool = False,
     executor: ExecutorLike | None = None,
     progress: Progress | None = None,
-) -> pl.DataFrame:
+) -> pl.DataFrame | Any:
     """A table of each row's `prediction`, and its probability `p_CLASS` of each class.
 
     With several labels, it has a column of 0 and 1 under each one's name, and its `p_LABEL`.
-    A repair with `max_review_rate` adds `needs_review`.
+    A repair with `max_review_rate` adds `needs_review`. With `out`, the table is written there, in
+    pieces if the data is large, and the number of its rows is returned.
 
     Parameters
     ----------
@@ -83,30 +85,46 @@ def predict(
     if out is not None:
         require_table_place(out, path, overwrite=overwrite)
     raw = None if path is None else raw_source(base.spec.network, path, text, image)
-    is_folder = raw is not None and path is not None and path.is_dir()
-    if raw is not None and is_folder:
+    if raw is not None and path is not None and path.is_dir():
         data, keep = raw.rows, keep or raw.columns
     opener = partial(new_table, base) if isinstance(repair, RepairResult) else repair._table
-    table = opener(data, scores, *keep)
-    # Images or texts go through the run's network.
-    features = (
-        embedded(base, raw.inputs, progress or no_progress) if raw else embedded_rows(first, table)
-    )
-    kept = table.copied(keep, out)
-    if isinstance(repair, RepairResult):
-        inputs = with_new_extra(
-            base.spec, new_inputs(base, table, scores, features), table, extra_features
-        )
-        result = _of_classes(repair, inputs, risk, executor)
-    else:
-        result = _of_labels(repair, repair._inputs(table, scores, features), risk, executor)
-    if kept.width:
+    report = progress or no_progress
+
+    def of_rows(rows: Any) -> pl.DataFrame:
+        table = opener(rows, scores, *keep)
+        # Images or texts go through the run's network.
+        features = embedded(base, raw.inputs, report) if raw else embedded_rows(first, table)
+        kept = table.copied(keep, out)
+        if isinstance(repair, RepairResult):
+            inputs = new_inputs(base, table, scores, features)
+            inputs = with_new_extra(base.spec, inputs, table, extra_features)
+            result = _of_classes(repair, inputs, risk, executor)
+        else:
+            result = _of_labels(repair, repair._inputs(table, scores, features), risk, executor)
         clashes = {name: f"{name}_input" for name in {*kept.columns} & {*result.columns}}
-        result = kept.rename(clashes).hstack(result)
-    if out is not None:
-        require_table_place(out, header=result.columns, overwrite=overwrite)
-        write_table(result, out)
-    return result
+        result = kept.rename(clashes).hstack(result) if kept.width else result
+        if out is not None:
+            require_table_place(out, header=result.columns, overwrite=overwrite)
+        return result
+
+    # Only columns can be read in pieces, and not values that were passed beside the table.
+    is_whole = raw is not None or not all(map(_is_named, (scores, extra_features)))
+    source = data if is_whole else scanned(data)
+    if not isinstance(source, Scan):
+        result: pl.DataFrame | Scan = of_rows(source)
+    elif out is None:
+        return pl.concat(source.mapped(of_rows, report))
+    else:
+        result = spooled(source.mapped(of_rows, report))
+    if out is None:
+        return result
+    write_table(result.rows if isinstance(result, Scan) else result, out)
+    return result.size if isinstance(result, Scan) else len(result)
+
+
+def _is_named(given: Any) -> bool:
+    names = given if isinstance(given, list | tuple) else [given]
+    return given is None or all(isinstance(name, str) for name in names)
 
 
 def _of_classes(repair: RepairResult, inputs: Inputs, risk: bool, executor: Any) -> pl.DataFrame:

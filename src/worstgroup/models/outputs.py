@@ -1,5 +1,6 @@
 """A model's output on some rows, read as its decisions and, if given, its scores."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,7 +64,12 @@ def read_output(data: Data, rows: Ints, spec: ModelSpec, part: str) -> Output:
     given, spec = data.values, spec.for_data(data)
     if spec.head is None:
         _require_output(data)
-        return _read(data.labels, rows, given.predictions, given.scores, spec, part)
+        output = _read(data.labels, rows, given.predictions, given.scores, spec, part)
+        if data.table.counts is None:
+            return output
+        total = f"{data.count(rows[output.predicted < 0]):,}"  # such a note starts with its count
+        notes = (Note(note.kind, re.sub(r"^[\d,]+", total, note)) for note in output.notes)
+        return replace(output, notes=tuple(notes))
     logits = head_logits(spec.head, data.table.features, rows)
     return _with_scores(data.labels, rows, logits, None, replace(spec, score_kind="logits"))
 

@@ -18,9 +18,9 @@ from worstgroup.inputs.tables.files import (
     find_column,
     read_cells,
     read_table,
-    stored_index,
     write_table,
 )
+from worstgroup.inputs.tables.parquet import stored_index
 
 CLEAN = pl.DataFrame(
     {

@@ -13,7 +13,8 @@ from worstgroup.inputs.layouts.base import Source, image_source, texts
 from worstgroup.inputs.layouts.benchmarks import read_benchmark
 from worstgroup.inputs.splits import SPLIT_NAMES
 from worstgroup.inputs.tables.cells import only
-from worstgroup.inputs.tables.files import as_polars, find_column, is_parquet_folder, read_table
+from worstgroup.inputs.tables.files import as_polars, find_column, read_table
+from worstgroup.inputs.tables.parquet import parquet_files
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 
@@ -40,12 +41,12 @@ def open_source(
         # Class folders come last: Waterbirds' species folders look like them.
         if source := read_benchmark(path) or _class_folders(path):
             return source
-        if path.is_dir() and not is_parquet_folder(path):
+        if path.is_dir() and not parquet_files(path):
             raise InputError(
                 f"{path} holds neither a known benchmark nor images in one folder a class. For "
                 "other data, name a table, and its column with --text or --image."
             )
-    elif path.is_dir() and not is_parquet_folder(path):
+    elif path.is_dir() and not parquet_files(path):
         raise InputError(f"--text and --image name columns of a table, but {path} is a folder.")
     rows = read_table(path, only(), texts=filter(None, (text, text_pair, image)))
     return table_source(rows, path.parent, text=text, text_pair=text_pair, image=image)

@@ -1,13 +1,11 @@
 """Tables from files or from any frame, and back to files. docs/formats.md lists the formats."""
 
 import gzip
-import json
-import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -31,24 +29,26 @@ from worstgroup.inputs.tables.cells import (
     read_sheet,
 )
 from worstgroup.inputs.tables.column_types import as_feature_or_name, neutralised
+from worstgroup.inputs.tables.parquet import PARQUET, parquet_files, scan_parquet
 from worstgroup.storage.files import require_apart, require_same_header, writing_file
 
-_PARQUET = (".parquet", ".pq")
 _JSON_LINES = (".jsonl", ".ndjson")
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _DAMAGED = (pl.exceptions.PolarsError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
     """The table as written. Columns that are not used may come back empty."""
-    if not (path.is_file() or is_parquet_folder(path)):
+    if not (path.is_file() or parquet_files(path)):
         raise InputError(f"There is no file {path}. Check the path.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    try:
-        if suffix in _PARQUET or path.is_dir():
-            return _read_parquet(path)
+    with reading_table(path):
+        if suffix in PARQUET or not path.is_file():
+            table = scan_parquet(path)
+            size = table.select(pl.len()).collect().item()
+            limits.require_shape(path, size, len(table.collect_schema()))
+            return RawTable(table.collect(), {})
         if suffix in (*_JSON_LINES, ".json"):
             return read_records(path)
         if suffix == ".eval":
@@ -61,6 +61,12 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
         if suffix in _SHEETS:
             return read_sheet(path, is_used)
         return read_delimited(path, is_used)
+
+
+@contextmanager
+def reading_table(path: object) -> Iterator[None]:
+    try:
+        yield
     except _DAMAGED as error:
         raise InputError(
             f"Cannot read {path} as a table ({error}). Check that it is whole, and that its suffix "
@@ -68,46 +74,6 @@ def read_cells(path: Path, is_used: IsUsed = every_column) -> RawTable:
         ) from error
     except MemoryError as error:
         raise InputError(f"{path} does not fit in memory. Take a sample of its rows.") from error
-
-
-def is_parquet_folder(path: Path) -> bool:
-    """Whether a folder holds one table in parts, as Spark and pandas write it, and is no store."""
-    names = {file.name for file in _visible_files(path)} if path.is_dir() else set()
-    suffixes = {Path(name).suffix.lower() for name in names}
-    return bool(names) and suffixes <= {*_PARQUET} and "rows.parquet" not in names
-
-
-def _parquet_parts(folder: Path) -> list[Path]:
-    return sorted(file for file in _visible_files(folder) if file.suffix.lower() in _PARQUET)
-
-
-def _visible_files(folder: Path) -> Iterator[Path]:
-    """Less those such as _SUCCESS, which writers leave beside the parts."""
-    for file in folder.rglob("*"):
-        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(folder).parts):
-            yield file
-
-
-def _read_parquet(path: Path) -> RawTable:
-    """One file, or a folder whose subfolders such as `month=1` give columns."""
-    if any((path / log).is_dir() for log in ("_delta_log", ".hoodie")):
-        raise InputError(
-            f"{path} is a Delta or Hudi table, whose Parquet files also hold deleted "
-            "rows. Export it as one Parquet file."
-        )
-    files = _parquet_parts(path) if path.is_dir() else [path]
-    table = pl.scan_parquet(files, glob=False, hive_partitioning=path.is_dir())
-    names = table.collect_schema().names()
-    limits.require_shape(path, table.select(pl.len()).collect().item(), len(names))
-    return RawTable(table.drop(n for n in names if _UNNAMED_INDEX.fullmatch(n)).collect(), {})
-
-
-def stored_index(path: Path) -> list[str]:
-    """The columns of a Parquet table that were a pandas frame's named index, and so no features."""
-    files = _parquet_parts(path) if path.is_dir() else [path] * (path.suffix.lower() in _PARQUET)
-    about = json.loads(pl.read_parquet_metadata(files[0]).get("pandas", "{}")) if files else {}
-    names = (name for name in about.get("index_columns", ()) if isinstance(name, str))
-    return [name for name in names if not _UNNAMED_INDEX.fullmatch(name)]
 
 
 def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
@@ -180,22 +146,23 @@ def _header(path: Path) -> list[str]:
 
 
 def _require_suffix(path: Path) -> None:
-    if path.suffix.lower() not in (*SEPARATORS, *_PARQUET, *_JSON_LINES):
+    if path.suffix.lower() not in (*SEPARATORS, *PARQUET, *_JSON_LINES):
         raise InputError(
             f"Cannot tell how to write {path}. End its name in .csv, .tsv, .parquet or .jsonl."
         )
 
 
-def write_table(table: pl.DataFrame, path: Path) -> None:
+def write_table(table: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
+    """A lazy one is written in pieces, and is never whole in memory."""
     _require_suffix(path)
-    suffix = path.suffix.lower()
+    suffix, rows = path.suffix.lower(), table.lazy()
     with writing_file(path) as temporary:
-        if suffix in _PARQUET:
-            table.write_parquet(temporary)
+        if suffix in PARQUET:
+            rows.sink_parquet(temporary)
         elif suffix in _JSON_LINES:
-            table.write_ndjson(temporary)
+            rows.sink_ndjson(temporary)
         else:
-            _for_spreadsheets(table).write_csv(temporary, separator=SEPARATORS[suffix])
+            _for_spreadsheets(rows).sink_csv(temporary, separator=SEPARATORS[suffix])
 
 
 def find_column(table: pl.DataFrame, name: str) -> pl.Series:
@@ -208,16 +175,16 @@ def find_column(table: pl.DataFrame, name: str) -> pl.Series:
     return table[alike[0]]
 
 
-def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
-    columns = []
-    for name, column in zip(neutralised(pl.Series(table.columns)), table, strict=True):
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-            raise InputError(
-                f"A CSV file cannot hold {column.name!r}, of type {column.dtype}. Write Parquet."
-            )
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        columns.append((neutralised(column.cast(pl.String)) if is_text else column).alias(name))
-    return pl.DataFrame(columns)
+def _for_spreadsheets(table: pl.LazyFrame) -> pl.LazyFrame:
+    schema, columns = table.collect_schema(), []
+    for place, name in enumerate(neutralised(pl.Series(schema.names()))):
+        column, dtype = pl.nth(place), schema.dtypes()[place]
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"A CSV file cannot hold {name!r}, of type {dtype}. Write Parquet.")
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = column.cast(pl.String).map_batches(neutralised, pl.String, is_elementwise=True)
+        columns.append(column.alias(name))
+    return table.select(columns)
 
 
 def as_polars(data: Any, name: str) -> pl.DataFrame:

@@ -11,8 +11,8 @@ from worstgroup.core.types import ArrayLike, AttributesLike, Frame, PerLabel, Va
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.large import read_counted, without_row_numbers
 from worstgroup.inputs.proxy import Proxy
-from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
 from worstgroup.jobs.audit.rows import judged_rows
@@ -124,12 +124,14 @@ def audit(
     source, roles = Roles.of(arguments, columns=table).with_positional(
         given, "labels", "predictions", "attributes"
     )
-    data = read(source, roles.with_proxies(), takes_several_labels=True)
+    thresholds = threshold, against_threshold
+    data = read_counted(source, roles.with_proxies(), thresholds, takes_several_labels=True)
     audit_of = partial(
         _audit, Grouping(grouping, by_class, min_group_size), data.by_attribute(reference)
     )
     if not (names := list(data.label_columns)):
-        return audit_of(data, ModelSpec.of(arguments), goal, against_threshold)
+        with without_row_numbers(data):
+            return audit_of(data, ModelSpec.of(arguments), goal, against_threshold)
     goals, earlier = (per_label(arguments[n], names, n) for n in ("goal", "against_threshold"))
     results = {}
     for label, problem in binary_problems(data, arguments).items():

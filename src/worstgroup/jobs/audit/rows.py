@@ -14,6 +14,7 @@ from worstgroup.core.splits import Split
 from worstgroup.core.types import Ints, Mask, Value
 from worstgroup.evaluation.audit import LimitCheck
 from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
+from worstgroup.evaluation.score_metrics import ScoreMetrics
 from worstgroup.evaluation.selection_rates import (
     FEW_LEFT_OUT,
     with_selection_rates,
@@ -38,6 +39,7 @@ class Judged:
     notes: tuple[Note, ...]
     part: str  # what messages call those rows
     has_all_decisions: bool
+    is_summary: Mask  # for each decided row of a counted table: whether its scores are means
 
     @property
     def is_labelled(self) -> Mask:
@@ -83,10 +85,18 @@ class Judged:
         else:
             labelled = output.among(self.is_labelled)
             record = auditor.measure(labelled.predicted, labelled.scores, into=AuditResult)
+        if self.rows.n_classes > 2 and self.is_summary.any() and record.score_metrics:
+            record = replace(record, score_metrics=self._of_sample(output))
         if self.rows.n_classes == 2 and not self.is_labelled.all():
             rows = self.rows.take(self.decided, keep_values=True)
             record = with_selection_rates(record, rows, output.predicted, reference)
         return replace(record, rule=output.rule.record(), has_all_decisions=self.has_all_decisions)
+
+    def _of_sample(self, output: Output) -> tuple[ScoreMetrics, ...]:
+        """Bins cannot keep the order of many classes' scores at once."""
+        own = output.among(kept := self.is_labelled & ~self.is_summary)
+        auditor = Auditor.of(replace(self.rows, counts=None), Split(test=self.decided[kept]))
+        return () if own.scores is None else auditor.score_metrics(own.predicted, own.scores)
 
 
 def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> Judged:
@@ -110,10 +120,12 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
     output = read_output(data, decided, spec, part)
     require_likely_positive(goal, output.labels, output.rule.record(), output.rule.is_named)
     if len(output.labels.values) == 2 and not data.labels.known[decided].all():
-        text = f"Selection rates are of all {len(decided):,} rows that have a decision."
+        text = f"Selection rates are of all {data.count(decided):,} rows that have a decision."
         data = data.noting(Note("selection-rates", text))
     data = data.noting(*output.notes, *data.attribute_notes(data.audit_attributes))
-    if subjects is None and (subjects := _copies(data, output, decided)) is not None:
+    counts = data.table.counts  # if it was counted, any copies have been found already
+    is_searched = subjects is None and counts is None
+    if is_searched and (subjects := _copies(data, output, decided)) is not None:
         text = (
             f"Some rows are copies of others or share an id with them, so the intervals count the "
             f"{len(decided):,} rows as {len(np.unique(subjects[decided])):,} subjects. To say "
@@ -122,12 +134,16 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
         data = data.noting(Note("copies", text))
     rows = Rows.of(
         output.labels, data.audit_attributes, grouping, goal=goal,
-        weights=weights, subjects=subjects, positive=output.rule.positive,
+        weights=weights, subjects=subjects, counts=counts, positive=output.rule.positive,
     )  # fmt: skip
     rows, notes = data.with_sample(rows, decided)
     data = data.noting(*notes)
-    train, has_all = data.parts.train, bool(is_decided.mean() > 1 - FEW_LEFT_OUT)
-    return Judged(rows, train[data.labels.known[train]], decided, output, data.notes, part, has_all)
+    train, has_all = (
+        data.parts.train,
+        data.count(test[~is_decided]) < FEW_LEFT_OUT * data.count(test),
+    )
+    train, is_summary = train[data.labels.known[train]], data.table.in_source(decided) < 0
+    return Judged(rows, train, decided, output, data.notes, part, has_all, is_summary)
 
 
 def _with_test_rows(data: Data) -> Data:
@@ -138,7 +154,9 @@ def _with_test_rows(data: Data) -> Data:
         return data.with_given(None)
     if not len(test := data.split.test):
         raise InputError("split marks no row 'test'. Mark some, or audit without a split.")
-    return data.noting(Note("test-rows", f"The {len(test):,} rows marked 'test' were audited."))
+    return data.noting(
+        Note("test-rows", f"The {data.count(test):,} rows marked 'test' were audited.")
+    )
 
 
 def _copies(data: Data, output: Output, decided: Ints) -> Ints | None:

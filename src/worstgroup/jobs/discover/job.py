@@ -15,6 +15,7 @@ from worstgroup.core.types import ArrayLike, FilePath, Frame, PerLabel, Value
 from worstgroup.evaluation.slices.confirmation import LEVEL
 from worstgroup.groups.search_rows import SearchRows
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.large import read_sampled
 from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source
@@ -112,7 +113,8 @@ def discover(
     """
     arguments = dict(locals())
     roles = Roles.of(arguments, columns=table, vectors=features)
-    data = read(*roles.with_positional(given, "labels", "predictions"), takes_several_labels=True)
+    reader = read_sampled if out is None else partial(read, takes_several_labels=True)
+    data = reader(*roles.with_positional(given, "labels", "predictions"))
     if not data.label_columns:
         return _discover(data, ModelSpec.of(arguments), rules, random_state, out, overwrite)
     if out is not None:
@@ -168,7 +170,7 @@ def _discover(
     numbers = numbers[data.labels.known[numbers]]
     output = read_output(data, numbers, spec, "labelled" if data.split is None else "held-out")
     rows, data = SearchRows.of_data(data, numbers, output, has_features=not rules)
-    result = find_slices(rows, len(data), seeded(random_state))
+    result = find_slices(rows, data.table, seeded(random_state))
     notes = (*data.notes, *output.notes, *result.notes, *_split_notes(data, result, len(rows)))
     result = replace(result, notes=notes, _vector_column=data.matrix[1])
     return result if out is None else _write(result, rows, data, Path(out), overwrite=overwrite)

@@ -14,6 +14,7 @@ from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, searc
 from worstgroup.groups.clusters import Cluster, cluster_members, search_clusters
 from worstgroup.groups.search_rows import SearchRows
 from worstgroup.inputs.arrays import as_column, is_wide_and_sparse, take_rows
+from worstgroup.inputs.table import Table
 from worstgroup.models.view import SPARSE_RANK
 from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.discovery import DiscoveryResult, Slice, Trait
@@ -27,8 +28,8 @@ Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
 """A score from the search, a class, and the part of it that may be a slice."""
 
 
-def find_slices(rows: SearchRows, total: int, rng: np.random.Generator) -> DiscoveryResult:
-    """`total` counts the user's rows, of which these are some."""
+def find_slices(rows: SearchRows, source: Table, rng: np.random.Generator) -> DiscoveryResult:
+    """`source` has the user's rows, of which these are some."""
     # By class alone: the halves must not depend on which rows are wrong.
     share = min(0.5, _most_search_rows(rows) / len(rows))
     halves = rows.splitter(rows.labels, rng).part(rows.all_rows, share)
@@ -40,7 +41,7 @@ def find_slices(rows: SearchRows, total: int, rng: np.random.Generator) -> Disco
         raise InputError("One row or subject cannot be both searched and confirmed on. Pass more.")
     candidates = _rules(searched) if rows.all_features is None else search_clusters(searched, rng)
     best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
-    slices = tuple(_confirmed(best, fresh, searched, total))
+    slices = tuple(_confirmed(best, fresh, searched, source))
     return DiscoveryResult(
         slices,
         accuracy=float(1 - rows.mean(rows.wrong)),
@@ -49,7 +50,7 @@ def find_slices(rows: SearchRows, total: int, rng: np.random.Generator) -> Disco
         candidates=len(best),
         notes=(*left_out, *_notes(rows, slices)),
         _classes=rows.classes,
-        _errors=() if slices else tuple(_errors(rows, total)),
+        _errors=() if slices else tuple(_errors(rows, source)),
     )
 
 
@@ -80,7 +81,7 @@ def _members(candidates: Sequence[Candidate], rows: SearchRows) -> list[Mask]:
 
 
 def _confirmed(
-    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, total: int
+    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, source: Table
 ) -> Iterator[Slice]:
     """The candidates that hold up on `rows`, least accurate first."""
     labels = [label for _, label, _ in candidates]
@@ -104,30 +105,31 @@ def _confirmed(
             interval=(float(low), float(high)),
             rest_accuracy=errors.accuracy(in_class & ~inside),
             p_value=p_values[j],
-            examples=_examples(rows, np.flatnonzero(inside & wrong)),
+            examples=_examples(rows, np.flatnonzero(inside & wrong), source),
             traits=traits,
             no_answer_rate=float(rows.mean(inside & rows.unanswered) / rows.mean(inside)),
             _definition=definitions[j],
             _rows=RowSample.draw(
-                np.append(rows.numbers, searched.numbers),
+                source.in_source(np.append(rows.numbers, searched.numbers)),
                 np.append(inside, seen[j]),
                 np.append(in_class, searched.labels == labels[j]),
                 np.append(wrong, searched.wrong),
-                total,
+                source.total,
             ),
         )
 
 
-def _errors(rows: SearchRows, total: int) -> Iterator[tuple[Value, RowSample]]:
+def _errors(rows: SearchRows, source: Table) -> Iterator[tuple[Value, RowSample]]:
     """Of the classes with the most. Rows too few to confirm a slice may still show a pattern."""
     wrong = rows.wrong
     failing = sorted(rows.failing_classes(), key=lambda found: -wrong[found[1]].sum())
     for label, members in failing[:_CLASSES_SHOWN]:
         own, whole = wrong[members], np.ones(len(members), dtype=bool)
-        yield rows.classes[label], RowSample.draw(rows.numbers[members], own, whole, own, total)
+        numbers = source.in_source(rows.numbers[members])
+        yield rows.classes[label], RowSample.draw(numbers, own, whole, own, source.total)
 
 
-def _examples(rows: SearchRows, errors: Ints) -> tuple[Value | None, ...]:
+def _examples(rows: SearchRows, errors: Ints, source: Table) -> tuple[Value | None, ...]:
     """A few of the slice's errors: for a cluster, the most typical."""
     if rows.all_features is not None:
         points = rows.read_features(errors[:_EXAMPLE_POOL])
@@ -135,7 +137,7 @@ def _examples(rows: SearchRows, errors: Ints) -> tuple[Value | None, ...]:
         errors = errors[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
     numbers = rows.numbers[errors[:_EXAMPLES]]
     if rows.all_ids is None:
-        return tuple(numbers.tolist())
+        return tuple(source.in_source(numbers).tolist())
     return tuple(as_column(take_rows(rows.all_ids, numbers), "ids").to_list())
 
 

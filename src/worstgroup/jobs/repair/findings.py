@@ -63,7 +63,7 @@ class Findings:
                 *self._on_attributes(),
                 *self._on_columns(),
             ),
-            "rows": rows,
+            "rows": {stage: task.data.table.in_source(each) for stage, each in rows.items()},
             "columns": tuple(each.name for each in self._columns),
             "assumes_unseen_rows": task.data.given_split is None and not task.is_fitted_here,
             "attribute_share": float(task.held_out.has_all_attributes.mean()),
@@ -214,8 +214,8 @@ class Findings:
         rows = replace(rows, logits=self.sample.task.rule.unshifted(rows.logits))
         chances = rows.true_class_probability
         listed = wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED_MISTAKES]]
-        numbers = self.sample.numbers[listed]
-        names = as_column(numbers if ids is None else take_rows(ids, numbers), "ids").to_list()
+        numbers = self.sample.task.data.table.in_source(own := self.sample.numbers[listed])
+        names = as_column(numbers if ids is None else take_rows(ids, own), "ids").to_list()
         return tuple(
             Mistake(
                 name,
@@ -230,7 +230,7 @@ class Findings:
     def _spread_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
         for name, spread in self.choice.search.spreads.items():
             table = {
-                "row": self.sample.numbers,
+                "row": self.sample.task.data.table.in_source(self.sample.numbers),
                 "value": pl.Series(spread.given.values, strict=False).gather(spread.column.codes),
                 "confidence": spread.probabilities.max(axis=1),
                 "labelled": spread.given.known,

@@ -27,8 +27,8 @@ from worstgroup.core.types import (
 from worstgroup.inputs.annotations import Annotations
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.data import Data
+from worstgroup.inputs.large import read_sampled
 from worstgroup.inputs.proxy import Proxy
-from worstgroup.inputs.read import read
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Source, features_in
 from worstgroup.jobs.repair.extra import with_extra, with_extra_if_it_gains
@@ -180,7 +180,7 @@ def repair(
     ).with_proxies()
     rule = None if selection is None else make_rule(selection)
     chosen = method if isinstance(method, FrontierPoint) else make_method(method)
-    data, report = read(features, roles, takes_several_labels=True), progress or no_progress
+    data, report = read_sampled(features, roles), progress or no_progress
     groups = Grouping(grouping, by_class, min_group_size)
     with executor_for(executor) as pool:
 

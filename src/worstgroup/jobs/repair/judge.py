@@ -224,7 +224,8 @@ def _suspected(
             continue
         if len(found) < _SUSPECTED_SHOWN:
             sides = np.isin(rows.all_rows, members[j]), rows.labels == rows.classes.index(key.label)
-            sample = RowSample.draw(task.split.test, *sides, ~before, len(task.rows))
+            table = task.data.table
+            sample = RowSample.draw(table.in_source(task.split.test), *sides, ~before, table.total)
         size = int(groups.sizes[j])
         found.append(Suspected(key.name, size, float(old[j]), float(new[j]), sample))
     return tuple(found)

@@ -50,7 +50,8 @@ def take_point(task: Task, point: FrontierPoint) -> RepairResult:
         curve=(),
     )
     correction, risk = run.frontier_models[number].correction, run.frontier_models[number].risk()
-    if task.rule.classes != run.classes or not np.array_equal(task.split.test, run.rows["audit"]):
+    test = task.data.table.in_source(task.split.test)
+    if task.rule.classes != run.classes or not np.array_equal(test, run.rows["audit"]):
         raise InputError(f"These are not the test rows and classes of that repair. {_AGAIN}")
     require_same_width(task.base.features_of(task.inputs, task.split.held_out[0]), correction.width)
     # The run's own model stands in for the shift, whose audit is known, to be judged as a check.
