@@ -20,7 +20,7 @@ JOBS = {
 _TIMED = """
 import resource, sys, time
 import polars as pl
-from worstgroup import audit
+from worstgroup import audit, monitor
 path, start = sys.argv[1], time.perf_counter()
 {}
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)

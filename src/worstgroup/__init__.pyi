@@ -18,6 +18,7 @@ from .jobs.compare.job import compare as compare
 from .jobs.discover.job import discover as discover
 from .jobs.embed import embed as embed
 from .jobs.label.job import label as label
+from .jobs.monitor.job import monitor as monitor
 from .jobs.predict import predict as predict
 from .jobs.repair.job import repair as repair
 from .jobs.train.job import load_mlp as load_mlp
@@ -27,6 +28,7 @@ from .results.discovery import DiscoveryResult as DiscoveryResult
 from .results.labels import Labels as Labels
 from .results.labels import load_labels as load_labels
 from .results.loading import load as load
+from .results.monitor import MonitorResult as MonitorResult
 from .results.multilabel.audit import MultilabelAudit as MultilabelAudit
 from .results.multilabel.audit import MultilabelDiscovery as MultilabelDiscovery
 from .results.multilabel.repair import MultilabelRepair as MultilabelRepair

@@ -11,8 +11,10 @@ from worstgroup.cli import (
     demo,
     discover,
     embed,
+    explain,
     export,
     label,
+    monitor,
     predict,
     repair,
     train,
@@ -52,9 +54,11 @@ for command in (
     label.label,
     repair.repair,
     predict.predict,
+    explain.explain,
     compare.compare,
     embed.embed,
     train.train,
     export.export,
+    monitor.monitor,
 ):
     app.command()(guarded(flattened(command)))

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
 
-_EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
-_GATE = "Gate. Exit status: 0 pass, 1 fail, 3 too little evidence"
+EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
+GATE = "Gate. Exit status: 0 pass, 1 fail, 3 too little evidence"
 
 
 def _bounds(help: str) -> Any:
-    return Option(metavar="METRIC=X", help=help, rich_help_panel=_GATE)
+    return Option(metavar="METRIC=X", help=help, rich_help_panel=GATE)
 
 
 @dataclass(kw_only=True)
@@ -31,20 +31,20 @@ class Audited(options.Grouped):
 @dataclass(kw_only=True)
 class Gated:
     min_worst_group: Annotated[
-        float | None, options.limit("Require this figure of every group, as in 0.8.", _GATE)
+        float | None, options.limit("Require this figure of every group, as in 0.8.", GATE)
     ] = None
     max_worst_group: Annotated[
-        float | None, options.limit("Where lower is better: the most in any group.", _GATE)
+        float | None, options.limit("Where lower is better: the most in any group.", GATE)
     ] = None
     max_cost: Annotated[
-        float | None, options.limit("For --goal cost: the most in any group.", _GATE)
+        float | None, options.limit("For --goal cost: the most in any group.", GATE)
     ] = None
     four_fifths: Annotated[
         bool,
         Option(
             "--four-fifths",
             help="Require selection rates within 0.8 of the highest.",
-            rich_help_panel=_GATE,
+            rich_help_panel=GATE,
         ),
     ] = False
     favourable: Annotated[
@@ -52,7 +52,7 @@ class Gated:
         Option(
             metavar="CLASS",
             help="For --four-fifths: the class that counts as selected. Default: the positive one.",
-            rich_help_panel=_GATE,
+            rich_help_panel=GATE,
         ),
     ] = None
     min_ratio: Annotated[
@@ -69,11 +69,11 @@ class Gated:
             "--fail-if-worse",
             "--gate",
             help="Require that no group is worse than with --against, and no limit exceeded.",
-            rich_help_panel=_GATE,
+            rich_help_panel=GATE,
         ),
     ] = False
     max_drop: Annotated[
-        float | None, options.limit("With --against: the most that a group may lose.", _GATE)
+        float | None, options.limit("With --against: the most that a group may lose.", GATE)
     ] = None
 
     @property
@@ -162,4 +162,4 @@ def audit(
     if report is not None:
         say(f"\nThe report is {report}")
     if gate is not None:
-        raise Exit(_EXIT_STATUS[gate.outcome])
+        raise Exit(EXIT_STATUS[gate.outcome])

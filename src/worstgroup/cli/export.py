@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -5,6 +6,7 @@ from typer import Option
 
 from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
 
 
 def export(
@@ -19,7 +21,10 @@ def export(
     ] = None,
     allow_pickle: options.AllowPickle = False,
     allow_worse: Annotated[
-        bool, Option("--allow-worse", help="Export even a repair whose verdict is 'worse'.")
+        bool, Option("--allow-worse", help="Export even a repair that its report advises against.")
+    ] = False,
+    risk: Annotated[
+        bool, Option("--risk", help="For sql and onnx: also give the calibrated risk.")
     ] = False,
     confirmed_only: options.ConfirmedOnly = False,
     overwrite: options.Overwrite = False,
@@ -37,7 +42,9 @@ def export(
         is_one = isinstance(result, wg.RepairResult)
         is_pickle = to == "sklearn" and model is not None
         source = parsing.pickled_model(Path(model or ""), allow_pickle) if is_pickle else model
-        notes = (of_classes if is_one else of_labels)(
+        if risk and not is_one:
+            raise InputError("--risk is for one label. For several, use `predict --risk`.")
+        notes = (partial(of_classes, risk=risk) if is_one else of_labels)(
             result,
             out,
             to,

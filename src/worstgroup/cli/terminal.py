@@ -35,6 +35,13 @@ def show(result: Result, gate: Gate | None = None, *, full: bool = False) -> Non
     terminal.print(Group(*(whole if full else _fitting(terminal, tables, room))))
 
 
+def show_table(title: str, table: Table) -> None:
+    terminal = Terminal()
+    terminal.print(
+        Text(printable(title), style="bold"), _first_rows(terminal, table, len(table.rows))
+    )
+
+
 def _fitting(terminal: Terminal, tables: Sequence[Table], room: int) -> Iterator[RenderableType]:
     """The first table always has a few rows. A last line says what was left out."""
     shown, is_cut = 0, False

@@ -50,7 +50,7 @@ class ProxyColumn(Column):
     def true_values(self) -> Column:
         return Column(self.values, self.true_codes)
 
-    def counts(self) -> Ints:
+    def counts(self, repeats: Floats | None = None) -> Ints:
         return np.asarray(self.probabilities.sum(axis=0) + 1e-6, dtype=np.int64)
 
     def recoded(self, values: tuple[Value, ...], new_codes: Ints | list[int]) -> "ProxyColumn":

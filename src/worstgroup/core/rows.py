@@ -95,7 +95,7 @@ class Rows:
         """How many of the user's rows these stand for, or those `among` them."""
         if self.counts is None:
             return len(self) if among is None else int(np.count_nonzero(among))
-        return round(self.counts.sum() if among is None else self.counts @ among)
+        return round(float(self.counts.sum() if among is None else self.counts @ among))
 
     @cached_property
     def total_weights(self) -> Floats | None:

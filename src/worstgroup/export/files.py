@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,12 @@ def as_pickle(model: Any) -> bytes:
 
 
 def as_safetensors(
-    head: Head, names: Sequence[Value], dtype: DTypeLike, key: str = "classes"
+    head: Head,
+    names: Sequence[Value],
+    dtype: DTypeLike,
+    header: Mapping[str, str],
+    key: str = "classes",
 ) -> bytes:
     """The same layout as a feature store's head, whose outputs are 'classes' or 'labels'."""
     arrays = {name: array.astype(dtype) for name, array in head._asdict().items()}
-    return encode_arrays(arrays, {key: json.dumps(list(names))})
+    return encode_arrays(arrays, {key: json.dumps(list(names)), **header})

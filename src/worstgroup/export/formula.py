@@ -18,6 +18,7 @@ from worstgroup.core.notes import Note, warn
 from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.spellings import spellings
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models import scores
 from worstgroup.models.base import BaseModel, BaseSpec
 from worstgroup.models.encoder import EncodedColumn
@@ -84,7 +85,7 @@ class Formula:
     """`score` is None where the base model is itself linear, and is merged into the terms.
 
     With a `band`, a row is reviewed if its best logit leads the next by less than that formula's
-    second logit. Its terms are of the same columns.
+    second logit. Its terms are of the same columns. A `risk` comes with the base model's formula.
     """
 
     classes: tuple[Value, ...]
@@ -92,6 +93,7 @@ class Formula:
     bias: Floats
     score: Score | None
     band: "Formula | None" = None
+    risk: "tuple[Risk, Formula] | None" = None
 
     @property
     def columns(self) -> list[str]:

@@ -2,12 +2,12 @@
 
 Each gives `logits`, `probabilities` and `label`. `offsets` move the first two, so that they decide
 at the user's threshold. A graph has no NULL, so it fails on a value that `predict` refuses.
-A repair with a budget for review also gives `needs_review`.
+A repair with a budget for review also gives `needs_review`, and any may be asked for `risk`.
 """
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +18,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.formula import FLOOR, TINY, Category, Formula, Number, Score, unused_name
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
 
 Precision: TypeAlias = type[np.floating[Any]]
@@ -30,50 +31,84 @@ _PADDINGS = ("{}", " {}", "{} ", " {} ")  # opset 17 cannot trim text
 _REFUSAL = "a feature, an answer or a base score is missing, infinite or out of range"
 
 
+class Extras(NamedTuple):
+    """What a graph of a matrix may have besides its head.
+
+    The `mark` of no answer is the head's last feature. A `risk` needs any `base` head.
+    """
+
+    review: ReviewRule | None
+    mark: Category | None
+    risk: Risk | None
+    base: Head | None
+    header: Mapping[str, str]
+
+
 def of_matrix(
     head: Head,
     score: Score | Category | None,
     classes: Sequence[Value],
     offsets: Floats,
     dtype: Precision,
-    review: ReviewRule | None = None,
-    mark: Category | None = None,
+    extras: Extras,
 ) -> bytes:
-    """From `features` and, with a `score`, from `base_logits` or a judge's answer too.
-
-    The `mark` of no answer is the head's last feature.
-    """
-    node = _Graph(["features", score.name if isinstance(score, Category) else "base_logits"], dtype)
+    """From `features` and, with a `score`, from `base_logits` or a judge's answer too."""
+    review, mark, risk, base_head, header = extras
+    names = ["features", score.name if isinstance(score, Category) else "base_logits"]
+    node = _Graph(names, dtype, header)
     features = node.input("features", dtype, head.weight.shape[1] - (mark is not None))
     if mark is not None:
         features = node("Concat", features, _category(node, mark), axis=1)
-    total = node("Gemm", features, head.weight, head.bias, transB=1)
+    total, base = node("Gemm", features, head.weight, head.bias, transB=1), ""
     if isinstance(score, Category):
+        if risk is not None:
+            raise InputError("A graph of a judge's answers gives no risk. Use predict_risk.")
         total = node("Add", total, _category(node, score))
     elif score is not None:
         given = node.input("base_logits", dtype, len(classes))
         logits = _with_tail(node, node("Max", given, np.log(TINY)))
         logits = logits if score.is_probability else _unmasked(node, given, score)
-        logits = node("Where", node("LessOrEqual", given, node.largest), logits, np.nan)
-        total = node("Add", total, node("Mul", logits, score.scale))
+        base = node("Where", node("LessOrEqual", given, node.largest), logits, np.nan)
+        total = node("Add", total, node("Mul", base, score.scale))
+    elif risk is not None and base_head is not None:
+        base = node("Gemm", features, *base_head, transB=1)
     band = None if review is None else node("Gemm", features, *review.band, transB=1)
-    return node.serialised(total, classes, offsets, band=band)
+    odds = None if risk is None else _risk_odds(node, risk, base, total)
+    return node.serialised(total, classes, offsets, band=band, odds=odds)
 
 
-def of_table(formula: Formula, offsets: Floats) -> bytes:
+def of_table(formula: Formula, offsets: Floats, header: Mapping[str, str]) -> bytes:
     """In double precision, since single would lose a score that lies exactly at the threshold."""
-    node = _Graph(formula.columns, np.float64)
+    node = _Graph(formula.columns, np.float64, header)
     about = "\n".join(formula.describe_score())
-    total = _total(node, formula)
+    total, odds = _total(node, formula), None
     band = node("Gather", _total(node, formula.band), [1], axis=-1) if formula.band else None
-    return node.serialised(total, formula.classes, offsets, about, band)
+    if formula.risk is not None:
+        odds = _risk_odds(node, formula.risk[0], _total(node, formula.risk[1]), total)
+    return node.serialised(total, formula.classes, offsets, about, band, odds)
+
+
+def _risk_odds(node: "_Graph", risk: Risk, *logits: str) -> str:
+    """From the base model's logits, and the repaired ones."""
+    odds = node("Add", node("Mul", _margin(node, logits[1]), 0.0), risk.lowest)
+    for line, own in enumerate(logits):
+        if segments := risk.segments(line):
+            starts, ends, slopes = np.transpose(segments)
+            held = node("Min", node("Max", _margin(node, own), starts), ends)
+            odds = node("Add", odds, node("MatMul", node("Sub", held, starts), slopes[:, None]))
+    return odds
 
 
 def labels_of_matrix(
-    head: Head, scores: Sequence[Score], labels: Sequence[str], offsets: Floats, dtype: Precision
+    head: Head,
+    scores: Sequence[Score],
+    labels: Sequence[str],
+    offsets: Floats,
+    dtype: Precision,
+    header: Mapping[str, str],
 ) -> bytes:
     """With one output a label. Any `scores` are read from `base_scores`, with a column a label."""
-    node = _Graph(("features", "base_scores"), dtype)
+    node = _Graph(("features", "base_scores"), dtype, header)
     features = node.input("features", dtype, head.weight.shape[1])
     total = node("Gemm", features, head.weight, head.bias, transB=1)
     if scores:
@@ -86,8 +121,10 @@ def labels_of_matrix(
     return node.of_labels(total, labels, offsets)
 
 
-def labels_of_table(formulas: Mapping[str, Formula], offsets: Floats) -> bytes:
-    node = _Graph([name for each in formulas.values() for name in each.columns], np.float64)
+def labels_of_table(
+    formulas: Mapping[str, Formula], offsets: Floats, header: Mapping[str, str]
+) -> bytes:
+    node = _Graph([name for each in formulas.values() for name in each.columns], np.float64, header)
     margins = [_margin(node, _total(node, each)) for each in formulas.values()]
     about = "\n".join(line for each in formulas.values() for line in each.describe_score())
     return node.of_labels(node("Concat", *margins, axis=1), list(formulas), offsets, about)
@@ -111,7 +148,8 @@ def _total(node: "_Graph", formula: Formula) -> Any:
 class _Graph:
     """Collects nodes, under names that no input has. Its fractions are of the type `dtype`."""
 
-    def __init__(self, names: Sequence[str], dtype: Precision) -> None:
+    def __init__(self, names: Sequence[str], dtype: Precision, header: Mapping[str, str]) -> None:
+        self.header = header
         self.names, self.dtype, self.largest = names, dtype, np.finfo(dtype).max
         self.inputs: list[ValueInfoProto] = []
         self.nodes: list[NodeProto] = []
@@ -147,6 +185,7 @@ class _Graph:
         offsets: Floats,
         about: str = "",
         band: str | None = None,
+        odds: str | None = None,
     ) -> bytes:
         """The model in which the largest of `total` decides."""
         count, is_text = len(classes), any(isinstance(value, str) for value in classes)
@@ -162,6 +201,11 @@ class _Graph:
         outputs.append(_tensor(names[2], values.dtype))
         if band is not None:
             outputs.append(_tensor(self._reviewed(total, band), bool))
+        if odds is not None:
+            name = unused_name("risk", self.names)
+            outputs.append(
+                _tensor(self("Squeeze", self("Sigmoid", odds), [1], output=name), self.dtype)
+            )
         return self._model(outputs, classes, about)
 
     def of_labels(
@@ -185,7 +229,7 @@ class _Graph:
             ir_version=_IR_VERSION,
             producer_name="worstgroup",
         )
-        helper.set_model_props(model, {"classes": json.dumps(list(classes))})
+        helper.set_model_props(model, {"classes": json.dumps(list(classes)), **self.header})
         checker.check_model(model)
         return bytes(model.SerializeToString())
 

@@ -3,6 +3,7 @@
 A value that `predict` refuses becomes NULL, which spreads through the sum to the decision.
 """
 
+import json
 import math
 import string
 from collections import Counter
@@ -13,6 +14,7 @@ from worstgroup.core.errors import InputError, listing, require_at_most
 from worstgroup.core.types import Floats, Value
 from worstgroup.export.formula import FLOOR, LARGEST, TINY, Category, Formula, Number, Score
 from worstgroup.export.spellings import depends_on_the_database
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.scores import ROUNDING, TAIL_SLOPE
 
 _MOST_CLASSES = 500  # SQLite's longest UNION
@@ -21,23 +23,42 @@ _BOOLEANS = {True: "(1 = 1)", False: "(1 = 0)"}  # in SQLite, TRUE may name a co
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
-def expression(formula: Formula) -> str:
+def expression(formula: Formula, header: Mapping[str, str]) -> str:
     """The class of a row of `t`, after comments that say how to use it.
 
-    A formula with a band gives two columns: `prediction` and `needs_review`.
+    With a band or a risk, the formula gives `prediction`, and `needs_review` or `risk` beside it.
     """
     require_at_most(len(formula.classes), _MOST_CLASSES, "classes for SQL", "Export to onnx.")
     _require_distinct_names(formula)
     body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
-    notes = formula.describe_score()
+    notes, more = formula.describe_score(), {}
     if formula.band is not None:
-        notes.append("It gives two columns: prediction and needs_review.")
-        band = _sum(list(_parts(formula.band, 1)))
-        body += f" AS prediction,\n({_lead(formula)} < (\n  {band}\n)) AS needs_review"
-    return _with_usage(body, notes)
+        more["needs_review"] = f"({_lead(formula)} < (\n  {_sum(list(_parts(formula.band, 1)))}\n))"
+    if formula.risk is not None:
+        more["risk"] = _risk(formula, *formula.risk)
+    if more:
+        notes.append(f"It gives these columns: prediction, {', '.join(more)}.")
+        body = ",\n".join(
+            f"{text} AS {name}" for name, text in {"prediction": body, **more}.items()
+        )
+    return _with_usage(body, notes, header)
 
 
-def label_columns(formulas: Mapping[str, Formula]) -> str:
+def _risk(formula: Formula, risk: Risk, base: Formula) -> str:
+    """The subquery gives each margin a name, since every piece of its line reads it."""
+    pieces = [_number(risk.lowest)]
+    for line, name in enumerate(("margins.base", "margins.repaired")):
+        for start, end, slope in risk.segments(line):
+            low, high = _number(start), _number(end)
+            ends = f"WHEN {name} < {low} THEN {low} WHEN {name} > {high} THEN {high}"
+            pieces.append(f"{_number(slope)} * (CASE {ends} ELSE {name} END - {low})")
+    return (
+        f"(SELECT 1 / (1 + EXP(-(\n  {_sum(pieces)}\n)))\n"
+        f"FROM (SELECT\n  {_margin(base)} AS base,\n  {_margin(formula)} AS repaired) AS margins)"
+    )
+
+
+def label_columns(formulas: Mapping[str, Formula], header: Mapping[str, str]) -> str:
     """A column of 0 and 1 for each of several labels, under its name."""
     for formula in formulas.values():
         _require_distinct_names(formula)
@@ -46,12 +67,13 @@ def label_columns(formulas: Mapping[str, Formula]) -> str:
         for label, each in formulas.items()
     )
     notes = [line for each in formulas.values() for line in each.describe_score()]
-    return _with_usage(",\n".join(columns), notes)
+    return _with_usage(",\n".join(columns), notes, header)
 
 
-def _with_usage(body: str, notes: Sequence[str]) -> str:
+def _with_usage(body: str, notes: Sequence[str], header: Mapping[str, str]) -> str:
     usage = "Exported by worstgroup.", "Use as: SELECT <this file> FROM your_table AS t"
-    return "".join(f"-- {note}\n" for note in (*usage, *notes)) + body + "\n"
+    about = (f"{name}: {json.dumps(text)[1:-1]}" for name, text in header.items())  # one line each
+    return "".join(f"-- {note}\n" for note in (*usage, *notes, *about)) + body + "\n"
 
 
 def _of_two(formula: Formula) -> str:

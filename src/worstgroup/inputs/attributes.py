@@ -48,7 +48,7 @@ def as_attributes(
             attributes[name] = _binned(name, column, bins[name], reference_rows)
         else:
             _require_categorical(name, column)
-            attributes[name] = _with_declared_values(column, values)
+            attributes[name] = with_declared_values(column, values)
     return attributes
 
 
@@ -73,7 +73,7 @@ def require_bins_used(bins: Bins | None, names: Sequence[str]) -> None:
             raise unknown_name("attribute to bin named", name, names)
 
 
-def _with_declared_values(column: Column, source: Any) -> Column:
+def with_declared_values(column: Column, source: Any) -> Column:
     """A pandas Categorical or a polars Enum promises groups, even those that have no rows."""
     dtype: Any = getattr(source, "dtype", None)
     is_shared = type(dtype).__name__ == "Categorical"  # in polars, all such columns share values

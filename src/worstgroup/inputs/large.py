@@ -108,7 +108,7 @@ class _Counter:
     def __init__(self, pilot: Data, sample: pl.DataFrame, thresholds: Sequence[float]) -> None:
         named = {role: list(n) for role, n, _ in pilot.roles.given() if isinstance(n, Names)}
         self.weight = named.pop("sample_weight", [""])[0]
-        self.subjects = named.pop("subjects", None) or _found_subjects(pilot)
+        self.subjects = named.pop("subjects", []) or _found_subjects(pilot)
         self.bins = {n: edges_of(pilot.audit_attributes[n].values) or [] for n in pilot.bins}
         outputs = [named.pop(role) for role in _OUTPUTS if role in named]
         scores = [own for own in outputs if _are_scores(sample.select(by_name(own)))]

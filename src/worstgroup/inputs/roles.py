@@ -40,6 +40,8 @@ class Roles:
     split: Annotated[Any, Role(as_name)] = None
     ids: Annotated[Any, Role(as_written)] = None
     subjects: Annotated[Any, Role(as_written)] = None
+    period: Annotated[Any, Role(as_name)] = None
+    drawn: Annotated[Any, Role(as_number)] = None  # the probability that a label was asked for
     sample_weight: Annotated[Any, Role(as_number)] = None
     scores: Annotated[Any, Role(as_score, is_several=True)] = None
     predictions: Annotated[Any, Role(is_several=True)] = None

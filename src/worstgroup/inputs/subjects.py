@@ -224,6 +224,8 @@ def _row_keys(data: Any, rows: Ints) -> Any:
         return _codes(as_array(take_rows(data, rows), "features").tolist())
     step = max(_BLOCK_CELLS // max(one.size, 1), 1)
     blocks = (take_rows(data, some) for some in np.split(rows, range(step, len(rows), step)))
+    if one.size == 1:  # the number is its own key
+        return as_array(take_rows(data, rows), "features").ravel() + 0.0
     numbers = (as_array(block, "features") + 0.0 for block in blocks)  # -0.0 becomes 0.0
     return np.array([hash(row.tobytes()) for block in numbers for row in block], np.int64)
 

@@ -114,7 +114,7 @@ class Table:
     @property
     def counts(self) -> Floats | None:
         """How many of the source's rows each row stands for, if that is not one."""
-        return self.reduction and self.reduction.counts
+        return None if self.reduction is None else self.reduction.counts
 
     @property
     def total(self) -> int:

@@ -208,6 +208,24 @@ class BaseModel(ABC):
             )
         return self.estimator
 
+    def feature_columns(self, width: int) -> dict[str, slice]:
+        """Each named column's place among the features. A network's hidden layer has no names."""
+        spec, names = self.spec, self.spec.columns
+        if spec.needs_estimator and spec.raw_source is None:  # a Pipeline's transformers made them
+            names = None if self.estimator is None else self.estimator.feature_names
+        widths = [1] * len(names or ())
+        if spec.encoder is not None:
+            own = [each.name for each in spec.encoder.columns]
+            is_numbered = (
+                names is not None and not {*own} <= {*names} and all(map(str.isdigit, own))
+            )
+            names = tuple(names[int(n)] if names and is_numbered else n for n in own)
+            widths = [each.width for each in spec.encoder.columns]
+        if self.hidden or not names or sum(widths) > width:
+            return {}
+        ends = np.cumsum(widths).tolist()
+        return {n: slice(end - size, end) for n, end, size in zip(names, ends, widths, strict=True)}
+
     def features_of(self, inputs: Inputs, row: int) -> Floats:
         return self._with_extra(inputs.take(np.array([row])))[0]
 

@@ -73,6 +73,17 @@ class Estimator:
         return None if names in made_up else names
 
     @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """Those of the transformers' output, if every one of them can tell."""
+        names = self.names
+        try:
+            for step in self.transformers:
+                names = step.get_feature_names_out(names)
+        except (AttributeError, ValueError):
+            return None
+        return None if names is None else tuple(map(str, names))
+
+    @property
     def width(self) -> int | None:
         """The number of columns, if it was fitted on a matrix and so reads them by position."""
         listed = len(getattr(self._whole, "feature_names_", ()))  # a loaded CatBoost counts none

@@ -26,8 +26,11 @@ from worstgroup.export import files, sql
 from worstgroup.export.formula import Category, Score, answer_term, formula_of, mark_term, score_of
 from worstgroup.export.layer import LinearRepair, at_threshold
 from worstgroup.export.multilabel import LabelRepairs
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.boosters import is_native
-from worstgroup.results.repair_summary import lacks_threshold
+from worstgroup.results.prediction import risks_of
+from worstgroup.results.provenance import facts
+from worstgroup.results.repair_summary import advises_against, lacks_threshold
 from worstgroup.results.run import Run
 from worstgroup.storage.files import write_file
 
@@ -55,6 +58,7 @@ def export(
     *,
     allow_pickle: bool = False,
     allow_worse: bool = False,
+    risk: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
     """See `RepairResult.export`. Returns what its user must know to serve the export."""
@@ -62,6 +66,12 @@ def export(
     require_servable(result, to if model is None else "model")
     repair, path = linear_repair(result, allow_worse), Path(path)
     notes = _threshold_notes(result)
+    if risk and to not in ("sql", "onnx"):
+        raise InputError(
+            f"An export to {to} holds the decisions alone. For risks, export to sql or onnx, or "
+            "use the run's predict_risk."
+        )
+    risks = risks_of(result) if risk else None
     if to in ("transformers", "head"):
         _without_review(result, allow_worse)
     if to == "transformers":
@@ -75,13 +85,19 @@ def export(
         )
         content = files.as_pickle(copy)
     elif to == "sql" or (to == "onnx" and result.base_model.spec.encoder is not None):
-        content, notes = _of_columns(result, to)
+        content, notes = _of_columns(result, to, risks)
     else:
-        content = _of_features(result, repair, to)
+        content = _of_features(result, repair, to, risks)
         if result.base_model.spec.needs_double:
             notes.append("Pass the features as float64: float32 cannot tell their values apart.")
     write_file(path, content, overwrite=overwrite)
     return notes
+
+
+def header(result: Run) -> dict[str, str]:
+    """What every export says of the run that it came from."""
+    about = {"method": result.method, "verdict": str(result.verdict)}
+    return about | {"goal": str(result.selection.goal)} | facts(result.provenance)
 
 
 def is_module(model: Any) -> bool:
@@ -137,6 +153,11 @@ def linear_repair(result: Run, allow_worse: bool) -> LinearRepair:
         raise InputError(
             "This repair made the worst group worse on the test rows. Keep the original model or, "
             "to serve it all the same, pass allow_worse=True (--allow-worse)."
+        )
+    if not allow_worse and (advice := advises_against(result)):
+        raise InputError(
+            f"This repair's own report advises against serving it: {advice} To serve it all the "
+            "same, pass allow_worse=True (--allow-worse)."
         )
     if lacks_threshold(result):
         text = "This repair's report advises choosing a threshold, and repairing again, before use."
@@ -235,8 +256,7 @@ def _export_transformers(
     require_own_features(result)
     allow_pickle = allow_pickle or result.base_model.allows_pickle
     about: dict[str, Any] = {
-        "method": result.method,
-        "verdict": str(result.verdict),
+        **header(result),
         "classes": result.classes,
     }
     if (threshold := result.base_model.spec.threshold) is not None:
@@ -247,18 +267,21 @@ def _export_transformers(
     return [*export_transformers(repair, network, model, path, about, **options)]
 
 
-def _of_columns(result: Run, to: str) -> tuple[bytes, list[str]]:
+def _of_columns(result: Run, to: str, risk: Risk | None) -> tuple[bytes, list[str]]:
     """SQL or a graph that reads a table's columns, and what its score columns must hold."""
     assert isinstance(result.correction, Correction)
     formula = formula_of(result.correction, result.base_model, result.review_rule)
+    if risk is not None:
+        zero = Correction.zero(2, result.correction.width)
+        formula = replace(formula, risk=(risk, formula_of(zero, result.base_model)))
     if to == "sql":
-        return sql.expression(formula).encode(), formula.describe_score()
+        return sql.expression(formula, header(result)).encode(), formula.describe_score()
     from worstgroup.export.onnx_graphs import of_table
 
-    return of_table(formula, _offsets(result)), formula.describe_score()
+    return of_table(formula, _offsets(result), header(result)), formula.describe_score()
 
 
-def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
+def _of_features(result: Run, repair: LinearRepair, to: str, risk: Risk | None) -> bytes:
     """A head or a graph that reads the features as a matrix."""
     require_own_features(result)
     correction, base = result.correction, result.base_model
@@ -276,8 +299,10 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
                 "The repair was made from scores, so it knows no head to merge into. Export to "
                 "onnx, merge it into the model itself, or repair again with head=."
             )
-        return files.as_safetensors(repair.correction.merge(repair.head), result.classes, dtype)
-    from worstgroup.export.onnx_graphs import of_matrix
+        return files.as_safetensors(
+            repair.correction.merge(repair.head), result.classes, dtype, header(result)
+        )
+    from worstgroup.export.onnx_graphs import Extras, of_matrix
 
     head, spec = Head(correction.weight, correction.bias), base.spec
     score: Score | Category | None = None
@@ -293,7 +318,8 @@ def _of_features(result: Run, repair: LinearRepair, to: str) -> bytes:
         )
         warn(Note("wrapper", text))
     mark = mark_term(spec, np.ones(1)) if spec.unanswered_mark else None
-    return of_matrix(head, score, result.classes, _offsets(result), dtype, result.review_rule, mark)
+    extras = Extras(result.review_rule, mark, risk, repair.head, header(result))
+    return of_matrix(head, score, result.classes, _offsets(result), dtype, extras)
 
 
 def _offsets(result: Run) -> Floats:

@@ -16,6 +16,7 @@ from worstgroup.core.review import ReviewRule
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.inputs.arrays import count_rows
 from worstgroup.inputs.table import Table
+from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.base import BaseSpec, Inputs, require_same_width
 from worstgroup.models.new_rows import new_inputs, new_table, with_new_extra
 from worstgroup.neural.embedding.raw import as_repaired_features
@@ -31,12 +32,16 @@ Finish = Callable[[Floats, Floats], Any] | ReviewRule
 def apply(
     run: Run, finish: Finish, features: Any, logits: Any, extra: Any, executor: Any
 ) -> NDArray[Any]:
-    """On rows as the user passes them. A network's run takes raw images or texts too."""
+    return apply_to(run, finish, inputs_of(run, features, logits, extra), executor)
+
+
+def inputs_of(run: Run, features: Any, logits: Any, extra: Any) -> Inputs:
+    """From rows as the user passes them. A network's run takes raw images or texts too."""
     base = run.base_model
     is_raw = base.spec.network is not None and not hasattr(features, "shape")
     table = new_table(base, as_repaired_features(base, features) if is_raw else features, logits)
     inputs = new_inputs(base, table, logits, embedded_rows(run, table))
-    return apply_to(run, finish, with_new_extra(base.spec, inputs, table, extra), executor)
+    return with_new_extra(base.spec, inputs, table, extra)
 
 
 def embedded_rows(run: Run, table: Table) -> Any:
@@ -120,7 +125,7 @@ def reviews_of(run: Run) -> Finish:
     return run.review_rule
 
 
-def risks_of(run: Run) -> Finish:
+def risks_of(run: Run) -> Risk:
     if run.risk is None:
         raise InputError(
             "Risks are for two classes. With more, use predict_proba."

@@ -14,6 +14,7 @@ from worstgroup.core.options import Whole, check_option
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Floats, plain_data
 from worstgroup.export.layer import at_threshold
 from worstgroup.inputs.stores.store import Dataset
+from worstgroup.inputs.table import Source
 from worstgroup.models.new_rows import given_output
 from worstgroup.report.figures import Chart
 from worstgroup.report.metrics import Metrics, audit_metrics, change_metrics
@@ -22,6 +23,7 @@ from worstgroup.report.summary import Summary
 from worstgroup.report.tables import Table, group_changes
 from worstgroup.results.audit import groups_chart
 from worstgroup.results.base import ResultWithRows
+from worstgroup.results.explanation import explain
 from worstgroup.results.export import export, merge_into
 from worstgroup.results.prediction import apply, decisions, probabilities, reviews_of, risks_of
 from worstgroup.results.repair_report import repair_tables
@@ -64,6 +66,13 @@ class RepairResult(ResultWithRows, Run):
     selection : Selection
         The `rule`, the `chosen` candidate and the `frontier`, on the selection rows. `unmet` tells
         of a limit that could not be met, and is otherwise None. `point` takes another candidate.
+    moves : tuple
+        For each attribute group of test rows: how many `gained` a decision and how many `lost` it,
+        with `gained_rightly` and `lost_rightly`.
+    proxies : tuple
+        Each `column` that the correction leans on, and that closely tracks an `attribute`.
+    provenance : Provenance or None
+        The date, version, seed, data and base model. It is None for a run of an earlier release.
     risk_metrics : tuple
         As an audit's `score_metrics`, for `predict_risk` on the test rows.
     seen, rows : dict
@@ -221,6 +230,24 @@ class RepairResult(ResultWithRows, Run):
         output = self._output(logits, predictions)
         return apply(self, reviews_of(self), features, output, extra_features, executor)
 
+    def explain(
+        self,
+        features: ArrayLike | Source,
+        logits: ArrayLike | None = None,
+        *,
+        row: int = 0,
+        predictions: ArrayLike | None = None,
+        extra_features: ArrayLike | Source | None = None,
+    ) -> pl.DataFrame:
+        """The columns that moved the decision of one `row`, with the largest first.
+
+        Each `contribution` is in log odds, for the `decision` and against the class that it was
+        given `instead_of`. They add up to the repaired margin exactly. The first is the base
+        model's own margin, which is not broken down. A column's is measured from the average
+        held-out row. The other arguments are those of `predict`.
+        """
+        return explain(self, features, self._output(logits, predictions), extra_features, row)
+
     def merge_into(self, model: object, *, allow_worse: bool = False) -> Any:
         """A copy of a model with the repair in its last layer.
 
@@ -229,7 +256,7 @@ class RepairResult(ResultWithRows, Run):
         model : torch module, transformers model or scikit-learn classifier
             The model that was repaired. It is not changed.
         allow_worse : bool, default False
-            Merge even a repair whose verdict is 'worse'.
+            Merge even a repair that its own report advises against.
 
         Returns
         -------
@@ -248,6 +275,7 @@ class RepairResult(ResultWithRows, Run):
         *,
         allow_pickle: bool = False,
         allow_worse: bool = False,
+        risk: bool = False,
         overwrite: bool = False,
     ) -> None:
         """Write the repaired model for serving.
@@ -265,12 +293,14 @@ class RepairResult(ResultWithRows, Run):
         allow_pickle : bool, default False
             Load weights that are not safetensors, which can run code.
         allow_worse : bool, default False
-            Export even a repair whose verdict is 'worse'.
+            Export even a repair that its own report advises against.
+        risk : bool, default False
+            For 'sql' and 'onnx': also give `risk`, as `predict_risk` does.
         overwrite : bool, default False
             Replace what is there, even if it differs from this export.
         """
         allowed = {"allow_pickle": allow_pickle, "allow_worse": allow_worse}
-        export(self, path, to, model, **allowed, overwrite=overwrite)
+        export(self, path, to, model, **allowed, risk=risk, overwrite=overwrite)
 
     def save(
         self, path: FilePath, *, overwrite: bool = False, **showing: Unpack[ShowOptions]
@@ -311,6 +341,7 @@ class RepairResult(ResultWithRows, Run):
 
     def _findings(self) -> object:
         found = plain_data(self._record())
+        del found["provenance"], found["profiles"]  # the same rows give the same findings, any day
         for group in found["suspected"]:
             del group["rows"]  # hundreds of numbers, which only the report needs
         return found

@@ -6,13 +6,16 @@ from typing import Literal, TypeAlias, TypeVar
 from worstgroup.core.notes import Note
 from worstgroup.core.types import Value
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.moves import Move, ProxyUse
 from worstgroup.evaluation.review import Review
 from worstgroup.evaluation.score_metrics import ScoreMetrics
+from worstgroup.inputs.profiles import Profile
 from worstgroup.methods.details import Details
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.methods.selection.choice import Selection
 from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.audit import AuditResult
+from worstgroup.results.provenance import Provenance
 
 Knowledge: TypeAlias = Literal["none", "partial", "few", "complete"]
 JudgedOn: TypeAlias = Literal["groups", "classes"]
@@ -78,6 +81,10 @@ class RepairRecord:
     assumes_unseen_rows: bool
     attribute_share: float | None  # of the held-out rows
     review: Review | None = None
+    profiles: tuple[Profile, ...] = ()  # of a table's columns, for a monitor
+    moves: tuple[Move, ...] = ()
+    proxies: tuple[ProxyUse, ...] = ()
+    provenance: Provenance | None = None
 
 
 Record = TypeVar("Record", bound=RepairRecord)

@@ -1,10 +1,13 @@
 """A repair's tables and its page."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
+from worstgroup.evaluation.moves import Move
 from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import Gallery, disclosure
 from worstgroup.report.tables import Table, aucs_table, changes_table, overall_table, three_decimals
+from worstgroup.results.provenance import facts
 from worstgroup.results.repair_record import RepairRecord
 from worstgroup.results.repair_review import review_table
 from worstgroup.results.repair_summary import lacks_threshold, summarise_repair
@@ -24,6 +27,8 @@ def repair_tables(record: RepairRecord) -> dict[str, Table]:
         tables["overall"] = overall_table(audits)
         if record.before.aucs:
             tables["aucs"] = aucs_table({"Before": record.before, "After": record.after})
+    if record.moves:
+        tables["moves"] = _moves_table(record.moves)
     if record.details.thresholds:
         rows = [
             [
@@ -40,6 +45,20 @@ def repair_tables(record: RepairRecord) -> dict[str, Table]:
     return tables
 
 
+def _moves_table(moves: Sequence[Move]) -> Table:
+    is_one = len({each.decision for each in moves}) == 1
+    what = f"class {moves[0].decision}" if is_one else "the class"
+    rows = [
+        [
+            each.group if is_one else f"{each.group}: class {each.decision}",
+            *map("{:,}".format, astuple(each)[2:]),
+        ]
+        for each in moves
+        if is_one or each.gained or each.lost
+    ]
+    return Table(["Group", "Rows", f"Gained {what}", "Rightly", f"Lost {what}", "Rightly"], rows)
+
+
 def repair_page(
     record: RepairRecord, galleries: Sequence[Gallery] = (), *, shows_rows: bool = False
 ) -> str:
@@ -49,6 +68,7 @@ def repair_page(
         summary=summarise_repair(record),
         sections=repair_tables(record),
         record=record,
+        provenance=facts(record.provenance),
         galleries=galleries,
         disclosure=disclosure(galleries),
         shows_rows=shows_rows,

@@ -47,7 +47,7 @@ def review_metrics(review: Review, metric: str) -> Metrics:
 def review_headline(record: RepairRecord, review: Review, after: AuditRecord, unit: str) -> str:
     old, new, show = review.baseline, review.after, after.goal.measure.format
     opening = f"with {percent(new.review_rate)} of rows reviewed, {subject(after, unit)} is at"
-    if _is_baseline(record, review):
+    if is_baseline(record, review):
         return (
             f"The original model was kept, and its least sure rows are reviewed: {opening} "
             f"{show(new.worst_group_value)}"
@@ -90,7 +90,7 @@ def review_answers(record: RepairRecord, review: Review, after: AuditRecord) -> 
         f"{percent(busiest.review_rate)}. Reviewers are assumed to be right on "
         f"{percent(goal.reviewer_accuracy)} of the rows that they see, in every group. That was "
         "not measured: state it with reviewer_accuracy (--reviewer-accuracy).",
-        "What it cost": "" if _is_baseline(record, review) else cost,
+        "What it cost": "" if is_baseline(record, review) else cost,
     }
 
 
@@ -99,7 +99,7 @@ def review_advice(record: RepairRecord, review: Review, after: AuditRecord) -> s
     fallback = "Keep the original model, and review its least sure rows."
     if review.budget.is_broken:
         return "Do not use it as it is: it overspends the budget. The warning says more."
-    if _is_baseline(record, review):
+    if is_baseline(record, review):
         return f"{fallback} `needs_review` marks them."
     if record.verdict is not Verdict.IMPROVED:
         more = "More test rows may confirm the gain." if review.change.worst_group.gain > 0 else ""
@@ -118,5 +118,5 @@ def review_advice(record: RepairRecord, review: Review, after: AuditRecord) -> s
     )
 
 
-def _is_baseline(record: RepairRecord, review: Review) -> bool:
+def is_baseline(record: RepairRecord, review: Review) -> bool:
     return record.selection.chosen.source == "original" and review.after == review.baseline

@@ -1,5 +1,6 @@
 """A repair in plain words: what it gained, what it cost, and what to do next."""
 
+import re
 from collections.abc import Sequence
 
 from worstgroup.evaluation.audit import AuditRecord, LimitCheck
@@ -27,8 +28,14 @@ from worstgroup.report.summary import (
     who_fails,
 )
 from worstgroup.results.repair_record import RepairRecord
-from worstgroup.results.repair_review import review_advice, review_answers, review_headline
+from worstgroup.results.repair_review import (
+    is_baseline,
+    review_advice,
+    review_answers,
+    review_headline,
+)
 
+_AGAINST = re.compile("Keep the original model|Do not (use|deploy)")
 _NAMED = 3
 _AS_GOOD = 0.01  # in accuracy
 _COSTLY_AUROC, _MORE_ALERTS, _FEWER_CASES = 0.02, 1.2, 1.05
@@ -79,6 +86,7 @@ def summarise_repair(record: RepairRecord) -> Summary:
         if after.ratio
         else f"{alert_words(before, after)} {_same_alerts(record, unit)}",
         "Limit on cost": _without_limit(record, unit),
+        "Proxies": _proxies(record),
         "Suspected groups": _suspected(record),
     }
     if record.review:
@@ -224,6 +232,32 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
         f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), {figure}, "
         f"with an accuracy of {percent(lifted.accuracy)}{alerts}."
     )
+
+
+def _proxies(record: RepairRecord) -> str:
+    if not record.proxies:
+        return ""
+    uses = [
+        ("as a whole it" if each.column is None else f"its column {each.column!r}")
+        + f" explains {each.explains:.0%} of the variance of {each.attribute}"
+        for each in record.proxies
+    ]
+    return (
+        f"The correction leans on a close proxy of an attribute: {listed(uses)}. So it treats "
+        "those groups differently, even without reading the attribute. Whether that is lawful is "
+        "for you to judge."
+    )
+
+
+def advises_against(record: RepairRecord) -> str:
+    """The report's advice, if that is to keep the original model or not to use this one."""
+    before, after, change = record.before, record.after, record.change
+    if before is None or after is None or change is None:
+        return ""
+    if record.review and is_baseline(record, record.review):  # the export then follows the advice
+        return ""
+    advice = _next_step(record, before, after, change)
+    return advice if _AGAINST.search(advice) else ""
 
 
 def _suspected(record: RepairRecord) -> str:

@@ -14,7 +14,7 @@ from worstgroup.core.correction import Correction, Head, Prototypes
 from worstgroup.core.errors import InputError
 from worstgroup.core.notes import Note, warn
 from worstgroup.core.review import ReviewRule
-from worstgroup.core.types import Ints, Value
+from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.base import BaseModel, BaseSpec, base_model
 from worstgroup.report.preview.galleries import RowPreviewer
@@ -58,6 +58,7 @@ class Run(RepairRecord):
     base_model: BaseModel
     frontier_models: tuple[PointModel, ...]
     review_rule: ReviewRule | None = None
+    feature_means: Floats | None = None  # of the held-out rows
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -106,6 +107,7 @@ class Run(RepairRecord):
         return cls(
             **found,
             review_rule=rule,
+            feature_means=arrays.get("feature_means"),
             correction=correction,
             frontier_models=tuple(map(PointModel.stored, others, document.frontier_risks)),
             rows={stage: np.flatnonzero(np.unpackbits(bits[stage])) for stage in stages},
@@ -152,12 +154,15 @@ def report_of(run: Run, previewer: RowPreviewer | None) -> str:
 def write_run(
     run: Run, path: Path, previewer: RowPreviewer | None = None, *, overwrite: bool = False
 ) -> None:
-    """The same repair is the same job, whether or not its report shows rows."""
-    bare = run_files(without_ids(run))
-    with RUN.writing(path, digest(*bare.values()), overwrite=overwrite) as folder:
+    """The same repair is the same job, on any day, and whether or not its report shows rows."""
+    with RUN.writing(path, job_of(run), overwrite=overwrite) as folder:
         (folder / REPORT).write_bytes(report_of(run, previewer).encode())
-        for name, content in (bare if previewer is None else run_files(run)).items():
+        for name, content in run_files(without_ids(run) if previewer is None else run).items():
             (folder / name).write_bytes(content)
+
+
+def job_of(run: Run) -> str:
+    return digest(*run_files(replace(without_ids(run), provenance=None)).values())
 
 
 def _prefixes(n_points: int) -> list[str]:
@@ -182,6 +187,8 @@ def run_files(run: Run) -> dict[str, bytes]:
     }
     if run.review_rule is not None:
         corrections |= {f"review.{name}": array for name, array in vars(run.review_rule).items()}
+    if run.feature_means is not None:
+        corrections["feature_means"] = run.feature_means
     # Decoded once, so that a whole number in a field of floats is written as it will be read.
     record = RUN.encode(_Document(base.spec, run._record(), tuple(each.risk() for each in points)))
     return {

@@ -36,7 +36,7 @@ def scan_parquet(path: Path) -> pl.LazyFrame:
         )
     files = parquet_files(path) or [path]
     table = pl.scan_parquet(files, glob=False, hive_partitioning=not path.is_file())
-    return table.drop(filter(_UNNAMED_INDEX.fullmatch, table.collect_schema().names()))
+    return table.drop(name for name in table.collect_schema() if _UNNAMED_INDEX.fullmatch(name))
 
 
 def stored_index(path: Path) -> list[str]:

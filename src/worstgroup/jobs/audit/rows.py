@@ -105,7 +105,10 @@ def judged_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> 
     if data.roles.labels is None:
         _require_no_labels_needed(data, goal)
         data = replace(data, labels=classes_of_decisions(data, spec))
-    data = _with_test_rows(data)
+    return decided_rows(_with_test_rows(data), spec, grouping, goal)
+
+
+def decided_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) -> Judged:
     if goal.ratio_limit and not data.audit_attributes:
         raise InputError(f"The goal {goal.name} compares groups. Name the attributes.")
     test, part = data.parts.test, "labelled" if data.split is None else "test"

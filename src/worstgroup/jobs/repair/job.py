@@ -37,6 +37,7 @@ from worstgroup.jobs.repair.judge import Contender, judge
 from worstgroup.jobs.repair.multilabel import repair_labels
 from worstgroup.jobs.repair.point import goal_of, take_point
 from worstgroup.jobs.repair.prepare import Task, prepare
+from worstgroup.jobs.repair.provenance import profiles, provenance_of
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.contract import Method, SelectionRule
 from worstgroup.methods.registry import make_method, make_rule, name_of
@@ -174,6 +175,8 @@ def repair(
     >>> str(repair(features, labels, head=biased_head).verdict)
     'improved'
     """
+    if random_state is None:  # drawn here, so that the run can say how to repeat it
+        random_state = int(seeded(None).integers(2**31))
     arguments = dict(locals())
     roles = Roles.of(
         arguments, scores=logits, extra_features=features_in(extra_features)
@@ -188,6 +191,10 @@ def repair(
             task = prepare(data, spec, groups, goal, rng)
             return replace(task, reference=task.data.by_attribute(reference), executor=pool)
 
+        def recorded(task: Task, result: RepairResult) -> RepairResult:
+            provenance = provenance_of(task, int(random_state))
+            return replace(result, provenance=provenance, profiles=profiles(task))
+
         if data.label_columns and extra_features is not None:
             raise InputError("extra_features are for one label. Name that one alone.")
         if data.label_columns and isinstance(chosen, Method):
@@ -195,7 +202,7 @@ def repair(
                 data,
                 arguments,
                 task_of,
-                lambda task, rng: run_repair(task, chosen, rng, rule),
+                lambda task, rng: recorded(task, run_repair(task, chosen, rng, rule)),
                 report,
             )
             return _with_warnings(result)
@@ -206,11 +213,11 @@ def repair(
         if isinstance(chosen, FrontierPoint):
             task = task_of(data, spec, goal_of(chosen, aim), for_split)
             task = with_extra(task) if chosen.result.uses_extra_features else task
-            return _with_warnings(take_point(task, chosen))
+            return _with_warnings(recorded(task, take_point(task, chosen)))
         task = task_of(data, spec, aim, for_split)
         if extra_features is not None:
             task = with_extra_if_it_gains(task, chosen, for_method, rule)
-        return run_repair(task, chosen, for_method, rule, report)
+        return recorded(task, run_repair(task, chosen, for_method, rule, report))
 
 
 def run_repair(
@@ -255,6 +262,7 @@ def run_repair(
             sample.point_model(each, places, margins) for each, margins in choice.frontier
         ),
         base_model=task.base,
+        feature_means=sample.feature_means,
         **vars(judged),
         **Findings(sample, method, choice, judged).fields(),
     )

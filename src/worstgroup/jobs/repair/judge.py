@@ -13,12 +13,14 @@ from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
 from worstgroup.core.review import ReviewRule, leads
 from worstgroup.core.rows import Rows
-from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.core.types import Floats, Ints, Mask, dense
 from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
 from worstgroup.evaluation.comparison import Comparison, Verdict
+from worstgroup.evaluation.moves import Move, ProxyUse, moves, proxy_uses
 from worstgroup.evaluation.proxies import no_surer_than
 from worstgroup.evaluation.review import Review, judge_review
 from worstgroup.evaluation.score_metrics import ScoreMetrics, Scores
+from worstgroup.inputs.arrays import thinned
 from worstgroup.jobs.repair.prepare import Task
 from worstgroup.jobs.repair.sample import Sample
 from worstgroup.methods.fitting.risk import Risk
@@ -32,6 +34,7 @@ from worstgroup.results.repair_record import JudgedOn, Suspected
 
 Flag: TypeAlias = Callable[[Floats, Ints], Mask]
 
+_PROXY_CELLS = 1 << 20
 _SUSPECTED_SHOWN = 4  # these keep row numbers, which a run stores
 
 
@@ -50,6 +53,8 @@ class Judgement:
     same_alerts: AuditResult | None = None
     without_limit: AuditResult | None = None
     review: Review | None = None
+    moves: tuple[Move, ...] = ()
+    proxies: tuple[ProxyUse, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,7 +136,22 @@ def judge(task: Task, goal: Goal, contender: Contender) -> Judgement:
         same_alerts and widened(same_alerts),
         without_limit and widened(without_limit),
         review,
+        tuple(moves(rows, decided, repaired_decides)),
+        _proxies(task, rows, contender.correction) if source == "method" else (),
     )
+
+
+def _proxies(task: Task, rows: Rows, correction: Correction | Prototypes) -> tuple[ProxyUse, ...]:
+    if not rows.attributes or not isinstance(correction, Correction):
+        return ()
+    some = thinned(rows.all_rows, int(np.clip(_PROXY_CELLS // correction.width, 100, 5000)))
+    blocks = task.map_blocks(_features, task.split.test[some])
+    features, columns = np.concatenate(list(blocks)), task.base.feature_columns(correction.width)
+    return tuple(proxy_uses(rows.take(some), features, correction.weight, columns))
+
+
+def _features(features: Floats, *_: object) -> Floats:
+    return dense(features)
 
 
 def _review(

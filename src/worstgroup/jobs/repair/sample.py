@@ -84,6 +84,13 @@ class Sample:
         return cls(task, numbers, view, rows, whole, is_partial)
 
     @property
+    def feature_means(self) -> Floats | None:
+        """Of the features as the base model gives them. Sparse ones are measured from 0."""
+        if self.view.axes is not None or sparse.issparse(self.rows.features):
+            return None
+        return np.asarray(self.rows.shares.astype(np.float32) @ self.rows.features, np.float32)
+
+    @property
     def most_points(self) -> int:
         """How many of the frontier a run can keep, and stay small."""
         width = self.rows.features.shape[1] if self.view.axes is None else len(self.view.axes)

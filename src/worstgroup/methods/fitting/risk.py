@@ -51,6 +51,18 @@ class Risk:
         )
         return cls(_plain(knots), _plain(heights), positive)
 
+    def segments(self, line: int) -> list[tuple[float, float, float]]:
+        """Each piece's start, end and slope: what the margin adds for each unit within it."""
+        knots, heights = self.knots[line], self.heights[line]
+        return list(
+            zip(knots, knots[1:], (np.diff(heights) / np.diff(knots)).tolist(), strict=False)
+        )
+
+    @property
+    def lowest(self) -> float:
+        """The log odds where both margins are below their first knots."""
+        return sum(heights[0] for heights in self.heights)
+
     def __call__(self, base_logits: Floats, repaired_logits: Floats) -> Floats:
         """The probability of the positive class."""
         lines = zip((base_logits, repaired_logits), self.knots, self.heights, strict=True)

@@ -66,10 +66,14 @@ class ByLabel(Result, Mapping[str, Each]):
     def _metrics(self) -> Metrics:
         return ((label, each._metrics()) for label, each in self.items())
 
+    def _provenance(self) -> dict[str, str]:
+        return {}
+
     def _page(self, gate: Gate | None = None) -> str:
         return render(
             "multilabel.html",
             summary=self.summary(),
+            provenance=self._provenance(),
             result=self,
             by_group=self._by_group(),
             verdict=getattr(self, "verdict", None),

@@ -80,6 +80,10 @@ def label_repairs(run: MultilabelRun) -> LabelRepairs:
     return LabelRepairs.of(parts, run.outputs, head, thresholds)
 
 
+def _header(run: MultilabelRun) -> dict[str, str]:
+    return {"method": _first(run).method} | run._provenance()
+
+
 def _first(run: MultilabelRun) -> RepairResult:
     return run._served[run.labels[0]]
 
@@ -121,7 +125,7 @@ def _to_transformers(
 
     files.EXPORT.require_place(path, overwrite=overwrite)
     about = {
-        "method": _first(run).method,
+        **_header(run),
         "verdicts": {label: str(each.verdict) for label, each in run._served.items()},
         "labels": run.outputs,
         "thresholds": run.thresholds,
@@ -182,10 +186,10 @@ def _of_columns(run: MultilabelRun, to: str) -> tuple[bytes, list[str]]:
     }
     notes = [line for each in formulas.values() for line in each.describe_score()]
     if to == "sql":
-        return sql.label_columns(formulas).encode(), notes
+        return sql.label_columns(formulas, _header(run)).encode(), notes
     from worstgroup.export.onnx_graphs import labels_of_table
 
-    return labels_of_table(formulas, run._offsets(run.labels)), notes
+    return labels_of_table(formulas, run._offsets(run.labels), _header(run)), notes
 
 
 def _of_features(run: MultilabelRun, to: str) -> bytes:
@@ -200,16 +204,23 @@ def _of_features(run: MultilabelRun, to: str) -> bytes:
                 "The repair knows no whole head to merge into. Export to onnx, merge it into the "
                 "model itself, or repair again with head=."
             )
-        return files.as_safetensors(merged, run.outputs, dtype, "labels")
+        return files.as_safetensors(merged, run.outputs, dtype, _header(run), "labels")
     from worstgroup.export.onnx_graphs import labels_of_matrix
 
     if merged is not None:
         offsets = run._offsets(run.outputs)
         return labels_of_matrix(
-            Head(merged.weight, merged.bias - offsets), (), run.outputs, offsets, dtype
+            Head(merged.weight, merged.bias - offsets),
+            (),
+            run.outputs,
+            offsets,
+            dtype,
+            _header(run),
         )
     corrections, bases = _corrections(run), [each.base_model for each in run.values()]
     pairs = list(zip(corrections, bases, strict=True))
     heads = [c.merge(b.head) if b.head else Head(c.weight, c.bias) for c, b in pairs]
     scores = [score_of(b.spec, c.scale) for c, b in pairs if b.head is None]
-    return labels_of_matrix(stacked(heads), scores, run.labels, run._offsets(run.labels), dtype)
+    return labels_of_matrix(
+        stacked(heads), scores, run.labels, run._offsets(run.labels), dtype, _header(run)
+    )

@@ -37,7 +37,7 @@ from worstgroup.results.prediction import apply_to, embedded_rows
 from worstgroup.results.repair import RepairResult
 from worstgroup.results.repair_record import without_ids
 from worstgroup.results.repair_summary import lacks_threshold
-from worstgroup.results.run import REPORT, RUN
+from worstgroup.results.run import REPORT, RUN, job_of
 from worstgroup.storage.digest import digest
 
 
@@ -138,7 +138,8 @@ class MultilabelRepair(MultilabelRun):
         if show is not None:
             raise InputError("A report of several labels shows no rows. Save one label's for that.")
         files = self._files()
-        with RUN.writing(Path(path), digest(*files.values()), overwrite=overwrite) as folder:
+        job = digest(self.labels, self.withheld, *map(job_of, self.values()))
+        with RUN.writing(Path(path), job, overwrite=overwrite) as folder:
             for name, content in {**files, REPORT: self._page().encode()}.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)

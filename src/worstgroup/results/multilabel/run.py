@@ -14,10 +14,12 @@ from worstgroup.core.correction import Head
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.models.multilabel import binary_estimators
 from worstgroup.results.multilabel.base import ByLabel
+from worstgroup.results.provenance import facts
 from worstgroup.results.repair import RepairResult
 from worstgroup.results.repair_record import without_ids
 from worstgroup.results.run import RUN, opened, run_files
 from worstgroup.storage.arrays import encode_arrays
+from worstgroup.storage.digest import digest
 from worstgroup.storage.pickles import reduction
 
 INDEX, HEAD = "multilabel.json", "head.safetensors"
@@ -59,6 +61,13 @@ class MultilabelRun(ByLabel[RepairResult]):
         return np.array(
             [t.margin if (t := own.get(n)) and t.is_probability else 0.0 for n in names]
         )
+
+    def _provenance(self) -> dict[str, str]:
+        """That of the labels together, which differ only in their digests."""
+        own = [each.provenance for each in self.values() if each.provenance]
+        names = "data_digest", "model_digest"
+        digests: Any = {name: digest(*(getattr(each, name) for each in own)) for name in names}
+        return facts(replace(own[0], **digests) if own else None)
 
     def _files(self) -> dict[str, bytes]:
         """The contents of its folder, but for the report."""

@@ -1,0 +1,157 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from worstgroup.cli import options, parsing
+from worstgroup.cli.audit import EXIT_STATUS, GATE, Audited, Report
+from worstgroup.cli.console import print_json, progress_bar, say
+from worstgroup.core.errors import InputError
+
+_PERIODS, _PENDING = "Periods", "Pending outcomes"
+
+
+def monitor(
+    given: Audited,
+    printing: options.Printing,
+    period: Annotated[
+        str, Option(metavar="COL", help="Each row's date or period.", rich_help_panel=_PERIODS)
+    ],
+    baseline: Annotated[
+        str | None,
+        Option(
+            metavar="PERIOD",
+            help="The last period of the baseline. Default: the test rows of --run.",
+            rich_help_panel=_PERIODS,
+        ),
+    ] = None,
+    every: Annotated[
+        str | None,
+        Option(
+            metavar="UNIT",
+            help="Group dates by day, week, month, quarter or year. Default: as in --baseline.",
+            rich_help_panel=_PERIODS,
+        ),
+    ] = None,
+    run: Annotated[
+        Path | None,
+        Option("--run", metavar="RUN", help="The repair that is served, to run on the log."),
+    ] = None,
+    model: options.Model = None,
+    allow_pickle: options.AllowPickle = False,
+    predictions: options.Predictions = None,
+    against: Annotated[
+        list[str] | None, options.columns("The output of a model that this one should beat.")
+    ] = None,
+    against_threshold: Annotated[
+        float | None, Option(metavar="X", help="Its threshold, if that is not --threshold.")
+    ] = None,
+    min_ratio: Annotated[
+        float | None, options.limit("For selection-rate: the lowest rate over the highest.")
+    ] = None,
+    tolerance: Annotated[float, options.limit("Ignore changes that are smaller.")] = 0.03,
+    ignore: Annotated[
+        list[str] | None, options.columns("Columns not to check for a break.")
+    ] = None,
+    to_label: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Draw the rows whose outcomes would tell most, and write them here.",
+            rich_help_panel=_PENDING,
+        ),
+    ] = None,
+    budget: Annotated[
+        int, Option(metavar="N", help="About how many to draw.", rich_help_panel=_PENDING)
+    ] = 200,
+    drawn: Annotated[
+        str | None,
+        Option(
+            metavar="FILE|COL",
+            help="That file, once their outcomes are in the log; or a column of probabilities.",
+            rich_help_panel=_PENDING,
+        ),
+    ] = None,
+    id_: Annotated[
+        str | None,
+        Option(
+            "--id", metavar="COL", help="Name the drawn rows by this.", rich_help_panel=_PENDING
+        ),
+    ] = None,
+    gate: Annotated[
+        bool,
+        Option("--gate", help="Exit with 3 if there is too little evidence.", rich_help_panel=GATE),
+    ] = False,
+    max_fall: Annotated[
+        float | None, options.limit("The fall that a pass must rule out. Default: 0.15.", GATE)
+    ] = None,
+    lag: Annotated[
+        int | None,
+        Option(metavar="N", help="The latest periods that may be pending.", rich_help_panel=GATE),
+    ] = None,
+    report: Report = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Watch each group in a log of predictions. It exits with 1 while an alarm stands."""
+    import worstgroup as wg
+    from worstgroup.cli.terminal import show
+    from worstgroup.inputs.tables.files import require_table_place, write_table
+    from worstgroup.storage.files import require_apart, require_report_place
+
+    printing.require_place(given.data, report, to_label, overwrite=overwrite)
+    if report is not None:
+        require_apart(report, given.data)
+        require_report_place(report, overwrite=overwrite)
+    if to_label is not None and to_label.exists() and not overwrite:
+        raise InputError(
+            f"{to_label} may hold a draw that is being labelled. Name a new file, or --overwrite."
+        )
+    arguments = given.arguments()
+    if arguments.pop("split") is not None:
+        raise InputError("A monitor reads every row of the log. Leave out --split.")
+    goal = arguments["goal"] if min_ratio is None else wg.Goal(given.goal, min_ratio=min_ratio)  # type: ignore[arg-type]
+    # What was not changed follows the run.
+    usual = {"goal": wg.Goal(), "grouping": "crossed", "by_class": True}
+    arguments = {
+        k: v for k, v in (arguments | {"goal": goal}).items() if k not in usual or v != usual[k]
+    }
+    with progress_bar("Monitoring"):
+        served = run and wg.load(run, model=parsing.pickled_model(model, allow_pickle))
+        result = wg.monitor(
+            given.data,
+            **arguments,
+            period=period,
+            baseline=baseline,
+            every=every,  # type: ignore[arg-type]
+            run=served,
+            predictions=predictions,
+            against=parsing.names(against) or None,
+            against_threshold=against_threshold,
+            tolerance=tolerance,
+            drawn=drawn,
+            ids=id_,
+            ignore=parsing.names(ignore) or None,
+        )
+    asked = {k: v for k, v in {"max_fall": max_fall, "lag": lag}.items() if v is not None}
+    decided = result.gate(**asked)  # type: ignore[arg-type]
+    shown = decided if gate or asked else None
+    if report is not None:
+        result.save_report(report, gate=shown, overwrite=overwrite)
+    printing.save(result, shown, overwrite=overwrite)
+    if as_json:
+        print_json(result.to_dict() | {"gate": decided.to_dict()})
+    else:
+        show(result, shown, full=printing.full)
+    if to_label is not None:
+        rows = result.rows_to_label(budget)
+        require_table_place(to_label, given.data, overwrite=overwrite)
+        write_table(rows, to_label)
+        say(
+            f"\nPut the outcomes of the {len(rows):,} rows in {to_label} in the log, and run "
+            f"this again with --drawn {to_label}."
+        )
+    if report is not None:
+        say(f"\nThe report is {report}")
+    if shown is not None or result.standing_alarms:
+        raise Exit(EXIT_STATUS[decided.outcome])

@@ -1,0 +1,1 @@
+"""A log over time: each group's figure by period, its estimate, and the alarms on it."""

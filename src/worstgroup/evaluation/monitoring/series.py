@@ -1,0 +1,88 @@
+"""Shares by period, as counts that can be summed over any run of periods."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from worstgroup.core.types import Floats, Ints, Mask
+from worstgroup.evaluation.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Series:
+    """`hits` and `sizes` are periods × names: those of plain samples that would tell as much.
+
+    Where subjects recur, `correlations` (periods × periods × names) are those of the errors.
+    """
+
+    names: tuple[str, ...]
+    hits: Floats
+    sizes: Floats
+    correlations: Floats | None = None
+
+    @classmethod
+    def of(cls, found: Estimate, n_periods: int) -> "Series":
+        """From groups that `by_period` has spread."""
+        hits, sizes = (each.reshape(n_periods, -1) for each in found.counts)
+        names = tuple(key.name for key in found.groups.keys[: sizes.shape[1]])
+        if found.subjects is None:
+            return cls(names, hits, sizes)
+        correlations = np.zeros((n_periods, n_periods, len(names)), np.float32)
+        for place in range(len(names)):
+            own = found.influence[place :: len(names)]
+            covariances = (own @ own.T).toarray()
+            deviations = np.sqrt(np.maximum(covariances.diagonal(), 1e-30))
+            correlations[..., place] = covariances / np.outer(deviations, deviations)
+        return cls(names, hits, sizes, correlations)
+
+    @property
+    def shares(self) -> Floats:
+        """NaN where there are no rows."""
+        return self.hits / np.where(self.sizes > 0, self.sizes, np.nan)
+
+    def named(self, names: Sequence[str]) -> "Series":
+        """In that order. A name that it lacks has no rows."""
+        own = {name: place for place, name in enumerate(self.names)}
+        places = [own.get(name, -1) for name in names]
+
+        def pick(array: Floats) -> Floats:
+            return np.concatenate([array, np.zeros((*array.shape[:-1], 1))], axis=-1)[..., places]
+
+        correlations = None if self.correlations is None else pick(self.correlations)
+        return Series(tuple(names), pick(self.hits), pick(self.sizes), correlations)
+
+    def where(self, periods: Mask, other: "Series | None" = None) -> "Series":
+        """In the other periods it has no rows, or else those of `other`."""
+        rest = (0.0, 0.0) if other is None else (other.hits, other.sizes)
+        hits, sizes = map(np.where, [periods[:, None]] * 2, (self.hits, self.sizes), rest)
+        return replace(self, hits=hits, sizes=sizes)
+
+    def after(self, first: Mapping[str, tuple[float, float]]) -> "Series":
+        """With one more period at the start, which has these hits and sizes by name."""
+        hits, sizes = np.array([first.get(name, (0, 0)) for name in self.names]).reshape(-1, 2).T
+        padding = (1, 0), (1, 0), (0, 0)
+        own = None if self.correlations is None else np.pad(self.correlations, padding)
+        return Series(self.names, np.vstack([hits, self.hits]), np.vstack([sizes, self.sizes]), own)
+
+    def between(self, starts: Ints | int, ends: Ints | int) -> tuple[Floats, Floats]:
+        """The hits and sizes of the periods from each start up to its end, which is left out."""
+        hits, sizes = (totals[ends] - totals[starts] for totals in self._totals)
+        if self.correlations is None:
+            return hits, sizes
+        shared = self._shared
+        extra = shared[ends, ends] + shared[starts, starts] - 2 * shared[starts, ends]
+        worth = sizes / np.maximum(sizes + np.maximum(extra, 0), 1e-12)
+        return hits * worth, sizes * worth
+
+    @cached_property
+    def _totals(self) -> list[Floats]:
+        return [np.pad(each.cumsum(axis=0), ((1, 0), (0, 0))) for each in (self.hits, self.sizes)]
+
+    @cached_property
+    def _shared(self) -> Floats:
+        """Running totals of the variance that pairs of periods add, in rows."""
+        roots = np.sqrt(self.sizes)
+        pairs = self.correlations * roots * roots[:, None] * (1 - np.eye(len(roots)))[..., None]
+        return np.pad(pairs.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))

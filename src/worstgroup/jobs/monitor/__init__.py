@@ -1,0 +1,1 @@
+"""The monitor: its signature, the log that it reads, and its checks."""

@@ -1,0 +1,109 @@
+"""Checks for a broken input: a changed unit, an empty column, or new categories."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from worstgroup.core.errors import listing
+from worstgroup.evaluation.monitoring.alarms import Check, Signal
+from worstgroup.evaluation.monitoring.log import Log
+from worstgroup.evaluation.monitoring.series import Series
+from worstgroup.inputs.profiles import PROFILED_ROWS, Profile, Symptom, profiles_of
+from worstgroup.inputs.tables.scan import ROW, Scan, by_name, is_sampled
+
+PERIOD, PENDING = "\0period", "\0pending"
+# The rise in each symptom's share that counts as a break, and not as drift.
+_BREAKS: dict[Symptom, float] = {"missing": 0.1, "zero": 0.25, "outside": 0.25, "unseen": 0.05}
+_WORDS: dict[Symptom, str] = {
+    "missing": "share of missing values",
+    "zero": "share of zeros",
+    "outside": "share of values outside its usual range",
+    "unseen": "share of new categories",
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`rows` have those `names`, with each row's `PERIOD` and whether its outcome is `PENDING`."""
+
+    rows: pl.LazyFrame
+    names: Sequence[str]
+    scan: Scan | None = None  # which keeps any temporary files that `rows` are in
+
+    def profiles(self, log: Log, stored: Sequence[Profile]) -> dict[str, Profile]:
+        """A run's, if that is the baseline. Other columns go by the first periods."""
+        first, sizes = max(log.n_baseline, 1), log.count()
+        share = (
+            pl.when(pl.col(PERIOD) < first).then(1 / sizes[:first].sum()).otherwise(1 / sizes.sum())
+        )
+        kept = self.rows.with_row_index(ROW).filter(is_sampled(PROFILED_ROWS * share))
+        sample = kept.select(by_name([*self.names, PERIOD, PENDING])).collect(engine="streaming")
+        names = [name for name in self.names if not _is_meant_to_change(sample, name)]
+        own = profiles_of(sample.filter(pl.col(PERIOD) < first), names)
+        return {each.name: each for each in (*own, *stored) if each.name in names}
+
+    def checks(self, profiles: Sequence[Profile], log: Log) -> Iterator[Check]:
+        schema = self.rows.collect_schema()
+        found = [(p, *each) for p in profiles for each in p.symptoms(schema[p.name])]
+        sums = [e.sum().alias(f"hits {j}") for j, (*_, e) in enumerate(found)]
+        sums += [e.count().alias(f"sizes {j}") for j, (*_, e) in enumerate(found)]
+        totals = self.rows.group_by(PERIOD).agg(sums).collect(engine="streaming")
+        table = np.zeros((log.n_periods, 2 * len(found)))
+        table[totals[PERIOD].to_numpy()] = totals.drop(PERIOD).to_numpy() if found else 0
+        for symptom, least in _BREAKS.items():
+            places = np.array([j for j, each in enumerate(found) if each[1] == symptom], int)
+            own = [found[j][0] for j in places]
+            series = Series(
+                tuple(p.name for p in own), table[:, places], table[:, places + len(found)]
+            )
+            if not log.n_baseline:
+                series = series.after(
+                    {p.name: n[1:] for p in own for n in p.counts if n[0] == symptom}
+                )
+            yield Check("input", _WORDS[symptom], series, series, least, sign=-1)
+
+    def describe(self, signal: Signal, profile: Profile, periods: range) -> str:
+        """What the column holds in those periods, where that suggests the cause."""
+        rows, column = self.rows.filter(pl.col(PERIOD).is_in(periods)), pl.col(profile.name)
+        if signal.check.figure == _WORDS["outside"]:
+            factor = np.exp(rows.select(profile.size).collect().item()) / profile.typical
+            size = f"{max(factor, 1 / factor):,.{int(0.1 < factor < 10)}f} times"
+            text = f"Its values are about {size} {'larger' if factor > 1 else 'smaller'}"
+            return "" if 0.7 < factor < 1.4 else f"{text}, so its unit may have changed."
+        if signal.check.figure != _WORDS["unseen"]:
+            return ""
+        new = rows.select(new=column.cast(pl.String)).filter(
+            ~pl.col("new").is_in(profile.categories)
+        )
+        common = new.group_by("new").len().filter(pl.col("len") >= 5).sort("len", "new").collect()
+        return f"They include {listing(common['new'][::-1], 3)}." if len(common) else ""
+
+
+def _is_meant_to_change(sample: pl.DataFrame, name: str) -> bool:
+    """A calendar's column, a counter, or something that arrives with the outcome."""
+    column = pl.col(name)
+    if sample[name].dtype.is_nested() or sample[name].dtype == pl.Object:
+        return True
+    is_with_outcome = column.is_null() == pl.col(PENDING)
+    by_period = (
+        sample.group_by(PERIOD)
+        .agg(
+            low=column.min(),
+            high=column.max(),
+            values=column.n_unique(),
+            is_partial=pl.col(PENDING).any() & ~pl.col(PENDING).all(),
+            follows=is_with_outcome.all(),
+        )
+        .sort(PERIOD)
+    )
+    if by_period["is_partial"].any() and by_period["follows"].all():
+        return True
+    if (by_period["values"] == 1).all():
+        return by_period["low"].n_unique() > 2
+    if not sample[name].dtype.is_numeric() or by_period["low"].has_nulls():
+        return False
+    low, high = (by_period[end].cast(pl.Float64).to_numpy() for end in ("low", "high"))
+    steps = low[1:] - high[:-1]
+    return bool(len(steps) and (steps >= 0).all() and steps[0] <= (high - low).min())
