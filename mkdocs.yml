@@ -34,6 +34,9 @@ nav:
           - embed.md
           - train.md
       - export.md
+      - accounting.md
+      - monitor.md
+      - large-tables.md
       - compare.md
       - own-method.md
   - Reference:

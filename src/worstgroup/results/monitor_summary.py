@@ -120,8 +120,8 @@ def _watched(record: MonitorRecord) -> str:
     )
     parts += [f"the values in {len(record.columns):,} of the log's columns"] * bool(record.columns)
     return (
-        f"The log has {record.size:,} rows, from {named(periods[0])} to {named(periods[-1])}, and the baseline "
-        f"is {baseline if count else 'the test rows of the run'}. The checks cover "
+        f"The log has {record.size:,} rows, from {named(periods[0])} to {named(periods[-1])}, and "
+        f"the baseline is {baseline if count else 'the test rows of the run'}. The checks cover "
         f"{'; '.join(parts)}."
     )
 
@@ -131,11 +131,13 @@ def _outcomes(record: MonitorRecord) -> str:
         return ""
     if not record.groups:
         return "There are none, so only selection rates and inputs are watched."
+    first, *_, last = map(named, record.pending * 2)
+    when = f"in {len(record.pending):,} periods, from {first} to {last}"
+    when = when if len(record.pending) > 1 else f"in {last}"
     has_estimates = any(p.estimate is not None for line in record.groups for p in line.points)
     return (
-        f"Some are pending for {listed([named(period) for period in record.pending[::-1]])}. Those "
-        "that arrive early are no random sample, so they raise an alarm only if it would stand "
-        "even with every pending decision right."
+        f"Some are pending {when}. Outcomes that arrive early are no random sample, so they raise "
+        "an alarm only if it would stand even with every pending decision right."
     ) + has_estimates * (
         " The figures there are estimates from the scores. They can raise a suspicion, but they "
         "cannot see a change in how outcomes follow from the scores."
@@ -151,8 +153,8 @@ def _contest(contest: Contest, goal: Goal) -> str:
     figure = "selection ratio" if goal.ratio_limit else f"worst group's {goal.measure.name}"
     change = "" if goal.ratio_limit else f": {contest.change.worst_group.describe(goal.measure)}"
     return (
-        f"{opening} From {named(contest.first)} to {named(contest.last)}, the {figure} is {show(contest.own)}, "
-        f"against {show(contest.base)}{change}. Overall accuracy differs by "
+        f"{opening} From {named(contest.first)} to {named(contest.last)}, the {figure} is "
+        f"{show(contest.own)}, against {show(contest.base)}{change}. Overall accuracy differs by "
         f"{contest.change.accuracy.describe()}."
     )
 
@@ -168,8 +170,9 @@ def _advice(record: MonitorRecord, standing: Sequence[Alarm], outcome: Outcome) 
         since = next((a.since for a in standing if a.kind in ("figure", "limit")), None)
         since = record.against.first if since is None and record.against else since
         return (
-            f"It is time to fit again. Repair the base model on the labelled rows from {named(since)} on, "
-            "and check the verdict. If that gains too little, the base model needs training again."
+            f"It is time to fit again. Repair the base model on the labelled rows from "
+            f"{named(since)} on, and check the verdict. If that gains too little, the base model "
+            "needs training again."
         )
     draw = "`rows_to_label` (--to-label) draws the rows whose outcomes would settle it soonest."
     if standing:
