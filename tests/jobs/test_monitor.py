@@ -167,7 +167,11 @@ def test_outcomes_that_never_come_for_a_few_rows_do_not_block_a_pass():
         ("income", pl.col("income") * 1000, "times larger"),
         ("income", pl.col("income") / 100, "times smaller"),
         ("income", None, "missing"),
-        ("income", 0, "zeros"),
+        ("x", pl.col("x") / 1000, "times smaller"),
+        ("x", -1, "one value"),
+        ("p", None, "missing"),
+        ("p", pl.col("p") * 100, "times larger"),
+        ("income", pl.when(pl.col("x") > 0).then("income").otherwise(0), "zeros"),
         ("region", pl.col("region").str.to_uppercase(), "'A'"),
     ],
     ids=str,
@@ -186,6 +190,32 @@ def test_columns_that_are_meant_to_change_are_not_broken():
         days_to_outcome=pl.col("y") * 0 + 30,
     )
     assert not watch(log).alarms
+
+
+def test_a_column_that_arrives_with_the_outcome_is_not_broken():
+    log = log_of().with_columns(status=pl.lit("closed") + pl.col("region"), loss=pl.col("income"))
+    for name, value in {"y": None, "status": pl.lit("open"), "loss": 0, "x": None}.items():
+        log = changed(log, name, value, 12)
+    assert not watch(log).alarms
+    assert found(watch(log, attributes=["sex", "status"]), "input") == [("status", 12)]
+
+
+def test_repeated_customers_raise_no_alarm_with_or_without_outcomes():
+    for seed in range(6):
+        log = pl.concat([log_of(size=40, seed=seed).with_row_index("customer")] * 10)
+        assert not watch(log if seed else log.with_columns(y=None), subjects="customer").alarms
+
+
+def test_a_pass_needs_evidence_from_the_latest_period():
+    log = log_of(size=3000, bad=[12])
+    rows = watch(changed(log, "y", None, 12)).rows_to_label(20)
+    is_drawn = pl.int_range(len(log)).is_in(rows["row"].implode())
+    vanished = log_of().filter((pl.col("month") < 12) | (pl.col("sex") == "m"))
+    for result in (
+        watch(changed(log, "y", pl.when(is_drawn).then("y"), 12), drawn=rows),
+        watch(vanished),
+    ):
+        assert not result.pending and not result.gate()
 
 
 def test_selection_rates_their_ratio_and_the_budget_need_no_outcome():
@@ -228,6 +258,13 @@ def test_a_run_gives_the_decisions_the_groups_and_the_baseline(run, tmp_path):
     assert mended.against.verdict == "worse" and not mended.gate()
 
 
+def test_a_run_s_baseline_holds_however_the_labels_are_typed_and_a_score_is_missing(run):
+    log = log_of(3, bad=[1, 2, 3]).with_columns(pl.col("p") ** 3, pl.col("y") * 1.0)
+    log[5, "p"] = None
+    result = wg.monitor(log, "y", period="month", run=run)
+    assert WOMEN in dict(found(result)) and result.size == len(log) - 1
+
+
 def test_a_run_sees_a_column_that_is_broken_from_the_first_period(run):
     log = log_of(2).with_columns(pl.col("p") ** 3, pl.col("income") * 1000, y=None)
     result = wg.monitor(log, "y", period="month", run=run)
@@ -251,7 +288,12 @@ def test_a_large_log_gives_the_same_alarms_and_figures(run, monkeypatch, has_run
     for name in ("rows", "observed", "estimate"):
         ours, theirs = (each.to_frame()[name].fill_null(0).to_list() for each in (counted, whole))
         assert ours == pytest.approx(theirs, abs=0.01 if name == "estimate" else 1e-9)
-    assert (log[counted.rows_to_label(50)["row"]]["month"].dt.month() == 12).all()
+    log = log.with_columns(loan=pl.int_range(pl.len()) * 7)
+    rows = watch(log.lazy(), **asked, ids="loan").rows_to_label(50)
+    assert (log[rows["row"]]["loan"] == rows["id"]).all() and set(rows["period"]) == {"2026-12"}
+    assert "drawn" in {
+        n.kind for n in watch(log.reverse().lazy(), **asked, ids="loan", drawn=rows).notes
+    }
 
 
 @pytest.mark.parametrize(
@@ -301,4 +343,8 @@ def test_the_command_writes_its_files_and_exits_by_the_gate(tmp_path):
     assert status(log_of(), "--gate") == 0
     pending = changed(log_of(), "y", None, 12)
     assert [status(pending, *more) for more in ([], ["--gate"], ["--lag=1"])] == [0, 3, 0]
-    assert [status(pending, "--to-label", drawn) for _ in range(2)] == [0, 2]
+    assert status(changed(log_of(11), "y", None, 11), "--to-label", drawn) == 0
+    first = pl.read_csv(drawn)
+    assert status(changed(log_of(), "y", None, 11), "--to-label", drawn, "--drawn", drawn) == 0
+    both = pl.read_csv(drawn)
+    assert both[: len(first)].equals(first) and set(both["period"]) == {11, 12}

@@ -47,6 +47,7 @@ def explain(
         terms[_PRINTED:] = [(f"({len(rest):,} more columns)", sum(size for _, size in rest))]
     lines = [*terms, constant, ("Total", found["contribution"].sum())]
     decision, rival = found.select("decision", "instead_of").row(0)
-    title = f"Row {row} is given the class {decision}, and not {rival}. Above 0 is in its favour."
+    title = f"Row {row} is given the class {decision}, and not {rival}. "
+    title += f"A positive term favours {decision}."
     rows = [[name, f"{size:+.3f}"] for name, size in lines]
     return show_table(title, Table(["Column", "Log odds"], rows))

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
@@ -7,6 +7,9 @@ from worstgroup.cli import options, parsing
 from worstgroup.cli.audit import EXIT_STATUS, GATE, Audited, Report
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.core.errors import InputError
+
+if TYPE_CHECKING:
+    from worstgroup.results.monitor import MonitorResult
 
 _PERIODS, _PENDING = "Periods", "Pending outcomes"
 
@@ -96,17 +99,15 @@ def monitor(
     """Watch each group in a log of predictions. It exits with 1 while an alarm stands."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
-    from worstgroup.inputs.tables.files import require_table_place, write_table
+    from worstgroup.inputs.tables.files import require_table_place
     from worstgroup.storage.files import require_apart, require_report_place
 
     printing.require_place(given.data, report, to_label, overwrite=overwrite)
     if report is not None:
         require_apart(report, given.data)
         require_report_place(report, overwrite=overwrite)
-    if to_label is not None and to_label.exists() and not overwrite:
-        raise InputError(
-            f"{to_label} may hold a draw that is being labelled. Name a new file, or --overwrite."
-        )
+    if to_label is not None:
+        require_table_place(to_label, given.data, overwrite=overwrite)
     arguments = given.arguments()
     if arguments.pop("split") is not None:
         raise InputError("A monitor reads every row of the log. Leave out --split.")
@@ -144,14 +145,30 @@ def monitor(
     else:
         show(result, shown, full=printing.full)
     if to_label is not None:
-        rows = result.rows_to_label(budget)
-        require_table_place(to_label, given.data, overwrite=overwrite)
-        write_table(rows, to_label)
-        say(
-            f"\nPut the outcomes of the {len(rows):,} rows in {to_label} in the log, and run "
-            f"this again with --drawn {to_label}."
-        )
+        say(_draw(result, budget, to_label, overwrite))
     if report is not None:
         say(f"\nThe report is {report}")
     if shown is not None or result.standing_alarms:
         raise Exit(EXIT_STATUS[decided.outcome])
+
+
+def _draw(result: "MonitorResult", budget: int, path: Path, overwrite: bool) -> str:
+    """The file only gains periods, since its earlier draws may be with the labellers."""
+    import polars as pl
+
+    from worstgroup.inputs.table import Table
+    from worstgroup.inputs.tables.files import require_table_place, write_table
+
+    if result._priorities.is_empty():
+        return "\nNo period is waiting for a draw."
+    rows = whole = result.rows_to_label(budget)
+    require_table_place(path, header=rows.columns, overwrite=overwrite)
+    if path.exists() and not overwrite:
+        old = Table.open(path).copied(rows.columns, path)
+        rows = rows.filter(~pl.col("period").cast(str).is_in(old["period"].cast(str).implode()))
+        whole = pl.concat([old, rows], how="vertical_relaxed")
+    write_table(whole, path)
+    return (
+        f"\n{path} has {(~rows['is_labelled']).sum():,} new rows to label. Put their outcomes in "
+        f"the log, and run this again with --drawn {path}."
+    )

@@ -193,7 +193,7 @@ class Estimate:
         if subjects is None and self.groups.counts is not None:  # n errors sum to √n times one
             parts = parts / np.sqrt(self.groups.counts[entries.col])
         whose = entries.col if subjects is None else subjects[entries.col]
-        width = entries.shape[1] if subjects is None else int(subjects.max()) + 1
+        width = entries.shape[1] if subjects is None else int(subjects.max(initial=0)) + 1
         return sparse.csr_array((parts, (entries.row, whose)), shape=(len(self.groups), width))
 
 

@@ -71,7 +71,7 @@ def label_columns(formulas: Mapping[str, Formula], header: Mapping[str, str]) ->
 
 
 def _with_usage(body: str, notes: Sequence[str], header: Mapping[str, str]) -> str:
-    usage = "Exported by worstgroup.", "Use as: SELECT <this file> FROM your_table AS t"
+    usage = "Exported by worstgroup.", "Use as: SELECT t.your_id, <this file> FROM your_table AS t"
     about = (f"{name}: {json.dumps(text)[1:-1]}" for name, text in header.items())  # one line each
     return "".join(f"-- {note}\n" for note in (*usage, *notes, *about)) + body + "\n"
 

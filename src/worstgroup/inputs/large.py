@@ -69,7 +69,10 @@ def read_counted(source: Any, roles: Roles, thresholds: Sequence[Any] = (), **re
         return read(_table(scan, scan.sample(1, names)), roles, **reading)
     cells = counter.count(scan, scan.numbered.filter(~is_sampled(share)))
     own = sample.with_columns(counter.subject_set, pl.lit(1.0).alias(_COUNT))
-    both = pl.concat([own.select(ROW, by_name(cells.columns)), cells], how="diagonal_relaxed")
+    both = pl.concat(
+        [own.select(ROW, by_name(dict.fromkeys([*cells.columns, *counter.ids]))), cells],
+        how="diagonal_relaxed",
+    )
     subjects = _SET if counter.subjects else None
     roles = replace(roles, bins=counter.bins or None, subjects=subjects, columns=None, ignore=None)
     return read(_table(scan, both), roles, **reading).noting(counter.note(scan.size))
@@ -108,6 +111,7 @@ class _Counter:
     def __init__(self, pilot: Data, sample: pl.DataFrame, thresholds: Sequence[float]) -> None:
         named = {role: list(n) for role, n, _ in pilot.roles.given() if isinstance(n, Names)}
         self.weight = named.pop("sample_weight", [""])[0]
+        self.ids = named.pop("ids", [])  # only the sample's rows keep theirs
         self.subjects = named.pop("subjects", []) or _found_subjects(pilot)
         self.bins = {n: edges_of(pilot.audit_attributes[n].values) or [] for n in pilot.bins}
         outputs = [named.pop(role) for role in _OUTPUTS if role in named]
@@ -171,7 +175,7 @@ class _Counter:
         elif self.means:
             text += (
                 f" Every decision is exact. Scores were put in {self.n_bins:,} bins of equal size, "
-                f"which can move the AUROC of all rows by about {2 / self.n_bins:.2g} at most."
+                f"which can move any AUROC of all rows by about {2 / self.n_bins:.2g} at most."
             )
         if self.subjects:
             text += f" Rows that agree in {', '.join(self.subjects)} count as one subject."

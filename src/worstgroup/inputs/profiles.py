@@ -13,10 +13,11 @@ import polars as pl
 
 from worstgroup.inputs.subjects import is_named_as_id
 
-Symptom: TypeAlias = Literal["missing", "zero", "outside", "unseen"]
+Symptom: TypeAlias = Literal["missing", "zero", "stuck", "outside", "unseen"]
 
 PROFILED_ROWS = 50_000
 _MOST_CATEGORIES, _FEWEST_ROWS = 50, 5  # so that a profile gives no single row away
+_TINY, _STUCK_ROWS = 30, 30  # times below the typical size; and rows that cannot all tie by chance
 _DATE = re.compile(r"\d{4}-\d\d|\d+[/.]\d+[/.]\d+")
 
 
@@ -28,6 +29,7 @@ class Profile:
     name: str
     range: tuple[float, float] | None = None
     typical: float = 0.0
+    is_varied: bool = False  # no one value fills half of it
     categories: tuple[str, ...] = ()
     counts: tuple[tuple[Symptom, int, int], ...] = ()
 
@@ -39,7 +41,11 @@ class Profile:
             if len(values := values[np.isfinite(values) & (values != 0)]) >= _FEWEST_ROWS:
                 low, high = np.quantile(values, [0.01, 0.99]).tolist()
                 typical = float(np.exp(np.log(np.abs(values)).mean()))
-                profile = cls(column.name, (low - abs(low) / 100, high + abs(high) / 100), typical)
+                is_varied = (
+                    2 * column.drop_nulls().unique_counts().to_numpy().max() < column.count()
+                )
+                ends = low - abs(low) / 100, high + abs(high) / 100
+                profile = cls(column.name, ends, typical, bool(is_varied))
         elif column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
             found = column.drop_nulls().cast(pl.String).alias("text").value_counts().sort("text")
             if len(found) <= _MOST_CATEGORIES and not any(map(_DATE.match, found["text"])):
@@ -59,7 +65,11 @@ class Profile:
         yield "missing", value.is_null()
         if self.range is not None:
             yield "zero", value == 0
-            yield "outside", pl.when(value != 0).then(~value.is_between(*self.range))
+            is_usual = value.is_between(*self.range) & (value.abs() > self.typical / _TINY)
+            yield "outside", pl.when(value != 0).then(~is_usual)
+            if self.is_varied:
+                is_stuck = (value.min() == value.max()) & (value.count() >= _STUCK_ROWS)
+                yield "stuck", pl.when(value.is_not_null()).then(is_stuck)
         elif self.categories:
             yield "unseen", ~pl.col(self.name).cast(pl.String).is_in(self.categories)
 

@@ -39,7 +39,7 @@ _FEWEST_OF_A_CLASS, _MOST_CLASSES = 10, 10
 _ROWS_A_CLASS, _SHUFFLED_ROWS = 1500, 500
 _PROTECTED = re.compile(
     r"\b(sex|gender|(fe)?male|race|racial|ethnic\w*|hispanic|religio\w+|disab(led|ility)|sexual\w*"
-    r"|nationality|pregnant)\b",
+    r"|nationality|pregnant|age (group|band|bracket|over|under|\d\w*))\b",
     re.IGNORECASE,
 )
 

@@ -51,7 +51,7 @@ def new_inputs(base: BaseModel, table: Table, scores: Any, embedded: Any = None)
     _check_filled(base.spec, features)
     if not isinstance(base, FromScores) or not count_rows(features, "features"):
         return Inputs(features)
-    require_aligned(features=features, logits=(scores := _scores(base.spec, table, scores)))
+    require_aligned(features=features, logits=(scores := scores_in(base.spec, table, scores)))
     return Inputs(features, None if scores is None else _checked(base.spec, scores))
 
 
@@ -111,7 +111,7 @@ def _typer(base: BaseModel) -> Typer:
     return as_encoded
 
 
-def _scores(spec: BaseSpec, table: Table, given: Any) -> Any:
+def scores_in(spec: BaseSpec, table: Table, given: Any) -> Any:
     """By default the columns that the repair read them from, or else a store's head's logits."""
     own, head = spec.score_columns or (), table.store.head
     if spec.reads != "scores":  # one column, which no head stands in for

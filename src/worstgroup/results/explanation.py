@@ -13,7 +13,7 @@ from worstgroup.inputs.arrays import count_rows
 from worstgroup.results.prediction import inputs_of
 from worstgroup.results.run import Run
 
-BASE, CONSTANT = "(the base model)", "(the same for every row)"
+BASE, CONSTANT = "(the base model)", "(intercept)"
 
 
 def explain(run: Run, features: Any, logits: Any, extra: Any, row: int) -> pl.DataFrame:
@@ -37,6 +37,7 @@ def explain(run: Run, features: Any, logits: Any, extra: Any, row: int) -> pl.Da
     terms = {name: float(parts[places].sum()) for name, places in columns.items()}
     named = max((places.stop for places in columns.values()), default=0)
     terms |= {f"feature {j}": float(parts[j]) for j in range(named, len(parts)) if parts[j]}
+    terms = {name: size for name, size in terms.items() if size or correction.weight.any()}
     first = float(correction.scale * (own[decided] - own[rival]))
     rest = float(new[decided] - new[rival]) - first - sum(terms.values())
     lines = [

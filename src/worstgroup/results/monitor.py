@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from worstgroup import __version__
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.goal import Bound
 from worstgroup.core.metric import Metric, SelectionRate
@@ -57,6 +58,8 @@ class MonitorResult(Result, MonitorRecord):
         Whether the model has got worse, and no broken input explains that.
     columns : tuple of str
         The columns that were checked for a break.
+    run : dict
+        The provenance of any run, in words.
     notes : tuple of str
         How the input was read.
     """
@@ -72,7 +75,7 @@ class MonitorResult(Result, MonitorRecord):
         Parameters
         ----------
         max_fall : float, default 0.15
-            The last twelve periods must rule out this fall from the baseline, in every group.
+            The latest outcomes must rule out a fall of this size, in every group.
         lag : int, default 0
             How many of the latest periods may still be waiting for their outcomes.
         """
@@ -103,8 +106,8 @@ class MonitorResult(Result, MonitorRecord):
         """A row for each period and group, or one for each alarm.
 
         The columns are period, group, rows, labelled, observed with its 95% interval from low to
-        high, estimate and baseline. A pending row counts among the rows of each group that it may
-        turn out to be in. With no outcomes at all, the groups' figure is their selection rate.
+        high, estimate and baseline. While outcomes are pending, the rows of a class's group are an
+        estimate. With no outcomes at all, the groups' figure is their selection rate.
         """
         require_choice("table", table, ("groups", "selection_rates", "alarms"))
         period = pl.Series(self.periods, strict=False).dtype
@@ -173,7 +176,9 @@ class MonitorResult(Result, MonitorRecord):
             ]
             for alarm in sorted(by_urgency(self.alarms), key=lambda a: a.recovered is not None)
         ]
-        return Table(["Alarm", "Raised in", "Before, or limit", "Then", "Status"], rows)
+        return Table(
+            ["Alarm", "Raised in", "Earlier periods, or the limit", "At the alarm", "Status"], rows
+        )
 
     def _latest_table(self) -> Table:
         show, rows = self._metric.format, list[list[str | Cell]]()
@@ -217,6 +222,7 @@ class MonitorResult(Result, MonitorRecord):
             summary=self.summary(),
             record=self,
             gate=gate,
+            version=__version__,
             alarms=self._alarms_table(),
             latest=self._latest_table(),
             groups=panels(self, self._lines, self._metric, "figure") if self.groups else [],

@@ -36,6 +36,10 @@ def panels(
         for v in (p.observed, p.estimate, line.baseline)
         if v is not None
     ]
+    flagged = {alarm.group for alarm in record.alarms}
+    values += [
+        v for line in lines if line.group in flagged for p in line.points for v in p.interval or ()
+    ]
     step = metric.scale / 20
     low = max(np.floor(min(values, default=0) / step - 0.5) * step, 0)
     high = min(np.ceil(max(values, default=0) / step + 0.5) * step, metric.scale)

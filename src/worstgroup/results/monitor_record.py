@@ -105,6 +105,7 @@ class MonitorRecord:
     size: int
     positive: Value | None
     columns: tuple[str, ...]
+    run: dict[str, str]
     notes: tuple[Note, ...]
 
     @property
@@ -120,5 +121,10 @@ class MonitorRecord:
     @property
     def should_refit(self) -> bool:
         """Whether the model has got worse, and no broken input explains that."""
-        kinds = {alarm.kind for alarm in self.standing_alarms}
-        return "input" not in kinds and (bool(kinds & {"figure", "limit"}) or self.is_beaten)
+        starts = {
+            kind: [self.periods.index(a.since) for a in self.standing_alarms if a.kind == kind]
+            for kind in ("input", "figure", "limit")
+        }
+        broken = min(starts["input"], default=len(self.periods))
+        is_earlier = any(start < broken for start in (*starts["figure"], *starts["limit"]))
+        return is_earlier or (self.is_beaten and not starts["input"])

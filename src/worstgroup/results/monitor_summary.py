@@ -24,6 +24,8 @@ def summarise_monitor(record: MonitorRecord) -> Summary:
         headline = f"{count} at {last}. {first.removesuffix('.')}"
     elif outcome is Outcome.PASS:
         headline = f"No alarm stands at {last}"
+    elif record.periods[-1] in record.pending and record.groups and not record.suspicions:
+        headline = f"No alarm stands at {last}, whose outcomes are still pending"
     else:
         headline = f"No alarm stands at {last}, but that is not yet an all-clear"
     past = [alarm for alarm in record.alarms if alarm.recovered is not None]
@@ -90,14 +92,16 @@ def decide(record: MonitorRecord, max_fall: float, lag: int) -> Finding:
     if not record.groups:
         return doubt, "There are no outcomes, so nothing shows that the decisions are still right."
     due = record.periods[record.n_baseline : len(record.periods) - lag]
-    if not due or due[-1] in record.pending:
-        return doubt, f"The outcomes of {named((due or record.periods)[-1])} are not all in."
+    if not due:
+        return doubt, "No period since the baseline is due to have its outcomes yet."
+    if due[-1] in record.pending:
+        return doubt, f"The outcomes of {named(due[-1])} are not all in."
     falls = [line for line in record.groups if line.largest_fall is not None]
     size = f"a fall of {100 * max_fall:g} points"
     if open_ := [line.group for line in falls if (line.largest_fall or 0) > max_fall] or not falls:
         names = "any group" if open_ is True else listed(open_)
-        return doubt, f"Too few rows have outcomes to rule out {size} for {names}."
-    return Outcome.PASS, f"No alarm stands, and the outcomes rule out {size} in every group."
+        return doubt, f"The latest outcomes cannot rule out {size} for {names}."
+    return Outcome.PASS, f"No alarm stands, and the latest outcomes rule out {size} in every group."
 
 
 def _told(alarms: Sequence[Alarm], goal: Goal, *, is_suspicion: bool = False) -> str:
@@ -137,10 +141,10 @@ def _outcomes(record: MonitorRecord) -> str:
     has_estimates = any(p.estimate is not None for line in record.groups for p in line.points)
     return (
         f"Some are pending {when}. Outcomes that arrive early are no random sample, so they raise "
-        "an alarm only if it would stand even with every pending decision right."
+        "an alarm only if it would still stand should every pending decision prove right."
     ) + has_estimates * (
         " The figures there are estimates from the scores. They can raise a suspicion, but they "
-        "cannot see a change in how outcomes follow from the scores."
+        "assume that a score still means the same risk as it did."
     )
 
 
@@ -160,20 +164,17 @@ def _contest(contest: Contest, goal: Goal) -> str:
 
 
 def _advice(record: MonitorRecord, standing: Sequence[Alarm], outcome: Outcome) -> str:
+    steps = []
     if broken := [alarm for alarm in standing if alarm.kind == "input"]:
         names = listed([*dict.fromkeys(repr(alarm.group) for alarm in broken)])
-        return (
+        steps.append(
             f"Find out what changed in {names}, and mend that first: do not fit again on a broken "
             "input. If the change is meant, start the baseline after it, or ignore the column."
         )
     if record.should_refit:
-        since = next((a.since for a in standing if a.kind in ("figure", "limit")), None)
-        since = record.against.first if since is None and record.against else since
-        return (
-            f"It is time to fit again. Repair the base model on the labelled rows from "
-            f"{named(since)} on, and check the verdict. If that gains too little, the base model "
-            "needs training again."
-        )
+        steps.append(f"It is {'also ' * bool(broken)}time to fit again. {_refit(record, standing)}")
+    if steps:
+        return " ".join(steps)
     draw = "`rows_to_label` (--to-label) draws the rows whose outcomes would settle it soonest."
     if standing:
         return (
@@ -196,4 +197,22 @@ def _advice(record: MonitorRecord, standing: Sequence[Alarm], outcome: Outcome) 
     return (
         "Run this again after the next period. To set small groups aside, give min_group_size= "
         "(--min-group-size)."
+    )
+
+
+def _refit(record: MonitorRecord, standing: Sequence[Alarm]) -> str:
+    starts = [alarm.since for alarm in standing if alarm.kind in ("figure", "limit")]
+    first = min(
+        map(record.periods.index, starts or [each.first for each in [record.against] if each])
+    )
+    complete = [period for period in record.periods[first:] if period not in record.pending]
+    if not complete:
+        return (
+            f"First wait for the outcomes since {named(record.periods[first])}, or draw rows to "
+            "label: those that have arrived are no random sample."
+        )
+    which = " to ".join(dict.fromkeys(map(named, (complete[0], complete[-1]))))
+    return (
+        f"Repair the base model on the rows of {which}, and check the verdict. Leave out periods "
+        "whose outcomes are pending. If that gains too little, train the base model again."
     )

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from worstgroup.core.types import Floats, Mask
+from worstgroup.core.types import Floats
 from worstgroup.evaluation.monitoring.log import Log
 
 MOST_CLASSES = 20
@@ -18,8 +18,8 @@ _KNOTS = (0.1, 0.35, 0.65, 0.9)
 _LOWEST_LOGIT = -12.0
 
 
-def probabilities(log: Log, is_pending: Mask, *, is_calibrated: bool) -> Floats | None:
-    """Of each class, for the pending rows. None if there are too few outcomes to learn them from.
+def probabilities(log: Log, *, is_calibrated: bool) -> Floats | None:
+    """Of each class, for every row. None if there are too few outcomes to learn them from.
 
     They are learnt on the latest settled periods that hold as many rows as the baseline.
     """
@@ -30,7 +30,7 @@ def probabilities(log: Log, is_pending: Mask, *, is_calibrated: bool) -> Floats 
     if len(known.rows) < _FEWEST_ROWS or np.ptp(known.rows.labels) == 0 or n_classes > MOST_CLASSES:
         if not is_calibrated or log.scores is None or n_classes != 2:
             return None
-        risks = log.scores.rising_with_positive()[is_pending]
+        risks = log.scores.rising_with_positive()
         return np.column_stack([1 - risks, risks] if log.rows.positive else [risks, 1 - risks])
 
     from sklearn.linear_model import LogisticRegression  # scikit-learn is slow to import
@@ -39,8 +39,8 @@ def probabilities(log: Log, is_pending: Mask, *, is_calibrated: bool) -> Floats 
     model = LogisticRegression(max_iter=500).fit(
         _terms(known, known), known.rows.labels, known.rows.shares * known.rows.count()
     )
-    found = np.zeros((np.count_nonzero(is_pending), n_classes))
-    found[:, model.classes_] = model.predict_proba(_terms(log.where(is_pending), known))
+    found = np.zeros((len(log.rows), n_classes))
+    found[:, model.classes_] = model.predict_proba(_terms(log, known))
     return found
 
 

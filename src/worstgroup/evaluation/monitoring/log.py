@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from worstgroup.core.columns import Column
 from worstgroup.core.groups import GroupingKind, Groups
@@ -14,10 +15,10 @@ from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.alerts import labels_follow_decisions
 from worstgroup.evaluation.gaps import rate_of
 from worstgroup.evaluation.intervals import Estimate
-from worstgroup.evaluation.monitoring.series import Series
+from worstgroup.evaluation.monitoring.series import Series, correlations_of
 from worstgroup.evaluation.score_metrics import Scores
 
-_FEW_PENDING, _MOST_NEVER_LABELLED = 0.01, 0.3
+_FEW_PENDING, _MOST_NEVER_LABELLED = 0.01, 0.2
 _GROUP_PENDING, _SIZEABLE = 0.25, 20  # a group with this much more pending holds its period open
 
 
@@ -115,6 +116,18 @@ class Log:
         is_open = ~(self.is_whole[log.periods] & (self.never_labelled > 0)) & ~log.is_labelled
         labels = np.where(is_open, log.predicted, log.rows.labels)
         return replace(log, rows=replace(log.rows, labels=labels)).where(labels >= 0)
+
+    def by_subject(self, series: Series) -> Series:
+        """Counts of rows, as if all of a subject's rows were one."""
+        if (subjects := self.rows.subjects) is None:
+            return series
+        counts = np.ones(len(subjects)) if self.rows.counts is None else self.rows.counts
+        parts = sparse.csr_array(
+            (counts, (self.periods, subjects)), (self.n_periods, subjects.max() + 1)
+        )
+        worth = (parts.sum(axis=1) / np.maximum(parts.power(2).sum(axis=1), 1))[:, None]
+        shared = np.repeat(correlations_of(parts)[..., None], len(series.names), axis=-1)
+        return Series(series.names, series.hits * worth, series.sizes * worth, shared)
 
     def spread(self, groups: Groups) -> Groups:
         return groups.by_period(self.periods, self.n_periods)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,13 +30,13 @@ class Series:
         names = tuple(key.name for key in found.groups.keys[: sizes.shape[1]])
         if found.subjects is None:
             return cls(names, hits, sizes)
-        correlations = np.zeros((n_periods, n_periods, len(names)), np.float32)
-        for place in range(len(names)):
-            own = found.influence[place :: len(names)]
-            covariances = (own @ own.T).toarray()
-            deviations = np.sqrt(np.maximum(covariances.diagonal(), 1e-30))
-            correlations[..., place] = covariances / np.outer(deviations, deviations)
-        return cls(names, hits, sizes, correlations)
+        # One period's few subjects may happen to look independent, so its past has a say too.
+        rows = found.groups.sizes.reshape(sizes.shape)
+        effects = np.cumsum(rows**2 / np.maximum(sizes, 1e-9), axis=0)
+        worth = np.minimum(rows * rows.cumsum(axis=0) / np.maximum(effects * sizes, 1e-9), 1)
+        own = (found.influence[place :: len(names)] for place in range(len(names)))
+        correlations = np.stack(list(map(correlations_of, own)), axis=-1)
+        return cls(names, hits * worth, sizes * worth, correlations)
 
     @property
     def shares(self) -> Floats:
@@ -86,3 +87,10 @@ class Series:
         roots = np.sqrt(self.sizes)
         pairs = self.correlations * roots * roots[:, None] * (1 - np.eye(len(roots)))[..., None]
         return np.pad(pairs.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))
+
+
+def correlations_of(parts: Any) -> Floats:
+    """Between periods, from what each subject adds to each: a sparse periods × subjects matrix."""
+    covariances = (parts @ parts.T).toarray()
+    deviations = np.sqrt(np.maximum(covariances.diagonal(), 1e-30))
+    return np.asarray(covariances / np.outer(deviations, deviations), np.float32)

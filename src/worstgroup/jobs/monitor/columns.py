@@ -1,7 +1,8 @@
 """Checks for a broken input: a changed unit, an empty column, or new categories."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,17 @@ from worstgroup.inputs.tables.scan import ROW, Scan, by_name, is_sampled
 
 PERIOD, PENDING = "\0period", "\0pending"
 # The rise in each symptom's share that counts as a break, and not as drift.
-_BREAKS: dict[Symptom, float] = {"missing": 0.1, "zero": 0.25, "outside": 0.25, "unseen": 0.05}
+_BREAKS: dict[Symptom, float] = {
+    "missing": 0.1,
+    "zero": 0.25,
+    "stuck": 0.25,
+    "outside": 0.25,
+    "unseen": 0.05,
+}
 _WORDS: dict[Symptom, str] = {
     "missing": "share of missing values",
     "zero": "share of zeros",
+    "stuck": "share of rows stuck at one value",
     "outside": "share of values outside its usual range",
     "unseen": "share of new categories",
 }
@@ -30,23 +38,46 @@ class Columns:
 
     rows: pl.LazyFrame
     names: Sequence[str]
+    inputs: Collection[str]  # those that the model or the groups are known to read
     scan: Scan | None = None  # which keeps any temporary files that `rows` are in
+
+    @cached_property
+    def late(self) -> list[str]:
+        """Those that seem to arrive with the outcome: they hold one value while it is pending."""
+        schema = self.rows.collect_schema()
+        names = [n for n in self.names if n not in self.inputs and _is_plain(schema[n])]
+        is_fixed = (by_name(names).min() == by_name(names).max()) & (
+            by_name(names).count() == pl.len()
+        )
+        is_fixed = (is_fixed | (by_name(names).count() == 0)).fill_null(False)
+        first = by_name(names).min().name.prefix("\0")
+        sides = self.rows.group_by(PENDING).agg(is_fixed, first).collect(engine="streaming")
+        if len(sides := sides.sort(PENDING)) < 2:
+            return []
+        return [
+            n for n in names if sides[n][1] and sides.select(by_name([n, f"\0{n}"])).n_unique() > 1
+        ]
 
     def profiles(self, log: Log, stored: Sequence[Profile]) -> dict[str, Profile]:
         """A run's, if that is the baseline. Other columns go by the first periods."""
-        first, sizes = max(log.n_baseline, 1), log.count()
+        first, sizes = max(log.n_baseline, 1), np.maximum(log.count(), 1)
         share = (
             pl.when(pl.col(PERIOD) < first).then(1 / sizes[:first].sum()).otherwise(1 / sizes.sum())
         )
         kept = self.rows.with_row_index(ROW).filter(is_sampled(PROFILED_ROWS * share))
-        sample = kept.select(by_name([*self.names, PERIOD, PENDING])).collect(engine="streaming")
-        names = [name for name in self.names if not _is_meant_to_change(sample, name)]
+        sample = kept.select(by_name([*self.names, PERIOD])).collect(engine="streaming")
+        names = [n for n in self.names if _is_plain(sample[n].dtype)]
+        names = [name for name in names if not _follows_the_calendar(sample, name)]
         own = profiles_of(sample.filter(pl.col(PERIOD) < first), names)
         return {each.name: each for each in (*own, *stored) if each.name in names}
 
     def checks(self, profiles: Sequence[Profile], log: Log) -> Iterator[Check]:
         schema = self.rows.collect_schema()
         found = [(p, *each) for p in profiles for each in p.symptoms(schema[p.name])]
+        found = [
+            (p, s, pl.when(~pl.col(PENDING)).then(e) if p.name in self.late else e)
+            for p, s, e in found
+        ]
         sums = [e.sum().alias(f"hits {j}") for j, (*_, e) in enumerate(found)]
         sums += [e.count().alias(f"sizes {j}") for j, (*_, e) in enumerate(found)]
         totals = self.rows.group_by(PERIOD).agg(sums).collect(engine="streaming")
@@ -58,6 +89,7 @@ class Columns:
             series = Series(
                 tuple(p.name for p in own), table[:, places], table[:, places + len(found)]
             )
+            series = log.by_subject(series)
             if not log.n_baseline:
                 series = series.after(
                     {p.name: n[1:] for p in own for n in p.counts if n[0] == symptom}
@@ -71,7 +103,11 @@ class Columns:
             factor = np.exp(rows.select(profile.size).collect().item()) / profile.typical
             size = f"{max(factor, 1 / factor):,.{int(0.1 < factor < 10)}f} times"
             text = f"Its values are about {size} {'larger' if factor > 1 else 'smaller'}"
-            return "" if 0.7 < factor < 1.4 else f"{text}, so its unit may have changed."
+            return (
+                ""
+                if 0.7 < factor < 1.4
+                else f"{text}, so it may have another unit, or a new code for a missing value."
+            )
         if signal.check.figure != _WORDS["unseen"]:
             return ""
         new = rows.select(new=column.cast(pl.String)).filter(
@@ -81,25 +117,15 @@ class Columns:
         return f"They include {listing(common['new'][::-1], 3)}." if len(common) else ""
 
 
-def _is_meant_to_change(sample: pl.DataFrame, name: str) -> bool:
-    """A calendar's column, a counter, or something that arrives with the outcome."""
+def _is_plain(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+
+
+def _follows_the_calendar(sample: pl.DataFrame, name: str) -> bool:
+    """It has one value in each period, as a quarter does, or it counts up."""
     column = pl.col(name)
-    if sample[name].dtype.is_nested() or sample[name].dtype == pl.Object:
-        return True
-    is_with_outcome = column.is_null() == pl.col(PENDING)
-    by_period = (
-        sample.group_by(PERIOD)
-        .agg(
-            low=column.min(),
-            high=column.max(),
-            values=column.n_unique(),
-            is_partial=pl.col(PENDING).any() & ~pl.col(PENDING).all(),
-            follows=is_with_outcome.all(),
-        )
-        .sort(PERIOD)
-    )
-    if by_period["is_partial"].any() and by_period["follows"].all():
-        return True
+    ends = {"low": column.min(), "high": column.max(), "values": column.n_unique()}
+    by_period = sample.group_by(PERIOD).agg(**ends).sort(PERIOD)
     if (by_period["values"] == 1).all():
         return by_period["low"].n_unique() > 2
     if not sample[name].dtype.is_numeric() or by_period["low"].has_nulls():

@@ -1,6 +1,7 @@
 """Read a monitor's log: its periods, its decisions, and the columns to check."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from worstgroup.inputs.arrays import (
     as_numbers,
     match_classes,
     take_rows,
+    whole_numbers,
 )
 from worstgroup.inputs.attributes import edges_of
 from worstgroup.inputs.data import Data
@@ -34,12 +36,13 @@ from worstgroup.inputs.table import Table
 from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.column_types import as_feature, as_written
 from worstgroup.inputs.tables.files import as_polars
-from worstgroup.inputs.tables.scan import ROW, Scan, scanned, spooled
+from worstgroup.inputs.tables.scan import ROW, Scan, by_name, scanned, spooled
 from worstgroup.jobs.audit.rows import decided_rows
 from worstgroup.jobs.monitor import served
 from worstgroup.jobs.monitor.columns import PENDING, PERIOD, Columns
 from worstgroup.models.outputs import classes_of_decisions, read_earlier
 from worstgroup.models.spec import ModelSpec
+from worstgroup.models.tokens import holds_tokens
 from worstgroup.results.repair import RepairResult
 
 _DRAWN = "\0drawn"
@@ -70,11 +73,7 @@ def read_log(
     spec = ModelSpec.of(given)
     data = _with_baseline_bins(data, periods)
     with without_row_numbers(data):
-        if len(data.labels.values) < 2:  # the outcomes so far do not show the classes
-            stated = None if spec.classes is None else as_labels(spec.classes, "classes")
-            classes = (stated or classes_of_decisions(data, spec)).values
-            labels = match_classes(data.labels, classes)
-            data = replace(data, labels=labels, roles=replace(data.roles, labels=None))
+        data = _with_usable_scores(_with_classes(data, spec, run), periods, spec)
         judged = decided_rows(data, spec, grouping, goal)
         rows, output, earlier = judged.decided, judged.output, None
         if (against := data.values.against) is not None:
@@ -98,7 +97,7 @@ def read_log(
         periods.column.values,
         None if earlier is None else earlier.predicted,
         as_polars(keys, "ids"),
-        _columns(source, data, periods, arguments),
+        _columns(source, data, periods, arguments, run),
         is_calibrated=bool(run and run.risk and arguments["predictions"] is None),
         notes=tuple(n for n in judged.notes if n.kind not in _UNTOLD + ("scores",) * bool(run)),
     )
@@ -116,14 +115,14 @@ def _opened(arguments: Mapping[str, Any], run: RepairResult | None) -> tuple[Any
         for name in filter(only(str(given["period"])), source.names):
             rows = with_few_periods(rows, name, unit_of(given["baseline"], given["every"]))
         if is_table:
-            table = _draws(given["drawn"])
-            found = pl.col(ROW).replace_strict(table["row"], table["probability"], default=None)
+            table, has_ids = _draws(given["drawn"]), isinstance(given["ids"], str)
+            key, own = pl.col(ROW), table["row"]
+            if has_ids and "id" in table.columns:
+                key = by_name(filter(only(given["ids"]), source.names)).cast(pl.String)
+                own = table["id"].cast(pl.String)
+            found = key.replace_strict(own, table["probability"], default=None)
             rows = rows.with_row_index(ROW).with_columns(found.alias(_DRAWN)).drop(ROW)
-        # Ids would make every row a cell of its own, so a large log's rows go by their numbers.
-        return replace(source, rows=rows), given | {
-            "ids": None,
-            "drawn": _DRAWN if is_table else given["drawn"],
-        }
+        return replace(source, rows=rows), given | ({"drawn": _DRAWN} if is_table else {})
     return source, given | ({"drawn": None} if is_table else {})
 
 
@@ -145,6 +144,40 @@ def _with_decisions(source: Any, given: dict[str, Any], run: RepairResult) -> tu
     roles = served.roles_of(run, outputs.columns)
     values = {name: outputs[roles[name]] for name in ("predictions", "scores", "against")}
     return source, given | roles | values
+
+
+def _with_classes(data: Data, spec: ModelSpec, run: RepairResult | None) -> Data:
+    """Classes are spelled as the run spells them, and whether or not any outcome is pending."""
+    labels = whole_numbers(data.labels)
+    if run is not None:
+        labels = match_classes(labels, run.classes)
+    elif len(labels.values) < 2:  # the outcomes so far do not show the classes
+        stated = None if spec.classes is None else as_labels(spec.classes, "classes")
+        labels = match_classes(labels, (stated or classes_of_decisions(data, spec)).values)
+    is_shown = np.count_nonzero(labels.counts()) > 1
+    return replace(
+        data, labels=labels, roles=data.roles if is_shown else replace(data.roles, labels=None)
+    )
+
+
+def _with_usable_scores(data: Data, periods: Periods, spec: ModelSpec) -> Data:
+    """A broken score gives no decision. It must not stop the check that will report it."""
+    if data.values.scores is None or holds_tokens(data.values.scores):
+        return data
+    scores = as_numbers(data.values.scores, "scores").reshape(len(data), -1)
+    early = scores[periods.column.codes < max(periods.n_baseline, 1)]
+    is_probability = spec.score_kind != "logits" and served.are_usable(early, True).mean() > 0.99
+    if (is_usable := served.are_usable(scores, is_probability)).all():
+        return data
+    if not is_usable.any():
+        raise InputError(
+            "No row has a usable score. Check the column that scores= (--scores) names."
+        )
+    count = data.count(np.flatnonzero(~is_usable))
+    text = f"{count:,} rows are left out, since their score is missing or out of range."
+    return data.with_given(Split(test=np.flatnonzero(is_usable))).noting(
+        Note("broken-scores", text)
+    )
 
 
 def _with_baseline_bins(data: Data, periods: Periods) -> Data:
@@ -174,31 +207,37 @@ def _draws(drawn: Any) -> pl.DataFrame:
 
 
 def _probabilities(data: Data, periods: Periods, drawn: Any) -> Floats:
-    found = np.full(len(data), np.nan)
+    found, table = np.full(len(data), np.nan), _draws(drawn) if _is_table(drawn) else None
     if data.values.drawn is not None:
         found = as_numbers(data.values.drawn, "drawn").astype(float).ravel()
-    elif drawn is not None:
-        table = _draws(drawn)
+    elif table is not None:
         rows = table["row"].to_numpy()
         if "id" in table.columns and data.values.ids is not None:
             own = {str(v): row for row, v in enumerate(as_column(data.values.ids, "ids").to_list())}
             rows = np.array([own.get(str(each), len(data)) for each in table["id"]], int)
-        names = np.array(list(map(str, periods.column.values)))[periods.column.codes]
-        if (
-            rows.max(initial=0) >= len(data)
-            or (names[rows] != table["period"].cast(str).to_numpy()).any()
-        ):
+        found[rows[rows < len(data)]] = table["probability"].to_numpy()[rows < len(data)]
+    if table is not None:
+        counts = periods.column.counts(
+            ~np.isnan(found) * (1 if data.table.counts is None else data.table.counts)
+        )
+        seen = {str(name): n for name, n in zip(periods.column.values, counts, strict=True) if n}
+        if seen != Counter(table["period"].cast(str)):
             raise InputError(
                 "The drawn rows are not where they were in the log. Keep the log's order, or name "
                 "its rows with ids= (--id), both when you draw them and here."
             )
-        found[rows] = table["probability"].to_numpy()
     if ((found <= 0) | (found > 1)).any():
         raise InputError("drawn must be a probability above 0, or be missing in a row not drawn.")
     return found
 
 
-def _columns(source: Any, data: Data, periods: Periods, arguments: Mapping[str, Any]) -> Columns:
+def _columns(
+    source: Any,
+    data: Data,
+    periods: Periods,
+    arguments: Mapping[str, Any],
+    run: RepairResult | None,
+) -> Columns:
     """The scores, the attributes, and the columns that have no role."""
     table, ignore = data.table, arguments["ignore"]
     unwatched = Roles.of({**arguments, "scores": None, "attributes": None, "drawn": None})
@@ -208,15 +247,21 @@ def _columns(source: Any, data: Data, periods: Periods, arguments: Mapping[str, 
     names = [
         n for n in (source if is_counted else table).names if not is_taken(n) and n[:1] != "\0"
     ]
+    inputs = [*Roles(scores=arguments["scores"], attributes=arguments["attributes"]).mentioned()]
+    if run is not None:
+        inputs += [
+            *(run.base_model.spec.feature_names or ()),
+            *(run.base_model.spec.score_columns or ()),
+        ]
     if not is_counted:
         columns = {name: _typed(table, name) for name in names}
         own = {PERIOD: pl.Series(periods.column.codes), PENDING: pl.Series(~data.labels.known)}
-        return Columns(as_polars(columns | own, "The log").lazy(), names)
+        return Columns(as_polars(columns | own, "The log").lazy(), names, inputs)
     (name,), labels = data.roles.period, data.roles.labels
     keys = pl.DataFrame({"key": table.column(name), "code": periods.column.codes}).unique()
     codes = pl.col(name).replace_strict(keys["key"], keys["code"]).alias(PERIOD)
     pending = pl.col(labels[0]).is_null() if isinstance(labels, Names) else pl.lit(True)
-    return Columns(source.rows.with_columns(codes, pending.alias(PENDING)), names, source)
+    return Columns(source.rows.with_columns(codes, pending.alias(PENDING)), names, inputs, source)
 
 
 def _typed(table: Table, name: str) -> Any:

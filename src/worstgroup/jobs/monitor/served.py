@@ -6,15 +6,20 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import IN_NO_GROUP
+from worstgroup.core.types import Floats, Mask
 from worstgroup.evaluation.audit import AuditRecord
 from worstgroup.evaluation.intervals import Interval
+from worstgroup.inputs.arrays import as_numbers
 from worstgroup.inputs.attributes import edges_of
 from worstgroup.jobs.predict import predict
+from worstgroup.models.new_rows import new_table, scores_in
+from worstgroup.models.scores import ROUNDING
 from worstgroup.results.loading import load
 from worstgroup.results.multilabel.repair import MultilabelRepair
 from worstgroup.results.repair import RepairResult
@@ -71,9 +76,16 @@ def outputs(run: RepairResult, rows: Any, scores: Any) -> pl.DataFrame:
     """The repair's decisions and scores on some rows, and its base model's decisions."""
     spec, has_risk = run.base_model.spec, run.risk is not None
     given = {"predictions" if spec.reads == "answers" else "scores": scores}
+    is_usable = np.ones(1, bool)
     original = replace(run, correction=spec.unchanged(run.correction.width), review_rule=None)
     try:
         with warnings.catch_warnings(action="ignore"):  # of what the checks of the inputs will say
+            if spec.score_kind and spec.reads == "scores":
+                table = new_table(run.base_model, rows, scores)
+                if (values := scores_in(spec, table, scores)) is not None:
+                    values = as_numbers(values, "scores").reshape(len(table), -1)
+                    is_usable = are_usable(values, spec.score_kind == "probabilities")
+                    given = {"scores": np.where(is_usable[:, None], values, 0.5)}
             new, old = predict(run, rows, risk=has_risk, **given), predict(original, rows, **given)
     except InputError as error:
         raise InputError(
@@ -81,8 +93,19 @@ def outputs(run: RepairResult, rows: Any, scores: Any) -> pl.DataFrame:
             "served, name them with predictions= (--predictions)."
         ) from error
     own = pl.col("risk") if has_risk else pl.selectors.starts_with("p_")
-    found: pl.DataFrame = new.select("prediction", own.fill_null(0.5), against=old["prediction"])
+    own = (
+        pl.when(pl.Series(np.broadcast_to(is_usable, len(new))))
+        .then(own.fill_null(0.5))
+        .name.keep()
+    )
+    found: pl.DataFrame = new.select("prediction", own, against=old["prediction"])
     return found.rename(lambda name: _PREFIX + name)
+
+
+def are_usable(scores: Floats, is_probability: bool) -> Mask:
+    """For each row of a matrix."""
+    is_within = np.abs(scores - 0.5) <= 0.5 + ROUNDING if is_probability else scores < np.inf
+    return np.asarray(is_within.all(axis=1))
 
 
 def roles_of(run: RepairResult, columns: list[str]) -> dict[str, Any]:

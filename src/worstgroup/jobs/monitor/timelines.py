@@ -25,32 +25,32 @@ _SUSPECTED = 25.0  # times the attention of another group
 def group_timelines(
     log: Log,
     groups: Callable[[Rows], Groups],
+    probabilities: Floats | None,
     settled: Series,
     estimate: Series | None,
     least_changes: Floats,
 ) -> Iterator[Timeline]:
-    """A pending row counts among the rows of each group that it may turn out to be in."""
+    """A pending row counts in each class's group by its probability, or else by its decision."""
 
-    def counts(part: Log, labels: Sequence[int | None]) -> Floats:
-        total = np.zeros((log.n_periods, len(settled.names)))
-        for label in labels if len(part.rows) else ():
-            rows = (
-                part.rows if label is None else replace(part.rows, labels=0 * part.periods + label)
-            )
-            own = rows.counted(part.spread(groups(rows)))
-            names = tuple(key.name for key in own.keys[: len(own) // log.n_periods])
-            sizes = own.sizes.reshape(log.n_periods, -1)
-            total = np.maximum(total, Series(names, sizes, sizes).named(settled.names).sizes)
-        return total
+    def counts(part: Log) -> Floats:
+        own = part.rows.counted(part.spread(groups(part.rows)))
+        names = tuple(key.name for key in own.keys[: len(own) // log.n_periods])
+        sizes = own.sizes.reshape(log.n_periods, -1)
+        return Series(names, sizes, sizes).named(settled.names).sizes
 
-    labelled = counts(log.where(log.is_labelled), [None])
-    sizes = labelled + counts(log.where(~log.is_labelled), range(log.rows.n_classes))
+    labelled, pending = counts(log.where(log.is_labelled)), log.where(~log.is_labelled)
+    if probabilities is None:
+        pending = replace(pending, rows=replace(pending.rows, labels=pending.predicted))
+    else:
+        pending = expected(pending, probabilities[~log.is_labelled])
+    sizes = labelled + counts(pending)
     metric, fewest = log.rows.goal.measure, log.rows.grouping.min_size
     for place, line in enumerate(_timelines(log, settled, estimate, sizes, labelled, metric)):
-        since = labelled[log.n_baseline :, place].sum()
-        is_counted = since >= fewest and "(unknown)" not in line.group
+        is_counted = (
+            fewest == 1 or sizes[:, place].mean() >= fewest
+        ) and "(unknown)" not in line.group
         largest_fall = max(-float(least_changes[place]), 0.0) if is_counted else None
-        if sizes[:, place].any():
+        if sizes[:, place].round().any():
             yield replace(line, largest_fall=largest_fall)
 
 
@@ -103,12 +103,11 @@ def priorities(
     is_open = ~log.is_settled & ~log.is_sampled
     latest = np.flatnonzero(np.append(True, is_open))[-1] - 1
     is_open &= np.arange(log.n_periods) >= min([latest, *(s.start - shift for s in suspicions)])
-    is_pending = ~log.is_settled[log.periods]
     is_wanted = is_open[log.periods] & (reading.keys["row"] >= 0).to_numpy()
     own, found = log.where(is_wanted), np.ones(np.count_nonzero(is_wanted))
     if probabilities is not None and is_wanted.any():
         whole = expected(
-            replace(own, periods=0 * own.periods, n_periods=1), probabilities[is_wanted[is_pending]]
+            replace(own, periods=0 * own.periods, n_periods=1), probabilities[is_wanted]
         )
         figures, suspected = measure(whole), {s.check.names[s.place] for s in suspicions}
         attention = np.where(figures.groups.where(lambda key: key.name in suspected), _SUSPECTED, 1)

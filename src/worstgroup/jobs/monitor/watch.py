@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, permutations
+from itertools import compress, groupby, permutations
 
 import numpy as np
 
+from worstgroup.core.errors import listing
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Groups
 from worstgroup.core.notes import Note
@@ -25,9 +26,10 @@ from worstgroup.jobs.monitor.served import Counts, baseline_of
 from worstgroup.jobs.monitor.timelines import group_timelines, priorities, rate_timelines
 from worstgroup.results.monitor import MonitorResult
 from worstgroup.results.monitor_record import Alarm, Contest
+from worstgroup.results.provenance import facts
 from worstgroup.results.repair import RepairResult
 
-_RECENT, _YEAR = 6, 12  # periods
+_QUARTER, _RECENT, _YEAR = 3, 6, 12  # periods
 _LEAST_GAP, _LEAST_RATIO = 0.15, 0.03  # in the logarithm of a ratio
 _COMPARED_VALUES = 12  # the commonest of an attribute, which the others' rates are compared with
 _ALL_ROWS = "all rows"
@@ -58,7 +60,9 @@ class Watch:
             alarms=alarms,
             suspicions=self._alarms(suspicions),
             groups=tuple(
-                group_timelines(log, self._groups, settled, guessed, self._least_changes())
+                group_timelines(
+                    log, self._groups, self._probabilities, settled, guessed, self._least_changes()
+                )
             )
             if self._watches_outcomes
             else (),
@@ -68,6 +72,7 @@ class Watch:
             size=log.rows.count(),
             positive=log.rows.classes[log.rows.positive] if self._rates else None,
             columns=tuple(self._profiles),
+            run=facts(self.run.provenance) if self.run else {},
             notes=(*self.reading.notes, *self._notes()),
             _priorities=priorities(self.reading, self._probabilities, self._measure, suspicions),
         )
@@ -121,18 +126,17 @@ class Watch:
 
     @cached_property
     def _probabilities(self) -> Floats | None:
-        is_pending = ~self.log.is_settled[self.log.periods]
-        if not is_pending.any() or self.goal.ratio_limit:
+        """Of each class, for every row. None if no outcome is pending."""
+        if self.log.is_labelled.all() or self.goal.ratio_limit:
             return None
-        return estimates.probabilities(
-            self.log, is_pending, is_calibrated=self.reading.is_calibrated
-        )
+        return estimates.probabilities(self.log, is_calibrated=self.reading.is_calibrated)
 
     @cached_property
     def _expected(self) -> Series:
         assert self._probabilities is not None
-        pending = self.log.where(~self.log.is_settled[self.log.periods])
-        return estimates.expected(pending, self._probabilities).series(self._measure)
+        is_open = ~self.log.is_settled[self.log.periods]
+        rows = estimates.expected(self.log.where(is_open), self._probabilities[is_open])
+        return rows.series(self._measure)
 
     @property
     def _estimate(self) -> Series | None:
@@ -229,14 +233,27 @@ class Watch:
         )
 
     def _least_changes(self) -> Floats:
-        """For each group, the worst change in its score that the latest outcomes allow."""
+        """For each group, the worst change in its score that the latest outcomes allow.
+
+        The last year is set against the baseline, for a slow fall, and the last three periods
+        against all before, for a sudden one. Each of those counts equally, however few its rows.
+        """
         series = self._figure.settled
-        end = np.flatnonzero(np.append(True, series.sizes.any(axis=1)))[-1]
-        start = max(end - _YEAR, self._first)
-        now, before = series.between(start, max(end, start)), series.between(0, self._first)
-        has_both = (now[1] > 0) & (before[1] > 0)
-        new, old = ((hits, np.maximum(sizes, 1e-9)) for hits, sizes in (now, before))
-        return np.where(has_both, difference_lower_bound(new, old, np.zeros(1), 0.05), -1.0)
+        end = int(np.flatnonzero(np.append(True, series.sizes.any(axis=1)))[-1])
+        if end <= self._first:
+            return np.full(len(series.names), -1.0)
+        is_sampled = self.log.is_sampled[end - 1 - len(series.sizes)]
+        start = max(end - (1 if is_sampled else _QUARTER), self._first)
+        with np.errstate(divide="ignore"):
+            sizes = (end - start) ** 2 / (1 / series.sizes[start:end]).sum(axis=0)
+        sizes = np.minimum(sizes, series.between(start, end)[1])
+        latest = np.nan_to_num(series.shares[start:end].mean(axis=0)) * sizes, sizes
+        year, before = series.between(max(end - _YEAR, self._first), end), series.between(0, start)
+        last = np.nan_to_num(
+            series.shares[end - 1] - before[0] / np.maximum(before[1], 1e-9), nan=-1
+        )
+        slow = _least_change(year, series.between(0, self._first))
+        return np.asarray(np.min([_least_change(latest, before), slow, last], axis=0))
 
     def _contest(self) -> Contest | None:
         """The model against the one that it should beat, on the latest settled periods."""
@@ -267,8 +284,16 @@ class Watch:
                 "Too many of the baseline's outcomes are missing for the rest to be a fair sample. "
                 "If the labelled rows were drawn at random, say so with drawn= (--drawn).",
             )
+        if late := self.reading.columns.late:
+            yield Note(
+                "late-columns",
+                "These columns hold one value in every row whose outcome is pending, so they are "
+                f"taken to arrive with the outcome, and are checked only once it has: "
+                f"{listing(late)}.",
+            )
         if log.is_sampled.any():
-            text = f"{log.is_sampled.sum():,} periods are judged by the rows that were drawn."
+            names = listing(compress(self.reading.periods, log.is_sampled), 5)
+            text = f"These periods are judged by the rows that were drawn: {names}."
             yield Note("drawn", text)
         if (
             self._from_run
@@ -277,6 +302,12 @@ class Watch:
         ):
             text = "The run was judged on other groups, so these are compared with their own past."
             yield Note("other-groups", text)
+
+
+def _least_change(now: tuple[Floats, Floats], before: tuple[Floats, Floats]) -> Floats:
+    new, old = ((hits, np.maximum(sizes, 1e-9)) for hits, sizes in (now, before))
+    has_both = (now[1] > 0) & (before[1] > 0)
+    return np.where(has_both, difference_lower_bound(new, old, np.zeros(1), 0.05), -1.0)
 
 
 def _is_overall(signal: Signal) -> bool:
