@@ -205,10 +205,11 @@ class Design:
         # Within these bounds, nothing overflows or falls among the slow, denormal numbers.
         bounded = against.clip(-_FAR, _FAR)
         odds = np.exp(bounded)
-        losses = np.log1p(odds)
+        totals = odds + 1
+        odds /= totals
+        losses = np.log(totals, out=totals)  # log1p is seldom vectorised
         if against.max(initial=0) > _FAR:
             losses += np.maximum(against - bounded, 0)
-        odds /= np.add(odds, 1, out=bounded)
         odds *= signs
         return losses, odds[:, None]
 

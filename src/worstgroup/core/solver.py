@@ -3,11 +3,9 @@
 No Hessian is formed, so the cost of a step grows only linearly with rank × classes.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -26,34 +24,45 @@ _WARM_TOLERANCE = 1e-3
 _CURVATURE_LASTS = 12  # problems
 _MEMORY, _MAX_STEPS = 8, 300
 _MAX_HALVINGS = 20
+_UNIT, _ABOVE = np.eye(_MEMORY, dtype=np.float32), ~np.tri(_MEMORY, dtype=bool)
 
 
-class _Pair(NamedTuple):
-    step: Floats
-    gradient_change: Floats
-    inverse_product: Floats
-
-    @classmethod
-    def of(cls, step: Floats, change: Floats) -> "_Pair":
-        product = np.vecdot(step, change)
-        inverse = np.divide(1, product, out=np.zeros_like(product), where=product > 1e-30)
-        return cls(step, change, inverse)
-
-
-@dataclass
 class Memory:
     """What the last steps showed of the curvature. A like problem starts with that knowledge."""
 
-    pairs: deque[_Pair] = field(default_factory=lambda: deque(maxlen=_MEMORY))
-    ridge: Floats | float = 0.0
+    def __init__(self) -> None:
+        self._pairs: list[Floats] = []  # steps and changes of gradient: batch × pairs × size
+        self._ridge: Floats | float = 0.0
 
-    def under(self, ridge: Floats) -> deque[_Pair]:
+    def add(self, step: Floats, gradient_change: Floats) -> None:
+        new = [step[:, None], gradient_change[:, None]]
+        self._pairs = [
+            np.concatenate([old[:, 1 - _MEMORY :], each], axis=1)
+            for old, each in zip(self._pairs, new, strict=False)
+        ] or new
+
+    def move_to(self, ridge: Floats) -> None:
         """The penalty's part in each change is known exactly, so it can be exchanged."""
-        if self.pairs and (added := 2 * (ridge - self.ridge)).any():
-            moved = (_Pair.of(step, change + added * step) for step, change, _ in self.pairs)
-            self.pairs = deque(moved, maxlen=_MEMORY)
-        self.ridge = ridge
-        return self.pairs
+        if self._pairs and (added := 2 * (ridge - self._ridge)).any():
+            self._pairs[1] += added[..., None, :] * self._pairs[0]
+        self._ridge = ridge
+
+    def step(self, gradient: Floats, scaling: Floats) -> Floats:
+        """L-BFGS, with its two loops as one triangular matrix (Byrd, Nocedal and Schnabel)."""
+        if not self._pairs:
+            return -gradient * scaling
+        steps, changes = self._pairs
+        products, count = steps @ changes.mT, steps.shape[1]
+        own = products.diagonal(axis1=1, axis2=2)[..., None]
+        inverse = np.divide(1, own, out=np.zeros_like(own), where=own > 1e-30)
+        triangle = np.where(_ABOVE[:count, :count], inverse * products, _UNIT[:count, :count])
+        solver = np.linalg.inv(triangle) * inverse.mT
+        shares = solver @ (steps @ gradient[..., None])
+        stiffness = inverse[:, -1] * np.vecdot(changes[:, -1] ** 2, scaling)[:, None]
+        direction = ((shares.mT @ changes)[:, 0] - gradient) * scaling
+        direction /= np.where(stiffness > 0, stiffness, 1)
+        shares = (own * shares + changes @ direction[..., None]).mT @ solver
+        return np.asarray(direction - (shares @ steps)[:, 0])
 
 
 def minimise(
@@ -85,10 +94,11 @@ def minimise(
 
     point = start
     value, gradient = objective(point)
-    history = (memory or Memory()).under(ridge)
+    history = memory or Memory()
+    history.move_to(ridge)
     active = np.ones(len(start), dtype=bool)
     for _ in range(max_steps):
-        step = _quasi_newton_step(gradient, scaling, history)
+        step = history.step(gradient, scaling)
         promised = -np.vecdot(gradient, step)
         active &= promised > tolerance * np.maximum(np.abs(value), 1e-3)
         if not active.any():
@@ -98,7 +108,7 @@ def minimise(
             promised *= active
         step, new_value, new_gradient = _backtrack(objective, point, value, step, promised)
         active &= new_value < value
-        history.append(_Pair.of(step, new_gradient - gradient))
+        history.add(step, new_gradient - gradient)
         point, value, gradient = point + step, new_value, new_gradient
     is_unfinished = active & (promised > _UNFINISHED * np.maximum(np.abs(value), 1e-3))
     if not stops_early and is_unfinished.any():
@@ -194,23 +204,6 @@ def descend(
         parameters = parameters - columns * rate * gradient / np.maximum(norm, 1)[:, None]
         if step % every == 0:
             yield parameters
-
-
-def _quasi_newton_step(gradient: Floats, scaling: Floats, history: deque[_Pair]) -> Floats:
-    """The L-BFGS two-loop recursion, for every problem of the batch at once."""
-    direction = -gradient
-    shares = []
-    for step, change, inverse in reversed(history):
-        shares.append(inverse * np.vecdot(step, direction))
-        direction -= shares[-1][:, None] * change
-    direction *= scaling
-    if history:
-        _, change, inverse = history[-1]
-        stiffness = inverse * np.vecdot(change * scaling, change)
-        direction /= np.where(stiffness > 0, stiffness, 1)[:, None]
-    for (step, change, inverse), share in zip(history, reversed(shares), strict=True):
-        direction += (share - inverse * np.vecdot(change, direction))[:, None] * step
-    return direction
 
 
 def _backtrack(

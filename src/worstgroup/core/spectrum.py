@@ -1,5 +1,6 @@
 """Weighted moments that merge across blocks of rows, and the leading directions of a covariance."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -192,10 +193,15 @@ def singular_axes(matrix: Floats, rank: int, seed: int) -> Floats:
 
 def _whole(matrix: Floats) -> tuple[Floats, Floats]:
     # NumPy would work in double precision, at twice the cost.
-    # SciPy brings a BLAS of its own, whose idle threads would fight NumPy's for the cores.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _on_one_thread():
         values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
     return values, vectors
+
+
+def _on_one_thread() -> AbstractContextManager[object]:
+    """SciPy brings a BLAS of its own, whose idle threads would fight NumPy's for the cores."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
 
 
 @cache
@@ -222,5 +228,8 @@ def _orthonormal(columns: Floats) -> Floats:
     precise = columns.astype(np.float64)
     products = precise.T @ precise
     products += np.diag(1e-13 * products.diagonal() + 1e-300)
-    factor = np.linalg.cholesky(products)
-    return np.asarray(precise @ np.linalg.inv(factor).T, dtype=columns.dtype)
+    if not len(products):  # which LAPACK refuses
+        return columns
+    with _on_one_thread():
+        inverse, _ = linalg.lapack.dtrtri(linalg.cholesky(products, check_finite=False))
+    return np.asarray(precise @ inverse, dtype=columns.dtype)

@@ -42,10 +42,14 @@ class Risk:
         parts = [terms(margin, line) for line, margin in enumerate(margins)]
         columns = np.vstack([*parts, np.ones(len(weights))])
         penalties = [[_SLOPE_ROWS, *[_BEND_ROWS] * (len(part) - 1)] for part in parts]
-        design = Design(columns, np.zeros((1, len(weights))), is_positive.astype(np.int32))
-        ridge = design.ridge(2 * np.concatenate([*penalties, [1e-6]])[None] / len(weights))
-        found = solve(design, weights[None] / weights.sum(), ridge)[0]
-        *slopes, (constant, _) = np.split(found, np.cumsum([len(part) for part in parts]))
+        # Neighbouring hinges are nearly alike. On these axes, loss and penalty are both diagonal.
+        shares = weights / weights.sum()
+        units = np.diag(np.concatenate([*penalties, [1e-6]]) ** -0.5)
+        axes = units @ np.linalg.eigh(units @ (columns * shares) @ columns.T @ units)[1]
+        design = Design(axes.T @ columns, np.zeros((1, len(weights))), is_positive.astype(np.int32))
+        ridge = design.ridge(np.full((1, len(axes)), 2 / len(weights)))
+        found = axes @ solve(design, shares[None], ridge)[0, :-1]
+        *slopes, (constant,) = np.split(found, np.cumsum([len(part) for part in parts]))
         heights = (
             own @ terms(knots[j], j) + constant / len(margins) for j, own in enumerate(slopes)
         )
