@@ -78,7 +78,8 @@ class Attributes:
 
     def totals(self, values: Floats) -> Floats:
         """From (..., classes, rows) to (..., cells, classes)."""
-        found = self.cells @ values.reshape(-1, values.shape[-1]).T
+        # In double precision, every call would convert all the cells.
+        found = self.cells @ values.reshape(-1, values.shape[-1]).astype(np.float32, copy=False).T
         return np.asarray(np.moveaxis(found.reshape(-1, *values.shape[:-1]), 0, -2), np.float64)
 
     def to_rows(self, values: Floats) -> Floats:

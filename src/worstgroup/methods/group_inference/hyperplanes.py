@@ -62,7 +62,7 @@ def potential(
         scores = (hits + borrowed * hits.sum(axis=0) / of_class) / (sizes + borrowed)
         worst[j] = np.where(is_judged, scores, 1).min()
         priors = np.log(of_class / (sizes + 1)).astype(np.float32)
-        is_right = margins(logits + priors.T[:, flag.astype(np.intp)], rows.labels) > 0
+        is_right = margins(logits + priors.T.take(flag.astype(np.intp), axis=1), rows.labels) > 0
         hits = np.bincount(cells, weights * is_right, count).reshape(2, -1) + borrowed * level
         # A side that holds one class is a kind of that class, and no attribute.
         is_attribute = (is_judged.sum(axis=1) > 1).all()

@@ -35,11 +35,11 @@ def hidden_attributes(space: HeadSpace) -> list[Hyperplane]:
     # Twice what AIC asks of each parameter.
     least = max(TUNING.least_evidence, 2 * (width + rows.n_classes) / len(rows))
 
-    along_errors, error_weights = space.error_subspace
+    white, (along_errors, error_weights) = within @ whitening, space.error_subspace
     found: list[Hyperplane] = []
     flags: list[Mask] = []
     for start in along_errors.T[: TUNING.starts] > 0:
-        direction, offsets, evidence = _fit(within @ whitening, rows.labels, sizes, start)
+        direction, offsets, evidence = _fit(white, rows.labels, sizes, start)
         on_points = whitening @ direction
         weight = space.basis.directions[:, :width] @ on_points
         centre = 0.0 if space.basis.centre is None else space.basis.centre @ weight

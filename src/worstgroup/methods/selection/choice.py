@@ -311,16 +311,18 @@ class _Contest:
         if self.ratio:
             rates[self.ratio.limit.rate] = ratios = self.ratio.ratios(batch.margins > 0)
             scores = self.ratio.score(ratios)
+        by_limit, value_of = [rates[limit.rate] for limit in goal.limits], goal.measure.value
+        build = cache(batch.build)
         for j, settings in enumerate(batch.settings):
-            limited = tuple(float(rates[limit.rate][j]) for limit in goal.limits)
-            value, accuracy = goal.measure.value(float(worst[j])), float(rates["accuracy"][j])
+            limited = tuple(float(each[j]) for each in by_limit)
+            value, accuracy = value_of(float(worst[j])), float(rates["accuracy"][j])
             yield _Entry(
                 Point(source, value, accuracy, settings, limited or None),
                 tuple(float(each[j]) for each in shortfalls),
                 float(scores[j]),
                 float(rates["overall figure"][j]),
                 batch.margins[j],
-                cache(partial(batch.build, j)),
+                partial(build, j),
             )
 
 

@@ -5,8 +5,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from worstgroup.core.types import Floats
-
 MOST_POINTS = 12
 _IN_HAND = 3 * MOST_POINTS  # each holds its margins, so a long frontier is thinned as it grows
 
@@ -17,14 +15,14 @@ class Frontier(Generic[Candidate]):
     """Takes candidates one at a time. Of two that tie, the first stays."""
 
     def __init__(self) -> None:
-        self._seen: Floats = np.zeros((0, 2))
+        self._seen: list[tuple[float, float]] = []
         self._kept: dict[tuple[float, float], Candidate] = {}
 
     def add(self, candidate: Candidate, accuracy: float, gain: float) -> None:
         place = accuracy, gain
-        if (self._seen >= place).all(axis=1).any():
+        if any(at[0] >= accuracy and at[1] >= gain for at in self._seen):
             return
-        self._seen = np.vstack([self._seen[(self._seen > place).any(axis=1)], place])
+        self._seen = [place, *(at for at in self._seen if at[0] > accuracy or at[1] > gain)]
         self._kept = {
             at: each for at, each in self._kept.items() if at[0] > accuracy or at[1] > gain
         }
@@ -35,7 +33,7 @@ class Frontier(Generic[Candidate]):
     def points(self, count: int, chosen: Candidate, place: tuple[float, float]) -> list[Candidate]:
         """At most `count`, the most accurate first. `chosen` is one, unless another beats it."""
         kept = dict(self._kept)
-        if (self._seen == place).all(axis=1).any():
+        if place in self._seen:
             kept[place] = chosen
         return [kept[at] for at in _spread(list(kept), count, place)]
 
@@ -51,6 +49,9 @@ def _spread(
     along = scaled[:, 1] - scaled[:, 0]
     taken = [*(ordered.index(at) for at in first if at in ordered), len(ordered) - 1, 0]
     taken = list(dict.fromkeys(taken))[:count]
+    apart = np.abs(along[:, None] - along)
+    nearest = apart[taken].min(axis=0, initial=np.inf)
     while len(taken) < count:
-        taken.append(int(np.abs(along[:, None] - along[taken]).min(axis=1).argmax()))
+        taken.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, apart[taken[-1]])
     return [ordered[j] for j in sorted(taken)]
