@@ -150,3 +150,12 @@ def test_long_text_columns_are_coded_like_short_ones(container):
         as_column(container(values), "region").to_list()
         == ["west", None, "east", None, "NA"] * 3000
     )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[2.5, np.nan, -1.0, 2.5], [np.inf, 1.0, np.nan, -np.inf], [np.nan], [-3, 10**6], [4, 0]],
+)
+def test_numbers_in_an_array_are_coded_as_in_a_list(values):
+    ours, expected = as_column(np.array(values), "x"), as_column(values, "x")
+    assert repr(ours) == repr(expected)

@@ -276,7 +276,8 @@ def thinned(rows: Any, most: int) -> Any:
 def _code_series(series: nw.Series[Any], name: str) -> Column:
     if series.dtype == nw.Array:
         raise InputError(f"{name} must hold single values, not vectors. Give each its own column.")
-    is_known, present = ~series.is_null().to_numpy(), series.drop_nulls()
+    is_known = ~series.is_null().to_numpy()
+    present = series if is_known.all() else series.drop_nulls()
     is_text = series.dtype in (nw.String, nw.Categorical, nw.Enum)
     if is_text and len(series) > _LONG_COLUMN and not series.implementation.is_pyarrow():
         # The frame's own hashing is far faster than making a Python string of every row.
@@ -294,6 +295,8 @@ def _code_series(series: nw.Series[Any], name: str) -> Column:
         known = _code_array(np.array(times, dtype=object), name)
     else:
         known = _code_array(present.to_numpy(), name)
+    if present is series:
+        return known
     codes = np.full(len(series), UNKNOWN, dtype=np.int32)
     codes[is_known] = known.codes
     return Column(known.values, codes)
@@ -304,12 +307,18 @@ def _code_array(array: Any, name: str) -> Column:
         array = np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
     if array.dtype.kind in "biu" and len(array) and 0 <= array.min() <= array.max() < _LONG_COLUMN:
         # Small whole numbers need no sorting.
-        is_present = np.bincount(array.astype(np.intp, copy=False)) > 0
+        is_present = np.bincount(places := array.astype(np.intp, copy=False)) > 0
         raw = np.flatnonzero(is_present).astype(array.dtype).tolist()
-        codes = (np.cumsum(is_present) - 1)[array.astype(np.intp, copy=False)]
-    elif array.dtype.kind in "biuf":
+        return Column(tuple(raw), (np.cumsum(is_present, dtype=np.int32) - 1)[places])
+    if array.dtype.kind in "biuf":
         distinct, codes = np.unique(array, return_inverse=True)
         raw = distinct.tolist()
+        if np.can_cast(array.dtype, float) and not np.isinf(distinct).any():
+            # They are plain and in order already, with any NaN last.
+            count = np.count_nonzero(~np.isnan(distinct))
+            return Column(
+                tuple(raw[:count]), np.where(codes < count, codes, UNKNOWN).astype(np.int32)
+            )
     else:
         items = array.tolist()
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from worstgroup.core.columns import UNKNOWN, Attributes, Flag, loose_key
+from worstgroup.core.columns import UNKNOWN, Attributes, Column, Flag, loose_key
 from worstgroup.core.errors import InputError, listing, require_at_most
 from worstgroup.core.groups import AS_IDENTITIES, is_yes_or_no
 from worstgroup.core.notes import Note, warn
@@ -29,14 +29,17 @@ _FRACTIONS = Note(
 
 
 def with_identities(columns: Mapping[str, Any], *, is_membership: bool) -> dict[str, Any]:
-    """A column of lists becomes a column for each identity. Other columns stay as they are.
+    """A column of lists becomes a column for each identity. Other columns keep their values.
 
     Fractions, and names between separators, could be plain values, so they need `is_membership`.
     """
     found: dict[str, Any] = {}
     for name, values in columns.items():
-        own = {name: values}
-        if (cells := _lists(name, values, is_membership)) is not None:
+        cells, text = _lists(name, values, is_membership)
+        # Text is coded only once. Categories stay as they are, since they may declare more values.
+        has_categories = hasattr(getattr(values, "dtype", None), "categories")
+        own: dict[str, Any] = {name: values if text is None or has_categories else text}
+        if cells is not None:
             own = _of_lists(name, cells, f"{name}: " * (len(columns) > 1))
         elif is_membership and _are_fractions((column := as_column(values, name)).values):
             flags = column.recoded((False, True), [int(float(v) >= 0.5) for v in column.values])
@@ -70,8 +73,8 @@ def _are_joined(values: Collection[Value]) -> bool:
     return any(_SEPARATOR.search(text) and _SEPARATOR.split(text)[0] in texts for text in texts)
 
 
-def _lists(name: str, values: Any, is_membership: bool) -> list[Any] | None:
-    """Each row's list, or else a blank. None if it is no column of lists."""
+def _lists(name: str, values: Any, is_membership: bool) -> tuple[list[Any] | None, Column | None]:
+    """Each row's list or blank, if it is a column of lists, and its codes, if it is text."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         cells = series.to_list() if series.dtype in (nw.List, nw.Object) else []
@@ -82,12 +85,12 @@ def _lists(name: str, values: Any, is_membership: bool) -> list[Any] | None:
         is_text = kind == "U" or len(cells) > 0
     if any(isinstance(cell, _LISTS) for cell in cells):
         is_matrix = all(isinstance(cell, _LISTS) and len(cell) == 1 for cell in cells)
-        return None if is_matrix and not isinstance(series, nw.Series) else list(cells)
+        return None if is_matrix and not isinstance(series, nw.Series) else list(cells), None
     if not is_text:
-        return None
+        return None, None
     column = as_column(values, f"the attribute {name!r}")
     written = _written(name, list(map(str, column.values)), is_membership)
-    return written and [written[code] for code in column.codes.tolist()]
+    return written and [written[code] for code in column.codes.tolist()], column
 
 
 def _written(name: str, texts: list[str], is_membership: bool) -> list[Any] | None:

@@ -199,6 +199,7 @@ def _parts(data: Any) -> Iterator[Callable[[Ints], Ints]]:
     """Functions that give equal keys to those of some rows that are equal in a few columns."""
     if (frame := as_frame(data)) is not None:
         columns = [series for series in frame.iter_columns() if not _numbers_rows(series)]
+        columns.sort(key=lambda series: not series.dtype.is_float())  # these leave the fewest
         yield from (partial(_column_keys, series) for series in columns)
         if not columns:
             yield np.asarray
@@ -227,7 +228,14 @@ def _row_keys(data: Any, rows: Ints) -> Any:
     if one.size == 1:  # the number is its own key
         return as_array(take_rows(data, rows), "features").ravel() + 0.0
     numbers = (as_array(block, "features") + 0.0 for block in blocks)  # -0.0 becomes 0.0
-    return np.array([hash(row.tobytes()) for block in numbers for row in block], np.int64)
+    return np.concatenate([_hashes(block.reshape(len(block), -1)) for block in numbers])
+
+
+def _hashes(rows: Floats) -> Ints:
+    """Sums of 16-bit words times random numbers, which wrap around."""
+    words = np.ascontiguousarray(rows, np.promote_types(rows.dtype, np.float32)).view(np.uint16)
+    mix = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
+    return np.asarray(np.einsum("ij,j", words, 2 * mix + 1))
 
 
 def _codes(values: Any) -> Ints:
