@@ -168,7 +168,7 @@ def _read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variabl
     for name, values in columns.items():
         part = take_rows(values, rows)
         numbers = column_numbers(part)
-        if numbers is None or len(np.unique(numbers)) <= _FEW_NUMBERS + 1:
+        if numbers is None or _has_at_most(numbers, _FEW_NUMBERS + 1):
             try:
                 column = as_column(part, f"the column {name!r}")
             except InputError:  # lists or records, which no rule can name
@@ -187,14 +187,18 @@ def _read_variables(columns: Mapping[str, Any], rows: Ints) -> dict[str, Variabl
     return variables
 
 
+def _has_at_most(numbers: Floats, count: int) -> bool:
+    """Distinct values. The first rows usually settle it."""
+    return all(len(np.unique(some)) <= count for some in (numbers[:_COMPARED_ROWS], numbers))
+
+
 def _is_searchable(name: str, variable: Variable) -> bool:
     """Ids and free text are not: none of their values is shared by enough rows."""
     if not isinstance(variable, Column):
-        distinct = np.unique(variable)
-        if variable.dtype.kind == "M" or len(distinct) <= _MOST_CODES:
+        if variable.dtype.kind == "M" or _has_at_most(variable, _MOST_CODES):
             return True
-        counts_rows = len(distinct) == len(variable) and np.array_equal(variable, distinct.round())
-        return not (is_named_as_id(name) or (counts_rows and np.median(np.diff(distinct)) <= 2))
+        steps = np.diff(np.sort(variable)) if np.array_equal(variable, variable.round()) else [0]
+        return not (is_named_as_id(name) or (np.all(steps) and np.median(steps) <= 2))
     return not variable.known.all() or len(variable.values) <= max(len(variable) / 2, 10)
 
 
@@ -225,8 +229,6 @@ def _tells_errors(name: str, variable: Variable, wrong: Mask) -> bool:
 
 def _follows_scores(name: str, variable: Variable, rows: Rows) -> bool:
     """A class's score, the confidence or the loss, on any scale. Any model errs where unsure."""
-    from scipy import stats  # slow to import
-
     if isinstance(variable, Column) or variable.dtype.kind == "M":
         return False
     if not len(rows.logits):
@@ -238,7 +240,8 @@ def _follows_scores(name: str, variable: Variable, rows: Rows) -> bool:
     chances = special.log_softmax(some, axis=1)
     columns = [some[:, :_MOST_CODES], chances[:, :_MOST_CODES], chances.max(axis=1, keepdims=True)]
     columns.append(np.take_along_axis(chances, rows.labels[compared, None], axis=1))
-    ranks = stats.rankdata(np.column_stack([variable[compared], *columns]), axis=0)
+    both = pl.DataFrame(np.column_stack([variable[compared], *columns]), orient="row")
+    ranks = both.select(pl.all().rank()).to_numpy(writable=True)
     ranks -= ranks.mean(axis=0)
     ranks /= np.linalg.norm(ranks, axis=0) + 1e-12
     return bool(

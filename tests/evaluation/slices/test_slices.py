@@ -24,7 +24,7 @@ ROWS = np.arange(4000)
 )
 def test_a_condition_covers_the_rows_that_the_search_counted(variable):
     grid = Grid.of("x", variable)
-    counts = grid.count(np.ones(len(variable), dtype=bool))
+    counts = grid.totals(np.bincount(grid.bins, minlength=grid.n_bins))
     for index in {*range(0, len(counts), 37), len(counts) - 1}:
         holds = grid.condition(index).holds(variable)
         assert np.array_equal(holds, grid.covers(index))
@@ -70,3 +70,14 @@ def test_nested_slices_fold_unless_each_adds_something(child, parent, kept):
     slices = [ROWS < 800, ROWS < 200]
     wrong = np.select(slices[::-1], [child, parent], 1) > ROWS % 10
     assert set(confirm(slices, [0, 0], np.zeros(4000, dtype=int), Errors(wrong))) == kept
+
+
+@pytest.mark.parametrize("size", [3, 40, 200_000])
+@pytest.mark.parametrize("rates", [(0, 0), (0, 0.5), (0.11, 0.1), (0.9, 0.8), (1, 0), (1, 1)])
+def test_a_slice_s_p_value_is_fisher_s(size, rates):
+    inside = np.arange(size) % 3 == 0
+    wrong = np.random.default_rng(0).random(size) < np.where(inside, *rates)
+    expected = stats.hypergeom.sf(wrong[inside].sum() - 1, size, wrong.sum(), inside.sum())
+    assert p_worse(inside, np.ones(size, bool), Errors(wrong)) == pytest.approx(
+        expected, rel=1e-6, abs=1e-300
+    )

@@ -31,14 +31,15 @@ class Errors:
     def counts(self, rows: Mask) -> tuple[float, float]:
         """The errors and the size of a plain sample that would tell as much as `rows`."""
         if not rows.any() or (self.weights is None and self.subjects is None):
-            return float(np.sum(self.wrong & rows)), float(rows.sum())
+            return float(np.count_nonzero(self.wrong & rows)), float(np.count_nonzero(rows))
         part = Groups.everyone(len(rows)).weighted_by(self.weights).within(rows)
         errors, size = Estimate(part, self.wrong, self.subjects).counts
         return float(errors[0]), float(size[0])
 
     def accuracy(self, rows: Mask) -> float:
-        weights = None if self.weights is None else self.weights[rows]
-        return float(np.average(~self.wrong[rows], weights=weights))
+        kept = np.flatnonzero(rows)
+        weights = None if self.weights is None else self.weights[kept]
+        return float(np.average(~self.wrong[kept], weights=weights))
 
 
 def confirm(
@@ -67,12 +68,17 @@ def confirm(
 
 def p_worse(rows: Mask, others: Mask, wrong: Errors) -> float:
     """The one-sided p-value for `rows` having more errors than those of `others` outside them."""
-    from scipy import stats  # slow to import
-
     if not rows.any():
         return 1.0
     (errors, size), rest = np.rint([wrong.counts(rows), wrong.counts(others & ~rows)]).astype(int)
-    return float(stats.hypergeom.sf(errors - 1, size + rest[1], errors + rest[0], size))
+    # Each count's chance follows from the last one's. Importing scipy.stats would take a second.
+    in_all = errors + rest[0]
+    counts = np.arange(max(in_all - rest[1], 0), min(in_all, size) + 1.0)
+    k = counts[1:]
+    ratios = (in_all + 1 - k) * (size + 1 - k) / (k * (rest[1] - in_all + k))
+    logs = np.append(0, np.log(ratios).cumsum())
+    chances = np.exp(logs - logs.max())
+    return float(chances[counts >= errors].sum() / chances.sum())
 
 
 def holm(p_values: Floats) -> Floats:
@@ -91,4 +97,5 @@ def _adds_to(rows: Mask, stronger: Sequence[Mask], in_class: Mask, wrong: Errors
 
 
 def _is_child(rows: Mask, parent: Mask) -> bool:
-    return bool(_MOSTLY_INSIDE * rows.sum() <= (rows & parent).sum() and rows.sum() < parent.sum())
+    own, shared, whole = map(np.count_nonzero, (rows, rows & parent, parent))
+    return bool(_MOSTLY_INSIDE * own <= shared and own < whole)

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
 
 from worstgroup.core.columns import Column
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -138,14 +137,14 @@ class Grid:
         running = np.concatenate([np.zeros((1, *by_bin.shape[1:])), by_bin.cumsum(axis=0)])
         return np.asarray(running[self.stops] - running[self.starts])
 
-    def count(self, rows: Mask) -> Floats:
-        return self.totals(np.bincount(self.bins[rows], self.weights_of(rows), self.n_bins))
+    def among(self, rows: Mask, target: Mask) -> tuple[Ints, Floats | None]:
+        """Those rows' bins, each split in two by the target, and their weights."""
+        kept = np.flatnonzero(rows)
+        weights = None if self.weights is None else self.weights[kept]
+        return 2 * self.bins[kept] + target[kept], weights
 
     def total(self, rows: Mask) -> float:
-        return float(rows.sum() if self.weights is None else self.weights @ rows)
-
-    def weights_of(self, rows: Mask) -> Floats | None:
-        return None if self.weights is None else self.weights[rows]
+        return float(np.count_nonzero(rows) if self.weights is None else self.weights @ rows)
 
     def covers(self, index: int) -> Mask:
         return np.asarray((self.bins >= self.starts[index]) & (self.bins < self.stops[index]))
@@ -179,7 +178,8 @@ def _edges(known: Floats, quantiles: Floats, is_time: bool) -> tuple[float, ...]
     """Quantiles, each rounded to as few digits as keep it between its neighbours."""
     if not len(known):
         return ()
-    points = np.unique([known.min(), *np.quantile(known, quantiles, method="higher"), known.max()])
+    places = np.ceil((len(known) - 1) * np.array([0, *quantiles, 1])).astype(int)
+    points = np.unique(np.sort(known)[places])  # np.quantile is slow for so many
     # The largest value is an edge only where it is common, as the top of a short scale is.
     is_common = np.mean(known == points[-1]) >= quantiles[0]
     gaps = np.diff(points, append=np.inf)
@@ -197,11 +197,10 @@ def excess(hits: Floats, sizes: Floats, all_hits: float, all_rows: float) -> Flo
     """The log-likelihood gained by giving a slice a higher rate of its own, or else −∞."""
 
     def fit(count: Floats | float, size: Floats | float) -> Floats:
-        count = np.clip(count, 0, size := np.maximum(size, 0))  # sums of weights are rounded
-        rest = size - count
-        return np.asarray(
-            special.xlogy(count, count) + special.xlogy(rest, rest) - special.xlogy(size, size)
-        )
+        # Sums of weights are rounded, and may fall below 0.
+        count, rest = np.maximum(count, 1e-300), np.maximum(size - count, 1e-300)
+        total = count + rest
+        return np.asarray(count * np.log(count / total) + rest * np.log(rest / total))
 
     valid = (hits * all_rows > all_hits * sizes) & (sizes >= SMALLEST_SLICE)
     gains, hits, sizes = np.full(hits.shape, -np.inf), hits[valid], sizes[valid]
@@ -215,9 +214,9 @@ def best_condition(
 ) -> tuple[float, int]:
     """The condition that, together with `within`, best picks the target out from `among`."""
     rows = among if within is None else among & within
-    gains = excess(
-        grid.count(rows & target), grid.count(rows), grid.total(target & among), grid.total(among)
-    )
+    by_bin = np.bincount(*grid.among(rows, target), 2 * grid.n_bins).reshape(-1, 2)
+    others, hits = grid.totals(by_bin).T
+    gains = excess(hits, hits + others, grid.total(target & among), grid.total(among))
     index = int(np.argmax(gains - grid.costs))
     return float(gains[index] - grid.costs[index]), index
 
@@ -236,10 +235,7 @@ def search_rules(
         score, index = singles[ranked[0]]
         score, rule = score - column_cost, Rule((fine[ranked[0]].condition(index),))
         if len(ranked) > 1:
-            pairs = (
-                _best_pair(coarse[a], coarse[b], wrong, left) for a, b in combinations(ranked, 2)
-            )
-            _, first, inside, second = max(pairs, key=lambda pair: pair[0])
+            first, inside, second = _best_pair([coarse[name] for name in ranked], wrong, left)
             paired, pair = _refined(fine[first], inside, fine[second], wrong, left)
             if paired - 2 * column_cost > score:
                 score, rule = paired - 2 * column_cost, pair
@@ -252,20 +248,23 @@ def search_rules(
         left &= ~inside
 
 
-def _best_pair(first: Grid, second: Grid, wrong: Mask, among: Mask) -> tuple[float, str, Mask, str]:
-    """The best score, the first column, the rows that its condition covers, and the second."""
-    shape = (first.n_bins, second.n_bins)
-    cells = first.bins * second.n_bins + second.bins
+def _best_pair(grids: list[Grid], wrong: Mask, among: Mask) -> tuple[str, Mask, str]:
+    """The first column, the rows that its condition covers, and the second column."""
+    split = {grid.column: grid.among(among, wrong) for grid in grids}
+    totals = grids[0].total(among & wrong), grids[0].total(among)
 
-    def count(rows: Mask) -> Floats:
-        by_cell = np.bincount(cells[rows], first.weights_of(rows), shape[0] * shape[1])
-        return first.totals(second.totals(by_cell.reshape(shape).T).T)
+    def scores(first: Grid, second: Grid) -> Floats:
+        (own, weights), size = split[first.column], 2 * second.n_bins
+        cells = (own >> 1) * size + split[second.column][0]
+        by_cell = np.bincount(cells, weights, first.n_bins * size).reshape(first.n_bins, -1, 2)
+        hits, sizes = (
+            first.totals(second.totals(each.T).T) for each in (by_cell[..., 1], by_cell.sum(axis=2))
+        )
+        gains = excess(hits, sizes, *totals)
+        return np.asarray((gains - second.costs).max(axis=1) - first.costs)
 
-    gains = excess(
-        count(among & wrong), count(among), first.total(among & wrong), first.total(among)
-    )
-    scores = (gains - second.costs).max(axis=1) - first.costs
-    return float(scores.max()), first.column, first.covers(int(scores.argmax())), second.column
+    first, second = max(combinations(grids, 2), key=lambda pair: scores(*pair).max())
+    return first.column, first.covers(int(scores(first, second).argmax())), second.column
 
 
 def _refined(

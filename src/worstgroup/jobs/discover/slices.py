@@ -92,11 +92,17 @@ def _confirmed(
     p_values = confirm(members, labels, rows.labels, errors)
     # Rows to show come from both halves, since a small slice has few enough to find words in.
     seen = dict(zip(p_values, _members([candidates[j] for j in p_values], searched), strict=True))
+    numbers = source.in_source(np.append(rows.numbers, searched.numbers))
+    classes, is_wrong = np.append(rows.labels, searched.labels), np.append(wrong, searched.wrong)
     for rank, j in enumerate(sorted(p_values, key=lambda j: errors.accuracy(members[j])), start=1):
         inside, in_class = members[j], rows.labels == labels[j]
         missed, size = np.array(errors.counts(inside))
         low, high = exact_bounds(size - missed, size)
         traits = () if is_rule else _traits(rows.take(np.flatnonzero(in_class)), inside[in_class])
+        in_slice = np.append(inside, seen[j])
+        # Only a few are drawn, so a large class is thinned before it is shuffled.
+        pool = in_slice.copy()
+        pool[:: -(-len(pool) // _MOST_SEARCH_ROWS)] = True
         yield Slice(
             label=rows.classes[labels[j]],
             description=str(definitions[j]) if is_rule else f"cluster {rank}",
@@ -110,10 +116,10 @@ def _confirmed(
             no_answer_rate=float(rows.mean(inside & rows.unanswered) / rows.mean(inside)),
             _definition=definitions[j],
             _rows=RowSample.draw(
-                source.in_source(np.append(rows.numbers, searched.numbers)),
-                np.append(inside, seen[j]),
-                np.append(in_class, searched.labels == labels[j]),
-                np.append(wrong, searched.wrong),
+                numbers[pool],
+                in_slice[pool],
+                classes[pool] == labels[j],
+                is_wrong[pool],
                 source.total,
             ),
         )
