@@ -1,6 +1,8 @@
 """Does discovery find planted slices, keep quiet on noise, and find Waterbirds' minorities?"""
 
 import time
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -53,6 +55,70 @@ def planted(_):
         print_row(f"{1 - error:.0%}", f"{both} of 20", *cells)
 
 
+def million(_):
+    """Needs pandas. Sliceline takes only categories, so it gets deciles, untimed.
+
+    On all the rows it asks for more than 14 GB, so it gets a tenth, as many as `discover` searches.
+    """
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    table, labels = random_table(1_000_000, rng)
+    is_planted = table.select(
+        (pl.col("region") == "c") & (pl.col("device") == "kiosk")
+        | (pl.col("age") >= 74) & (pl.col("sex") == "f")
+        | (pl.col("clinic") == "c7") & (pl.col("x0") < 0)
+    ).to_series()
+    wrong = rng.random(len(labels)) < np.where(is_planted, 0.4, BASE_ERROR)
+    frames = {"polars": table, "pandas": pd.DataFrame(table.to_dict(as_series=False))}
+
+    def ours(frame):
+        return sorted(s.name for s in wg.discover(labels, labels ^ wrong, table=frame).slices)
+
+    def of_file(path):
+        return sorted(s.name for s in wg.discover(path, "label", "predicted").slices)
+
+    def sliceline(codes):
+        from sliceline.slicefinder import Slicefinder
+
+        finder = Slicefinder(alpha=0.95, k=6, max_l=2, verbose=False)
+        finder.fit(codes[::10], wrong[::10] * 1.0)
+        return [
+            " and ".join(
+                f"{name} = {values[int(code)]}"
+                for name, (_, values), code in zip(table.columns, binned, row, strict=True)
+                if code is not None
+            )
+            for row in finder.top_slices_
+        ]
+
+    runs = [(f"`discover`, {kind}", ours, frame) for kind, frame in frames.items()]
+    folder = TemporaryDirectory()
+    table.with_columns(label=labels, predicted=labels ^ wrong).write_csv(
+        csv := f"{folder.name}/t.csv"
+    )
+    runs.append(("`discover`, CSV file", of_file, csv))
+    if find_spec("sliceline"):
+        binned = [
+            pd.factorize(pd.qcut(c, 10) if c.dtype.kind in "if" else c, use_na_sentinel=False)
+            for _, c in frames["pandas"].items()
+        ]
+        runs.append(
+            (
+                "Sliceline, a tenth of the rows",
+                sliceline,
+                np.column_stack([codes for codes, _ in binned]),
+            )
+        )
+    print_header("1,000,000 rows, 12 columns", "Seconds", "CPU seconds", "Slices")
+    for name, find, frame in runs:
+        start = np.array([time.perf_counter(), time.process_time()])
+        found = find(frame)
+        seconds = [time.perf_counter(), time.process_time()] - start
+        print_row(name, *(f"{each:.1f}" for each in seconds), "; ".join(found))
+    folder.cleanup()
+
+
 def noise(_):
     print_header("Pure noise", "Rows", "Flagged")
     for kind, n, count in (("table", 2_000, 200), ("table", 20_000, 200), ("features", 2_000, 200)):
@@ -100,7 +166,7 @@ def changes(result):
 
 
 if __name__ == "__main__":
-    parts = {"planted": planted, "noise": noise, "waterbirds": waterbirds}
+    parts = {"planted": planted, "million": million, "noise": noise, "waterbirds": waterbirds}
     given = arguments(__doc__, parts)
     for part in given.only:
         parts[part](given.data)

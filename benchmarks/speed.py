@@ -10,9 +10,6 @@ from cases import arguments, figures, print_header, print_row, six_tasks
 
 import worstgroup as wg
 from worstgroup.core.rows import Rows
-from worstgroup.methods import MARLA
-from worstgroup.methods.contract import Job
-from worstgroup.methods.selection.choice import choose
 
 
 def timed(function, *given, repeats=1, **options):
@@ -31,30 +28,20 @@ def on_test(case, predict):
 
 
 def repairs(data):
-    """MARLA's search, and the whole of `auto` from arrays to its verdict."""
-
-    def search(rows):
-        return choose(MARLA(), Job(rows, np.random.default_rng(0))).fitted.correction.weight
-
-    ways = "MARLA's search", "`auto`, no labels", "`auto`, all labels"
+    """Whole repairs, from arrays to the verdict, beside the published search alone."""
+    ways = "`marla`", "`auto`, no labels", "`auto`, all labels"
     print_header("Task", "Published loop, s", *ways, "Worst group: the loop's", "MARLA's")
     ratios, worst = [], []
     for case in six_tasks(data):
         part = case.take(np.flatnonzero(case.is_held_out))
         classes, logits = tuple(range(case.logits.shape[1])), part.logits.astype(np.float32)
-        lifted = wg.Goal(max_accuracy_drop="any")
-        rows = Rows(part.labels, classes, part.features, logits, part.split == "adapt", goal=lifted)
-        theirs, slow = timed(published_loop.search, rows, repeats=3)
-        ours, fast = timed(search, rows, repeats=3)
-        auto = (timed(case.repair, "auto", seen, repeats=3)[1] for seen in (None, case.attributes))
-        seconds = np.array([fast, *auto])
-        ratios.append(slow / seconds)
-        worst.append(
-            [
-                on_test(case, lambda t, w=w: (t.logits + t.features @ w.T).argmax(axis=1))[0]
-                for w in (theirs, ours)
-            ]
-        )
+        rows = Rows(part.labels, classes, part.features, logits, part.split == "adapt")
+        weight, slow = timed(published_loop.search, rows)
+        runs = ("marla", None), ("auto", None), ("auto", case.attributes)
+        results, seconds = zip(*(timed(case.repair, *run, repeats=3) for run in runs), strict=True)
+        ratios.append(slow / np.array(seconds))
+        theirs = on_test(case, lambda t, w=weight: (t.logits + t.features @ w.T).argmax(axis=1))
+        worst.append([theirs[0], figures(results[0][0].after)[0]])
         cells = (f"{each:.2f} s, {slow / each:.1f}×" for each in seconds)
         print_row(case.name, f"{slow:.2f}", *cells, *(f"{each:.1f}" for each in worst[-1]))
     means = (f"{each:.1f}×" for each in np.exp(np.log(ratios).mean(axis=0)))
