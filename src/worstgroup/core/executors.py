@@ -1,10 +1,13 @@
 """Where passes over many rows run: local threads, any `Executor`, or a Dask cluster."""
 
 import os
+import platform
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -15,6 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_NO_WORKERS = "distributed.scheduler.no-workers-timeout"
+_NO_WORKERS_SECONDS = 60  # unless Dask has that setting
 _LOCAL_THREADS = min(os.cpu_count() or 1, 4)
 _REMOTE_TASKS_AHEAD = 64
 
@@ -28,7 +33,7 @@ def executor_for(where: Any) -> Iterator[Executor | None]:
         with _connect(where) as client, executor_for(client) as executor:
             yield executor
     elif hasattr(where, "get_executor"):
-        with where.get_executor(pure=False) as executor:
+        with _Cluster(where) as executor:
             yield executor
     else:
         raise InputError(
@@ -51,6 +56,63 @@ def in_order(
             yield from _ahead(threads, function, chain(first, rest), _LOCAL_THREADS)
 
 
+def this_machine() -> str:
+    """For an error's message, which may be read on another machine."""
+    with suppress(KeyError, ValueError):
+        return f"worker {sys.modules['distributed'].get_worker().address} on {platform.node()}"
+    return f"machine {platform.node()}"
+
+
+class _Cluster(Executor):
+    """A Dask client's executor, which by itself would wait for ever for a worker."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._address = client, client.scheduler.address
+        self._executor: Executor = client.get_executor(pure=False)
+        dask = import_module("dask")
+        seconds = dask.config.get(_NO_WORKERS, None) or _NO_WORKERS_SECONDS
+        self._patience = dask.utils.parse_timedelta(seconds)
+
+    def submit(self, task: Callable[..., Result], /, *args: Any, **named: Any) -> Future[Result]:
+        with self._explaining():
+            return self._executor.submit(task, *args, **named)
+
+    def result(self, future: Future[Result]) -> Result:
+        with self._explaining():
+            staffed = time.monotonic()
+            while not wait([future], timeout=1).done:
+                if self._client.nthreads():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > self._patience:
+                    raise InputError(
+                        f"The Dask scheduler at {self._address} has had no workers for "
+                        f"{self._patience:g} seconds. Start some with `dask worker "
+                        f"{self._address}`, or leave the scheduler out to run locally."
+                    )
+            return future.result()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        # Whatever still runs belongs to a job that failed, perhaps with its scheduler.
+        with suppress(InputError), self._explaining():
+            self._executor.shutdown(wait=False)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._client.status != "running":
+                cause = "the connection was lost"
+            elif type(error).__module__.startswith("distributed."):
+                cause = str(error).rstrip(".")
+            else:
+                raise
+            raise InputError(
+                f"The Dask cluster at {self._address} could not finish the job: {cause}. Check "
+                "the logs of its scheduler and workers, and run the job again."
+            ) from error
+
+
 def _ahead(
     executor: Executor, function: Callable[[Item], Result], items: Iterator[Item], count: int
 ) -> Iterator[Result]:
@@ -58,7 +120,8 @@ def _ahead(
     pending = deque(islice(submitted, count))
     try:
         while pending:
-            result = pending.popleft().result()
+            future = pending.popleft()
+            result = executor.result(future) if isinstance(executor, _Cluster) else future.result()
             pending.extend(islice(submitted, 1))
             yield result
     finally:
