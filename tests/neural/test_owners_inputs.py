@@ -1,6 +1,7 @@
 """Images, questions and answer tokens reach a model as its owner would give them."""
 
 import json
+import platform
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 
@@ -102,7 +103,7 @@ def test_images_that_only_a_worker_lacks_are_never_skipped(tmp_path):
 
     viewer(tmp_path)
     images = list(map(Image.fromarray, NOISE[:4]))
-    with Elsewhere(1) as pool, pytest.raises(wg.InputError, match="worker"):
+    with Elsewhere(1) as pool, pytest.raises(wg.InputError, match=f"{platform.node()} cannot"):
         embed_images(images, tmp_path, executor=pool, skip_unreadable=True)
     assert len(embed_images(images, tmp_path, skip_unreadable=True).rows) == 4
 

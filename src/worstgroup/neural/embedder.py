@@ -15,7 +15,7 @@ from PIL import Image
 
 from worstgroup.core.correction import Head
 from worstgroup.core.errors import InputError
-from worstgroup.core.executors import in_order
+from worstgroup.core.executors import in_order, this_machine
 from worstgroup.core.types import Floats, Progress, no_progress
 from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.neural.agreement import checked, with_harmless_padding
@@ -151,16 +151,31 @@ class Embedder:
 
 
 def embed_rows(
-    spec: NetworkSpec,
-    runtime: Runtime,
-    inputs: Sequence[Any],
-    *,
-    fingerprint: str | None = None,
-    progress: Progress = no_progress,
+    spec: NetworkSpec, runtime: Runtime, inputs: Sequence[Any], progress: Progress = no_progress
 ) -> Floats:
     """Embeds with a network that stays loaded until this process is asked for another."""
     with _turn:
-        return _loaded(spec, runtime, fingerprint).embed(inputs, progress)
+        return _loaded(spec, runtime, None).embed(inputs, progress)
+
+
+def embed_on_worker(
+    spec: NetworkSpec, runtime: Runtime, fingerprint: str, inputs: Sequence[Any]
+) -> tuple[Floats, str]:
+    """With the worker's name: only the caller knows whose fault an unreadable image is."""
+    with _turn:
+        try:
+            choose_device(runtime.device)
+        except InputError as error:
+            raise InputError(f"On the {this_machine()}: {error}") from error
+        try:
+            embedder = _loaded(spec, runtime, fingerprint)
+        except InputError as error:
+            raise InputError(
+                f"The {this_machine()} cannot load {spec.model}, or finds a different model there. "
+                "Give every worker the same model files under the same path, and the same version "
+                "of transformers."
+            ) from error
+        return embedder.embed(inputs), this_machine()
 
 
 @lru_cache(maxsize=1)
@@ -168,10 +183,7 @@ def _loaded(spec: NetworkSpec, runtime: Runtime, fingerprint: str | None) -> Emb
     _loaded.cache_clear()  # two networks may not fit in memory
     embedder = Embedder(spec, runtime)
     if fingerprint is not None and fingerprint != embedder.fingerprint:
-        raise InputError(
-            f"A worker found a different model under {spec.model}. Give every machine the same "
-            "model files and the same version of transformers."
-        )
+        raise InputError(f"{spec.model} has other weights or settings than the caller's.")
     return embedder
 
 

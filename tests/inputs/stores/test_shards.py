@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import polars as pl
 import pytest
@@ -34,6 +36,7 @@ def test_shards_read_like_one_array(features, rows):
 @pytest.mark.parametrize("damage", ["missing", "truncated", "shorter"])
 def test_a_damaged_shard_is_named(tmp_path, damage):
     shard = sharded(tmp_path / "store") / "features-00001.npy"
+    opened = wg.open_store(tmp_path / "store").features
     if damage == "missing":
         shard.unlink()
     elif damage == "truncated":
@@ -42,6 +45,10 @@ def test_a_damaged_shard_is_named(tmp_path, damage):
         np.save(shard, FEATURES[:5])
     with pytest.raises(wg.InputError, match=r"features-00001\.npy"):
         wg.open_store(tmp_path / "store")
+    # As on a worker, which is sent a store that was opened elsewhere.
+    with pytest.raises(wg.InputError, match=rf"{platform.node()}.*00001\.npy.*same path") as raised:
+        opened[:]
+    assert "again" not in str(raised.value)
 
 
 def test_a_new_store_leaves_no_old_shard_and_keeps_other_files(tmp_path):

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import platform
 import shutil
 import signal
 import subprocess
@@ -189,6 +190,23 @@ def test_workers_load_the_model_once_and_give_the_same_store(bert, table, tmp_pa
     np.testing.assert_array_equal(store.features[:], local.features[:])
     assert len(store.features.shards) == 3
     assert len(loads) == 2  # the caller's and the worker's
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_worker_without_the_model_is_named(bert, table, tmp_path, is_replaced):
+    folder = shutil.copytree(bert, tmp_path / "model")
+
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, *call):
+            (folder / "model.safetensors").unlink()
+            if is_replaced:
+                save_text_model(folder, intermediate_size=4)
+            return super().submit(*call)
+
+    with Elsewhere(1) as pool, pytest.raises(wg.InputError, match="same model files") as raised:
+        wg.embed(folder, table, tmp_path / "s", text="a", executor=pool)
+    assert f"{platform.node()} cannot load {folder}" in str(raised.value)
+    assert "--" not in str(raised.value)
 
 
 def test_a_trained_folders_split_is_used_for_the_same_rows_only(bert, table, tmp_path):

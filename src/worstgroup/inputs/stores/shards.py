@@ -1,6 +1,5 @@
 """A store's features on disk, in one file or in shards that a manifest lists."""
 
-import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worstgroup.core.errors import InputError
+from worstgroup.core.executors import this_machine
 from worstgroup.core.types import Floats, Ints
 from worstgroup.inputs.arrays import require_width
 from worstgroup.inputs.stores.layout import FEATURES, NETWORK, SHARDS, STORE, read_record
@@ -85,8 +85,20 @@ class StoredFeatures:
         result = np.empty((len(rows), self.width), dtype=self.dtype)
         for home in np.flatnonzero(np.bincount(homes)):
             here = homes == home
-            result[here] = self._open(self.shards[home])[rows[here] - starts[home]]
+            result[here] = self._reopen(self.shards[home])[rows[here] - starts[home]]
         return result
+
+    def _reopen(self, shard: Shard) -> NDArray[Any]:
+        """The file was whole when the store was opened, so the fault may be this machine's."""
+        try:
+            return self._open(shard)
+        except InputError as error:
+            reason = getattr(error.__cause__, "strerror", None) or "it is not the same file"
+            raise InputError(
+                f"The {this_machine()} cannot read {self.folder / shard.file} ({reason}), which "
+                "was whole when the store was opened. Let every worker see the store under the "
+                "same path, and do not change it during a job."
+            ) from error
 
     def _open(self, shard: Shard) -> NDArray[Any]:
         array = _map(self.folder / shard.file)
@@ -143,10 +155,7 @@ def _map(path: Path) -> NDArray[Any]:
     try:
         features = np.load(path, mmap_mode="r", allow_pickle=False)
     except FileNotFoundError as error:
-        raise InputError(
-            f"{path} is missing on the machine {platform.node()}. Restore it or, on a cluster, let "
-            "every worker see the store under the same path."
-        ) from error
+        raise InputError(f"{path} is missing. Restore it, or write the store again.") from error
     except (ValueError, EOFError, OSError) as error:
         raise InputError(
             f"{path} is cut short or not a numeric array ({error}). Write it again with numpy.save."

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from worstgroup.core.errors import InputError, listing
-from worstgroup.core.executors import executor_for, in_order
+from worstgroup.core.executors import executor_for, in_order, this_machine
 from worstgroup.core.notes import Note, warn
-from worstgroup.core.types import ExecutorLike, FilePath, Mask
+from worstgroup.core.types import ExecutorLike, FilePath, Floats, Mask
 from worstgroup.inputs.layouts.base import Source
 from worstgroup.inputs.layouts.sources import read_source
 from worstgroup.inputs.stores.layout import ROWS, STORE
@@ -23,7 +23,7 @@ from worstgroup.inputs.stores.network import NetworkSpec
 from worstgroup.inputs.tables.files import find_column, read_table
 from worstgroup.models.network_outputs import Outputs, outputs_of
 from worstgroup.neural.collate import ImageFiles
-from worstgroup.neural.embedder import STEP, Embedder, Runtime, embed_rows
+from worstgroup.neural.embedder import STEP, Embedder, Runtime, embed_on_worker
 from worstgroup.neural.embedding.head import HeadOptions
 from worstgroup.neural.embedding.words import Words, by_class, require_sense
 from worstgroup.neural.embedding.writer import Embedded, StoreWriter
@@ -158,12 +158,21 @@ def _embed_parts(
     def progress(step: str, rows: int, _: int) -> None:
         writer.progress(step, done + rows, total)
 
-    remote = partial(embed_rows, embedder.spec, embedder.runtime, fingerprint=embedder.fingerprint)
-    local, inputs = partial(embedder.embed, progress=progress), (inputs for _, inputs in parts)
+    def local(inputs: Sequence[Any]) -> tuple[Floats, str]:
+        return embedder.embed(inputs, progress), this_machine()
+
+    remote = partial(embed_on_worker, embedder.spec, embedder.runtime, embedder.fingerprint)
+    inputs = (inputs for _, inputs in parts)
     writer.progress(STEP, done, total)
     with executor_for(executor) as pool:
         found = map(local, inputs) if pool is None else in_order(pool, remote, inputs)
-        for (key, _), features in zip(parts, found, strict=True):
+        for (key, part), (features, machine) in zip(parts, found, strict=True):
+            for path in compress(part, np.isnan(features[:, 0])):
+                if isinstance(images := embedder.collate, ImageFiles) and not images.fault(path):
+                    raise InputError(
+                        f"The {machine} cannot read {path}, though it can be read here. Let "
+                        "every worker see the images under the same paths, and run the job again."
+                    )
             writer.write(key, features)
             writer.progress(STEP, done := done + len(features), total)
 
@@ -171,15 +180,9 @@ def _embed_parts(
 def _without_unread(source: Source, is_unread: Mask, images: ImageFiles, may_skip: bool) -> Source:
     if not (paths := list(compress(source.inputs, is_unread))):
         return source
-    faults = list(map(images.fault, paths))
-    if None in faults:
-        raise InputError(
-            f"A worker cannot read {paths[faults.index(None)]}, though this machine can. Let "
-            "every worker see the images under the same paths."
-        )
     problem = (
         f"{len(paths):,} of {len(source.rows):,} images cannot be read: "
-        f"{listing(map(str, paths))}. {faults[0]}"
+        f"{listing(map(str, paths))}. {images.fault(paths[0])}"
     )
     if not may_skip:
         raise InputError(
