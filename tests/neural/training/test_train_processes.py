@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import socket
 import subprocess
 import sys
@@ -69,6 +70,12 @@ def test_two_processes_keep_the_same_group_weights(tmp_path):
     assert np.ptp(first["group_weights"]) > 0.001
     for name in ("group_weights", "group-dro"):
         np.testing.assert_allclose(first[name], alone[name], atol=1e-4)
+
+
+def test_a_process_that_cannot_see_the_checkpoints_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("worstgroup.neural.training.checkpoints.Checkpoints.start", lambda _: None)
+    with pytest.raises(wg.InputError, match=f"{platform.node()} cannot see .*same path"):
+        run(tmp_path, ["erm"])
 
 
 def join_on_loopback():

@@ -8,9 +8,12 @@ from typing import Any
 
 import msgspec
 import torch
+from accelerate.utils import gather_object
 from safetensors import safe_open
 from safetensors.torch import save_file
 
+from worstgroup.core.errors import InputError
+from worstgroup.core.executors import this_machine
 from worstgroup.neural.training.records import Epoch, differences
 from worstgroup.storage.artifact import MANIFEST, Artifact
 from worstgroup.storage.digest import digest
@@ -53,6 +56,16 @@ class Checkpoints:
         if not self._is_started():
             with _FOLDER.writing(self.folder, digest(self.terms), overwrite=True) as new:
                 (new / _PLAN).write_bytes(_FOLDER.encode(self.terms))
+
+    def require_shared(self) -> None:
+        """Every process reads back what the first one saves. All raise, so that none waits."""
+        # A listing, since a network file system may remember that the name was missing.
+        is_seen = self.folder in self.folder.parent.glob("*")
+        if blind := gather_object([] if is_seen else [this_machine()]):
+            raise InputError(
+                f"The {blind[0]} cannot see {self.folder}. Name an output folder that every "
+                "process sees under the same path."
+            )
 
     def save(self, stage: str, position: Position, parts: dict[str, Tensors]) -> None:
         flat = {f"{part}/{k}": v for part, each in parts.items() for k, v in copied(each).items()}

@@ -81,6 +81,7 @@ class Trainer:
             )
 
     def fit(self, stage: Stage) -> nn.Module:
+        self.checkpoints.require_shared()
         module = self._starting_module(stage)
         position, parts = self.checkpoints.load(stage.name)
         if position.step:
