@@ -50,6 +50,7 @@ nav:
       - benchmarks.md
       - papers.md
       - scale.md
+      - clusters.md
 
 # With --strict, these warnings fail the build.
 validation:
