@@ -4,14 +4,22 @@ import argparse
 import warnings
 from pathlib import Path
 
-from papers import marla_ablations, marla_knowledge, ssa_end_to_end, ssa_frozen
+from papers import (
+    identities,
+    marla_ablations,
+    marla_gaps,
+    marla_knowledge,
+    ssa_end_to_end,
+    ssa_frozen,
+    ssa_thresholds,
+)
 from papers.study import Study
 
 import worstgroup as wg
 
 PAPERS = {
-    "marla": (*marla_knowledge.PARTS, *marla_ablations.PARTS),
-    "ssa": (*ssa_frozen.PARTS, *ssa_end_to_end.PARTS),
+    "marla": (*marla_knowledge.PARTS, *marla_ablations.PARTS, *marla_gaps.PARTS, *identities.PARTS),
+    "ssa": (*ssa_frozen.PARTS, *ssa_thresholds.PARTS, *ssa_end_to_end.PARTS, *identities.PARTS),
 }
 
 

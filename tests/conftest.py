@@ -41,3 +41,10 @@ def few_charts(request, monkeypatch):
     if not any(word in request.node.nodeid.partition("::")[0] for word in DRAWING):
         monkeypatch.setattr("worstgroup.report.figures.frontier", lambda _: "")
         monkeypatch.setattr("worstgroup.report.figures.calibration", lambda _: [])
+
+
+@pytest.fixture(autouse=True)
+def any_advice(request, monkeypatch):
+    """Tests of how a model is exported use a few rows, on which no repair is shown to gain."""
+    if request.node.nodeid.startswith(("tests/export/", "tests/neural/")):
+        monkeypatch.setattr("worstgroup.results.export.advises_against", lambda _: "")

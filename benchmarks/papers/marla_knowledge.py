@@ -27,7 +27,6 @@ PARTIAL = {
 }
 COMPLETE = {"celeba": 85.0, "multinli": 69.6}
 BY_CLASS = ("gusto, by class", "diabetes130, by class")
-METRICS = ("auroc", "auprc", "sensitivity", "specificity", "balanced_accuracy")
 
 
 def scores(study, name, method="marla", known=()):
@@ -96,25 +95,6 @@ def complete_knowledge(study):
     study.table("marla-complete", ["Task", *_HEADER], rows)
 
 
-def clinical(study):
-    def trial(name, values, seed):
-        result = task(study, name, seed)[0].repair("marla", random_state=seed)[0]
-        by_name = [
-            {f"{m.attribute} = {m.value}": m for m in audit.score_metrics}
-            for audit in (result.before, result.after)
-        ]
-        return [[[100 * getattr(of[v], m) for of in by_name] for m in METRICS] for v in values]
-
-    rows = []
-    for name in PARTIAL:
-        columns = task(study, name, 0)[0].attributes
-        values = [f"{c.name} = {v}" for c in columns for v in c.drop_nulls().unique().sort()]
-        found = study.over_seeds(f"clinical {name}", trial, name, values)
-        rows += [[name, value, *cells] for value, cells in zip(values, found, strict=True)]
-    header = ["Task", "Group", "AUROC", "AUPRC", "Sensitivity", "Specificity", "Balanced accuracy"]
-    study.table("marla-clinical", header, rows)
-
-
 def omitted_group(study):
     """The group that fares worst on the held-out rows is left out of Group DRO's groups."""
 
@@ -150,10 +130,10 @@ def timing(study):
 
     rows = [
         [name, *study.over_seeds(f"timing {name}", trial, name)]
-        for name in ("waterbirds-small", "multinli", "gusto", "diabetes130")
+        for name in ("multinli", "gusto", "diabetes130")
     ]
     header = ["Task", "Base training, s", "Feature caching, s", "Adaptation, s", "Added, %"]
     study.table("marla-timing", header, rows)
 
 
-PARTS = (no_knowledge, partial_knowledge, complete_knowledge, clinical, omitted_group, timing)
+PARTS = (no_knowledge, partial_knowledge, complete_knowledge, omitted_group, timing)

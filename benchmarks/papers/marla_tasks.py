@@ -9,6 +9,7 @@ import polars as pl
 from cases import Case, stored_case
 
 import worstgroup as wg
+from worstgroup.storage.files import writing_file
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 IDENTITIES = ["race", "religion", "gender", "sexual_orientation"]
@@ -61,7 +62,7 @@ def trained_case(study, name, seed):
 def seconds(study, name, seed):
     """Trains the base model, and caches the features of the rows that it did not train on."""
     out = study.work / "models" / f"{name}-{seed}"
-    steps = {"waterbirds-small": _birds, "multinli": _pairs}.get(name, _mlp)
+    steps = _pairs if name == "multinli" else _mlp
     return study.once(f"base {name} {seed}", lambda: _laps(steps(study, name, seed, out)))
 
 
@@ -105,14 +106,25 @@ def _pairs(study, name, seed, out):
     yield
 
 
-def _birds(study, _, seed, out):
-    from papers.pictures import birds, train_on_birds
+@cache
+def birds(study, base, seed):
+    """A base model of 80% of Waterbirds' training rows. The other fifth is for adaptation."""
+    from papers import pictures
 
-    images = birds(study.waterbirds)[0]
-    yield
-    model = train_on_birds(study.waterbirds, out, seed, overwrite=True).model
-    yield
-    rows = _unseen(out)
-    batches = images[rows["place_in_data"].to_list()].split(64)
-    wg.embed(model, batches, f"{out}-store", rows=rows, label="y", overwrite=True)
-    yield
+    rows, path = pictures.bird_rows(study), study.work / "models" / f"birds-{base}-{seed}.npz"
+    labels = rows["y"].to_numpy()
+    if not path.exists():
+        split = np.array(["train", "val", "test"])[rows["split"]]
+        split[(split == "train") & (np.random.default_rng(seed).random(len(rows)) < 0.2)] = "adapt"
+        features, logits = pictures.BASE_MODELS[base](study, labels, split == "train", seed)
+        with writing_file(path) as file:
+            np.savez(file, features=features, logits=logits, split=split)
+    with np.load(path) as kept:
+        return Case(
+            "waterbirds",
+            kept["features"],
+            kept["logits"],
+            labels,
+            rows.select("place"),
+            kept["split"],
+        )

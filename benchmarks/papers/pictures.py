@@ -6,11 +6,17 @@ import numpy as np
 import polars as pl
 import torch
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
+from torch.utils.data import TensorDataset
 from transformers import AutoModel
 
+import worstgroup as wg
 from worstgroup.storage.files import writing_file
 
 RESNET, DINO = "microsoft/resnet-50", "facebook/dinov2-small"
+BASE_EPOCHS = 8
+SETTINGS = {"batch_size": 32, "optimizer": "sgd", "learning_rate": 0.03, "weight_decay": 1e-4}
 # ImageNet's, as both networks expect.
 _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 _IMAGES_A_FILE = 256
@@ -64,3 +70,71 @@ def resnet_maps(study):
 def dino_features(study):
     model = AutoModel.from_pretrained(DINO).eval()
     return _cached(study, "dino", lambda batch: model(batch).pooler_output, 112).float().numpy()
+
+
+class LastBlock(torch.nn.Module):
+    """ResNet-50's last block, with a new head: the part that two cores can train for many epochs."""
+
+    def __init__(self):
+        super().__init__()
+        self.block, self.head = resnet().encoder.stages[-1].layers[-1], torch.nn.Linear(2048, 2)
+
+    def features(self, maps):
+        return self.block(maps.float()).mean(dim=(2, 3))
+
+    def forward(self, maps):
+        return self.head(self.features(maps))
+
+
+@cache
+def small_maps(study):
+    """Averaged down to 3 × 3, on which the last block takes a fifth of the time."""
+    parts = resnet_maps(study).split(_IMAGES_A_FILE)
+    return torch.cat([adaptive_avg_pool2d(part.float(), 3).half() for part in parts])
+
+
+def _features_by(model, maps):
+    with torch.inference_mode():
+        return torch.cat([model.eval().features(batch) for batch in maps.split(64)]).numpy()
+
+
+def _trained(study, labels, is_seen, seed):
+    """Plain ERM to its last epoch, as in the paper: no validation row has a say."""
+    torch.manual_seed(seed)
+    model, maps = LastBlock().train(), small_maps(study)
+    rows, targets = torch.tensor(np.flatnonzero(is_seen)), torch.tensor(labels)
+    optimizer = torch.optim.SGD(model.parameters(), 0.03, momentum=0.9, weight_decay=1e-4)
+    steps = BASE_EPOCHS * -(-len(rows) // 32)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(BASE_EPOCHS):
+        for batch in rows[torch.randperm(len(rows))].split(32):
+            optimizer.zero_grad()
+            cross_entropy(model(maps[batch]), targets[batch]).backward()
+            optimizer.step()
+            schedule.step()
+    features = _features_by(model, maps)
+    return features, model.head(torch.tensor(features)).detach().numpy()
+
+
+def _with_head(features, labels, is_seen):
+    """A logistic head that has converged."""
+    head = LogisticRegression(max_iter=2000).fit(features[is_seen], labels[is_seen])
+    return features, np.outer(head.decision_function(features), [-0.5, 0.5])
+
+
+@cache
+def _resnet_features(study):
+    return _features_by(LastBlock(), resnet_maps(study))
+
+
+BASE_MODELS = {
+    "trained": _trained,
+    "frozen": lambda study, *rows: _with_head(_resnet_features(study), *rows[:2]),
+    "dino": lambda study, *rows: _with_head(dino_features(study), *rows[:2]),
+}
+
+
+def train_on_birds(study, out, seed, **asked):
+    torch.manual_seed(seed)
+    given = SETTINGS | asked | {"rows": bird_rows(study), "label": "y", "random_state": seed}
+    return wg.train(LastBlock(), TensorDataset(small_maps(study)), out=out, **given)

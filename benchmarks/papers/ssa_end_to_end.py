@@ -21,8 +21,9 @@ def _trial(study, task, method, seed):
         from papers.pictures import train_on_birds
 
         # As in the papers, the robust methods need a model that is slow to fit its training rows.
-        asked |= {} if method == "erm" else {"learning_rate": 3e-4, "weight_decay": 0.1}
-        result = train_on_birds(study.waterbirds, out, seed, attributes="place", **asked)
+        asked |= {} if method == "erm" else {"learning_rate": 3e-3, "weight_decay": 0.1}
+        asked["epochs"] = 2
+        result = train_on_birds(study, out, seed, attributes="place", **asked)
         return figures(result.test)
     asked |= {"text": "text", "label": "toxic", "attributes": "identity_any", "max_length": 64}
     asked |= {"epochs": 2, "batch_size": 64, "learning_rate": 3e-4, "random_state": seed}

@@ -1,6 +1,7 @@
 """SSA's studies of its first phase, on frozen features. Group DRO on the head follows it."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -48,20 +49,16 @@ def _spread(study, name, percent, **options):
     )
 
 
-def thresholds(study):
+def own_thresholds(study):
+    """The worst group's accuracy of the library's own predictor, by its kind of thresholds."""
     rows = []
-    for percent in SHARES:
-        found = {
-            kind: _spread(study, "celeba", percent, thresholds=kind) for kind in ("none", "fixed")
-        }
-        found["adaptive"] = _spread(study, "celeba", percent)
-        gains = found["adaptive"][1:5].min(axis=0) - found["fixed"][1:5].min(axis=0)
-        for kind, cells in found.items():
-            is_claimed = kind == "adaptive" and percent <= 10
-            rows.append([f"{percent}%", kind, *cells[1:], f"7: {word(gains, 7)}" * is_claimed])
-    groups = ["Dark, female", "Dark, male", "Blond, female", "Blond, male"]
-    header = ["Labels", "Thresholds", *groups, "Blond men found, % of the true number"]
-    study.table("ssa-thresholds", [*header, "Published gain in the worst group"], rows)
+    for name, percent in product(TASKS, (5, 10)):
+        kinds = {"thresholds": "none"}, {"thresholds": "fixed"}, {}
+        found = (_spread(study, name, percent, **kind)[1:5].min(axis=0) for kind in kinds)
+        rows.append([name, f"{percent}%", *found])
+    study.table(
+        "ssa-own-thresholds", ["Task", "Labels", "No pseudo-labels", "Fixed", "Adaptive"], rows
+    )
 
 
 def label_shares(study):
@@ -152,4 +149,4 @@ def imbalanced(study):
     study.table("ssa-imbalanced", header, rows)
 
 
-PARTS = (thresholds, label_shares, splitting, few_labels, imbalanced)
+PARTS = (own_thresholds, label_shares, splitting, few_labels, imbalanced)

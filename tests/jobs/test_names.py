@@ -219,7 +219,7 @@ def test_embeddings_in_a_frame_act_as_a_store_does(embedded, kind):
         repaired.after.groups == wg.repair(store, "label", attributes="place", **QUICK).after.groups
     )
     repaired.save("run")
-    repaired.export("head.safetensors", to="head")
+    repaired.export("head.safetensors", to="head", allow_worse=True)
     head = load_file("head.safetensors")
     served = (X @ head["weight"].T + head["bias"]).argmax(axis=1)
     assert (served == Y)[TEST].mean() == pytest.approx(repaired.after.accuracy)

@@ -192,7 +192,7 @@ def test_predict_sql_and_onnx_mark_the_same_rows(n_classes, tmp_path):
     assert 30 < sum(expected) < 300
     assert wg.predict(result, frame)["needs_review"].to_list() == expected
 
-    result.export(tmp_path / "r.sql", "sql")
+    result.export(tmp_path / "r.sql", "sql", allow_worse=True)
     with closing(sqlite3.connect(":memory:")) as database:
         database.create_function("ln", 1, math.log)
         database.execute(f"CREATE TABLE t ({', '.join(frame.columns)})")
@@ -204,7 +204,7 @@ def test_predict_sql_and_onnx_mark_the_same_rows(n_classes, tmp_path):
     assert blank == (None, None)
 
     runtime = pytest.importorskip("onnxruntime")
-    result.export(tmp_path / "r.onnx", "onnx")
+    result.export(tmp_path / "r.onnx", "onnx", allow_worse=True)
     feed = {name: frame[name].cast(float).to_numpy() for name in frame.columns if name != "ward"}
     feed["ward"] = frame["ward"].fill_null("").to_numpy()
     (found,) = runtime.InferenceSession(tmp_path / "r.onnx").run(["needs_review"], feed)
@@ -213,7 +213,7 @@ def test_predict_sql_and_onnx_mark_the_same_rows(n_classes, tmp_path):
 
 def test_a_last_layer_s_graph_marks_the_same_rows(result, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
-    result.export(tmp_path / "r.onnx", "onnx")
+    result.export(tmp_path / "r.onnx", "onnx", allow_worse=True)
     feed = {"features": TEST.features.astype(np.float32)}
     (found,) = runtime.InferenceSession(tmp_path / "r.onnx").run(["needs_review"], feed)
     assert np.array_equal(found, result.needs_review(TEST.features))

@@ -145,7 +145,7 @@ def test_a_native_booster_is_judged_as_it_runs(library, kinds, tmp_path):
     result = wg.repair(frame, "y", model=booster)
     result.save(tmp_path / "run")
     opened = wg.load(tmp_path / "run", model=pickle.loads(pickle.dumps(booster)))
-    wrapper = pickle.loads(pickle.dumps(result.merge_into(booster)))
+    wrapper = pickle.loads(pickle.dumps(result.merge_into(booster, allow_worse=True)))
     assert (opened.predict(frame) == result.predict(frame)).all()
     assert (wrapper.predict(frame) == result.predict(frame)).all()
 

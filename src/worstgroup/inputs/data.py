@@ -73,6 +73,11 @@ class Data:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def total(self) -> int:
+        """The number of rows in the source, of which these may be a sample."""
+        return len(self) if self.table.reduction is None else self.table.reduction.total
+
     def count(self, rows: Ints) -> int:
         """How many of the source's rows those stand for."""
         return len(rows) if self.table.counts is None else round(self.table.counts[rows].sum())

@@ -116,11 +116,6 @@ class Table:
         """How many of the source's rows each row stands for, if that is not one."""
         return None if self.reduction is None else self.reduction.counts
 
-    @property
-    def total(self) -> int:
-        """The number of rows in the source."""
-        return len(self) if self.reduction is None else self.reduction.total
-
     def in_source(self, rows: Ints) -> Ints:
         """The numbers that some rows have there."""
         return rows if self.reduction is None else self.reduction.numbers[rows]

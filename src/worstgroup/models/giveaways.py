@@ -95,11 +95,17 @@ class Guess(NamedTuple):
 
 def is_recoding(values: Any, name: str, other: Column) -> bool:
     """Whether the two pair off value for value, as sex and is_female do."""
+    first = slice(_SCREENED_ROWS)
+    if (
+        _is_number(values)
+        and len(np.unique(values[first][other.codes[first] >= 0])) > len(other.values) + 1
+    ):
+        return False  # the usual case, settled by the first rows
     given = other.codes[other.known]
     if (count := len(np.unique(given))) < 2:
         return False
     if _is_number(values) and len(np.unique(values[other.known])) != count:
-        return False  # the usual case, without coding each number
+        return False
     own = as_column(values, name).codes[other.known]
     if len(np.unique(own)) != count:
         return False

@@ -154,14 +154,15 @@ def linear_repair(result: Run, allow_worse: bool) -> LinearRepair:
             "This repair made the worst group worse on the test rows. Keep the original model or, "
             "to serve it all the same, pass allow_worse=True (--allow-worse)."
         )
-    if not allow_worse and (advice := advises_against(result)):
-        raise InputError(
-            f"This repair's own report advises against serving it: {advice} To serve it all the "
-            "same, pass allow_worse=True (--allow-worse)."
-        )
-    if lacks_threshold(result):
-        text = "This repair's report advises choosing a threshold, and repairing again, before use."
-        warn(Note("needs-threshold", text))
+    if advice := advises_against(result):
+        text = f"This repair's own report advises against serving it: {advice}"
+        # Whoever names the method threshold asks for their own model, at another threshold.
+        if not allow_worse and result.method != "threshold":
+            raise InputError(
+                f"{text} To serve it all the same, pass allow_worse=True (--allow-worse)."
+            )
+        if not allow_worse or lacks_threshold(result):
+            warn(Note("needs-threshold" if lacks_threshold(result) else "advice-against", text))
     base = result.base_model
     served = at_threshold(correction, base.spec.threshold)
     return LinearRepair(served, result.classes, base.head, base.spec.centres)

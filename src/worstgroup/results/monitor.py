@@ -62,6 +62,14 @@ class MonitorResult(Result, MonitorRecord):
         The provenance of any run, in words.
     notes : tuple of str
         How the input was read.
+
+    Examples
+    --------
+    >>> import worstgroup as wg
+    >>> log = {"month": [1, 1, 2, 2] * 50, "y": [0, 1, 0, None] * 50, "said": [0, 1] * 100}
+    >>> watch = wg.monitor(log, "y", predictions="said", period="month", baseline=1)
+    >>> watch.alarms, watch.pending, str(watch.gate().outcome)
+    ((), (2,), 'too little evidence')
     """
 
     _priorities: pl.DataFrame

@@ -46,7 +46,7 @@ def test_a_run_refuses_a_retrained_model_however_it_meets_it(model, data, tmp_pa
     with pytest.raises(wg.InputError, match="retrained"):
         wg.load(tmp_path / "run", model=other)
     with pytest.raises(wg.InputError, match="retrained"):
-        result.merge_into(other)
+        result.merge_into(other, allow_worse=True)
     own.fit(data[:900], Y[:900])
     with pytest.raises(wg.InputError, match="retrained"):
         result.predict(data)
@@ -88,7 +88,7 @@ def test_an_export_decides_at_the_users_own_threshold(model, positive, threshold
     options = {"threshold": threshold, "positive": positive, "attributes": ROWS.age[1000:]}
     result = wg.repair(X[1000:], Y[1000:], model=model, **options)
     result.save(tmp_path / "run")
-    wg.load(tmp_path / "run").export(tmp_path / "served.pkl", "sklearn", model)
+    wg.load(tmp_path / "run").export(tmp_path / "served.pkl", "sklearn", model, allow_worse=True)
     served, decided = pickle.loads((tmp_path / "served.pkl").read_bytes()), result.predict(X)
     assert (served.predict(X) == decided).all()
     assert ((served.predict_proba(X)[:, positive] >= threshold) == (decided == positive)).all()
@@ -98,7 +98,7 @@ def test_an_export_decides_at_the_users_own_threshold(model, positive, threshold
 def test_a_threshold_on_a_decision_function_is_kept():
     model = LinearSVC().fit(X[:1000], Y[:1000])
     result = wg.repair(X[1000:], Y[1000:], model=model, threshold=-0.5, attributes=ROWS.age[1000:])
-    merged = result.merge_into(model)
+    merged = result.merge_into(model, allow_worse=True)
     assert (merged.predict(X) == result.predict(X)).all()
     assert ((merged.decision_function(X) >= -0.5) == result.predict(X)).all()
 
@@ -109,10 +109,10 @@ def test_a_layer_that_did_not_give_the_scores_is_refused():
     own, other = torch.nn.Linear(4, 2).double(), torch.nn.Linear(4, 2).double()
     logits = own(torch.tensor(X)).detach()
     result = wg.repair(X, Y, logits=logits, classes=[0, 1], threshold=0.4, attributes=ROWS.age)
-    served = result.merge_into(own)(torch.tensor(X)).softmax(dim=1)[:, 1] >= 0.4
+    served = result.merge_into(own, allow_worse=True)(torch.tensor(X)).softmax(dim=1)[:, 1] >= 0.4
     assert served.tolist() == (result.predict(X, logits) == 1).tolist()
     with pytest.raises(wg.InputError, match="does not give the scores"):
-        result.merge_into(other)
+        result.merge_into(other, allow_worse=True)
 
 
 def test_a_multi_label_model_is_neither_judged_by_its_largest_output_nor_exported(tmp_path):
@@ -129,7 +129,7 @@ def test_a_multi_label_model_is_neither_judged_by_its_largest_output_nor_exporte
         wg.embed(folder, rows | {"y": list("abc") * 30}, tmp_path / "s", text="text", label="y")
     store = wg.embed(folder, rows | {"y": [0, 1] * 45}, tmp_path / "s", text="text", label="y")
     with pytest.raises(wg.InputError, match="multi-label"):
-        wg.repair(store, "y").export(tmp_path / "out", "transformers", folder)
+        wg.repair(store, "y").export(tmp_path / "out", "transformers", folder, allow_worse=True)
 
 
 def test_the_check_of_scores_can_be_turned_off(tmp_path):

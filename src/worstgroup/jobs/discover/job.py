@@ -170,7 +170,7 @@ def _discover(
     numbers = numbers[data.labels.known[numbers]]
     output = read_output(data, numbers, spec, "labelled" if data.split is None else "held-out")
     rows, data = SearchRows.of_data(data, numbers, output, has_features=not rules)
-    result = find_slices(rows, data.table, seeded(random_state))
+    result = find_slices(rows, data, seeded(random_state))
     notes = (*data.notes, *output.notes, *result.notes, *_split_notes(data, result, len(rows)))
     result = replace(result, notes=notes, _vector_column=data.matrix[1])
     return result if out is None else _write(result, rows, data, Path(out), overwrite=overwrite)

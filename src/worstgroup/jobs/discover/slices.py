@@ -14,7 +14,7 @@ from worstgroup.evaluation.slices.rules import Grid, Rule, best_condition, searc
 from worstgroup.groups.clusters import Cluster, cluster_members, search_clusters
 from worstgroup.groups.search_rows import SearchRows
 from worstgroup.inputs.arrays import as_column, is_wide_and_sparse, take_rows
-from worstgroup.inputs.table import Table
+from worstgroup.inputs.data import Data
 from worstgroup.models.view import SPARSE_RANK
 from worstgroup.report.preview.galleries import RowSample
 from worstgroup.results.discovery import DiscoveryResult, Slice, Trait
@@ -28,7 +28,7 @@ Candidate: TypeAlias = tuple[float, int, Rule | Cluster]
 """A score from the search, a class, and the part of it that may be a slice."""
 
 
-def find_slices(rows: SearchRows, source: Table, rng: np.random.Generator) -> DiscoveryResult:
+def find_slices(rows: SearchRows, source: Data, rng: np.random.Generator) -> DiscoveryResult:
     """`source` has the user's rows, of which these are some."""
     # By class alone: the halves must not depend on which rows are wrong.
     share = min(0.5, _most_search_rows(rows) / len(rows))
@@ -81,7 +81,7 @@ def _members(candidates: Sequence[Candidate], rows: SearchRows) -> list[Mask]:
 
 
 def _confirmed(
-    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, source: Table
+    candidates: Sequence[Candidate], rows: SearchRows, searched: SearchRows, source: Data
 ) -> Iterator[Slice]:
     """The candidates that hold up on `rows`, least accurate first."""
     labels = [label for _, label, _ in candidates]
@@ -92,7 +92,7 @@ def _confirmed(
     p_values = confirm(members, labels, rows.labels, errors)
     # Rows to show come from both halves, since a small slice has few enough to find words in.
     seen = dict(zip(p_values, _members([candidates[j] for j in p_values], searched), strict=True))
-    numbers = source.in_source(np.append(rows.numbers, searched.numbers))
+    numbers = source.table.in_source(np.append(rows.numbers, searched.numbers))
     classes, is_wrong = np.append(rows.labels, searched.labels), np.append(wrong, searched.wrong)
     for rank, j in enumerate(sorted(p_values, key=lambda j: errors.accuracy(members[j])), start=1):
         inside, in_class = members[j], rows.labels == labels[j]
@@ -125,17 +125,17 @@ def _confirmed(
         )
 
 
-def _errors(rows: SearchRows, source: Table) -> Iterator[tuple[Value, RowSample]]:
+def _errors(rows: SearchRows, source: Data) -> Iterator[tuple[Value, RowSample]]:
     """Of the classes with the most. Rows too few to confirm a slice may still show a pattern."""
     wrong = rows.wrong
     failing = sorted(rows.failing_classes(), key=lambda found: -wrong[found[1]].sum())
     for label, members in failing[:_CLASSES_SHOWN]:
         own, whole = wrong[members], np.ones(len(members), dtype=bool)
-        numbers = source.in_source(rows.numbers[members])
+        numbers = source.table.in_source(rows.numbers[members])
         yield rows.classes[label], RowSample.draw(numbers, own, whole, own, source.total)
 
 
-def _examples(rows: SearchRows, errors: Ints, source: Table) -> tuple[Value | None, ...]:
+def _examples(rows: SearchRows, errors: Ints, source: Data) -> tuple[Value | None, ...]:
     """A few of the slice's errors: for a cluster, the most typical."""
     if rows.all_features is not None:
         points = rows.read_features(errors[:_EXAMPLE_POOL])
@@ -143,7 +143,7 @@ def _examples(rows: SearchRows, errors: Ints, source: Table) -> tuple[Value | No
         errors = errors[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
     numbers = rows.numbers[errors[:_EXAMPLES]]
     if rows.all_ids is None:
-        return tuple(source.in_source(numbers).tolist())
+        return tuple(source.table.in_source(numbers).tolist())
     return tuple(as_column(take_rows(rows.all_ids, numbers), "ids").to_list())
 
 

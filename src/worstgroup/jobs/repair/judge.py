@@ -245,7 +245,9 @@ def _suspected(
         if len(found) < _SUSPECTED_SHOWN:
             sides = np.isin(rows.all_rows, members[j]), rows.labels == rows.classes.index(key.label)
             table = task.data.table
-            sample = RowSample.draw(table.in_source(task.split.test), *sides, ~before, table.total)
+            sample = RowSample.draw(
+                table.in_source(task.split.test), *sides, ~before, task.data.total
+            )
         size = int(groups.sizes[j])
         found.append(Suspected(key.name, size, float(old[j]), float(new[j]), sample))
     return tuple(found)

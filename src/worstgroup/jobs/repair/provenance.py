@@ -34,7 +34,7 @@ def provenance_of(task: Task, seed: int) -> Provenance:
         __version__,
         seed,
         dict(_versions()),
-        task.data.table.total,
+        task.data.total,
         next(iter(task.data.roles.names().get("labels", ())), None),
         None if path is None else path.name,
         _sha256(path, path.stat().st_mtime_ns) if path and is_file else None,

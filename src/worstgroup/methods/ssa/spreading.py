@@ -55,8 +55,8 @@ class SelfTraining:
     def rounds(self, labelled: Ints, pool: Ints, ridge: Floats) -> Iterator[Round]:
         """The supervised predictor, then one for each round of pseudo-labelling the `pool`.
 
-        The loss is the group-balanced mean over the labelled rows, plus the mean over the whole
-        pool of the accepted rows' losses.
+        The loss is the group-balanced mean over the labelled rows, plus the mean over the accepted
+        ones. Adaptive thresholds accept so few that a mean over the pool would give them no say.
         """
         groups = self.groups_of(labelled)
         counts = self.counts(groups)
@@ -77,7 +77,7 @@ class SelfTraining:
             )
             taken = np.flatnonzero(acceptance.accepted)
             both = self.design.with_pseudo_labels(labelled, pool[taken], guesses[taken])
-            weights = np.concatenate([balanced, np.full(len(taken), 1 / len(pool))])
+            weights = np.concatenate([balanced, np.ones(len(taken)) / max(len(taken), 1)])
             parameters = solve(both, weights[None], ridge, parameters, SEARCH_TOLERANCE)
             yield Round(parameters, pseudo_groups, acceptance)
 
