@@ -1,32 +1,58 @@
-"""The manual's `python` blocks run, page by page. Sketches that need data are fenced `py`."""
+"""The manual: its blocks of code run, page by page, and its links lead somewhere."""
 
+import os
 import re
+import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 import worstgroup as wg
 from worstgroup.cli.app import app
 from worstgroup.methods.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# These need a package registry, other hosts or the benchmarks' data. `.ci/run` runs the README's.
+ELSEWHERE = re.compile(r"python3 -m venv|pip |mkdocs |dask |torchrun |python benchmarks/")
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+def blocks(page):
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def run_line(line):
+    """In this process, which is far quicker. A line with `||` is meant to fail a gate."""
+    command, _, otherwise = line.partition("||")
+    if not (words := shlex.split(command, comments=True)) or ELSEWHERE.match(line):
+        return
+    if words[0] != "worstgroup":
+        subprocess.run(line, shell=True, check=True)
+        return
+    result = CliRunner().invoke(app, words[1:])
+    assert result.exit_code in ((0, 1, 3) if otherwise else (0,)), f"{line}\n{result.output}"
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code = "\n".join(examples(page))
-    if "import torch" in code:
-        pytest.importorskip("torch")
-    exec(compile(code, str(page), "exec"), {})
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names, stand_ins = {}, ROOT / "tests" / "manual" / f"{page.stem}.py"
+    if stand_ins.exists():
+        exec(compile(stand_ins.read_text(), str(stand_ins), "exec"), names)
+    for language, code in blocks(page):
+        assert language in ("python", "sh", "text", "toml", "json", "sql", "yaml")
+        if language == "python":
+            for module in re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE):
+                pytest.importorskip(module)
+            exec(compile(textwrap.dedent(code), str(page), "exec"), names)
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            run_line(line.strip())
 
 
 def anchors(page):

@@ -1,4 +1,4 @@
-"""Both papers on the nearest stand-in for CivilComments: eight overlapping identities, 16 groups."""
+"""Both papers on the nearest stand-in for CivilComments: 8 overlapping identities, 16 groups."""
 
 import numpy as np
 import polars as pl

@@ -73,7 +73,7 @@ def dino_features(study):
 
 
 class LastBlock(torch.nn.Module):
-    """ResNet-50's last block, with a new head: the part that two cores can train for many epochs."""
+    """ResNet-50's last block, with a new head: what two cores can train to convergence."""
 
     def __init__(self):
         super().__init__()
