@@ -20,6 +20,7 @@ from worstgroup.cli import (
     train,
 )
 from worstgroup.cli.console import guarded
+from worstgroup.cli.help import COMMANDS, GroupedCommand
 from worstgroup.cli.options import flattened
 
 app = typer.Typer(
@@ -47,18 +48,8 @@ def _program(
     pass
 
 
-for command in (
-    demo.demo,
-    audit.audit,
-    discover.discover,
-    label.label,
-    repair.repair,
-    predict.predict,
-    explain.explain,
-    compare.compare,
-    embed.embed,
-    train.train,
-    export.export,
-    monitor.monitor,
-):
-    app.command()(guarded(flattened(command)))
+_PATH = demo, audit, discover, label, repair, predict, explain, export, monitor
+for module in (*_PATH, compare, embed, train):
+    name = module.__name__.rpartition(".")[2]
+    command = guarded(flattened(getattr(module, name)))
+    app.command(cls=GroupedCommand, short_help=COMMANDS[name][0])(command)

@@ -14,37 +14,40 @@ if TYPE_CHECKING:
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report here.")]
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "too little evidence": 3}
-GATE = "Gate. Exit status: 0 pass, 1 fail, 3 too little evidence"
 
 
 def _bounds(help: str) -> Any:
-    return Option(metavar="METRIC=X", help=help, rich_help_panel=GATE)
+    return Option(metavar="METRIC=X", help=help)
 
 
 @dataclass(kw_only=True)
 class Audited(options.Grouped):
     label: Annotated[
-        str | None, options.column("The column of true classes. Without it, selection rates alone.")
+        str | None,
+        options.column(
+            "The column of true classes. Without it, only selection rates are measured."
+        ),
     ] = None  # type: ignore[assignment]
 
 
 @dataclass(kw_only=True)
 class Gated:
     min_worst_group: Annotated[
-        float | None, options.limit("Require this figure of every group, as in 0.8.", GATE)
+        float | None, options.limit("Require at least this figure of every group, as in 0.8.")
     ] = None
     max_worst_group: Annotated[
-        float | None, options.limit("Where lower is better: the most in any group.", GATE)
+        float | None,
+        options.limit("For a metric where lower is better: the most that any group may have."),
     ] = None
     max_cost: Annotated[
-        float | None, options.limit("For --goal cost: the most in any group.", GATE)
+        float | None,
+        options.limit("For --goal cost: the highest mean cost that any group may have."),
     ] = None
     four_fifths: Annotated[
         bool,
         Option(
             "--four-fifths",
-            help="Require selection rates within 0.8 of the highest.",
-            rich_help_panel=GATE,
+            help="Require each group's selection rate to be at least 0.8 of the highest.",
         ),
     ] = False
     favourable: Annotated[
@@ -52,28 +55,31 @@ class Gated:
         Option(
             metavar="CLASS",
             help="For --four-fifths: the class that counts as selected. Default: the positive one.",
-            rich_help_panel=GATE,
         ),
     ] = None
     min_ratio: Annotated[
         list[str] | None,
         _bounds(
-            "To the reference, either way: selection-rate, sensitivity, false-positive-rate, "
+            "The least ratio allowed between a group and the reference group, as in "
+            "sensitivity=0.8. The metrics are selection-rate, sensitivity, "
+            "false-positive-rate, "
             "precision or auroc. A number alone is the ratio of --goal selection-rate."
         ),
     ] = None
-    max_difference: Annotated[list[str] | None, _bounds("Likewise, as in sensitivity=0.1.")] = None
+    max_difference: Annotated[
+        list[str] | None,
+        _bounds("The largest difference allowed from the reference group, as in sensitivity=0.1."),
+    ] = None
     fail_if_worse: Annotated[
         bool,
         Option(
             "--fail-if-worse",
             "--gate",
             help="Require that no group is worse than with --against, and no limit exceeded.",
-            rich_help_panel=GATE,
         ),
     ] = False
     max_drop: Annotated[
-        float | None, options.limit("With --against: the most that a group may lose.", GATE)
+        float | None, options.limit("With --against: the most that a group may lose.")
     ] = None
 
     @property
@@ -119,7 +125,8 @@ def audit(
         list[str] | None, options.columns("An earlier model's predictions or scores.")
     ] = None,
     against_threshold: Annotated[
-        str | None, Option(metavar="X,...", help="Its threshold, if that is not --threshold.")
+        str | None,
+        Option(metavar="X,...", help="The threshold of --against, if it differs from --threshold."),
     ] = None,
     labels: options.Labelled = None,
     reference: options.Reference = None,

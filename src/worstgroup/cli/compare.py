@@ -7,7 +7,10 @@ from typer import Option
 from worstgroup.cli import options, parsing
 from worstgroup.cli.console import print_json, progress_bar, say
 
-Judged = Annotated[list[str], options.columns("The groups that all are judged on.")]
+Judged = Annotated[
+    list[str],
+    options.columns("The columns that define the groups on which every method is tested."),
+]
 
 
 @dataclass(kw_only=True)
@@ -21,13 +24,24 @@ def compare(
     printing: options.Printing,
     methods: Annotated[str | None, Option(metavar="M,...", help="Default: every method.")] = None,
     knowledge: Annotated[
-        str, Option(metavar="K,...", help="Any of none, partial, few, complete.")
+        str,
+        Option(
+            metavar="K,...",
+            help=(
+                "How much methods may see of the attributes: any of none, partial, few and "
+                "complete."
+            ),
+        ),
     ] = "none,complete",
     seeds: Annotated[int, Option(help="How many seeds to run.")] = 3,
     labelled: Annotated[
-        int | None, Option(help="Under few: the rows that keep attributes. Default: 200.")
+        int | None,
+        Option(help="For --knowledge few: how many rows keep their attributes. Default: 200."),
     ] = None,
-    known: Annotated[list[str] | None, options.columns("Under partial: what methods see.")] = None,
+    known: Annotated[
+        list[str] | None,
+        options.columns("For --knowledge partial: the attributes that methods may see."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(

@@ -15,8 +15,8 @@ from typing import Any
 import typer
 from rich.console import Console
 
-from worstgroup.core.errors import WorstGroupError
-from worstgroup.core.notes import WorstGroupWarning
+from worstgroup.core.errors import InputError, WorstGroupError
+from worstgroup.core.notes import WorstGroupWarning, for_command_line
 from worstgroup.report.text import printable
 
 BAD_INPUT, UNFORESEEN = 2, 4
@@ -48,19 +48,26 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("default", WorstGroupWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {_worded(message)}")
             try:
                 command(*args, **kwargs)
             except (typer.Exit, typer.Abort, typer.BadParameter):
                 raise
             except (WorstGroupError, OSError) as error:
-                say(f"Error: {error}")
+                say(f"Error: {_worded(error)}")
                 raise typer.Exit(BAD_INPUT) from error
             except Exception as error:
                 say(f"{traceback.format_exc()}Error: this was unforeseen. Please report it.")
                 raise typer.Exit(UNFORESEEN) from error
 
     return run
+
+
+def _worded(problem: object) -> str:
+    """Our own messages then name flags, and not Python's arguments."""
+    if isinstance(problem, InputError | WorstGroupWarning):
+        return for_command_line(str(problem.args[0]))
+    return str(problem)
 
 
 @contextmanager

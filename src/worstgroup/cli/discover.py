@@ -95,15 +95,9 @@ def discover(
     for split in result.out_columns[1:]:
         say(f"\nNo split was given, so test rows were set aside first, in the column {split!r}.")
     if any(found.is_cluster for found in result.slices):
-        # A repair aimed at clusters can leave the true groups worse off than it found them.
         say("" if out is None else f"\nWrote {out}.")
-        say(
-            "Name what sets these rows apart, label it with `worstgroup label`, and repair on that."
-        )
     elif command is not None:
         say(f"\nWrote {out}. To repair these groups:\n  {printable(command)}")
-    elif result.slices:
-        say("\nTo repair these groups, run this again with --out FILE.")
 
 
 def _repair_command(

@@ -16,16 +16,20 @@ class Settings:
     text_pair: Annotated[str | None, options.column("Each row's second text.")] = None
     image: Annotated[str | None, options.column("A column of image paths.")] = None
     label: Annotated[
-        str | None, options.column("The classes that the model's head must match.")
+        str | None, options.column("The column of true classes, which the model's head must match.")
     ] = None
     template: Annotated[
         str | None, Option(metavar="TEXT", help="What the model reads, with {text} for each row.")
     ] = None
     chat: Annotated[
-        bool | None, Option(help="Ask as a user's turn. Default: if there is a chat template.")
+        bool | None,
+        Option(help="Wrap the text in the model's chat template. Default: if it has one."),
     ] = None
     pooling: Annotated[
-        str | None, Option(metavar="mean", help="In place of a sentence encoder's own steps.")
+        str | None,
+        Option(
+            metavar="mean", help="Use mean pooling in place of a sentence encoder's own pooling."
+        ),
     ] = None
     head: Annotated[
         bool | None, Option(help="Keep the model's head. Default: if it matches the labels.")
@@ -36,7 +40,8 @@ class Settings:
     ] = None
     batch_size: Annotated[int, Option(min=1, help="Rows in a batch.")] = 32
     max_length: Annotated[
-        int | None, Option(min=1, help="Cut texts to this many tokens. Default: the model's limit.")
+        int | None,
+        Option(min=1, help="Truncate texts to this many tokens. Default: the model's limit."),
     ] = None
     bf16: Annotated[bool, Option("--bf16", help="Compute in bfloat16.")] = False
     device: Annotated[

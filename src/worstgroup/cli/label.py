@@ -34,21 +34,26 @@ def label(
     overwrite: Annotated[
         bool,
         Option(
-            "--overwrite", help="Let those answers replace earlier ones, and --markdown any file."
+            "--overwrite",
+            help="Let new answers overwrite earlier ones, and --markdown overwrite any file.",
         ),
     ] = False,
     ask: Annotated[
         str | None,
-        Option(metavar="MODEL", help="Let this model answer, from the values as descriptions."),
+        Option(
+            metavar="MODEL",
+            help="A zero-shot model that answers in place of a person. It reads --values as "
+            "descriptions.",
+        ),
     ] = None,
-    text: Annotated[str | None, options.column("Show rows by these texts.")] = None,
-    image: Annotated[str | None, options.column("Show rows by these image paths.")] = None,
+    text: Annotated[str | None, options.column("The column of texts to show.")] = None,
+    image: Annotated[str | None, options.column("The column of image paths to show.")] = None,
     id_: Annotated[
-        str | None, options.column("Your own ids, to carry beside the answers; no feature.", "--id")
+        str | None, options.column("The column of row ids, to copy beside the answers.", "--id")
     ] = None,
     features: options.Features = None,
     ignore: Annotated[
-        list[str] | None, options.columns("Columns that are no features, and are not shown.")
+        list[str] | None, options.columns("Columns that are neither used as features nor shown.")
     ] = None,
     model: options.Model = None,
     allow_pickle: options.AllowPickle = False,

@@ -4,28 +4,23 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from worstgroup.cli import options, parsing
-from worstgroup.cli.audit import EXIT_STATUS, GATE, Audited, Report
+from worstgroup.cli.audit import EXIT_STATUS, Audited, Report
 from worstgroup.cli.console import print_json, progress_bar, say
 from worstgroup.core.errors import InputError
 
 if TYPE_CHECKING:
     from worstgroup.results.monitor import MonitorResult
 
-_PERIODS, _PENDING = "Periods", "Pending outcomes"
-
 
 def monitor(
     given: Audited,
     printing: options.Printing,
-    period: Annotated[
-        str, Option(metavar="COL", help="Each row's date or period.", rich_help_panel=_PERIODS)
-    ],
+    period: Annotated[str, Option(metavar="COL", help="Each row's date or period.")],
     baseline: Annotated[
         str | None,
         Option(
             metavar="PERIOD",
             help="The last period of the baseline. Default: the test rows of --run.",
-            rich_help_panel=_PERIODS,
         ),
     ] = None,
     every: Annotated[
@@ -33,7 +28,6 @@ def monitor(
         Option(
             metavar="UNIT",
             help="Group dates by day, week, month, quarter or year. Default: as in --baseline.",
-            rich_help_panel=_PERIODS,
         ),
     ] = None,
     run: Annotated[
@@ -47,50 +41,50 @@ def monitor(
         list[str] | None, options.columns("The output of a model that this one should beat.")
     ] = None,
     against_threshold: Annotated[
-        float | None, Option(metavar="X", help="Its threshold, if that is not --threshold.")
+        float | None,
+        Option(metavar="X", help="The threshold of --against, if it differs from --threshold."),
     ] = None,
     min_ratio: Annotated[
-        float | None, options.limit("For selection-rate: the lowest rate over the highest.")
+        float | None,
+        options.limit(
+            "For --goal selection-rate: the least ratio of the lowest rate to the highest."
+        ),
     ] = None,
-    tolerance: Annotated[float, options.limit("Ignore changes that are smaller.")] = 0.03,
+    tolerance: Annotated[
+        float, options.limit("The smallest change that can raise an alarm.")
+    ] = 0.03,
     ignore: Annotated[
-        list[str] | None, options.columns("Columns not to check for a break.")
+        list[str] | None, options.columns("Columns that are not to be checked for broken values.")
     ] = None,
     to_label: Annotated[
         Path | None,
         Option(
             metavar="FILE",
             help="Draw the rows whose outcomes would tell most, and write them here.",
-            rich_help_panel=_PENDING,
         ),
     ] = None,
-    budget: Annotated[
-        int, Option(metavar="N", help="About how many to draw.", rich_help_panel=_PENDING)
-    ] = 200,
+    budget: Annotated[int, Option(metavar="N", help="About how many rows to draw.")] = 200,
     drawn: Annotated[
         str | None,
         Option(
             metavar="FILE|COL",
             help="That file, once their outcomes are in the log; or a column of probabilities.",
-            rich_help_panel=_PENDING,
         ),
     ] = None,
     id_: Annotated[
         str | None,
-        Option(
-            "--id", metavar="COL", help="Name the drawn rows by this.", rich_help_panel=_PENDING
-        ),
+        Option("--id", metavar="COL", help="The column of ids by which to name the drawn rows."),
     ] = None,
     gate: Annotated[
         bool,
-        Option("--gate", help="Exit with 3 if there is too little evidence.", rich_help_panel=GATE),
+        Option("--gate", help="Exit with 3 if there is too little evidence."),
     ] = False,
     max_fall: Annotated[
-        float | None, options.limit("The fall that a pass must rule out. Default: 0.15.", GATE)
+        float | None, options.limit("The fall that a pass must rule out. Default: 0.15.")
     ] = None,
     lag: Annotated[
         int | None,
-        Option(metavar="N", help="The latest periods that may be pending.", rich_help_panel=GATE),
+        Option(metavar="N", help="How many of the latest periods may still lack outcomes."),
     ] = None,
     report: Report = None,
     overwrite: options.Overwrite = False,

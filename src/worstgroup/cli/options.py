@@ -35,8 +35,8 @@ def columns(help: str) -> Any:
     return Option(metavar="COL,...", help=help, show_default=False)
 
 
-def limit(help: str, panel: str = "Goal") -> Any:
-    return Option(metavar="X", help=help, rich_help_panel=panel)
+def limit(help: str) -> Any:
+    return Option(metavar="X", help=help)
 
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A table or a feature store.")]
@@ -44,9 +44,16 @@ Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a saved repair
 Predictions = Annotated[str | None, column("The column of predicted classes.")]
 Scores = Annotated[list[str] | None, columns("The model's logits or probabilities.")]
 Attributes = Annotated[list[str] | None, columns("The columns that define groups.")]
-AuditAttributes = Annotated[list[str] | None, columns("Attributes for the final audit alone.")]
-Features = Annotated[list[str] | None, columns("A table's features. Default: the rest.")]
-Ignore = Annotated[list[str] | None, columns("Columns of a table that are no features.")]
+AuditAttributes = Annotated[
+    list[str] | None, columns("Attributes that only the final test may see, and not the fitting.")
+]
+Features = Annotated[
+    list[str] | None,
+    columns("The columns to use as features. Default: all that have no other role."),
+]
+Ignore = Annotated[
+    list[str] | None, columns("Columns of a table that must not be used as features.")
+]
 ExtraFeatures = Annotated[
     str | None, Option(metavar="STORE|COL", help="A second embedding of the same rows.")
 ]
@@ -57,11 +64,18 @@ Bin = Annotated[
     Option(
         "--bin",
         metavar="COL=N|COL=EDGE,EDGE",
-        help="Bin a numeric attribute; 'age=50,' is one edge.",
+        help="Bin a numeric attribute: age=4 gives four bins, and age=30,50 gives edges. "
+        "For one edge, write age=50, with its comma.",
     ),
 ]
 Labelled = Annotated[
-    Path | None, Option("--labels", metavar="LABELS", help="The folder that `label` wrote.")
+    Path | None,
+    Option(
+        "--labels",
+        metavar="LABELS",
+        help="Attribute answers: the folder that `worstgroup label` wrote. For the column "
+        "of true classes, see --label.",
+    ),
 ]
 Reference = Annotated[
     list[str] | None,
@@ -74,11 +88,11 @@ AllowPickle = Annotated[
     bool, Option("--allow-pickle", help="Load pickled models, which can run any code.")
 ]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run passes over the rows on this Dask scheduler.")
+    str | None, Option(metavar="ADDRESS", help="The address of a Dask scheduler to compute on.")
 ]
 Seed = Annotated[int, Option(help="The random seed.")]
 Overwrite = Annotated[
-    bool, Option("--overwrite", help="Replace what is there, even if it is another job's output.")
+    bool, Option("--overwrite", help="Overwrite an output even if another job wrote it.")
 ]
 ConfirmedOnly = Annotated[
     bool,
@@ -103,7 +117,11 @@ class Scored:
 
     data: Data
     label: Annotated[
-        str, column("The column of true classes, or one for each of several labels, as in a,b.")
+        str,
+        column(
+            "The column of true classes. For a multi-label model, list one column per "
+            "label, as in a,b."
+        ),
     ]
     scores: Scores = None
     classes: Annotated[
@@ -115,16 +133,21 @@ class Scored:
     threshold: Annotated[
         str | None,
         Option(
-            metavar="X,...", help="A score at or above this is the positive class. One a label."
+            metavar="X,...",
+            help="A score at or above this predicts the positive class. For several labels, "
+            "give one each.",
         ),
     ] = None
     positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The class that the score rises with.")
+        str | None,
+        Option(metavar="CLASS", help="The positive class, which a higher score makes more likely."),
     ] = None
     split: Split = None
-    weight: Annotated[str | None, column("How many people each row stands for; no feature.")] = None
+    weight: Annotated[
+        str | None, column("The column of sample weights, such as survey weights.")
+    ] = None
     subject: Annotated[
-        str | None, column("The person or cluster that each row is of; no feature.")
+        str | None, column("The column that says which rows are of the same person or cluster.")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -141,26 +164,44 @@ class Grouped(Scored):
     """With the groups that the rows fall in: for audit, repair and compare."""
 
     attributes: Attributes = None
-    grouping: Annotated[str, Option(help="crossed, separate, or membership for identities.")] = (
-        "crossed"
-    )
+    grouping: Annotated[
+        str,
+        Option(
+            help="crossed: every combination of values. separate: each attribute alone. "
+            "membership: overlapping yes-or-no identities."
+        ),
+    ] = "crossed"
     by_class: ByClass = True
     bin_: Bin = None
-    min_group_size: Annotated[int, Option(metavar="N", help="Set smaller groups aside.")] = 1
+    min_group_size: Annotated[
+        int, Option(metavar="N", help="Leave groups with fewer rows out of the worst group.")
+    ] = 1
     goal: Annotated[
         str,
         Option(
-            help="The figure to go by, such as sensitivity or false-positive-rate. A name that is "
-            "not known lists them all.",
-            rich_help_panel="Goal",
+            help="The metric to measure in each group: accuracy, balanced-accuracy, "
+            "sensitivity, specificity, "
+            "false-positive-rate, cost or selection-rate.",
         ),
     ] = "accuracy"
-    max_alert_rate: Annotated[float | None, limit("The share of rows that may be alerts.")] = None
-    min_precision: Annotated[float | None, limit("The share of alerts that must be right.")] = None
-    min_specificity: Annotated[float | None, limit("Over all rows, as in 0.9.")] = None
-    min_sensitivity: Annotated[float | None, limit("Over all rows, as in 0.8.")] = None
-    miss_cost: Annotated[float | None, limit("For cost: that of a missed positive.")] = None
-    false_alarm_cost: Annotated[float | None, limit("For cost: that of a false alert.")] = None
+    max_alert_rate: Annotated[
+        float | None, limit("The largest share of rows that may be predicted positive.")
+    ] = None
+    min_precision: Annotated[
+        float | None, limit("The lowest precision allowed, over all rows.")
+    ] = None
+    min_specificity: Annotated[
+        float | None, limit("The lowest specificity allowed, over all rows.")
+    ] = None
+    min_sensitivity: Annotated[
+        float | None, limit("The lowest sensitivity (recall) allowed, over all rows.")
+    ] = None
+    miss_cost: Annotated[float | None, limit("For --goal cost: the cost of a false negative.")] = (
+        None
+    )
+    false_alarm_cost: Annotated[
+        float | None, limit("For --goal cost: the cost of a false positive.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         from worstgroup.core.goal import Goal
@@ -178,21 +219,25 @@ class Repairable(Grouped):
     """With the model and its features: for repair and compare."""
 
     min_ratio: Annotated[
-        float | None, limit("For selection-rate: the lowest rate over the highest. Default: 0.8.")
+        float | None,
+        limit(
+            "For --goal selection-rate: the least ratio of the lowest rate to the "
+            "highest. Default: 0.8."
+        ),
     ] = None
     max_accuracy_drop: Annotated[
         str | None,
-        limit("The plain accuracy that may be given up, as in 0.02, or 'any' to lift the limit."),
+        limit("The overall accuracy that may be given up, as in 0.02, or 'any' for no limit."),
     ] = None
     max_overall_drop: Annotated[
         float | None,
-        limit("What the goal's figure over all rows may lose. A repair's default is 0.05."),
+        limit("How much the goal's metric may fall over all rows. A repair's default is 0.05."),
     ] = None
     max_review_rate: Annotated[
-        float | None, limit("For repair: the share of rows that may go to people, as in 0.1.")
+        float | None, limit("For repair: the share of rows that may go to human review, as in 0.1.")
     ] = None
     reviewer_accuracy: Annotated[
-        float | None, limit("The share of those that they are assumed to get right. Default: 1.")
+        float | None, limit("The accuracy to assume for the reviewers. Default: 1.")
     ] = None
     model: Model = None
     allow_pickle: AllowPickle = False
@@ -254,9 +299,7 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _proxy(help: str, metavar: str | None = None, *flag: str) -> Any:
-    return Option(
-        *flag, metavar=metavar, help=help, rich_help_panel="An attribute as probabilities"
-    )
+    return Option(*flag, metavar=metavar, help=help)
 
 
 @dataclass(kw_only=True)
@@ -264,16 +307,19 @@ class Proxied:
     """An attribute that is known as probabilities: for audit and repair."""
 
     proxy: Annotated[
-        list[str] | None, _proxy("Its probabilities, a column a value; no features.", "COL,...")
+        list[str] | None,
+        _proxy("The columns of probabilities, one for each value of the attribute.", "COL,..."),
     ] = None
     proxy_known: Annotated[
-        str | None, _proxy("Its true values on a random sample, or else give --labels.", "COL")
+        str | None,
+        _proxy("The column with the attribute's true value on a random sample of rows.", "COL"),
     ] = None
     proxy_name: Annotated[
-        str | None, _proxy("Its name. Default: that of the true values.", "NAME")
+        str | None, _proxy("The attribute's name. Default: that of --proxy-known.", "NAME")
     ] = None
     proxy_values: Annotated[
-        str | None, _proxy("The value that each column is of. Default: from its name.", "A,B,...")
+        str | None,
+        _proxy("The value that each column stands for. Default: taken from its name.", "A,B,..."),
     ] = None
 
     def added_to(self, attributes: list[str] | None, answers: Path | None) -> Any:
@@ -287,6 +333,11 @@ class Proxied:
         )
         if answers is not None and rival is not None:
             raise InputError(f"--labels takes the place of --{flag}. Give one of them.")
+        if answers is not None and not answers.exists():
+            raise InputError(
+                f"There is no folder {answers}. --labels takes the folder that `worstgroup label` "
+                "wrote. To name the column of true classes, use --label."
+            )
         labelled = None if answers is None else wg.load_labels(answers)
         if self.proxy is None:
             return labelled or attributes
@@ -300,7 +351,7 @@ class Proxied:
 
 
 def _shown(help: str, *flag: str, metavar: str | None = None) -> Any:
-    return Option(*flag, metavar=metavar, help=help, rich_help_panel="Rows in the report")
+    return Option(*flag, metavar=metavar, help=help)
 
 
 @dataclass(kw_only=True)
@@ -315,13 +366,17 @@ class Showing:
             "--show-rows/--no-rows",
         ),
     ] = None
-    text: Annotated[str | None, _shown("Show rows by these texts.", metavar="COL")] = None
-    image: Annotated[str | None, _shown("Show rows by these image paths.", metavar="COL")] = None
+    text: Annotated[str | None, _shown("The column of texts to show.", metavar="COL")] = None
+    image: Annotated[str | None, _shown("The column of image paths to show.", metavar="COL")] = None
     words: Annotated[
         str | None, _shown("An image-text model, to name groups of images.", metavar="MODEL")
     ] = None
     word_list: Annotated[
-        Path | None, _shown("Its words, one a line. Default: a general list.", metavar="FILE")
+        Path | None,
+        _shown(
+            "The words for that model to rank, one per line. Default: a general list.",
+            metavar="FILE",
+        ),
     ] = None
 
     def refuse(self, reason: str) -> None:

@@ -18,12 +18,14 @@ def predict(
     predictions: options.Predictions = None,
     extra_features: options.ExtraFeatures = None,
     risk: Annotated[
-        bool, Option("--risk", help="Add the recalibrated chance of the positive class.")
+        bool, Option("--risk", help="Add the recalibrated probability of the positive class.")
     ] = False,
     text: Annotated[
         list[str] | None, options.columns("The texts, if not in the columns that were embedded.")
     ] = None,
-    image: Annotated[str | None, options.column("The image paths, likewise.")] = None,
+    image: Annotated[
+        str | None, options.column("The image paths, if not in the column that was embedded.")
+    ] = None,
     model: Annotated[
         Path | None,
         Option(help="The scikit-learn pickle that was repaired, or where the network is now."),

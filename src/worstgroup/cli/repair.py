@@ -22,7 +22,10 @@ def repair(
     ] = False,
     groups: Annotated[
         Path | None,
-        Option(metavar="FILE", help="More columns for DATA's rows, matched by a shared id."),
+        Option(
+            metavar="FILE",
+            help="A second file with more columns for DATA's rows, joined on a shared id.",
+        ),
     ] = None,
     method: Annotated[str, Option(help="auto, marla, ssa, group-dro, dfr, ...")] = "auto",
     option: Annotated[
@@ -31,23 +34,36 @@ def repair(
     ] = None,
     from_: Annotated[
         Path | None,
-        Option("--from", metavar="RUN", help="An earlier repair of DATA, to take a --point of."),
+        Option(
+            "--from", metavar="RUN", help="An earlier repair of DATA, from which to take --point."
+        ),
     ] = None,
     point: Annotated[
-        int | None, Option(metavar="K", help="A point of its frontier, in place of a fit.")
+        int | None,
+        Option(
+            metavar="K", help="Take this point of that repair's trade-off curve, and fit nothing."
+        ),
     ] = None,
     selection: Annotated[
-        str | None, Option(help="worst-class, worst-group or worst-inferred-group.")
+        str | None,
+        Option(
+            help="How to choose among candidates: worst-class, worst-group or worst-inferred-group."
+        ),
     ] = None,
     labels: options.Labelled = None,
     reference: options.Reference = None,
     spread_out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Write the attributes that were spread to blank rows."),
+        Option(
+            metavar="FILE",
+            help="Write the attribute values that were imputed for rows that lacked them.",
+        ),
     ] = None,
     id_: Annotated[
         str | None,
-        options.column("The column that names rows, as under --show-rows; no feature.", "--id"),
+        options.column(
+            "The column of row ids. Rows that share an id stay in one part of the split.", "--id"
+        ),
     ] = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,

@@ -9,6 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from worstgroup.cli.console import Terminal
+from worstgroup.core.notes import for_command_line
 from worstgroup.evaluation.gate import Gate
 from worstgroup.report.tables import Cell, Table
 from worstgroup.report.text import printable
@@ -24,11 +25,13 @@ def show(result: Result, gate: Gate | None = None, *, full: bool = False) -> Non
         Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2)
     )
     for question, answer in [*summary.answers.items(), *(("Note", n) for n in summary.notes)]:
-        answers.add_row(Text(printable(question)), Text(printable(answer)))
+        answers.add_row(Text(printable(question)), Text(printable(for_command_line(answer))))
     words = Group(Text(printable(summary.headline), style="bold"), "", answers)
     if gate is not None:
         outcome = (f"Gate: {gate.outcome}.", "bold")
-        words = Group(Text.assemble(outcome, " ", printable(gate.reason)), "", words)
+        words = Group(
+            Text.assemble(outcome, " ", printable(for_command_line(gate.reason))), "", words
+        )
     terminal.print(words)
     tables, room = result.tables(), _SCREEN_LINES - len(terminal.render_lines(words))
     whole = (_first_rows(terminal, table, len(table.rows)) for table in tables)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import islice
 
+from worstgroup.core.notes import for_python
+
 
 class WorstGroupError(Exception):
     """Base class of every error that the package raises on purpose.
@@ -27,8 +29,15 @@ class InputError(WorstGroupError, ValueError):
     ...     wg.audit([0, 1], [0])
     ... except wg.InputError as error:
     ...     print(error)
-    labels has 2 rows but predictions has 1. Pass one entry a row in each.
+    labels has 2 rows but predictions has 1. Pass one entry per row in each.
     """
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message)
+        self.message = message  # with both spellings, of which `str` gives Python's
+
+    def __str__(self) -> str:
+        return for_python(self.message)
 
 
 class MissingExtraError(WorstGroupError, ImportError):
@@ -93,4 +102,4 @@ def naming(label: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"For the label {label!r}: {error}") from error
+        raise InputError(f"For the label {label!r}: {error.message}") from error

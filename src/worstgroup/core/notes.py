@@ -1,7 +1,19 @@
 """Notes and warnings: sentences for people, each with a `kind` for programs."""
 
+import re
 import warnings
 from typing import Self
+
+# A message gives each option both ways, as in "threshold= (--threshold)".
+_BOTH = re.compile(r"(`[^`]*`|[A-Za-z_][^\s`]*) \((--[a-z][^()]*)\)")
+
+
+def for_python(text: str) -> str:
+    return _BOTH.sub(r"\1", text)
+
+
+def for_command_line(text: str) -> str:
+    return _BOTH.sub(r"\2", text)
 
 
 class Note(str):
@@ -33,6 +45,9 @@ class WorstGroupWarning(UserWarning):
     >>> caught[0].message.kind
     'example'
     """
+
+    def __str__(self) -> str:
+        return for_python(super().__str__())
 
     @property
     def kind(self) -> str:

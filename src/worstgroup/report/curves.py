@@ -8,9 +8,9 @@ from worstgroup.report.figures import as_svg, canvas
 
 # Each chart's title and scale, and the figure of an epoch that each of its lines draws.
 _CHARTS = (
-    ("Loss", 1, {"training": "loss", "val": "val_loss"}),
+    ("Loss", 1, {"training": "loss", "validation": "val_loss"}),
     (
-        "Val accuracy (%)",
+        "Validation accuracy (%)",
         100,
         {"all rows": "val_accuracy", "worst group": "val_worst_group_accuracy"},
     ),
@@ -24,11 +24,17 @@ def stage_curves(name: str, stage: StageRecord) -> Iterator[str]:
     for number, (title, scale, lines) in enumerate(_CHARTS):
         if not (lines := {label: key for label, key in lines.items() if key in epochs[0]}):
             continue
-        axes = canvas("Epoch", title, height=2.4, width=5, legend_width=1.3)
+        axes = canvas("Epoch", title, height=2.4, legend_height=0.5)
         for (label, key), (style, colour) in zip(lines.items(), _STYLES, strict=False):
             values = [scale * epoch[key] for epoch in epochs]
             axes.plot(range(1, len(values) + 1), values, style, c=colour, lw=1, ms=3, label=label)
-        axes.axvline(stage["best_epoch"], color="black", linestyle=":", linewidth=1, label="kept")
+        axes.axvline(
+            stage["best_epoch"],
+            color="black",
+            linestyle=":",
+            linewidth=1,
+            label="epoch that was kept",
+        )
         axes.locator_params("x", integer=True, min_n_ticks=1)
         yield as_svg(axes, f"{name.replace(' ', '-')}-{number}")
 

@@ -64,10 +64,10 @@ class Chart(NamedTuple):
 
 
 def frontier(selection: Selection) -> str:
-    """The worst group, or a goal's ratio, against plain accuracy. Each point has its number."""
+    """The worst group, or a goal's ratio, against overall accuracy. Each point has its number."""
     goal, ratio = selection.goal, selection.goal.ratio_limit
     up = ratio.rate.capitalize() if ratio else _worst_group_label(goal.measure)
-    axes = canvas("Plain accuracy (%)", up, height=3.2)
+    axes = canvas("Overall accuracy (%)", up, height=3.2)
 
     def place(point: Point) -> tuple[float, float]:
         height = point.limited[0] if ratio and point.limited else _height(point, goal.measure)
@@ -100,8 +100,8 @@ def thresholds(selection: Selection) -> str:
     # Far past a budget of alerts, the curves would only squeeze the part that matters.
     reach = 2 * max(place(p)[0] for p in marked) if limit.rate == "alert rate" else 100
     for label, points, style, colour in (
-        ("Base model, at\nother thresholds", selection.shifted, "--", _ORANGE),
-        ("Chosen, at\nother thresholds", selection.curve, ".-", _GREY),
+        ("Base model, at other thresholds", selection.shifted, "--", _ORANGE),
+        ("Chosen, at other thresholds", selection.curve, ".-", _GREY),
     ):
         _draw_line(axes, [xy for xy in map(place, points) if xy[0] <= reach], label, style, colour)
     _mark_candidates(axes, selection, place)
@@ -142,7 +142,7 @@ def _mark_candidates(
 
 def spectrum(subspace: Subspace) -> str:
     """Each leading direction's share of the weighted variance."""
-    axes = canvas("Direction", "Share of weighted variance (%)", height=2.7)
+    axes = canvas("Direction", "Share of weighted variance (%)", height=2.7, legend_height=0.3)
     bars = [(number, 100 * share) for number, share in enumerate(subspace.shares, start=1)]
     for label, part, edge, fill in (
         ("Used", bars[: subspace.rank], _BLUE, _BLUE),
@@ -167,7 +167,7 @@ def calibration(models: Mapping[str, Sequence[ScoreMetrics]]) -> Iterator[tuple[
     for place in sorted(
         sorted(range(len(panels)), key=lambda j: -panels[j][0].size)[:_MOST_PANELS]
     ):
-        axes = canvas("Stated risk (%)", "Observed (%)", height=2.6, width=2.7, legend_width=0.2)
+        axes = canvas("Stated risk (%)", "Observed (%)", height=2.6, width=2.7, legend_height=0)
         curves = [[(p.risk, p.observed) for p in part.calibration] for part in panels[place]]
         for curve, (marker, edge, fill) in zip(curves, styles, strict=True):
             points = 100 * np.transpose(curve)
@@ -179,14 +179,14 @@ def calibration(models: Mapping[str, Sequence[ScoreMetrics]]) -> Iterator[tuple[
 
 
 def canvas(
-    x_label: str, y_label: str, height: float, width: float = 7.4, legend_width: float = 1.7
+    x_label: str, y_label: str, height: float, width: float = 4.6, legend_height: float = 0.75
 ) -> Axes:
-    """Empty axes in the pages' style. Sizes are in inches, and the legend stands on the right."""
+    """Empty axes in the pages' style. Sizes are in inches, so that a phone shows its text whole."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(width, height), facecolor="white")
+    figure = Figure(figsize=(width, whole := height + legend_height), facecolor="white")
     figure.set_layout_engine("none")
-    box = 0.65 / width, 0.5 / height, 1 - (0.65 + legend_width) / width, 1 - 0.6 / height
+    box = 0.65 / width, (0.5 + legend_height) / whole, 1 - 0.85 / width, (height - 0.6) / whole
     axes = figure.add_axes(box, facecolor="white", xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.grid(color=_GRID, linewidth=0.8)
     axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
@@ -200,8 +200,8 @@ def as_svg(axes: Axes, name: str) -> str:
     from matplotlib.text import Text
 
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, labelspacing=1.1)
-    for text in axes.findobj(Text):
+        axes.figure.legend(loc="lower center", ncols=2, frameon=False, fontsize=9, markerscale=0.7)
+    for text in axes.figure.findobj(Text):
         text.set(parse_math=False, usetex=False, color=_INK, fontsize=9)
     figure, drawn = cast("Figure", axes.figure), io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))

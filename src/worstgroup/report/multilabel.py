@@ -77,7 +77,7 @@ class LabelAudits:
             f"{listing(doubted)} could have come by chance." * bool(doubted),
             "What it cost": ""
             if dearest is None or losses[dearest] <= 0
-            else f"Plain accuracy fell most for {dearest!r}, from "
+            else f"Overall accuracy fell most for {dearest!r}, from "
             f"{percent(self.before[dearest].accuracy)} to {percent(self.after[dearest].accuracy)}.",
         }
 

@@ -7,12 +7,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from worstgroup.evaluation.formatting import percent, span
 from worstgroup.report import figures, tables
+from worstgroup.report.glossary import terms_in
 from worstgroup.report.text import printable
+
+_TERMS = "<!-- terms -->"
 
 
 def render(template: str, **data: object) -> str:
     """Fill in a template. One that extends `base.html` needs `summary` among the data."""
-    return _environment().get_template(template).render(data)
+    page, is_report, end = _environment().get_template(template).render(data).partition(_TERMS)
+    terms = terms_in(page) if is_report else []
+    return page + _environment().get_template("terms.html").render(terms=terms) * bool(terms) + end
 
 
 def framed(page: str) -> str:

@@ -7,6 +7,7 @@ from math import hypot
 from scipy import special
 
 from worstgroup.core.columns import MODEL_LABELLED
+from worstgroup.core.errors import listing
 from worstgroup.core.groups import AS_IDENTITIES, is_yes_or_no
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.audit import FEWEST_RANKED, AuditRecord, GroupResult, LimitCheck
@@ -24,12 +25,12 @@ SMALL_GROUP = 30  # rows
 _count = "{:,}".format
 CHOOSE_A_THRESHOLD = (
     "Give the threshold that you would run it at, with threshold= (--threshold), or a budget of "
-    'alerts, with goal=Goal("sensitivity", max_alert_rate=...) (--goal sensitivity '
+    'alerts, with `goal=Goal("sensitivity", max_alert_rate=...)` (--goal sensitivity '
     "--max-alert-rate)."
 )
 _RESTS_ON_A_MODEL = (
     " The groups rest on a model's answers, whose mistakes hide gaps. Have a person answer for "
-    "some of the same rows: `label` again, without the model."
+    "some of the same rows: run `label` again, without the model."
 )
 _RESTS_ON_A_PROXY = (
     "To do without that assumption, which a repair fitted on the proxy can break, give true values "
@@ -113,13 +114,14 @@ def _advice(audit: AuditRecord) -> str:
     if audit.ratio and not needs_threshold(audit):
         return _on_ratio(audit, audit.ratio)
     if audit.broken_limits and not audit.ratio:
-        return "The model is past a limit. Move its threshold, or repair it to this goal."
+        return "The model exceeds a limit. Move its threshold, or repair it to this goal."
     if needs_threshold(audit):
         return f"This is a threshold to choose, and not a failing group. {CHOOSE_A_THRESHOLD}"
     if gap := _clear_gap(audit):
         worse, better = (f"{group.name} ({metric.format(group.value)})" for group in gap)
         return (
-            f"The gap between {worse} and {better} is more than chance. Try a repair on rows that "
+            f"The gap between {worse} and {better} is too large to be chance. Try a repair on "
+            "rows that "
             f"the model has not seen. {grouping_advice(audit)}"
         )
     if metric.is_per_class and high < audit.accuracy_interval[0]:
@@ -128,7 +130,7 @@ def _advice(audit: AuditRecord) -> str:
         more = grouping_advice(audit) or "Check other attributes too."
         return (
             f"{inside} The classes differ by more than chance, and a threshold trades one for "
-            f"another: the method threshold finds it. {more}"
+            f"another. A repair with method='threshold' (--method threshold) finds it. {more}"
         )
     if high - low > _WIDE_INTERVAL * metric.scale:
         more = grouping_advice(audit) or f"Gather more {_scarce(audit)} before acting."
@@ -150,8 +152,11 @@ def ratio_doubt(audit: AuditRecord) -> str:
 
 
 def _scarce(audit: AuditRecord) -> str:
-    is_proxy = any(note.kind in ("proxy", "proxy-range") for note in audit.notes)
-    return "true values of the attribute" if is_proxy else "rows of the smallest groups"
+    return "true values of the attribute" if _is_by_proxy(audit) else "rows of the smallest groups"
+
+
+def _is_by_proxy(audit: AuditRecord) -> bool:
+    return any(note.kind in ("proxy", "proxy-range") for note in audit.notes)
 
 
 def change_words(after: AuditRecord, change: Comparison) -> str:
@@ -231,13 +236,13 @@ def _on_new_model(audit: AuditRecord, change: Comparison) -> str:
         return NO_ALERTS_TO_COMPARE
     advice = "Keep the earlier model, unless that is a trade that you mean to make."
     if audit.against and audit.against.broken_limits:
-        advice = "But the earlier model is past a limit: move its threshold, and compare again."
+        advice = "But the earlier model exceeds a limit: move its threshold, and compare again."
     if worse := change.clear_losers or list(filter(Change.is_clear_loss, change.others)):
         return f"These groups clearly got worse: {_named(worse, metric)}. {advice}"
     if worse := change.lost_classes() + change.lost_class_groups():
         return f"Recall clearly fell for {_named(worse)}. {advice}"
     if audit.broken_limits:
-        return "The new model is past a limit. Move its threshold, and compare again."
+        return "The new model exceeds a limit. Move its threshold, and compare again."
     if audit.verdict is Verdict.WORSE:
         return "The worst group got worse. Keep the earlier model."
     least = min(change.groups, key=lambda group: group.least_gain)
@@ -299,6 +304,16 @@ def alert_words(before: AuditRecord, after: AuditRecord) -> str:
     )
 
 
+def predicted(label: str | None, audit: AuditRecord | None) -> str:
+    """What the model predicts, for the head of a page."""
+    rule = audit and audit.rule
+    labels = [g.label for g in (audit.groups if audit else ()) if g.label is not None]
+    what = "The model predicts " + (f"the column {label!r}" if label else "a class for each row")
+    if rule:
+        return f"{what}: {rule.positive!r}, which is the positive class, or {rule.negative!r}."
+    return f"{what}: one of {listing(dict.fromkeys(labels), 8)}." if labels else f"{what}."
+
+
 def _positive(audit: AuditRecord) -> str:
     return "the positive class" if audit.rule is None else f"the class {audit.rule.positive!r}"
 
@@ -306,12 +321,12 @@ def _positive(audit: AuditRecord) -> str:
 def qualified(summary: Summary, audit: AuditRecord) -> Summary:
     """The summary, with a caution if a model or a proxy alone gave the audit's groups."""
     if audit.has_ranges:
-        summary.headline += ", going by probabilities alone"
+        summary.headline += ", based on probabilities alone"
         advice = summary.answers.pop("What to do next")
         summary.answers["How far to trust it"] = f"{_range_words(audit)} {ASSUMPTION}".strip()
         summary.answers["What to do next"] = f"{advice} {_RESTS_ON_A_PROXY}"
     if any(name.endswith(MODEL_LABELLED) for group in audit.groups for name in group.attributes):
-        summary.headline += ", going by model-labelled groups"
+        summary.headline += ", based on model-labelled groups"
         summary.answers["What to do next"] += _RESTS_ON_A_MODEL
     return summary
 
@@ -347,6 +362,9 @@ def _worst_words(audit: AuditRecord) -> str:
     figure, best_case = metric.describe(worst.value), max(map(metric.score, worst.interval))
     figure += f", in a range of {span(worst.range, metric)}" if worst.range else ""
     text = f"{worst.name} ({worst.size:,} rows), with {figure}"
+    if worst.is_estimated:
+        basis = "a proxy" if _is_by_proxy(audit) else f"a sample of {worst.size:,} of its rows"
+        text = f"{worst.name}, with {figure}, as estimated from {basis}"
     text += f" (95% interval {span(worst.interval, metric)})."
     if len(tied) > 1:
         text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
@@ -358,7 +376,7 @@ def _worst_words(audit: AuditRecord) -> str:
     if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:
         text += f" Groups of one or two rows are not ranked: {listed(tiny)}."
     if audit.invalid_answers:
-        text += f" {audit.invalid_answers:,} predictions are no class, and count as wrong."
+        text += f" {audit.invalid_answers:,} predictions are not a class, and count as wrong."
     return text
 
 
@@ -386,7 +404,9 @@ def auc_words(*audits: AuditRecord) -> str:
 
 
 def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
-    text = f"Plain accuracy {_went(before.accuracy, after.accuracy)}: {change.accuracy.describe()}."
+    text = (
+        f"Overall accuracy {_went(before.accuracy, after.accuracy)}: {change.accuracy.describe()}."
+    )
     if weighted := weighted_loss(before, after):
         text += f" Accuracy went {weighted}."
     if (both := auroc(before, after)) is not None:

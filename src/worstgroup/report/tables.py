@@ -164,7 +164,7 @@ def points_table(selection: Selection) -> Table:
         for name, point in points.items()
     ]
     rates = (limit.rate.capitalize() for limit in goal.limits)
-    return Table(["On the selection rows", "Worst group", "Plain accuracy", *rates], rows)
+    return Table(["On the selection rows", "Worst group", "Overall accuracy", *rates], rows)
 
 
 def three_decimals(figure: float | None) -> str:
@@ -175,6 +175,7 @@ def _name_and_size(group: GroupResult) -> tuple[Cell, str]:
     why = "set aside as too small" if group.set_aside else ""
     if group.size and not group.counted and not group.set_aside:
         why = "too few rows to rank" if group.is_unjudged else "not counted as a group"
+    why = why or "the figures are estimates" * group.is_estimated
     return Cell(group.name, why), f"{group.size:,}"
 
 
@@ -195,7 +196,7 @@ def _overall_figures(audit: AuditRecord, is_accuracy: bool) -> dict[str, str]:
             map(metric.format, audit.worst_group_range or [audit.worst_group_value])
         ),
         f"Worst class{of_accuracy}": percent(audit.worst_class_accuracy),
-        f"Plain{of_accuracy}": percent(audit.accuracy),
+        f"Overall{of_accuracy}": percent(audit.accuracy),
         f"Group-balanced{of_goal}": metric.format(audit.group_balanced_value),
     }
     if audit.train_weighted_value is not None:

@@ -68,7 +68,9 @@ def require_labels_place(path: Path) -> None:
     """Other files may lie beside the answers, as the one that the page downloads often does."""
     is_taken = path.is_file() or any((path / name).exists() for name in (*_FOLDER.files, MANIFEST))
     if is_taken and not is_labels_folder(path):
-        raise InputError(f"{path} holds something that is no folder of answers. Name a new folder.")
+        raise InputError(
+            f"{path} holds something that is not a folder of answers. Name a new folder."
+        )
 
 
 def write_annotations(

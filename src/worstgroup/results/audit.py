@@ -1,7 +1,7 @@
 """What `audit` returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -17,7 +17,7 @@ from worstgroup.evaluation.identity_aucs import AUC_HEADINGS, IdentityAucs
 from worstgroup.report.figures import Chart
 from worstgroup.report.metrics import Metrics, audit_metrics
 from worstgroup.report.pages import render
-from worstgroup.report.summary import Summary, summarise_audit
+from worstgroup.report.summary import Summary, predicted, summarise_audit
 from worstgroup.report.tables import (
     Audits,
     Table,
@@ -83,7 +83,8 @@ class AuditResult(Result, AuditRecord):
         For two classes: the `positive` class and the `threshold`, and the alerts' `count`,
         `precision` and `sensitivity`, with the `cases` and how many were `found`. Otherwise None.
     invalid_answers : int
-        The predictions that are blank or no label's class. Each group has its `no_answer_rate`.
+        The predictions that are missing, or are not one of the classes. Each group has its
+        `no_answer_rate`.
     has_labels, has_selective_labels : bool
         Whether any row has a label, and whether having one depends on the model's decision. With
         no label, every accuracy is NaN.
@@ -101,6 +102,7 @@ class AuditResult(Result, AuditRecord):
     """
 
     against: "AuditResult | None" = None
+    label: str | None = field(default=None, compare=False)  # the column's name, for the page
 
     def gate(
         self,
@@ -205,9 +207,11 @@ class AuditResult(Result, AuditRecord):
         return groups_chart(both or self._audits)
 
     def _page(self, gate: Gate | None = None) -> str:
-        return render(
-            "audit.html", summary=self.summary(), audit=self, audits=self._audits, gate=gate
-        )
+        shown = {"audit": self, "audits": self._audits, "predicted": predicted(self.label, self)}
+        return render("audit.html", summary=self.summary(), gate=gate, **shown)
+
+    def _findings(self) -> object:
+        return replace(self, label=None)  # the same rows give the same findings, however named
 
 
 def groups_chart(audits: Audits) -> Chart:

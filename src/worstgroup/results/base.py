@@ -123,7 +123,7 @@ class ResultWithRows(Result):
         words : str or path, optional
             An image-text model, such as SigLIP or CLIP, to rank words for images.
         word_list : list of str or path, optional
-            The words that it ranks, or a file with one a line. Default: a general list.
+            The words that it ranks, or a file with one per line. Default: a general list.
         allow_pickle : bool, default False
             Load that model even if its weights are not safetensors.
         """

@@ -137,7 +137,7 @@ class CompareResult(Result):
             )
         answers["Take care"] = (
             "Deviations are over seeds, and leave out the test rows' own sampling error. The best "
-            "of many test results flatters its method: confirm it on other rows."
+            "of many test results is optimistic: confirm it on other rows."
         )
         return Summary(f"The base model has {figure(base)}", answers)
 
@@ -148,7 +148,7 @@ class CompareResult(Result):
             *("Method", "Knowledge"),
             "Worst group" if metric.is_per_class else f"Worst group {metric.name}",
             *(rate.replace("_", " ").capitalize() for rate in rates),
-            *("Plain", "Seconds", "Fitting saw", "Selection saw", "Kept original"),
+            *("Overall", "Seconds", "Fitting saw", "Selection saw", "Kept original"),
         ]
         rows = [
             [
@@ -191,7 +191,7 @@ class CompareResult(Result):
         worst = {"Worst group": [_dot(x.worst_group_value, x.worst_group_deviation) for x in lines]}
         if not metric.is_per_class:
             return Chart(names, worst, f"Worst-group {metric.name}", metric.is_percent)
-        plain = {"Plain": [_dot(line.accuracy, line.accuracy_deviation) for line in lines]}
+        plain = {"Overall": [_dot(line.accuracy, line.accuracy_deviation) for line in lines]}
         return Chart(names, plain | worst, "Accuracy")
 
     def __str__(self) -> str:

@@ -80,7 +80,7 @@ class Slice:
     traits : tuple of Trait
         What sets a cluster apart. A rule has none.
     no_answer_rate : float
-        The share of its rows whose prediction is blank or no class. They count as wrong.
+        The share of its rows whose prediction is missing or is not a class. They count as wrong.
     """
 
     label: Value
@@ -290,7 +290,23 @@ class DiscoveryResult(ResultWithRows):
             answers[f"Slice {number}"] = " ".join(filter(None, sentences))
         for (label, _), said in zip(self._errors, words, strict=False):
             answers[f"Errors in class {label}"] = said
-        return Summary(headline, answers, self.notes)
+        return Summary(headline, answers | {"What to do next": self._advice}, self.notes)
+
+    @property
+    def _advice(self) -> str:
+        if not self.slices:
+            return "Audit the attributes that you care about, or search again with more rows."
+        if any(found.is_cluster for found in self.slices):
+            # A repair aimed at clusters can leave the true groups worse off than it found them.
+            return (
+                "Look at some rows of each slice, with show= (--show-rows), and name what sets "
+                "them apart. Then collect that attribute for a few rows with `label`, and repair "
+                "with those answers."
+            )
+        return (
+            "Decide whether each slice is a group that matters to you. If so, write each row's "
+            "slice to a file with out= (--out), and repair with that column as the attribute."
+        )
 
     def _findings(self) -> object:
         slices = [found.to_dict() for found in self.slices]

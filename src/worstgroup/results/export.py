@@ -223,7 +223,7 @@ def wrapped(result: Run, model: Any) -> Any:
     elif base.spec.needs_estimator and base.estimator is None:
         raise InputError(
             "This repair needs its scikit-learn model, which a run does not store. Pass it as "
-            "model=, or with --model on the command line."
+            "model= (--model)."
         )
     else:
         cause, usage = "There is no model to merge into", "the repair's features"
@@ -315,7 +315,7 @@ def _of_features(result: Run, repair: LinearRepair, to: str, risk: Risk | None) 
         score = score_of(base.spec, correction.scale)
         text = (
             "The repair was made from scores and knows no head to merge into, so the graph is a "
-            "wrapper: it takes base_logits, with one column a class, as well as the features."
+            "wrapper: it takes base_logits, with one column per class, as well as the features."
         )
         warn(Note("wrapper", text))
     mark = mark_term(spec, np.ones(1)) if spec.unanswered_mark else None

@@ -12,8 +12,8 @@ SPREAD_COLUMNS = ("attribute", "row", "value", "confidence", "labelled")
 def spread_table(spread: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     if not spread:
         raise InputError(
-            "The run was saved, but no attribute was spread: that takes the method auto or ssa, "
-            "and blanks among the held-out rows' attributes."
+            "The run was saved, but no attribute was imputed. That needs the method auto or ssa, "
+            "and missing values among the held-out rows' attributes."
         )
     return pl.concat(
         table.select(pl.lit(name).alias("attribute"), pl.all()).cast({"value": pl.String})

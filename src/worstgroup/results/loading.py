@@ -64,7 +64,7 @@ def _read_run(path: Path) -> RepairResult | MultilabelRepair:
             return RepairResult._read(path)
         if (path / INDEX).is_file():
             return MultilabelRepair._read(path)
-        raise InputError(f"{path} is no saved run: it has no {RECORD}. Name a repair's folder.")
+        raise InputError(f"{path} is not a saved run: it has no {RECORD}. Name a repair's folder.")
 
 
 def _read_pickle(path: Path, allow_pickle: bool) -> RepairResult:

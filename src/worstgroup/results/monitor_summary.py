@@ -140,7 +140,8 @@ def _outcomes(record: MonitorRecord) -> str:
     when = when if len(record.pending) > 1 else f"in {last}"
     has_estimates = any(p.estimate is not None for line in record.groups for p in line.points)
     return (
-        f"Some are pending {when}. Outcomes that arrive early are no random sample, so they raise "
+        f"Some are pending {when}. Outcomes that arrive early are not a random sample, so "
+        "they raise "
         "an alarm only if it would still stand should every pending decision prove right."
     ) + has_estimates * (
         " The figures there are estimates from the scores. They can raise a suspicion, but they "
@@ -168,7 +169,7 @@ def _advice(record: MonitorRecord, standing: Sequence[Alarm], outcome: Outcome) 
     if broken := [alarm for alarm in standing if alarm.kind == "input"]:
         names = listed([*dict.fromkeys(repr(alarm.group) for alarm in broken)])
         steps.append(
-            f"Find out what changed in {names}, and mend that first: do not fit again on a broken "
+            f"Find out what changed in {names}, and fix that first: do not fit again on a broken "
             "input. If the change is meant, start the baseline after it, or ignore the column."
         )
     if record.should_refit:
@@ -209,7 +210,7 @@ def _refit(record: MonitorRecord, standing: Sequence[Alarm]) -> str:
     if not complete:
         return (
             f"First wait for the outcomes since {named(record.periods[first])}, or draw rows to "
-            "label: those that have arrived are no random sample."
+            "label: those that have arrived are not a random sample."
         )
     which = " to ".join(dict.fromkeys(map(named, (complete[0], complete[-1]))))
     return (

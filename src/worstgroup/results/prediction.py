@@ -119,7 +119,7 @@ def probabilities(_: Floats, repaired: Floats) -> Any:
 def reviews_of(run: Run) -> Finish:
     if run.review_rule is None:
         raise InputError(
-            "This repair has no budget for review. Repair with goal=Goal(max_review_rate=0.1) "
+            "This repair has no budget for review. Repair with `goal=Goal(max_review_rate=0.1)` "
             "(--max-review-rate 0.1), or whatever share of the rows people can take."
         )
     return run.review_rule

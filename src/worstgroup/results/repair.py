@@ -116,7 +116,7 @@ class RepairResult(ResultWithRows, Run):
 
         Repeat the call of `repair` with this as its `method`. Nothing is fitted, and the point is
         judged on the test rows. Choose it by the frontier's own figures: the best of several test
-        results flatters itself.
+        results is optimistic.
         """
         if self.review_rule is not None:
             raise InputError(

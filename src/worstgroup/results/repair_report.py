@@ -6,6 +6,7 @@ from dataclasses import astuple
 from worstgroup.evaluation.moves import Move
 from worstgroup.report.pages import render
 from worstgroup.report.preview.galleries import Gallery, disclosure
+from worstgroup.report.summary import predicted
 from worstgroup.report.tables import Table, aucs_table, changes_table, overall_table, three_decimals
 from worstgroup.results.provenance import facts
 from worstgroup.results.repair_record import RepairRecord
@@ -40,7 +41,7 @@ def repair_tables(record: RepairRecord) -> dict[str, Table]:
             ]
             for each in record.details.thresholds
         ]
-        headings = "Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Spread"
+        headings = "Group (held-out rows)", "Labelled", "Threshold", "Accepted", "Imputed"
         tables["thresholds"] = Table(headings, rows)
     return tables
 
@@ -56,7 +57,9 @@ def _moves_table(moves: Sequence[Move]) -> Table:
         for each in moves
         if is_one or each.gained or each.lost
     ]
-    return Table(["Group", "Rows", f"Gained {what}", "Rightly", f"Lost {what}", "Rightly"], rows)
+    return Table(
+        ["Group", "Rows", f"Gained {what}", "Gained rightly", f"Lost {what}", "Lost rightly"], rows
+    )
 
 
 def repair_page(
@@ -68,6 +71,7 @@ def repair_page(
         summary=summarise_repair(record),
         sections=repair_tables(record),
         record=record,
+        predicted=predicted(record.provenance.label if record.provenance else None, record.before),
         provenance=facts(record.provenance),
         galleries=galleries,
         disclosure=disclosure(galleries),

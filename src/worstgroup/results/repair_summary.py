@@ -119,7 +119,7 @@ def _not_assessed(record: RepairRecord) -> Summary:
     original, chosen = record.selection.original, record.selection.chosen
     answers = {
         "What was done": _what_was_done(record),
-        "What it cost": "On the rows that chose it, plain accuracy went from "
+        "What it cost": "On the rows that chose it, overall accuracy went from "
         f"{percent(original.accuracy)} to {percent(chosen.accuracy)}.",
         "What to do next": "Audit the result on rows that neither the model nor the repair has "
         "seen, before you rely on it.",
@@ -138,9 +138,9 @@ def _what_was_done(record: RepairRecord) -> str:
         "method": f"A correction by the method {record.method} was chosen",
     }[selection.chosen.source]
     rows = sum(record.seen["selection"].rows.values())
-    text = f"{what}, going by the {selection.rule} on {rows:,} held-out rows."
+    text = f"{what}, as judged by the {selection.rule} on {rows:,} held-out rows."
     if ratio := selection.goal.ratio_limit:
-        text = f"{_ratio_choice(record)}, going by the {ratio.rate} on {rows:,} held-out rows."
+        text = f"{_ratio_choice(record)}, as judged by the {ratio.rate} on {rows:,} held-out rows."
     if selection.taken is not None:
         what = {
             "original": "the original model",
@@ -229,7 +229,8 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
             f"the {lifted.ratio.rate} would be {lifted.ratio.limit.format(lifted.ratio.figure)}"
         )
     return (
-        f"{limit}. With max_accuracy_drop='any' (--max-accuracy-drop any), {figure}, "
+        f"{limit}. Without that limit, by max_accuracy_drop='any' (--max-accuracy-drop "
+        f"any), {figure}, "
         f"with an accuracy of {percent(lifted.accuracy)}{alerts}."
     )
 
@@ -268,8 +269,8 @@ def _suspected(record: RepairRecord) -> str:
         for group in record.suspected[:_NAMED]
     )
     return (
-        f"{named}. The method inferred these and aimed at them, so they are no part of the "
-        "verdict. Only attributes on test rows can confirm them."
+        f"{named}. The method inferred these and aimed at them, so they are not part of the "
+        "verdict. To confirm them, label the attribute that you suspect on some test rows."
     )
 
 
@@ -285,7 +286,7 @@ def _next_step(
     if record.review and not lacks_threshold(record):
         return review_advice(record, record.review, after)
     if after.broken_limits:
-        return "Do not use it as it is: on the test rows it is past a limit. The warning says more."
+        return "Do not use it as it is: on the test rows it exceeds a limit. The warning says more."
     is_bounded = is_improved and not after.goal.sets_threshold
     if is_bounded and drop is not None and change.accuracy.is_clear_loss(drop):
         return (
@@ -322,7 +323,9 @@ def _on_ratio(
     if selection.unmet and not selection.unmet.is_uncertain:
         advice = "Look for a better model, or for features that tell more of the groups"
         if selection.unmet.within_drop is not None:
-            advice = "Allow a larger max_accuracy_drop, or take another point of the frontier"
+            advice = (
+                "Raise max_accuracy_drop (--max-accuracy-drop), or take a point of the frontier"
+            )
         elif record.method != "auto":
             advice = "Try the method auto, which aims at it"
         return f"The ratio was not reached on the held-out rows. {advice}. {grouping_advice(after)}"
@@ -343,7 +346,10 @@ def _on_ratio(
     )
     if ratio.is_shown_met:
         return f"Use the repaired model if its cost in accuracy is right where it will run. {proxy}"
-    return f"{ratio_doubt(after)} A higher min_ratio leaves more room, at more cost. {proxy}"
+    return (
+        f"{ratio_doubt(after)} A higher min_ratio (--min-ratio) leaves more room, at more cost. "
+        f"{proxy}"
+    )
 
 
 def _after_a_gain(
@@ -353,8 +359,9 @@ def _after_a_gain(
     what = _shift_words(record) if is_shift else "the repaired model"
     if _shift_is_as_good(record, before, after):
         return (
-            f"Shift the thresholds instead, with the method threshold: {_shift_words(record)} did "
-            f"as well here, and leaves the model's scores as they are. {price}"
+            f"Shift the thresholds instead, with method='threshold' (--method threshold): "
+            f"{_shift_words(record)} did as well here, and leaves the model's scores as they "
+            f"are. {price}"
         )
     if ranks_far_better(record.columns, before, after):
         return (
@@ -366,8 +373,10 @@ def _after_a_gain(
     size = (
         f" of {100 * change.worst_group.gain:.1f} points" if after.goal.measure.is_percent else ""
     )
-    milder = "max_accuracy_drop"
-    milder += ", or a goal with max_alert_rate," if "alerts from" in price else ""
+    milder = "a lower max_accuracy_drop (--max-accuracy-drop)"
+    milder += (
+        ", or a goal with max_alert_rate (--max-alert-rate)," if "alerts from" in price else ""
+    )
     return (
         f"Weigh the gain{size} against its cost. {price} Use {what} only if that trade is right "
         f"where it will run; {'a tighter limit' if after.limits else milder} gives a milder one."
@@ -384,7 +393,7 @@ def _after_no_gain(
             what = _shift_words(record)
             what += ", since the repair is not shown to do better" if source == "method" else ""
         return (
-            "The original model is past a limit, so the verdict is no reason to keep it. Within "
+            "The original model exceeds a limit, so the verdict is no reason to keep it. Within "
             f"the limits, use {what}."
         )
     if change.outlook:  # a group's size is then that of its labelled rows, and no cause to drop it
@@ -394,7 +403,10 @@ def _after_no_gain(
         advice = "The larger groups clearly gained, and small ones keep the verdict open."
         regroup += " Then repair again."
     elif change.worst_group.gain > 0:
-        advice = "The gain may be chance. Keep the original model until more test rows confirm it."
+        advice = (
+            "The gain may be due to chance. Keep the original model until more test rows confirm "
+            "it."
+        )
     else:
         more = "more held-out rows"
         if record.knowledge == "none":
@@ -415,8 +427,8 @@ def _more_labels(outlook: Outlook) -> str:
         )
     return (
         f"Expect to need at least {outlook.labels:,} more labels to settle the verdict, and far "
-        "more if the gain is small. Run `label` with purpose='audit' and "
-        f"budget={outlook.labels} (--purpose audit --budget {outlook.labels}), and repair again."
+        "more if the gain is small. Run `label` with purpose='audit' (--purpose audit) and "
+        f"budget={outlook.labels} (--budget {outlook.labels}), and repair again."
     )
 
 

@@ -27,7 +27,7 @@ SEEDS_FOLDER = Artifact("folder of seeds", 1)
 
 _FIGURES = {
     "worst_group_accuracy": "Worst group",
-    "accuracy": "Plain accuracy",
+    "accuracy": "Overall accuracy",
     "group_balanced_accuracy": "Group-balanced",
 }
 
@@ -124,7 +124,7 @@ class TrainResult(Result):
         if self.test and (seeds := self.seeds):
             worst, accuracy, _ = _mean_cells(seeds)
             answers["Take care"] = (
-                "The deviation is over seeds, and is no interval for new rows. Each seed's own "
+                "The deviation is over seeds, and is not an interval for new rows. Each seed's own "
                 "report has those."
             )
             over = f"Over {len(self.runs)} seed{'s' * (len(self.runs) > 1)}"

@@ -194,14 +194,14 @@ def as_previewer(
         return None
     if words is None:
         if word_list is not None:
-            raise InputError("A word list is ranked by a model. Name one, with --words (words=).")
+            raise InputError("A word list is ranked by a model. Name one, with words= (--words).")
         return RowPreviewer(data)
     if not isinstance(words, str | PathLike):
         raise InputError("words names an image-text model. Pass your own words as word_list.")
     if data.media is None or data.media.kind != "image":
         raise InputError(
-            "--words (words=) is for images, and these rows name none. Give their column with "
-            "--image (image=), or embed them again. Texts get their words without a model."
+            "words= (--words) is for images, and these rows name none. Give their column with "
+            "image= (--image), or embed them again. Texts get their words without a model."
         )
     listed = _word_list(word_list)
     require_torch("Ranking words")
@@ -219,10 +219,10 @@ def _word_list(given: Sequence[str] | FilePath | None) -> list[str]:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot read the word list {given} ({getattr(error, 'strerror', error)}). Name a "
-                "UTF-8 text file with one word or phrase a line."
+                "UTF-8 text file with one word or phrase per line."
             ) from error
     if not (words := list(dict.fromkeys(filter(None, (str(word).strip() for word in given))))):
-        raise InputError("The word list is empty. Give one word or phrase a line.")
+        raise InputError("The word list is empty. Give one word or phrase per line.")
     return words
 
 

@@ -51,7 +51,7 @@ def general_words() -> list[str]:
 
 
 def read_words(text: str) -> list[str]:
-    """One word or phrase a line. A line that starts with # is a comment."""
+    """One word or phrase per line. A line that starts with # is a comment."""
     return [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
 
 

@@ -98,8 +98,8 @@ def without_thresholds(labels: list[str]) -> str:
 class MultilabelDiscovery(ByLabel[DiscoveryResult]):
     """A `DiscoveryResult` for each of several labels, as in `result["toxic"]`.
 
-    The chance of any false slice, over all the labels, is at most 5%. A label's own result gives
-    its `groups`, and a report that shows rows.
+    The probability of any false slice, over all the labels, is at most 5%. A label's own result
+    gives its `groups`, and a report that shows rows.
 
     Examples
     --------
