@@ -1,1 +1,1 @@
-"""Groups, the linear correction, weighted moments, the solver and errors."""
+"""The base layer: rows, groups, splits, goals, the linear correction, the solver and errors."""

@@ -27,11 +27,11 @@ class Correction:
     Parameters
     ----------
     weight : array of shape (n_classes, d)
-        One row a class, also when there are two.
+        One row per class, also when there are two.
     bias : array of shape (n_classes,)
-        One constant a class.
+        One constant per class.
     scale : float, default 1
-        What the base logits count for. With 0, the correction is a new head.
+        The factor on the base logits. With 0, the correction is a new head.
 
     Examples
     --------
@@ -78,7 +78,7 @@ class Correction:
 
 
 def margins(logits: Floats, labels: Ints) -> Floats:
-    """The true class's logit less the best other one: (..., classes, rows) to (..., rows)."""
+    """The true class's logit minus the best other one: (..., classes, rows) to (..., rows)."""
     if logits.shape[-2] == 2:
         log_odds: Floats = logits[..., 1, :] - logits[..., 0, :]
         return log_odds * (2 * labels - 1).astype(logits.dtype)
@@ -90,7 +90,7 @@ def margins(logits: Floats, labels: Ints) -> Floats:
 
 @dataclass(frozen=True)
 class Prototypes:
-    """`points` are unit vectors: members × classes × width."""
+    """An ensemble of prototypes. `points` are unit vectors: members × classes × width."""
 
     points: Floats
 

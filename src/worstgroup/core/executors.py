@@ -37,7 +37,7 @@ def executor_for(where: Any) -> Iterator[Executor | None]:
             yield executor
     else:
         raise InputError(
-            "executor must be a concurrent.futures.Executor, a Dask client or a scheduler's "
+            "executor= must be a concurrent.futures.Executor, a Dask client or a scheduler's "
             f"address, not a {type(where).__name__}."
         )
 
@@ -87,7 +87,7 @@ class _Cluster(Executor):
                     raise InputError(
                         f"The Dask scheduler at {self._address} has had no workers for "
                         f"{self._patience:g} seconds. Start some with `dask worker "
-                        f"{self._address}`, or leave the scheduler out to run locally."
+                        f"{self._address}`, or leave out executor= (--scheduler) to run locally."
                     )
             return future.result()
 
@@ -138,6 +138,6 @@ def _connect(address: str) -> Any:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Start one with "
-            "`dask scheduler`, or leave the scheduler out to run locally."
+            f"Cannot reach a Dask scheduler at {address} ({error}). Start one with `dask "
+            "scheduler`, or leave out executor= (--scheduler) to run locally."
         ) from error

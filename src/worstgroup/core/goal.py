@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.metric import METRICS, Metric, MetricName, Rate
-from worstgroup.core.options import Positive, check_option
+from worstgroup.core.options import Positive, check_option, with_flag
 from worstgroup.core.types import Floats
 
 _BOUND = "a share above 0 and at most 1 (0.15 is 15%)"
@@ -69,35 +69,37 @@ class Limit(NamedTuple):
 class Goal:
     """The figure to raise in the worst group, and the limits to stay within over all rows.
 
-    An alert is a decision for the positive class. All but the two accuracies and the two drops
-    need two classes.
+    An alert is a decision for the positive class. With more than two classes, the metric must be
+    'accuracy' or 'balanced_accuracy', and the rates of alerts cannot be limited.
 
     Parameters
     ----------
     metric : str, default 'accuracy'
         Such as 'sensitivity', 'false_positive_rate' or 'cost': docs/goals.md has them all.
-        Accuracy is of each class × attribute value, and the others are of each attribute value.
-        With no limit against it, sensitivity keeps the model's alert rate, and specificity or the
-        false positive rate keeps its sensitivity.
+        Accuracy is measured in each class × attribute value, and the others in each attribute
+        value. Unless a limit is given, sensitivity keeps the model's alert rate, and specificity or
+        the false positive rate keeps its sensitivity.
     max_alert_rate : float, optional
         The share of all rows that may be alerts, such as 0.15.
     min_precision, min_specificity, min_sensitivity : float, optional
         Shares from 0 to 1.
     min_ratio : float, default 0.8
-        For 'selection_rate': what each attribute's lowest selection rate must be of its highest. A
-        repair is the most accurate one that meets it at the model's own overall selection rate.
+        For 'selection_rate': the least allowed ratio of each attribute's lowest selection rate to
+        its highest. A repair is the most accurate one that meets it at the model's own overall
+        selection rate.
     max_overall_drop : float, optional
         How much of the metric over all rows a repair may give up. It is 0.05 unless
         `max_accuracy_drop` is given. Accuracy is measured against the base model, also for
         'selection_rate', and any other metric against one threshold under the same limits.
     max_accuracy_drop : float or 'any', optional
-        The share of plain accuracy that may be given up, such as 0.02. It replaces the default
+        The share of overall accuracy that may be given up, such as 0.02. It replaces the default
         limit on the overall drop, and 'any' lifts that limit.
     miss_cost, false_alarm_cost : float, optional
         For 'cost': what a missed positive and a false alert cost. One that is left out is 1.
     max_review_rate : float, optional
         The share of all rows that may go to people, such as 0.1. A repair then chooses those rows
-        too: see docs/review.md. It goes with the two accuracies or 'cost', and no limit on alerts.
+        too: see docs/review.md. It goes with 'accuracy', 'balanced_accuracy' or 'cost', and no
+        limit on alerts.
     reviewer_accuracy : float, default 1
         The share of the reviewed rows that those people are assumed to get right.
 
@@ -126,20 +128,22 @@ class Goal:
         require_choice("goal", metric, METRICS)
         object.__setattr__(self, "metric", metric)
         for option in fields(self):
-            value = check_option(option.name, getattr(self, option.name), option.type)
+            value = check_option(with_flag(option.name), getattr(self, option.name), option.type)
             object.__setattr__(self, option.name, value)
         has_costs = self.miss_cost is not None or self.false_alarm_cost is not None
         if has_costs != (metric == "cost"):
             raise InputError(
-                "The goal 'cost' goes with miss_cost or false_alarm_cost, as in "
-                "Goal('cost', miss_cost=5). Give both or neither."
+                "The goal 'cost' and its costs go together, as in `goal=Goal('cost', miss_cost=5)` "
+                "(--goal cost --miss-cost 5). Give that goal with miss_cost= (--miss-cost) or "
+                "false_alarm_cost= (--false-alarm-cost), or leave out both the goal and the costs."
             )
         if self.min_ratio is None:
             object.__setattr__(self, "min_ratio", self.measure.default_ratio)
         elif self.measure.default_ratio is None:
             raise InputError(
-                "min_ratio goes with the goal 'selection_rate', as in Goal('selection_rate', "
-                "min_ratio=0.8). Name that goal, or leave it out."
+                "min_ratio= (--min-ratio) goes with the goal 'selection_rate', as in "
+                "`goal=Goal('selection_rate', min_ratio=0.8)` (--goal selection-rate --min-ratio "
+                "0.8). Name that goal, or leave it out."
             )
         if self.ratio_limit and len(self.limits) > 1:
             raise InputError(
@@ -152,12 +156,16 @@ class Goal:
     def _check_review(self) -> None:
         if self.max_review_rate is None:
             if self.reviewer_accuracy is not None:
-                raise InputError("reviewer_accuracy goes with max_review_rate. Give that too.")
+                raise InputError(
+                    "reviewer_accuracy= (--reviewer-accuracy) goes with max_review_rate= "
+                    "(--max-review-rate). Give that too."
+                )
         elif self.limits or self.is_one_sided:
             raise InputError(
-                "Reviewers change which rows are alerts, so max_review_rate goes with the goals "
-                "accuracy, balanced_accuracy and cost, and with no limit but the one on cost. To "
-                "weigh misses against false alerts, use Goal('cost', miss_cost=...)."
+                "Reviewers change which rows are alerts, so max_review_rate= (--max-review-rate) "
+                "goes with the goals accuracy, balanced_accuracy and cost, and with no limit but "
+                "the one on cost. To weigh misses against false alerts, use `goal=Goal('cost', "
+                "miss_cost=5)` (--goal cost --miss-cost 5)."
             )
         elif self.reviewer_accuracy is None:
             object.__setattr__(self, "reviewer_accuracy", 1.0)
@@ -179,7 +187,7 @@ class Goal:
 
     @property
     def limits(self) -> tuple[Limit, ...]:
-        """Those that hold whatever the original model does."""
+        """The stated limits on rates over all rows, which hold whatever the original model does."""
         given = ((rate, getattr(self, name)) for name, rate in LIMIT_OPTIONS.items())
         return tuple(Limit(rate, bound) for rate, bound in given if bound is not None)
 
@@ -190,7 +198,7 @@ class Goal:
 
     @property
     def accuracy_drop(self) -> float | None:
-        """The stated limit on the loss of plain accuracy, if there is one."""
+        """The stated limit on the loss of overall accuracy, if there is one."""
         return None if isinstance(self.max_accuracy_drop, str) else self.max_accuracy_drop
 
     @property
@@ -236,9 +244,9 @@ def as_goal(goal: Goal | str | None, max_accuracy_drop: AccuracyDrop = None) -> 
 def require_no_review(goal: Goal, job: str) -> Goal:
     if goal.max_review_rate is not None:
         raise InputError(
-            f"{job} judges a model's own decisions, and chooses no rows to review. Leave "
-            "max_review_rate out, or give it to repair, which also shows what reviewing the "
-            "model's least sure rows would give."
+            f"{job} judges a model's own decisions, and chooses no rows to review. Leave out "
+            "max_review_rate= (--max-review-rate), or give it to repair, which also shows what "
+            "reviewing the model's least confident rows would give."
         )
     return goal
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from worstgroup.core.columns import UNKNOWN, Attributes, Column, Flag
 from worstgroup.core.errors import MAX_GROUPS, InputError, listing, require_at_most, require_choice
-from worstgroup.core.options import Count, check_option
+from worstgroup.core.options import Count, check_option, with_flag
 from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.subsample import Subsample
 from worstgroup.core.types import Floats, Ints, Mask, Value
@@ -28,14 +28,14 @@ AS_IDENTITIES = (
 _MEMBER = {"1", "1.0", "true", "yes"}
 _NOT_MEMBER = {"0", "0.0", "false", "no"}
 _TOO_MANY = (
-    "Use fewer attributes, bin the numeric ones, or set the grouping to 'separate'. "
-    + AS_IDENTITIES
+    "Use fewer attributes, bin the numeric ones, or pass grouping='separate' (--grouping "
+    "separate). " + AS_IDENTITIES
 )
 
 
 @dataclass(frozen=True)
 class GroupKey:
-    """A class (None for all classes) and attribute values (None where missing).
+    """What names a group: a class (None for all classes) and attribute values (None if missing).
 
     `title` stands for the values in the name, where listing them would say less.
     """
@@ -57,14 +57,15 @@ class GroupKey:
 
 @dataclass(frozen=True)
 class Groups:
-    """`membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1.
+    """Groups of rows, as a sparse matrix of memberships.
 
-    With `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of
-    each row costs, from 0 to 1, where that differs between rows. An `inverted` row earns its credit
-    by a miss. With a `subsample`, only its asked rows are members, and their weights make up for
-    the rest. If the attribute named `proxy` is known as probabilities, all rows are members, and
-    their weights are an estimator's, which may be negative. With `counts`, each row stands for that
-    many identical ones, and its membership and weights are their totals.
+    `membership[g, i]` is the share of row i that belongs to group g: usually 0 or 1. With
+    `weights`, means are weighted, and sizes still count rows. `error_costs` are what a miss of each
+    row costs, from 0 to 1, where that differs between rows. An `inverted` row earns its credit by a
+    miss. With a `subsample`, only its asked rows are members, and their weights make up for the
+    rest. If the attribute named `proxy` is known as probabilities, all rows are members, and their
+    weights are an estimator's, which may be negative. With `counts`, each row stands for that many
+    identical ones, and its membership and weights are their totals.
     """
 
     keys: tuple[GroupKey, ...]
@@ -265,7 +266,7 @@ class Grouping:
 
     def __post_init__(self) -> None:
         require_choice("grouping", self.kind, get_args(GroupingKind))
-        check_option("min_group_size", self.min_size, Count)
+        check_option(with_flag("min_group_size"), self.min_size, Count)
 
     def suited_to(self, attributes: Attributes) -> "Grouping":
         """The identities of a list are the values of one attribute, so they are never crossed."""
@@ -274,8 +275,9 @@ class Grouping:
             return self
         if others:
             raise InputError(
-                f"A list's identities overlap, so they cannot be crossed with {listing(others)}. "
-                "Set the grouping to 'separate' or, if those are identities too, to 'membership'."
+                "The identities in a column of lists overlap, so they cannot be crossed with "
+                f"{listing(others)}. Pass grouping='separate' (--grouping separate) or, if those "
+                "are identities too, grouping='membership' (--grouping membership)."
             )
         return replace(self, kind="membership")
 
@@ -294,8 +296,8 @@ class Grouping:
         is_outside = np.all([flag.codes == 0 for flag in flags.values()], axis=0)
         rest = self.pool(labels, is_outside, IN_NO_GROUP, tuple((name, False) for name in flags))
         blank = tuple((name, None) for name, flag in flags.items() if not flag.known.all())
-        is_blank = ~np.all([flag.known for flag in flags.values()], axis=0)
-        unknown = self.pool(labels, is_blank, "not annotated" * (len(blank) > 1), blank)
+        is_missing = ~np.all([flag.known for flag in flags.values()], axis=0)
+        unknown = self.pool(labels, is_missing, "not annotated" * (len(blank) > 1), blank)
         return Groups.union([*parts, rest, unknown])
 
     def pool(
@@ -364,13 +366,14 @@ def is_yes_or_no(values: Iterable[object]) -> bool:
 def as_flag(name: str, column: Column) -> Column:
     if isinstance(column, ProxyColumn):
         raise InputError(
-            f"The proxy {name!r} is no yes-or-no flag. Set the grouping to 'separate'."
+            f"The proxy {name!r} is not a yes-or-no flag. Pass grouping='separate' (--grouping "
+            "separate)."
         )
     if not is_yes_or_no(column.values):
         raise InputError(
             f"The membership column {name!r} must hold 1/0, true/false, yes/no, fractions or "
-            f"lists, but it holds {listing(column.values)}. For a group a value, set the grouping "
-            "to 'separate'."
+            f"lists, but it holds {listing(column.values)}. For one group per value, pass "
+            "grouping='separate' (--grouping separate)."
         )
     codes = [int(str(value).casefold() in _MEMBER) for value in column.values]
     return Column((False, True), np.array([*codes, UNKNOWN])[column.codes])

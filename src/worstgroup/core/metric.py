@@ -42,7 +42,7 @@ Line: TypeAlias = tuple[Floats, Floats, Floats]
 
 @dataclass(frozen=True)
 class Metric:
-    """What a goal measures in each group, and how that is shown. This base is plain accuracy."""
+    """What a goal measures in each group, and how that is shown. This base is overall accuracy."""
 
     miss_cost: float = 1.0
     false_alarm_cost: float = 1.0
@@ -107,7 +107,7 @@ class Metric:
 
     @property
     def costs_accuracy(self) -> bool:
-        """Whether a repair's cost is in plain accuracy, or else in this metric over all rows."""
+        """Whether a repair's cost is in overall accuracy, or else in this metric over all rows."""
         return self.is_per_class or self.default_ratio is not None
 
     @property

@@ -63,6 +63,11 @@ def with_options(kind: type[Holder], name: str, options: Mapping[str, Any]) -> H
     return kind(**{n: check_option(n, v, hints[n], from_text=True) for n, v in options.items()})
 
 
+def with_flag(name: str) -> str:
+    """An argument as messages name it, for one whose flag is spelled like it."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
 def require_option(is_valid: bool, message: str) -> None:
     """For a rule that no annotation can state, such as one between two options."""
     if not is_valid:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import optimize
 
 from worstgroup.core.columns import Column
 from worstgroup.core.loss import Design
@@ -29,10 +28,11 @@ _ORDER_EVIDENCE = 10.0  # in logits, before a column is taken for another value'
 
 @dataclass(frozen=True)
 class ProxyColumn(Column):
-    """`codes` are the likeliest values, and `true_codes` those that are known.
+    """An attribute that is known as probabilities.
 
-    Groups take their members from `probabilities` (rows × values), and their means from any
-    `estimates`. `sample` says how the known rows were drawn, if there are enough of them.
+    `codes` are the likeliest values, and `true_codes` those that are known. Groups take their
+    members from `probabilities` (rows × values), and their means from any `estimates`. `sample`
+    says how the known rows were drawn, if there are enough of them.
     """
 
     probabilities: Floats
@@ -116,6 +116,8 @@ class ProxyColumn(Column):
 
     def _logits(self, asked: Ints) -> Floats:
         """In the order that the true values show, since a bare matrix does not name its columns."""
+        from scipy import optimize  # slow to import
+
         logits = np.log(np.maximum(self.probabilities, _SUREST))
         eye = np.eye(len(self.values))
         agreement = eye[self.true_codes[asked]].T @ (logits[asked] - logits[asked].mean(axis=0))

@@ -1,4 +1,4 @@
-"""Which rows go to a person: those whose decision is close, for the kind of row that they are."""
+"""The rule that sends rows to a person: those whose margin is small for their kind of row."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from worstgroup.core.types import Floats, Mask
 
 @dataclass(frozen=True)
 class ReviewRule:
-    """A row is reviewed if its best logit leads the next by less than its band.
+    """The rule for review: a row is reviewed if the margin of its top logit is below its band.
 
     The band is features · `weight` + `bias`, so it can be wider where a failing group lies.
     """
@@ -23,11 +23,11 @@ class ReviewRule:
         return Head(self.weight[None], np.array([self.bias]))
 
     def apply(self, features: Floats, repaired: Floats) -> Mask:
-        return np.asarray(leads(repaired) < self.band(features)[:, 0])
+        return np.asarray(top_margins(repaired) < self.band(features)[:, 0])
 
 
-def leads(logits: Floats) -> Floats:
-    """Each row's best logit less its next."""
+def top_margins(logits: Floats) -> Floats:
+    """Each row's largest logit minus its second largest."""
     second, best = np.partition(logits, -2, axis=1)[:, -2:].astype(np.float64).T
     return np.asarray(best - second)
 

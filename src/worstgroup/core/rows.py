@@ -20,7 +20,7 @@ from worstgroup.core.types import Floats, Ints, Mask, Value
 
 Result = TypeVar("Result")
 _PER_ROW = ("labels", "features", "logits", "is_adapt", "weights", "subjects", "counts")
-_FEWEST_EFFECTIVE = 10  # rows: with fewer, an estimate of a rare value is mostly chance
+_FEWEST_EFFECTIVE = 10  # rows: with fewer, an estimate of a rare value is mostly noise
 _STEADY_EFFECTIVE = 100
 _UNREAD = partial(np.zeros, (0, 0))
 
@@ -35,7 +35,7 @@ class Rows:
     Attributes
     ----------
     labels : ndarray of shape (n,)
-        Each row's class, as its place in `classes`.
+        Each row's class, as its index in `classes`.
     classes : tuple
         The class of each column of `logits`.
     features : ndarray of shape (n, d)
@@ -43,7 +43,7 @@ class Rows:
     logits : ndarray of shape (n, n_classes)
         The base model's logits, of which the largest decides. Empty where `features` is.
     attributes : dict
-        For each visible attribute, its `values` and each row's place among them, `codes`. A
+        For each visible attribute, its `values` and each row's index among them, `codes`. A
         missing value has the code -1. A proxy has its likeliest values, and `groups` share each
         row by its probabilities.
     is_adapt : ndarray of shape (n,)
@@ -53,7 +53,7 @@ class Rows:
     weights : ndarray of shape (n,), or None
         None if every row counts once. The means of `groups` follow them.
     goal, positive : Goal, int
-        What selection will ask for, and the place of the positive class in `classes`.
+        What selection will ask for, and the index of the positive class in `classes`.
     seed : int
         Follows `random_state`, for whatever a method or a selection rule draws.
 
@@ -247,7 +247,7 @@ class Rows:
 
     @cached_property
     def accuracy_floor(self) -> float:
-        """The lowest plain accuracy that a repair may have."""
+        """The lowest overall accuracy that a repair may have."""
         goal = self.goal
         drop = goal.overall_drop if goal.measure.costs_accuracy else goal.accuracy_drop
         return -np.inf if drop is None else float(self.mean(self.base_margins > 0)) - drop

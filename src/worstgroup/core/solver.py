@@ -28,7 +28,7 @@ _UNIT, _ABOVE = np.eye(_MEMORY, dtype=np.float32), ~np.tri(_MEMORY, dtype=bool)
 
 
 class Memory:
-    """What the last steps showed of the curvature. A like problem starts with that knowledge."""
+    """L-BFGS's memory: the curvature that the last steps showed. A similar problem can reuse it."""
 
     def __init__(self) -> None:
         self._pairs: list[Floats] = []  # steps and changes of gradient: batch × pairs × size

@@ -18,7 +18,7 @@ _NONE = np.zeros(0, dtype=np.intp)
 
 
 class Split(NamedTuple):
-    """Ascending row numbers of each part."""
+    """The train, adapt, val and test parts of the data, each as ascending row numbers."""
 
     train: Ints = _NONE
     adapt: Ints = _NONE
@@ -52,7 +52,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Splitter:
-    """Deals out each stratum evenly, and keeps a subject's rows together."""
+    """Draws stratified splits, folds and samples, and keeps a subject's rows together."""
 
     strata: Ints
     rng: np.random.Generator
@@ -107,7 +107,9 @@ class Splitter:
         if len(split.adapt) and len(split.val):
             return split, notes
         if self.subjects is not None and len(split.held_out) > 1:
-            raise InputError("The held-out rows are of one subject. A repair needs more subjects.")
+            raise InputError(
+                "The held-out rows all belong to one subject. A repair needs more subjects."
+            )
         raise InputError(
             f"A repair needs rows that the base model did not train on, and there are "
             f"{len(split.held_out)}. Mark some rows 'adapt' or 'val' in split, or pass only "
@@ -156,7 +158,10 @@ class Splitter:
         if len(split.adapt) or not share:
             return split
         split = self._from_train(split, "adapt", share)
-        text = f"{len(split.adapt):,} training rows were kept from the base model, to adapt on."
+        text = (
+            f"{len(split.adapt):,} training rows were kept from the base model, to fit the repair "
+            "on."
+        )
         notes.append(Note("drawn-adapt", text))
         return split
 

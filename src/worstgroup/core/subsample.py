@@ -1,4 +1,4 @@
-"""Rows of which only a sample was asked for its attribute: two-phase sampling.
+"""Two-phase sampling: only a sample of the rows was asked for its attribute.
 
 Classes and decisions are known for every row, so only each cell's mix of groups is estimated.
 """
@@ -14,10 +14,11 @@ from worstgroup.core.types import Floats, Ints, Mask
 
 @dataclass(frozen=True)
 class Subsample:
-    """The asked rows are a simple random sample of each of `strata`, which lie within classes.
+    """Which rows were asked for their attribute, and how they were drawn.
 
-    Rows of one `outcome` share their class and every judged model's decision. `is_open` marks the
-    rows that could be in the groups at hand.
+    The asked rows are a simple random sample of each of `strata`, which lie within classes. Rows of
+    one `outcome` share their class and every judged model's decision. `is_open` marks the rows that
+    could be in the groups at hand.
     """
 
     labels: Column
@@ -44,6 +45,11 @@ class Subsample:
         return _codes(self.outcomes, self.strata)
 
     @cached_property
+    def first_rows(self) -> Ints:
+        """The first row of each cell."""
+        return np.unique(self.cells, return_index=True)[1]
+
+    @cached_property
     def counts(self) -> tuple[Floats, Floats]:
         """Each cell's rows, and its asked rows."""
         asked = np.bincount(self.cells, self.is_asked)
@@ -56,6 +62,12 @@ class Subsample:
         own = np.where(self.is_asked, (sizes / np.maximum(asked, 1))[self.cells], 0)
         reached = np.maximum(np.bincount(self.outcomes, own), 1)
         return np.asarray(own * (np.bincount(self.outcomes) / reached)[self.outcomes])
+
+
+def rows_per_subject(subjects: Ints | None) -> float:
+    """For the mean row. A sample shows little of how those rows agree, so they count as one."""
+    sizes = np.ones(1) if subjects is None else np.bincount(subjects)
+    return float(sizes @ sizes / sizes.sum())
 
 
 def _codes(*keys: Ints) -> Ints:

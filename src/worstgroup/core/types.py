@@ -20,7 +20,7 @@ class Shaped(Protocol):
 
 
 ArrayLike: TypeAlias = Shaped | Sequence[Any]
-"""One entry a row: a list, or an array, Series, frame, sparse matrix or tensor of any library."""
+"""One entry per row: a list, or an array, Series, frame, sparse matrix or tensor of any library."""
 
 Frame: TypeAlias = Shaped | Mapping[str, Any]
 """Named columns: a pandas, polars or Arrow table, or a dict."""
