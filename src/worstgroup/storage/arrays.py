@@ -24,5 +24,5 @@ def encode_arrays(arrays: Mapping[str, Any], metadata: dict[str, str] | None = N
 
 
 def as_bits(rows: Ints) -> NDArray[np.uint8]:
-    """Row numbers as one bit a row."""
+    """Row numbers as one bit per row."""
     return np.packbits(np.bincount(rows, minlength=1).astype(bool))

@@ -32,7 +32,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 
 
 class Manifest(msgspec.Struct):
-    """`job` is a digest of the job and its input, and `files` has each file's digest."""
+    """A folder's manifest: a digest of the `job` with its input, and of each of its `files`."""
 
     kind: str
     version: int

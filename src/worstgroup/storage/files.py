@@ -23,7 +23,7 @@ _REPORT_MARK, _MARK_WITHIN = "<b>worstgroup</b> ·".encode(), 1 << 16
 def other_output(path: Path, what: str) -> InputError:
     return InputError(
         f"{path} holds {what}, which would be lost. Name a new place, or replace it with "
-        "--overwrite (overwrite=True in Python)."
+        "overwrite=True (--overwrite)."
     )
 
 
