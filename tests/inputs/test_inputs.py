@@ -33,7 +33,7 @@ def test_a_blank_is_unknown_in_every_container(site):
     assert sum(group.size for group in found.groups) == 6
     assert sum(group.size for group in found.groups if group.attributes["site"] is None) == 2
     assert found.worst_group == "class 1, site = b"
-    assert "blank in 2 rows" in found.notes[0]
+    assert "missing in 2 rows" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_dates_are_shown_as_dates(make):
     days = np.array(["2024-01-01", "2024-01-02"] * 2 + ["NaT"] * 2, dtype="datetime64[ns]")
     found = wg.audit(LABELS, PREDICTED, {"day": make(days)})
     assert found.worst_group == "class 1, day = 2024-01-02"
-    assert "blank in 2 rows" in found.notes[0]
+    assert "missing in 2 rows" in found.notes[0]
 
 
 def test_pandas_objects_in_another_order_are_refused():
@@ -105,10 +105,10 @@ def test_features_may_come_in_any_container(make):
 @pytest.mark.parametrize(
     ("labels", "predictions", "message"),
     [
-        ([1, None, 1], [0, 1, 1], "blank or -100 in 1 of 3 rows, first in row 1"),
+        ([1, None, 1], [0, 1, 1], "missing or -100 in 1 of 3 rows, first in row 1"),
         ([], [], "no rows"),
         ("label", [0, 1], "not the name 'label'"),
-        (3, 3, "one entry a row"),
+        (3, 3, "one entry per row"),
         (np.eye(2), [0, 1], "1 outputs for 2 labels"),
         ([[0], [0, 1]], [0, 1], "single values"),
         ({"y": [0, 1]}, [0, 1], "not a dict"),

@@ -42,7 +42,7 @@ _ENOUGH_TO_CORRECT, _ENOUGH_TO_STOP = 20, 30
 
 @dataclass(frozen=True)
 class Answer:
-    """A row that was drawn. `by` names a model, or is None for a person. A value may be None."""
+    """One drawn row and its value, if any. `by` names a model, or is None for a person."""
 
     row: int
     purpose: Purpose
@@ -54,7 +54,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Identity:
-    """What tells these rows from others, though a file of them be saved again in another way.
+    """A fingerprint of a table's rows, which survives saving the table in another format.
 
     It has digests of the classes, and of some rows of a table's columns or a matrix's first ones.
     An audit has no features, so `orders` tell it the same rows in another order.
@@ -94,8 +94,8 @@ class Identity:
             is_same &= is_alike and np.allclose(self.numbers, other.numbers, rtol=0, atol=slack)
         if not is_same or is_reordered(self.orders, other.orders):
             raise InputError(
-                f"These answers are for other rows, of which there were {self.size:,}. Pass the "
-                "store or table that they were drawn from, in the same order, or label again."
+                f"These answers are for other rows: a table of {self.size:,}. Pass the store or "
+                "table that they were drawn from, in the same order, or label again."
             )
 
 
@@ -111,11 +111,12 @@ class Display:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
-    """An audit's rows are the first of each of `strata` in one random order, which `seed` gives.
+    """All the answers about one attribute, with the record of how their rows were drawn.
 
-    So any stratum's are a simple random sample, and a person's rows are among a model's. A row
-    that an audit cannot draw has the stratum −1. `is_refined` says that a guess of the attribute
-    has split the strata. A second split leaves too few rows in each.
+    An audit's rows are the first of each of `strata` in one random order, which `seed` gives. So
+    any stratum's are a simple random sample, and a person's rows are among a model's. A row that an
+    audit cannot draw has the stratum −1. `is_refined` says that a guess of the attribute has split
+    the strata. A second split leaves too few rows in each.
     """
 
     attribute: str
@@ -258,14 +259,15 @@ def subsample_of(
         return None, [*waiting_notes(annotations), Note("no-audit-answers", text)]
     if outside := np.count_nonzero(annotations.strata[judged] < 0):
         raise InputError(
-            f"{outside:,} of the test rows had no chance of being labelled. Use the split that the "
-            "rows were drawn under, or none."
+            f"{outside:,} of the test rows could not have been drawn for labelling. Use the split "
+            "that the rows were drawn under, or none."
         )
     is_asked = np.isin(np.arange(len(labels)), [each.row for each in answers])
     note = Note(
         "subsample",
         f"The groups' figures are estimated from {np.count_nonzero(is_asked[judged]):,} labelled "
-        f"rows of {len(judged):,}, by each row's chance of being drawn. Sizes count those rows.",
+        f"rows of {len(judged):,}, weighted by each row's probability of being drawn. Sizes count "
+        "those rows.",
     )
     notes = [*waiting_notes(annotations), note, *model_notes(annotations)]
     if agreement := Agreement.of(annotations.responses):
@@ -279,7 +281,7 @@ def waiting_notes(annotations: Annotations) -> Iterator[Note]:
         yield Note(
             "rows-waiting",
             f"{count:,} {'row is' if count == 1 else 'rows are'} waiting for an answer{later}. "
-            "Answer in label.html or answers.csv, take the answers in with `label`, and run this "
+            "Answer in label.html or answers.csv, import the answers with `label`, and run this "
             "again.",
         )
     elif annotations.postponed:
@@ -311,9 +313,10 @@ def model_notes(annotations: Annotations) -> Iterator[Note]:
     is_corrected = (answers := audit_answers(annotations)) and answers[0].by is None
     yield Note(
         "model-labelled",
-        f"{note} A person gave another answer for {np.count_nonzero(own[both] != guessed[both]):,} "
-        f"of the {np.count_nonzero(both):,} rows that both answered, among which the base model's "
-        f"mistakes are overrepresented.{' The audit goes by the person.' if is_corrected else ''}",
+        f"{note} A person gave another answer for "
+        f"{np.count_nonzero(own[both] != guessed[both]):,} of the {np.count_nonzero(both):,} rows "
+        "that both answered, among which the base model's mistakes are "
+        f"overrepresented.{' The audit uses the human answers.' if is_corrected else ''}",
     )
 
 

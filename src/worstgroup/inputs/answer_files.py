@@ -1,4 +1,4 @@
-"""Take in a file of answers: the page's download, a filled table, or Label Studio's export."""
+"""Import a file of answers: the page's download, a filled table, or Label Studio's export."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ from worstgroup.inputs.responses import Response, decided, latest, ties
 from worstgroup.inputs.tables.cells import only
 from worstgroup.inputs.tables.files import SEPARATORS, find_column, read_cells
 
-_OVERWRITE = "--overwrite (overwrite=True in Python)"
+_OVERWRITE = "overwrite=True (--overwrite)"
 
 
 def with_file(
@@ -43,12 +43,12 @@ def with_file(
     if not overwrite and {*_cells(table, FOLDER_KEY)} - {None, annotations.key}:
         raise InputError(
             f"{path} was answered for another folder of answers. Check the file's name, since a "
-            f"browser numbers later downloads. To take it in here too, add {_OVERWRITE}."
+            f"browser numbers later downloads. To import it here too, add {_OVERWRITE}."
         )
     named = {*_cells(table, LABELLER)} - {None}
     # Whoever runs a Label Studio of their own is its user 1.
     if labeller and named and not (len(named) == 1 and named.pop().startswith(USER)):
-        raise InputError(f"{path} names its labellers itself. Leave out labeller (--labeller).")
+        raise InputError(f"{path} names its labellers itself. Leave out labeller= (--labeller).")
     if labeller:
         table = table.with_columns(pl.lit(labeller).alias(LABELLER))
     return _merged(*_responses(annotations, table, path), path, overwrite)
@@ -153,9 +153,9 @@ def _rows(annotations: Annotations, table: pl.DataFrame) -> Iterator[int]:
     for name in _cells(table, column, is_needed=True):
         if not rows[name]:
             raise InputError(
-                f"{name!r} is none of the rows that were drawn for {annotations.attribute!r}. "
-                "Keep only those rows, with their ids as they were written, leading zeros too. "
-                "Or these answers may be for another store or folder."
+                f"{name!r} is not one of the rows that were drawn for {annotations.attribute!r}. "
+                "Keep only those rows, with their ids as they were written, leading zeros too. Or "
+                "these answers may be for another store or folder."
             )
         if len(rows[name]) > 1:
             raise InputError(f"several rows have the id {name!r}. Keep the column {ROW_ID!r}.")
@@ -172,8 +172,8 @@ def _require_characters(annotations: Annotations, rows: list[int], written: list
     for row, cell in zip(rows, written, strict=True):
         if cell in lost and not (cell == CANNOT_TELL and row in unknown):
             raise InputError(
-                f"{cell!r} may be what a spreadsheet made of {listing(values)}. Save the table as "
-                "CSV UTF-8, and write cannot tell in words where that is the answer."
+                f"{cell!r} may be a spreadsheet's garbled form of one of {listing(values)}. Save "
+                "the table as CSV UTF-8, and write cannot tell in words where that is the answer."
             )
 
 
@@ -213,18 +213,19 @@ def _merged(
         added += [each] if is_later or not is_same else []
     if counts["older"]:
         raise InputError(
-            f"{path} is older than answers that were taken in, and would undo {counts['older']:,} "
-            f"of them. Take in the latest download. To go back to this one, add {_OVERWRITE}."
+            f"{path} is older than answers that were already imported, and would undo "
+            f"{counts['older']:,} of them. Import the latest download. To go back to this one, add "
+            f"{_OVERWRITE}."
         )
     if counts["other"]:
         raise InputError(
             f"{path} differs from earlier answers in {counts['other']:,} rows. If it is another "
-            "person's, give it a name of its own with --labeller (labeller= in Python). If it "
-            f"corrects the earlier answers, add {_OVERWRITE}."
+            "person's, give it a name of its own with labeller= (--labeller). If it corrects the "
+            f"earlier answers, add {_OVERWRITE}."
         )
     text = (
         f"The answers in {path.name} are {counts['new']:,} new, {counts['corrected']:,} corrected "
-        f"and {counts['known']:,} already taken in."
+        f"and {counts['known']:,} already imported."
     )
     if not counts["new"] + counts["corrected"] and path.suffix.lower() == ".json":
         text += f" A browser may have saved a later download as '{path.stem} (1).json'."

@@ -35,6 +35,11 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def are_texts(value: Any) -> bool:
+    """Whether it is a list or a tuple of strings, as column names are."""
+    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+
+
 def column_names(data: Any) -> tuple[str, ...] | None:
     """A frame's column names, if they are text."""
     frame = as_frame(data)
@@ -84,7 +89,7 @@ def count_rows(data: Any, name: str) -> int:
         return int(data.shape[0]) if hasattr(data, "shape") else len(data)
     except (TypeError, IndexError) as error:
         raise InputError(
-            f"{name} must have one entry a row, but it is a single {type(data).__name__}."
+            f"{name} must have one entry per row, but it is a single {type(data).__name__}."
         ) from error
 
 
@@ -102,7 +107,7 @@ def require_aligned(**inputs: Any) -> None:
     for name, other in others:
         if other != size:
             raise InputError(
-                f"{first} has {size} rows but {name} has {other}. Pass one entry a row in each."
+                f"{first} has {size} rows but {name} has {other}. Pass one entry per row in each."
             )
     if size == 0:
         raise InputError(f"{first} has no rows. Pass the rows to be judged.")
@@ -117,7 +122,7 @@ def require_aligned(**inputs: Any) -> None:
 
 
 def as_column(data: Any, name: str) -> Column:
-    """Code a column's values in sorted order. None, NaN, NA and empty text are all blanks."""
+    """Code a column's values in sorted order. None, NaN, NA and empty text are all missing."""
     if isinstance(data, Column):
         return data
     series = nw.from_native(data, series_only=True, pass_through=True)
@@ -134,18 +139,18 @@ def as_column(data: Any, name: str) -> Column:
 
 def as_labels(data: Any, name: str = "labels") -> Column:
     column = as_column(data, name)
-    blanks = np.flatnonzero(~column.known)
-    if len(blanks):
+    missing = np.flatnonzero(~column.known)
+    if len(missing):
         raise InputError(
-            f"{name} is blank in {len(blanks):,} rows, first in row {blanks[0]} (counting from 0). "
-            "Fill in or drop those rows."
+            f"{name} is missing in {len(missing):,} rows, first in row {missing[0]} (counting from "
+            "0). Fill in or drop those rows."
         )
     require_at_most(len(column.values), MAX_CLASSES, f"classes in {name}", _CHECK_CLASSES)
     return column
 
 
 def read_labels(data: Any) -> Column:
-    """Blanks stay in place, as unknown. So does -100 among class numbers."""
+    """Missing labels stay in place, as unknown. So does -100 among class numbers."""
     column = as_column(data, "labels")
     fractions = sum(isinstance(value, float) and not value.is_integer() for value in column.values)
     if fractions > max(_FEW_FRACTIONS, len(column) / 100):
@@ -165,22 +170,22 @@ def read_labels(data: Any) -> Column:
 def missing_labels_notes(
     labels: Column, rows: Ints, most_missing: float, counts: Floats | None = None
 ) -> list[Note]:
-    """Counts the blanks among `rows`. Refuses blanks that may stand for a class of their own."""
-    blanks = rows[~labels.known[rows]]
-    if not len(blanks):
+    """Counts the missing labels among `rows`. Refuses them if they may stand for a class."""
+    missing = rows[~labels.known[rows]]
+    if not len(missing):
         return []
-    some, every = (len(r) if counts is None else round(counts[r].sum()) for r in (blanks, rows))
-    first = f", first in row {blanks[0]} (counting from 0)" * (counts is None)
-    found = f"The label is blank or -100 in {some:,} of {every:,} rows{first}."
-    if len(blanks) > most_missing * len(rows) or np.count_nonzero(labels.counts()) < 2:
+    some, every = (len(r) if counts is None else round(counts[r].sum()) for r in (missing, rows))
+    first = f", first in row {missing[0]} (counting from 0)" * (counts is None)
+    found = f"The label is missing or -100 in {some:,} of {every:,} rows{first}."
+    if len(missing) > most_missing * len(rows) or np.count_nonzero(labels.counts()) < 2:
         raise InputError(
-            f"{found} If a blank stands for a class, fill it in. If not, drop those rows."
+            f"{found} If a missing label stands for a class, fill it in. If not, drop those rows."
         )
     return [Note("missing-labels", f"{found} They are left out.")]
 
 
 def whole_numbers(column: Column) -> Column:
-    """In pandas, a blank turns a column of whole numbers into floats. This turns them back."""
+    """Turns back the whole numbers that a missing value made pandas hold as floats."""
     if all(isinstance(value, float) and value.is_integer() for value in column.values):
         return Column(tuple(int(value) for value in column.values), column.codes)
     return column
@@ -193,7 +198,8 @@ def match_classes(column: Column, classes: Sequence[Value], name: str = "labels"
     if strangers:
         raise InputError(
             f"{name} holds {listing(strangers)}, which the model lacks: its classes are "
-            f"{listing(classes)}. Drop those rows, or state the model's classes."
+            f"{listing(classes)}. Drop those rows, or state the model's classes with classes= "
+            "(--classes)."
         )
     return column.recoded(tuple(classes), codes)
 
@@ -241,7 +247,7 @@ def require_width(width: int) -> None:
 
 
 def as_head(head: Any) -> Head:
-    """A (weight, bias) pair. One output is read as the second class's lead over the first."""
+    """A (weight, bias) pair. One output is read as the second class's margin over the first."""
     if not isinstance(head, Sequence) or len(head) != 2:
         raise InputError("head must be a pair (weight, bias), with weight classes × features.")
     weight = as_matrix(np.atleast_2d(as_array(head[0], "head")), "the head's weight")
@@ -249,7 +255,7 @@ def as_head(head: Any) -> Head:
     if len(bias) != len(weight) or not np.isfinite(bias).all():
         raise InputError(
             f"The head's weight is {weight.shape} and its bias has {len(bias)} entries. Pass a "
-            "classes × features weight and one finite bias a class."
+            "classes × features weight and one finite bias per class."
         )
     if len(weight) == 1:
         weight, bias = np.vstack([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
@@ -338,7 +344,7 @@ def _code_array(array: Any, name: str) -> Column:
 
 
 def _plain(item: Any) -> Value | None:
-    """A value that JSON can hold, or None for any kind of blank."""
+    """A value that JSON can hold, or None for any kind of missing value."""
     item = item.item() if isinstance(item, np.generic) else item
     item = float(item) if isinstance(item, Decimal) else item
     if isinstance(item, str):

@@ -67,7 +67,10 @@ def bin_notes(attributes: Attributes, bins: Bins | None) -> list[Note]:
 
 def require_bins_used(bins: Bins | None, names: Sequence[str]) -> None:
     if bins is not None and not isinstance(bins, Mapping):
-        raise InputError(f"bins must name its attributes, as in {{'age': 4}}, but it is {bins!r}.")
+        raise InputError(
+            "The bins must name their attributes, as in `bins={'age': 4}` (--bin age=4), but it is "
+            f"{bins!r}."
+        )
     for name in bins or {}:
         if name not in names:
             raise unknown_name("attribute to bin named", name, names)
@@ -142,7 +145,7 @@ def _require_categorical(name: str, column: Column) -> None:
     advice = (
         "It looks like an id or free text: leave it out, or merge its values into fewer."
         if isinstance(column.values[-1], str)
-        else f"Bin it, with bins={{{name!r}: 4}} in Python or --bin {name}=4 on the command line."
+        else f"Bin it, with `bins={{{name!r}: 4}}` (--bin {name}=4)."
     )
     raise InputError(
         f"The attribute {name!r} has {distinct:,} values, too many for groups. {advice} "

@@ -48,12 +48,13 @@ _FEW_CROSSING = 0.02
 
 @dataclass(frozen=True)
 class Data:
-    """`roles` says which columns were named, and `values` holds them with their types.
+    """The user's table, with each column's role, the split and the notes on how it was read.
 
-    Attributes and features get their types last, so that the test rows of a split that is drawn
-    here have no say in them either. The columns in `taken` are no features.
+    `roles` says which columns were named, and `values` holds them with their types. Attributes and
+    features get their types last, so that the test rows of a split that is drawn here have no say
+    in them either. The columns in `taken` are not features.
 
-    With several labels a row, those are `label_columns`, and `labels` only stratify the split.
+    With several labels per row, those are `label_columns`, and `labels` only stratify the split.
     """
 
     table: Table
@@ -72,6 +73,10 @@ class Data:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def label_name(self) -> str | None:
+        return next(iter(self.roles.names().get("labels", ())), None)
 
     @property
     def total(self) -> int:
@@ -249,7 +254,7 @@ class Data:
         """The matrix, or else the free columns. With neither, a matrix with no columns."""
         if self.table.features is not None and (self.roles.columns or self.roles.ignore):
             raise InputError(
-                "A store has its own features, so columns and ignore (--features and --ignore) "
+                "A store has its own features, so columns= (--features) and ignore= (--ignore) "
                 "have no effect."
             )
         if self.matrix[0] is not None:
@@ -348,7 +353,8 @@ def warn_of_missing_marks(column: Any, what: str, kind: str) -> None:
     is_text = isinstance(column, pl.Series) and column.dtype == pl.String
     if is_text and len(marks := column.filter(column.is_in(_MISSING_MARKS))):
         text = (
-            f"The {what} {marks[0]!r} is read as a {kind}. If it is a blank, leave the cell empty."
+            f"The {what} {marks[0]!r} is read as a {kind}. If it marks a missing value, leave the "
+            "cell empty."
         )
         warn(Note("missing-mark", text))
 
@@ -378,8 +384,8 @@ def _crossing_warnings(repeats: Repeats, split: Split, stated: Ints | None) -> t
         return ()
     text = (
         f"{crossing.sum():,} of the {len(crossing):,} test rows repeat a row outside the test, or "
-        "share an id or a subject with one, so the figures may flatter the repair. Keep such rows "
-        "on one side of the split."
+        "share an id or a subject with one, so the figures may overstate the repair's gain. Keep "
+        "such rows on one side of the split."
     )
     return (Note("split-parts-subjects", text),)
 

@@ -24,7 +24,7 @@ _WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[\s,]*)*\]", re.VERBO
 _SEPARATOR = re.compile("[,;|]")
 _FRACTIONS = Note(
     "identity-fractions",
-    "A row has an identity if its fraction is 0.5 or more. A blank means not annotated.",
+    "A row has an identity if its fraction is 0.5 or more. A missing value means not annotated.",
 )
 
 
@@ -74,7 +74,7 @@ def _are_joined(values: Collection[Value]) -> bool:
 
 
 def _lists(name: str, values: Any, is_membership: bool) -> tuple[list[Any] | None, Column | None]:
-    """Each row's list or blank, if it is a column of lists, and its codes, if it is text."""
+    """Each row's list or None, if it is a column of lists, and its codes, if it is text."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         cells = series.to_list() if series.dtype in (nw.List, nw.Object) else []
@@ -94,7 +94,7 @@ def _lists(name: str, values: Any, is_membership: bool) -> tuple[list[Any] | Non
 
 
 def _written(name: str, texts: list[str], is_membership: bool) -> list[Any] | None:
-    """The list that each text spells, and then the one that a blank stands for."""
+    """The list that each text spells, and then the one that a missing value stands for."""
     quoted = {text: _QUOTED.findall(text) for text in filter(_WRITTEN_LIST.fullmatch, texts)}
     if any(quoted.values()):
         return [*([*map(_unquoted, quoted[t])] if t in quoted else t for t in texts), None]
@@ -108,7 +108,7 @@ def _written(name: str, texts: list[str], is_membership: bool) -> list[Any] | No
             f"The column {name!r} has the separators {listing(marks)}. Use one of them, or write "
             'lists like ["a", "b"].'
         )
-    # Such text has no way to write an empty list but a blank.
+    # Such text has no way to write an empty list but an empty cell.
     return [*(_split(text, marks[0]) for text in texts), []] if marks else None
 
 
@@ -128,7 +128,7 @@ def _of_lists(name: str, cells: list[Any], prefix: str) -> dict[str, Flag]:
     if others.values:
         raise InputError(
             f"The column {name!r} holds lists, and also {listing(others.values, 3)}. Write a list "
-            "in every row, or a blank in a row that was not annotated."
+            "in every row, or leave the cell empty in a row that was not annotated."
         )
     is_known = np.array([isinstance(cell, _LISTS) for cell in cells])
     pairs = [(row, item) for row in np.flatnonzero(is_known).tolist() for item in cells[row]]
@@ -143,7 +143,11 @@ def _of_lists(name: str, cells: list[Any], prefix: str) -> dict[str, Flag]:
     codes = np.tile(np.where(is_known, 0, UNKNOWN).astype(np.int32), (len(items.values), 1))
     codes[items.codes[items.known], np.array([row for row, _ in pairs])[items.known]] = 1
     text = f"The column {name!r} lists overlapping identities ({listing(items.values, 3)})."
-    blanks = "Every row counts as annotated." if is_known.all() else "A blank means not annotated."
+    blanks = (
+        "Every row counts as annotated."
+        if is_known.all()
+        else "A missing value means not annotated."
+    )
     note = Note("identity-lists", f"{text} {blanks}")
     return {
         f"{prefix}{value}": Flag((False, True), own, note)

@@ -86,7 +86,7 @@ def without_row_numbers(data: Data | None = None) -> Iterator[None]:
     except InputError as error:
         if data is not None and data.table.reduction is None:
             raise
-        raise InputError(_ROW_NUMBER.sub(" in some rows", str(error))) from error
+        raise InputError(_ROW_NUMBER.sub(" in some rows", error.message)) from error
 
 
 def _are_named(roles: Roles, scan: Scan) -> bool:

@@ -13,7 +13,7 @@ from worstgroup.inputs.vectors import holds_vectors
 
 
 class Log(NamedTuple):
-    """A table that has the columns `marks`.
+    """One evaluation tool's log format, which is recognised by the columns `marks`.
 
     The item's own columns start with one of `fields`, and those that tell which item a row is of
     start with `item`. The rows of different judges differ in `judge`.

@@ -1,4 +1,4 @@
-"""Several labels a row: a column of 0 and 1 for each, in which a missing value is unknown."""
+"""Several labels per row: a column of 0 and 1 for each, in which a missing value is unknown."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,13 +8,13 @@ import numpy as np
 from worstgroup.core.columns import UNKNOWN, Column, find_values
 from worstgroup.core.errors import InputError, listing, require_at_most
 from worstgroup.core.types import Mask
-from worstgroup.inputs.arrays import as_array, as_frame, read_labels
+from worstgroup.inputs.arrays import are_texts, as_array, as_frame, read_labels
 from worstgroup.inputs.roles import Roles
 from worstgroup.inputs.table import Table
 
 CLASSES = (0, 1)
 MOST_LABELS = 1000
-_FEWEST_TO_TELL = 30  # rows, by which one class a row is no chance
+_FEWEST_TO_TELL = 30  # rows, by which one class per row is no coincidence
 
 
 def with_label_columns(roles: Roles, table: Table) -> Roles:
@@ -23,7 +23,7 @@ def with_label_columns(roles: Roles, table: Table) -> Roles:
         roles, labels=_listed(roles.labels, table), predictions=_listed(roles.predictions, table)
     )
     given = roles.labels
-    if isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given):
+    if are_texts(given) and given:
         is_each_rows = len(given) == len(table) and not all(map(table.has, given))
         is_several = not is_each_rows and any(map(table.has, given))
     else:
@@ -81,8 +81,8 @@ def _binary(name: str, values: Any) -> Column:
 
 def _not_binary(name: str, found: str) -> InputError:
     return InputError(
-        f"Each of several labels is one column of 0 and 1, and {name!r} holds {found}. Recode it: "
-        "a share of annotators usually counts from 0.5 up."
+        f"With several labels per row, each is one column of 0 and 1, and {name!r} holds {found}. "
+        "Recode it: a share of annotators usually counts as 1 from 0.5 up."
     )
 
 

@@ -1,4 +1,4 @@
-"""Tell that a table's rows have been sorted another way, where the classes alone cannot."""
+"""Detect that a table's rows have been reordered, where the classes alone cannot show it."""
 
 from contextlib import suppress
 from typing import Any, TypeAlias

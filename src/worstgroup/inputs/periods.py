@@ -29,7 +29,7 @@ _DURATIONS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year"
 
 @dataclass(frozen=True)
 class Periods:
-    """`column` has the periods in order. The first `n_baseline` are the baseline."""
+    """Each row's period. `column` has them in order, and the first `n_baseline` the baseline."""
 
     column: Column
     n_baseline: int
@@ -47,7 +47,7 @@ class Periods:
             names = list(column.values)
         else:
             raise InputError(
-                f"every is for dates, and the periods are {listing(column.values, 3)}."
+                f"every= (--every) is for dates, and the periods are {listing(column.values, 3)}."
             )
         order = _declared_order(column, values) or _in_order(set(names))
         advice = "Give dates with a longer every= (--every), or leave out the oldest periods."
@@ -80,7 +80,9 @@ def _name(value: Any, every: Every) -> str:
     try:
         day = date.fromisoformat(str(value)[:10])
     except ValueError as error:
-        raise InputError(f"The period {value!r} is no date. Write it as in 2026-03-31.") from error
+        raise InputError(
+            f"The period {value!r} is not a date. Write it as in 2026-03-31."
+        ) from error
     if every == "quarter":
         return f"{day.year}-Q{(day.month + 2) // 3}"
     return day.strftime({"day": "%F", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}[every])

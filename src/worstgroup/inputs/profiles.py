@@ -23,8 +23,11 @@ _DATE = re.compile(r"\d{4}-\d\d|\d+[/.]\d+[/.]\d+")
 
 @dataclass(frozen=True)
 class Profile:
-    """A number's usual `range` and `typical` size leave out zeros. `counts` has, for each symptom,
-    the rows that show it and those that could."""
+    """What one column usually holds.
+
+    A number's usual `range` and `typical` size leave out zeros. `counts` has, for each symptom, the
+    rows that show it and those that could.
+    """
 
     name: str
     range: tuple[float, float] | None = None

@@ -14,7 +14,7 @@ from worstgroup.core.notes import Note, warn
 from worstgroup.core.proxy import ProxyColumn
 from worstgroup.core.types import Floats, Ints, Value
 from worstgroup.inputs.annotations import Annotations
-from worstgroup.inputs.arrays import as_column, as_numbers, column_names, column_numbers
+from worstgroup.inputs.arrays import are_texts, as_column, as_numbers, column_names, column_numbers
 from worstgroup.inputs.attributes import named_columns
 from worstgroup.inputs.table import Table
 from worstgroup.inputs.tables.column_types import as_number
@@ -32,15 +32,16 @@ class Proxy:
     ----------
     probabilities : array-like of shape (n, n_values) or (n,), frame, or column names
         A column for each value. A single column is the probability of the second of two values,
-        or of the one in its name. A row of blanks is given the other rows' mean.
+        or of the one in its name. A row of missing values is given the other rows' mean.
     name : str, optional
         The attribute's name. By default, that of `known`.
     known : array-like of shape (n,), str or Labels, optional
-        True values on a random sample of the rows, and blanks elsewhere. They make the figures
+        True values on a random sample of the rows, and missing elsewhere. They make the figures
         unbiased, whatever the probabilities' faults. Without them, each figure is a range.
     values : sequence, optional
-        The value that each column is of. By default, the columns' names less what they share, as
-        in p_black and p_white. With no names, the values of `known` in sorted order.
+        The value that each column is the probability of. By default, the columns' names without
+        what they share, as in p_black and p_white. With no names, the values of `known` in sorted
+        order.
 
     Examples
     --------
@@ -74,8 +75,7 @@ class Proxy:
     def _listed(self) -> list[str]:
         """The probabilities' columns, if they were given by name."""
         given = [self.probabilities] if isinstance(self.probabilities, str) else self.probabilities
-        is_listed = isinstance(given, list | tuple) and all(isinstance(n, str) for n in given)
-        return list(given) if is_listed else []
+        return list(given) if are_texts(given) else []
 
     @property
     def _headings(self) -> list[str]:
@@ -90,7 +90,7 @@ class Proxy:
         return (self._headings if by_value else self._listed) + [known] * isinstance(known, str)
 
     def arrays(self) -> dict[str, Any]:
-        """What must have one entry a row."""
+        """What must have one entry per row."""
         given = {"probabilities": None if self._listed else self.probabilities}
         given["known"] = None if self._has_answers or isinstance(self.known, str) else self.known
         return {f"the proxy's {name}": each for name, each in given.items() if each is not None}
@@ -123,13 +123,14 @@ class Proxy:
         ]
 
     def column(self, table: Table, known: Column | None, rows: Ints | None) -> ProxyColumn:
-        """Blank rows get the mean of `rows`, so that test rows can be kept out."""
+        """Rows with no probabilities get the mean of `rows`, so that test rows can be kept out."""
         probabilities = _checked(self._matrix(table), self.name)
-        if (is_blank := np.isnan(probabilities[:, 0])).any():
-            some = probabilities if rows is None or is_blank[rows].all() else probabilities[rows]
-            probabilities[is_blank] = np.nanmean(some, axis=0)
+        if (is_missing := np.isnan(probabilities[:, 0])).any():
+            some = probabilities if rows is None or is_missing[rows].all() else probabilities[rows]
+            probabilities[is_missing] = np.nanmean(some, axis=0)
             text = (
-                f"{is_blank.sum():,} rows have no probabilities of {self.name}, and get the mean."
+                f"{is_missing.sum():,} rows have no probabilities of {self.name}, and get the mean "
+                "of the others."
             )
             warn(Note("blank-probabilities", text))
         known = known or Column((), np.full(len(probabilities), UNKNOWN))
@@ -139,7 +140,7 @@ class Proxy:
             raise InputError(
                 f"The true values of {self.name} include {listing(strangers, 5)}, but the columns "
                 f"of probabilities are of {listing(values)}. Name each column's value with values= "
-                "(--proxy-values), and leave a true value blank where it is not known."
+                "(--proxy-values), and leave a true value missing where it is not known."
             )
         spelled = dict(zip(places, known.values, strict=True))
         values = tuple(spelled.get(place, value) for place, value in enumerate(values))
@@ -163,8 +164,9 @@ class Proxy:
             values = [v for v in as_column(listed, "values").to_list() if v is not None]
             if not count == len(listed) == len(set(map(loose_key, values))):
                 raise InputError(
-                    f"values must list {count} different values of {self.name}, one for each "
-                    "column of probabilities. For a single column, list two: it is of the second."
+                    f"values= (--proxy-values) must list {count} different values of {self.name}, "
+                    "one for each column of probabilities. For a single column, list two: the "
+                    "column is the probability of the second."
                 )
             return tuple(values)
         if len(names := self._headings) == count:
@@ -189,8 +191,11 @@ def take_proxy(attributes: Any) -> tuple[Any, Proxy | None]:
     elif isinstance(attributes, list | tuple):
         found = [each for each in attributes if isinstance(each, Proxy)]
         rest = [each for each in attributes if not isinstance(each, Proxy)] or None
-        if found and not all(isinstance(each, str) for each in rest or ()):
-            raise InputError("Beside a proxy, a list holds column names. For values, pass a dict.")
+        if found and not are_texts(rest or ()):
+            raise InputError(
+                "A list of attributes with a proxy in it can hold only column names. For values, "
+                "pass a dict."
+            )
     if len(found) > 1:
         raise InputError(
             "Two proxies do not say how their attributes go together. Audit one at a time, or give "
@@ -201,10 +206,10 @@ def take_proxy(attributes: Any) -> tuple[Any, Proxy | None]:
 
 def _checked(matrix: Floats, name: str) -> Floats:
     """With each row's sum made exactly 1."""
-    is_blank, totals = np.isnan(matrix), matrix.sum(axis=1)
+    is_missing, totals = np.isnan(matrix), matrix.sum(axis=1)
     faults = {
-        "are blank in some columns only. Fill in 0, or leave the whole row blank": (
-            is_blank.any(axis=1) & ~is_blank.all(axis=1)
+        "are missing in some columns only. Fill in 0, or leave the whole row empty": (
+            is_missing.any(axis=1) & ~is_missing.all(axis=1)
         ),
         "lie outside 0 to 1. Divide percentages by 100, and turn logits into probabilities": (
             (np.abs(matrix - 0.5) > 0.5 + 1e-6).any(axis=1)
@@ -219,8 +224,10 @@ def _checked(matrix: Floats, name: str) -> Floats:
                 f"In {len(rows):,} rows, first in row {rows[0]} (counting from 0), the "
                 f"probabilities of {name} {fault}."
             )
-    if is_blank.all():
-        raise InputError(f"The probabilities of {name} are blank in every row. Check the columns.")
+    if is_missing.all():
+        raise InputError(
+            f"The probabilities of {name} are missing in every row. Check the columns."
+        )
     return np.asarray(matrix / totals[:, None])
 
 

@@ -48,7 +48,8 @@ def read(source: Any, roles: Roles, *, takes_several_labels: bool = False) -> Da
     roles = with_label_columns(roles, table)
     if roles.label_columns is not None and not takes_several_labels:
         raise InputError(
-            "labels must be one column here. Several labels a row go to audit, discover and repair."
+            "labels must be one column here. Several labels per row are supported only by audit, "
+            "discover and repair."
         )
     if roles.label_columns is not None and roles.answers():
         raise InputError("The answers of `label` were drawn for one label. Name that one alone.")
@@ -84,7 +85,7 @@ def read(source: Any, roles: Roles, *, takes_several_labels: bool = False) -> Da
 
 
 def _open(source: Any, roles: Roles) -> tuple[Table, list[str]]:
-    """Also gives the columns that are no features: a stored index, and those of a joined file."""
+    """Also gives the columns that are not features: a stored index, and those of a joined file."""
     names = [
         *roles.mentioned(),
         *([roles.ignore] if isinstance(roles.ignore, str) else roles.ignore or ()),
@@ -146,7 +147,7 @@ def _require_aligned(table: Table, roles: Roles) -> int:
         raise InputError("There are no rows. Pass the labels and the model's output, or a table.")
     if isinstance(roles.ids, Mapping | set | frozenset):
         raise InputError(
-            f"ids is a {type(roles.ids).__name__}. Pass one column, with one id a row."
+            f"ids is a {type(roles.ids).__name__}. Pass one column, with one id per row."
         )
     require_aligned(**values)
     if "ids" in values:  # refused now, and not once the fitting is done

@@ -55,7 +55,7 @@ def _commonest(counts: Counter[Value]) -> Value | None:
 
 @dataclass(frozen=True)
 class Agreement:
-    """On the `rows` for which several labellers gave a value.
+    """How far labellers agree, on the `rows` for which several of them gave a value.
 
     `alpha` is Krippendorff's for nominal values: 1 is full agreement, and 0 is that of chance. It
     is None if they only ever gave one value.

@@ -1,4 +1,4 @@
-"""The role of each column: the arguments of a job that have one entry a row."""
+"""The role of each column: the arguments of a job that have one entry per row."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import FilePath
 from worstgroup.inputs.annotations import Annotations
-from worstgroup.inputs.arrays import as_frame, column_names
+from worstgroup.inputs.arrays import are_texts, as_frame, column_names
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.proxy import Proxy, take_proxy
 from worstgroup.inputs.table import Table, Typer, is_source
@@ -21,7 +21,7 @@ class Names(tuple[str, ...]):
 
 
 class Role(NamedTuple):
-    """With a `typer`, `read` gives a file's text that type. Without one, `Data` chooses it."""
+    """How a role is read. A `typer` gives a file's text its type; without one, `Data` chooses."""
 
     typer: Typer | None = None
     is_several: bool = False
@@ -29,7 +29,7 @@ class Role(NamedTuple):
 
 @dataclass(frozen=True)
 class Roles:
-    """Each role is a column's name, a list of names, or the values themselves.
+    """A job's per-row arguments. Each is a column's name, a list of names, or the values.
 
     A new one is a line here. `read` then finds its column, checks its length, gives it its type
     and keeps it out of the features, for every job that has an argument of that name.
@@ -117,7 +117,7 @@ class Roles:
         """Whatever may be a column's name, before the table is open."""
         for _, value, _ in self.given():
             texts = [value, *value.split(",")] if isinstance(value, str) else value
-            yield from texts if _are_texts(texts) else ()
+            yield from texts if are_texts(texts) else ()
         for proxy in self.proxies.values():
             yield from proxy.names(by_value=False)
 
@@ -125,7 +125,7 @@ class Roles:
         """With `Names` for each role that names columns."""
         found: dict[str, Any] = {}
         for name, value, role in self.given() if table.names else ():
-            is_listed = role.is_several and _are_texts(value) and len(value) <= len(table.names)
+            is_listed = role.is_several and are_texts(value) and len(value) <= len(table.names)
             if is_listed and len(value) == len(table):  # they may be each row's value
                 is_listed = all(map(table.has, value))
             if is_listed or isinstance(value, str):
@@ -141,7 +141,8 @@ class Roles:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore or ()
         if ignore and found.get("columns"):
             raise InputError(
-                "ignore (--ignore) has no effect beside a list of the columns to read."
+                "ignore= (--ignore) has no effect together with a list of the columns to read. "
+                "Leave out one."
             )
         found["proxies"] = {role: proxy.found_in(table) for role, proxy in self.proxies.items()}
         return replace(self, **found, ignore=Names(table.find_all(ignore)))
@@ -157,7 +158,3 @@ class Roles:
         if held := [n for proxy in self.proxies.values() for n in proxy.names(by_value=by_value)]:
             found["a proxy"] = tuple(held)
         return found
-
-
-def _are_texts(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)

@@ -17,7 +17,7 @@ _FEW_SUBJECTS = 20
 
 @dataclass(frozen=True)
 class Sampling:
-    """Either is None if every row counts once, or stands alone."""
+    """The rows' weights and subjects. Each is None if all rows count once, or are independent."""
 
     weights: Floats | None = None
     subjects: Ints | None = None
@@ -46,16 +46,21 @@ class Sampling:
             weightless = round(repeats @ (weights == 0))
             yield Note(
                 "weights",
-                f"Figures are weighted. The weights make the {repeats.sum():,.0f} rows worth about "
-                f"{(repeats @ weights) ** 2 / (repeats @ weights**2):,.0f} equal ones."
+                f"Figures are weighted. The effective sample size of the {repeats.sum():,.0f} rows "
+                f"is about {(repeats @ weights) ** 2 / (repeats @ weights**2):,.0f}."
                 + (f" The {weightless:,} rows of weight 0 are left out." if weightless else ""),
             )
         if self.subjects is not None and counts is None:
             count = len(np.unique(self.subjects[used]))
             yield Note(
                 "subjects",
-                f"The {len(used):,} rows are of {count:,} subjects, which the intervals allow for."
-                + (" So few give wide and rough intervals." if count < _FEW_SUBJECTS else ""),
+                f"The {len(used):,} rows belong to {count:,} subjects, which the intervals allow "
+                "for."
+                + (
+                    " So few subjects give wide and rough intervals."
+                    if count < _FEW_SUBJECTS
+                    else ""
+                ),
             )
 
 
@@ -63,15 +68,20 @@ def _read_weights(data: Any, used: Ints) -> Floats:
     weights = as_numbers(data, "sample_weight").astype(np.float64)
     weights = weights[:, 0] if weights.shape[1:] == (1,) else weights
     if weights.ndim != 1:
-        raise InputError(f"sample_weight must be one column, but its shape is {weights.shape}.")
+        raise InputError(
+            f"sample_weight= (--weight) must be one column, but its shape is {weights.shape}."
+        )
     is_valid = np.isfinite(weights) & (weights >= 0)
     if len(unusable := used[~is_valid[used]]):
         raise InputError(
-            f"sample_weight is blank, infinite or negative in {len(unusable):,} rows, first in row "
-            f"{unusable[0]} (counting from 0). Fill it in, or give 0 to leave a row out."
+            f"sample_weight= (--weight) is missing, infinite or negative in {len(unusable):,} "
+            f"rows, first in row {unusable[0]} (counting from 0). Fill it in, or give 0 to leave a "
+            "row out."
         )
     if len(used) and not weights[used].any():
-        raise InputError("sample_weight is 0 in every row that would be used. Check the column.")
+        raise InputError(
+            "sample_weight= (--weight) is 0 in every row that would be used. Check the column."
+        )
     # Only the ratios matter. A power of two keeps them exact, whichever row is the heaviest.
     weights = np.where(is_valid, weights, 1)
     return np.asarray(np.ldexp(weights, -np.frexp(weights[used].max(initial=0))[1]))

@@ -20,7 +20,7 @@ _SPELLINGS = SPLIT_NAMES | _IN_COLUMNS
 
 
 def read_split(data: Any) -> Split:
-    """Rows that are blank or marked `unused` are in no part."""
+    """Rows that are missing or marked `unused` are in no part."""
     column = as_column(data, "split")
     strangers = [value for value in column.values if loose_key(value) not in _SPELLINGS]
     if strangers or any(isinstance(value, bool) for value in column.values):
@@ -38,7 +38,7 @@ def is_the_split(column: Any) -> bool:
     if keys and keys <= {0.0, 1.0, 2.0}:
         raise InputError(
             f"The column {column.name!r} holds numbers, which may be folds, or 0 for train, 1 for "
-            "val and 2 for test. Say whether it is the split, with split='split' or split='none' "
-            "(--split split or --split none)."
+            "val and 2 for test. Say whether it is the split, with split='split' (--split split) "
+            "or split='none' (--split none)."
         )
     return any(isinstance(key, str) and key in _SPELLINGS for key in keys)

@@ -31,7 +31,7 @@ _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 
 @dataclass(frozen=True)
 class Repeats:
-    """Rows with one `content` are identical. A blank id is below 0."""
+    """Keys of repeated rows. Rows with one `content` are identical, and a missing id is below 0."""
 
     content: Ints
     labels: Ints

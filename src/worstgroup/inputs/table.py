@@ -45,7 +45,7 @@ class Reduction:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns in the user's own kind of frame. A matrix is a store's `features`, with no columns.
+    """The user's columns, in their own kind of frame. A matrix is a store's `features` instead.
 
     The columns in `origins` are a file's text, which gets its type when it is asked for.
     """

@@ -51,8 +51,8 @@ def test_rows_that_the_file_lacks_are_blank_and_counted(join):
     [
         ("side\na\nb\nc\n", "id", "do not both have the column 'id'"),
         ("case,side\n1,a\n2,b\n3,c\n", "case", "do not both have the column 'case'"),
-        ("id,y,side\n12,0,c\n", None, "--id"),
-        ("y,side\n0,a\n1,b\n0,c\n", "id", "--id"),
+        ("id,y,side\n12,0,c\n", None, "ids="),
+        ("y,side\n0,a\n1,b\n0,c\n", "id", "ids="),
         ("y,side\n0,a\n1,b\n0,c\n", None, "different rows for '0'"),
         ("id,y,side\n12,1,c\n", "id", "'y' differs"),
         ("id,side\nr1,a\n", "id", "share no value"),

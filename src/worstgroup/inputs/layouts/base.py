@@ -12,7 +12,7 @@ from worstgroup.core.errors import InputError
 
 @dataclass(frozen=True)
 class Source:
-    """Rows, and for each what a model reads: an image's path, or a tuple of one or two texts.
+    """Raw rows, with what a model reads of each: an image's path, or a tuple of one or two texts.
 
     `label`, `attributes` and `grouping` are the layout's own, where it has them. `columns` are
     those of `rows` that hold the inputs, if any do, and `folder` is where the images' paths start.
@@ -48,5 +48,5 @@ def image_source(
 
 
 def texts(columns: Iterable[pl.Series]) -> list[tuple[str, ...]]:
-    """A blank is the empty text."""
+    """A missing cell is the empty text."""
     return list(zip(*(column.cast(pl.String).fill_null("") for column in columns), strict=True))

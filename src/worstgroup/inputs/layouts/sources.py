@@ -43,11 +43,13 @@ def open_source(
             return source
         if path.is_dir() and not parquet_files(path):
             raise InputError(
-                f"{path} holds neither a known benchmark nor images in one folder a class. For "
-                "other data, name a table, and its column with --text or --image."
+                f"{path} holds neither a known benchmark nor images in one folder per class. For "
+                "other data, name a table, and its column with text= (--text) or image= (--image)."
             )
     elif path.is_dir() and not parquet_files(path):
-        raise InputError(f"--text and --image name columns of a table, but {path} is a folder.")
+        raise InputError(
+            f"text= (--text) and image= (--image) name columns of a table, but {path} is a folder."
+        )
     rows = read_table(path, only(), texts=filter(None, (text, text_pair, image)))
     return table_source(rows, path.parent, text=text, text_pair=text_pair, image=image)
 
@@ -61,9 +63,13 @@ def table_source(
     image: str | None = None,
 ) -> Source:
     if text_pair is not None and text is None:
-        raise InputError("--text-pair is the second text. Name the first with --text.")
+        raise InputError(
+            "text_pair= (--text-pair) is the second text. Name the first with text= (--text)."
+        )
     if text is not None and image is not None:
-        raise InputError("A model reads text or images. Give --text or --image, not both.")
+        raise InputError(
+            "A model reads text or images. Give text= (--text) or image= (--image), not both."
+        )
     if image is not None:
         return image_source(rows, folder, plain_column(rows, image).name)
     if text is not None:
@@ -88,7 +94,7 @@ def image_files(folder: Path) -> Source:
 
 
 def _class_folders(path: Path) -> Source | None:
-    """Images in one folder a class, perhaps inside one folder a split."""
+    """Images in one folder per class, perhaps inside one folder per split."""
     files = _images(path) if path.is_dir() else []
     is_split = all(file.parts[0].lower() in SPLIT_NAMES for file in files if len(file.parts) > 1)
     depth = int(is_split)
@@ -96,7 +102,10 @@ def _class_folders(path: Path) -> Source | None:
     if not kept:
         return None
     if len(kept) < len(files):
-        text = f"{len(files) - len(kept):,} images in {path} are in no class folder, so not read."
+        text = (
+            f"{len(files) - len(kept):,} images in {path} are in no class folder, so they are not "
+            "read."
+        )
         warn(Note("images-without-class", text))
     rows = pl.DataFrame(
         {"path": [file.as_posix() for file in kept], "label": [file.parts[depth] for file in kept]}

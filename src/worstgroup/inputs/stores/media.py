@@ -15,9 +15,10 @@ from worstgroup.inputs.stores.layout import MEDIA, TEXTS, read_record, warn_unus
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Media:
-    """`table` has a column of image paths, which start from `folder`, or one or two of texts.
+    """The rows' images or texts.
 
-    `moved` is where a store was written and where it is now, if those differ.
+    `table` has a column of image paths, which start from `folder`, or one or two of texts. `moved`
+    is where a store was written and where it is now, if those differ.
     """
 
     kind: Literal["image", "text"]
@@ -47,7 +48,7 @@ class Media:
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
-    """With no `columns`, the texts are in a file of their own."""
+    """The stored form of `Media`. With no `columns`, the texts are in a file of their own."""
 
     kind: Literal["image", "text"]
     columns: list[str] = []

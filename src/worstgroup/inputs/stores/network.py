@@ -12,7 +12,7 @@ _TOLERANCE = 5e-3
 
 @dataclass(frozen=True)
 class NetworkSpec:
-    """A Hugging Face name or folder and how it is used, or else the user's own module.
+    """How a store was embedded: a Hugging Face name or folder and its use, or the user's module.
 
     `columns` held the inputs. `prompts` and `answers` pair a class with its words. `layers` are
     the head's, unless a module's `forward` has it `written_out` as a product. `mark` is the start
@@ -46,6 +46,6 @@ class NetworkSpec:
         is_same = self.has_mark(other.mark) and self.weights == other.weights
         if not is_same or (self.kind, self.max_length) != (other.kind, other.max_length):
             raise InputError(
-                "This store was embedded with another model, template or max_length than the rows "
-                "that were repaired. Embed it as those were, or pass the raw rows."
+                "This store was embedded with another model, template or length limit than the "
+                "rows that were repaired. Embed it as those were, or pass the raw rows."
             )

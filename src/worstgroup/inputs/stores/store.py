@@ -131,7 +131,9 @@ def open_store(path: FilePath) -> Dataset:
 def with_media(data: Dataset, *, text: str | None, image: str | None, folder: Path) -> Dataset:
     """With the texts or images that a column names, if one is given. Paths start from `folder`."""
     if text is not None and image is not None:
-        raise InputError("Rows are shown by text or by image. Give --text or --image, not both.")
+        raise InputError(
+            "Rows are shown by text or by image. Give text= (--text) or image= (--image), not both."
+        )
     if (name := image if text is None else text) is None:
         return data
     table = plain_column(data.rows, name).cast(pl.String).to_frame()

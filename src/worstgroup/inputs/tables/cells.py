@@ -124,7 +124,7 @@ def read_records(path: Path) -> RawTable:
         records = rows_in(records[0])
         lines *= len(records)
     if not records or not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{path} has no rows, or a row that is no object. {_ONE_A_LINE}")
+        raise InputError(f"{path} has no rows, or a row that is not a JSON object. {_ONE_A_LINE}")
     names = dict.fromkeys(chain.from_iterable(records))
     limits.require_shape(path, len(records), len(names))
     absent = len(records) * len(names) - sum(map(len, records))

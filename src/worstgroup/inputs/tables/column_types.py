@@ -85,7 +85,7 @@ def marks_shown(text: pl.Series) -> str:
 def read_numbers(
     column: pl.Series, origin: Origin, deciding: pl.Series
 ) -> tuple[pl.Series, pl.Series]:
-    """The numbers, blank where a cell is none, and which cells are words and not mere blanks."""
+    """The numbers, null where a cell has none, and which cells are words and not just missing."""
     text, numbers = column, _cast(column)
     if numbers.count() < text.count():
         text = column.set(column.str.contains(_MISSING).fill_null(False), None)
@@ -180,7 +180,7 @@ def as_name(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Series
     numbers = column.cast(pl.Float64, strict=False)
     is_word = numbers.is_null() & column.is_not_null()
     if is_word.any() and numbers.count() >= _MOSTLY * column.count():
-        text = f"{origin.first(column, is_word)} among numbers. If that is a slip, correct it."
+        text = f"{origin.first(column, is_word)} among numbers. If that is a typo, correct it."
         warn(Note("word-among-numbers", text))
     if alike := _same_numbers(column, numbers):
         _warn_kept_apart(column, alike)
@@ -200,7 +200,10 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     words, known = column.filter(is_word & deciding), numbers.filter(deciding).drop_nulls()
     opening = f"{origin.first(column, is_word & deciding if len(words) else is_word)} among numbers"
     if not len(words):
-        text = f"{opening}. In test rows, which decide no type, such cells are read as missing."
+        text = (
+            f"{opening}. Test rows do not affect a column's type, so such cells in them are read "
+            "as missing."
+        )
         warn(Note("word-in-test-row", text))
         return numbers
     # A stray word among measurements is a slip. Among a few codes it may be one more code.
@@ -210,7 +213,7 @@ def as_feature(column: pl.Series, origin: Origin, deciding: pl.Series) -> pl.Ser
     if len(known) and (is_mixed or (is_rare and known.n_unique() > _FEW_NUMBERS)):
         raise InputError(f"{opening}. {_CORRECT} If it holds codes, save the table as Parquet.")
     if is_mostly:
-        text = f"{opening}, so the column is read as categories. If that is a slip, correct it."
+        text = f"{opening}, so the column is read as categories. If that is a typo, correct it."
         warn(Note("word-among-numbers", text))
     return _merged(column, deciding)
 
@@ -270,7 +273,10 @@ def _case_has_meaning(folded: str, spellings: list[str], counts: list[int]) -> b
 
 
 def _warn_kept_apart(column: pl.Series, names: list[str]) -> None:
-    text = f"In {column.name!r}, {listing(names)} are kept apart. If they are one, respell."
+    text = (
+        f"In {column.name!r}, {listing(names)} are kept apart. If they are one value, spell them "
+        "alike."
+    )
     warn(Note("spellings-kept-apart", text))
 
 

@@ -77,7 +77,7 @@ def reading_table(path: object) -> Iterator[None]:
 
 
 def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
-    """An `.npz`: one array a column, and the features, if any. Any other matrix holds vectors."""
+    """An `.npz`: one array per column, and the features, if any. Any other matrix holds vectors."""
     try:
         limits.require_archive_size(path, "Write it with numpy.savez, which does not compress.")
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -94,7 +94,7 @@ def read_archive(path: Path) -> tuple[pl.DataFrame, Any]:
         if array.ndim > 2 or len(array) != len(arrays[first]):
             raise InputError(
                 f"In {path}, {name!r} has shape {array.shape} and {first!r} has "
-                f"{arrays[first].shape}. Save only vectors and matrices with one entry a row."
+                f"{arrays[first].shape}. Save only vectors and matrices with one entry per row."
             )
     features = None
     for name, array in arrays.items():

@@ -21,7 +21,7 @@ def joined(data: RawTable, path: Path, id_name: str | None = None) -> RawTable:
     if id_name is not None and column_key(id_name) not in shared:
         raise InputError(
             f"{path} and the data do not both have the column {id_name!r}. Add it, or leave out "
-            "--id to match their rows by position."
+            "ids= (--id) to match their rows by position."
         )
     if not shared:
         _require_same_order(data.rows, more, path)
@@ -31,7 +31,7 @@ def joined(data: RawTable, path: Path, id_name: str | None = None) -> RawTable:
     if id_name is None and len(shared) > 1:
         raise InputError(
             f"Both {path} and the data have {listing(names)}. Name the column that matches their "
-            "rows with --id. Rename one of each pair that is no id."
+            "rows with ids= (--id). Rename one of each pair that is not an id."
         )
     rows = _matching_rows(_as_ids(own[key]), _as_ids(shared[key]), more, path)
     for other, column in shared.items():
@@ -44,15 +44,15 @@ def joined(data: RawTable, path: Path, id_name: str | None = None) -> RawTable:
 
 
 def _matching_rows(wanted: pl.Series, held: pl.Series, more: pl.DataFrame, path: Path) -> pl.Series:
-    """For each row of the data, its row in the file, or a blank."""
+    """For each row of the data, its row in the file, or null."""
     opening = f"{path} is matched to the data by {held.name!r}, but"
     row_of: dict[str, int] = {}
     for row, name in enumerate(held):
         first = row if name is None else row_of.setdefault(name, row)
         if first != row and more.row(first) != more.row(row):
             raise InputError(
-                f"{opening} it has different rows for {name!r}. Give it one row an id. If that "
-                "column is no id, rename it in one of the files."
+                f"{opening} it has different rows for {name!r}. Give it one row per id. If that "
+                "column is not an id, rename it in one of the files."
             )
     rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
     missing = wanted.filter(rows.is_null())
@@ -81,7 +81,7 @@ def _require_same_order(data: pl.DataFrame, more: pl.DataFrame, path: Path) -> N
     if len(more) != len(data):
         raise InputError(
             f"{path} has {len(more):,} rows but the data has {len(data):,}. Give both an id column "
-            "of the same name, or write it again from this data, with discover --out."
+            "of the same name, or write it again from this data, with discover's out= (--out)."
         )
     numbers = pl.int_range(len(data), eager=True).alias("the row numbers")
     plain = (column for column in more if not column.dtype.is_nested())
@@ -103,6 +103,6 @@ def _as_ids(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
         raise InputError(f"Both files have {column.name!r}, which holds lists. Rename one.")
     text = tidied(column.cast(pl.String))
-    # In pandas, one blank turns a column of whole numbers into 1.0, 2.0.
+    # In pandas, one missing value turns a column of whole numbers into 1.0, 2.0.
     is_whole = text.str.contains(r"^-?\d+\.0$").all()
     return text.str.strip_suffix(".0") if is_whole else text

@@ -60,7 +60,7 @@ def require_workbook_size(path: Path) -> None:
                 filled += 1
             width = sum((letter - 64) * 26**k for k, letter in enumerate(last.strip()[::-1]))
             corner = f"{last.strip().decode()}{height}"
-            advice = f"A sheet reaches to {corner}. Delete the rows and columns past the table."
+            advice = f"A sheet reaches to {corner}. Delete the rows and columns beyond the table."
             require_few_empty(path, height * width - filled, advice)
 
 

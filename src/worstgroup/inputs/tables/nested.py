@@ -48,7 +48,7 @@ def as_series(name: str, cells: list[Any]) -> pl.Series:
         inner -= {type(None)}
         are_numbers = bool(inner) and inner <= {int, float}
         if are_numbers and len(kinds) > 1:
-            raise InputError(f"{name!r} mixes lists of numbers with other values. Mend those rows.")
+            raise InputError(f"{name!r} mixes lists of numbers with other values. Fix those rows.")
         if kinds == {list} and (are_numbers or inner <= {str} or inner == {bool}):
             dtype = pl.List(pl.Float64) if float in inner else None
             return pl.Series(name, cells, dtype, strict=False)
@@ -83,9 +83,9 @@ def parents(path: str) -> list[str]:
 
 
 def plain_cells(column: nw.Series[Any]) -> list[Any]:
-    """With None for any kind of blank."""
+    """With None for any kind of missing value."""
     cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-    return [None if is_blank else cell for cell, is_blank in cells]
+    return [None if is_missing else cell for cell, is_missing in cells]
 
 
 def parsed(cell: Any) -> Any:

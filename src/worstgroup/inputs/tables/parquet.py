@@ -40,7 +40,7 @@ def scan_parquet(path: Path) -> pl.LazyFrame:
 
 
 def stored_index(path: Path) -> list[str]:
-    """The columns of a Parquet table that were a pandas frame's named index, and so no features."""
+    """The columns that were a pandas frame's named index, and so are not features."""
     files = parquet_files(path)
     about = json.loads(pl.read_parquet_metadata(files[0]).get("pandas", "{}")) if files else {}
     names = (name for name in about.get("index_columns", ()) if isinstance(name, str))

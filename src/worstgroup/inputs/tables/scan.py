@@ -23,7 +23,7 @@ _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio; products wrap arou
 
 @dataclass(frozen=True)
 class Scan:
-    """`spool` is a temporary folder that holds a stream's rows, and goes when the scan does."""
+    """A lazy table with its size. `spool` is a temporary folder that holds a stream's rows."""
 
     rows: pl.LazyFrame
     size: int
@@ -99,7 +99,7 @@ def scanned(source: Any) -> Any:
 
 
 def spooled(batches: Iterable[pl.DataFrame]) -> Scan | pl.DataFrame:
-    """Batches can be read only once, so past `MOST_ROWS` they are copied to temporary files."""
+    """Batches can be read only once, so beyond `MOST_ROWS` they are copied to temporary files."""
     held, size, rest = [], 0, iter(batches)
     for batch in rest:
         held.append(batch)
