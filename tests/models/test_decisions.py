@@ -52,7 +52,7 @@ def test_an_attribute_is_read_only_if_asked_for(name, is_asked_for):
         for rows in (frame, frame.assign(**{name: problem.place}))
     )
     assert np.array_equal(first, second) != is_asked_for
-    assert any(note.startswith("The repair reads these columns: 'a'") for note in result.notes)
+    assert any(note.startswith("The repair may use these columns: 'a'") for note in result.notes)
 
 
 def test_an_audit_attribute_is_withheld_by_its_name():

@@ -32,7 +32,7 @@ def test_a_score_at_or_above_the_threshold_is_positive_on_any_scale(scale, quant
     assert audit.accuracy == pytest.approx(np.mean((scores >= threshold) == IS_BAD))
     assert overall.sensitivity == pytest.approx(recall_score(IS_BAD, scores >= threshold))
     assert overall.auroc == pytest.approx(roc_auc_score(IS_BAD, scores))
-    assert any("rising with the class 'default'" in note for note in audit.notes)
+    assert any("favours the class 'default'" in note for note in audit.notes)
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -108,7 +108,7 @@ def test_a_name_that_only_mentions_a_class_inverts_nothing(name, classes):
 
 
 def test_a_mark_for_blanks_does_not_make_logits_of_probabilities():
-    with pytest.raises(wg.InputError, match="stand for a blank"):
+    with pytest.raises(wg.InputError, match="stand for a missing value"):
         wg.audit(IS_BAD, np.where(np.arange(1500) % 4, RISK, -999))
 
 

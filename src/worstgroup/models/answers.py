@@ -14,7 +14,7 @@ _LEAST_MARGIN = 0.5
 
 
 def as_answers(given: Any, classes: tuple[Value, ...], name: str = "predictions") -> Column:
-    """As they were given, but for a full stop after a class. A blank is no answer."""
+    """As they were given, but for a full stop after a class. A missing value is no answer."""
     column = as_column(given, name)
     column = column if column.known.all() else whole_numbers(column)
     bare = [v.strip().removesuffix(".") if isinstance(v, str) else v for v in column.values]
@@ -27,17 +27,17 @@ def as_answers(given: Any, classes: tuple[Value, ...], name: str = "predictions"
 
 
 def require_answers(answers: Column, name: str) -> None:
-    """Where most are blank, the model was more likely not run than silent."""
-    if 2 * len(blanks := np.flatnonzero(~answers.known)) > len(answers):
+    """Where most are missing, the model was more likely not run than silent."""
+    if 2 * len(missing := np.flatnonzero(~answers.known)) > len(answers):
         raise InputError(
-            f"{name} is blank in {len(blanks):,} of {len(answers):,} rows, first in row "
-            f"{blanks[0]} (counting from 0). If the model was not run on those, drop them. If it "
+            f"{name} is missing in {len(missing):,} of {len(answers):,} rows, first in row "
+            f"{missing[0]} (counting from 0). If the model was not run on those, drop them. If it "
             "gave no answer, fill in a word such as 'refused'."
         )
 
 
 def answer_codes(answers: Column, classes: tuple[Value, ...]) -> Ints:
-    """Each answer's place among `classes`, or -1 for a blank and for anything else."""
+    """Each answer's place among `classes`, or -1 for a missing value and for anything else."""
     return answers.recoded(classes, find_values(answers.values, classes)).codes
 
 

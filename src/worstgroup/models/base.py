@@ -43,7 +43,7 @@ _SPARSE_CELLS = 256  # what a wide sparse row is taken to cost
 
 @dataclass(frozen=True)
 class Inputs:
-    """The user's rows, unread: a matrix or a frame, and the model's scores if it takes any."""
+    """A base model's raw input: a matrix or a frame, and the model's scores if it takes any."""
 
     data: Any
     scores: Floats | None = None
@@ -67,7 +67,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Extra:
-    """A second embedding, which follows the model's own features, times `scale`."""
+    """The record of a second embedding, which follows the model's own features, times `scale`."""
 
     width: int
     scale: float
@@ -203,8 +203,8 @@ class BaseModel(ABC):
     def fitted_estimator(self) -> "Estimator":
         if self.estimator is None:
             raise InputError(
-                "This repair needs its scikit-learn model, which a run does not store. Open it "
-                "with worstgroup.load(run, model=model), or pass --model on the command line."
+                "This repair needs its scikit-learn model, which a run does not store. Pass it "
+                "with `worstgroup.load(run, model=model)` (--model)."
             )
         return self.estimator
 
@@ -277,12 +277,12 @@ class FromScores(BaseModel):
     def read(self, inputs: Inputs) -> tuple[Floats, Floats]:
         if inputs.scores is None:
             given = "answers" if self.spec.reads == "answers" else "scores"
-            name = "predictions" if given == "answers" else "logits"
-            raise InputError(f"This repair adds to the model's own {given}. Pass them as {name}=.")
+            name = "predictions= (--predictions)" if given == "answers" else "logits= (--scores)"
+            raise InputError(f"This repair adds to the model's own {given}. Pass them as {name}.")
         if (logits := self.spec.logits_of(inputs.scores)).shape[1] != len(self.spec.classes):
             raise InputError(
                 f"The scores are for {logits.shape[1]} classes, but the model has "
-                f"{len(self.spec.classes)}. Pass one column a class."
+                f"{len(self.spec.classes)}. Pass one column per class."
             )
         features = self._encoded(inputs.loaded())
         if mark := self.spec.unanswered_mark:

@@ -84,14 +84,15 @@ def count_classes(booster: Any) -> int:
     if not objective.startswith(_CLASSIFYING):
         raise InputError(
             f"This booster's objective is {objective!r}, as in a regression or a ranking, and it "
-            "gives no probabilities. Pass its scores as logits=, with the threshold= that you use."
+            "gives no probabilities. Pass its scores as logits= (--scores), with the threshold= "
+            "(--threshold) that you use."
         )
     return max(int(count), 2)
 
 
 @dataclass(frozen=True)
 class Categories:
-    """The values of each column that a booster learnt with the type 'category', in their order.
+    """The values, in order, of each column that a booster learnt with the type 'category'.
 
     LightGBM does not tell the `places` of ordered ones, and XGBoost before 3.1 not the values.
     """

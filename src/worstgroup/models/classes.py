@@ -42,8 +42,9 @@ def model_classes(
         classes = tuple(range(n_classes))
     elif n_columns == 1 and len(labels.values) > 2 and not _rarest(labels, 2):
         raise InputError(
-            f"One score a row is for two classes, and the labels hold {len(labels.values):,}. Pass "
-            "a score for each class, or the predictions alone. A regression cannot be judged here."
+            f"One score per row is for two classes, and the labels hold {len(labels.values):,}. "
+            "Pass a score for each class, or the predictions alone. A regression cannot be judged "
+            "here."
         )
     else:
         raise InputError(
@@ -60,7 +61,7 @@ def _rarest(labels: Column, n_classes: int) -> str:
     if not 0 < counts[strays].sum() <= max(_SOME_STRAYS * counts.sum(), 2):
         return ""
     names = listing((labels.values[code] for code in strays), 5)
-    return f"If {names} ({counts[strays].sum():,} rows) are slips, mend or drop those rows. "
+    return f"If {names} ({counts[strays].sum():,} rows) are typos, fix or drop those rows. "
 
 
 def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) -> tuple[Value, ...]:
@@ -68,8 +69,8 @@ def stated_classes(labels: Column, stated: Any, n_classes: int | None = None) ->
     column = as_labels(stated, "classes")
     if len(column.values) != len(column) or n_classes not in (None, len(column)):
         raise InputError(
-            f"classes must name each of the model's {n_classes or len(column)} classes once, but "
-            f"it is {listing(column.to_list())}."
+            f"classes= (--classes) must name each of the model's {n_classes or len(column)} "
+            f"classes once, but it is {listing(column.to_list())}."
         )
     given = [column.values[code] for code in column.codes]
     found = zip(given, find_values(given, labels.values), strict=True)
@@ -147,8 +148,9 @@ def predicted_classes(labels: Column, predicted: Column, judged: Ints) -> tuple[
         )
     if are_numbers and strays > _SOME_STRAYS:
         text = (
-            f"{strays:.0%} of the predictions are {listing(extra)}, which no label is, and count "
-            "as wrong. If the predictions are scores or tiers, give their threshold= (--threshold)."
+            f"{strays:.0%} of the predictions are {listing(extra)}, which are not among the "
+            "labels, and count as wrong. If the predictions are scores or tiers, give their "
+            "threshold= (--threshold)."
         )
         warn(Note("stray-predictions", text))
     commonest = extra[int(predicted.counts()[is_extra].argmax())]

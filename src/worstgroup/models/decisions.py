@@ -29,14 +29,16 @@ class OwnRule:
 
 
 def own_rule(final: Any, sample: Any) -> OwnRule:
-    """The kind of score, and the cut in it, that best explain the model's predictions."""
+    """The kind of score, and the threshold on it, that best explain the model's predictions."""
     predicted = decisions(final, sample)
     agreeing = {
         rule: _cut(scores, rule).argmax(axis=1) == predicted
         for rule, scores in _rules(final, sample, predicted)
     }
     if not agreeing:
-        raise InputError("The model gives no score for each class. Pass its scores as logits=.")
+        raise InputError(
+            "The model gives no score for each class. Pass its scores as logits= (--scores)."
+        )
     best = max(agreeing, key=lambda rule: (agreeing[rule].sum(), rule.cut == 0))
     require_agreement(agreeing[best], final, _MOST_OVERRULED)
     return replace(best, is_overruled=not agreeing[best].all())
@@ -57,7 +59,8 @@ def require_agreement(agrees: Mask, model: Any, allowed: float) -> None:
         raise InputError(
             f"On {share:.1%} of the held-out rows, this {type(model).__name__} predicts another "
             "class than its scores give, so a repair would be judged against a model that you do "
-            "not run. Pass the scores that it decides on as logits=, with any threshold=."
+            "not run. Pass the scores that it decides on as logits= (--scores), with any "
+            "threshold= (--threshold)."
         )
 
 

@@ -1,4 +1,4 @@
-"""Scores that are given beside a model's decisions must run the way that those do."""
+"""Check that scores which are given beside a model's predictions rise with the same class."""
 
 from dataclasses import replace
 
@@ -46,8 +46,9 @@ def agreeing_with(
         return rule, scores, ()
     if is_stated:
         raise InputError(
-            f"By classes=, the scores rise with {rule.classes[1]!r}, but the predictions show that "
-            f"they rise with {rule.classes[0]!r}. State the classes in the other order."
+            f"According to classes= (--classes), the scores rise with {rule.classes[1]!r}, but the "
+            f"predictions show that they rise with {rule.classes[0]!r}. State the classes in the "
+            "other order."
         )
     text = f"The predictions show that the scores rise with the class {rule.classes[0]!r}."
     return rule.reversed(), scores, (Note("reversed-scores", text),)

@@ -41,7 +41,7 @@ _PERSONAL = re.compile(
 
 @dataclass(frozen=True)
 class EncodedColumn:
-    """One indicator for each of `categories` or, with none, a standardised number.
+    """One column's encoding: an indicator for each of `categories`, or a standardised number.
 
     `spellings` are the categories as the rows wrote them, for exports that match text exactly.
     Case and notation are ignored, unless they told categories apart: the column `is_exact` then.
@@ -71,15 +71,15 @@ class EncodedColumn:
             codes = np.array([*found, -1])[column.codes]
             return np.maximum(codes, 0), (codes >= 0).astype(np.float32)
         numbers = as_numbers(values, f"the column {self.name!r}")
-        is_blank = ~np.isfinite(numbers)
-        standard = np.where(is_blank, self.flags_blanks, (numbers - self.mean) / self.deviation)
-        places = (is_blank & self.flags_blanks).astype(np.intp)
+        is_missing = ~np.isfinite(numbers)
+        standard = np.where(is_missing, self.flags_blanks, (numbers - self.mean) / self.deviation)
+        places = (is_missing & self.flags_blanks).astype(np.intp)
         return places, np.clip(standard, -self.limit, self.limit)
 
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """`left_out` names the columns that identify rows, are free text or never vary."""
+    """Encodes a table as numbers. `left_out` names the ids, free text and constant columns."""
 
     columns: tuple[EncodedColumn, ...]
     left_out: tuple[str, ...] = ()
@@ -156,8 +156,8 @@ def _fit_column(name: str, values: Any) -> EncodedColumn | None:
         usual = _without_sentinels(known)
         deviation = float(usual.std()) or 1.0
         limit = float(np.clip(np.abs(usual - usual.mean()).max() / deviation, 1, MAX_DEVIATIONS))
-        has_blanks = len(known) < len(values)
-        return EncodedColumn(name, (), float(usual.mean()), deviation, has_blanks, limit=limit)
+        has_missing = len(known) < len(values)
+        return EncodedColumn(name, (), float(usual.mean()), deviation, has_missing, limit=limit)
     column = as_column(values, name)
     counts = column.counts()
     common = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]

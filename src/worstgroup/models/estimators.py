@@ -23,7 +23,7 @@ from worstgroup.models.frames import MISSING_TO_PANDAS, LearntValues
 
 @dataclass(frozen=True)
 class Estimator:
-    """`model` is as the user gave it. With a `rule`, the logits follow its own predictions."""
+    """A user's fitted classifier, `model`. With a `rule`, the logits follow its own predictions."""
 
     model: Any
     transformers: list[Any]
@@ -39,13 +39,14 @@ class Estimator:
         if hasattr(final, "__sklearn_tags__") and is_regressor(final):
             raise InputError(
                 f"This {name} is a regression, and a repair is for classifiers. To decide at a "
-                "threshold of its output, pass that output as logits=, with the threshold=."
+                "threshold of its output, pass that output as logits= (--scores), with that "
+                "threshold= (--threshold)."
             )
         has_scores = hasattr(final, "predict_proba") or hasattr(final, "decision_function")
         if not has_scores or getattr(final, "classes_", None) is None or not len(final.classes_):
             raise InputError(
                 f"model must be a fitted scikit-learn classifier with scores, and this {name} is "
-                "not. Fit it first, or pass its logits= or head= instead."
+                "not. Fit it first, or pass its scores as logits= (--scores) instead."
             )
         return cls(model, transformers, final, rule)
 

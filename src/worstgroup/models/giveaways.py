@@ -1,4 +1,4 @@
-"""What one column gives away: a class, an attribute or the split."""
+"""Tests of whether one column leaks the class, an attribute or the split."""
 
 import re
 from collections.abc import Mapping
@@ -69,7 +69,7 @@ def holds(values: Any, name: str, is_class: Mask, margins: Floats) -> bool:
 
 
 class Guess(NamedTuple):
-    """The balanced `error` of telling a class from each value, or each bin of numbers."""
+    """A guess of a class from one column's values or bins, with its balanced `error`."""
 
     error: float
     is_binned: bool

@@ -64,8 +64,8 @@ class Withheld:
             yield Note(
                 "withheld-columns",
                 "These columns are attributes, protected traits or a split, and are not read: "
-                f"{listing(self.attributes)}. To read them, pass reads_attributes=True, or name "
-                "them in --features.",
+                f"{listing(self.attributes)}. To read them, name them in columns= (--features) "
+                "or, in Python, pass reads_attributes=True.",
             )
 
     def warnings(self) -> Iterator[Note]:
@@ -148,7 +148,7 @@ def ignored_by(base: BaseModel, inputs: Inputs, data: Data, sample: Ints) -> lis
 
 @dataclass(frozen=True)
 class _Screen:
-    """What the columns are compared with. `others` are the names of columns that have a role."""
+    """The labels and attributes that columns are screened against. `others` have a role."""
 
     labels: Column
     attributes: Mapping[str, Any]

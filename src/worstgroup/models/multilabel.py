@@ -1,4 +1,4 @@
-"""A model with several labels as one binary model a label, over the same `Data`."""
+"""A model with several labels as one binary model per label, over the same `Data`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -82,7 +82,7 @@ def binary_problems(data: Data, arguments: Mapping[str, Any]) -> dict[str, Probl
 
 
 def whole_head(given: Any) -> Head:
-    """One row a label, also where there is one label."""
+    """One row per label, also where there is one label."""
     head = as_head(given)
     is_one = len(np.atleast_2d(as_array(given[0], "head"))) == 1
     return Head(*(np.diff(part, axis=0) for part in head)) if is_one else head
@@ -104,7 +104,7 @@ def binary_estimators(model: Any, count: int | None = None) -> list[Any]:
         raise InputError(
             "With several labels, model must be a fitted MultiOutputClassifier or "
             f"OneVsRestClassifier of those, and this {type(final).__name__} is not. Pass its "
-            "probabilities as logits=, with a column a label."
+            "probabilities as logits= (--scores), with one column per label."
         )
     if count not in (None, len(final.estimators_)):
         raise InputError(f"The repair is for a model with {count:,} labels. Pass that model.")
@@ -119,8 +119,8 @@ def _head_outputs(data: Data, head: Head, classes: Any, given: ModelSpec) -> tup
     if is_stored and not data.table.store.is_multilabel and count != len(data.label_columns):
         raise InputError(
             f"The store's head chooses one of {count:,} classes, and there are "
-            f"{len(data.label_columns):,} labels. Embed again with head=False (--no-head). If each "
-            f"output is a label's: {_NAME_THEM}"
+            f"{len(data.label_columns):,} labels. Embed again with head=False (--no-head). Or the "
+            f"head may have one output per label. {_NAME_THEM}"
         )
     return _outputs(data, None, count, classes)
 
@@ -142,7 +142,7 @@ def _outputs(data: Data, names: Sequence[str] | None, count: int, stated: Any) -
     if rest and count != len(labels):
         raise InputError(
             f"The model has {count:,} outputs for {len(labels):,} labels, and nothing says which "
-            f"is that of {rest[0]!r}. {_NAME_THEM}"
+            f"output is for {rest[0]!r}. {_NAME_THEM}"
         )
     others = iter(rest or (name for j, name in enumerate(names or ()) if j not in found))
     return tuple(found[place] if place in found else next(others) for place in range(count))
@@ -179,7 +179,8 @@ def _require_clear_scale(scores: Any, thresholds: Mapping[str, Any], spec: Model
     if not are_probabilities(np.nan_to_num(as_numbers(scores, "scores")).reshape(-1, 1)):
         raise InputError(
             "The thresholds look like probabilities, and the scores do not. Pass the scores' "
-            "sigmoids or, if the thresholds are on the scores' scale, set score_kind='logits'."
+            "sigmoids or, if the thresholds are on the scores' scale, set score_kind='logits' "
+            "(--score-kind logits)."
         )
 
 

@@ -11,7 +11,7 @@ from worstgroup.inputs.arrays import as_head, loose_key
 
 
 class Outputs(NamedTuple):
-    """As a transformers config states them: `id2label` and `problem_type`."""
+    """A network's outputs, as its config states them in `id2label` and `problem_type`."""
 
     names: Sequence[str] | None = None
     problem: str | None = None
@@ -21,7 +21,7 @@ class Outputs(NamedTuple):
         return self.problem in ("regression", "multi_label_classification")
 
     def threshold(self, classes: Sequence[Value]) -> float:
-        """Where one output turns: a logit at 0, and a regression halfway between its targets."""
+        """One output's threshold: 0 for a logit, and the targets' midpoint for a regression."""
         if self.problem != "regression":
             return 0.0
         targets = [key for key in map(loose_key, classes) if isinstance(key, float)]

@@ -67,7 +67,10 @@ def with_new_extra(spec: BaseSpec, inputs: Inputs, table: Table, given: Any) -> 
     if spec.extra is None:
         return inputs
     if given is None and not (spec.extra.column and table.has(given := spec.extra.column)):
-        raise InputError("This repair reads a second embedding too. Pass it as extra_features=.")
+        raise InputError(
+            "This repair reads a second embedding too. Pass it as extra_features= "
+            "(--extra-features)."
+        )
     if count_rows(extra := extra_rows(table, given), "extra_features"):
         require_aligned(features=inputs.data, extra_features=extra)
     return replace(inputs, extra=extra)

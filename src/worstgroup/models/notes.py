@@ -1,4 +1,4 @@
-"""Say how the base model was read: its rows with no answer, and the columns in use."""
+"""Notes on how the base model was read: its rows with no answer, and the columns in use."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,11 @@ _LISTED = 50
 def answer_notes(spec: BaseSpec, is_unanswered: Mask) -> Iterator[Note]:
     if is_unanswered.any():
         after = (
-            "None is held out, so the repair has not learnt to decide them, and gives no answer."
+            "None of them is held out, so the repair has not learnt to classify them, and gives no "
+            "answer either."
         )
         if spec.unanswered_share:
-            after = "Any change to the model decides them too, which is part of its gain."
+            after = "Any change to the model gives them a class too, which is part of its gain."
         text = f"{is_unanswered.sum():,} rows have no answer, and count as wrong before the repair."
         yield Note("unanswered", f"{text} {after}")
 
@@ -32,7 +33,7 @@ def column_notes(spec: BaseSpec, withheld: Withheld) -> Iterator[Note]:
             names.sort(key=lambda name: name[-1:].isdigit())
         read = listing(names, _LISTED) or "none"
         whose = "these" if spec.columns is None else "the model's own"
-        yield Note("columns", f"The repair reads {whose} columns: {read}.")
+        yield Note("columns", f"The repair may use {whose} columns: {read}.")
     yield from withheld.notes()
     # Behind a pipeline's steps, the encoder's columns are none of the user's.
     unused = () if spec.encoder is None else spec.encoder.left_out

@@ -40,7 +40,7 @@ _LONGEST_ANSWER = 30
 
 @dataclass(frozen=True)
 class Output:
-    """`labels` has all rows, and the rest only those asked for. Codes are the model's.
+    """A model's predictions and scores on some rows. `labels` has all rows, in the model's codes.
 
     A prediction that is none of its classes has the code -1.
     """
@@ -78,7 +78,7 @@ def _require_output(data: Data) -> None:
     if data.values.predictions is None and data.values.scores is None:
         columns = f" The columns are {listing(data.table.names)}." if data.table.names else ""
         raise InputError(
-            "Name the model's output, with predictions= or scores= (--predictions or --scores)."
+            "Name the model's output, with predictions= (--predictions) or scores= (--scores)."
             + columns
         )
 
@@ -103,7 +103,10 @@ def _read(
     if predictions is None:
         return _with_scores(labels, rows, as_scores(scores, name), scores, spec)
     if spec.threshold is not None:
-        raise InputError("The predictions are the decisions already. Leave out them or threshold.")
+        raise InputError(
+            "The predictions are the decisions already. Leave out threshold= (--threshold), or "
+            "pass scores in their place."
+        )
     answers = _answers(predictions, labels, f"{prefix}predictions")
     return _with_both(labels, rows, answers, as_scores(scores, name), scores, spec)
 
@@ -152,7 +155,7 @@ def has_output(rows: Ints, *outputs: Any) -> Mask:
     """Whether each of `rows` has every one of some predictions or scores."""
     is_given = np.ones(len(rows), dtype=bool)
     for output in (each for each in outputs if each is not None and len(rows)):
-        if holds_tokens(output):  # a blank there is an answer of its own
+        if holds_tokens(output):  # an empty cell there is an answer of its own
             continue
         cells = as_array(take_rows(output, rows), "predictions").reshape(len(rows), -1)
         is_given &= as_column(cells[:, 0], "predictions").known
@@ -186,15 +189,15 @@ def classes_of_decisions(data: Data, spec: ModelSpec) -> Column:
 
 
 def _codes(given: Column, classes: tuple[Value, ...]) -> tuple[Ints, tuple[Note, ...]]:
-    """With a note on the predictions that are no class."""
+    """With a note on the predictions that are not a class."""
     if (codes := answer_codes(given, classes)).min(initial=0) >= 0:
         return codes, ()
     invalid = ["(blank)"] * (not given.known.all()) + list(given.take(codes < 0).values)
     # A language model's unparsed answer may quote its row, which no report should.
     are_short = all(len(str(value)) <= _LONGEST_ANSWER for value in invalid[:5])
     text = (
-        f"{np.count_nonzero(codes < 0):,} predictions are no class of the labels, and count as "
-        f"wrong: {listing(invalid, 5) if are_short else 'free text'}."
+        f"{np.count_nonzero(codes < 0):,} predictions are not among the labels' classes, and count "
+        f"as wrong: {listing(invalid, 5) if are_short else 'free text'}."
     )
     return codes, (Note("invalid-predictions", text),)
 
@@ -221,7 +224,7 @@ def read_earlier(
     try:
         old = _read(new.labels, rows, given, None, spec, part)
     except InputError as error:
-        raise InputError(f"In against, the earlier model: {error}") from error
+        raise InputError(f"In against= (--against), the earlier model: {error.message}") from error
     answers = Column(old.labels.values, old.predicted)
     codes = answers.recoded(classes, find_values(answers.values, classes)).codes
     scores = old.scores
@@ -233,7 +236,7 @@ def read_earlier(
         if is_off_scale or _takes_a_probability(scores) != _takes_a_probability(new.scores):
             raise InputError(
                 "The earlier model's scores are on another scale than the new one's. Give its own "
-                "threshold, with against_threshold (--against-threshold)."
+                "threshold, with against_threshold= (--against-threshold)."
             )
     if scores is not None and old.labels.values != classes:
         order = find_values(classes, old.labels.values)

@@ -24,7 +24,7 @@ _TOLERANCE = 2e-3  # in logits, for another machine or release of the model's li
 
 @dataclass(frozen=True)
 class ProbeColumn:
-    """`name` is a place in a matrix. A time is held in microseconds."""
+    """One column of a probe's rows. In a matrix, `name` is an index. Times are in microseconds."""
 
     name: str | int
     values: tuple[Value | None, ...]
@@ -38,9 +38,10 @@ class ProbeColumn:
 
 @dataclass(frozen=True)
 class Probe:
-    """`container` names a library of frames, 'sparse', or a NumPy type.
+    """Made-up rows, with the scores that a model gave them.
 
-    The rows are the model's raw input or, failing that, what its transformers make.
+    `container` names a library of frames, 'sparse', or a NumPy type. The rows are the model's raw
+    input or, failing that, what its transformers make.
     """
 
     container: str

@@ -69,7 +69,7 @@ _SINGLE_WHOLE, _SINGLE_RANGES = 2**24, 2000  # what single precision holds, with
 
 
 class Resolved(NamedTuple):
-    """`data` has its whole split, and the notes on how the model was read."""
+    """A base model with its inputs and rule. `data` has its whole split and the notes on both."""
 
     data: Data
     inputs: Inputs
@@ -113,17 +113,19 @@ def _require_one_way(scores: Any, answers: Any, spec: ModelSpec) -> None:
     if len(given := [name for name, way in ways.items() if way is not None]) > 1:
         raise InputError(f"Give the base model one way, not as both {given[0]} and {given[1]}.")
     if spec.score_kind is not None and scores is None:
-        raise InputError("score_kind has no effect without scores. Leave it out.")
+        raise InputError("score_kind= (--score-kind) has no effect without scores. Leave it out.")
     if spec.classes is not None and given in ([], ["model"]) and not is_native(spec.model):
-        raise InputError("classes has no effect without scores or a head. Leave it out.")
+        raise InputError(
+            "classes= (--classes) has no effect without scores or a head. Leave it out."
+        )
 
 
 def _from_answers(data: Data, spec: ModelSpec, sample: Ints) -> Resolved:
     given, labels, rows = data.values.predictions, data.labels, data.parts.held_out
     if are_scores(take_rows(given, rows), labels, spec):
         raise InputError(
-            "predictions are a model's answers, one class a row, and have no threshold. Pass "
-            "scores or log-probabilities as logits= (--scores)."
+            "predictions= (--predictions) are a model's answers, one class per row, and have no "
+            "threshold. Pass scores or log-probabilities as logits= (--scores)."
         )
     answers = as_answers(given, labels.values)
     for part in (rows, data.parts.test):
@@ -264,8 +266,8 @@ def _read_by(estimator: "Estimator", data: Data) -> Any:
         return data.select(data.free_columns if is_narrowed else data.unnamed_columns, typer)
     if data.roles.columns or data.roles.ignore:
         raise InputError(
-            "The model picks its own columns, so columns and ignore (--features and --ignore) "
-            "have no effect."
+            "The model picks its own columns, so columns= (--features) and ignore= (--ignore) have "
+            "no effect."
         )
     if column_names(table.whole) is None:
         return table.whole
@@ -315,8 +317,9 @@ def _completed(found: Resolved, sample: Ints, output: LabelOutput | None) -> Res
         differs = rule.decide_logits(base.spec.logits_of(scores)) != rule.decide(scores)
         if differs.mean() > _MOST_NEAR_TIES and differs.sum() > 1:
             raise InputError(
-                "Many scores are too close to the threshold to tell from it. Pass them on a wider "
-                "scale, such as their logarithms, with the threshold on that scale."
+                "Many scores are too close to the threshold to tell apart from it in floating "
+                "point. Pass them on a wider scale, such as their logarithms, with the threshold "
+                "on that scale."
             )
     is_table = as_frame(inputs.data) is not None
     spec = replace(

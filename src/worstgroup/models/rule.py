@@ -39,7 +39,7 @@ _APART = np.array([0.5, -0.5])  # added to two logits, this lowers their margin 
 
 @dataclass(frozen=True)
 class Threshold:
-    """As a run stores it: a score of `value` or more gives the class at the place `positive`."""
+    """A stored threshold: a score of `value` or more predicts the class at the index `positive`."""
 
     value: float
     positive: int
@@ -73,7 +73,7 @@ class DecisionRule:
     """The model's classes, the kind of its scores, and the threshold at which they decide.
 
     A single column scores the second of `classes`, and a threshold is on its scale, which for
-    `points` is one of their own. With a column a class, a threshold is a probability of the
+    `points` is one of their own. With a column per class, a threshold is a probability of the
     positive class. An estimator with no threshold decides by its `own` rule.
     """
 
@@ -93,13 +93,15 @@ class DecisionRule:
         """The positive class is the one stated, or else the last in sorted order."""
         if len(classes) != 2 and (spec.threshold is not None or spec.positive is not None):
             raise InputError(
-                f"threshold and positive are for two classes, and this model has {len(classes)}. "
-                "Leave them out, or pass its predictions."
+                "threshold= (--threshold) and positive= (--positive) are for two classes, and this "
+                f"model has {len(classes)}. Leave them out, or pass its predictions."
             )
         wanted = as_labels(classes).values[-1] if spec.positive is None else spec.positive
         (positive,) = find_values([wanted], classes) if len(classes) == 2 else [1]
         if positive < 0:
-            raise InputError(f"positive is {spec.positive!r}. Name one of {listing(classes)}.")
+            raise InputError(
+                f"positive= (--positive) is {spec.positive!r}. Name one of {listing(classes)}."
+            )
         threshold = None if spec.threshold is None else float(spec.threshold)
         return cls(classes, positive, spec.positive is None, threshold=threshold, **more)
 
@@ -128,8 +130,9 @@ class DecisionRule:
         stored = self.stored_threshold
         if stored is not None and stored.is_probability and not 0 < stored.value <= 1:
             raise InputError(
-                f"threshold is {stored.value:g}, but for these scores it is a probability. Give "
-                "one above 0 and at most 1, or pass one score a row with a threshold on its scale."
+                f"threshold= (--threshold) is {stored.value:g}, but for these scores it is a "
+                "probability. Give one above 0 and at most 1, or pass one score per row with a "
+                "threshold on its scale."
             )
         return self
 
@@ -224,24 +227,26 @@ class DecisionRule:
         )
 
     def note(self) -> Note:
-        kind = "a scale of their own" if self.kind == "points" else self.kind
+        kind = "points on their own scale" if self.kind == "points" else self.kind
         if self.is_single:
-            text = f"Scores were read as {kind}, rising with the class {self.classes[1]!r}"
+            text = (
+                f"Scores were read as {kind}: a higher score favours the class {self.classes[1]!r}"
+            )
         else:
             text = f"Scores were read as {kind}, for the classes {listing(self.classes, 5)}"
         if not self.scores_decide:
-            text += "; the decisions are the predictions"
+            text += ". The given predictions are the decisions"
         elif self.threshold is not None:
-            unit = "" if self.is_single else "a probability of "
-            text += f"; {unit}{self.threshold:g} or more is {self.classes[self.above]!r}"
+            unit = "A score" if self.is_single else "A probability"
+            text += f". {unit} of {self.threshold:g} or more predicts {self.classes[self.above]!r}"
         elif self.is_single:
             middle = 0.5 if self.kind == "probabilities" else 0
-            text += f"; above {middle} is that class, as no threshold was given"
+            text += f". No threshold was given, so a score above {middle} predicts that class"
         else:
-            text += "; the highest decides"
+            text += ". The class with the highest score is predicted"
         is_told = self.above == self.positive and (self.is_single or self.threshold is not None)
         if len(self.classes) == 2 and not is_told:
-            text += f"; the positive class is {self.classes[self.positive]!r}"
+            text += f". The positive class is {self.classes[self.positive]!r}"
         return Note("scores", f"{text}.")
 
 

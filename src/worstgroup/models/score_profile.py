@@ -22,7 +22,7 @@ _SAME_KIND = (
 
 @dataclass(frozen=True)
 class ScoreRange:
-    """The logit margin's least value, 1st and 99th percentiles, and greatest, on `size` rows."""
+    """The range of the logit margin on `size` rows: minimum, 1st and 99th percentiles, maximum."""
 
     ends: tuple[float, float, float, float]
     size: int
@@ -65,7 +65,7 @@ class ScoreRange:
 
 @dataclass(frozen=True)
 class Centres:
-    """Two halves' mean features and mean logits. The model's last layer maps one to the other."""
+    """Mean features and logits of two halves of the rows, by which a last layer is recognised."""
 
     features: tuple[tuple[float, ...], ...]
     logits: tuple[tuple[float, ...], ...]

@@ -21,13 +21,14 @@ _SOME_LIKELY = 0.02
 _FEW_VALUES = 5
 _LARGEST_LOGIT = 1e12
 # A class that trails by this much, and by this many typical margins, was masked, as with -1e9.
-MASKED_GAP, MASKED_LEADS = 1000.0, 300.0
+MASKED_GAP, MASKED_MARGINS = 1000.0, 300.0
 # So was one at a floor, such as an API's -100: a narrow band of gaps, far beyond all the others.
 _LOWEST_FLOOR, _FLOOR_JUMP, _FLOOR_BAND = 30.0, 2.5, 1.3
 
 _SAY_WHICH = (
     "If they are logits or probabilities, say which with score_kind= (--score-kind). If they are "
-    "on a scale of their own, give the threshold= (--threshold) from which a row is positive."
+    "on a scale of their own, give the threshold= (--threshold) at or above which a row is "
+    "positive."
 )
 
 
@@ -45,14 +46,14 @@ def as_scores(data: Any, name: str) -> Floats:
     unusable = np.isnan(best) | np.isposinf(best) | (np.isneginf(best) & (scores.shape[1] > 1))
     if unusable.any():
         raise InputError(
-            f"{name} is blank or infinite in row {int(unusable.argmax())} (counting from 0). Fill "
-            "in or drop that row."
+            f"{name} is missing or infinite in row {int(unusable.argmax())} (counting from 0). "
+            "Fill in or drop that row."
         )
     return scores
 
 
 def margins_of(scores: Floats) -> Floats:
-    """For two classes, one finite score a row that rises with the second."""
+    """For two classes, one finite score per row that rises with the second."""
     finite = np.nan_to_num(scores.astype(float), posinf=1e30, neginf=-1e30)
     return np.asarray(finite[:, 0] if scores.shape[1] == 1 else np.diff(finite)[:, 0])
 
@@ -84,7 +85,8 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
     if not is_single and np.allclose(scores.sum(axis=1), 1, atol=1e-4):
         raise InputError(
             "Each row of scores sums to 1, but they leave [0, 1]: XGBoost gives 1 − margin beside "
-            "the margin under a raw objective. Pass the second column alone, or set score_kind."
+            "the margin under a raw objective. Pass the second column alone, or set score_kind= "
+            "(--score-kind)."
         )
     if low >= 0 and _rows_sum_to(scores, 100):
         raise InputError("The scores look like percentages. Divide them by 100.")
@@ -95,8 +97,8 @@ def detect_kind(scores: Floats, stated: str | None = None) -> ScoreKind:
         )
     if _are_mostly_probabilities(scores):
         raise InputError(
-            f"Most scores look like probabilities, but they run from {low:.3g} to {high:.3g}. "
-            f"Mend any that stand for a blank. {_SAY_WHICH}"
+            f"Most scores look like probabilities, but they run from {low:.3g} to {high:.3g}. Fix "
+            f"any that stand for a missing value. {_SAY_WHICH}"
         )
     if is_single and high <= 0 and np.mean(scores > np.log(0.5)) > _SOME_LIKELY:
         raise InputError(
@@ -142,7 +144,7 @@ def masked_gap(typical_margin: float | None, floor_gap: float | None) -> float:
     """A class whose logit trails the best by this much is masked."""
     if typical_margin is None:
         return np.inf
-    return floor_gap or max(MASKED_GAP, MASKED_LEADS * typical_margin)
+    return floor_gap or max(MASKED_GAP, MASKED_MARGINS * typical_margin)
 
 
 def floor_gap(scores: Floats) -> float | None:
@@ -175,7 +177,7 @@ def _are_mostly_probabilities(scores: Floats) -> bool:
     fits = np.asarray(((sample >= -0.01) & (sample <= 1.01)).all(axis=1))
     if scores.shape[1] > 1:
         fits[fits] = np.abs(sample[fits].sum(axis=1) - 1) < 0.02
-    # One value outside, however common, is a mark for a blank, such as -999.
+    # One value outside, however common, marks a missing value, such as -999.
     is_marked = len(np.unique(sample[~fits])) == 1 and len(np.unique(sample[fits])) > _FEW_VALUES
     return bool(fits.mean() >= _MOSTLY or is_marked)
 

@@ -18,7 +18,7 @@ from worstgroup.models.scores import ScoreKind
 
 @dataclass(frozen=True)
 class LabelOutput:
-    """Which of a multi-label model's outputs, each under its name, a binary problem is of."""
+    """Which of a multi-label model's named outputs a binary problem is about."""
 
     names: tuple[str, ...]
     place: int
@@ -26,7 +26,7 @@ class LabelOutput:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Whatever is None is worked out, or asked for. The model's scores are a role of the data."""
+    """The user's arguments about the base model, apart from its scores. None means not given."""
 
     head: Any = None
     model: Any = None
@@ -39,7 +39,9 @@ class ModelSpec:
     def __post_init__(self) -> None:
         is_number = isinstance(self.threshold, int | float | np.number)
         if self.threshold is not None and not (is_number and math.isfinite(self.threshold)):
-            raise InputError(f"threshold must be one finite number, not {self.threshold!r}.")
+            raise InputError(
+                f"threshold= (--threshold) must be one finite number, not {self.threshold!r}."
+            )
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -50,11 +52,15 @@ class ModelSpec:
         """For log-probabilities that were read from tokens, in the order of `classes`."""
         return replace(self, classes=classes, score_kind="logits")
 
+    def is_given(self, data: Data) -> bool:
+        """Whether there is a base model: a head, an estimator, scores or predictions."""
+        ways = self.head, self.model, data.values.scores, data.values.predictions
+        return any(way is not None for way in ways)
+
     def for_data(self, data: Data) -> Self:
         """A store's head is the model, unless another is given."""
         store = data.table.store
-        others = self.head, self.model, data.values.scores, data.values.predictions
-        if store.head is None or any(each is not None for each in others):
+        if store.head is None or self.is_given(data):
             return self
         classes = store.classes if self.classes is None else self.classes
         spec = replace(self, head=store.head, classes=classes)
@@ -64,7 +70,8 @@ class ModelSpec:
         if (name := next(filter(only(*label), names), None)) is None:
             raise InputError(
                 f"The store's model has the labels {listing(names)}. Name a column that is one of "
-                "them or, if they have other names here, list those in order with classes=."
+                "them or, if they have other names here, list those in order with classes= "
+                "(--classes)."
             )
         return spec.for_output(LabelOutput(names, names.index(name)))
 
@@ -72,7 +79,8 @@ class ModelSpec:
         """The binary model of one label. With no `output`, there is no model yet."""
         if self.positive is not None and find_values([self.positive], CLASSES) != [1]:
             raise InputError(
-                "Each of several labels is positive where it is 1. Leave out positive."
+                "With several labels per row, each is positive where it is 1. Leave out positive= "
+                "(--positive)."
             )
         if output is None:
             return replace(self, positive=1)

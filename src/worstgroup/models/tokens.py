@@ -35,13 +35,13 @@ def token_classes(given: Any, labels: Column, stated: Any) -> tuple[Value, ...]:
         raise InputError(
             f"No token spells the class {listing(lacking)}, so it has no log-probability. Spell "
             "the labels as the judge answers, in one token each, or pass its answers as "
-            "predictions=."
+            "predictions= (--predictions)."
         )
     return classes
 
 
 def token_scores(given: Any, classes: tuple[Value, ...]) -> Floats:
-    """Rows × classes. A row whose likeliest token is no class has no answer."""
+    """Rows × classes. A row whose likeliest token is not a class has no answer."""
     place = cache(lambda token: find_values([_word(token)], classes)[0])
     rows = []
     for number, cell in enumerate(_cells(given)):
@@ -66,7 +66,7 @@ def _unlisted(top: dict[str, float]) -> float:
 
 
 def _top(cell: Any) -> dict[str, float] | None:
-    """The first token's rivals. Empty for a blank, and None for a cell of any other kind."""
+    """The first token's rivals. Empty for a missing cell, and None for a cell of any other kind."""
     if not _is_filled(cell):
         return {}
     cell = _plain(cell)

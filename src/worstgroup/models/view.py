@@ -22,7 +22,7 @@ _RIDGE = 1e-4
 
 @dataclass(frozen=True)
 class View:
-    """`axes` span the leading singular vectors of wide sparse features: features × rank."""
+    """A model as methods see it. Wide sparse features are projected on `axes` (features × rank)."""
 
     shift: Correction | None
     is_present: Mask
