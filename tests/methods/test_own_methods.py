@@ -86,7 +86,7 @@ def lowering_the_first(rows, by=1.0):
         (FromWeights(lambda held: -np.ones(len(held))), "at least 0"),
         (FromWeights(lambda held: np.zeros(len(held))), "not all 0"),
         (giving(lambda rows: None), "Return a Correction"),
-        (giving(lambda rows: nudged(rows, [0])), "one row a class"),
+        (giving(lambda rows: nudged(rows, [0])), "one row per class"),
         (giving(lambda rows: nudged(rows, [0, np.nan])), "NaN"),
         (Method(), "Override fit or search"),
         (Refit, r"Refit\(\)"),

@@ -149,7 +149,7 @@ class Candidates:
     Attributes
     ----------
     margins : ndarray of shape (batch, selection rows)
-        The true class's logit less the best other one.
+        The true class's logit minus the best other one.
     settings : sequence of dict
         What sets each candidate apart. The result reports the winner's.
 
@@ -190,12 +190,12 @@ class Search:
     candidates : iterable of Candidates
         Read once, so a generator keeps one batch in memory at a time.
     fitting_rows, selection_rows : ndarray of int
-        Ascending places in the job's rows. The margins are of `selection_rows`. A row may be in
+        Ascending indices in the job's rows. The margins are of `selection_rows`. A row may be in
         both only if its margin comes from a fit that did not see it.
     scorer : optional
         Replaces the default rule, when the method has worked out groups of its own.
     spreads : dict, optional
-        The attributes whose missing values the method filled in.
+        The attributes whose missing values the method imputed.
     declined : str, optional
         Why the method found the evidence too thin for any change at all.
     streams : bool, default False
@@ -229,7 +229,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A rule bound to the selection rows.
+    """A selection rule that is bound to the selection rows, and scores candidates on them.
 
     `attributes` names those that it has seen. Each of `inferred` flags an inferred attribute from
     features and labels, so that test rows can be shown by it too. An `objective` of their margins
@@ -271,7 +271,7 @@ def _require_fitting(model: object, rows: Rows) -> None:
     if (found := (np.shape(model.weight), np.shape(model.bias))) != wanted:
         raise InputError(
             f"The method's correction has a weight and a bias of the shapes {found}. They must be "
-            f"{wanted}: one row a class, also when there are two."
+            f"{wanted}: one row per class, also when there are two."
         )
     if not all(np.isfinite(part).all() for part in vars(model).values()):
         raise InputError("The method's correction holds NaN or infinity. Check its fit.")

@@ -20,7 +20,7 @@ class FromWeights(Method):
     Parameters
     ----------
     weights : callable
-        Takes the held-out `Rows`, and returns one weight of at least 0 a row. Only their ratios
+        Takes the held-out `Rows`, and returns one weight of at least 0 per row. Only their ratios
         matter. Any sample weights multiply them. It sees the attributes that the repair is given.
     name : str, default 'FromWeights'
         What results and comparisons call the method.

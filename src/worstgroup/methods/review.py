@@ -1,10 +1,10 @@
 """Review within a budget: move the chosen model, and pick the rows to review, together.
 
 With λ_g as each group's multiplier, the best rule reviews the rows of the largest expected loss,
-Σ_g λ_g · P(wrong, group g | x) / size of g. Its logarithm is near to a line in the features, less
-the lead of the best class. That line is the band. Groups that reviewers look after need less of the
-model, so the model tilts towards the others. Band and tilt lie along the few directions that tell
-the groups apart, and one smooth objective sets both.
+Σ_g λ_g · P(wrong, group g | x) / size of g. Its logarithm is near to a line in the features, minus
+the margin of the top class. That line is the band. Groups that reviewers look after need less of
+the model, so the model tilts towards the others. Band and tilt lie along the few directions that
+tell the groups apart, and one smooth objective sets both.
 """
 
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 
 from worstgroup.core import group_scores
 from worstgroup.core.correction import Correction, margins
 from worstgroup.core.groups import Groups
-from worstgroup.core.review import ReviewRule, leads, with_reviewers
+from worstgroup.core.review import ReviewRule, top_margins, with_reviewers
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.evaluation.intervals import Estimate
@@ -31,7 +31,7 @@ from worstgroup.methods.selection.limits import Limits
 from worstgroup.methods.tuning import TUNING
 
 _DIRECTIONS, _FAINT, _DIRECTION_PENALTY = 4, 0.05, 1e-3
-_WIDTH = 0.1  # of the soft steps, as a share of the mean lead
+_WIDTH = 0.1  # of the soft steps, as a share of the mean margin
 _PENALTY, _STEPS, _ROUNDS = 3e-3, 30, 4
 _EXCESS_PRICE, _EXCESS_WIDTH = 10.0, 1e-3  # of a point beyond the limit on cost
 _ALONE = 0.05  # what the model's own figures weigh, or it would give them up for next to nothing
@@ -43,7 +43,7 @@ _ROUNDING = 1e-5  # rows that are this close might fall on either side when the 
 def with_review(choice: Choice, method: Method, rows: Rows) -> Choice:
     """The choice with its review rule. `rows` are the selection rows.
 
-    The original model with its least sure rows reviewed is a candidate too, and wins a tie.
+    The original model with its least confident rows reviewed is a candidate too, and wins a tie.
     """
     selection, fitted = choice.selection, choice.fitted
     contest = _Contest(rows, for_goal(choice.scorer, rows).groups)
@@ -93,7 +93,7 @@ def with_review(choice: Choice, method: Method, rows: Rows) -> Choice:
 
 
 def within_budget(scores: Floats, rows: Rows, part: float = 1.0) -> float:
-    """The highest cut that has `part` of the budget below it, with a standard error to spare.
+    """The highest cutoff that has `part` of the budget below it, with a standard error to spare.
 
     Rows that tie are all reviewed, or none is.
     """
@@ -109,7 +109,7 @@ def within_budget(scores: Floats, rows: Rows, part: float = 1.0) -> float:
 
 @dataclass(frozen=True)
 class _Plan:
-    """A model's `tilt` (classes × columns) and `band`, with what they do on the selection rows."""
+    """One way to review: a change to the model (`tilt`) and a `band`, with their effect."""
 
     tilt: Floats
     band: Floats
@@ -120,26 +120,26 @@ class _Plan:
 
 @dataclass(frozen=True)
 class _Contest:
-    """Scores plans. Every figure is 1 less a matrix times the rows' errors."""
+    """Scores review plans. Every figure is 1 minus a matrix times the rows' errors."""
 
     rows: Rows
     groups: Groups
 
     @cached_property
     def baseline(self) -> _Plan:
-        lead, nothing = leads(self.rows.logits), np.zeros(0)
-        cut = within_budget(lead, self.rows)
-        return _Plan(nothing, nothing, cut, self.rows.base_margins, lead < cut)
+        top_margin, nothing = top_margins(self.rows.logits), np.zeros(0)
+        cut = within_budget(top_margin, self.rows)
+        return _Plan(nothing, nothing, cut, self.rows.base_margins, top_margin < cut)
 
     def plans(self, logits: Floats, columns: Floats, moved: int) -> Iterator[_Plan]:
-        """The model with its least sure rows, and then fits that move it along `moved` columns."""
+        """Reviewing the least confident rows, and then fits that also change `moved` columns."""
         rows, smooth = self.rows, _Smooth(self, logits, columns, moved)
         parameters: Floats = np.zeros((rows.n_classes + 1, columns.shape[1]))
         matrix, most = self.limits
         for done in range(_ROUNDS + 1):
             tilt, band = smooth.in_logits(parameters)
             tilted = logits + columns @ tilt.T
-            own, scores = margins(tilted.T, rows.labels), leads(tilted) - columns @ band
+            own, scores = margins(tilted.T, rows.labels), top_margins(tilted) - columns @ band
             # Reviewers who err may do worse than the model on some rows that it could send.
             for part in _PARTS if self.accuracy < 1 else _PARTS[-1:]:
                 cut = within_budget(scores, rows, part)
@@ -198,9 +198,9 @@ class _Contest:
 
 @dataclass(frozen=True)
 class _Smooth:
-    """The contest with soft steps, in which each row lies between its two best classes.
+    """A differentiable `_Contest`, in which each row lies between its two best classes.
 
-    Its parameters are each class's tilt, and then the band, in units of the mean lead.
+    Its parameters are each class's tilt, and then the band, in units of the mean margin.
     """
 
     contest: _Contest
@@ -209,6 +209,8 @@ class _Smooth:
     moved: int
 
     def fit(self, start: Floats, most: Floats) -> Floats:
+        from scipy import optimize  # slow to import
+
         options = {"maxiter": _STEPS, "ftol": 1e-7}
         found = optimize.minimize(
             self._loss, start.ravel(), most, "L-BFGS-B", True, options=options
@@ -221,9 +223,11 @@ class _Smooth:
         return scaled[:-1] * self._tilt_units, scaled[-1]
 
     def errors(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
-        """Without reviewers and with them, then who is reviewed, and then the signed leads."""
+        """Without reviewers and with them, then who is reviewed, and then the signed margins."""
+        from scipy import optimize  # slow to import
+
         rows, (tilt, band) = self.contest.rows, self.in_logits(parameters)
-        gaps = self._leads + (self._pairs @ tilt * self.columns).sum(axis=1)
+        gaps = self._top_margins + (self._pairs @ tilt * self.columns).sum(axis=1)
         gaps, bands = (each / (_WIDTH * self._unit) for each in (gaps, self.columns @ band))
         priorities, budget = bands - np.abs(gaps), rows.goal.max_review_rate or 0.0
 
@@ -268,12 +272,12 @@ class _Smooth:
         return np.asarray(self._pairs[self.contest.rows.all_rows, self.contest.rows.labels])
 
     @cached_property
-    def _leads(self) -> Floats:
-        return leads(self.logits)
+    def _top_margins(self) -> Floats:
+        return top_margins(self.logits)
 
     @cached_property
     def _unit(self) -> float:
-        return float(self._leads.mean()) or 1.0
+        return float(self._top_margins.mean()) or 1.0
 
     @cached_property
     def _tilt_units(self) -> Floats:

@@ -181,7 +181,7 @@ def test_several_attributes_under_every_grouping(grouping, soft):
 
 
 def test_selection_can_keep_to_the_labelled_rows(repaired):
-    assert repaired.selection.rule == "worst spread group"
+    assert repaired.selection.rule == "worst imputed group"
     assert repair(SSA(QUICK), selection="worst-group").selection.rule == "worst group"
 
 

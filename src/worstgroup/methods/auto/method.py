@@ -27,8 +27,8 @@ from worstgroup.methods.tuning import TUNING
 
 THIN_EVIDENCE = (
     "The original model was kept, because no change clearly helped the classes or plausible groups "
-    "and spared the worst class. That does not show that no group is failing: attributes on some "
-    "rows would tell."
+    "without hurting the worst class. That does not show that no group is failing: attributes on "
+    "some rows would tell."
 )
 COLLAPSED = Note(
     "collapsed-features",
@@ -44,14 +44,16 @@ HEDGED = (
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """Protect the named groups or, with none, any hidden shortcut and many plausible groups.
+    """The default method: refit the head for the named groups or, with none, for inferred ones.
 
     Parameters
     ----------
     hedge : bool, optional
-        Whether to protect groups that nobody named. By default they are protected only when there
-        are no attributes. If True, the named groups give up as much as 4 points for them. If
-        False and there are no attributes, only the classes and any hidden shortcut count.
+        Whether to protect groups that nobody named: hidden clusters that the model uses as a
+        shortcut, and plausible groups, which are ranges of columns and principal components. By
+        default they are protected only when there are no attributes. If True, the named groups give
+        up as much as 4 points for them. If False and there are no attributes, only the classes and
+        any hidden shortcut count.
 
     Examples
     --------
@@ -84,7 +86,7 @@ def _for_named_groups(job: Job, space: HeadSpace, *, hedges: bool) -> Search:
     imputed = {} if is_complete else {n: impute(space, n, job.rng) for n in rows.attributes}
     groups = rows.groups if is_complete else _imputed_groups(rows, imputed)
     groups = groups.covering(rows.class_groups)
-    rule = "worst group" if is_complete else "worst spread group"
+    rule = "worst group" if is_complete else "worst imputed group"
     scorer = Scorer(rule, groups, tuple(rows.attributes), smooth=True)
     fits = CrossFit.of(space, groups, job.rng)
     named = Attributes.of_groups(rows, _judged(groups, rows))

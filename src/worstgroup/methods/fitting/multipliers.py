@@ -30,7 +30,7 @@ _MOST_CELLS = 64
 
 
 class Multipliers:
-    """Their logarithms, each with a step size of its own."""
+    """The logarithms of the groups' and limits' multipliers, each with a step size of its own."""
 
     def __init__(self, logs: Floats) -> None:
         self.logs, self._rates, self._last = logs, np.full_like(logs, _FIRST_RATE), 0 * logs
@@ -43,7 +43,7 @@ class Multipliers:
 
 
 class GoalFit:
-    """Several settings are fitted side by side, and those that do best out of fold are averaged.
+    """Fits heads to a goal under several settings, and averages the best ones out of fold.
 
     A setting is a penalty, and how far a row counts by its label and not by the probabilities of
     its classes. Labels serve wide features with tiny groups, and probabilities serve noisy labels.

@@ -20,10 +20,11 @@ _MOST_MARGINS = 64
 
 @dataclass(frozen=True)
 class Attributes:
-    """`cells` (cells × rows) holds each row's probability of having each value of each attribute.
+    """The attributes whose worst groups are raised.
 
-    A cell's `owner` is its attribute, and the attributes have `weights`. A group is a cell's rows
-    of one class or, where the goal joins the classes, the whole cell.
+    `cells` (cells × rows) holds each row's probability of having each value of each attribute. A
+    cell's `owner` is its attribute, and the attributes have `weights`. A group is a cell's rows of
+    one class or, where the goal joins the classes, the whole cell.
     """
 
     cells: Any
@@ -69,7 +70,7 @@ class Attributes:
         return cls(cells, owner, weights, np.vstack([part.is_judged for part in parts]), margins)
 
     def less_margins(self, values: Floats) -> Floats:
-        """What a ridge fit of one term a margin leaves of `values` (batch, cells, classes)."""
+        """What a ridge fit of one term per margin leaves of `values` (batch, cells, classes)."""
         if not self.margins.shape[1]:
             return values
         margins = dense(self.margins)

@@ -58,7 +58,10 @@ def fitting_groups(rows: Rows) -> Groups:
         raise InputError(
             "No held-out row is flagged as a member of any group. Label some rows that are."
             if rows.grouping.kind == "membership"
-            else "No held-out row has all of its attributes, so none is in a group. Use the method "
-            "ssa or auto, which fill in missing values, or set the grouping to 'separate'."
+            else (
+                "No held-out row has all of its attributes, so none is in a group. Use the method "
+                "ssa or auto, which fill in missing values, or pass grouping='separate' "
+                "(--grouping separate)."
+            )
         )
     return rows.groups.covering(rows.class_groups)

@@ -1,4 +1,4 @@
-"""Tell a group from the model's own decision.
+"""Tell a real group from a cluster that only repeats the model's own decision.
 
 A fine-tuned or prompted network's last layer collapses towards the class that it predicts, so its
 clusters within a class are just the right rows and the wrong ones. A split is taken for that when

@@ -18,7 +18,7 @@ SMALLEST_CELL = 10
 
 @dataclass(frozen=True)
 class Hyperplane:
-    """A linear rule on the raw features, with one offset a class, so it applies to new rows."""
+    """A linear rule on the raw features, with one offset per class, so it applies to new rows."""
 
     weight: Floats
     offsets: Floats

@@ -2,8 +2,9 @@
 
     z = mean of the class + a · shift + Gaussian noise,     a ~ Bernoulli(π of the class)
 
-A background or a writing style behaves so, and mere difficulty does not: one Gaussian a class fits
-no better with `a` than without. The fit is by EM, from a split along each of MARLA's directions.
+A background or a writing style behaves so, and mere difficulty does not: one Gaussian per class
+fits no better with `a` than without. The fit is by EM, from a split along each of MARLA's
+directions.
 """
 
 import numpy as np

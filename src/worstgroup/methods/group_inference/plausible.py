@@ -1,4 +1,4 @@
-"""Attributes that may matter, where nobody has said which do: ranges of columns and components."""
+"""Candidate attributes, for when none is named: ranges of columns and principal components."""
 
 from collections import Counter
 

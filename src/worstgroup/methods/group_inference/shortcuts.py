@@ -1,4 +1,4 @@
-"""Keep a hidden cluster as a shortcut only if the model leans on it and could do well without."""
+"""Keep a hidden cluster as a shortcut only if the model relies on it and could do without it."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class Shortcut:
 class WorstInferredGroup(SelectionRule):
     """Select by the smoothed worst accuracy over the classes and any hidden groups.
 
-    It needs no attributes. The groups are those that the data bear out, and are fixed before any
+    It needs no attributes. The groups are those that the data support, and are fixed before any
     candidate is scored.
 
     Examples

@@ -60,7 +60,7 @@ def even_counts(sizes: Ints, drawn: Ints, count: int) -> Ints:
 
 @dataclass(frozen=True)
 class Forecast:
-    """How the groups' errors would fall with more answers. `shares` is strata × values."""
+    """A forecast of how more answers narrow the groups' intervals. `shares` is strata × values."""
 
     sizes: Floats
     in_class: Floats  # classes × strata

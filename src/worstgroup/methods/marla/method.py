@@ -61,7 +61,7 @@ class MARLA(Method):
     class_balanced : bool, default False
         Divide each row's weight by the size of its class.
     intercept : bool, default False
-        Also learn one constant a class.
+        Also learn one constant per class.
     solver : {'path', 'descent'}
         A path of ridge penalties, or the published gradient descent with early stopping.
     refit : bool, default False

@@ -32,7 +32,7 @@ _FLAT_SPECTRUM = Note(
 
 @dataclass(frozen=True)
 class Problem:
-    """The fits for one γ: a batch with one entry a rank, and the two ways to solve it.
+    """The fits for one γ: a batch with one entry per rank, and the two ways to solve it.
 
     `spectrum` is of the errors. `span` has the directions, and is the same but in an ablation.
     """
@@ -107,8 +107,8 @@ class Problem:
         notes = []
         if size < _FEW_EFFECTIVE_ROWS:
             text = (
-                f"The weights rest on about {size:.0f} rows, so the correction may fit their "
-                "noise. Add held-out rows, or lower gamma."
+                f"The weights have an effective sample size of about {size:.0f} rows, so the "
+                "correction may fit their noise. Add held-out rows, or lower gamma."
             )
             notes.append(Note("few-effective-rows", text))
         if_flat = self.spectrum.total / min(self.span.width, size)

@@ -1,4 +1,4 @@
-"""MARLA takes features as they are, unless one column's units would take its whole basis."""
+"""Rescale MARLA's features, but only if one column's units would dominate its basis."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

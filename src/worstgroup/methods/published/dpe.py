@@ -1,7 +1,7 @@
 """DPE: diverse prototypical ensembles (To et al. 2025).
 
 Members are trained in turn, each on a fresh subsample balanced by class, or by group if attributes
-are known. A member has one prototype a class, and classifies by distance on the unit sphere. A
+are known. A member has one prototype per class, and classifies by distance on the unit sphere. A
 penalty on its similarity to earlier members makes the ensemble cover a class's subpopulations.
 
 The paper's penalty weight does not transfer between feature scales, so here prototypes keep unit

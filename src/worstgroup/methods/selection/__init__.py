@@ -1,1 +1,1 @@
-"""Choosing among candidates: the rules, the threshold shift and the contest."""
+"""Choosing among candidates: the rules, the limits and the threshold shift."""

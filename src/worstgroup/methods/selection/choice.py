@@ -86,7 +86,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Choice:
-    """`margins` are the winner's on the selection rows. `frontier` has each point's, with it."""
+    """The chosen model, with its `margins` on the selection rows and the `frontier`'s models."""
 
     fitted: Fitted
     threshold: Fitted

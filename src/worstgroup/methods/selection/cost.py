@@ -22,7 +22,7 @@ _CHANGED = 3  # about how many decisions a repair changes for each one that it l
 
 @dataclass(frozen=True)
 class CostLimit:
-    """A floor under the overall figure. Above it, a point is worth `price` of the worst group's.
+    """A floor under the overall metric. Above it, one point is worth `price` worst-group points.
 
     `room` is how far the floor lies below the figure that the cost is measured against.
     """

@@ -1,4 +1,4 @@
-"""The frontier: the candidates that no other beats on both its gain and plain accuracy."""
+"""The frontier: the candidates that no other beats on both its gain and overall accuracy."""
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
@@ -12,7 +12,7 @@ Candidate = TypeVar("Candidate")
 
 
 class Frontier(Generic[Candidate]):
-    """Takes candidates one at a time. Of two that tie, the first stays."""
+    """The Pareto frontier, built one candidate at a time. Of two that tie, the first stays."""
 
     def __init__(self) -> None:
         self._seen: list[tuple[float, float]] = []

@@ -11,6 +11,7 @@ from worstgroup.core.errors import InputError
 from worstgroup.core.goal import LIMIT_OPTIONS, Goal, Limit
 from worstgroup.core.groups import Groups
 from worstgroup.core.metric import Metric, Rate
+from worstgroup.core.options import with_flag
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.evaluation.intervals import wilson
@@ -43,7 +44,10 @@ class UnmetLimit:
             beside += f" within {100 * self.within_drop:g} points of accuracy"
         text = f"No candidate keeps {self.limit}{beside} on the held-out rows."
         if self.nearest.bound:
-            text += f" The nearest limit that one meets is {self.nearest}, and it is the result."
+            text += (
+                f" The nearest limit that one meets is {self.nearest}, and that candidate was "
+                "chosen."
+            )
         if self.is_uncertain:
             text += " These rows measure the ratio only roughly, so go by the test rows."
         return text
@@ -62,8 +66,8 @@ def with_default_limit(rows: Rows) -> Goal:
         own = float(max(own, min(allowed)) if rate == "alert rate" else min(own, max(allowed)))
     if not own:
         raise InputError(
-            f"The goal {goal.name} needs a limit, and the model's own {rate} is 0. Give {name}, "
-            "or the threshold at which the model runs."
+            f"The goal {goal.name} needs a limit, and the model's own {rate} is 0. Give "
+            f"{with_flag(name)}, or the threshold= (--threshold) at which the model runs."
         )
     return replace(goal, **{name: min(own, 1)})  # type: ignore[arg-type]
 

@@ -11,7 +11,7 @@ from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Mask
 from worstgroup.methods.selection.limits import UnmetLimit
 
-_FEWEST_ROWS = 10  # with fewer, a value's rate is mostly chance
+_FEWEST_ROWS = 10  # with fewer, a value's rate is mostly noise
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from worstgroup.methods.contract import Scorer, SelectionRule
 
 @dataclass(frozen=True)
 class WorstClass(SelectionRule):
-    """Select by the lowest recall of any class. It needs no attributes, and cannot see inside one.
+    """Select by the lowest recall of any class. It needs no attributes, and so sees no groups.
 
     Examples
     --------
@@ -43,7 +43,8 @@ class WorstGroup(SelectionRule):
     def scorer(self, rows: Rows) -> Scorer:
         if not rows.attributes:
             raise InputError(
-                "Selecting by worst group needs attributes. Pass some, or use 'worst-class'."
+                "Selecting by worst group needs attributes. Pass some, or use "
+                "selection='worst-class' (--selection worst-class)."
             )
         if self.attributes is not None:
             names = [self.attributes] if isinstance(self.attributes, str) else self.attributes

@@ -51,7 +51,7 @@ def _sweep_threshold(rows: Rows) -> Iterator[Candidates]:
     thresholds = (log_odds[between] + log_odds[between + 1]) / 2
     sign = (2 * rows.labels - 1).astype(np.float32)
     for batch in np.array_split(thresholds, max(len(thresholds) // 20, 1)):
-        settings: list[Settings] = [{"threshold": float(threshold)} for threshold in batch]
+        settings: list[Settings] = [{"logit shift": -float(each)} for each in batch]
         build = partial(_build, rows, np.outer(batch, [0.5, -0.5]))
         yield Candidates(rows.base_margins - np.outer(batch, sign), settings, build)
 

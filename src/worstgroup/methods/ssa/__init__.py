@@ -1,1 +1,1 @@
-"""SSA: spread a few attribute labels, then train for the worst group."""
+"""SSA (spread spurious attribute): impute attributes, then train for the worst group."""

@@ -4,8 +4,8 @@ Phase 1 predicts each missing attribute out of fold, by self-training with group
 thresholds (`spreading`, `pseudo_labels`). Phase 2 runs a group-aware method on the result.
 
 Frozen features have no augmentation, so phase 1 is plain self-training. Several attributes are
-spread one by one. Phase 2 is selected on the spread groups, which are far larger than the labelled
-ones; `selection="worst-group"` selects on the labelled rows alone, as the paper does.
+imputed one by one. Phase 2 is selected on the imputed groups, which are far larger than the
+labelled ones; `selection="worst-group"` selects on the labelled rows alone, as the paper does.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from worstgroup.methods.ssa.spreading import spread_attribute, with_imputed
 
 @dataclass(frozen=True)
 class SSA(Method):
-    """Spread a few attribute labels over all held-out rows, then train for the worst group.
+    """Spread Spurious Attribute: impute attributes from a few rows, then fit for the worst group.
 
     Parameters
     ----------
@@ -58,18 +58,19 @@ class SSA(Method):
             )
         require_option(
             make_method(self.then).supervision != "classes",
-            "SSA's second phase must use groups. Set then to group-dro, dfr or group-balanced.",
+            "SSA's second phase must use groups. Set the option 'then' to group-dro, dfr or "
+            "group-balanced.",
         )
 
     def search(self, job: Job) -> Search:
         space, imputed = HeadSpace.of(job.rows), {}
         for done, name in enumerate(job.rows.attributes):
-            job.progress("Spreading attributes", done, len(job.rows.attributes))
+            job.progress("Imputing attributes", done, len(job.rows.attributes))
             imputed[name] = spread_attribute(
                 space, name, job.rng, self.thresholds, self.confidence, self.folds
             )
         rows = with_imputed(job.rows, imputed, soft=self.soft)
         search = make_method(self.then).search(replace(job, rows=rows))
         scorer = search.scorer or WorstGroup().scorer(rows.take(search.selection_rows))
-        scorer = replace(scorer, name="worst spread group")
+        scorer = replace(scorer, name="worst imputed group")
         return replace(search, fitting_rows=rows.all_rows, scorer=scorer, spreads=imputed)

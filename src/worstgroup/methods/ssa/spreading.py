@@ -1,4 +1,4 @@
-"""SSA's first phase: spread one attribute from the rows that have it to the rows that do not.
+"""SSA's first phase: impute one attribute from the rows that have it.
 
 A linear predictor on the frozen features is self-trained, with SSA's thresholds.
 """
@@ -34,7 +34,7 @@ class Round:
 
 @dataclass(frozen=True)
 class SelfTraining:
-    """Predicts `design.labels`, an attribute. A row's group is that crossed with its class."""
+    """Self-training for an attribute, `design.labels`. A row's group is that × its class."""
 
     design: Design
     classes: Ints
