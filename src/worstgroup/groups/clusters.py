@@ -27,7 +27,7 @@ _BLOCK_CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class Cluster:
-    """The rows for which output `index` of a linear map is the largest, as a nearest centre is."""
+    """A cluster: the rows for which output `index` of a linear map is the largest."""
 
     partition: Head
     index: int

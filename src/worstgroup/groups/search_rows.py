@@ -203,7 +203,7 @@ def _is_searchable(name: str, variable: Variable) -> bool:
 
 
 def _copies_predictions(variable: Variable, predicted: Column) -> bool:
-    """The predictions again, or a score that they are a cut of. A rule on it says nothing."""
+    """Whether it is the predictions again, or the score that they are thresholded from."""
     if isinstance(variable, Column):
         codes = {loose_key(value): code for code, value in enumerate(predicted.values)}
         same = np.array([*(codes.get(loose_key(value), -1) for value in variable.values), -1])
@@ -237,9 +237,9 @@ def _follows_scores(name: str, variable: Variable, rows: Rows) -> bool:
     if len(np.unique(variable[compared])) <= _FEW_NUMBERS:
         return False
     some = rows.logits[compared]
-    chances = special.log_softmax(some, axis=1)
-    columns = [some[:, :_MOST_CODES], chances[:, :_MOST_CODES], chances.max(axis=1, keepdims=True)]
-    columns.append(np.take_along_axis(chances, rows.labels[compared, None], axis=1))
+    log_p = special.log_softmax(some, axis=1)
+    columns = [some[:, :_MOST_CODES], log_p[:, :_MOST_CODES], log_p.max(axis=1, keepdims=True)]
+    columns.append(np.take_along_axis(log_p, rows.labels[compared, None], axis=1))
     both = pl.DataFrame(np.column_stack([variable[compared], *columns]), orient="row")
     ranks = both.select(pl.all().rank()).to_numpy(writable=True)
     ranks -= ranks.mean(axis=0)
@@ -300,6 +300,6 @@ def _times(column: Column, name: str) -> Floats | None:
 
 
 def _whole(column: Column) -> Column:
-    """A blank turns whole numbers into floats in pandas; the rule should still read `= 3`."""
+    """With a missing value, pandas holds whole numbers as floats. A rule should read `= 3`."""
     values = (int(v) if isinstance(v, float) and v.is_integer() else v for v in column.values)
     return Column(tuple(values), column.codes)
