@@ -28,14 +28,18 @@ LARGEST, TINY = sys.float_info.max, sys.float_info.min
 # As in `to_logits`: a log-probability below `FLOOR` falls by `TAIL_SLOPE` only.
 FLOOR = float(np.log(scores.SMALLEST_PROBABILITY))
 
-_FROM_SCORES = "with logits=model.predict_proba(X) and the raw frame (--scores on the command line)"
+_FROM_SCORES = (
+    "from the model's probabilities, as `logits=model.predict_proba(X)` (--scores), and the raw "
+    "columns"
+)
 
 
 @dataclass(frozen=True)
 class Number:
-    """`weight` × the standardised value, held within ±`limit`; or `missing` if not finite.
+    """A numeric term: `weight` × the standardised value within ±`limit`, or else `missing`.
 
-    Where `missing` is None, such a row has no decision. Arrays have one entry a class.
+    Where `missing` is None, a row with no finite value has no decision. Arrays have one entry per
+    class.
     """
 
     name: str
@@ -49,7 +53,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """The row of `weights` that `places` gives for the text. Any other value adds `missing`.
+    """A categorical term: the row of `weights` that `places` gives the text, or else `missing`.
 
     Where that is None, the row has no decision. Unless it `is_exact`, case and surrounding spaces
     do not count.
@@ -67,7 +71,7 @@ Term: TypeAlias = Number | Category
 
 @dataclass(frozen=True)
 class Score:
-    """One column a class, or one for the second of two. `meaning` says in words what they hold.
+    """The base score's columns: one per class, or one for the second of two, as `meaning` says.
 
     A logit that trails the best by `reach` or more was masked, and trails by `far` instead.
     """
@@ -82,10 +86,11 @@ class Score:
 
 @dataclass(frozen=True)
 class Formula:
-    """`score` is None where the base model is itself linear, and is merged into the terms.
+    """A repair as a sum of terms.
 
-    With a `band`, a row is reviewed if its best logit leads the next by less than that formula's
-    second logit. Its terms are of the same columns. A `risk` comes with the base model's formula.
+    `score` is None where the base model is itself linear, and is merged into the terms. With a
+    `band`, a row is reviewed if the margin of its top logit is less than that formula's second
+    logit. Its terms are of the same columns. A `risk` comes with the base model's formula.
     """
 
     classes: tuple[Value, ...]

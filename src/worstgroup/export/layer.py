@@ -36,7 +36,7 @@ class Layer:
         return Layer(scale * self.weight, bias, self.names, max(resolution, self.resolution))
 
     def head(self, threshold: float) -> Head:
-        """One row a class. `threshold` is where one output turns."""
+        """One row per class. `threshold` is that of a single output."""
         if len(self.weight) > 1:
             return as_head((self.weight, self.bias))
         bias = np.zeros(1) if self.bias is None else self.bias
@@ -65,7 +65,7 @@ class LinearRepair:
 
     @property
     def threshold(self) -> float:
-        """Where the one output of the repaired model turns. A merge leaves that as it is."""
+        """The threshold on the repaired model's single output. A merge leaves that as it is."""
         return (self.head and held_threshold(self.head)) or 0.0
 
     def fits(self, layer: Layer) -> bool:
@@ -85,7 +85,7 @@ class LinearRepair:
             raise InputError(
                 f"The model's outputs are {listing(layer.names or ())}, but the repair took them "
                 f"for {listing(self.classes[j] for j in weighed)}. Repair again with the model's "
-                "order as classes=[...] or --classes."
+                "order as classes=[...] (--classes)."
             )
         return weighed
 

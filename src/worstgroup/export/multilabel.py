@@ -12,7 +12,7 @@ from worstgroup.export.layer import Layer, LinearRepair
 
 @dataclass(frozen=True)
 class LabelRepairs(LinearRepair):
-    """`classes` name the outputs, and `parts` has the binary repair of some, by their places.
+    """Some labels' binary repairs: `classes` name the outputs, and `parts` are by their indices.
 
     `thresholds` are the outputs' probabilities at which the merged model is to be read.
     """

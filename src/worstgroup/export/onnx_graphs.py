@@ -107,7 +107,7 @@ def labels_of_matrix(
     dtype: Precision,
     header: Mapping[str, str],
 ) -> bytes:
-    """With one output a label. Any `scores` are read from `base_scores`, with a column a label."""
+    """With one output per label. Any `scores` are read from the columns of `base_scores`."""
     node = _Graph(("features", "base_scores"), dtype, header)
     features = node.input("features", dtype, head.weight.shape[1])
     total = node("Gemm", features, head.weight, head.bias, transB=1)
@@ -236,9 +236,9 @@ class _Graph:
     def _reviewed(self, total: str, band: str) -> str:
         best = self("TopK", total, [2])
         self.nodes[-1].output.append(f"{best}_places")
-        lead = self("MatMul", best, [[1.0], [-1.0]])
+        top_margin = self("MatMul", best, [[1.0], [-1.0]])
         name = unused_name("needs_review", self.names)
-        return self("Squeeze", self("Less", lead, band), [1], output=name)
+        return self("Squeeze", self("Less", top_margin, band), [1], output=name)
 
     def _constant(self, value: Any, fractions: DTypeLike) -> str:
         name, array = f"{self._prefix}c{len(self.constants)}", np.asarray(value)
@@ -283,7 +283,7 @@ def _base_logits(node: _Graph, score: Score) -> str:
 
 
 def _logits_of(node: _Graph, score: Score, given: str, *, is_single: bool) -> str:
-    """As `to_logits` gives them, but for a constant a row. NaN where it refuses."""
+    """As `to_logits` gives them, but for a constant per row. NaN where it refuses."""
     if score.is_probability:
         is_valid = node("LessOrEqual", node("Abs", node("Sub", given, 0.5)), 0.5 + ROUNDING)
         both = node("Concat", node("Sub", 1.0, given), given, axis=1) if is_single else given

@@ -1,6 +1,6 @@
 """A formula as one SQL expression, for SQLite, DuckDB and PostgreSQL.
 
-A value that `predict` refuses becomes NULL, which spreads through the sum to the decision.
+A value that `predict` refuses becomes NULL, which propagates through the sum to the decision.
 """
 
 import json
@@ -33,7 +33,9 @@ def expression(formula: Formula, header: Mapping[str, str]) -> str:
     body = _of_two(formula) if len(formula.classes) == 2 else _of_many(formula)
     notes, more = formula.describe_score(), {}
     if formula.band is not None:
-        more["needs_review"] = f"({_lead(formula)} < (\n  {_sum(list(_parts(formula.band, 1)))}\n))"
+        more["needs_review"] = (
+            f"({_top_margin(formula)} < (\n  {_sum(list(_parts(formula.band, 1)))}\n))"
+        )
     if formula.risk is not None:
         more["risk"] = _risk(formula, *formula.risk)
     if more:
@@ -87,12 +89,12 @@ def _of_many(formula: Formula) -> str:
     return f"(SELECT CASE WHEN logit IS NOT NULL THEN class END\n{_from_best(formula, 1)})"
 
 
-def _lead(formula: Formula) -> str:
-    """The best logit less the next."""
+def _top_margin(formula: Formula) -> str:
+    """The largest logit minus the second largest."""
     if len(formula.classes) == 2:
         return f"ABS(\n  {_margin(formula)}\n)"
-    lead = "CASE WHEN COUNT(logit) = 2 THEN MAX(logit) - MIN(logit) END"
-    return f"(SELECT {lead} FROM (SELECT logit\n{_from_best(formula, 2)}) AS best)"
+    top_margin = "CASE WHEN COUNT(logit) = 2 THEN MAX(logit) - MIN(logit) END"
+    return f"(SELECT {top_margin} FROM (SELECT logit\n{_from_best(formula, 2)}) AS best)"
 
 
 def _margin(formula: Formula) -> str:
@@ -108,7 +110,7 @@ def _margin(formula: Formula) -> str:
 
 
 def _from_best(formula: Formula, count: int) -> str:
-    """One row a class, and the best `count` of them. A NULL in any comes first."""
+    """One row per class, and the best `count` of them. A NULL in any comes first."""
     score, rows = formula.score, []
     for k, label in enumerate(_labels(formula.classes)):
         base = "0" if score is None else _logit(score, score.names[k])

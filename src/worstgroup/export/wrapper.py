@@ -1,4 +1,4 @@
-"""The scikit-learn face of a repair that has no linear head to merge into."""
+"""The scikit-learn wrapper for a repair that has no linear head to merge into."""
 
 from dataclasses import dataclass
 from typing import Any, Self
