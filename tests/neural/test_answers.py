@@ -78,7 +78,7 @@ def test_other_models_and_pickles_are_refused(tmp_path):
     tiny.save_text_model(model := tiny.text_model(**NLI), folder)
     (folder / "model.safetensors").unlink()
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
-    with pytest.raises(wg.InputError, match="--allow-pickle"):
+    with pytest.raises(wg.InputError, match="allow_pickle=True"):
         ask(folder, SOME)
     assert len(ask(folder, SOME, allow_pickle=True)) == 12
 
@@ -113,5 +113,5 @@ def test_texts_outside_the_rows_are_kept_and_a_users_own_media_file_is_left_alon
         assert wg.open_store(tmp_path).media is None
     (tmp_path / "media.json").write_text("[]")
     assert wg.open_store(tmp_path).media is None
-    with pytest.raises(wg.InputError, match="--overwrite"):
+    with pytest.raises(wg.InputError, match="overwrite=True"):
         write_store(tmp_path, [np.eye(2)], rows)

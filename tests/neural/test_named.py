@@ -65,7 +65,7 @@ def test_class_prompts_give_a_zero_shot_models_own_scores(family, tmp_path):
     sixteen_bits = np.random.default_rng(0).integers(2**16, size=(16, 16), dtype=np.uint16)
     tiny.Image.fromarray(sixteen_bits).save(paths[-1])
     rows, prompts = ROWS.with_columns(path=pl.Series(paths)), {"yes": "a b", "no": "c"}
-    with pytest.raises(wg.InputError, match="--prompt"):
+    with pytest.raises(wg.InputError, match="prompts="):
         wg.embed(folder, rows, tmp_path / "store", image="path")
     store = wg.embed(folder, rows, tmp_path / "store", image="path", label="y", prompts=prompts)
 
@@ -216,7 +216,7 @@ def test_an_export_loads_without_this_package_and_is_replaced_after_use(tmp_path
     assert np.linalg.norm(store.features[:], axis=1).min() > 1.1
     result = require_served(store, TEXTS, tmp_path)
     unrecorded = wg.repair(store.features[:], ROWS["y"], split=ROWS["split"], method="threshold")
-    with pytest.raises(wg.InputError, match="--pooling mean"):
+    with pytest.raises(wg.InputError, match="pooling='mean'"):
         unrecorded.predict(wg.embed(folder, ROWS, tmp_path / "own", text="text"))
     code = (tmp_path / "served/classifier.py").read_text()
     assert "worstgroup" not in code
@@ -261,7 +261,7 @@ def test_a_run_predicts_on_raw_text_in_any_container_and_knows_its_network(tmp_p
     other = tiny.save_text_model(tiny.text_model(initializer_range=0.4), tmp_path / "other")
     with pytest.raises(wg.InputError, match="does not give the features"):
         wg.load(tmp_path / "run", model=other).predict(TEXTS)
-    with pytest.raises(wg.InputError, match="another model, template or max_length"):
+    with pytest.raises(wg.InputError, match="another model, template or length limit"):
         result.predict(wg.embed(moved, ROWS, tmp_path / "cut", text="text", max_length=5))
 
 

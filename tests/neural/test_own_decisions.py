@@ -105,7 +105,7 @@ def test_one_output_keeps_its_class_and_its_threshold(config, low, high, turn, s
 )
 def test_a_class_order_that_nothing_states_is_refused_until_confirmed(names, labels, tmp_path):
     folder = tiny.save_text_model(tiny.text_model(id2label=dict(enumerate(names))), tmp_path / "m")
-    with pytest.raises(wg.InputError, match="--head"):
+    with pytest.raises(wg.InputError, match="head=True"):
         embedded(folder, labels * 40, progress=pytest.fail)
     store = embedded(folder, labels * 40, head=True)
     own = tiny.text_logits(folder)
@@ -204,11 +204,11 @@ def test_no_pickle_is_loaded_unasked(named_by, tmp_path, monkeypatch):
     rows = pl.DataFrame({"text": TEXTS, "y": [0, 1] * 40})
     with monkeypatch.context() as patch:
         patch.setattr(torch, "load", lambda *_, **__: pytest.fail("A pickle was loaded."))
-        with pytest.raises(wg.InputError, match="--allow-pickle"):
+        with pytest.raises(wg.InputError, match="allow_pickle=True"):
             result.export(tmp_path / "new", "transformers", folder)
-        with pytest.raises(wg.InputError, match="--allow-pickle"):
+        with pytest.raises(wg.InputError, match="allow_pickle=True"):
             embedded(folder, [0, 1] * 40)
-        with pytest.raises(wg.InputError, match="--allow-pickle"):
+        with pytest.raises(wg.InputError, match="allow_pickle=True"):
             wg.train(folder, rows, text="text", label="y", out=tmp_path / "new")
     result.export(tmp_path / "new", "transformers", folder, allow_pickle=True)
     assert (tmp_path / "new/model.safetensors").is_file()

@@ -1,4 +1,4 @@
-"""The checks that features and a head stand for the network itself, whatever kind it is."""
+"""The checks that features and a head reproduce the network's own output."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -70,7 +70,7 @@ def checked(extract: Extractor, batch: Any, rows_alone: Sequence[Any] = ()) -> E
     if _agree(found, extract(batch).features) and rows_alone:
         raise InputError(
             f"What {name} gives for a row depends on the other rows of its batch, so the store "
-            "would not hold its decisions. Pass --batch-size 1."
+            "would not hold its decisions. Pass batch_size=1 (--batch-size 1)."
         )
     raise InputError(
         f"{name} gives different output on two runs of the same rows, so it has no decisions to "

@@ -41,7 +41,7 @@ def open_checkpoint(
         cause = (str(error).strip() or repr(error)).splitlines()[0]
         raise InputError(
             f"Cannot load {name} as {wanted}: {cause} {advice} Weights must be safetensors, unless "
-            "you pass --allow-pickle."
+            "you pass allow_pickle=True (--allow-pickle)."
         ) from error
 
 
@@ -128,7 +128,7 @@ class Checkpoint:
         if not self.allow_pickle and (file := self._indirect_pickle(config)):
             raise InputError(
                 f"{self.name} keeps its weights in the pickle {file}, and loading a pickle can run "
-                "code. If you trust it, pass --allow-pickle (allow_pickle=True in Python)."
+                "code. If you trust it, pass allow_pickle=True (--allow-pickle)."
             )
         return kind.from_pretrained(
             self.name,

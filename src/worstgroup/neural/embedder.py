@@ -65,13 +65,15 @@ class Embedder:
         if not isinstance(self.module, Encoder):
             exact = exact.with_head([batch], is_needed=True)
         if exact.location and exact.location.product:
-            raise InputError(f"The head of {spec.model} is no layer. Load it, and pass the module.")
+            raise InputError(
+                f"The head of {spec.model} is not a separate layer. Load it, and pass the module."
+            )
         features = exact(batch).features[0]
         mark = tuple(features[:_MARK_LENGTH].tolist())
         if spec.mark and not spec.has_mark(mark):
             raise InputError(
                 f"{spec.model} does not give the features that were repaired. Name the model that "
-                "was embedded, with --model (model= in Python)."
+                "was embedded, with model= (--model)."
             )
         layers = exact.location.layers if exact.location else ()
         self.spec = replace(spec, mark=mark, layers=layers, pooling=pooling)
@@ -110,7 +112,7 @@ class Embedder:
             self.head = Head(*(part.float().cpu().numpy() for part in made))
 
     def embed(self, inputs: Sequence[Any], progress: Progress = no_progress) -> Floats:
-        """One row an input, in their order. That of an unreadable image is NaN."""
+        """One row per input, in their order. That of an unreadable image is NaN."""
         features = np.full((len(inputs), self.width), np.nan, dtype=np.float32)
         prepare, batches, done = partial(self._prepared, inputs), self._batches(inputs), 0
         # Threads prepare the next batches while the model runs. A tokenizer allows only one.
@@ -166,7 +168,7 @@ def embed_on_worker(
         try:
             choose_device(runtime.device)
         except InputError as error:
-            raise InputError(f"On the {this_machine()}: {error}") from error
+            raise InputError(f"On the {this_machine()}: {error.message}") from error
         try:
             embedder = _loaded(spec, runtime, fingerprint)
         except InputError as error:
@@ -192,7 +194,7 @@ def _require_room(texts: Texts) -> None:
     if needed >= (limit := texts.processor.model_max_length):
         raise InputError(
             f"The template takes {needed:,} tokens, and the limit is {limit:,}, so no text fits. "
-            "Shorten it, or raise --max-length."
+            "Shorten it, or raise max_length= (--max-length)."
         )
 
 

@@ -21,7 +21,7 @@ _NOT_FINITE = "The model gives NaN or infinity. Check its weights and inputs."
 
 
 class Extracted(NamedTuple):
-    """`is_coarse` if they were computed in 16 bits."""
+    """One batch's features and scores. `is_coarse` says that they were computed in 16 bits."""
 
     features: Floats
     is_coarse: bool
@@ -29,7 +29,7 @@ class Extracted(NamedTuple):
 
 @dataclass(frozen=True)
 class Extractor:
-    """A module on its device. With no head's `location`, features are its output, or `layer`'s."""
+    """Reads features from a module: its head's input at `location`, or else a layer's output."""
 
     module: nn.Module
     device: torch.device

@@ -55,7 +55,7 @@ def _from_items(
     module: nn.Module, items: Sequence[Any], names: Names
 ) -> tuple[Any, dict[str, Any]]:
     if isinstance(names, Mapping | str):
-        raise InputError("The batches are tuples, so batch must be a list with a name an item.")
+        raise InputError("The batches are tuples, so batch must be a list with one name per item.")
     if names is not None and (len(names) != len(items) or INPUTS not in names):
         raise InputError(
             f"batch names {listing(names)}, and the batches have {len(items)} items. Give each a "
@@ -144,7 +144,7 @@ def leaves(inputs: Any) -> Iterator[Any]:
 
 
 def _columns(name: str, values: Any, is_asked: bool) -> dict[str, list[Any]]:
-    """Several numbers a row, as in the metadata of WILDS, become `name_0`, `name_1` and so on."""
+    """Several numbers per row, as in the metadata of WILDS, become `name_0`, `name_1` and so on."""
     if isinstance(values, Mapping):
         return {k: v for key in values for k, v in _columns(key, values[key], False).items()}
     if not isinstance(values, Tensor | np.ndarray):

@@ -65,7 +65,9 @@ def load_pretrained(
     """
     name = str(name_or_folder)
     if kind not in _CLASSIFIERS:
-        raise InputError(f"{name} needs text or images. Name the column with --text or --image.")
+        raise InputError(
+            f"{name} needs text or images. Name the column with text= (--text) or image= (--image)."
+        )
     with open_checkpoint(name, f"a model for {kind} input", ADVICE, allow_pickle) as checkpoint:
         return read_pretrained(checkpoint, kind, classes, max_length)
 
@@ -168,11 +170,11 @@ def _module(checkpoint: Checkpoint, kind: str, classes: Sequence[Value] | None) 
     module = checkpoint.read_model(auto, to_train=classes is not None)
     if kind == "image" and hasattr(module, "get_text_features"):
         raise InputError(
-            f"{name} matches images with words. Describe each class, as in --prompt "
-            "'cat=a photo of a cat' (prompts= in Python)."
+            f"{name} matches images with words. Describe each class, as in `prompts={{'cat': 'a "
+            "photo of a cat'}` (--prompt 'cat=a photo of a cat')."
         )
     if (module.main_input_name == "pixel_values") != (kind == "image"):
-        raise InputError(f"{name} is no model for {kind} input. Name one that is.")
+        raise InputError(f"{name} is not a model for {kind} input. Name one that is.")
     if config.model_type == "vit_mae":
         module.register_forward_pre_hook(_patches_in_order, with_kwargs=True)
     if classes is not None and has_head and known:

@@ -32,7 +32,7 @@ SLOTS = re.compile(r"\{text(_pair)?\}")
 
 @dataclass(frozen=True)
 class Texts:
-    """From rows of one or two texts to a batch. With no `side` to pad on, they are as long.
+    """Collates rows of one or two texts. With no `side` to pad on, they must be equally long.
 
     A `template` has the slots {text} and perhaps {text_pair}. One from a chat `has_marks` already.
     """
@@ -84,7 +84,7 @@ class Texts:
 
 
 class Images:
-    """From images, or their paths, to a batch for `network`."""
+    """Collates images, or their paths, into a batch for `network`."""
 
     def __init__(self, processor: Any, network: nn.Module) -> None:
         channels = (part.in_channels for part in network.modules() if isinstance(part, nn.Conv2d))
@@ -235,7 +235,7 @@ class Classifier:
             self.collate = Texts(tokenizer, **settings["texts"])
 
     def predict(self, inputs: Sequence[Any], batch_size: int = 32) -> list[Any]:
-        """Each row's class or, with several labels a row, its list of a 0 or 1 for each."""
+        """Each row's class or, with several labels per row, its list of a 0 or 1 for each."""
         found = self.predict_proba(inputs, batch_size)
         if self.thresholds is not None:
             return list((found >= self.thresholds).astype(int).tolist())

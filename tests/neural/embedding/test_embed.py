@@ -269,7 +269,7 @@ def test_pickled_weights_need_the_flag(bert, tmp_path):
     folder = shutil.copytree(bert, tmp_path / "m", ignore=shutil.ignore_patterns("*.safetensors"))
     weights = models.load_pretrained(bert, "text").module.state_dict()
     torch.save(weights, folder / "pytorch_model.bin")
-    with pytest.raises(wg.InputError, match="--allow-pickle"):
+    with pytest.raises(wg.InputError, match="allow_pickle=True"):
         models.load_pretrained(folder, "text")
     models.load_pretrained(folder, "text", allow_pickle=True)
 

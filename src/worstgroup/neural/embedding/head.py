@@ -1,4 +1,4 @@
-"""Whether a model's head is for the rows' labels, and which class each of its outputs is."""
+"""Decide whether a model's head fits the rows' labels, and which class each output is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,9 +39,11 @@ class HeadOptions:
         if self.threshold is None:
             return
         if self.is_wanted is False or head is None or len(head.bias) != 1:
-            raise InputError("threshold is for a model's head with one output. Leave it out.")
+            raise InputError(
+                "threshold= (--threshold) is for a model's head with one output. Leave it out."
+            )
         if not np.isfinite(self.threshold):
-            raise InputError(f"threshold is {self.threshold}. Give a finite number.")
+            raise InputError(f"threshold= (--threshold) is {self.threshold}. Give a finite number.")
 
     def choose(self, head: Head | None, outputs: Outputs, rows: pl.DataFrame) -> HeadChoice:
         """Keeps a head whose classes are the label's; with no label named, those of any column."""
@@ -127,8 +129,9 @@ class HeadOptions:
     def _require_confirmed(self, guess: str) -> None:
         if not self.is_wanted:
             raise InputError(
-                f"Nothing says that {guess}. If that is so, pass head=True (--head). If not, spell "
-                "the labels as the model does or, for another task, pass head=False (--no-head)."
+                f"Nothing confirms that {guess}. If that is so, pass head=True (--head). If not, "
+                "spell the labels as the model does or, for another task, pass head=False "
+                "(--no-head)."
             )
 
 

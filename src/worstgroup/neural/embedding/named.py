@@ -36,7 +36,7 @@ from worstgroup.storage.digest import digest
 _BATCHES_IN_PART = {"image": 8, "text": 64}
 _WIDENED = (
     "The checkpoint has 16-bit weights. It ran in float32, as an export of it will; run in 16 "
-    "bits, it can decide rows near the boundary otherwise."
+    "bits, it can classify rows near the boundary differently."
 )
 
 
@@ -99,7 +99,9 @@ def embed_named(
     if embedder.was_16_bit and not runtime.bf16:
         writer.notes.append(Note("widened", _WIDENED))
     if spec.max_length is not None and source.kind == "text":
-        text = f"Texts were cut to {spec.max_length:,} tokens, as a run and its export will do."
+        text = (
+            f"Texts were truncated to {spec.max_length:,} tokens, as a run and its export will do."
+        )
         writer.notes.append(Note("truncated", text))
     return writer.finish(job, keys, source, embedder.spec, choice)
 
@@ -108,8 +110,8 @@ def _source(data: Any, options: NamedOptions, label: str | None) -> Source:
     source = read_source(data, text=options.text, text_pair=options.text_pair, image=options.image)
     if source.kind == "table":
         raise InputError(
-            "Name the column that the model reads, with --text or --image. The table has "
-            f"{listing(source.rows.columns)}."
+            "Name the column that the model reads, with text= (--text) or image= (--image). The "
+            f"table has {listing(source.rows.columns)}."
         )
     if not len(source.rows):
         raise InputError("The data has no rows. Check that it is whole.")
@@ -186,8 +188,8 @@ def _without_unread(source: Source, is_unread: Mask, images: ImageFiles, may_ski
     )
     if not may_skip:
         raise InputError(
-            f"{problem} Replace them, or pass --skip-unreadable to leave their rows out. The "
-            "work on the other images is kept."
+            f"{problem} Replace them, or pass skip_unreadable=True (--skip-unreadable) to leave "
+            "their rows out. The work on the other images is kept."
         )
     warn(Note("unreadable-images", f"{problem} Their rows are not in the store."))
     return replace(source, rows=source.rows.filter(~is_unread))
@@ -206,7 +208,7 @@ def _file_stamps(paths: Sequence[Path], may_be_missing: bool) -> list[tuple[Any,
         raise InputError(
             f"{len(missing):,} of {len(paths):,} images are missing: {listing(missing, 5)}. A "
             "relative path starts from the table's folder. Correct the paths, or pass "
-            "--skip-unreadable to leave those rows out."
+            "skip_unreadable=True (--skip-unreadable) to leave those rows out."
         )
     return stamps
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from worstgroup.core.errors import InputError, listing, require_torch
+from worstgroup.core.options import with_flag
 from worstgroup.core.types import Floats, Progress, no_progress
 from worstgroup.inputs.arrays import as_frame
 from worstgroup.inputs.layouts.base import Source
@@ -47,7 +48,7 @@ def embedded(base: BaseModel, inputs: Sequence[Any], progress: Progress = no_pro
         inputs = list(map(as_texts, inputs))
         if any(len(row) != 1 + spec.is_paired for row in inputs):
             wanted = "a pair of texts" if spec.is_paired else "one text"
-            raise InputError(f"The repaired model reads {wanted} a row. Pass that.")
+            raise InputError(f"The repaired model reads {wanted} per row. Pass that.")
     runtime = Runtime(allow_pickle=base.allows_pickle)
     features = embed_rows(spec, runtime, inputs, progress=progress)
     if unread := np.flatnonzero(np.isnan(features[:, 0])).tolist():
@@ -69,8 +70,8 @@ def raw_source(
     if spec is None or not spec.model or is_store:
         if text or image is not None:
             raise InputError(
-                "--text and --image are for a table, and a run of a store that embed made with a "
-                "named model. Leave them out."
+                "text= (--text) and image= (--image) are for a table, and a run of a store that "
+                "embed made with a named model. Leave them out."
             )
         return None
     columns = _columns(spec, [image] if image is not None else text)
@@ -78,7 +79,9 @@ def raw_source(
         return image_files(path)
     source = open_source(path, **({} if path.is_dir() else columns))
     if source.kind != spec.kind:
-        raise InputError(f"The repaired model reads {spec.kind}s. Name them with --{spec.kind}.")
+        raise InputError(
+            f"The repaired model reads {spec.kind}s. Name them with {with_flag(spec.kind)}."
+        )
     return source
 
 
@@ -132,6 +135,6 @@ def _require_same_network(repaired: NetworkSpec | None, given: NetworkSpec | Non
     elif given is not None and given.pooling == "own":
         raise InputError(
             "This run does not say how its features were pooled. If they were the plain mean of "
-            "the tokens, embed the new rows with --pooling mean. If they were the sentence "
-            "encoder's own, pass store.features[:], or delete the store's network.json."
+            "the tokens, embed the new rows with pooling='mean' (--pooling mean). If they were the "
+            "sentence encoder's own, pass store.features[:], or delete the store's network.json."
         )

@@ -41,7 +41,9 @@ def by_class(words: Words | None, name: str, source: Source) -> Pairs:
     if not all(
         own and all(isinstance(w, str) and w.strip() for w in own) for own in listed.values()
     ):
-        raise InputError(f"{name} must be texts, and none blank. Give words for every class.")
+        raise InputError(
+            f"{name} must be texts, and none may be empty. Give words for every class."
+        )
     if len({tuple(own) for own in listed.values()}) < len(listed):
         raise InputError(f"{name} of two classes are the same. Give each its own.")
     return tuple((str(key), word) for key, own in listed.items() for word in own)
@@ -53,27 +55,32 @@ def require_sense(spec: NetworkSpec) -> None:
     text_only = (spec.template, spec.answers or None, spec.chat, spec.pooling)
     if spec.kind == "image" and any(each is not None for each in text_only):
         raise InputError(
-            "template, answers, chat and pooling are for texts. For images, use prompts."
+            "template= (--template), answers= (--answer), chat= (--chat) and pooling= (--pooling) "
+            "are for texts. For images, use prompts= (--prompt)."
         )
     if spec.prompts and (spec.answers or spec.is_paired):
         raise InputError(
-            "prompts are compared with one text a row. Leave out answers and text_pair."
+            "prompts= (--prompt) are compared with one text per row. Leave out answers= (--answer) "
+            "and text_pair= (--text-pair)."
         )
     if spec.answers and (spec.template is None or spec.pooling is not None):
         raise InputError(
-            "answers go with a template, such as 'Review: {text} Is it positive?', and no pooling."
+            "answers= (--answer) go with a template= (--template), such as 'Review: {text} Is it "
+            "positive?', and no pooling= (--pooling)."
         )
     if len(dict(spec.answers)) < len(spec.answers):
         raise InputError("A class has several answers. Give each class one word.")
     if spec.chat is not None and not spec.answers:
-        raise InputError("chat has no effect without answers. Leave it out.")
+        raise InputError("chat= (--chat) has no effect without answers= (--answer). Leave it out.")
     if spec.pooling not in (None, "mean"):
-        raise InputError(f"pooling is {spec.pooling!r}. Pass 'mean', or leave it to the model.")
+        raise InputError(
+            f"pooling= (--pooling) is {spec.pooling!r}. Pass 'mean', or leave it to the model."
+        )
     wanted = slots[: 1 + spec.is_paired]
     if spec.template is not None and [slot for slot in slots if slot in spec.template] != wanted:
         raise InputError(
             f"The template must mark where each row goes, with {' and '.join(wanted)} alone. "
-            "{text_pair} is for --text-pair."
+            "{text_pair} is for text_pair= (--text-pair)."
         )
 
 

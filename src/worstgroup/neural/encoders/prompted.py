@@ -1,4 +1,4 @@
-"""A language model as a classifier: a template, and one answer word a class.
+"""A language model as a classifier: a template, and one answer word per class.
 
 The features are the state from which it picks its next word, and the head is the answers' rows of
 its output layer.
@@ -57,7 +57,7 @@ def read_prompted(checkpoint: Checkpoint, spec: NetworkSpec) -> LoadedNetwork:
     network, template, chat = checkpoint.read_model(kind), spec.template or "{text}", spec.chat
     tokenizer = read_texts(checkpoint, network, spec.max_length).processor
     if chat and not tokenizer.chat_template:
-        raise InputError(f"{spec.model} has no chat template. Leave out --chat.")
+        raise InputError(f"{spec.model} has no chat template. Leave out chat=True (--chat).")
     if chat is None:
         chat = bool(tokenizer.chat_template) and not network.config.is_encoder_decoder
     # A space belongs to the word after it.
@@ -112,8 +112,8 @@ def _answer_head(
     if (total := float(probabilities[tokens].sum())) < _LOW_PROBABILITY:
         likeliest = texts.processor.decode([int(probabilities.argmax())])
         text = (
-            f"The model gives the answers a probability of {total:.1%}, and would rather go on "
-            f"with {likeliest!r}. It is judged on the answers alone. Check their spelling and "
+            f"The model gives the answers a probability of {total:.1%}, and its likeliest next "
+            f"token is {likeliest!r}. It is judged on the answers alone. Check their spelling and "
             "case, or end the template so that one comes next."
         )
         warn(Note("unlikely-answers", text))

@@ -51,7 +51,7 @@ def sentence_encoder(
     if not modes or not set(modes) <= set(_MODES.values()):
         raise _refusal(name, f"pools by {modes}")
     if general.get("truncate_dim"):
-        raise _refusal(name, "cuts its embeddings short")
+        raise _refusal(name, "truncates its embeddings")
     encoder = Encoder(network, modes, *_steps(checkpoint, later))
     return encoder, replace(texts, template=template, is_lowered=bool(own.get("do_lower_case")))
 

@@ -20,7 +20,7 @@ _TOLERANCE = 2e-3
 def image_head(
     model: ImageText, prompts: Sequence[Sequence[str]], rows: Sequence[Any], features: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """`prompts` has one or more a class. Checked against the model's own scores for `rows`."""
+    """`prompts` has one or more per class. Checked against the model's own scores for `rows`."""
     network, phrases = model.module, [phrase for some in prompts for phrase in some]
     embedded = torch.from_numpy(model.phrases(phrases))
     with torch.inference_mode():

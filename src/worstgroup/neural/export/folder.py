@@ -87,7 +87,7 @@ def _copied(model: Any) -> Any:
     if not isinstance(copy, PreTrainedModel):
         raise InputError(
             "An export to transformers needs the transformers model that was repaired. Pass it or "
-            "its folder as model=, or with --model. For another torch module, use merge_into."
+            "its folder as model= (--model). For another torch module, use merge_into."
         )
     return copy.eval()
 
@@ -96,7 +96,7 @@ def _write_encoder(repair: LinearRepair, embedder: Embedder, folder: Path) -> No
     """A network that has no classifier class, with its repaired head and the code to run it."""
     if repair.head is None:
         raise InputError(
-            "The repair was made from scores, so it knows no head to put on the network. Repair "
+            "The repair was made from scores, so it has no head to put on the network. Repair "
             "again with the store's head, or with none."
         )
     encoder, collate = embedder.module, embedder.collate

@@ -31,7 +31,7 @@ _READ_RESOLUTION = 1e-5  # of a layer that is known by its answers, or through a
 
 
 class _Place(NamedTuple):
-    """The module's scores are `scale` times the mean of `parts`, and `layer` is all of that."""
+    """Where a module's head is: scores are `scale` × the mean of `parts`, or `layer` as a whole."""
 
     parts: dict[str, Affine]
     layer: Layer
@@ -199,8 +199,8 @@ def _wrapped(repair: LinearRepair, module: nn.Module) -> nn.Module:
     if repair.head is None or isinstance(module, RepairedModule):
         raise repair.mismatch()
     text = (
-        f"The head of {type(module).__name__} is no layer that could be replaced, so the result is "
-        "a wrapper around the copy. It needs worstgroup installed."
+        f"The head of {type(module).__name__} is not a layer that could be replaced, so the result "
+        "is a wrapper around the copy. It needs worstgroup installed."
     )
     warn(Note("wrapper", text))
     old, new = (

@@ -11,7 +11,7 @@ _RMS_EPSILON = 1e-24  # the square of the least length that torch's normalize di
 
 
 class Affine(NamedTuple):
-    """Scores = features · weightᵀ + bias. A cosine head first scales its input to length 1."""
+    """A head: scores = features · weightᵀ + bias. A cosine head first normalises its input."""
 
     weight: Tensor
     bias: Tensor | None

@@ -1,4 +1,4 @@
-"""A head that is no layer: a product that `forward` writes out, as in `features @ weight.T`."""
+"""A head that is not a layer: a product in `forward`, as in `features @ weight.T`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ OnProduct = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Products(TorchFunctionMode):
-    """Calls `on_product(features, weight, result)` for each product, which it may change."""
+    """A torch mode that calls `on_product(features, weight, result)` for each matrix product."""
 
     def __init__(self, on_product: OnProduct) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class RepairedModule(nn.Module):
 
 
 def _factors(name: str, given: Sequence[Any]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each way to read a call as features times a weight with one row a class."""
+    """Each way to read a call as features times a weight with one row per class."""
     if name not in ("linear", "matmul", "__matmul__", "mm", "addmm", "einsum", "cosine_similarity"):
         return
     tensors = [each for each in given if isinstance(each, Tensor)][name == "addmm" :]

@@ -69,7 +69,7 @@ class HeadLocation:
 
 @dataclass(frozen=True)
 class HeadSearch:
-    """`runs` are of the first batches. `layer` and `output` are the user's words, if any."""
+    """The search for a head in the first batches' `runs`, guided by any `layer` and `output`."""
 
     module: nn.Module
     runs: Sequence[Trace]

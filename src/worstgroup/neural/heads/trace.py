@@ -28,7 +28,7 @@ class Call(NamedTuple):
 
 @dataclass
 class Trace:
-    """`calls` holds each layer's last call, in the order in which they ended."""
+    """The record of one forward pass. `calls` has each layer's last call, in order of return."""
 
     batch: Any
     output: Any = None

@@ -1,4 +1,4 @@
-"""One safetensors file a stage, replaced whole, so that a kill at any moment loses little."""
+"""One safetensors file per stage, replaced whole, so that a kill at any moment loses little."""
 
 import shutil
 from contextlib import suppress
@@ -38,7 +38,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """The folder of a run, which goes on only from a run with the same `terms`."""
+    """The checkpoints of a training run, which resumes only from one with the same `terms`."""
 
     folder: Path
     terms: dict[str, Any]

@@ -66,8 +66,8 @@ class Trainer:
         """Check the batch size and try the model on two rows, before any time is spent."""
         if self.settings.batch_size < 2 * (processes := self.devices.num_processes):
             raise InputError(
-                f"{processes} processes share each batch, so batch_size must be at least "
-                f"{2 * processes}."
+                f"{processes} processes share each batch, so batch_size= (--batch-size) must be at "
+                f"least {2 * processes}."
             )
         module = copy.deepcopy(self.network.module).to(self.devices.device).eval()
         with self.settings.seeded("trial", on=self.devices.device):

@@ -58,7 +58,7 @@ class ERM(TrainingMethod):
 
 @dataclass(frozen=True)
 class _TwoStages(TrainingMethod):
-    """The first stage has the run's rate and decay, unless it is given its own."""
+    """A method with two stages. The first has the run's rate and decay, unless given its own."""
 
     first_epochs: Count = 1
     first_learning_rate: Positive | None = None
@@ -78,7 +78,10 @@ class _TwoStages(TrainingMethod):
         text = f"The first model erred on {errors:,} of {len(train):,} rows."
         trainer.notes.append(Note("first-stage-errors", text))
         if not errors:
-            advice = "The second needs some: lower first_epochs or first_learning_rate."
+            advice = (
+                "The second needs some errors to learn from: lower first_epochs or "
+                "first_learning_rate."
+            )
             warn(Note("no-first-stage-errors", f"{text} {advice}"))
         return predictions
 
@@ -134,7 +137,7 @@ class CNC(_TwoStages):
 
 @dataclass(frozen=True)
 class GroupDRO(TrainingMethod):
-    """`step` is η, the step of the group weights. `adjustment` is K, as in L_g + K/√n_g."""
+    """Group DRO. `step` is η, the step of the group weights, and `adjustment` is K in K/√n_g."""
 
     fits_on_attributes: ClassVar[bool] = True
     step: NonNegative = 0.01

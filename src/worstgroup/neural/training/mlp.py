@@ -23,7 +23,7 @@ _BLOCK_ROWS = 8192
 
 
 class ResidualMLP(nn.Module):
-    """Layer norm stands in for batch norm, which reweighted batches would skew."""
+    """A residual MLP. Layer norm stands in for batch norm, which reweighted batches would skew."""
 
     def __init__(self, inputs: int, outputs: int, width: int = 128, depth: int = 2) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The three kinds of model, behind one face: starting weights, batches, and a way to save."""
+"""The three kinds of model, behind one interface: starting weights, batches and saving."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ from worstgroup.neural.training.mlp import ResidualMLP, TableModel
 
 @dataclass(frozen=True)
 class Network:
-    """`load` gives the batch of some rows. `save` writes trained weights and the rows.
+    """A model to train. `load` gives some rows' batch, and `save` writes the weights and rows.
 
     A network that `reads_padding` is judged one row at a time, as it will be served.
     """
@@ -77,8 +77,9 @@ def table_network(table: pl.DataFrame, train: Ints, classes: Sequence[Value]) ->
     encoder = TableEncoder.fit(table[train])
     if not encoder.columns:
         raise InputError(
-            "No column is left for the MLP to read: ids, free text and constants are left out. "
-            "For text or images, name a Hugging Face model, and the column with --text or --image."
+            "No column is left for the MLP to read: ids, free text and constants are left out. For "
+            "text or images, name a Hugging Face model, and the column with text= (--text) or "
+            "image= (--image)."
         )
     columns = encoder.transform(table)
     start = ResidualMLP(columns.shape[1], len(classes))
@@ -116,7 +117,7 @@ def item_digests(module: nn.Module, dataset: Any) -> Iterator[str]:
 
 
 class Forward(nn.Module):
-    """Gives logits and, if asked, the input of the last linear layer; else an empty matrix."""
+    """A forward pass that gives logits and, if asked, the input of the last linear layer."""
 
     def __init__(self, module: nn.Module, bf16: bool, with_features: bool = False) -> None:
         super().__init__()
@@ -134,7 +135,7 @@ class Forward(nn.Module):
             logits = self._logits(batch).float()
         if not seen or seen[-1].ndim != 2:
             raise InputError(
-                "The model's last linear layer does not read one vector a row, so it has no "
+                "The model's last linear layer does not read one vector per row, so it has no "
                 "features to contrast. Use the method ssa."
             )
         return logits, seen[-1].float()

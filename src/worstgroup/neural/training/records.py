@@ -6,7 +6,7 @@ from worstgroup.storage.digest import digest
 
 
 class Epoch(TypedDict):
-    """The training loss, the figures on the 'val' rows if they chose, and the objective's own."""
+    """One epoch's record: the loss, any figures on the 'val' rows, and the objective's own."""
 
     loss: float
     val_loss: NotRequired[float]
@@ -25,7 +25,7 @@ class StageRecord(TypedDict):
 
 
 class Plan(TypedDict):
-    """What decided the weights. `digests` stand for the data and for the starting model."""
+    """All that decided the weights. `digests` stand for the data and for the starting model."""
 
     method: str
     model: str
@@ -42,7 +42,7 @@ class Plan(TypedDict):
 
 
 def val_rank(epoch: Epoch) -> tuple[float, float]:
-    """What ranks epochs. Small groups tie often, and then plain accuracy decides."""
+    """What ranks epochs. Small groups tie often, and then overall accuracy decides."""
     return epoch["val_worst_group_accuracy"], epoch["val_accuracy"]
 
 

@@ -16,7 +16,7 @@ from worstgroup.core.options import Count, NonNegative, Positive, Whole, check_o
 
 @dataclass(frozen=True)
 class Settings:
-    """`batch_size` counts the rows of all processes together."""
+    """The optimiser's settings. `batch_size` counts the rows of all processes together."""
 
     epochs: Count
     batch_size: Annotated[int, Meta(ge=2, description="a whole number of at least 2")]
