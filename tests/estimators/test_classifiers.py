@@ -142,7 +142,7 @@ def test_raw_tables_trees_and_texts_work():
         ({"estimator": FrozenEstimator(biased_model()), "held_out_size": 0.5}, {}, "no effect"),
         ({}, {"attributes": PLACE[1:]}, "900 rows but attributes"),
         ({}, {"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "different pandas indexes"),
-        ({}, {"y": ["a", "b", None] * 300}, "blank"),
+        ({}, {"y": ["a", "b", None] * 300}, "missing"),
     ],
 )
 def test_bad_input_names_its_cause(options, given, message):

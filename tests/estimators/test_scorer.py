@@ -71,7 +71,7 @@ def test_columns_of_x_need_no_routing():
     scorer = wg.worst_group_scorer(columns="place")
     found = cross_validate(LogisticRegression(), frame, Y, scoring=scorer, **FOLDS)
     assert found["test_score"].tolist() == by_hand(frame.to_numpy(), PLACE)
-    with pytest.raises(wg.InputError, match="no frame"):
+    with pytest.raises(wg.InputError, match="not a frame"):
         scorer(None, X, Y)
     with pytest.raises(wg.InputError, match="Did you mean 'place'"):
         wg.worst_group_scorer(columns="plac")(None, frame, Y)

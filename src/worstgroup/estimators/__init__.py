@@ -1,1 +1,1 @@
-"""scikit-learn faces over the workflow and the methods."""
+"""The scikit-learn estimators and the scorer."""

@@ -41,7 +41,7 @@ _TestSize = Annotated[float, Meta(ge=0, lt=1, description="a share of at least 0
 
 
 class SamplingOptions(TypedDict, total=False):
-    """Passed on to `repair`, as a meta-estimator passes on its parameters.
+    """The sample weights and subjects, which `fit` hands on to `repair` as a meta-estimator does.
 
     In `fit`'s signature, `sample_weight` would promise scikit-learn that a weight of 2 is two
     copies of a row. Here it is how many people the row stands for, which is no more evidence.
@@ -54,7 +54,7 @@ class SamplingOptions(TypedDict, total=False):
 # A dataclass writes the `__init__` from which scikit-learn reads an estimator's parameters.
 @dataclass(repr=False, eq=False)
 class RepairingClassifier(PortableEstimator, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Subclasses add their method's parameters, and make the method."""
+    """The base of the repairing classifiers. Subclasses add parameters, and make the method."""
 
     # Requested from the start: what a search is given under these names has no other use here.
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(

@@ -87,7 +87,7 @@ class WorstGroupScorer:
     def _columns_of(self, X: Any) -> dict[str, Any]:
         if as_frame(X) is None:
             raise InputError(
-                "The scorer reads its attributes from columns of X, which is no frame. Pass a "
+                "The scorer reads its attributes from columns of X, which is not a frame. Pass a "
                 "frame, or leave columns out and route attributes."
             )
         found = named_columns(X)
@@ -120,7 +120,7 @@ def worst_group_scorer(
         As in `worstgroup.audit`.
     goal : Goal or str, optional
         The figure to score in place of accuracy; a cost or a false positive rate is negated. A
-        model that is clearly past one of its limits scores less than any that is not. Under
+        model that clearly exceeds one of its limits scores less than any that is not. Under
         'selection_rate', a model that reaches the ratio scores its accuracy, and any other below 0.
     classes_only : bool, default False
         Score the worst class, which needs no attributes.

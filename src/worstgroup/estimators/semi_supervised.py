@@ -44,7 +44,7 @@ class SemiSupervisedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator
     pseudo_labels : {'adaptive', 'fixed', 'none', 'darp', 'crest'}
         'adaptive' sets a threshold for each class so that all classes end with as many rows as the
         rarest; 'fixed' uses one threshold; 'none' uses the labelled rows alone. 'darp' and 'crest'
-        are baselines that assume a pool skewed like the labelled rows.
+        are baselines that assume that the unlabelled rows are as imbalanced as the labelled rows.
     confidence : float, default 0.95
         The rarest class's threshold, or every class's when they are fixed.
     penalty : float, default 1e-5
@@ -53,7 +53,7 @@ class SemiSupervisedClassifier(PortableEstimator, ClassifierMixin, BaseEstimator
     Attributes
     ----------
     classes_, coef_, intercept_ : ndarray
-        As in other linear classifiers, with one row a class.
+        As in other linear classifiers, with one row per class.
     accepted_counts_, thresholds_ : ndarray
         Each class's pseudo-labels in the last round, and the lowest confidence among them (NaN if
         there were none).
