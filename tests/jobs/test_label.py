@@ -118,7 +118,7 @@ def test_answers_are_refused_for_other_rows(both, tmp_path):
         wg.repair(ROWS.features[::-1], ROWS.labels, head=ROWS.head, attributes=both)
     with pytest.raises(wg.InputError, match="other rows"):
         wg.audit(ROWS.labels[::-1], ROWS.logits, both)
-    with pytest.raises(wg.InputError, match="no chance"):
+    with pytest.raises(wg.InputError, match="could not have been drawn"):
         repair(both, split=np.where(ROWS.split == "val", "test", ROWS.split))
     wg.label(
         ROWS.features + 1, ROWS.labels, ask=PLACE.take, attribute="place", out=tmp_path, **GIVEN

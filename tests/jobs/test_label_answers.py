@@ -70,7 +70,7 @@ def test_a_file_replaces_earlier_answers_only_on_request(tmp_path):
     first, second = (fill(tmp_path, c, tmp_path / f"{c}.csv") for c in ("uuu", "uvvv"))
     assert "3 new, 0 corrected" in again(tmp_path, answers=[first]).notes[0]
     assert kinds(again(tmp_path, answers=[first]).notes) == ["no-new-answers"]
-    with pytest.raises(wg.InputError, match=r"in 2 rows.*--labeller.*--overwrite"):
+    with pytest.raises(wg.InputError, match=r"in 2 rows.*labeller=.*overwrite=True"):
         again(tmp_path, answers=[second])
     assert [*given(wg.load_labels(tmp_path)).values()] == ["u"] * 3
     corrected = again(tmp_path, answers=[second], overwrite=True)
@@ -180,7 +180,7 @@ def test_label_studio_gets_the_waiting_rows_and_its_exports_come_back(tmp_path):
     # Someone else's own Label Studio has a user 1 too.
     other = [{"data": tasks[0]["data"], "annotations": [annotation(1, "more", 5)]}]
     (tmp_path / "other.json").write_text(json.dumps(other))
-    with pytest.raises(wg.InputError, match="--labeller"):
+    with pytest.raises(wg.InputError, match="labeller="):
         labelled.with_answers(tmp_path / "other.json")
     both = labelled.with_answers(tmp_path / "other.json", labeller="second")
     assert (given(both)[rows[0]], both.agreement.disagreements) == ("<$5", 2)

@@ -105,7 +105,7 @@ def test_a_frame_gives_what_its_commands_give(table, kind):
     repaired = wg.repair(frame, "label", logits="p", attributes="place", **sampled, **QUICK)
     more = "--scores p --attributes place --method group-balanced --out run"
     assert plain(repaired) == command(f"repair {flags} {more}")
-    assert "The repair reads these columns: 'guess', 'a', 'b'." in repaired.notes
+    assert "The repair may use these columns: 'guess', 'a', 'b'." in repaired.notes
     assert (repaired.predict(table) == repaired.predict(table, table["p"])).all()
 
 
@@ -145,7 +145,7 @@ def test_a_model_gets_the_users_own_frame(table):
 def test_test_rows_given_as_an_array_decide_no_type_in_a_file(table):
     words = np.where(np.isin(np.arange(len(X)), TEST), "high", X[:, 0].astype(str))
     table.select("label", "p", a=words).write_csv("table.csv")
-    with pytest.warns(wg.WorstGroupWarning, match="In test rows, which decide no type"):
+    with pytest.warns(wg.WorstGroupWarning, match="Test rows do not affect"):
         wg.repair("table.csv", "label", logits="p", split=table["split"], method="threshold")
 
 

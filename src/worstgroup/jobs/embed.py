@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from worstgroup.core.errors import InputError, listing, require_torch
+from worstgroup.core.options import with_flag
 from worstgroup.core.types import ExecutorLike, FilePath, Frame, Progress, no_progress
 from worstgroup.inputs.stores.layout import STORE
 from worstgroup.neural.embedding.head import HeadOptions
@@ -85,12 +86,12 @@ def embed(
     head : bool, optional
         True keeps the head, in its own class order, and False leaves it out.
     threshold : float, optional
-        For a model with one output, the raw output above which it gives its class. By default, 0
+        For a model with one output, the raw output above which it predicts its class. By default, 0
         for a logit, and halfway between the two labels for a regression.
     batch_size : int, optional
         The rows in a batch. By default, 32.
     max_length : int, optional
-        Cut texts to this many tokens. By default, the model's limit.
+        Truncate texts to this many tokens. By default, the model's limit.
     bf16 : bool, default False
         Compute in bfloat16. The store is float32 either way.
     device : str, optional
@@ -129,7 +130,7 @@ def embed(
 
     for name, size in {"batch_size": batch_size, "max_length": max_length}.items():
         if size is not None and size < 1:
-            raise InputError(f"{name} must be 1 or more, not {size}.")
+            raise InputError(f"{with_flag(name)} must be 1 or more, not {size}.")
     STORE.require_place(Path(out), overwrite=overwrite)
     writer = StoreWriter(Path(out), overwrite, progress or no_progress)
     runtime = Runtime(batch_size or Runtime.batch_size, bf16, device, allow_pickle)

@@ -11,6 +11,7 @@ from scipy import special
 
 from worstgroup.core.errors import InputError
 from worstgroup.core.types import ArrayLike, ExecutorLike, FilePath, Progress, no_progress
+from worstgroup.inputs.arrays import are_texts
 from worstgroup.inputs.table import Source
 from worstgroup.inputs.tables.files import require_table_place, write_table
 from worstgroup.inputs.tables.scan import Scan, scanned, spooled
@@ -57,9 +58,9 @@ def predict(
     scores : str or list of str, optional
         The base model's scores, if not in the columns that the repair read them from.
     predictions : str, optional
-        Likewise its answers, if the repair was given those.
+        The base model's answers, if the repair was given those.
     extra_features : array-like, store or str, optional
-        Likewise the second embedding, if the repair kept one.
+        The second embedding, if the repair kept one.
     risk : bool, default False
         Add `risk`, as `RepairResult.predict_risk` gives it.
     text, image : list of str and str, optional
@@ -123,8 +124,7 @@ def predict(
 
 
 def _is_named(given: Any) -> bool:
-    names = given if isinstance(given, list | tuple) else [given]
-    return given is None or all(isinstance(name, str) for name in names)
+    return given is None or isinstance(given, str) or are_texts(given)
 
 
 def _of_classes(repair: RepairResult, inputs: Inputs, risk: bool, executor: Any) -> pl.DataFrame:

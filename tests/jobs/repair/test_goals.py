@@ -126,7 +126,7 @@ def test_a_model_that_is_over_its_budget_is_not_recommended():
 def test_a_gain_past_the_budget_is_no_improvement():
     drifted = clinic()
     drifted.risk = np.where(drifted.split == "test", np.sqrt(drifted.risk), drifted.risk)
-    with pytest.warns(wg.WorstGroupWarning, match="past its limit"):
+    with pytest.warns(wg.WorstGroupWarning, match="(above|below) its limit"):
         result = repair(BUDGET, drifted)
     assert (result.change.verdict, result.verdict) == ("improved", "inconclusive")
     assert result.after.gate(0.1).outcome == "fail"
@@ -241,7 +241,7 @@ def test_compare_and_the_estimators_follow_the_goal():
         ({"metric": "sensitivty"}, "Did you mean 'sensitivity'"),
         ({"max_alert_rate": 15}, "0.15 is 15%"),
         ({"metric": "cost"}, "miss_cost"),
-        ({"miss_cost": 3}, "goes with"),
+        ({"miss_cost": 3}, "go together"),
         ({"metric": "cost", "miss_cost": float("nan")}, "above 0"),
     ],
 )

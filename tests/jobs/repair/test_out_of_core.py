@@ -85,7 +85,7 @@ def test_auto_uses_the_attributes_when_small_groups_swell_its_sample(monkeypatch
     place = np.where(np.arange(9000) < 90, PROBLEM.place, np.nan)
     result = PROBLEM.repair(method="auto", attributes={"place": place})
     assert len(result.rows["selection"]) > 300
-    assert result.selection.rule == "worst spread group"
+    assert result.selection.rule == "worst imputed group"
 
 
 def test_attributes_that_shaped_the_sample_count_as_seen(small_memory):

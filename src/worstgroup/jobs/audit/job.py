@@ -1,6 +1,7 @@
 """`audit`: how a model's accuracy differs between groups."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -54,23 +55,25 @@ def audit(
     *given
         `labels`, `predictions` and `attributes`, in that order. A store, a frame or the path of
         either may come before them, as in `audit(frame, "y", scores="p", attributes="sex")`. Any
-        argument with one entry a row may then name its columns. A store's head gives the scores,
+        argument with one entry per row may then name its columns. A store's head gives the scores,
         and a column named 'split' the split, unless `split="none"`.
     labels : array-like of shape (n,), or None
-        The true class of each row. A row with a blank counts in the selection rates alone. With
-        None, the audit has nothing but those. For several labels a row, as in `repair`.
+        The true class of each row. A row with a missing label counts in the selection rates alone.
+        With None, the audit has nothing but those. For several labels per row, as in `repair`.
     predictions : array-like, optional
-        n predicted labels, or scores as below. One that is no label's class is a wrong answer.
+        n predicted labels, or scores as below. A prediction that is not one of the labels' classes
+        counts as wrong.
     attributes : array-like, frame, dict, Labels or Proxy, optional
-        What defines the groups. A blank is unknown. With none, the groups are the classes.
+        What defines the groups. A missing value is unknown. With none, the groups are the classes.
     scores : array-like of shape (n, n_classes) or (n,), optional
-        The model's scores. With `predictions` too, those decide and these are only ranked.
+        The model's scores. With `predictions` too, the predictions are the decisions, and the
+        scores serve only for ranking metrics.
     threshold : float, optional
         A score at or above it is positive. It is on the scale of a single score, such as 7 for
         deciles. With a column for each of two classes, it is a probability.
     positive : label, optional
-        The class that a single score rises with, and that sensitivity is of. By default, the class
-        in the score's name, or the last in sorted order.
+        The positive class: a higher single score favours it, and sensitivity is measured on it. By
+        default, the class in the score's name, or the last in sorted order.
     grouping : {'crossed', 'separate', 'membership'}
         The intersections of the attributes; each attribute's values on their own; or yes-or-no
         columns of overlapping groups, which may be annotators' fractions. A column of lists is
@@ -90,7 +93,7 @@ def audit(
     sample_weight : array-like, optional
         How many people each row stands for, as in a survey. Only the ratios matter.
     subjects : array-like, optional
-        The person, case or cluster that each row is of. The intervals allow for it.
+        The person, case or cluster that each row belongs to. The intervals allow for it.
     min_group_size : int, default 1
         Groups with fewer rows are listed, but set aside.
     reference : dict, optional
@@ -119,7 +122,10 @@ def audit(
     'class 1, site = b'
     """
     if against is None and against_threshold is not None:
-        raise InputError("against_threshold has no effect without against. Leave it out.")
+        raise InputError(
+            "against_threshold= (--against-threshold) has no effect without against= (--against). "
+            "Leave it out."
+        )
     arguments = dict(locals())
     source, roles = Roles.of(arguments, columns=table).with_positional(
         given, "labels", "predictions", "attributes"
@@ -150,8 +156,8 @@ def _audit(
 ) -> AuditResult:
     judged = judged_rows(data, spec, grouping, as_goal(goal))
     if data.values.against is None:
-        return judged.measure(reference)
+        return replace(judged.measure(reference), label=data.label_name)
     earlier = read_earlier(
         judged.output, judged.decided, data.values.against, spec, against_threshold, judged.part
     )
-    return judged.compare(earlier, reference)
+    return replace(judged.compare(earlier, reference), label=data.label_name)

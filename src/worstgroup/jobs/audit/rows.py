@@ -30,7 +30,7 @@ from worstgroup.results.audit import AuditResult
 
 @dataclass(frozen=True)
 class Judged:
-    """`output` is the model's on the `decided` rows, of which some may have no label."""
+    """The rows to audit. `output` is the model's on the `decided` rows, labelled or not."""
 
     rows: Rows
     train: Ints
@@ -123,7 +123,10 @@ def decided_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) ->
     output = read_output(data, decided, spec, part)
     require_likely_positive(goal, output.labels, output.rule.record(), output.rule.is_named)
     if len(output.labels.values) == 2 and not data.labels.known[decided].all():
-        text = f"Selection rates are of all {data.count(decided):,} rows that have a decision."
+        text = (
+            f"Selection rates are measured on all {data.count(decided):,} rows that have a "
+            "decision."
+        )
         data = data.noting(Note("selection-rates", text))
     data = data.noting(*output.notes, *data.attribute_notes(data.audit_attributes))
     counts = data.table.counts  # if it was counted, any copies have been found already
@@ -151,7 +154,9 @@ def decided_rows(data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal) ->
 
 def _with_test_rows(data: Data) -> Data:
     if data.answers is not None and not data.audit_attributes:
-        advice = next(waiting_notes(data.answers), "Label some for that purpose.")
+        advice = next(
+            waiting_notes(data.answers), "Label some with purpose='audit' (--purpose audit)."
+        )
         raise InputError(f"Too few rows have been labelled for an audit. {advice}")
     if data.split is None or (data.is_split_implied and not len(data.split.test)):
         return data.with_given(None)
@@ -175,7 +180,8 @@ def _require_no_labels_needed(data: Data, goal: Goal) -> None:
     if data.roles.against is not None or needs_labels:
         raise InputError(
             "With no labels, an audit has selection rates alone. Name the true classes, or leave "
-            "out against and any goal but max_alert_rate or selection_rate."
+            "out against= (--against) and any goal other than max_alert_rate= (--max-alert-rate) "
+            "or 'selection_rate'."
         )
     if (data.roles.attributes is None and not data.roles.proxies) or data.answers is not None:
         raise InputError(

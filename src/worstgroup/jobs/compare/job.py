@@ -7,7 +7,7 @@ from pathlib import Path
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, as_goal, require_no_review
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.options import Count, check_option
+from worstgroup.core.options import Count, check_option, with_flag
 from worstgroup.core.splits import seeded
 from worstgroup.core.types import (
     ArrayLike,
@@ -92,7 +92,7 @@ def compare(
     grouping, by_class, bins, min_group_size
         How attributes define groups, as in `audit`.
     classes, score_kind, threshold, positive, columns, ignore, reads_attributes
-        How scores decide and which columns are read, as in `repair`.
+        How scores become predictions, and which columns are read, as in `repair`.
     out : path, optional
         A folder for the tables and the report. Built-in methods' trials that are finished there
         are not run again.
@@ -121,7 +121,7 @@ def compare(
         raise InputError("The result of label goes to repair and audit. Pass a column here.")
     contenders, given = _contenders(methods), read(features, roles)
     settings = KnowledgeSettings.of(knowledge, labelled, list(map(given.spelled, as_list(known))))
-    check_option("seeds", seeds, Count)
+    check_option(with_flag("seeds"), seeds, Count)
     goal = _at_any_cost(require_no_review(as_goal(goal), "A comparison"))
     pairs = [
         (title, method, setting)
@@ -174,7 +174,9 @@ def _contenders(
         titled = [(name_of(method), method) for method in map(make_method, listed)]
     contenders = dict(titled)
     if not contenders:
-        raise InputError("methods is empty. Name some, or leave it out to run them all.")
+        raise InputError(
+            "methods= (--methods) is empty. Name some, or leave it out to run them all."
+        )
     if len(contenders) < len(titled):
         raise InputError("A method is listed twice. Pass a dict that gives each its own title.")
     if BASE_MODEL in contenders:

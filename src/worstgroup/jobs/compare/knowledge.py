@@ -8,7 +8,7 @@ import numpy as np
 
 from worstgroup.core.columns import UNKNOWN, Column
 from worstgroup.core.errors import InputError, require_choice
-from worstgroup.core.options import Count, check_option
+from worstgroup.core.options import Count, check_option, with_flag
 from worstgroup.core.splits import Splitter
 from worstgroup.core.types import (
     Mask,
@@ -21,7 +21,7 @@ _LABELLED = 200
 
 @dataclass(frozen=True)
 class KnowledgeSettings:
-    """Under 'few', `labelled` rows keep their attributes. Under 'partial', `known` are kept."""
+    """What methods are shown: `labelled` rows' attributes under 'few', `known` under 'partial'."""
 
     names: tuple[Knowledge, ...]
     labelled: int
@@ -31,20 +31,23 @@ class KnowledgeSettings:
     def of(cls, knowledge: Any, labelled: int | None, known: Any) -> "KnowledgeSettings":
         names, kept = as_list(knowledge), tuple(as_list(known))
         if not names:
-            raise InputError("knowledge is empty. Name a setting, such as 'none' or 'complete'.")
+            raise InputError(
+                "knowledge= (--knowledge) is empty. Name a setting, such as 'none' or 'complete'."
+            )
         for name in names:
             require_choice("knowledge setting", name, get_args(Knowledge))
         if ("partial" in names) != bool(kept):
             raise InputError(
-                "The knowledge 'partial' and the known attributes go together. Give both or "
-                "neither."
+                "knowledge='partial' (--knowledge partial) and known= (--known) go together. Give "
+                "both or neither."
             )
         if labelled is not None:
             if "few" not in names:
                 raise InputError(
-                    "labelled has no effect without the knowledge 'few'. Leave it out."
+                    "labelled= (--labelled) has no effect without knowledge='few' (--knowledge "
+                    "few). Leave it out."
                 )
-            check_option("labelled", labelled, Count)
+            check_option(with_flag("labelled"), labelled, Count)
         return cls(tuple(dict.fromkeys(names)), labelled or _LABELLED, kept)
 
     def detail(self, name: Knowledge) -> object:

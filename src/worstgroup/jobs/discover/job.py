@@ -54,25 +54,25 @@ def discover(
 ) -> DiscoveryResult | Any:
     """Find slices of a class on which a model does worse than on the rest of that class.
 
-    Half the rows are searched and the other half confirm. The chance of reporting any slice that
-    is really no worse is at most 5%.
+    Half the rows are searched and the other half confirm. The probability of reporting any slice
+    that is really no worse is at most 5%.
 
     Parameters
     ----------
     *given
         `labels` and `predictions`, in that order. A store, a frame or the path of either may come
-        before them, as in `discover(frame, "y", scores="p")`, and any argument with one entry a row
-        may then name its columns. Its features or column of vectors are searched, or else the
+        before them, as in `discover(frame, "y", scores="p")`, and any argument with one entry per
+        row may then name its columns. Its features or column of vectors are searched, or else the
         columns that have no other role. For features with no model, one is fitted, as in `repair`.
     labels : array-like of shape (n,)
-        The true class of each row. A few may be blank, and are left out. For several labels a
+        The true class of each row. A few may be missing, and are left out. For several labels per
         row, as in `repair`.
     predictions : array-like of shape (n,) or (n, n_classes), optional
         The model's predicted labels, or its scores. Pass these, `scores`, or both.
     scores : array-like of shape (n,) or (n, n_classes), optional
-        The model's scores. With `predictions` too, those decide.
+        The model's scores. With `predictions` too, the predictions are the decisions.
     threshold, positive, classes, score_kind
-        How scores decide, as in `audit`.
+        How scores become predictions, as in `audit`.
     table : frame, dict of columns or list of str, optional
         Searched for rules over one or two columns. Ids, free text and copies of the model's output
         are left out, with a note.
@@ -118,8 +118,8 @@ def discover(
     if not data.label_columns:
         return _discover(data, ModelSpec.of(arguments), rules, random_state, out, overwrite)
     if out is not None:
-        raise InputError("out (--out) writes the slices of one label. Name that one alone.")
-    if not _has_output(data, ModelSpec()) and data.matrix[0] is not None:
+        raise InputError("out= (--out) writes the slices of one label. Name that one alone.")
+    if not ModelSpec().for_data(data).is_given(data) and data.matrix[0] is not None:
         draw = partial(Splitter.for_repair, needs_training=True)
         data = data.with_split(draw, seeded(random_state).spawn(1)[0], None)
     results = {}
@@ -137,11 +137,6 @@ def _among(result: DiscoveryResult, count: int) -> DiscoveryResult:
     return replace(result, slices=tuple(each for each in slices if each.p_value <= LEVEL))
 
 
-def _has_output(data: Data, spec: ModelSpec) -> bool:
-    outputs = data.values.scores, data.values.predictions, spec.for_data(data).head
-    return any(each is not None for each in outputs)
-
-
 def _discover(
     data: Data,
     spec: ModelSpec,
@@ -151,11 +146,11 @@ def _discover(
     overwrite: bool = False,
 ) -> DiscoveryResult:
     if data.roles.labels is None:
-        raise InputError("Pass the true classes, as labels, or name their column.")
+        raise InputError("Discovery needs the true classes. Give them with labels= (--label).")
     if out is not None:
         require_table_place(Path(out), data.table.path, overwrite=overwrite)
     for_split = seeded(random_state).spawn(1)[0]  # as in a repair, which then draws the same split
-    has_output = _has_output(data, spec)
+    has_output = spec.for_data(data).is_given(data)
     if not has_output and data.matrix[0] is not None:
         data, spec = _with_fitted_model(data, spec, for_split)
     elif data.split is None and out is not None:

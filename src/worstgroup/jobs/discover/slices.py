@@ -38,7 +38,9 @@ def find_slices(rows: SearchRows, source: Data, rng: np.random.Generator) -> Dis
         raise InputError(f"No column is left to search. {' '.join(left_out)} Pass other columns.")
     searched, fresh = map(rows.take, halves)
     if not len(fresh):
-        raise InputError("One row or subject cannot be both searched and confirmed on. Pass more.")
+        raise InputError(
+            "One row or subject cannot be used both to search and to confirm. Pass more rows."
+        )
     candidates = _rules(searched) if rows.all_features is None else search_clusters(searched, rng)
     best = sorted(candidates, key=lambda candidate: -candidate[0])[:_MOST_CANDIDATES]
     slices = tuple(_confirmed(best, fresh, searched, source))
@@ -55,7 +57,7 @@ def find_slices(rows: SearchRows, source: Data, rng: np.random.Generator) -> Dis
 
 
 def _most_search_rows(rows: SearchRows) -> int:
-    """Rows past this number go to confirmation, which is cheap and reads them in blocks."""
+    """Rows beyond this number go to confirmation, which is cheap and reads them in blocks."""
     if rows.all_features is None:
         return _MOST_SEARCH_ROWS
     one = rows.read_features(np.arange(1))

@@ -1,4 +1,4 @@
-"""What a person, a function or a model is shown of the rows, and how it answers."""
+"""Get answers about the drawn rows from a function or a model."""
 
 from collections.abc import Callable
 
@@ -33,9 +33,9 @@ def model_asker(
 ) -> Callable[[Ints], ArrayLike]:
     if shown is None or (media := shown.media) is None or not labelled.has_declared_values:
         raise InputError(
-            "A model answers from pictures or texts, and from descriptions of the values. Give the "
-            "values, and a store that embed wrote or a column with --text or --image (text= or "
-            "image= in Python)."
+            "A model answers from pictures or texts, and from descriptions of the values. Give "
+            "values= (--values), and either a store that embed wrote or a column with text= "
+            "(--text) or image= (--image)."
         )
     require_torch("Asking a model")
     from worstgroup.neural.answers import model_answers

@@ -7,7 +7,7 @@ from typing import Literal
 
 from worstgroup.core.errors import InputError, require_choice
 from worstgroup.core.notes import Note
-from worstgroup.core.options import Whole, check_option
+from worstgroup.core.options import Whole, check_option, with_flag
 from worstgroup.core.types import (
     ArrayLike,
     Classifier,
@@ -96,12 +96,12 @@ def label(
     previous : Labels, optional
         Earlier answers, to which this round is added. By default, those in `out`.
     answers : list of path, optional
-        The page's downloads, filled tables or Label Studio's exports, to be taken in. The default
+        The page's downloads, filled tables or Label Studio's exports, to be imported. The default
         `budget` is then 0.
     labeller : str, optional
         Whose they are, if the files do not say.
     overwrite : bool, default False
-        Let them replace earlier answers, though nothing shows that they are later.
+        Let them replace earlier answers, though nothing shows that they are newer.
     out : path, optional
         A folder to keep the answers in.
     show : store or frame, optional
@@ -111,7 +111,7 @@ def label(
         The column of `show` that holds texts or image paths. A store from `embed` knows, and so
         does a later round.
     command : str, optional
-        A command for the page to show, which takes in its download.
+        A command for the page to show, which imports its download.
     ids : array-like or str, optional
         Your own id for each row. The table carries it, and answers may come back under it.
     subjects, sample_weight, columns, ignore, classes, score_kind, threshold, positive
@@ -143,9 +143,14 @@ def label(
     require_choice("purpose", purpose, ("both", "repair", "audit"))
     previous = _earlier(previous, out)
     if answers and previous is None:
-        raise InputError("There is no earlier round to take answers in for. Start without them.")
+        raise InputError(
+            "There is no earlier round to import answers for. Start without answers= (--answers)."
+        )
     if (labeller or overwrite) and not answers:
-        raise InputError("labeller and overwrite have no effect without answers to take in.")
+        raise InputError(
+            "labeller= (--labeller) and overwrite=True (--overwrite) have no effect without "
+            "answers= (--answers). Leave them out."
+        )
     by = ask if isinstance(ask, str) else None
     for_repair, for_audit = _shares(0 if answers and budget is None else budget, purpose, by)
     data, display = read(features, roles), previous.display if previous else Display()
@@ -156,7 +161,7 @@ def label(
     if command is not None and shown is None and previous is None:
         raise InputError(
             "There is nothing to show a person: no pictures, texts or other columns. Embed the "
-            "data again, or add a column and name it with --text or --image."
+            "data again, or add a column and name it with text= (--text) or image= (--image)."
         )
     task, labelled = started(
         data, spec, previous, is_for_audit=purpose == "audit", seed=random_state
@@ -203,7 +208,7 @@ def _shares(budget: int | None, purpose: str, by: str | None) -> tuple[int, int]
     if budget is None:
         both = (_FOR_A_MODEL, _FOR_A_MODEL) if by else (_FOR_REPAIR, _FOR_AUDIT)
         return both[0] * (purpose != "audit"), both[1] * (purpose != "repair")
-    check_option("budget", budget, Whole)
+    check_option(with_flag("budget"), budget, Whole)
     shared = budget // 2 if by else max(min(_FOR_REPAIR, budget // 2), budget // 6)
     for_repair = {"repair": budget, "audit": 0, "both": shared}[purpose]
     return for_repair, budget - for_repair

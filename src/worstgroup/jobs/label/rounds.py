@@ -44,7 +44,7 @@ _FEWEST_A_STRATUM = 3  # on average, or a guess does not split the strata
 
 @dataclass(frozen=True)
 class RowSampler:
-    """Of rows that are answered `by` a model or, if that is None, by a person."""
+    """Draws the rows to be answered `by` a model or, if that is None, by a person."""
 
     sample: Sample
     by: str | None
@@ -96,7 +96,7 @@ class RowSampler:
             raise InputError(
                 f"An audit needs at least {unreached:,} labels here, for the rows of each class "
                 f"that the model gets right and gets wrong, and it has {count:,}. Raise the "
-                "budget, or label for a repair alone."
+                "budget= (--budget), or label for a repair alone."
             )
         repairs: list[Mask] = []
         if self.by is None:
@@ -174,7 +174,7 @@ def _split(annotations: AnyAnnotations, parts: Ints | Mask) -> AnyAnnotations:
 
 
 def _unreached(annotations: Annotations, is_drawn: Mask) -> int:
-    """The strata with no drawn row. Each needs one, or its rows had no chance of being drawn."""
+    """The strata with no drawn row. Each needs one, or its rows could not have been drawn."""
     counts = np.bincount(annotations.strata[annotations.split.test], is_drawn)
     return int(np.count_nonzero(counts == 0))
 

@@ -66,7 +66,7 @@ def with_terms(labelled: Labels, attribute: str | None, values: Sequence[Value] 
     keys = {loose_key(value): value for value in listed if value is not None}
     if not 2 <= len(keys) == len(listed) or CANNOT_TELL in keys:
         raise InputError(
-            f"values must list two or more different answers, other than {CANNOT_TELL}."
+            f"values= (--values) must list two or more different answers, other than {CANNOT_TELL}."
         )
     if lost := [value for value in labelled.values if keys.pop(loose_key(value), None) is None]:
         raise InputError(

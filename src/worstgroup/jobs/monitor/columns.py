@@ -34,7 +34,7 @@ _WORDS: dict[Symptom, str] = {
 
 @dataclass(frozen=True)
 class Columns:
-    """`rows` have those `names`, with each row's `PERIOD` and whether its outcome is `PENDING`."""
+    """The columns to check: `rows` have those `names`, each row's `PERIOD`, and `PENDING`."""
 
     rows: pl.LazyFrame
     names: Sequence[str]

@@ -8,7 +8,7 @@ from msgspec import Meta
 from worstgroup.core.errors import InputError
 from worstgroup.core.goal import Goal, as_goal, require_no_review
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.options import check_option
+from worstgroup.core.options import check_option, with_flag
 from worstgroup.core.types import ArrayLike, AttributesLike, FilePath, Frame, Value
 from worstgroup.inputs.attributes import Bins
 from worstgroup.inputs.periods import Every
@@ -55,7 +55,7 @@ def monitor(
     """Watch each group in a log of predictions, and raise an alarm if one has got worse.
 
     It keeps no state: to update it, call it again on the longer log, with any late outcomes filled
-    in. While nothing changes, the chance that it ever raises an alarm is under 5%.
+    in. While nothing changes, the probability that it ever raises an alarm is under 5%.
 
     Parameters
     ----------
@@ -108,7 +108,7 @@ def monitor(
     (7, 'fail')
     """
     arguments = dict(locals())
-    tolerance = check_option("tolerance", tolerance, _Tolerance)
+    tolerance = check_option(with_flag("tolerance"), tolerance, _Tolerance)
     if baseline is None and run is None:
         raise InputError(
             "Say what to compare with: the last period of the baseline, with baseline= "

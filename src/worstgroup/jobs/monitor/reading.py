@@ -51,8 +51,11 @@ _UNTOLD = ("missing-labels", "selection-rates")  # a monitor has its own words f
 
 @dataclass(frozen=True)
 class Reading:
-    """`earlier` has the decisions of the model to beat. `keys` name the log's rows: by their
-    numbers, of which a summary of a large log's rows has -1, and by any ids."""
+    """A log as it was read.
+
+    `earlier` has the decisions of the model to beat. `keys` name the log's rows: by their numbers,
+    of which a summary of a large log's rows has -1, and by any ids.
+    """
 
     log: Log
     periods: tuple[Value, ...]
@@ -227,7 +230,9 @@ def _probabilities(data: Data, periods: Periods, drawn: Any) -> Floats:
                 "its rows with ids= (--id), both when you draw them and here."
             )
     if ((found <= 0) | (found > 1)).any():
-        raise InputError("drawn must be a probability above 0, or be missing in a row not drawn.")
+        raise InputError(
+            "drawn= (--drawn) must be a probability above 0, or be missing in a row not drawn."
+        )
     return found
 
 

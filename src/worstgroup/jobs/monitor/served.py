@@ -36,7 +36,9 @@ def as_run(run: Any, labels: Any) -> RepairResult:
     if isinstance(run, MultilabelRepair) and isinstance(labels, str) and labels in run.labels:
         run = run._served[labels]
     if not isinstance(run, RepairResult):
-        raise InputError("run must be the repair of one label, or its folder. Name that label.")
+        raise InputError(
+            "run= (--run) must be the repair of one label, or its folder. Name that label."
+        )
     return replace(run, base_model=replace(run.base_model, checks_scores=False))
 
 
@@ -89,8 +91,8 @@ def outputs(run: RepairResult, rows: Any, scores: Any) -> pl.DataFrame:
             new, old = predict(run, rows, risk=has_risk, **given), predict(original, rows, **given)
     except InputError as error:
         raise InputError(
-            f"The run cannot decide the log's rows. {error} If the log has the decisions that were "
-            "served, name them with predictions= (--predictions)."
+            f"The run cannot decide the log's rows. {error.message} If the log has the decisions "
+            "that were served, name them with predictions= (--predictions)."
         ) from error
     own = pl.col("risk") if has_risk else pl.selectors.starts_with("p_")
     own = (

@@ -37,7 +37,7 @@ _ALL_ROWS = "all rows"
 
 @dataclass(frozen=True)
 class Watch:
-    """Where a run is the baseline, its test rows stand before the log's first period."""
+    """Runs the checks on one log. If a run is the baseline, its test rows precede the log."""
 
     reading: Reading
     run: RepairResult | None
@@ -275,8 +275,8 @@ class Watch:
         if share := log.never_labelled:
             yield Note(
                 "never-labelled",
-                f"In the baseline, {share:.0%} of rows have no outcome. A period that lacks no "
-                "more counts as complete, which assumes that such rows stay alike.",
+                f"In the baseline, {share:.0%} of rows have no outcome. A period with no larger "
+                "share missing counts as complete, which assumes that such rows stay alike.",
             )
         if log.is_labelled.any() and log.n_baseline and not log.is_settled[: log.n_baseline].any():
             yield Note(

@@ -31,10 +31,13 @@ class _Trial(NamedTuple):
 
 
 def with_extra(task: Task) -> Task:
-    """The second embedding is scaled to the spread of the first, so that both have a say."""
+    """The second embedding is scaled to the variance of the first, so that both have a say."""
     given, held_out = task.data.roles.extra_features, task.split.held_out
     if given is None:
-        raise InputError("The point is of a repair that reads extra_features. Pass them again.")
+        raise InputError(
+            "The point comes from a repair that reads extra_features= (--extra-features). Pass "
+            "them again."
+        )
     column = given[0] if isinstance(given, Names) else None
     inputs = replace(task.inputs, extra=extra_rows(task.data.table, column or given))
     require_no_label(task.data, task.base.spec, inputs.extra, held_out, "extra_features")
@@ -55,7 +58,10 @@ def with_extra_if_it_gains(
     own, both = (_trial(each, method, deepcopy(rng), rule) for each in (task, wider))
     gain, selection = both.score - own.score, both.choice.selection
     is_sound = selection.unmet is None or own.choice.selection.unmet is not None
-    found = f"On held-out rows, extra_features changed the goal by {100 * gain:+.1f} points"
+    found = (
+        "On held-out rows, extra_features= (--extra-features) changed the goal by "
+        f"{100 * gain:+.1f} points"
+    )
     if gain > _LEAST_GAIN and is_sound and selection.chosen.source == "method":
         text = f"{found}, so they are kept. Pass them to predict too."
         return replace(wider, data=task.data.noting(Note("extra-features-kept", text)))

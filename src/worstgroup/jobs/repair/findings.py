@@ -43,7 +43,7 @@ def on_limits(selection: Selection, after: AuditRecord | None) -> Iterator[Note]
 
 @dataclass(frozen=True)
 class Findings:
-    """Only words come of this, so it may look at the test result."""
+    """Collects a repair's notes and warnings. They decide nothing, so may use the test result."""
 
     sample: Sample
     method: Method
@@ -88,7 +88,7 @@ class Findings:
                 "unspent-budget",
                 f"{review.budget} Most of it is unspent: rows that tie are all reviewed or none "
                 "is, and reviewers get only rows that they do better on. Finer scores or more "
-                "features would part tied rows.",
+                "features would separate tied rows.",
             )
 
     def _on_columns(self) -> Iterator[str]:
@@ -134,7 +134,7 @@ class Findings:
                 )
         unheeded = sample.rows.too_small - set(self.choice.scorer.groups.keys)
         if tiny := sorted(key.name for key in unheeded):
-            yield f"These groups have too few held-out rows to steer the fit: {listing(tiny, 5)}."
+            yield f"These groups have too few held-out rows to affect the fit: {listing(tiny, 5)}."
         if sample.view.axes is not None:
             rank = sample.view.axes.shape[1]
             yield f"The sparse features were repaired along their {rank} leading directions."
@@ -212,8 +212,8 @@ class Findings:
         if not len(wrong) or not self.sample.task.rule.scores_decide:  # or no mistake is surer
             return ()
         rows = replace(rows, logits=self.sample.task.rule.unshifted(rows.logits))
-        chances = rows.true_class_probability
-        listed = wrong[np.argsort(chances[wrong], kind="stable")[:_LISTED_MISTAKES]]
+        probabilities = rows.true_class_probability
+        listed = wrong[np.argsort(probabilities[wrong], kind="stable")[:_LISTED_MISTAKES]]
         numbers = self.sample.task.data.table.in_source(own := self.sample.numbers[listed])
         names = as_column(numbers if ids is None else take_rows(ids, own), "ids").to_list()
         return tuple(
@@ -221,7 +221,7 @@ class Findings:
                 name,
                 rows.classes[rows.labels[i]],
                 rows.classes[predicted[i]],
-                float(chances[i]),
+                float(probabilities[i]),
                 row,
             )
             for i, name, row in zip(listed, names, numbers.tolist(), strict=True)

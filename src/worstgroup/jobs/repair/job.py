@@ -90,9 +90,9 @@ def repair(
 ) -> RepairResult | Any:
     """Raise a classifier's worst-group accuracy, and judge the result on untouched test rows.
 
-    With a store or a frame, any argument with one entry a row may name its columns, as in
-    `repair(store, "label", attributes="group")`. Those are then no features. A store's head is the
-    base model, and a column named 'split' is the split, unless `split="none"`.
+    With a store or a frame, any argument with one entry per row may name its columns, as in
+    `repair(store, "label", attributes="group")`. Those columns are then not features. A store's
+    head is the base model, and a column named 'split' is the split, unless `split="none"`.
 
     Parameters
     ----------
@@ -100,26 +100,27 @@ def repair(
         The model's last hidden layer, a table's raw columns, or a column of embeddings. With
         scores and None here, only the thresholds can move.
     labels : array-like of shape (n,), or str
-        The true class of each row. A few may be blank, and are left out. For several labels a
-        row, a frame or matrix of 0 and 1, or a list of names. The model then has an output a label,
-        and `threshold` and `goal` may each be a list in the labels' order, or a dict.
+        The true class of each row. A few may be missing, and are left out. For several labels per
+        row, a frame or matrix of 0 and 1, or a list of names. The model then has one output per
+        label, and `threshold` and `goal` may each be a list in the labels' order, or a dict.
     logits : array-like of shape (n, n_classes) or (n,), optional
         The base model as its scores: logits, probabilities or, with `threshold`, points. For a
         judge, each row's likeliest tokens with their log-probabilities.
     predictions : array-like of shape (n,), optional
-        The base model as its answers alone, beside any embedding or table as `features`. A blank
-        or an answer that is no class counts as wrong.
+        The base model as its answers alone, beside any embedding or table as `features`. An answer
+        that is missing or is not a class counts as wrong.
     head : (weight, bias), optional
         The base model as its last layer.
     model : classifier, optional
         The base model as a fitted scikit-learn classifier or Pipeline. With none of these four,
         one is fitted on the 'train' rows.
     extra_features : array-like of shape (n, k), store or str, optional
-        A second embedding of the same rows, for a model whose own features have collapsed. It is
-        kept only if it gains on held-out rows, as the result's `uses_extra_features` says.
+        A second embedding of the same rows, for a model whose own features only repeat its
+        prediction. It is kept only if it gains on held-out rows, as the result's
+        `uses_extra_features` says.
     attributes : array-like, frame, dict, Labels or Proxy, optional
-        What fitting and selection may see. A blank is unknown. Of the result of `label`, they see
-        the repair's answers, and the final audit sees the audit's.
+        What fitting and selection may see. A missing value is unknown. Of the result of `label`,
+        they see the repair's answers, and the final audit sees the audit's.
     audit_attributes : array-like, frame, dict, Labels or Proxy, optional
         What the final audit alone sees. By default, `attributes`.
     split : array-like, optional
@@ -137,7 +138,7 @@ def repair(
     goal : Goal or str, optional
         What to raise in the worst group, and within what limits. By default, accuracy.
     max_accuracy_drop : float or 'any', optional
-        The share of plain accuracy that may be given up, such as 0.02. It replaces the default
+        The share of overall accuracy that may be given up, such as 0.02. It replaces the default
         limit, of 5 points of the goal's figure over all rows. 'any' lifts that limit.
     sample_weight, subjects
         How the rows were sampled, as in `audit`. A subject's rows stay together in every split
@@ -145,8 +146,8 @@ def repair(
     grouping, by_class, bins, min_group_size, reference
         How attributes define groups and gaps, as in `audit`.
     classes, score_kind, threshold, positive
-        How scores decide, as in `audit`. For a head or a model, the threshold is a probability;
-        without one, a model is judged by its own `predict`.
+        How scores become predictions, as in `audit`. For a head or a model, the threshold is a
+        probability; without one, a model is judged by its own `predict`.
     columns, ignore : list of str, optional
         A table's columns to read, or those to leave out. By default, all that have no role.
     join : path, optional
@@ -196,7 +197,9 @@ def repair(
             return replace(result, provenance=provenance, profiles=profiles(task))
 
         if data.label_columns and extra_features is not None:
-            raise InputError("extra_features are for one label. Name that one alone.")
+            raise InputError(
+                "extra_features= (--extra-features) are for one label. Name that one alone."
+            )
         if data.label_columns and isinstance(chosen, Method):
             result = repair_labels(
                 data,
@@ -207,7 +210,7 @@ def repair(
             )
             return _with_warnings(result)
         if data.label_columns:
-            raise InputError("A point of a frontier is of one label. Name that one alone.")
+            raise InputError("A point of a frontier is for one label. Name that one alone.")
         spec, aim = ModelSpec.of(arguments), as_goal(arguments["goal"], max_accuracy_drop)
         for_split, for_method = seeded(random_state).spawn(2)
         if isinstance(chosen, FrontierPoint):

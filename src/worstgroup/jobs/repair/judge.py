@@ -11,7 +11,7 @@ from worstgroup.core.columns import Column
 from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.goal import Goal
 from worstgroup.core.groups import Grouping
-from worstgroup.core.review import ReviewRule, leads
+from worstgroup.core.review import ReviewRule, top_margins
 from worstgroup.core.rows import Rows
 from worstgroup.core.types import Floats, Ints, Mask, dense
 from worstgroup.evaluation.auditor import Auditor, verdict_on, with_ratio
@@ -59,7 +59,7 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Contender:
-    """A model to judge, beside the threshold `shift` and any that it would be `without_limit`.
+    """A model to judge, with the threshold `shift` and the one that wins `without_limit` on cost.
 
     The corrections are of the base model itself. `flags` mark suspected groups, from features and
     labels.
@@ -163,7 +163,7 @@ def _review(
     blocks = task.map_blocks(partial(_reviewed, contender.correction, rule), task.split.test)
     before, after = (each == auditor.rows.labels for each in decisions)
     is_baseline = contender.source == "original" and not rule.weight.any()
-    own = None if is_baseline else leads(shifted(logits, task.rule.shift))
+    own = None if is_baseline else top_margins(shifted(logits, task.rule.shift))
     reviewed = np.concatenate(list(blocks)) | (decisions[1] < 0)  # as is a row with no decision
     return judge_review(auditor, before, after, reviewed, own)
 
@@ -191,8 +191,10 @@ def _shifted_threshold(task: Task, shift: Correction | Prototypes) -> float | No
 
 
 def _risks(risk: Risk, old: Floats, new: Floats) -> Scores:
-    chances = risk(old, new)[:, None]
-    return Scores(chances if risk.positive else 1 - chances, "probabilities", risk.positive)
+    probabilities = risk(old, new)[:, None]
+    return Scores(
+        probabilities if risk.positive else 1 - probabilities, "probabilities", risk.positive
+    )
 
 
 def _score(
@@ -226,10 +228,7 @@ def _suspected(
     """The parts of classes that did worse than the rest of their class, the worst first."""
     if not flags:
         return ()
-    columns = {
-        f"inferred {number}": Column(("A", "B"), flag.astype(np.int32))
-        for number, flag in enumerate(flags, start=1)
-    }
+    columns = {str(j): Column((False, True), flag.astype(np.int32)) for j, flag in enumerate(flags)}
     groups = Grouping("separate").form(rows.label_column, columns).weighted_by(rows.weights)
     if not rows.goal.measure.joins_classes:
         groups = rows.counted(groups)
@@ -248,6 +247,6 @@ def _suspected(
             sample = RowSample.draw(
                 table.in_source(task.split.test), *sides, ~before, task.data.total
             )
-        size = int(groups.sizes[j])
-        found.append(Suspected(key.name, size, float(old[j]), float(new[j]), sample))
+        name = f"class {key.label}, suspected subgroup {len(found) + 1}"
+        found.append(Suspected(name, int(groups.sizes[j]), float(old[j]), float(new[j]), sample))
     return tuple(found)

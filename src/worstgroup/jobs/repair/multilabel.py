@@ -45,8 +45,7 @@ def repair_labels(
     spec = ModelSpec.of({**arguments, "threshold": None}).for_data(data)
     goals = per_label(arguments["goal"], labels, "goal")
     for_split, for_method = seeded(arguments["random_state"]).spawn(2)
-    ways = spec.head, spec.model, data.values.scores, data.values.predictions
-    draw = partial(Splitter.for_repair, needs_training=all(way is None for way in ways))
+    draw = partial(Splitter.for_repair, needs_training=not spec.is_given(data))
     data, tasks = data.with_split(draw, for_split, None), dict[str, Task]()
     problems = zip(
         binary_problems(data, arguments).items(), for_split.spawn(len(labels)), strict=True
@@ -56,7 +55,9 @@ def repair_labels(
         with naming(label):
             goal = as_goal(goals[label], arguments["max_accuracy_drop"])
             if goal.max_review_rate is not None:
-                raise InputError("max_review_rate is for one label. Name that one alone.")
+                raise InputError(
+                    "max_review_rate= (--max-review-rate) is for one label. Name that one alone."
+                )
             tasks[label] = prepare(*problem, goal, rng)
     if spec.model is not None and spec.classes is None:
         rows = checked_rows(data)
@@ -112,7 +113,7 @@ def _unrepaired(task: Task, cause: InputError) -> RepairResult:
         base_model=task.base,
         **vars(judge(task, goal, Contender("original", same, None, same))),
         notes=task.data.notes,
-        warnings=(Note("label-not-repaired", f"It was left as it was. {cause}"),),
+        warnings=(Note("label-not-repaired", f"It was left as it was. {cause.message}"),),
         rows={"audit": task.split.test},
         seen={"audit": Seen({"test": len(task.split.test)}, tuple(task.audited.attributes))},
         columns=(),

@@ -15,13 +15,14 @@ from worstgroup.models.base import require_same_width
 from worstgroup.results.repair import FrontierPoint, RepairResult
 
 _AGAIN = (
-    "Repeat the repair's own arguments, with its random_state (--seed), and change only the method."
+    "Repeat the repair's own arguments, with its random_state= (--seed), and change only the "
+    "method."
 )
 _ROUNDING = 1e-3  # on another machine, a few rows at the boundary may fall the other way
 _TAKEN = Note(
     "taken-point",
     "The test rows judged another point of this frontier first. If you chose between the two by "
-    "their test figures, these flatter it.",
+    "their test figures, these figures are too optimistic.",
 )
 
 
@@ -31,8 +32,8 @@ def goal_of(point: FrontierPoint, given: Goal) -> Goal:
     left_out = {name: None for name in LIMIT_OPTIONS if getattr(given, name) is None}
     if given not in (PLAIN, replace(own, **left_out)):  # type: ignore[arg-type]
         raise InputError(
-            f"The point is of a repair for another goal ({own}), or another limit on cost. Leave "
-            "the goal out: a point has its own cost."
+            f"The point comes from a repair for another goal ({own}), or another limit on cost. "
+            "Leave the goal out: a point has its own cost."
         )
     return own
 

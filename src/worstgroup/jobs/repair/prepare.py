@@ -97,7 +97,10 @@ def prepare(
     data: Data, spec: ModelSpec, grouping: Grouping, goal: Goal, rng: np.random.Generator
 ) -> Task:
     if data.roles.labels is None:
-        raise InputError(f"Name the true classes, as labels, among {listing(data.table.names)}.")
+        raise InputError(
+            "Name the true classes, with labels= (--label). The columns are "
+            f"{listing(data.table.names)}."
+        )
     if data.roles.answers() and data.roles.split is None and not len(data.parts.held_out):
         data = data.with_given(None)  # the answers were drawn for an audit alone
     used = np.arange(len(data)) if data.split is None else data.split.used
@@ -136,7 +139,8 @@ def _require_even_labels(task: Task, rows: Ints) -> None:
     rows = rows if weights is None else rows[weights[rows] > 0]
     if labels_follow_decisions(task.rows.labels[rows] >= 0, task.decisions(rows) == 1):
         raise InputError(
-            "Whether a row has a label depends on the model's decision, as when the declined have "
-            "no outcome. A repair would learn from one side alone, and misjudge its cost. Give "
-            "outcomes for a sample of both sides, with sample_weight, and leave out the other rows."
+            "Whether a row has a label depends on the model's decision, as when declined "
+            "applicants have no outcome. A repair would learn from one side alone, and misjudge "
+            "its cost. Give outcomes for a sample of both sides, with sample_weight= (--weight), "
+            "and leave out the other rows."
         )

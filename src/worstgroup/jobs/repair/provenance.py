@@ -35,7 +35,7 @@ def provenance_of(task: Task, seed: int) -> Provenance:
         seed,
         dict(_versions()),
         task.data.total,
-        next(iter(task.data.roles.names().get("labels", ())), None),
+        task.data.label_name,
         None if path is None else path.name,
         _sha256(path, path.stat().st_mtime_ns) if path and is_file else None,
         digest(*data, rows.weights, *task.split, np.concatenate(list(blocks))),

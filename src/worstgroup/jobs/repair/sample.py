@@ -12,7 +12,7 @@ from worstgroup.core.correction import Correction, Prototypes
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.groups import GroupKey
 from worstgroup.core.proxy import ProxyColumn
-from worstgroup.core.review import ReviewRule, leads
+from worstgroup.core.review import ReviewRule, top_margins
 from worstgroup.core.rows import Result, Rows, RowStream
 from worstgroup.core.splits import Splitter
 from worstgroup.core.types import Floats, Ints, Mask, Progress, Value, no_progress
@@ -109,7 +109,7 @@ class Sample:
         places, unshifted = choice.search.selection_rows, replace(self.view, shift=None, axes=None)
         features, logits = self.rows.features, self.whole.logits
         served = unshifted.widen(choice.fitted.correction, features, logits).apply(features, logits)
-        scores = leads(served) - features @ rule.weight
+        scores = top_margins(served) - features @ rule.weight
         decided = self.task.base.spec.decide(served, self.task.inputs.unanswered(self.numbers))
         scores[decided < 0] = scores.min()  # these go to a person in any case
         bias = min(rule.bias, within_budget(scores[places], self.rows.take(places)))
@@ -151,7 +151,7 @@ class Sample:
 
 
 def _draw(task: Task, method: Method, width: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """Stratified by class, part of the split and attributes, blanks included."""
+    """Stratified by class, part of the split and attributes, missing values included."""
     rows = task.held_out
     if len(rows) <= (most := method.most_rows(width, rows.n_classes)):
         return rows.all_rows, np.ones(len(rows))
@@ -180,7 +180,7 @@ def _sizeable_classes(rows: Rows, method: Method) -> Mask:
 
 
 def _tiny_groups(rows: Rows) -> frozenset[GroupKey]:
-    """Those whose figure is mostly chance, and would take as much weight as any other's."""
+    """Those whose figure is mostly noise, and would take as much weight as any other's."""
     groups = rows.counted(rows.all_groups).usable()
     if not len(groups):
         return frozenset()

@@ -11,7 +11,7 @@ import polars as pl
 from worstgroup.core.columns import Column, loose_key
 from worstgroup.core.errors import InputError, listing
 from worstgroup.core.groups import Grouping, GroupingKind
-from worstgroup.core.options import require_option
+from worstgroup.core.options import require_option, with_flag
 from worstgroup.inputs.arrays import count_rows, match_classes
 from worstgroup.inputs.data import Data
 from worstgroup.inputs.layouts.base import Source
@@ -58,19 +58,22 @@ class TrainingInput:
                 raise InputError(f"mlp reads tables. For {kind} input, name a Hugging Face model.")
             if model != "mlp" and kind == "table":
                 raise InputError(
-                    f"{model} needs text or images: name the column with --text or --image. For a "
-                    "table of numbers and categories, the model is 'mlp'."
+                    f"{model} needs text or images: name the column with text= (--text) or image= "
+                    "(--image). For a table of numbers and categories, the model is 'mlp'."
                 )
         else:
             source, kind = _dataset_source(model, data, rows), "dataset"
         for name in sorted(set().union(*_OPTIONS.values()).difference(_OPTIONS[kind])):
-            message = f"{name} has no effect on {kind} input. Leave it out."
+            message = f"{with_flag(name)} has no effect on {kind} input. Leave it out."
             require_option(options.get(name) is None, message)
         for role in options.keys() & _ROLES:
             names = options[role] if isinstance(options[role], list | tuple) else [options[role]]
             message = f"{role} takes the names of columns. Put the values in data, or in rows."
             require_option(all(isinstance(name, str) for name in names), message)
-        require_option(options.get("max_length", 4) >= 4, "max_length must be at least 4 tokens.")
+        require_option(
+            options.get("max_length", 4) >= 4,
+            "max_length= (--max-length) must be at least 4 tokens.",
+        )
         return cls(model, data, source, kind, recipe, allow_pickle)
 
     @property
@@ -86,7 +89,7 @@ class TrainingInput:
         """For any input but a table, the inputs themselves show which rows are copies."""
         recipe, table = self.recipe, self.source.rows
         if not isinstance(label := recipe.get("label", self.source.label), str):
-            raise InputError("Name the column of true classes, with --label or label=.")
+            raise InputError("Name the column of true classes, with label= (--label).")
         roles = Roles.of(recipe, labels=label, columns=recipe.get("features"))
         if self.kind == "table":
             return read(self.given if isinstance(self.given, str | PathLike) else table, roles)
@@ -144,5 +147,5 @@ def _dataset_source(model: Any, data: Any, rows: Any) -> Source:
         )
     table, size = as_polars(rows, "rows"), count_rows(data, "data")
     if size != len(table):
-        raise InputError(f"data has {size} items but rows has {len(table)}. Pass one row an item.")
+        raise InputError(f"data has {size} items but rows has {len(table)}. Pass one row per item.")
     return Source(table, "table")

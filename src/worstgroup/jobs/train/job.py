@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from worstgroup.core.errors import InputError, MissingExtraError
-from worstgroup.core.options import Count, check_option, require_option
+from worstgroup.core.options import Count, check_option, require_option, with_flag
 from worstgroup.core.types import ArrayLike, FilePath, Frame, Progress, no_progress
 from worstgroup.jobs.train.recipe import Recipe, resolve_recipe
 from worstgroup.results.train import MODEL_FOLDER, SEEDS_FOLDER, TrainResult
@@ -77,7 +77,7 @@ def train(
     features, ignore : str or sequence of str
         The columns that the MLP reads, or does not. By default, it reads those with no role.
     method : {'erm', 'group-dro', 'jtt', 'cnc', 'ssa', 'ssa-fixed', 'ssa-cnc'}, default 'erm'
-        'erm' keeps a fifth of the training rows from the model, for a repair to adapt on.
+        'erm' keeps a fifth of the training rows from the model, for a repair to be fitted on.
         'group-dro' and the kinds of 'ssa' need `attributes`.
     options : dict
         The method's own, as in {"adjustment": 2}.
@@ -85,7 +85,8 @@ def train(
         What chooses the epoch, on the 'val' rows. By default, the first if there are `attributes`.
     epochs, batch_size, optimizer, learning_rate, weight_decay : number or str
         Their defaults follow the kind of input, and docs/train.md lists them. The optimizer is
-        'adamw' or 'sgd', the rate is the peak, and a batch counts the rows of all processes.
+        'adamw' or 'sgd', the learning rate is the peak, and a batch counts the rows of all
+        processes.
     patience : int
         Stop after this many epochs without a better one.
     bf16 : bool, default False
@@ -120,12 +121,19 @@ def train(
 
     given, folder = resolve_recipe(recipe, arguments), Path(out).resolve()
     method = make_method(name := given.get("method") or "erm", given["options"] or {})
-    trackers, seeds = as_trackers(log_with), check_option("seeds", given.get("seeds"), Count | None)
+    trackers, seeds = (
+        as_trackers(log_with),
+        check_option(with_flag("seeds"), given.get("seeds"), Count | None),
+    )
     if method.fits_on_attributes and "attributes" not in given:
         raise InputError(f"{name} needs attributes. Name some, or use jtt, which needs none.")
     if not {"attributes", "audit_attributes"} & given.keys():
         is_usual = "grouping" not in given and given.get("by_class") is not False
-        require_option(is_usual, "grouping and by_class have no effect without attributes.")
+        require_option(
+            is_usual,
+            "grouping= (--grouping) and by_class= (--by-class) have no effect without "
+            "attributes= (--attributes). Leave them out.",
+        )
     (SEEDS_FOLDER if seeds else MODEL_FOLDER).require_place(folder, overwrite=overwrite)
     for path in (
         Path(e) for e in (model, data, rows) if isinstance(e, str | PathLike) and e != "mlp"

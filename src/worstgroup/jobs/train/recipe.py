@@ -19,7 +19,7 @@ Columns: TypeAlias = str | Sequence[str] | None
 
 
 class Recipe(TypedDict, total=False):
-    """Each option with its help. None stands for the default, which may depend on the input.
+    """The options of `train`, each with its help. None is the default, which may follow the input.
 
     Allowing pickles, overwriting and starting trackers are left out, so that no file can.
     """
@@ -28,7 +28,7 @@ class Recipe(TypedDict, total=False):
     attributes: Annotated[Columns, "The columns that define groups."]
     audit_attributes: Annotated[Columns, "Attributes for the final audit alone."]
     split: Annotated[str | None, "The split column, or 'none'. Default: 'split', if present."]
-    subjects: Annotated[str | None, "The column of the person or case that each row is of."]
+    subjects: Annotated[str | None, "The column of the person or case that each row belongs to."]
     grouping: Annotated[str | None, "crossed, separate or membership."]
     by_class: Annotated[bool | None, "Split each group by class. Default: yes."]
     bins: Annotated[
@@ -39,18 +39,20 @@ class Recipe(TypedDict, total=False):
     image: Annotated[str | None, "The column of image paths."]
     max_length: Annotated[int | None, "The most tokens in a text."]
     features: Annotated[Columns, "A table's features. Default: the columns with no role."]
-    ignore: Annotated[Columns, "Columns of a table that are no features."]
+    ignore: Annotated[Columns, "Columns of a table that are not features."]
     method: Annotated[str | None, "erm (default), group-dro, jtt, cnc, ssa, ssa-fixed or ssa-cnc."]
     options: Annotated[Mapping[str, Any] | None, "An option of the method, as in adjustment=2."]
-    selection: Annotated[str | None, "worst-class or worst-group: what chooses the epoch."]
+    selection: Annotated[str | None, "What selects the best epoch: worst-class or worst-group."]
     epochs: Annotated[int | None, "Default: images 10, text 3, tables 20."]
     patience: Annotated[int | None, "Stop after this many epochs without a better one."]
-    batch_size: Annotated[int | None, "Rows a step, over all processes. Default: 32, tables 256."]
+    batch_size: Annotated[int | None, "Rows per step, over all processes. Default: 32, tables 256."]
     optimizer: Annotated[str | None, "adamw, or sgd with momentum. Default: sgd for images only."]
-    learning_rate: Annotated[float | None, "The peak rate."]
+    learning_rate: Annotated[float | None, "The peak learning rate."]
     weight_decay: Annotated[float | None, "Default: 0.01, images 0.0001."]
     bf16: Annotated[bool | None, "Use mixed precision."]
-    seeds: Annotated[int | None, "Train this many times, from --seed on: mean ± deviation."]
+    seeds: Annotated[
+        int | None, "Train this many times, with successive seeds, and report mean ± deviation."
+    ]
 
 
 def resolve_recipe(name: str | PathLike[str] | None, given: Mapping[str, Any]) -> Recipe:
@@ -83,7 +85,7 @@ def read_recipe(name: str | PathLike[str]) -> Recipe:
         if method := recipe.get("method"):
             make_method(method, options)
     except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(f"Mend the recipe {path}. {error}") from error
+        raise InputError(f"Fix the recipe {path}. {error}") from error
     return recipe
 
 
