@@ -1,4 +1,4 @@
-"""How often a two-class model gives its positive class, and by what rule."""
+"""How often a two-class model predicts its positive class, and by what rule."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class RuleRecord:
 
 @dataclass(frozen=True)
 class Alerts:
-    """Of the labelled rows: `count` alerts have `found` so many of the positive `cases`.
+    """A model's alerts on the labelled rows: `count` of them `found` so many positive `cases`.
 
     The three shares follow the rows' weights.
     """

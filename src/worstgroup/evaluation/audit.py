@@ -31,7 +31,7 @@ class GroupResult:
     listed but cannot be the worst group. `unseen` marks a group of which a repair had no held-out
     row. By a proxy, `size` and `correct` are expected counts and, with no true values, `range` runs
     from one estimator's value to the other's. `no_answer_rate` is the share of its rows whose
-    prediction is blank or no class.
+    prediction is missing or is not a class.
     """
 
     name: str
@@ -48,6 +48,8 @@ class GroupResult:
     set_aside: bool
     range: Interval | None = None
     no_answer_rate: float = 0.0
+    # Whether it is from a sample of the rows or a proxy, and so not `correct` / `size`.
+    is_estimated: bool = False
 
     @property
     def is_unjudged(self) -> bool:
@@ -103,8 +105,9 @@ class LimitCheck:
         bound = f"{100 * self.bound:.3g}%"
         if self.figure is None:
             return f"There are no rows to measure {self.rate} on, against its limit of {bound}."
-        side = "within" if self.limit.slack(self.figure) >= 0 else "past"
-        doubt = ", which may be chance" if side == "past" and not self.is_broken else ""
+        is_met = self.limit.slack(self.figure) >= 0
+        side = "within" if is_met else "above" if self.limit.sign > 0 else "below"
+        doubt = ", which may be by chance" * (not is_met and not self.is_broken)
         return (
             f"The {self.rate} is {percent(self.figure)} (95% interval {span(self.interval)}), "
             f"{side} its limit of {bound}{doubt}."

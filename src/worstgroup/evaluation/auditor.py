@@ -119,7 +119,7 @@ class Auditor:
         return rows.counted(rows.weighted(pooled)).usable() if len(pooled) else pooled
 
     def measure(self, predicted: Ints, scores: Scores | None = None, *, into: type[Audit]) -> Audit:
-        """One model's audit, of the class `into`. A prediction below 0 is no class, and wrong."""
+        """One model's audit, as an `into`. A prediction below 0 is not a class, and so is wrong."""
         return over_estimators(
             self.rows, lambda rows: self._on(rows)._measure(predicted, scores, into)
         )
@@ -243,6 +243,8 @@ class Auditor:
             unanswered,
         )
 
+        is_estimated = found.is_estimated
+
         def result(key: GroupKey, figures: list[float]) -> GroupResult:
             hits, score, low, high, no_answer_rate = figures[1:]
             size = int(figures[0] + 1e-6)  # a proxy's need not be whole
@@ -261,6 +263,7 @@ class Auditor:
                 unseen=key in unseen,
                 set_aside=size < fewest and fewest > 1 and key.known,
                 no_answer_rate=no_answer_rate,
+                is_estimated=is_estimated,
             )
 
         return tuple(map(result, groups.keys, np.column_stack(columns).tolist()))
@@ -347,8 +350,8 @@ def _require_groups(rows: Rows, groups: Groups) -> None:
         )
     if groups.sizes.max() < rows.grouping.min_size:
         raise InputError(
-            f"min_group_size is {rows.grouping.min_size:,}, and the largest group has "
-            f"{groups.sizes.max():,.0f} judged rows. Lower it, or use fewer attributes."
+            f"min_group_size= (--min-group-size) is {rows.grouping.min_size:,}, and the largest "
+            f"group has {groups.sizes.max():,.0f} judged rows. Lower it, or use fewer attributes."
         )
 
 
@@ -363,8 +366,8 @@ def _notes(rows: Rows, groups: Groups, unseen: Sequence[GroupKey]) -> Iterator[N
     for name, own in blank.items():
         yield Note(
             "missing-attribute",
-            f"{name} is blank in {rows.count(own):,} rows. They are listed apart and count "
-            "in the plain accuracy and in a gate, but cannot be the worst group.",
+            f"{name} is missing in {rows.count(own):,} rows. They are listed apart and count in "
+            "the overall accuracy and in a gate, but cannot be the worst group.",
         )
     mixes_classes = not rows.grouping.by_class or rows.goal.measure.follows_prevalence
     if rows.subsample is None and mixes_classes and rows.has_all_attributes.mean() < 0.5:
@@ -389,7 +392,10 @@ def _notes(rows: Rows, groups: Groups, unseen: Sequence[GroupKey]) -> Iterator[N
 
 def references_among(given: Mapping[str, Value] | None, rows: Rows) -> dict[str, Value]:
     if given is not None and not isinstance(given, Mapping):
-        raise InputError("reference must name its attribute, as in {'sex': 'male'}.")
+        raise InputError(
+            "The reference must name its attribute, as in `reference={'sex': 'male'}` (--reference "
+            "sex=male)."
+        )
     found = {}
     for name, value in (given or {}).items():
         require_choice("attribute", name, rows.attributes)

@@ -1,4 +1,4 @@
-"""Whether stated probabilities come true."""
+"""Calibration: whether stated probabilities match observed frequencies."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _MOST_POINTS, _ROWS_A_POINT = 10, 50
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """Rows of like risk: their mean risk, and the share of them that are positive."""
+    """A point of a calibration curve: some rows' mean risk, and the share that are positive."""
 
     risk: float
     observed: float

@@ -52,7 +52,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Change:
-    """A figure after, less before, in its own units, with its 95% interval.
+    """The change in a figure, after minus before, in its own units, with its 95% interval.
 
     The groups' `joint_interval`s hold all at once. A rise is a loss unless `higher_is_better`.
     """

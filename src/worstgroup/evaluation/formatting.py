@@ -3,7 +3,7 @@
 from worstgroup.core.metric import Metric
 from worstgroup.evaluation.intervals import Interval
 
-SHARE = Metric()  # of rows, such as plain accuracy or a recall
+SHARE = Metric()  # of rows, such as overall accuracy or a recall
 percent = SHARE.format
 
 

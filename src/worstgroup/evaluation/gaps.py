@@ -38,7 +38,7 @@ class Share(NamedTuple):
 
 
 class _Counts(NamedTuple):
-    """Each value's effective hits and size. Only estimated groups have `correlations`."""
+    """Each attribute value's effective hits and size. Estimated groups have `correlations` too."""
 
     hits: Floats
     sizes: Floats
@@ -69,7 +69,7 @@ _AUROC_ROWS_A_CASE = 4
 
 @dataclass(frozen=True)
 class Gap:
-    """One figure of one attribute value, less and over that of the `reference` value.
+    """One attribute value's figure, with its difference from and ratio to the `reference` value.
 
     `size` counts the rows that the figure is a share of. What those rows cannot give is None, as
     is the upper end of a ratio that has no bound. The reference has no gap to itself. A proxy

@@ -11,6 +11,7 @@ import numpy as np
 from worstgroup.core.columns import find_values
 from worstgroup.core.errors import InputError, listing, require_choice
 from worstgroup.core.metric import Metric
+from worstgroup.core.options import with_flag
 from worstgroup.core.types import Value, plain_data
 from worstgroup.evaluation.alerts import RuleRecord
 from worstgroup.evaluation.audit import AuditRecord, GroupResult, LimitCheck
@@ -82,16 +83,17 @@ class Requirements:
         _require_within("The minimum for the worst group", self.minimum, 1)
         if self.favourable is not None and not self.four_fifths:
             raise InputError(
-                "favourable is for the four-fifths rule. Ask for that, or leave it out."
+                "favourable= (--favourable) is for the four-fifths rule. Add four_fifths=True "
+                "(--four-fifths), or leave it out."
             )
-        _require_within("max_cost", self.max_cost, np.inf)
-        _require_within("max_drop", self.max_drop, np.inf)
+        _require_within(with_flag("max_cost"), self.max_cost, np.inf)
+        _require_within(with_flag("max_drop"), self.max_drop, np.inf)
         for name in ("min_ratio", "max_difference"):
             if not isinstance(bounds := getattr(self, name) or {}, Mapping):
-                raise InputError(f"{name} must name its metric, as in {{'sensitivity': 0.8}}.")
+                raise InputError(f"{name}= must name its metric, as in {{'sensitivity': 0.8}}.")
             for metric, bound in bounds.items():
                 require_choice("metric", metric, GAP_METRICS)
-                _require_within(f"{name} of {metric}", bound, 1)
+                _require_within(f"{with_flag(name)} of {metric}", bound, 1)
 
     def decide(self, audit: AuditRecord) -> Gate:
         if not (findings := list(self._findings(audit))):
@@ -129,9 +131,12 @@ class Requirements:
     def _findings(self, audit: AuditRecord) -> Iterator[Finding]:
         metric = audit.goal.measure
         self._require_fitting_bound(metric)
-        _require_within("max_drop", self.max_drop, 1 if metric.is_percent else np.inf)
+        _require_within(with_flag("max_drop"), self.max_drop, 1 if metric.is_percent else np.inf)
         if audit.change is None and self.max_drop is not None:
-            raise InputError("max_drop needs an earlier model. Audit again with against.")
+            raise InputError(
+                "max_drop= (--max-drop) needs an earlier model. Audit again with against= "
+                "(--against)."
+            )
         on_labels = list(self._on_labels(audit))
         if on_labels and audit.has_selective_labels:
             on_labels = [(Outcome.TOO_LITTLE_EVIDENCE, SELECTIVE_LABELS)]
@@ -150,8 +155,8 @@ class Requirements:
         if wrong is not None or (self.max_cost is not None and not metric.is_cost):
             side, flag = ("minimum", "min") if metric.higher_is_better else ("maximum", "max")
             raise InputError(
-                f"That bound does not fit the goal. For the {metric.worst}, give a {side} "
-                f"(--{flag}-worst-group){' or max_cost (--max-cost)' * metric.is_cost}."
+                f"That bound does not fit the goal. For the {metric.worst}, give {side}= "
+                f"(--{flag}-worst-group){' or max_cost= (--max-cost)' * metric.is_cost}."
             )
         most = 1 if metric.is_percent else np.inf
         _require_within("The maximum for the worst group", self.maximum, most)
@@ -233,14 +238,14 @@ def _on_other_rows(audit: AuditRecord, allowed: Interval) -> Iterator[Finding]:
         outcome = _against(group.interval, allowed)
         if outcome is Outcome.FAIL or (outcome is not Outcome.PASS and group.size >= _FEW_OTHERS):
             reason = (
-                "Rows with a blank attribute or in a small group must do as well as the rest: "
+                "Rows with a missing attribute or in a small group must do as well as the rest: "
                 f"{_describe([group], metric)} has the 95% interval {span(group.interval, metric)}."
             )
             yield outcome, reason
 
 
 def _on_limit(check: LimitCheck) -> Finding:
-    """A model that spends its whole budget must pass, so the interval may reach a little past."""
+    """A model that spends its whole budget must pass, so the interval may exceed it a little."""
     if check.is_broken:
         return Outcome.FAIL, str(check)
     room = np.clip(min(check.bound, 1 - check.bound) / 2, LARGE_LOSS / 10, LARGE_LOSS)
@@ -255,7 +260,7 @@ def _unknown_groups(audit: AuditRecord) -> Finding | None:
     if tiny := [g for g in audit.groups if g.is_unjudged and g.size]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
             f"Too little is known of {_describe(tiny, audit.goal.measure)}. Add such rows, or set "
-            "small groups aside with min_group_size (--min-group-size)."
+            "small groups aside with min_group_size= (--min-group-size)."
         )
     if empty := [g for g in audit.groups if g.is_unjudged]:
         return Outcome.TOO_LITTLE_EVIDENCE, (
@@ -309,7 +314,9 @@ def _on_four_fifths(
 def _is_positive(rule: RuleRecord, value: Value) -> bool:
     classes = [each for each in (rule.positive, rule.negative) if each is not None]
     if (place := find_values([value], classes)[0]) < 0:
-        raise InputError(f"favourable is {value!r}. Name one of {listing(classes)}.")
+        raise InputError(
+            f"favourable= (--favourable) is {value!r}. Name one of {listing(classes)}."
+        )
     return place == 0
 
 
@@ -383,8 +390,8 @@ def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -
     loss = metric.format_difference(allowed).lstrip("+")
     if least.least_gain < -allowed:
         return Outcome.TOO_LITTLE_EVIDENCE, (
-            f"A loss of {loss} is not ruled out for {least.name}: "
-            f"{least.describe(metric)}. Add rows, or allow more with max_drop (--max-drop)."
+            f"A loss of {loss} is not ruled out for {least.name}: {least.describe(metric)}. Add "
+            "rows, or allow more with max_drop= (--max-drop)."
         )
     return Outcome.PASS, (
         f"In no group can the {metric.name} be worse than the earlier model's by {loss}. The least "
@@ -394,13 +401,13 @@ def _on_change(audit: AuditRecord, change: Comparison, max_drop: float | None) -
 
 def _on_cost_of_ratio(change: Comparison, allowed: float | None) -> Finding:
     """To level selection rates is to lower some group's, so what may not fall is accuracy."""
-    reason = f"Plain accuracy changed by {change.accuracy.describe()}"
+    reason = f"Overall accuracy changed by {change.accuracy.describe()}"
     if allowed is None:
         return Outcome.PASS, f"{reason}."
     outcome = _against(change.accuracy.interval, (-allowed, np.inf))
     return (
         outcome,
-        f"{reason}, where max_drop (--max-drop) allows a loss of {100 * allowed:g} points.",
+        f"{reason}, where max_drop= (--max-drop) allows a loss of {100 * allowed:g} points.",
     )
 
 
@@ -410,7 +417,7 @@ def _on_other_classes(change: Comparison, max_drop: float | None) -> Iterator[Fi
     if worse := change.lost_classes(allowed) + change.lost_class_groups(allowed):
         reason = (
             f"The recall of {worse[0].name} fell: {worse[0].describe()}. If that is intended, "
-            "allow it with max_drop (--max-drop)."
+            "allow it with max_drop= (--max-drop)."
         )
         yield Outcome.FAIL, reason
     unsure = [each for each in change.other_classes if each.interval[0] < -max(allowed, LARGE_LOSS)]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage, sparse, special
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.subsample import Subsample
+from worstgroup.core.subsample import Subsample, rows_per_subject
 from worstgroup.core.types import Floats, Ints, Mask
 
 Interval: TypeAlias = tuple[float, float]
@@ -39,7 +39,7 @@ class Estimate:
 
     @property
     def counts(self) -> tuple[Floats, Floats]:
-        """The hits and the size of a plain sample that would tell as much."""
+        """The hits and the size of a simple random sample that would tell as much."""
         return self.shares * self.sizes, self.sizes
 
     @property
@@ -128,9 +128,7 @@ class Estimate:
         sizes, asked = sample.counts
         expansion, rows = np.maximum(sample.expansion, 1), np.flatnonzero(sample.is_asked)
         parts = replace(self, subjects=None)._by_subject(errors)[:, rows].toarray()
-        # The asked rows show little of how a subject's rows go together, so take them as one.
-        own = np.ones(1) if self.subjects is None else np.bincount(self.subjects)
-        yield sparse.csr_array(parts * np.sqrt(own @ own / own.sum() / expansion[rows]))
+        yield sparse.csr_array(parts * np.sqrt(rows_per_subject(self.subjects) / expansion[rows]))
 
         cells, count = sample.cells[rows], np.maximum(asked, 1)
         in_cell = sparse.csr_array(
@@ -145,7 +143,7 @@ class Estimate:
         """groups × cells: the error from members that the draw of the asked rows did not show."""
         sample, entries, proxy = self.groups.subsample, self._entries, self.groups.proxy
         assert sample is not None
-        (sizes, asked), first = sample.counts, np.unique(sample.cells, return_index=True)[1]
+        (sizes, asked), first = sample.counts, sample.first_rows
         names, codes = sample.labels.values, sample.labels.codes
         may_hold = np.array(
             [[key.label in (None, name) for name in names] for key in self.groups.keys]

@@ -16,7 +16,7 @@ _LEANS = 0.1  # the least share of the correction's variation that counts as lea
 
 @dataclass(frozen=True)
 class Move:
-    """Of a group's `size` test rows: those that `gained` the `decision`, and those that `lost` it.
+    """How many of a group's `size` test rows `gained` the `decision`, and how many `lost` it.
 
     A gain is right if the decision is the row's label, and a loss is right if it is not.
     """
@@ -32,7 +32,7 @@ class Move:
 
 @dataclass(frozen=True)
 class ProxyUse:
-    """The correction leans on a `column` that `explains` this share of an `attribute`'s variance.
+    """A `column` that the correction uses, and the share of an `attribute` that it `explains`.
 
     With no column, that is true of the correction as a whole.
     """

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from worstgroup.core.groups import Groups
-from worstgroup.core.subsample import Subsample
+from worstgroup.core.subsample import Subsample, rows_per_subject
 from worstgroup.core.types import Floats, Ints, Mask
 from worstgroup.evaluation.intervals import TAIL, Estimate, Interval
 
@@ -37,7 +37,7 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of the groups' means of `old` and `new`. The groups share no rows."""
+    """The posterior of the groups' means of `old` and `new`. The groups share no rows."""
 
     groups: Groups
     sample: Subsample
@@ -91,21 +91,16 @@ class Posterior:
         return self._drawn(self.sample.counts[1])
 
     @cached_property
-    def _first(self) -> Ints:
-        """A row of each cell."""
-        return np.unique(self.sample.cells, return_index=True)[1]
-
-    @cached_property
     def _members(self) -> tuple[Floats, Floats, Floats]:
         """groups × cells: the answers, their mean weight, and its variance over its square."""
         groups, sample = self.groups, self.sample
-        in_cell = _indicator(sample.cells, len(self._first)).T
+        in_cell = _indicator(sample.cells, len(sample.first_rows)).T
         weights = sparse.csr_array(groups.weighted * (1 / np.maximum(sample.expansion, 1)))
         counts, totals, squares = (
             (each @ in_cell).toarray() for each in (groups.membership, weights, weights.power(2))
         )
         # A row that no answer showed weighs as the group's others of its class, or else of any.
-        classes = sample.labels.codes[self._first]
+        classes = sample.labels.codes[sample.first_rows]
         is_alike = (classes[:, None] == classes) + 1e-9
         rows, total, square = (each @ is_alike for each in (counts, totals, squares))
         means = np.divide(totals, counts, out=total / rows, where=counts > 0)
@@ -116,7 +111,7 @@ class Posterior:
     @cached_property
     def _pairs(self) -> tuple[Ints, ...]:
         """Each group, with each cell that may hold rows of it."""
-        labels, first = self.sample.labels, self._first
+        labels, first = self.sample.labels, self.sample.first_rows
         fits = [[key.label in (None, name) for name in labels.values] for key in self.groups.keys]
         return np.nonzero(np.array(fits)[:, labels.codes[first]] & self.sample.is_open[first])
 
@@ -129,15 +124,13 @@ class Posterior:
 
         sample, (sizes, answered), (group, cell) = self.sample, self.sample.counts, self._pairs
         counts, weights, spreads = (each[group, cell] for each in self._members)
-        # The asked rows show little of how a subject's rows go together, so take them as one.
-        own = np.ones(1) if self.subjects is None else np.bincount(self.subjects)
-        together = own @ own / own.sum()
+        together = rows_per_subject(self.subjects)
         # With two answers fewer, a Dirichlet varies as much as the sample does.
         worth = np.maximum(asked - 2, asked / 3) / np.maximum(answered, 1)
         worth /= 1 + (together - 1) * asked / sizes
         # An outcome's cells share its prior. Otherwise finer strata would give a rare group ever
         # more of the typical rows, and hide its failure.
-        of_outcome = sizes / np.bincount(sample.outcomes)[sample.outcomes[self._first]]
+        of_outcome = sizes / np.bincount(sample.outcomes)[sample.outcomes[sample.first_rows]]
         prior = _PRIOR * np.maximum(of_outcome, 1 / np.maximum(answered, 1) ** 2)
 
         inside = gamma(counts * worth[cell] + prior[cell])
@@ -151,7 +144,9 @@ class Posterior:
         one_row = (by_group @ weights / by_group.sum(axis=1))[:, None]
         lost, won = (one_row * gamma(np.full(len(self.groups), _PRIOR)) for _ in range(2))
         totals = by_group @ masses + lost + won
-        old, new = (by_group * each[self._first][cell] @ masses for each in (self.old, self.new))
+        old, new = (
+            by_group * each[sample.first_rows][cell] @ masses for each in (self.old, self.new)
+        )
         return (old + lost) / totals, (new + won) / totals
 
 

@@ -17,8 +17,9 @@ from worstgroup.evaluation.gaps import FourFifths, Gap
 Record = TypeVar("Record")
 
 ASSUMPTION = (
-    "The range holds the truth only if the probabilities are calibrated, and if the attribute and "
-    "what the proxy reads, such as the neighbourhood, move each figure in the same direction."
+    "The range contains the true figure only if the probabilities are calibrated, and if the "
+    "attribute and what the proxy reads, such as the neighbourhood, move each figure in the same "
+    "direction."
 )
 _UNLIKELY = 5  # standard errors
 
@@ -58,7 +59,8 @@ def over_estimators(rows: Rows, measure: Callable[[Rows], Record]) -> Record:
     if np.linalg.matrix_rank(present.T @ present, rtol=1e-9) < present.shape[1]:
         raise InputError(
             f"The probabilities of {rows.proxy_name} do not tell its values apart: some are in the "
-            "same proportion in every row. Join those columns, or give true values with known=."
+            "same proportion in every row. Join those columns, or give true values with known= "
+            "(--proxy-known)."
         )
     ends = column.probabilities, column.regression(rows.shares)
     columns = (replace(column, estimates=each) for each in ((ends[0] + ends[1]) / 2, *ends))

@@ -1,4 +1,4 @@
-"""A model and its reviewers on the test rows, beside the original with its least sure rows."""
+"""Judge a model with its reviewers, against the original with its least confident rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class Reviewed:
 
 @dataclass(frozen=True)
 class Review:
-    """The `change` is from the `baseline`: the original model with its least sure rows reviewed."""
+    """The test of a review rule. The `baseline` is the original with its least confident rows."""
 
     baseline: Reviewed
     after: Reviewed
@@ -58,21 +58,21 @@ class Review:
 
 
 def judge_review(
-    auditor: Auditor, before: Mask, after: Mask, reviewed: Mask, base_leads: Floats | None
+    auditor: Auditor, before: Mask, after: Mask, reviewed: Mask, base_margins: Floats | None
 ) -> Review:
     """`before` and `after` are the rows that each model gets right on its own.
 
     The baseline reviews as many rows as the repair, or the whole budget if that serves it better.
-    Without `base_leads`, the repair is the baseline itself.
+    Without `base_margins`, the repair is the baseline itself.
     """
     rows, goal = auditor.rows, auditor.rows.goal
     assert goal.max_review_rate is not None and goal.reviewer_accuracy is not None
     spent = Estimate(rows.everyone, reviewed, rows.subjects)
     rate, interval = float(spent.shares[0]), minimum_interval(*spent.counts)
     options: list[Floats | Mask] = [reviewed]
-    if base_leads is not None:
+    if base_margins is not None:
         rates = rate, max(rate, goal.max_review_rate)
-        options = [_least_sure(base_leads, rows.shares, each) for each in rates]
+        options = [_least_sure(base_margins, rows.shares, each) for each in rates]
     baseline, old = max(
         (_measure(auditor, before, each) for each in options),
         key=lambda found: goal.measure.score(found[0].worst_group_value),
@@ -87,9 +87,9 @@ def judge_review(
     return Review(baseline, repaired, _estimated(auditor, compare, old, new), budget)
 
 
-def _least_sure(leads: Floats, shares: Floats, rate: float) -> Floats:
+def _least_sure(top_margins: Floats, shares: Floats, rate: float) -> Floats:
     """Each row's probability of being reviewed: rows that tie share what is left of `rate`."""
-    _, places = np.unique(leads, return_inverse=True)
+    _, places = np.unique(top_margins, return_inverse=True)
     sizes = np.bincount(places, shares)
     left = (rate - sizes.cumsum() + sizes) / np.maximum(sizes, 1e-300)
     return np.asarray(left.clip(0, 1).round(6)[places])

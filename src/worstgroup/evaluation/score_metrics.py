@@ -24,10 +24,10 @@ _MOST_THREADS = 4
 SCORE_HEADINGS = {
     "auroc": "AUROC",
     "auprc": "AUPRC",
-    "sensitivity": "Sens.",
-    "specificity": "Spec.",
-    "balanced_accuracy": "Bal. acc.",
-    "calibration_error": "Calib. error",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "balanced_accuracy": "Balanced accuracy",
+    "calibration_error": "Calibration error",
 }
 
 
@@ -87,7 +87,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """rows × classes, or rows × 1 for the second of two classes, just as the model gave them.
+    """A model's raw scores: rows × classes, or rows × 1 for the second of two classes.
 
     Rows are ranked on these values: a softmax would round confident rows into ties.
     """
@@ -101,7 +101,7 @@ class Scores:
         return max(self.values.shape[1], 2)
 
     def rising_with_positive(self) -> Floats:
-        """One score a row, for two classes."""
+        """One score per row, for two classes."""
         if self.values.shape[1] == 1:
             return self.values[:, 0] if self.positive else -self.values[:, 0]
         own, other = self.values[:, self.positive], self.values[:, 1 - self.positive]

@@ -35,7 +35,7 @@ def test_a_condition_covers_the_rows_that_the_search_counted(variable):
     ("fails", "rule"),
     [
         (lambda x, y: (x >= 3) & (x < 5), "3 <= x < 5"),
-        (lambda x, y: np.isnan(x), "x is blank"),
+        (lambda x, y: np.isnan(x), "x is missing"),
         (lambda x, y: (x >= 7) & (y == 1), "x >= 7 and y = b"),
     ],
 )

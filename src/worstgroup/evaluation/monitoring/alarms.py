@@ -1,4 +1,4 @@
-"""Alarms whose chance of being false stays under 5%, however long a log is watched.
+"""Alarms whose probability of being false stays under 5%, however long a log is watched.
 
 Each new period is a look. At each look, the latest 1, 2, 3, 4, 6, 8, 12... periods are compared
 with all those before them. The 5% is shared out among the looks, the kinds of check, their groups
@@ -28,7 +28,7 @@ SHARES: dict[Kind, float] = {
     "gap": 0.05,
     "input": 0.02,
 }
-SUSPICION = 30  # times the chance that an alarm is allowed
+SUSPICION = 30  # times the false-alarm probability that is allowed
 _HALF_SPENT = 24  # looks
 _WINDOWS = np.unique(np.outer([2, 3], 2.0 ** np.arange(-1, 10)).astype(int))
 _RARE = 0.1  # below this share, a smaller change than usual matters
@@ -36,7 +36,7 @@ _RECOVERED = 2.5  # standard errors
 
 
 class Evidence(NamedTuple):
-    """Before and now, and their difference in standard errors, which is positive for a fall."""
+    """A figure before and now, with the difference in standard errors (positive for a fall)."""
 
     was: Floats
     now: Floats
@@ -96,7 +96,7 @@ class Check:
 
 
 class Signal(NamedTuple):
-    """A check's figure at `place` changed in the periods from `start` to `look`, both included."""
+    """An alarm: a check's figure at `place` changed in the periods `start` to `look`, inclusive."""
 
     check: Check
     place: int

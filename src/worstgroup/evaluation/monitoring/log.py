@@ -24,7 +24,7 @@ _GROUP_PENDING, _SIZEABLE = 0.25, 20  # a group with this much more pending hold
 
 @dataclass(frozen=True)
 class Log:
-    """In `rows`, a pending outcome has the label -1. `periods` are places among `n_periods`.
+    """A monitor's log. A pending outcome has the label -1 in `rows`, and `periods` are indices.
 
     `drawn` is the probability with which a row was drawn to be labelled, and NaN if it was not.
     """

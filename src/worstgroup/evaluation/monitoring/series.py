@@ -13,7 +13,7 @@ from worstgroup.evaluation.intervals import Estimate
 
 @dataclass(frozen=True)
 class Series:
-    """`hits` and `sizes` are periods × names: those of plain samples that would tell as much.
+    """Shares by period, as effective `hits` and `sizes` (periods × names).
 
     Where subjects recur, `correlations` (periods × periods × names) are those of the errors.
     """
@@ -25,7 +25,7 @@ class Series:
 
     @classmethod
     def of(cls, found: Estimate, n_periods: int) -> "Series":
-        """From groups that `by_period` has spread."""
+        """From groups that `by_period` has split."""
         hits, sizes = (each.reshape(n_periods, -1) for each in found.counts)
         names = tuple(key.name for key in found.groups.keys[: sizes.shape[1]])
         if found.subjects is None:

@@ -1,7 +1,7 @@
 """Test slices on rows that the search never saw, and fold those that repeat each other.
 
 Given its class's number of errors, the errors in a slice that does no worse than the rest are
-hypergeometric (Fisher's exact test). Holm's method bounds the chance of any false finding,
+hypergeometric (Fisher's exact test). Holm's method bounds the probability of any false finding,
 however the slices overlap. Folding only removes findings, so the bound survives it. With
 weights or subjects the test is on effective counts, and so approximate.
 """
@@ -71,14 +71,14 @@ def p_worse(rows: Mask, others: Mask, wrong: Errors) -> float:
     if not rows.any():
         return 1.0
     (errors, size), rest = np.rint([wrong.counts(rows), wrong.counts(others & ~rows)]).astype(int)
-    # Each count's chance follows from the last one's. Importing scipy.stats would take a second.
+    # Each count's probability follows from the last. Importing scipy.stats would take a second.
     in_all = errors + rest[0]
     counts = np.arange(max(in_all - rest[1], 0), min(in_all, size) + 1.0)
     k = counts[1:]
     ratios = (in_all + 1 - k) * (size + 1 - k) / (k * (rest[1] - in_all + k))
     logs = np.append(0, np.log(ratios).cumsum())
-    chances = np.exp(logs - logs.max())
-    return float(chances[counts >= errors].sum() / chances.sum())
+    probabilities = np.exp(logs - logs.max())
+    return float(probabilities[counts >= errors].sum() / probabilities.sum())
 
 
 def holm(p_values: Floats) -> Floats:

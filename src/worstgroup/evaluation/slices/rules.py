@@ -26,9 +26,10 @@ _CHOICES_AN_END = 8
 
 @dataclass(frozen=True)
 class Condition:
-    """`column` equals `value`, or lies in [`low`, `high`), or, with none of these, is missing.
+    """A condition on one column.
 
-    If `is_time`, the ends are seconds since 1970.
+    `column` equals `value`, or lies in [`low`, `high`), or, with none of these, is missing. If
+    `is_time`, the ends are seconds since 1970.
     """
 
     column: str
@@ -43,7 +44,7 @@ class Condition:
 
     def __str__(self) -> str:
         if not self.is_range:
-            return f"{self.column} " + ("is blank" if self.value is None else f"= {self.value}")
+            return f"{self.column} " + ("is missing" if self.value is None else f"= {self.value}")
         low, high = (f"{end:.15g}" if isinstance(end, float | int) else end for end in self._ends)
         if high is None:
             return f"{self.column} >= {low}"
@@ -83,10 +84,11 @@ class Rule:
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows in bins, with missing ones last. Condition j covers bins `starts[j]` to `stops[j]`.
+    """One column's bins, and the conditions on them.
 
-    `costs` is the log of the number of like conditions, which a search pays for its freedom.
-    With `weights`, counts are weighted.
+    Rows in bins, with missing ones last. Condition j covers bins `starts[j]` to `stops[j]`. `costs`
+    is the log of the number of like conditions, which a search pays for its freedom. With
+    `weights`, counts are weighted.
     """
 
     column: str
