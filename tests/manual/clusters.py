@@ -1,0 +1,3 @@
+from manual import made_up
+
+made_up.store()
