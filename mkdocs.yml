@@ -14,43 +14,50 @@ theme:
       scheme: slate
 
 nav:
-  - Guide:
-      - index.md
+  - index.md
+  - Guides:
+      - guide-risk-model.md
+      - guide-network.md
+      - guide-moderation.md
+      - guide-research.md
+  - Measure:
       - audit.md
       - discovery.md
       - label.md
       - label-rows.md
       - proxy.md
       - identities.md
+  - Repair:
       - repair.md
       - goals.md
       - review.md
       - multilabel.md
       - report.md
-      - Bring your own model:
-          - Overview: models.md
-          - scikit-learn.md
-          - judges.md
-          - embed.md
-          - train.md
+  - Connect your model and data:
+      - models.md
+      - scikit-learn.md
+      - judges.md
+      - embed.md
+      - train.md
+      - large-tables.md
+  - Release:
       - export.md
       - accounting.md
       - monitor.md
-      - large-tables.md
+  - Research:
       - compare.md
       - own-method.md
-  - Reference:
-      - reference.md
-      - api.md
-      - formats.md
       - methods.md
       - auto.md
-      - architecture.md
-  - Measurements:
       - benchmarks.md
       - papers.md
       - scale.md
       - clusters.md
+  - Look up:
+      - reference.md
+      - api.md
+      - formats.md
+      - architecture.md
 
 # With --strict, these warnings fail the build.
 validation:
