@@ -9,6 +9,7 @@ from papers import (
     marla_ablations,
     marla_gaps,
     marla_knowledge,
+    marla_rows,
     ssa_end_to_end,
     ssa_frozen,
     ssa_thresholds,
@@ -18,7 +19,13 @@ from papers.study import Study
 import worstgroup as wg
 
 PAPERS = {
-    "marla": (*marla_knowledge.PARTS, *marla_ablations.PARTS, *marla_gaps.PARTS, *identities.PARTS),
+    "marla": (
+        *marla_knowledge.PARTS,
+        *marla_ablations.PARTS,
+        *marla_gaps.PARTS,
+        *marla_rows.PARTS,
+        *identities.PARTS,
+    ),
     "ssa": (*ssa_frozen.PARTS, *ssa_thresholds.PARTS, *ssa_end_to_end.PARTS, *identities.PARTS),
 }
 

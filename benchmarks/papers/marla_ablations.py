@@ -1,26 +1,17 @@
 """What MARLA's basis, rank and other choices are worth, all with no knowledge of the groups."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from cases import Case, figures, stored_case
+from cases import Case, figures
 from scipy.stats import ortho_group
 from sklearn.linear_model import LogisticRegression
 
-import worstgroup as wg
 from papers.marla_knowledge import NONE, named, scores
 from papers.marla_tasks import task
 from papers.study import word
-from worstgroup.core.loss import Basis
-from worstgroup.core.rows import Rows
-from worstgroup.core.solver import solve_path
-from worstgroup.core.spectrum import Covariances
 from worstgroup.methods import MARLA
-from worstgroup.methods.fitting.weights import error_weights, gamma_candidates
-from worstgroup.methods.marla.method import VARIANCE_SHARES
-from worstgroup.methods.marla.problem import PENALTIES
 
 # The paper's worst group with each other basis.
 BASES = {
@@ -112,47 +103,4 @@ def sensitivity(study):
     study.table("marla-temperature", header, rows)
 
 
-def which_rows(study):
-    """Waterbirds' `val` rows, unlike its `adapt` rows, are balanced by place within each class."""
-    case = stored_case(study.data, "waterbirds")
-    test = case.take(np.flatnonzero(case.split == "test"))
-
-    def trial(spanning, fitting, seed):
-        is_val, coin = (
-            case.split == "val",
-            np.random.default_rng(seed).random(len(case.split)) < 0.5,
-        )
-        masks = {"adapt": case.split == "adapt", "half of val": is_val & coin}
-        *given, judged = (
-            Rows(case.labels[m], (0, 1), case.features[m], case.logits[m].astype(np.float32))
-            for m in (masks[spanning], masks[fitting], is_val & ~coin)
-        )
-
-        def worst_class(correction):
-            hits = correction.apply(judged.features, judged.logits).argmax(axis=1) == judged.labels
-            return judged.class_groups.means(hits).min()
-
-        logits = max(_corrections(*given), key=worst_class).apply(test.features, test.logits)
-        return figures(wg.audit(test.labels, logits.argmax(axis=1), test.attributes))
-
-    rows = [
-        [*pair, study.over_seeds(f"rows {pair}", trial, *pair)]
-        for pair in itertools.product(("adapt", "half of val"), repeat=2)
-    ]
-    study.table("marla-rows", ["Basis from", "Fitted on", "MARLA"], rows)
-
-
-def _corrections(spanning, fitting):
-    """MARLA's search, with its basis and its coefficients from different rows."""
-    covariances = Covariances(spanning.features)
-    for gamma in gamma_candidates(fitting):
-        spectrum = covariances.spectrum(error_weights(spanning, gamma), share=VARIANCE_SHARES[-1])
-        basis, ranks = Basis(spectrum.directions), [spectrum.rank_for(s) for s in VARIANCE_SHARES]
-        design = fitting.design(basis)
-        unit = np.where(np.arange(design.rank) < np.array(ranks)[:, None], spectrum.total, np.inf)
-        ridges = (design.ridge(penalty * unit) for penalty in PENALTIES)
-        for batch in solve_path(design, error_weights(fitting, gamma)[None], ridges):
-            yield from (basis.correction(parameters, 2) for parameters in batch)
-
-
-PARTS = (synthetic, bases, sensitivity, which_rows)
+PARTS = (synthetic, bases, sensitivity)

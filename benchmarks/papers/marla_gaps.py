@@ -16,9 +16,14 @@ BASES = {
 }
 
 
-def _library(case, method, is_known, seed):
-    result = case.repair(method, case.attributes if is_known else None, random_state=seed)[0]
-    return figures(result.after)
+def _library(case, method, known, seed):
+    """With the attribute `known`, groups are class × place, or for "place" the places alone."""
+    asked = {"by_class": known != "place", "random_state": seed}
+    result = case.repair(method, case.attributes if known else None, **asked)[0]
+    (test,) = authors.parts(case, "test")
+    return figures(
+        wg.audit(test.labels, result.predict(test.features, test.logits), test.attributes)
+    )
 
 
 def _authors(case, is_balanced):
@@ -36,12 +41,18 @@ def _authors(case, is_balanced):
 
 def waterbirds(study):
     ways = {
-        "`marla`, chosen by the classes": ("marla", False),
-        "`marla`, chosen by the true groups": ("marla", True),
-        "`marla`, classes balanced, chosen by the classes": (MARLA(class_balanced=True), False),
-        "`marla`, classes balanced, chosen by the true groups": (MARLA(class_balanced=True), True),
-        "AFR, chosen by the true groups": ("afr", True),
-        "`auto`, no group labels": ("auto", False),
+        "`marla`, chosen by the classes": ("marla", None),
+        "`marla`, chosen by the places": ("marla", "place"),
+        "`marla`, chosen by the true groups": ("marla", "all"),
+        **{
+            f"`marla`, basis {each}": (MARLA(basis=each), None)
+            for each in ("pca", "random", "full")
+        },
+        **{f"`marla`, rank {each}": (MARLA(rank=each), None) for each in (1, 4, 16, 64)},
+        "`marla`, classes balanced": (MARLA(class_balanced=True), None),
+        "`marla`, classes balanced, chosen by the true groups": (MARLA(class_balanced=True), "all"),
+        "AFR, chosen by the true groups": ("afr", "all"),
+        "`auto`, no group labels": ("auto", None),
     }
     choices = "by the classes", "by the true groups", "on the test rows"
     columns = {}

@@ -7,6 +7,9 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 from cases import Case, stored_case
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import worstgroup as wg
 from worstgroup.storage.files import writing_file
@@ -116,15 +119,13 @@ def birds(study, base, seed):
     if not path.exists():
         split = np.array(["train", "val", "test"])[rows["split"]]
         split[(split == "train") & (np.random.default_rng(seed).random(len(rows)) < 0.2)] = "adapt"
-        features, logits = pictures.BASE_MODELS[base](study, labels, split == "train", seed)
+        features = pictures.FEATURES[base](study, labels, split == "train", seed)
+        # The head is solved to convergence, which fifty epochs of training would come near.
+        head = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=2000))
+        head.fit(features[split == "train"], labels[split == "train"])
+        logits = np.outer(head.decision_function(features), [-0.5, 0.5])
         with writing_file(path) as file:
             np.savez(file, features=features, logits=logits, split=split)
     with np.load(path) as kept:
-        return Case(
-            "waterbirds",
-            kept["features"],
-            kept["logits"],
-            labels,
-            rows.select("place"),
-            kept["split"],
-        )
+        parts = kept["features"], kept["logits"], labels, rows.select("place"), kept["split"]
+    return Case("waterbirds", *parts)

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import torch
 from PIL import Image
-from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 from torch.utils.data import TensorDataset
 from transformers import AutoModel
@@ -87,10 +86,10 @@ class LastBlock(torch.nn.Module):
 
 
 @cache
-def small_maps(study):
-    """Averaged down to 3 × 3, on which the last block takes a fifth of the time."""
+def small_maps(study, side):
+    """Averaged down from 7 × 7, since the last block's time follows their area."""
     parts = resnet_maps(study).split(_IMAGES_A_FILE)
-    return torch.cat([adaptive_avg_pool2d(part.float(), 3).half() for part in parts])
+    return torch.cat([adaptive_avg_pool2d(part.float(), side).half() for part in parts])
 
 
 def _features_by(model, maps):
@@ -101,7 +100,7 @@ def _features_by(model, maps):
 def _trained(study, labels, is_seen, seed):
     """Plain ERM to its last epoch, as in the paper: no validation row has a say."""
     torch.manual_seed(seed)
-    model, maps = LastBlock().train(), small_maps(study)
+    model, maps = LastBlock().train(), small_maps(study, 3)
     rows, targets = torch.tensor(np.flatnonzero(is_seen)), torch.tensor(labels)
     optimizer = torch.optim.SGD(model.parameters(), 0.03, momentum=0.9, weight_decay=1e-4)
     steps = BASE_EPOCHS * -(-len(rows) // 32)
@@ -112,14 +111,7 @@ def _trained(study, labels, is_seen, seed):
             cross_entropy(model(maps[batch]), targets[batch]).backward()
             optimizer.step()
             schedule.step()
-    features = _features_by(model, maps)
-    return features, model.head(torch.tensor(features)).detach().numpy()
-
-
-def _with_head(features, labels, is_seen):
-    """A logistic head that has converged."""
-    head = LogisticRegression(max_iter=2000).fit(features[is_seen], labels[is_seen])
-    return features, np.outer(head.decision_function(features), [-0.5, 0.5])
+    return _features_by(model, maps)
 
 
 @cache
@@ -127,14 +119,14 @@ def _resnet_features(study):
     return _features_by(LastBlock(), resnet_maps(study))
 
 
-BASE_MODELS = {
+FEATURES = {
     "trained": _trained,
-    "frozen": lambda study, *rows: _with_head(_resnet_features(study), *rows[:2]),
-    "dino": lambda study, *rows: _with_head(dino_features(study), *rows[:2]),
+    "frozen": lambda study, *_: _resnet_features(study),
+    "dino": lambda study, *_: dino_features(study),
 }
 
 
 def train_on_birds(study, out, seed, **asked):
     torch.manual_seed(seed)
     given = SETTINGS | asked | {"rows": bird_rows(study), "label": "y", "random_state": seed}
-    return wg.train(LastBlock(), TensorDataset(small_maps(study)), out=out, **given)
+    return wg.train(LastBlock(), TensorDataset(small_maps(study, 2)), out=out, **given)

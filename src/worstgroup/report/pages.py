@@ -1,9 +1,11 @@
 """The self-contained pages, in which users' text is only ever text."""
 
 import html
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from worstgroup.evaluation.formatting import percent, span
 from worstgroup.report import figures, tables
@@ -40,6 +42,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "span": span, "thousands": "{:,}".format}
+    environment.filters["with_code"] = _with_code
     environment.globals |= {"tables": tables, "figures": figures}
     return environment
 
@@ -47,3 +50,8 @@ def _environment() -> Environment:
 def _spelled_out(value: object) -> object:
     is_text = isinstance(value, str) and not hasattr(value, "__html__")
     return printable(value) if is_text else value
+
+
+def _with_code(text: str) -> Markup:
+    """Backticks mark the names of commands and arguments."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(printable(text))))

@@ -175,12 +175,12 @@ def _name_and_size(group: GroupResult) -> tuple[Cell, str]:
     why = "set aside as too small" if group.set_aside else ""
     if group.size and not group.counted and not group.set_aside:
         why = "too few rows to rank" if group.is_unjudged else "not counted as a group"
-    why = why or "the figures are estimates" * group.is_estimated
     return Cell(group.name, why), f"{group.size:,}"
 
 
 def _figure(group: GroupResult, metric: Metric) -> str | Cell:
     shown = span(group.range, metric) if group.range else metric.format(group.value)
+    shown = f"about {shown}" if group.is_estimated and not group.range else shown
     return Cell(shown, span(group.interval, metric)) if group.size else "empty"
 
 
