@@ -136,3 +136,14 @@ def test_no_bound_is_shown_for_a_group_that_has_no_rows():
     both = {"odd": np.arange(6000) % 2, "race": [None] * 6000}
     audit = wg.audit(ROWS.labels, ROWS.risk, both, threshold=0.1, grouping="separate")
     assert "race" in audit.gate(four_fifths=True).reason
+
+
+def test_a_loss_in_a_group_that_is_set_aside_is_named_beside_the_overall_change():
+    site, labels = np.repeat(["large", "small"], [400, 20]), np.arange(420) % 2
+    is_flagged = np.arange(420) % 10 == 0
+    old, new = labels | (is_flagged & (site == "large")), labels | (site == "small")
+    audit = wg.audit(labels, new, site, against=old, goal="false_positive_rate", min_group_size=30)
+    told = audit.summary().answers["What changed"]
+    assert "Unranked groups that lost: class 0, attribute = small." in told
+    change = 100 * (new[labels == 0].mean() - old[labels == 0].mean())
+    assert f"Overall false positive rate changed by {change:.1f} points" in told

@@ -90,7 +90,7 @@ def monitor(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Watch each group in a log of predictions. It exits with 1 while an alarm stands."""
+    """Watch each group in a log of predictions. It exits with 1 while an alarm is active."""
     import worstgroup as wg
     from worstgroup.cli.terminal import show
     from worstgroup.inputs.tables.files import require_table_place

@@ -80,7 +80,10 @@ def check_method(method: str | Method) -> None:
         if not np.intersect1d(search.fitting_rows, search.selection_rows).size:
             built = margins(logits.T, rows.labels)[search.selection_rows] > 0
             require(np.mean(built != is_right) < 0.01, "build the model that it scored")
-        require(gives(rows, logits), "give one model for one seed. Draw from job.rng or rows.seed")
+        require(
+            gives(rows, logits),
+            ("give one model for one seed. Use default_rng(rows.seed), or job.rng"),
+        )
         if method.supervision == "classes":
             is_same = gives(replace(rows, attributes={}), logits)
             require(is_same, "ignore attributes, or set its supervision to 'any' or 'groups'")

@@ -5,7 +5,11 @@ import re
 # Each has the pattern by which it is found, and its meaning.
 TERMS = {
     "95% interval": ("95% interval|at 95%", "A range that holds the true value 95 times in 100."),
-    "Alarm": ("alarm", "A change in a log that is more than chance. It stands until it is undone."),
+    "adapt and val": (r"\d adapt\b", "The two parts of the held-out rows: to fit, and to choose."),
+    "Alarm": (
+        "alarm",
+        ("A change that is more than chance. It is active until the figure recovers."),
+    ),
     "Alert": ("alert", "A prediction of the positive class."),
     "Attribute": ("attribute", "A column that defines groups, such as sex or site."),
     "AUPRC": ("AUPRC", "The area under the precision-recall curve, or average precision."),
@@ -32,10 +36,15 @@ TERMS = {
         "held-out",
         "Rows that the base model was not trained on, which are used to fit and choose a repair.",
     ),
+    "Imputed group": ("imputed group", "A group whose missing attribute values were estimated."),
     "Knowledge": (
         "knowledge",
         "What a method may see of the attributes: none, some of them (partial), all of them on a "
         "few rows (few), or everything (complete).",
+    ),
+    "Logit shift": (
+        "logit shift",
+        ("A constant added to the model's log-odds, like a new threshold."),
     ),
     "Points": (r"\d points", "Percentage points: from 70% to 75% is 5 points."),
     "Precision": ("precision", "The share of positive predictions that are right."),
@@ -44,6 +53,7 @@ TERMS = {
     "Sensitivity": ("sensitivity|recall", "The share of positive rows that are found, or recall."),
     "Slice": ("slice", "A part of one class, described by a rule or found as a cluster."),
     "Specificity": ("specificity", "The share of negative rows that are predicted negative."),
+    "Strength": ("strength =", "The share of the fitted correction that is applied."),
     "Subject": ("subjects", "A person or case that has several rows."),
     "Suspected group": (
         "suspected",

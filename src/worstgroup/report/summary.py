@@ -101,7 +101,8 @@ def _headline(audit: AuditRecord) -> str:
     if worst.size < FEWEST_RANKED:
         return f"{right} {audit.size:,} rows, and the groups are too small to rank"
     if not metric.is_per_class:
-        return f"The {metric.worst} of any group is {figure}"
+        few = f", on only {worst.size} rows" if worst.size < SMALL_GROUP else ""
+        return f"The {metric.worst} of any group is {figure}{few}"
     tied = len(_tied(audit))
     which = f"each of the {tied} worst groups" if tied > 1 else "the worst group"
     which = "every group" if tied == len(audit.counted_groups) > 1 else which
@@ -370,7 +371,7 @@ def _worst_words(audit: AuditRecord) -> str:
         text = f"{len(tied):,} groups tie, with {figure}: {listed([g.name for g in tied])}."
     elif near := [g for g in _as_bad_as(audit, best_case) if g is not worst]:
         rivals = listed([group.name for group in sorted(near, key=audit.worst_first)])
-        text += f" It is not clearly {metric.worse}: {rivals}."
+        text += f" These groups may be as bad: {rivals}."
     if needs_threshold(audit):
         text = f"The rare class is missed in every group. The worst: {text}"
     if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:
@@ -400,29 +401,49 @@ def auc_words(*audits: AuditRecord) -> str:
         return ""
     figures = " before, and ".join(str(auc_cell(*each.figure(kind))) for each in line)
     after = " after" * (len(line) > 1)
-    return f"The weakest is the {AUC_HEADINGS[kind]} of {line[0].name}: {figures}{after}."
+    return (
+        f"The one that is most clearly low is the {AUC_HEADINGS[kind]} of {line[0].name}: "
+        f"{figures}{after}."
+    )
 
 
 def cost_words(before: AuditRecord, after: AuditRecord, change: Comparison) -> str:
     text = (
         f"Overall accuracy {_went(before.accuracy, after.accuracy)}: {change.accuracy.describe()}."
     )
+    metric, unranked = after.goal.measure, _unranked_losers(before, after)
+    if not (metric.is_per_class or after.ratio) and change.others:
+        text += f" Overall {metric.name} changed by {change.others[0].describe(metric)}."
     if weighted := weighted_loss(before, after):
         text += f" Accuracy went {weighted}."
     if (both := auroc(before, after)) is not None:
         text += f" AUROC {_went(*both, '{:.3f}'.format)}."
     others = (each for each in change.other_class_groups if each.interval[1] < 0)
     if fallen := sorted(others, key=lambda each: each.gain):
-        text += f" Recall fell for {_named(fallen)}."
+        text += f" More rows of the other class are now wrong: accuracy fell for {_named(fallen)}."
     if after.ratio:
         rates = _went(before.alert_rate, after.alert_rate)
         fallen_rates = f" It fell for {_named(change.losers)}." if change.losers else ""
         return f"{text} The overall selection rate {rates}.{fallen_rates}"
-    if not change.losers:
-        if any(group.size < SMALL_GROUP for group in after.counted_groups):
-            return f"{text} No group was seen to lose, but some have too few test rows to tell."
-        return f"{text} No group’s {after.goal.measure.name} got worse."
-    return f"{text} Groups that lost: {_named(change.losers, after.goal.measure)}."
+    if change.losers:
+        text += f" Groups that lost: {_named(change.losers, metric)}."
+    elif any(group.size < SMALL_GROUP for group in after.counted_groups):
+        text += f" No ranked group’s {metric.name} got worse, but some are too small to tell."
+    else:
+        text += f" No {'ranked ' * bool(unranked)}group’s {metric.name} got worse."
+    return f"{text} Unranked groups that lost: {listed(unranked)}." if unranked else text
+
+
+def _unranked_losers(before: AuditRecord, after: AuditRecord) -> list[str]:
+    score, ranked = after.goal.measure.score, {group.name for group in after.counted_groups}
+    old = {group.name: group.value for group in before.groups if group.name not in ranked}
+    return [
+        group.name
+        for group in after.groups
+        if (was := old.get(group.name)) is not None
+        and group.value is not None
+        and score(group.value) < score(was)
+    ]
 
 
 def weighted_loss(before: AuditRecord, after: AuditRecord) -> str:

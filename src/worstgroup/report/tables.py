@@ -164,7 +164,8 @@ def points_table(selection: Selection) -> Table:
         for name, point in points.items()
     ]
     rates = (limit.rate.capitalize() for limit in goal.limits)
-    return Table(["On the selection rows", "Worst group", "Overall accuracy", *rates], rows)
+    worst = "Worst class" if "worst class" in selection.rule else "Worst group"
+    return Table(["On the selection rows", worst, "Overall accuracy", *rates], rows)
 
 
 def three_decimals(figure: float | None) -> str:

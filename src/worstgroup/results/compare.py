@@ -24,6 +24,16 @@ from worstgroup.storage.artifact import Artifact
 BASE_MODEL = "base model"
 TRIALS, REPORT = "trials.json", "report.html"
 _FOLDER = Artifact("comparison", 2)
+_LABELS = {
+    "none": "no attributes",
+    "partial": "some attributes",
+    "few": "a few labels",
+    "complete": "all attributes",
+}
+_CAPTION = (
+    "Percentages of the test rows, as the mean ± standard deviation over the seeds. The labels "
+    "that each method had for fitting and for selection are listed, and they can differ."
+)
 _LATEX = str.maketrans(
     {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$"}
@@ -87,14 +97,15 @@ class CompareResult(Result):
         return f"{markdown_table(top, rows)}\n" if gate is None else self._markdown(gate)
 
     def to_latex(self) -> str:
-        """The table as a LaTeX tabular, which needs no package."""
+        """The table as a LaTeX tabular, which needs no package. A comment has its caption."""
         # The braces keep a leading bracket from being read as the last row's spacing.
         top, *rows = (
             "{}" + " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
             for row in self._flat_cells()
         )
         begin = r"\begin{tabular}{llrrr" + "r" * len(self.trials[0].limited) + "llr}"
-        return "\n".join([begin, r"\hline", top, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+        lines = [begin, r"\hline", top, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        return "\n".join([*lines, f"% {_CAPTION.translate(_LATEX)}", ""])
 
     def to_frame(self) -> pl.DataFrame:
         rows = [vars(each) | each.limited | {"goal": None, "limited": None} for each in self.trials]
@@ -132,14 +143,17 @@ class CompareResult(Result):
         for knowledge in dict.fromkeys(line.knowledge for line in others):
             alike = (line for line in others if line.knowledge == knowledge)
             best = max(alike, key=merit)
-            answers[f"Best with {knowledge}"] = (
+            answers[f"Best with {_LABELS[knowledge]}"] = (
                 f"{best.method}, with {figure(best)} and {percent(best.accuracy)} right overall."
             )
         answers["Take care"] = (
             "Deviations are over seeds, and leave out the test rows' own sampling error. The best "
             "of many test results is optimistic: confirm it on other rows."
         )
-        return Summary(f"The base model has {figure(base)}", answers)
+        best = max(others, key=merit, default=base)
+        return Summary(
+            f"The best method has {figure(best)}, and the base model has {figure(base)}", answers
+        )
 
     def tables(self) -> list[Table]:
         goal, rates = self.trials[0].goal, self.trials[0].limited
@@ -148,7 +162,7 @@ class CompareResult(Result):
             *("Method", "Knowledge"),
             "Worst group" if metric.is_per_class else f"Worst group {metric.name}",
             *(rate.replace("_", " ").capitalize() for rate in rates),
-            *("Overall", "Seconds", "Fitting saw", "Selection saw", "Kept original"),
+            *("Overall", "Seconds", "Labels for fitting", "Labels for selection", "Kept original"),
         ]
         rows = [
             [

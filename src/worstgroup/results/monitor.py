@@ -77,7 +77,7 @@ class MonitorResult(Result, MonitorRecord):
     def gate(self, *, max_fall: float = LARGEST_FALL, lag: int = 0) -> Gate:
         """Decide, for a scheduled job, whether the model may stay.
 
-        It fails while an alarm stands. It passes only if there is no suspicion, and the latest
+        It fails while an alarm is active. It passes only if there is no suspicion, and the latest
         period has its outcomes. Otherwise, there is too little evidence.
 
         Parameters
@@ -180,7 +180,7 @@ class MonitorResult(Result, MonitorRecord):
                 Cell(alarm.group, alarm.figure),
                 str(alarm.period),
                 *(figure_text(alarm, each, self.goal) for each in (alarm.was, alarm.now)),
-                "stands" if alarm.recovered is None else f"recovered by {alarm.recovered}",
+                "active" if alarm.recovered is None else f"recovered by {alarm.recovered}",
             ]
             for alarm in sorted(by_urgency(self.alarms), key=lambda a: a.recovered is not None)
         ]

@@ -28,7 +28,7 @@ class Alarm:
     was, now : float
         The figure before `since`, or the limit; and the figure from then to `period`.
     recovered
-        The period by which the figure was clearly back. It is None while the alarm stands.
+        The period by which the figure was clearly back. It is None while the alarm is active.
     is_pending : bool
         Whether some outcomes are pending. For an alarm, `now` is then the best that they allow.
         For a suspicion, it is an estimate.
@@ -73,6 +73,7 @@ class Contest:
     """The model against the one that it should beat, from the period `first` to `last`.
 
     `base` and `own` are their worst groups' figures, or their ratios if that is the goal.
+    `fewest` is the size of the smallest group that counts.
     """
 
     first: Value
@@ -81,13 +82,15 @@ class Contest:
     own: float | None
     change: Comparison
     verdict: Verdict
+    fewest: int
 
     @classmethod
     def of(cls, auditor: Auditor, old: Ints, new: Ints, first: Value, last: Value) -> "Contest":
         audits = [auditor.measure(each, into=AuditRecord) for each in (old, new)]
         change = with_ratio(auditor.compare(old, new), *audits)
         base, own = (a.ratio.figure if a.ratio else a.worst_group_value for a in audits)
-        return cls(first, last, base, own, change, change.verdict)
+        fewest = min((group.size for group in audits[1].counted_groups), default=0)
+        return cls(first, last, base, own, change, change.verdict, fewest)
 
 
 @dataclass(frozen=True, kw_only=True)

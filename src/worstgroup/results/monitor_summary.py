@@ -7,7 +7,7 @@ from worstgroup.core.goal import Goal
 from worstgroup.evaluation.comparison import Verdict
 from worstgroup.evaluation.formatting import percent
 from worstgroup.evaluation.gate import Finding, Outcome
-from worstgroup.report.summary import Summary, listed
+from worstgroup.report.summary import SMALL_GROUP, Summary, listed
 from worstgroup.results.monitor_record import Alarm, Contest, MonitorRecord
 
 LARGEST_FALL = 0.15
@@ -19,15 +19,17 @@ def summarise_monitor(record: MonitorRecord) -> Summary:
     standing, last = by_urgency(record.standing_alarms), named(record.periods[-1])
     outcome, reason = decide(record, LARGEST_FALL, 0)
     if standing:
-        count = f"{len(standing):,} alarms stand" if len(standing) > 1 else "One alarm stands"
+        count = (
+            (f"{len(standing):,} alarms are active") if len(standing) > 1 else "One alarm is active"
+        )
         first = describe(replace(standing[0], detail=""), record.goal)
         headline = f"{count} at {last}. {first.removesuffix('.')}"
     elif outcome is Outcome.PASS:
-        headline = f"No alarm stands at {last}"
+        headline = f"No alarm is active at {last}"
     elif record.periods[-1] in record.pending and record.groups and not record.suspicions:
-        headline = f"No alarm stands at {last}, whose outcomes are still pending"
+        headline = f"No alarm is active at {last}, whose outcomes are still pending"
     else:
-        headline = f"No alarm stands at {last}, but that is not yet an all-clear"
+        headline = f"No alarm is active at {last}, but that is not yet an all-clear"
     past = [alarm for alarm in record.alarms if alarm.recovered is not None]
     answers = {
         "What was watched": _watched(record),
@@ -101,7 +103,9 @@ def decide(record: MonitorRecord, max_fall: float, lag: int) -> Finding:
     if open_ := [line.group for line in falls if (line.largest_fall or 0) > max_fall] or not falls:
         names = "any group" if open_ is True else listed(open_)
         return doubt, f"The latest outcomes cannot rule out {size} for {names}."
-    return Outcome.PASS, f"No alarm stands, and the latest outcomes rule out {size} in every group."
+    return Outcome.PASS, (
+        f"No alarm is active, and the latest outcomes rule out {size} in every group."
+    )
 
 
 def _told(alarms: Sequence[Alarm], goal: Goal, *, is_suspicion: bool = False) -> str:
@@ -142,7 +146,7 @@ def _outcomes(record: MonitorRecord) -> str:
     return (
         f"Some are pending {when}. Outcomes that arrive early are not a random sample, so "
         "they raise "
-        "an alarm only if it would still stand should every pending decision prove right."
+        "an alarm only if it would hold even were every pending decision right."
     ) + has_estimates * (
         " The figures there are estimates from the scores. They can raise a suspicion, but they "
         "assume that a score still means the same risk as it did."
@@ -157,6 +161,11 @@ def _contest(contest: Contest, goal: Goal) -> str:
     show = goal.ratio_limit.format if goal.ratio_limit else goal.measure.format
     figure = "selection ratio" if goal.ratio_limit else f"worst group's {goal.measure.name}"
     change = "" if goal.ratio_limit else f": {contest.change.worst_group.describe(goal.measure)}"
+    if contest.verdict is Verdict.INCONCLUSIVE and contest.fewest < SMALL_GROUP:
+        opening += (
+            f" The smallest group, of size {contest.fewest}, makes the comparison uncertain: set "
+            "such groups aside with min_group_size (--min-group-size)."
+        )
     return (
         f"{opening} From {named(contest.first)} to {named(contest.last)}, the {figure} is "
         f"{show(contest.own)}, against {show(contest.base)}{change}. Overall accuracy differs by "

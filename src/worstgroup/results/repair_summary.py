@@ -153,9 +153,7 @@ def _what_was_done(record: RepairRecord) -> str:
     if record.columns and (selection.chosen.source == "method" or budget):
         text += f" It needs the score and these columns to predict: {listed(record.columns)}."
     if record.assumes_unseen_rows:
-        text += (
-            " With no split given, the figures hold only if the model trained on none of the rows."
-        )
+        text += " These figures assume that the model was not trained on any of these rows."
     return text
 
 
@@ -184,7 +182,7 @@ def _did_it_help(record: RepairRecord, after: AuditRecord, change: Comparison) -
     elif after.ratio:
         return f"{change_words(after, change)} {who_fails(after) if after.four_fifths else ''}"
     else:
-        text = f"{change_words(after, change)} It is now that of {after.worst_group}."
+        text = f"{change_words(after, change)} The worst is now {after.worst_group}."
     if (shift := record.threshold_shift) is not None and source == "method":
         text += (
             f" Shifting thresholds alone gives {metric.format(shift.worst_group_value)}, at an "
@@ -216,8 +214,10 @@ def _without_limit(record: RepairRecord, unit: str) -> str:
     if drop is None:
         return ""
     metric = record.selection.goal.measure
-    cost = "accuracy" if metric.costs_accuracy else f"{metric.name} against one threshold"
-    limit = f"The repair may give up {100 * drop:g} points of overall {cost}"
+    points = f"{100 * drop:g} points"
+    limit = f"The overall {metric.name} may be at most {points} worse than a single threshold’s"
+    if metric.costs_accuracy:
+        limit = f"The repair may give up {points} of overall accuracy"
     if lifted is None:
         return f"{limit}, and lifting that limit would buy nothing."
     alerts = "" if lifted.alerts is None else f" and {lifted.alerts.count:,} alerts"
@@ -378,8 +378,23 @@ def _after_a_gain(
         ", or a goal with max_alert_rate (--max-alert-rate)," if "alerts from" in price else ""
     )
     return (
-        f"Weigh the gain{size} against its cost. {price} Use {what} only if that trade is right "
+        f"Weigh the gain{size} against its cost.{_share_of_shift(record, before, change)} {price} "
+        f"Use {what} only if that trade is right "
         f"where it will run; {'a tighter limit' if after.limits else milder} gives a milder one."
+    )
+
+
+def _share_of_shift(record: RepairRecord, before: AuditRecord, change: Comparison) -> str:
+    """Says so if a new threshold alone would give most of a correction's gain."""
+    shift, metric = record.threshold_shift, before.goal.measure
+    if shift is None or record.selection.chosen.source != "method" or not metric.is_percent:
+        return ""
+    gain = metric.score(shift.worst_group_value) - metric.score(before.worst_group_value)
+    if shift.broken_limits or not change.worst_group.gain / 2 < gain < change.worst_group.gain:
+        return ""
+    return (
+        f" A threshold shift alone gives {100 * gain:.1f} of them, and the verdict does not test "
+        "the rest."
     )
 
 
@@ -413,7 +428,10 @@ def _after_no_gain(
             more = "attributes on some rows, which `label` chooses"
         advice = f"Keep the original model. A repair may work with {more}, or with better features."
     if regroup:
-        advice += f" {regroup}"
+        smallest = min(after.counted_groups, key=lambda group: group.size)
+        advice += (
+            f" The smallest ranked group is {smallest.name}, of size {smallest.size:,}. {regroup}"
+        )
     if _shift_is_as_good(record, before, after):
         advice += f" Here {_shift_words(record)} does as well."
     return advice

@@ -126,6 +126,6 @@ def test_the_command_prints_a_table_or_one_object(tmp_path):
         "--seeds",
         "1",
     ]
-    assert "Best with complete" in CliRunner().invoke(app, words).stdout
+    assert "Best with all attributes" in CliRunner().invoke(app, words).stdout
     lines = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)["lines"]
     assert [line["method"] for line in lines] == ["base model", "jtt", "jtt"]

@@ -55,7 +55,7 @@ def test_compare_and_the_estimators_prefer_a_lower_one():
         split=ROWS.split, goal=GOAL, methods=["threshold", "auto"], knowledge=["complete"], seeds=1,
     )  # fmt: skip
     assert table.lines[2].worst_group_value < table.lines[1].worst_group_value
-    assert table.summary().answers["Best with complete"].startswith("auto")
+    assert table.summary().answers["Best with all attributes"].startswith("auto")
     goal = wg.Goal("false_positive_rate", min_sensitivity=0.7)
     model = wg.WorstGroupClassifier(LogisticRegression(), goal=goal)
     model.fit(ROWS.features, ROWS.labels, attributes=ROWS.age)

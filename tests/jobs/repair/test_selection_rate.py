@@ -235,7 +235,7 @@ def test_compare_and_the_estimators_follow_it():
     base, shift, auto = table.lines
     assert base.selection_ratio == pytest.approx(shift.selection_ratio, abs=0.01)
     assert f"| {auto.selection_ratio:.3f} |" in table.to_markdown()
-    assert table.summary().answers["Best with complete"].startswith("auto")
+    assert table.summary().answers["Best with all attributes"].startswith("auto")
 
     model = wg.WorstGroupClassifier(LogisticRegression(), goal=GOAL, positive=1)
     is_selected = model.fit(ROWS.features, ROWS.labels, attributes=ROWS.group).predict(NEW.features)
