@@ -128,5 +128,6 @@ FEATURES = {
 
 def train_on_birds(study, out, seed, **asked):
     torch.manual_seed(seed)
-    given = SETTINGS | asked | {"rows": bird_rows(study), "label": "y", "random_state": seed}
+    roles = {"rows": bird_rows(study), "label": "y", "split": "split"}
+    given = SETTINGS | asked | roles | {"random_state": seed}
     return wg.train(LastBlock(), TensorDataset(small_maps(study, 2)), out=out, **given)

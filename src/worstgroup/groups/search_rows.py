@@ -143,7 +143,10 @@ class SearchRows(Rows):
         }
         left_out = {name for names in reasons.values() for name in names}
         notes = [
-            Note("unusable-columns", f"These columns {reason}, and are not used: {listing(names)}.")
+            Note(
+                "unusable-columns",
+                f"These columns {reason}, so no rule uses them: {listing(names)}.",
+            )
             for reason, names in reasons.items()
             if names
         ]

@@ -5,7 +5,11 @@ import re
 # Each has the pattern by which it is found, and its meaning.
 TERMS = {
     "95% interval": ("95% interval|at 95%", "A range that holds the true value 95 times in 100."),
-    "adapt and val": (r"\d adapt\b", "The two parts of the held-out rows: to fit, and to choose."),
+    "adapt and val": (
+        r"\d adapt\b",
+        "The two parts of the held-out rows. Some methods fit on the first and choose on the "
+        "second, and auto cross-validates on both.",
+    ),
     "Alarm": (
         "alarm",
         ("A change that is more than chance. It is active until the figure recovers."),

@@ -372,6 +372,8 @@ def _worst_words(audit: AuditRecord) -> str:
     elif near := [g for g in _as_bad_as(audit, best_case) if g is not worst]:
         rivals = listed([group.name for group in sorted(near, key=audit.worst_first)])
         text += f" These groups may be as bad: {rivals}."
+    if worst.size < FEWEST_RANKED:
+        text = f"No group is clearly worst. The worst figure is that of {text}"
     if needs_threshold(audit):
         text = f"The rare class is missed in every group. The worst: {text}"
     if tiny := [group.name for group in audit.groups if group.is_unjudged and group.size]:

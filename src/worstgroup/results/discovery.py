@@ -281,6 +281,8 @@ class DiscoveryResult(ResultWithRows):
             f"{subject} clearly worse than the rest of {'their' if count > 1 else 'its'} class "
             f"on {self.confirmation_rows:,} confirmation rows"
         )
+        if not self.candidates:
+            headline = f"No candidate slice was found in {self.search_rows:,} rows"
         words = [str(gallery.words or "") for gallery in self._galleries] or [""] * _DETAILED
         answers = {}
         for number, (found, said) in enumerate(zip(self.slices, words, strict=False), start=1):

@@ -148,6 +148,8 @@ def _what_was_done(record: RepairRecord) -> str:
             "method": f"a correction by the method {record.method}",
         }[selection.chosen.source]
         text = f"Point {selection.taken} of the frontier was taken, as you asked. It is {what}."
+    if selection.chosen.source == "threshold":
+        text += " Its predictions and exports already include that shift."
     if budget := selection.goal.max_review_rate:
         text += f" The rows to review were chosen with it, on a budget of {100 * budget:.3g}%."
     if record.columns and (selection.chosen.source == "method" or budget):
@@ -440,8 +442,8 @@ def _after_no_gain(
 def _more_labels(outlook: Outlook) -> str:
     if outlook.labels is None:
         return (
-            f"No number of labels is likely to settle the verdict, not even the other "
-            f"{outlook.unlabelled:,} test rows. That takes more test rows, or a larger gain."
+            f"Labelling the other {outlook.unlabelled:,} test rows is unlikely to settle the "
+            "verdict. That takes a larger test set, or a larger gain."
         )
     return (
         f"Expect to need at least {outlook.labels:,} more labels to settle the verdict, and far "
