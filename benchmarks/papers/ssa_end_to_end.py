@@ -22,7 +22,7 @@ def _trial(study, task, method, seed):
 
         # As in the papers, the robust methods need a model that is slow to fit its training rows.
         asked |= {} if method == "erm" else {"learning_rate": 3e-3, "weight_decay": 0.1}
-        asked |= {"epochs": 2} | ({"options": {"copies": 20}} if method == "jtt" else {})
+        asked |= {"epochs": 2}
         result = train_on_birds(study, out, seed, attributes="place", **asked)
         return figures(result.test)
     asked |= {"text": "text", "label": "toxic", "attributes": "identity_any", "max_length": 64}

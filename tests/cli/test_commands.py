@@ -143,7 +143,7 @@ def test_a_pickled_model_is_loaded_only_when_allowed(kind, has_names, tmp_path):
         ("repair table.csv --label label --out run --features label", "cannot be a feature"),
         ("repair store --label label --out run --method threshold --option rank=2", "'rank'"),
         ("repair store --label label --out run --method marla --option rank=low", "rank"),
-        ("predict store table.csv --out out.csv", "no saved run"),
+        ("predict store table.csv --out out.csv", "not a saved run"),
         ("predict run table.csv --out table.csv", "would destroy"),
     ],
 )

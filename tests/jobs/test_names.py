@@ -196,7 +196,7 @@ def test_embeddings_in_a_file_are_served_as_reported(embedded, source, model, mo
     predicted = pl.read_csv("predicted.csv")["prediction"].to_numpy()
     assert (predicted == Y)[TEST].mean() == pytest.approx(found["after"]["accuracy"])
 
-    command("export run --to onnx --out served.onnx")
+    command("export run --to onnx --out served.onnx --allow-worse")
     inputs = {"features": X} | ({"base_logits": PROBLEM.logits} if "scores" in model else {})
     inputs = {name: values.astype(np.float32) for name, values in inputs.items()}
     (served,) = onnxruntime.InferenceSession("served.onnx").run(["label"], inputs)

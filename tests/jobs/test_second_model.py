@@ -100,7 +100,7 @@ def test_the_command_line_takes_it_all(tmp_path, monkeypatch):
     )
 
     repaired = run("repair", "--ignore old --goal sensitivity --max-alert-rate 0.25 --out run")
-    assert "these columns to predict: 'x'." in " ".join(repaired.stdout.split())
+    assert "these columns to predict: x." in " ".join(repaired.stdout.split())
     assert wg.load("run").after.limits[0].figure == pytest.approx(0.25, abs=0.04)
     for _ in range(2):  # its own output is replaced
         predict = ["predict", "run", "rows.csv", "--risk", "--out", "risks.csv"]

@@ -75,7 +75,7 @@ def test_only_a_runs_report_holds_its_rows_and_a_loaded_run_can_show_them(store,
 def test_a_slice_shows_its_own_rows_and_only_its_own_columns(found, tmp_path):
     found.save_report(tmp_path / "page.html", show={f"x{j}": range(200) for j in range(30)} | SITES)
     page = (tmp_path / "page.html").read_text()
-    rows = re.findall(r"row (\d+)( <b)?.*?<td>(\w)</td>", page)
+    rows = re.findall(r"row (\d+)( <b)?.*?<td[^>]*>(\w)</td>", page)
     assert [(int(n) % 2, bool(wrong), site) for n, wrong, site in rows] == [
         *[(1, True, "b")] * 5,
         *[(0, False, "a")] * 5,

@@ -61,7 +61,7 @@ def test_empty_and_unknown_groups_are_listed(page_of):
     site = [None if row % 7 == 0 else "ab"[label] for row, label in enumerate(PROBLEM.labels)]
     result = repair(audit_attributes={"site": site})
     for page in map(page_of, (result, result.before)):
-        assert "<td>empty</td>" in page
+        assert ">empty</td>" in page
         assert "(unknown)" in page
 
 

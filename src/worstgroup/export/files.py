@@ -17,15 +17,16 @@ from worstgroup.storage.artifact import Artifact
 
 # Whatever could serve another model must not outlast an overwrite.
 _SERVED = ("model.safetensors", "model.safetensors.index.json", "classifier.py")
-EXPORT = Artifact("export", 1, _SERVED)
+_ABOUT = "worstgroup.json"
+EXPORT = Artifact("export", 1, _SERVED, about=_ABOUT)
 
 
 @contextmanager
 def writing_export(path: Path, about: dict[str, Any], *, overwrite: bool) -> Iterator[Path]:
-    """A model's folder, which replaces an earlier export only if no file would change."""
+    """A model's folder, which replaces an earlier export only if the model would not change."""
     with EXPORT.writing(path, None, overwrite=overwrite) as folder:
         yield folder
-        (folder / "worstgroup.json").write_text(json.dumps(about, indent=2), encoding="utf-8")
+        (folder / _ABOUT).write_text(json.dumps(about, indent=2), encoding="utf-8")
 
 
 def as_pickle(model: Any) -> bytes:

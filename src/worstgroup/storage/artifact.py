@@ -45,12 +45,14 @@ class Artifact:
     """A kind of folder, such as 'run'.
 
     `files` are patterns for the names that have a meaning in it. A new version removes those that
-    it lacks, and leaves any other file alone.
+    it lacks, and leaves any other file alone. The file `about` only describes the others, so the
+    same job may write another.
     """
 
     kind: str
     version: int
     files: tuple[str, ...] = ()
+    about: str | None = None
 
     def manifest(self, path: Path) -> Manifest | None:
         """Of a folder of this kind whose files are still as they were written."""
@@ -128,7 +130,8 @@ class Artifact:
             yield new
             files = {name: digest(new / name) for name in _names(new) if name != MANIFEST}
             old = _read_manifest(recovered(path))
-            if job is None and old and not old.files.items() <= files.items():
+            lost = {name for name, _ in old.files.items() - files.items()} if old else set()
+            if job is None and lost - {self.about}:
                 self.require_place(path, digest(files), overwrite=overwrite)
             listed = set(old.files if old else ())
             for name in (*files, MANIFEST):

@@ -16,6 +16,7 @@ from worstgroup.core.errors import InputError
 _OS_ERROR = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 _SCRATCH = re.compile(r"\..*\.[0-9a-f]{32}")
 _ABANDONED_SECONDS = 24 * 3600
+_DATE = re.compile(rb"\d{4}-\d\d-\d\d")
 _LONGEST_SUMMARY = 1 << 24
 _REPORT_MARK, _MARK_WITHIN = "<b>worstgroup</b> ·".encode(), 1 << 16
 
@@ -77,10 +78,12 @@ def require_summary_place(path: Path, *, overwrite: bool) -> None:
 
 
 def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
-    """Any other file replaces only the same bytes."""
+    """Any other file replaces only the same bytes, but for the date that an export records."""
 
     def is_same() -> bool:
-        return path.stat().st_size == len(content) and path.read_bytes() == content
+        if path.stat().st_size != len(content):
+            return False
+        return _DATE.split(path.read_bytes()) == _DATE.split(content)
 
     _require_place(path, is_same, "something else", overwrite)
     with writing_file(path) as new:

@@ -122,7 +122,7 @@ def test_degenerate_input_finds_nothing(n, wrong, kind):
     )
     assert not found.slices
     assert found.groups(data)["slice"].to_list() == ["rest"] * n
-    assert "No slice" in repr(found)
+    assert "slice" in repr(found).partition("No ")[2]
 
 
 def test_a_class_that_the_rows_lack_is_no_obstacle():

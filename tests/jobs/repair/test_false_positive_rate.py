@@ -29,7 +29,7 @@ def test_an_audit_gives_the_highest_and_a_gate_takes_a_maximum():
     outcomes = [audit.gate(maximum=highest + room).outcome for room in (0.1, 0, -0.1)]
     assert outcomes == ["pass", "too little evidence", "fail"]
     for wrong in ({"minimum": 0.8}, {"max_cost": 0.5}):
-        with pytest.raises(wg.InputError, match="a maximum"):
+        with pytest.raises(wg.InputError, match="give maximum="):
             audit.gate(**wrong)
 
 

@@ -54,7 +54,7 @@ def test_no_row_is_labelled_by_a_predictor_that_trained_on_it(n_folds):
     assert unmoved + 1 in {110 // n_folds, -(-110 // n_folds)}
 
 
-def test_a_round_minimises_the_balanced_loss_plus_the_mean_over_the_pool():
+def test_a_round_minimises_the_balanced_loss_plus_the_mean_over_the_accepted_rows():
     held, labelled, pool = PROBLEM.take(HELD_OUT), np.arange(60), np.arange(60, 600)
     design = Design.of(held.features.T, np.zeros((600, 2)), held.place)
     rounds = SelfTraining(design, held.labels).rounds(
@@ -67,7 +67,7 @@ def test_a_round_minimises_the_balanced_loss_plus_the_mean_over_the_pool():
     expected = LogisticRegression(C=1 / 0.02, fit_intercept=False, tol=1e-8).fit(
         held.features[np.append(labelled, taken)],
         np.append(held.place[labelled], guesses),
-        np.append(1 / (4 * np.bincount(cells)[cells]), np.full(len(taken), 1 / 540)),
+        np.append(1 / (4 * np.bincount(cells)[cells]), np.full(len(taken), 1 / len(taken))),
     )
     assert len(taken) > 20
     assert_allclose(first.parameters[0, :-1], expected.coef_[0], atol=0.02)

@@ -2,13 +2,14 @@
 
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 import tiny_networks as tiny
 from planted import QUICK, planted_table
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 from tiny_networks import TEXTS
 from typer.testing import CliRunner
 
@@ -38,7 +39,7 @@ def contents(path):
 
 
 @contextmanager
-def refused(path, message="--overwrite"):
+def refused(path, message="overwrite=True"):
     before = contents(path)
     with pytest.raises(wg.InputError, match=message):
         yield
@@ -147,12 +148,15 @@ def test_an_export_replaces_only_an_export(to, result, bert, tmp_path):
     assert file.stat().st_size == exported
 
 
-def test_an_unsigned_export_gives_way_to_the_same_export(result, tmp_path):
-    result.export(out := tmp_path / "out", "head")
-    signed = out.stat().st_size
-    save_file(load_file(out), out, {"classes": "[0, 1]"})
-    result.export(out, "head")
-    assert out.stat().st_size == signed
+@pytest.mark.parametrize("to", ["head", "onnx", "sklearn", "transformers"])
+def test_the_same_export_of_another_day_replaces_it(to, result, bert, tmp_path):
+    if to == "onnx":
+        pytest.importorskip("onnx")
+    out, model = tmp_path / "out", bert if to == "transformers" else None
+    for date in ("2031-05-06", "2031-05-07"):
+        replace(result, provenance=replace(result.provenance, date=date)).export(out, to, model)
+    files = out.iterdir() if model else [out]
+    assert any(b"2031-05-07" in file.read_bytes() for file in files)
 
 
 @contextmanager
