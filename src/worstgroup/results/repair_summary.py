@@ -246,7 +246,7 @@ def _proxies(record: RepairRecord) -> str:
         for each in record.proxies
     ]
     return (
-        f"The correction leans on a close proxy of an attribute: {listed(uses)}. So it treats "
+        f"The correction relies on a close proxy of an attribute: {listed(uses)}. So it treats "
         "those groups differently, even without reading the attribute. Whether that is lawful is "
         "for you to judge."
     )
