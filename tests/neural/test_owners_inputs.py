@@ -30,7 +30,7 @@ def viewer(folder, kind="ViTForImageClassification", channels=3, **processing):
 def embed_images(images, folder, suffix=".png", **options):
     paths = [str(folder / f"{row}{suffix}") for row in range(len(images))]
     for image, path in zip(images, paths, strict=True):
-        image.save(path)
+        (image.convert("I") if suffix == ".pgm" else image).save(path)  # older Pillows need it
     rows = ROWS[: len(paths)].with_columns(path=pl.Series(paths))
     return wg.embed(folder / "model", rows, folder / "store", image="path", label="y", **options)
 

@@ -60,7 +60,7 @@ def read_export(path: Path) -> list[dict[str, Any]] | None:
         return None
     try:
         tasks = msgspec.convert(json.loads(text_bytes(path)), list[_Task])
-    except (ValueError, RecursionError):
+    except (ValueError, msgspec.ValidationError, RecursionError):
         return None
     return [line for task in tasks for line in _lines(task, path)]
 

@@ -157,4 +157,5 @@ def test_a_wrapper_gives_the_model_its_own_columns_alone():
     model = SERVED["trees"].fit(FRAME[["a", "b"]], Y)
     scores = model.predict_proba(FRAME[["a", "b"]])
     result = wg.repair(FRAME, Y, logits=scores, attributes=ROWS.age)
-    assert (result.merge_into(model).predict(FRAME) == result.predict(FRAME, scores)).all()
+    merged = result.merge_into(model, allow_worse=True)
+    assert (merged.predict(FRAME) == result.predict(FRAME, scores)).all()

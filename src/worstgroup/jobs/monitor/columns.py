@@ -78,9 +78,11 @@ class Columns:
             (p, s, pl.when(~pl.col(PENDING)).then(e) if p.name in self.late else e)
             for p, s, e in found
         ]
-        sums = [e.sum().alias(f"hits {j}") for j, (*_, e) in enumerate(found)]
-        sums += [e.count().alias(f"sizes {j}") for j, (*_, e) in enumerate(found)]
-        totals = self.rows.group_by(PERIOD).agg(sums).collect(engine="streaming")
+        flags = [e.alias(f"hits {j}") for j, (*_, e) in enumerate(found)]
+        flags += [e.is_not_null().alias(f"sizes {j}") for j, (*_, e) in enumerate(found)]
+        # Only sums of plain columns stream. With expressions inside them, polars keeps every row.
+        flagged = self.rows.select(PERIOD, *flags).group_by(PERIOD)
+        totals = flagged.agg(pl.all().sum()).collect(engine="streaming")
         table = np.zeros((log.n_periods, 2 * len(found)))
         table[totals[PERIOD].to_numpy()] = totals.drop(PERIOD).to_numpy() if found else 0
         for symptom, least in _BREAKS.items():
