@@ -64,26 +64,29 @@ class Profile:
     def symptoms(self, dtype: pl.DataType) -> Iterator[tuple[Symptom, pl.Expr]]:
         """Whether each row shows each symptom. That is null for a row that could not."""
         is_number = dtype.is_numeric() or self.range is not None
-        value = self._number if is_number else pl.col(self.name).cast(pl.String).replace("", None)
+        value = self.number if is_number else pl.col(self.name).cast(pl.String).replace("", None)
         yield "missing", value.is_null()
         if self.range is not None:
             yield "zero", value == 0
             is_usual = value.is_between(*self.range) & (value.abs() > self.typical / _TINY)
             yield "outside", pl.when(value != 0).then(~is_usual)
             if self.is_varied:
-                is_stuck = (value.min() == value.max()) & (value.count() >= _STUCK_ROWS)
-                yield "stuck", pl.when(value.is_not_null()).then(is_stuck)
+                yield "stuck", pl.when(value.is_not_null()).then(is_stuck(value))
         elif self.categories:
             yield "unseen", ~pl.col(self.name).cast(pl.String).is_in(self.categories)
 
     @property
     def size(self) -> pl.Expr:
         """The logarithm of the typical size, for a column of numbers."""
-        return pl.when(self._number != 0).then(self._number.abs().log()).mean()
+        return pl.when(self.number != 0).then(self.number.abs().log()).mean()
 
     @property
-    def _number(self) -> pl.Expr:
+    def number(self) -> pl.Expr:
         return pl.col(self.name).cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def is_stuck(values: pl.Expr) -> pl.Expr:
+    return (values.min() == values.max()) & (values.count() >= _STUCK_ROWS)
 
 
 def profiles_of(rows: pl.DataFrame, names: Sequence[str]) -> tuple[Profile, ...]:

@@ -11,7 +11,7 @@ from worstgroup.core.errors import listing
 from worstgroup.evaluation.monitoring.alarms import Check, Signal
 from worstgroup.evaluation.monitoring.log import Log
 from worstgroup.evaluation.monitoring.series import Series
-from worstgroup.inputs.profiles import PROFILED_ROWS, Profile, Symptom, profiles_of
+from worstgroup.inputs.profiles import PROFILED_ROWS, Profile, Symptom, is_stuck, profiles_of
 from worstgroup.inputs.tables.scan import ROW, Scan, by_name, is_sampled
 
 PERIOD, PENDING = "\0period", "\0pending"
@@ -73,16 +73,23 @@ class Columns:
 
     def checks(self, profiles: Sequence[Profile], log: Log) -> Iterator[Check]:
         schema = self.rows.collect_schema()
-        found = [(p, *each) for p in profiles for each in p.symptoms(schema[p.name])]
+        # Being stuck is a symptom of a whole period, and so is judged from its values, below.
+        found = [
+            (p, s, p.number if s == "stuck" else e)
+            for p in profiles
+            for s, e in p.symptoms(schema[p.name])
+        ]
         found = [
             (p, s, pl.when(~pl.col(PENDING)).then(e) if p.name in self.late else e)
             for p, s, e in found
         ]
-        flags = [e.alias(f"hits {j}") for j, (*_, e) in enumerate(found)]
-        flags += [e.is_not_null().alias(f"sizes {j}") for j, (*_, e) in enumerate(found)]
-        # Only sums of plain columns stream. With expressions inside them, polars keeps every row.
-        flagged = self.rows.select(PERIOD, *flags).group_by(PERIOD)
-        totals = flagged.agg(pl.all().sum()).collect(engine="streaming")
+        # Only aggregates of plain columns stream. With expressions inside, polars keeps every row.
+        flagged = self.rows.select(PERIOD, *(e.alias(str(j)) for j, (*_, e) in enumerate(found)))
+        flags = [(pl.col(str(j)), s) for j, (_, s, _) in enumerate(found)]
+        hits = [is_stuck(c) * c.count() if s == "stuck" else c.sum() for c, s in flags]
+        sizes = [c.count().name.suffix(" rows") for c, _ in flags]
+        totals = flagged.group_by(PERIOD).agg(*hits, *sizes).collect(engine="streaming")
+        totals = totals.fill_null(0)
         table = np.zeros((log.n_periods, 2 * len(found)))
         table[totals[PERIOD].to_numpy()] = totals.drop(PERIOD).to_numpy() if found else 0
         for symptom, least in _BREAKS.items():
