@@ -85,6 +85,10 @@ class Profile:
         return pl.col(self.name).cast(pl.Float64, strict=False).fill_nan(None)
 
 
+def is_plain(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+
+
 def is_stuck(values: pl.Expr) -> pl.Expr:
     return (values.min() == values.max()) & (values.count() >= _STUCK_ROWS)
 
@@ -92,5 +96,4 @@ def is_stuck(values: pl.Expr) -> pl.Expr:
 def profiles_of(rows: pl.DataFrame, names: Sequence[str]) -> tuple[Profile, ...]:
     """Ids, times and nested columns have none, since they are meant to change."""
     columns = (rows[name] for name in names if not is_named_as_id(name))
-    kinds = pl.String, pl.Categorical, pl.Enum, pl.Boolean
-    return tuple(Profile.of(c) for c in columns if c.dtype.is_numeric() or c.dtype in kinds)
+    return tuple(Profile.of(c) for c in columns if is_plain(c.dtype))

@@ -30,7 +30,7 @@ from worstgroup.methods.fitting.risk import Risk
 from worstgroup.models.boosters import is_native
 from worstgroup.results.prediction import risks_of
 from worstgroup.results.provenance import facts
-from worstgroup.results.repair_summary import advises_against, lacks_threshold
+from worstgroup.results.repair_advice import advises_against, lacks_threshold
 from worstgroup.results.run import Run
 from worstgroup.storage.files import write_file
 

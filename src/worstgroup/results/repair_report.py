@@ -9,9 +9,10 @@ from worstgroup.report.preview.galleries import Gallery, disclosure
 from worstgroup.report.summary import predicted
 from worstgroup.report.tables import Table, aucs_table, changes_table, overall_table, three_decimals
 from worstgroup.results.provenance import facts
+from worstgroup.results.repair_advice import lacks_threshold
 from worstgroup.results.repair_record import RepairRecord
 from worstgroup.results.repair_review import review_table
-from worstgroup.results.repair_summary import lacks_threshold, summarise_repair
+from worstgroup.results.repair_summary import summarise_repair
 
 
 def repair_tables(record: RepairRecord) -> dict[str, Table]:

@@ -122,7 +122,7 @@ def test_degenerate_input_finds_nothing(n, wrong, kind):
     )
     assert not found.slices
     assert found.groups(data)["slice"].to_list() == ["rest"] * n
-    assert "slice" in repr(found).partition("No ")[2]
+    assert ("No slice does" if found.candidates else "No candidate slice") in repr(found)
 
 
 def test_a_class_that_the_rows_lack_is_no_obstacle():

@@ -138,9 +138,8 @@ def near_signals(checks: Sequence[Check], n_baseline: int) -> Iterator[Signal]:
 def _bars(checks: Sequence[Check], n_baseline: int, times: float) -> Iterator[tuple[Check, Floats]]:
     """Each check, with the standard errors that it needs at the end of each period."""
     tests: Floats = np.zeros(1)
-    for (
-        check
-    ) in checks:  # a group counts from its first row on, so that earlier looks stay as they were
+    for check in checks:
+        # A group counts from its first row on, so that earlier looks stay as they were.
         is_seen = check.series.sizes.cumsum(axis=0) > 0
         is_seen = (
             is_seen[:, check.pairs[0]] & is_seen[:, check.pairs[1]] if check.pairs else is_seen

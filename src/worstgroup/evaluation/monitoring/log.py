@@ -50,10 +50,13 @@ class Log:
     def is_labelled(self) -> Mask:
         return np.asarray(self.rows.labels >= 0)
 
+    @property
+    def _counts(self) -> Floats:
+        return np.ones(len(self.rows)) if self.rows.counts is None else self.rows.counts
+
     def count(self, among: Mask | bool = True) -> Floats:
         """By period."""
-        counts = np.ones(len(self.rows)) if self.rows.counts is None else self.rows.counts
-        return np.bincount(self.periods, counts * among, self.n_periods) * 1.0
+        return np.bincount(self.periods, self._counts * among, self.n_periods) * 1.0
 
     @cached_property
     def never_labelled(self) -> float:
@@ -121,9 +124,8 @@ class Log:
         """Counts of rows, as if all of a subject's rows were one."""
         if (subjects := self.rows.subjects) is None:
             return series
-        counts = np.ones(len(subjects)) if self.rows.counts is None else self.rows.counts
         parts = sparse.csr_array(
-            (counts, (self.periods, subjects)), (self.n_periods, subjects.max() + 1)
+            (self._counts, (self.periods, subjects)), (self.n_periods, subjects.max() + 1)
         )
         worth = (parts.sum(axis=1) / np.maximum(parts.power(2).sum(axis=1), 1))[:, None]
         shared = np.repeat(correlations_of(parts)[..., None], len(series.names), axis=-1)

@@ -11,7 +11,14 @@ from worstgroup.core.errors import listing
 from worstgroup.evaluation.monitoring.alarms import Check, Signal
 from worstgroup.evaluation.monitoring.log import Log
 from worstgroup.evaluation.monitoring.series import Series
-from worstgroup.inputs.profiles import PROFILED_ROWS, Profile, Symptom, is_stuck, profiles_of
+from worstgroup.inputs.profiles import (
+    PROFILED_ROWS,
+    Profile,
+    Symptom,
+    is_plain,
+    is_stuck,
+    profiles_of,
+)
 from worstgroup.inputs.tables.scan import ROW, Scan, by_name, is_sampled
 
 PERIOD, PENDING = "\0period", "\0pending"
@@ -45,7 +52,7 @@ class Columns:
     def late(self) -> list[str]:
         """Those that seem to arrive with the outcome: they hold one value while it is pending."""
         schema = self.rows.collect_schema()
-        names = [n for n in self.names if n not in self.inputs and _is_plain(schema[n])]
+        names = [n for n in self.names if n not in self.inputs and is_plain(schema[n])]
         is_fixed = (by_name(names).min() == by_name(names).max()) & (
             by_name(names).count() == pl.len()
         )
@@ -66,7 +73,7 @@ class Columns:
         )
         kept = self.rows.with_row_index(ROW).filter(is_sampled(PROFILED_ROWS * share))
         sample = kept.select(by_name([*self.names, PERIOD])).collect(engine="streaming")
-        names = [n for n in self.names if _is_plain(sample[n].dtype)]
+        names = [n for n in self.names if is_plain(sample[n].dtype)]
         names = [name for name in names if not _follows_the_calendar(sample, name)]
         own = profiles_of(sample.filter(pl.col(PERIOD) < first), names)
         return {each.name: each for each in (*own, *stored) if each.name in names}
@@ -124,10 +131,6 @@ class Columns:
         )
         common = new.group_by("new").len().filter(pl.col("len") >= 5).sort("len", "new").collect()
         return f"They include {listing(common['new'][::-1], 3)}." if len(common) else ""
-
-
-def _is_plain(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 
 
 def _follows_the_calendar(sample: pl.DataFrame, name: str) -> bool:

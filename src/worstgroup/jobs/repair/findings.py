@@ -20,8 +20,8 @@ from worstgroup.methods.contract import Method
 from worstgroup.methods.registry import name_of
 from worstgroup.methods.selection.choice import Choice, Selection
 from worstgroup.models.encoder import EncodedColumn
+from worstgroup.results.repair_advice import ranks_far_better
 from worstgroup.results.repair_record import Mistake, Seen
-from worstgroup.results.repair_summary import ranks_far_better
 
 _FEW_ERRORS = _LISTED_MISTAKES = 15
 _SUSPICIOUS_RATIO = 0.1

@@ -35,8 +35,8 @@ from worstgroup.results.multilabel.export import export, label_repairs, merge_in
 from worstgroup.results.multilabel.run import MultilabelRun
 from worstgroup.results.prediction import apply_to, embedded_rows
 from worstgroup.results.repair import RepairResult
+from worstgroup.results.repair_advice import lacks_threshold
 from worstgroup.results.repair_record import without_ids
-from worstgroup.results.repair_summary import lacks_threshold
 from worstgroup.results.run import REPORT, RUN, job_of
 from worstgroup.storage.digest import digest
 
